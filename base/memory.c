@@ -1,0 +1,41 @@
+#include "base/memory.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+#include "base/invariant.h"
+
+static bool failure_is_fatal;
+
+void memory_make_failure_fatal(void)
+{
+    failure_is_fatal = true;
+}
+
+static void *checked(void *block)
+{
+    bool out_of_memory = !block;
+    INVARIANT(!(out_of_memory && failure_is_fatal));
+    return block;
+}
+
+void *memory_new(size_t size)
+{
+    return checked(calloc(1, size ? size : 1));
+}
+
+void *memory_resize(void *block, size_t size)
+{
+    return checked(realloc(block, size ? size : 1));
+}
+
+char *memory_copy(const void *data, size_t size)
+{
+    char *copy = memory_resize(NULL, size + 1);
+    if (!copy)
+        return NULL;
+    if (size)
+        memcpy(copy, data, size);
+    copy[size] = '\0';
+    return copy;
+}

@@ -1,0 +1,15 @@
+/* The one door to the heap. Release what it gives with free().
+ *
+ * By default a failed allocation returns NULL, as the client library needs. A server calls
+ * memory_make_failure_fatal() first and checks none: its sizes are bounded beforehand, and
+ * stopping is safer than serving from a half-updated view. */
+#pragma once
+
+#include <stdlib.h>
+
+/* Call before starting threads. */
+void memory_make_failure_fatal(void);
+
+void *memory_new(size_t size);                    /* Zeroed. */
+void *memory_resize(void *block, size_t size);    /* As realloc: a NULL block gives a fresh one. */
+char *memory_copy(const void *data, size_t size); /* With a NUL after the copy. */

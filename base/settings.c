@@ -1,0 +1,149 @@
+#include "base/settings.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MIB (UINT64_C(1) << 20)
+#define HUGE_NUMBER (UINT64_C(1) << 53)
+#define TEXT(field) offsetof(struct settings, field), 0, 0
+#define NUMBER(field, least, most) offsetof(struct settings, field), least, most
+
+enum { DEFAULT_WORKERS_MAX = 4, VARIABLE_BYTES = 64 };
+
+static const struct setting {
+    const char *name;
+    const char *initial; /* NULL if worked out at start. */
+    size_t offset;
+    uint64_t least;
+    uint64_t most; /* 0 for text. */
+    const char *help;
+} table[] = {
+    {"data", "freshet-data", TEXT(data), "the data folder, made if missing"},
+    {"listen", "tcp://127.0.0.1:7410", TEXT(listen), "where clients connect; port 0 picks one"},
+    {"env", "default", TEXT(env), "the name under which this server's databases live"},
+    {"workers", NULL, NUMBER(workers, 0, 64),
+     "evaluators; by default one less than the cores, from 1 to 4"},
+    {"idle-check-ms", "1000", NUMBER(idle_check_ms, 1, 3600000),
+     "how soon an idle worker learns of an envelope that it missed"},
+    {"checkpoint-positions", "100000", NUMBER(checkpoint_positions, 1, HUGE_NUMBER),
+     "positions between checkpoints of the indexes, at most"},
+    {"cache-bytes", "128MiB", NUMBER(cache_bytes, 0, HUGE_NUMBER),
+     "recently read entities that each reading thread keeps"},
+    {"max-delta-bytes", "8MiB", NUMBER(max_delta_bytes, 1, 64 * MIB),
+     "a larger delta is sent as a rehydrate"},
+    {"query-steps", "100000000", NUMBER(query_steps, 1000, HUGE_NUMBER),
+     "facts and rows that one evaluation may visit"},
+    {"query-bytes", "512MiB", NUMBER(query_bytes, MIB, HUGE_NUMBER),
+     "memory that one evaluation may take"},
+    {"update-log-bytes", "1GiB", NUMBER(update_log_bytes, MIB, HUGE_NUMBER),
+     "disk for updates that wait for slow subscribers"},
+    {"retain-positions", "100000", NUMBER(retain_positions, 0, HUGE_NUMBER),
+     "history is kept while it is among a database's last so many positions"},
+    {"retain-ms", "86400000", NUMBER(retain_ms, 0, HUGE_NUMBER), "or is younger than this"},
+    {"retain-bytes", "4GiB", NUMBER(retain_bytes, 0, HUGE_NUMBER),
+     "but only up to this size of journal"},
+    {"connection-subscription-ceiling", "200000",
+     NUMBER(connection_subscription_ceiling, 0, HUGE_NUMBER),
+     "subscriptions on one connection; 0 for no ceiling"},
+    {"tenant-live-subscription-ceiling", "1000000",
+     NUMBER(tenant_live_subscription_ceiling, 0, HUGE_NUMBER),
+     "subscriptions of one tenant; 0 for no ceiling"},
+    {"tenant-commit-rate-ceiling", "1000000", NUMBER(tenant_commit_rate_ceiling, 0, HUGE_NUMBER),
+     "commits a second by one tenant; 0 for no ceiling"},
+    {"tenant-storage-ceiling", "64GiB", NUMBER(tenant_storage_ceiling, 0, HUGE_NUMBER),
+     "bytes of one tenant's current facts; 0 for no ceiling"},
+};
+
+static bool parse_number(const char *text, uint64_t *number)
+{
+    static const char *const units[] = {"", "KiB", "MiB", "GiB", "TiB"};
+    char *unit;
+    errno = 0;
+    uint64_t digits = strtoull(text, &unit, 10);
+    if (errno || !isdigit((unsigned char)*text))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(units); i++)
+        if (strcmp(unit, units[i]) == 0)
+            return !__builtin_mul_overflow(digits, UINT64_C(1) << (10 * i), number);
+    return false;
+}
+
+static int assign(struct settings *settings, const struct setting *setting, const char *text,
+                  struct error *error)
+{
+    char *field = (char *)settings + setting->offset;
+    uint64_t number;
+    if (!setting->most && !*text)
+        return FAIL(error, ERROR_USAGE, "%s must not be empty", setting->name);
+    if (!setting->most)
+        memcpy(field, &text, sizeof text);
+    else if (parse_number(text, &number) && number >= setting->least && number <= setting->most)
+        memcpy(field, &number, sizeof number);
+    else
+        return FAIL(error, ERROR_USAGE,
+                    "%s must be a whole number from %" PRIu64 " to %" PRIu64 ", not \"%.40s\"",
+                    setting->name, setting->least, setting->most, text);
+    return 0;
+}
+
+struct settings settings_defaults(void)
+{
+    long spare_cores = sysconf(_SC_NPROCESSORS_ONLN) - 1;
+    struct settings settings = {.workers = spare_cores < 1 ? 1 : (uint64_t)spare_cores};
+    if (settings.workers > DEFAULT_WORKERS_MAX)
+        settings.workers = DEFAULT_WORKERS_MAX;
+    struct error unused;
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        if (table[i].initial)
+            assign(&settings, &table[i], table[i].initial, &unused);
+    return settings;
+}
+
+const char *settings_name(size_t index)
+{
+    return index < COUNT_OF(table) ? table[index].name : NULL;
+}
+
+int settings_set(struct settings *settings, const char *name, const char *text, struct error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        if (strcmp(table[i].name, name) == 0)
+            return assign(settings, &table[i], text, error);
+    return FAIL(error, ERROR_USAGE, "there is no setting \"%.60s\"", name);
+}
+
+static void name_variable(const struct setting *setting, char variable[VARIABLE_BYTES])
+{
+    (void)snprintf(variable, VARIABLE_BYTES, "FRESHET_%s", setting->name);
+    for (char *letter = variable; *letter; letter++)
+        *letter = (char)(*letter == '-' ? '_' : toupper((unsigned char)*letter));
+}
+
+int settings_read_environment(struct settings *settings, struct error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        char variable[VARIABLE_BYTES];
+        name_variable(&table[i], variable);
+        const char *text = getenv(variable);
+        if (text && assign(settings, &table[i], text, error))
+            return error_locate(error, "%s", variable);
+    }
+    return 0;
+}
+
+void settings_put_help(struct buffer *out)
+{
+    for (size_t i = 0; i < COUNT_OF(table); i++) {
+        char variable[VARIABLE_BYTES];
+        name_variable(&table[i], variable);
+        buffer_printf(out, "  --%s %s, %s\n      %s", table[i].name, table[i].most ? "N" : "TEXT",
+                      variable, table[i].help);
+        if (table[i].initial)
+            buffer_printf(out, " (%s)", table[i].initial);
+        buffer_put_byte(out, '\n');
+    }
+}

@@ -1,0 +1,41 @@
+/* The server's settings. One table gives each a flag, an environment variable and its help.
+ * Filled before any thread starts, and read-only from then on. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+struct settings {
+    const char *data;
+    const char *listen;
+    const char *env;
+    uint64_t workers;
+    uint64_t idle_check_ms;
+    uint64_t checkpoint_positions;
+    uint64_t cache_bytes;
+    uint64_t max_delta_bytes;
+    uint64_t query_steps;
+    uint64_t query_bytes;
+    uint64_t update_log_bytes;
+    uint64_t retain_positions;
+    uint64_t retain_ms;
+    uint64_t retain_bytes;
+    uint64_t connection_subscription_ceiling;
+    uint64_t tenant_live_subscription_ceiling;
+    uint64_t tenant_commit_rate_ceiling;
+    uint64_t tenant_storage_ceiling;
+};
+
+struct settings settings_defaults(void);
+
+/* Names, such as "retain-ms", by index; NULL past the last. */
+const char *settings_name(size_t index);
+
+/* Sets one by name. A text setting borrows `text`. Numbers may end in KiB, MiB, GiB or TiB. */
+int settings_set(struct settings *settings, const char *name, const char *text,
+                 struct error *error);
+
+/* Applies each FRESHET_NAME that is set. */
+int settings_read_environment(struct settings *settings, struct error *error);
+
+void settings_put_help(struct buffer *out);

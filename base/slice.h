@@ -1,0 +1,48 @@
+/* Borrowed bytes. A slice never owns what it points to. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+struct slice {
+    const uint8_t *data; /* May be NULL when size is 0. */
+    size_t size;
+};
+
+static inline struct slice slice_of(const void *data, size_t size)
+{
+    return (struct slice){data, size};
+}
+
+static inline struct slice slice_of_text(const char *text)
+{
+    return slice_of(text, strlen(text));
+}
+
+static inline bool slice_equal(struct slice a, struct slice b)
+{
+    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+}
+
+/* Byte order; a prefix comes first. */
+static inline int slice_compare(struct slice a, struct slice b)
+{
+    size_t shared = a.size < b.size ? a.size : b.size;
+    int order = shared ? memcmp(a.data, b.data, shared) : 0;
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+/* Cuts the first `size` bytes off `rest`, which must hold that many, and returns them. */
+static inline struct slice slice_take(struct slice *rest, size_t size)
+{
+    struct slice taken = {rest->data, size};
+    if (size) {
+        rest->data += size;
+        rest->size -= size;
+    }
+    return taken;
+}

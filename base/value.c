@@ -1,0 +1,168 @@
+#include "base/value.h"
+
+#include <math.h>
+#include <utf8proc.h>
+
+#include "base/bytes.h"
+
+enum { ESCAPE = 0x01, FLOOR_AT = 1, REST_AT = 9 };
+
+static const uint64_t SIGN_BIT = UINT64_C(1) << 63;
+
+struct slice value_null(void)
+{
+    static const uint8_t null = VALUE_NULL;
+    return slice_of(&null, 1);
+}
+
+struct slice value_boolean(bool truth)
+{
+    static const uint8_t booleans[] = {VALUE_FALSE, VALUE_TRUE};
+    return slice_of(&booleans[truth], 1);
+}
+
+static bool is_integer(double real)
+{
+    return real >= -0x1p63 && real < 0x1p63 && (double)(int64_t)real == real;
+}
+
+static struct slice encode_number(uint8_t *to, double floor_part, uint16_t rest)
+{
+    uint64_t bits;
+    memcpy(&bits, &floor_part, sizeof bits);
+    to[0] = VALUE_NUMBER;
+    store_be64(to + FLOOR_AT, bits & SIGN_BIT ? ~bits : bits | SIGN_BIT);
+    store_be16(to + REST_AT, rest);
+    return slice_of(to, VALUE_NUMBER_BYTES);
+}
+
+static double decode_floor(struct slice value)
+{
+    uint64_t bits = load_be64(value.data + FLOOR_AT);
+    bits = bits & SIGN_BIT ? bits ^ SIGN_BIT : ~bits;
+    double floor_part;
+    memcpy(&floor_part, &bits, sizeof floor_part);
+    return floor_part;
+}
+
+struct slice value_integer(uint8_t to[VALUE_NUMBER_BYTES], int64_t integer)
+{
+    double floor_part = (double)integer;
+    if (floor_part >= 0x1p63 || (int64_t)floor_part > integer)
+        floor_part = nextafter(floor_part, -INFINITY);
+    return encode_number(to, floor_part, (uint16_t)(integer - (int64_t)floor_part));
+}
+
+struct slice value_real(uint8_t to[VALUE_NUMBER_BYTES], double real)
+{
+    return encode_number(to, real == 0 ? 0 : real, 0); /* Minus zero is zero. */
+}
+
+void value_put_integer(struct buffer *out, int64_t integer)
+{
+    uint8_t bytes[VALUE_NUMBER_BYTES];
+    buffer_put(out, value_integer(bytes, integer));
+}
+
+void value_put_real(struct buffer *out, double real)
+{
+    uint8_t bytes[VALUE_NUMBER_BYTES];
+    buffer_put(out, value_real(bytes, real));
+}
+
+void value_put_string(struct buffer *out, struct slice text)
+{
+    size_t escapes = 0;
+    for (size_t i = 0; i < text.size; i++)
+        escapes += text.data[i] <= ESCAPE;
+    uint8_t *to = buffer_extend(out, text.size + escapes + 2);
+    if (!to)
+        return;
+    *to++ = VALUE_STRING;
+    to[text.size + escapes] = 0;
+    if (!escapes && text.size) {
+        memcpy(to, text.data, text.size);
+        return;
+    }
+    for (size_t i = 0; i < text.size; i++) {
+        bool escaped = text.data[i] <= ESCAPE;
+        if (escaped)
+            *to++ = ESCAPE;
+        *to++ = (uint8_t)(text.data[i] + escaped);
+    }
+}
+
+struct number value_number(struct slice value)
+{
+    double floor_part = decode_floor(value);
+    if (!is_integer(floor_part))
+        return (struct number){.real = floor_part};
+    int64_t integer = (int64_t)((uint64_t)(int64_t)floor_part + load_be16(value.data + REST_AT));
+    return (struct number){true, integer, (double)integer};
+}
+
+struct slice value_text(struct slice value, struct buffer *scratch)
+{
+    struct slice text = slice_of(value.data + 1, value.size - 2);
+    if (!memchr(text.data, ESCAPE, text.size))
+        return text;
+    buffer_clear(scratch);
+    for (size_t i = 0; i < text.size; i++)
+        buffer_put_byte(scratch, text.data[i] == ESCAPE ? text.data[++i] - 1 : text.data[i]);
+    const char *unescaped = buffer_text(scratch);
+    return slice_of(unescaped, unescaped ? scratch->size : 0);
+}
+
+bool text_is_utf8(struct slice text)
+{
+    for (size_t at = 0; at < text.size;) {
+        utf8proc_int32_t character;
+        utf8proc_ssize_t size =
+            text.data[at] < 0x80
+                ? 1
+                : utf8proc_iterate(text.data + at, (utf8proc_ssize_t)(text.size - at), &character);
+        if (size < 1)
+            return false;
+        at += (size_t)size;
+    }
+    return true;
+}
+
+static size_t checked_number_size(struct slice bytes)
+{
+    if (bytes.size < VALUE_NUMBER_BYTES || !isfinite(decode_floor(bytes)))
+        return 0;
+    struct number number = value_number(bytes);
+    uint8_t canonical[VALUE_NUMBER_BYTES];
+    if (number.is_integer)
+        value_integer(canonical, number.integer);
+    else
+        value_real(canonical, number.real);
+    return memcmp(canonical, bytes.data, sizeof canonical) == 0 ? sizeof canonical : 0;
+}
+
+static size_t checked_string_size(struct slice bytes)
+{
+    uint8_t seen = 0;
+    for (size_t at = 1; at < bytes.size; at++) {
+        uint8_t byte = bytes.data[at];
+        if (byte == 0)
+            return seen < 0x80 || text_is_utf8(slice_of(bytes.data, at)) ? at + 1 : 0;
+        if (byte == ESCAPE && (++at == bytes.size || bytes.data[at] < 1 || bytes.data[at] > 2))
+            return 0;
+        seen |= byte;
+    }
+    return 0;
+}
+
+bool value_take_checked(struct slice *rest, struct slice *value)
+{
+    uint8_t tag = rest->size ? rest->data[0] : 0;
+    size_t size = tag == VALUE_FALSE || tag == VALUE_TRUE || tag == VALUE_NULL;
+    if (tag == VALUE_STRING)
+        size = checked_string_size(*rest);
+    else if (tag == VALUE_NUMBER)
+        size = checked_number_size(*rest);
+    *value = slice_take(rest, size);
+    return size > 0;
+}

@@ -1,0 +1,71 @@
+/* Values, held everywhere in one encoding: in keys, envelopes, rows and on the wire.
+ *
+ * Equal values have equal bytes, byte order is the total order, and no value is a prefix of
+ * another, so values laid end to end (a key, a row) also compare as bytes.
+ *
+ *   number  | 0x10 | floor, 8 B | rest, 2 B |  floor: the greatest double not above the number,
+ *   false   | 0x20 |                           big-endian, sign bit flipped (every bit if
+ *   true    | 0x21 |                           negative); rest: what an integer has beyond it
+ *   string  | 0x30 | UTF-8 | 0x00 |            0x00 is written 01 01, and 0x01 is written 01 02
+ *   null    | 0x40 |                           in results only
+ *
+ * Entities and attributes are string values. */
+#pragma once
+
+#include "base/buffer.h"
+
+enum value_tag {
+    VALUE_NUMBER = 0x10,
+    VALUE_FALSE = 0x20,
+    VALUE_TRUE = 0x21,
+    VALUE_STRING = 0x30,
+    VALUE_NULL = 0x40,
+};
+
+enum {
+    VALUE_NUMBER_BYTES = 11,
+    VALUE_TEXT_BYTES_MAX = 1 << 20, /* Over: too_large. */
+};
+
+struct number {
+    bool is_integer;
+    int64_t integer; /* Only if is_integer. */
+    double real;     /* Always: the nearest double. */
+};
+
+static inline enum value_tag value_tag(struct slice value)
+{
+    return (enum value_tag)value.data[0];
+}
+
+struct slice value_null(void);
+struct slice value_boolean(bool truth);
+
+/* These return `to`. A real must be finite; a whole one in range becomes that integer. */
+struct slice value_integer(uint8_t to[VALUE_NUMBER_BYTES], int64_t integer);
+struct slice value_real(uint8_t to[VALUE_NUMBER_BYTES], double real);
+
+void value_put_integer(struct buffer *out, int64_t integer);
+void value_put_real(struct buffer *out, double real);
+void value_put_string(struct buffer *out, struct slice text);
+
+/* Cuts the first value off bytes that we encoded ourselves, or have checked. */
+static inline struct slice value_take(struct slice *rest)
+{
+    uint8_t tag = rest->data[0];
+    if (tag == VALUE_STRING)
+        return slice_take(rest, strlen((const char *)rest->data) + 1);
+    return slice_take(rest, tag == VALUE_NUMBER ? VALUE_NUMBER_BYTES : 1);
+}
+
+/* The same for a peer's bytes: false unless they start with a canonical value (null included)
+ * whose text is UTF-8. The caller limits its size. */
+bool value_take_checked(struct slice *rest, struct slice *value);
+
+struct number value_number(struct slice value);
+
+/* A string's text, followed by a NUL. It borrows from `value` or, for the rare text with escapes,
+ * from `scratch`, which is overwritten; the data is NULL if that runs out of memory. */
+struct slice value_text(struct slice value, struct buffer *scratch);
+
+bool text_is_utf8(struct slice text);

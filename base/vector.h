@@ -1,0 +1,34 @@
+/* A growable typed array, empty when zeroed. The macros may evaluate `vector` more than once. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdlib.h>
+
+#define VECTOR(type)     \
+    struct {             \
+        type *items;     \
+        size_t count;    \
+        size_t capacity; \
+    }
+
+/* `items` is the address of a vector's item pointer. False when out of memory. */
+bool vector_grow(void *items, size_t *capacity, size_t needed, size_t item_size);
+
+#define VECTOR_RESERVE(vector, needed)                                                            \
+    ((needed) <= (vector)->capacity || vector_grow(&(vector)->items, &(vector)->capacity, needed, \
+                                                   sizeof(__typeof__(*(vector)->items))))
+
+/* For servers, where allocation cannot fail. The client library reserves first. */
+#define VECTOR_PUSH(vector, ...)                                \
+    do {                                                        \
+        if (VECTOR_RESERVE(vector, (vector)->count + 1))        \
+            (vector)->items[(vector)->count++] = (__VA_ARGS__); \
+    } while (0)
+
+/* `item` points at each element in turn. The vector must not grow meanwhile. */
+#define VECTOR_EACH(item, vector)                            \
+    for (__typeof__((vector)->items) item = (vector)->items; \
+         (item) && (item) < (vector)->items + (vector)->count; (item)++)
+
+#define VECTOR_FREE(vector) \
+    (free((vector)->items), (vector)->items = NULL, (vector)->count = (vector)->capacity = 0)

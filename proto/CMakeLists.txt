@@ -1,0 +1,15 @@
+find_program(PROTOC_C protoc-c REQUIRED)
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+foreach(name common client journal worker)
+  add_custom_command(
+    OUTPUT ${generated}/proto/${name}.pb-c.c ${generated}/proto/${name}.pb-c.h
+    COMMAND ${PROTOC_C} -I${PROJECT_SOURCE_DIR} --c_out=${generated}
+            ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto
+    DEPENDS ${name}.proto common.proto)
+  list(APPEND messages ${generated}/proto/${name}.pb-c.c)
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(freshet_proto STATIC ${messages} ${sources})
+target_link_libraries(freshet_proto PUBLIC freshet_base PkgConfig::libprotobuf-c PkgConfig::libzmq)

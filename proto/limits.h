@@ -1,0 +1,28 @@
+/* What both ends of a client's connection agree on. */
+#pragma once
+
+enum {
+    PROTOCOL_VERSION = 1,
+    SESSION_BYTES = 16,
+    PING_INTERVAL_MS = 1000,
+
+    NAME_BYTES_MAX = 64 << 10,    /* An entity or attribute. Over: too_large. */
+    COMMIT_ID_BYTES_MAX = 256,    /* Over: too_large. */
+    COMMIT_BYTES_MAX = 64 << 20,  /* Encoded ops. Over: too_large. */
+    REQUEST_BYTES_MAX = 4 << 20,  /* Query, bindings and window. Over: too_large. */
+    RESULT_BYTES_MAX = 256 << 20, /* Encoded rows. Over: query.result_too_large. */
+
+    MAX_ROWS_DEFAULT = 10000,
+    MAX_ROWS_MAX = 100000,
+    COALESCE_MS_MAX = 1000,
+
+    /* A client holds further commits back while this many, or this many bytes of ops, await
+     * receipts; one commit alone may be larger. Over: the connection is dismissed. */
+    COMMITS_IN_FLIGHT_MAX = 8192,
+    COMMIT_BYTES_IN_FLIGHT_MAX = 8 << 20,
+    QUERIES_IN_FLIGHT_MAX = 256, /* Queries and commands, likewise. */
+
+    CONNECTION_CREDIT_BYTES = 4 << 20,
+    CHUNK_BYTES_MAX = 256 << 10,                           /* A larger record travels in chunks. */
+    CLIENT_FRAME_BYTES_MAX = COMMIT_BYTES_MAX + (1 << 20), /* Over: the connection is cut. */
+};

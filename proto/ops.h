@@ -1,0 +1,41 @@
+/* A commit's ops, laid end to end. Entities, attributes and values are encoded as in base/value.h.
+ *
+ *   +------+-------+----------------------+--------+-----------+----------+------+
+ *   | kind | flags | [from i64, to i64]   | entity | attribute | values … | 0x00 |
+ *   +------+-------+----------------------+--------+-----------+----------+------+
+ *
+ * Flags: 1 an interval follows (little-endian), 2 this continues the caller's previous op (a `put`
+ * of several attributes is one op each here, but one in an error's `ops[7]`). */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/instant.h"
+
+#define INSTANT_OF_COMMIT (INT64_MIN + 1) /* An interval's end given as "now". */
+
+enum op_kind {
+    OP_ASSERT = 1, /* One value. */
+    OP_PUT,        /* Exactly these values, perhaps none; `set` is a put of one. */
+    OP_RETRACT,    /* No value or one. A null attribute stands for all. */
+    OP_EXPECT,     /* One value, or none for "has no value". */
+    OP_INVALIDATE, /* The entity is the key; a null attribute and no value. */
+};
+
+struct op {
+    enum op_kind kind;
+    bool continues;
+    bool has_interval; /* `{}` too is an interval: from INSTANT_PAST to INSTANT_NEVER. */
+    int64_t from;
+    int64_t to;
+    struct slice entity;
+    struct slice attribute;
+    struct slice values; /* End to end. */
+};
+
+void op_put(struct buffer *out, const struct op *op);
+
+/* Cuts one op off a peer's bytes and checks everything but the order of its interval's ends, which
+ * may depend on the commit's time. `op` borrows from them, and has both ends even without an
+ * interval. Fails with ERROR_COMMIT_INVALID or ERROR_TOO_LARGE; the caller adds the place. */
+int op_take(struct slice *rest, struct op *op, struct error *error);

@@ -1,0 +1,67 @@
+#include "proto/update.h"
+
+#include "base/instant.h"
+
+enum { HAS_VALID_AT = 1, HAS_BOUNDARY = 2, HAS_TOTAL_COUNT = 4, IS_WINDOW = 8 };
+
+static size_t optional_size(unsigned flags)
+{
+    return (flags & HAS_BOUNDARY ? 8 : 0) + (flags & HAS_TOTAL_COUNT ? 8 : 0);
+}
+
+void update_put_header(struct buffer *out, const struct update *update)
+{
+    unsigned flags = (update->has_valid_at ? HAS_VALID_AT : 0) |
+                     (update->next_boundary != INSTANT_NEVER ? HAS_BOUNDARY : 0) |
+                     (update->has_total_count ? HAS_TOTAL_COUNT : 0) |
+                     (update->is_window ? IS_WINDOW : 0);
+    uint8_t *to = buffer_extend(out, UPDATE_HEADER_BYTES);
+    if (!to)
+        return;
+    store_le32(to, (uint32_t)(UPDATE_HEADER_BYTES + optional_size(flags) + update->cursor.size +
+                              update->rows.size));
+    to[4] = (uint8_t)update->kind;
+    to[5] = (uint8_t)update->reason;
+    to[6] = (uint8_t)flags;
+    to[7] = (uint8_t)update->cursor.size;
+    store_le64(to + 8, update->position);
+    store_le64(to + 16, (uint64_t)update->valid_at);
+    store_le64(to + 24, update->digest.low);
+    store_le64(to + 32, update->digest.high);
+    store_le64(to + 40, update->seal);
+    store_le32(to + 48, update->row_count);
+    store_le32(to + 52, update->add_count);
+    store_le32(to + 56, update->remove_count);
+    if (flags & HAS_BOUNDARY)
+        buffer_put_le64(out, (uint64_t)update->next_boundary);
+    if (flags & HAS_TOTAL_COUNT)
+        buffer_put_le64(out, update->total_count);
+    buffer_put(out, update->cursor);
+}
+
+bool update_decode(struct slice record, struct update *update)
+{
+    const uint8_t *from = slice_take(&record, UPDATE_HEADER_BYTES).data;
+    unsigned flags = from[6];
+    if (from[4] >= UPDATE_KIND_COUNT || from[5] >= REASON_COUNT ||
+        record.size < optional_size(flags) + from[7])
+        return false;
+    update->kind = (enum update_kind)from[4];
+    update->reason = (enum update_reason)from[5];
+    update->has_valid_at = flags & HAS_VALID_AT;
+    update->has_total_count = flags & HAS_TOTAL_COUNT;
+    update->is_window = flags & IS_WINDOW;
+    update->position = load_le64(from + 8);
+    update->valid_at = (int64_t)load_le64(from + 16);
+    update->digest = (struct digest){load_le64(from + 24), load_le64(from + 32)};
+    update->seal = load_le64(from + 40);
+    update->row_count = load_le32(from + 48);
+    update->add_count = load_le32(from + 52);
+    update->remove_count = load_le32(from + 56);
+    update->next_boundary =
+        flags & HAS_BOUNDARY ? (int64_t)load_le64(slice_take(&record, 8).data) : INSTANT_NEVER;
+    update->total_count = flags & HAS_TOTAL_COUNT ? load_le64(slice_take(&record, 8).data) : 0;
+    update->cursor = slice_take(&record, from[7]);
+    update->rows = record;
+    return true;
+}

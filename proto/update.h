@@ -1,0 +1,81 @@
+/* The update record: a result, or a change to one. A worker encodes it once, and the same bytes
+ * reach every subscriber, live or replayed. Integers are little-endian.
+ *
+ *   0      4      5        6       7             8          16        24       40     48
+ *   +------+------+--------+-------+-------------+----------+---------+--------+------+
+ *   | size | kind | reason | flags | cursor size | position | validAt | digest | seal |
+ *   +------+------+--------+-------+-------------+----------+---------+--------+------+
+ *   48          52          56             60
+ *   +-----------+-----------+--------------+------------+--------------+--------+------+---------+
+ *   | row count | add count | remove count | [boundary] | [totalCount] | cursor | adds | removes |
+ *   +-----------+-----------+--------------+------------+--------------+--------+------+---------+
+ *
+ * Flags: 1 validAt means something, 2 an 8-byte boundary follows, 4 an 8-byte totalCount follows,
+ * 8 the query is a window. A row is its columns' values (base/value.h) end to end, and each list
+ * is in result order. Whole results travel as adds. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/bytes.h"
+#include "base/hash.h"
+
+enum update_kind {
+    UPDATE_INITIAL,
+    UPDATE_DELTA,
+    UPDATE_SNAPSHOT,
+    UPDATE_REHYDRATE_HISTORY, /* The position to go on from is no longer retained. */
+    UPDATE_REHYDRATE_SIZE,    /* The delta was too large. */
+    UPDATE_KIND_COUNT
+};
+
+enum update_reason {
+    REASON_INITIAL,
+    REASON_COMMIT,
+    REASON_TIME,
+    REASON_COALESCED,
+    REASON_RESUME,
+    REASON_COUNT
+};
+
+enum { UPDATE_HEADER_BYTES = 60 };
+
+struct update {
+    enum update_kind kind;
+    enum update_reason reason;
+    bool has_valid_at;
+    bool has_total_count;
+    bool is_window;
+    uint64_t position;
+    int64_t valid_at;
+    int64_t next_boundary; /* INSTANT_NEVER if none. */
+    uint64_t total_count;
+    struct digest digest;
+    uint64_t seal;      /* See proto/resume.h. */
+    uint32_t row_count; /* Of the result after this update. */
+    uint32_t add_count;
+    uint32_t remove_count;
+    struct slice cursor; /* A window's nextCursor as text; empty on the last page. */
+    struct slice rows;   /* Adds, then removes. */
+};
+
+/* Appends all but the rows, which the caller appends next; `update->rows.size` is their size. */
+void update_put_header(struct buffer *out, const struct update *update);
+
+/* Cuts one record off `rest`; false if none fits. Only its size is checked. */
+static inline bool update_take(struct slice *rest, struct slice *record)
+{
+    size_t size = rest->size < UPDATE_HEADER_BYTES ? 0 : load_le32(rest->data);
+    if (size < UPDATE_HEADER_BYTES || size > rest->size)
+        return false;
+    *record = slice_take(rest, size);
+    return true;
+}
+
+static inline uint64_t update_position(struct slice record)
+{
+    return load_le64(record.data + 8);
+}
+
+/* `update` borrows from `record`, which update_take() gave. False if the header is malformed; the
+ * rows are not checked. */
+bool update_decode(struct slice record, struct update *update);

@@ -1,0 +1,51 @@
+/* Facts, their valid time, and changes to them. Every part is borrowed and encoded as in
+ * base/value.h. */
+#pragma once
+
+#include "base/bytes.h"
+#include "base/instant.h"
+#include "base/slice.h"
+
+/* A fact's `spans` are the half-open intervals over which it holds: no bytes if it does not exist,
+ * one zero byte for all time, else rising (from, to) pairs of little-endian i64 that neither touch
+ * nor overlap. */
+enum { SPAN_BYTES = 16 };
+
+struct span {
+    int64_t from; /* INSTANT_PAST if unbounded. */
+    int64_t to;   /* INSTANT_NEVER if unbounded. */
+};
+
+static inline size_t spans_count(struct slice spans)
+{
+    return spans.size == 1 ? 1 : spans.size / SPAN_BYTES;
+}
+
+static inline struct span spans_get(struct slice spans, size_t index)
+{
+    if (spans.size == 1)
+        return (struct span){INSTANT_PAST, INSTANT_NEVER};
+    const uint8_t *pair = spans.data + index * SPAN_BYTES;
+    return (struct span){(int64_t)load_le64(pair), (int64_t)load_le64(pair + 8)};
+}
+
+static inline bool span_holds_at(struct span span, int64_t instant)
+{
+    return span.from <= instant && instant < span.to;
+}
+
+struct fact {
+    struct slice entity;
+    struct slice attribute;
+    struct slice value;
+    struct slice spans;
+};
+
+/* In a tick, `before` and `after` are equal: what changed is the time. */
+struct change {
+    struct slice entity;
+    struct slice attribute;
+    struct slice value;
+    struct slice before; /* Spans. */
+    struct slice after;
+};
