@@ -1,0 +1,46 @@
+pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
+
+# Every library of the product: a program takes from them only what it calls.
+function(collect_libraries folder)
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  foreach(target ${targets})
+    get_target_property(type ${target} TYPE)
+    if(type STREQUAL STATIC_LIBRARY)
+      list(APPEND product ${target})
+    endif()
+  endforeach()
+  get_directory_property(children DIRECTORY ${folder} SUBDIRECTORIES)
+  foreach(child ${children})
+    collect_libraries(${child})
+  endforeach()
+  set(product ${product} PARENT_SCOPE)
+endfunction()
+collect_libraries(${PROJECT_SOURCE_DIR})
+
+file(GLOB shared CONFIGURE_DEPENDS support/*.c naive/*.c)
+list(FILTER shared EXCLUDE REGEX "_test\\.c$")
+add_library(test_support STATIC ${shared})
+target_link_libraries(test_support PUBLIC ${product} PkgConfig::criterion)
+target_compile_definitions(test_support PUBLIC FRESHET_BINARY="${PROJECT_BINARY_DIR}/freshet"
+                                               FRESHET_SOURCE="${PROJECT_SOURCE_DIR}")
+
+# One program for each folder that has a NAME_test.c, from all of that folder's C files:
+# tests/broker/router/ becomes test_broker_router.
+file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.c)
+list(TRANSFORM folders REPLACE "/[^/]*$" "")
+list(REMOVE_DUPLICATES folders)
+foreach(folder ${folders})
+  string(MAKE_C_IDENTIFIER test_${folder} program)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+  list(REMOVE_ITEM sources ${shared})
+  add_executable(${program} ${sources})
+  target_link_libraries(${program} PRIVATE test_support)
+  if(TARGET freshet AND folder MATCHES "^(cli|client-lib|system)")
+    add_dependencies(${program} freshet)
+  endif()
+  # Criterion can miss a timeout when it runs tests side by side, and exits 0 after a leak
+  # unless the sanitizer aborts, or when it has run nothing.
+  add_test(NAME ${folder} COMMAND ${program} --jobs 1)
+  set_tests_properties(${folder} PROPERTIES TIMEOUT 400 FAIL_REGULAR_EXPRESSION "Tested: 0 "
+                       ENVIRONMENT "ASAN_OPTIONS=abort_on_error=1;UBSAN_OPTIONS=print_stacktrace=1")
+endforeach()

@@ -1,0 +1,19 @@
+/* Things that last until the test ends. Each test is a process, so they go when it exits, and a
+ * test needs no clean-up code. The test's main thread only. */
+#pragma once
+
+#include <jansson.h>
+
+/* Calls `release(thing)` at the end, latest first. Returns `thing`, which must not be NULL. */
+void *scratch_keep(void *thing, void (*release)(void *));
+
+/* Takes the caller's reference. */
+json_t *scratch_json(json_t *json);
+
+char *scratch_printf(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* A new, empty folder, which is removed with all that it holds. */
+const char *scratch_folder(void);
+
+/* A file's bytes, followed by a NUL. */
+char *scratch_read(const char *path);

@@ -1,0 +1,147 @@
+#include "tests/support/server.h"
+
+#include <criterion/criterion.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/slice.h"
+#include "tests/support/scratch.h"
+
+enum { WORDS_MAX = 64, STREAM_COUNT = 3, CANNOT_RUN = 127, SIGNALLED = 128 };
+
+struct words {
+    const char *items[WORDS_MAX + 1];
+    size_t count;
+};
+
+static void add_words(struct words *words, const char *const *more)
+{
+    for (; more && *more; more++) {
+        cr_assert_lt(words->count, WORDS_MAX);
+        words->items[words->count++] = *more;
+    }
+}
+
+/* The child dies with the test, even one that crashes or times out. */
+static pid_t spawn(const char *const *first, const char *const *rest,
+                   const int streams[STREAM_COUNT], const char *creds)
+{
+    struct words arguments = {{FRESHET_BINARY}, 1};
+    add_words(&arguments, first);
+    add_words(&arguments, rest);
+    struct words environment = {0};
+    if (creds)
+        add_words(&environment, WORDS(scratch_printf("FRESHET_CREDS=%s", creds)));
+    for (char **variable = environ; *variable; variable++)
+        if (strstr(*variable, "SAN_OPTIONS="))
+            add_words(&environment, WORDS(*variable));
+    pid_t pid = fork();
+    if (pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        for (int i = 0; i < STREAM_COUNT; i++)
+            dup2(streams[i], i);
+        execve(FRESHET_BINARY, (char **)arguments.items, (char **)environment.items);
+        _exit(CANNOT_RUN);
+    }
+    cr_assert_gt(pid, 0);
+    return pid;
+}
+
+static int wait_for_exit(pid_t pid)
+{
+    int status;
+    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) != pid)
+        abort();
+    return WIFEXITED(status) ? WEXITSTATUS(status) : SIGNALLED + WTERMSIG(status);
+}
+
+static int end_server(struct server *server, int signal_number)
+{
+    if (!server->pid)
+        abort(); /* Signalling 0 would reach the whole process group. */
+    kill(server->pid, signal_number);
+    int status = wait_for_exit(server->pid);
+    server->pid = 0;
+    return status;
+}
+
+/* Runs after Criterion has left the test, where only a crash still counts as a failure. */
+static void release_server(void *thing)
+{
+    struct server *server = thing;
+    int status = server->pid ? end_server(server, SIGTERM) : 0;
+    free(server);
+    if (status) {
+        fprintf(stderr, "the server ended with status %d\n", status);
+        abort();
+    }
+}
+
+void server_restart(struct server *server, const char *const *flags)
+{
+    cr_assert_eq(server->pid, 0);
+    int ready[2];
+    cr_assert_eq(pipe2(ready, O_CLOEXEC), 0);
+    server->pid = spawn(WORDS("serve", "--data", server->data, "--listen", server->endpoint), flags,
+                        (int[]){STDIN_FILENO, ready[1], STDERR_FILENO}, NULL);
+    close(ready[1]);
+    char byte = 0;
+    while (byte != '\n')
+        cr_assert_eq(TEMP_FAILURE_RETRY(read(ready[0], &byte, 1)), 1, "the server did not start");
+    close(ready[0]);
+
+    server->creds = scratch_printf("%s/admin.creds", server->data);
+    json_t *creds = scratch_json(json_load_file(server->creds, 0, NULL));
+    cr_assert_eq(
+        json_unpack(creds, "{s:s, s:s}", "endpoint", &server->endpoint, "token", &server->token),
+        0);
+}
+
+struct server *server_start(const char *const *flags)
+{
+    const char *data = scratch_printf("%s/data", scratch_folder());
+    struct server *server = scratch_keep(memory_new(sizeof *server), release_server);
+    server->data = data;
+    server->endpoint = "tcp://127.0.0.1:0";
+    server_restart(server, flags);
+    return server;
+}
+
+void server_crash(struct server *server)
+{
+    cr_assert_eq(end_server(server, SIGKILL), SIGNALLED + SIGKILL, "the server had already ended");
+}
+
+void server_stop(struct server *server)
+{
+    int status = end_server(server, SIGTERM);
+    cr_assert_eq(status, 0, "the server ended with status %d", status);
+}
+
+static char *take_contents(int file)
+{
+    char *contents = scratch_read(scratch_printf("/proc/self/fd/%d", file));
+    close(file);
+    return contents;
+}
+
+struct outcome command_run(const struct server *server, const char *input,
+                           const char *const *arguments)
+{
+    /* Files in memory never fill up, as pipes would. */
+    int streams[STREAM_COUNT];
+    for (int i = 0; i < STREAM_COUNT; i++)
+        cr_assert_geq(streams[i] = memfd_create("stream", MFD_CLOEXEC), 0);
+    if (input)
+        cr_assert_eq(pwrite(streams[0], input, strlen(input), 0), (ssize_t)strlen(input));
+    int status = wait_for_exit(spawn(arguments, NULL, streams, server ? server->creds : NULL));
+    close(streams[0]);
+    return (struct outcome){status, take_contents(streams[1]), take_contents(streams[2])};
+}
