@@ -1,0 +1,51 @@
+/* The journal's core: takes requests and the time, and gives groups to write, then replies and
+ * publications. It has no socket, clock or thread, and only reads the store. One thread.
+ *
+ *   receive ──► prepare ──► seal ──► group_write() ──► settle ──► effects
+ *                  ▲ goes on with the next group meanwhile
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/settings.h"
+#include "store/group.h"
+
+struct ledger;
+
+struct ledger_effects {
+    struct buffer replies;      /* A frame of FromJournal. */
+    struct buffer publications; /* A frame of Publication. */
+};
+
+/* Borrows the store and the settings until closed. */
+int ledger_open(struct store *store, const struct settings *settings, struct ledger **ledger,
+                struct error *error);
+void ledger_close(struct ledger **ledger);
+
+/* Queues a frame of ToJournal. */
+void ledger_receive(struct ledger *ledger, struct slice frame);
+
+/* Makes the ticks that are due, and gives each database with waiting commits one turn. True if
+ * another call could do more at once. */
+bool ledger_prepare(struct ledger *ledger, int64_t now);
+
+/* Closes the open group, for the caller to write and then settle. NULL if nothing waits on it, or
+ * the one before it is unsettled. */
+struct group *ledger_seal(struct ledger *ledger);
+
+/* Takes what group_write() said, and appends to `effects`. After a failure, everything that is not
+ * durable is undone and refused. */
+void ledger_settle(struct ledger *ledger, const struct error *outcome,
+                   struct ledger_effects *effects);
+
+/* When to call ledger_prepare() for a tick; INSTANT_NEVER if there is no need. */
+int64_t ledger_deadline(const struct ledger *ledger);
+
+/* Publishes the heads that have moved lately. True if it should be called again. */
+bool ledger_heartbeat(struct ledger *ledger, struct ledger_effects *effects);
+
+/* The path of the backup that is to be made next, if any; call ledger_end_backup() when it is. */
+const char *ledger_next_backup(const struct ledger *ledger);
+void ledger_end_backup(struct ledger *ledger, const struct error *outcome);
+
+bool ledger_is_idle(const struct ledger *ledger); /* Every request has been answered. */

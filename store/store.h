@@ -1,0 +1,31 @@
+/* The data folder: its lock, its secret, and the LMDB environments of the journal and the indexes.
+ * One `store` serves every thread of a server. */
+#pragma once
+
+#include "base/error.h"
+#include "base/settings.h"
+#include "base/slice.h"
+
+enum { STORE_SECRET_BYTES = 32 };
+
+struct store;
+
+/* Opens `settings->data`, making it if it is missing. Borrows the settings until closed. Fails with
+ * ERROR_USAGE if another server has the folder, or it has another format. */
+int store_open(const struct settings *settings, struct store **store, struct error *error);
+
+/* After everything that uses it has stopped. */
+void store_close(struct store **store);
+
+/* STORE_SECRET_BYTES random bytes: the HS256 key, and the root of seal keys. */
+struct slice store_secret(const struct store *store);
+
+/* The same from a folder, whether or not a server has it. */
+int store_read_secret(const char *data, uint8_t secret[STORE_SECRET_BYTES], struct error *error);
+
+/* Copies a running store to a folder that is missing or empty, and syncs it. Any thread. */
+int store_backup(struct store *store, const char *backup, struct error *error);
+
+/* Makes a data folder, which must be missing or empty, from a backup. Every database gets a new
+ * generation. */
+int store_restore(const char *backup, const char *data, struct error *error);
