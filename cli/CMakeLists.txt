@@ -1,0 +1,9 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
+
+# All but main(), so that tests can link the parts.
+add_library(freshet_cli STATIC ${sources})
+target_link_libraries(freshet_cli PUBLIC freshet_client)
+
+add_executable(freshet main.c)
+target_link_libraries(freshet PRIVATE freshet_cli)

@@ -1,0 +1,27 @@
+/* Between the project's errors and their public twin, which freshet.h has to spell out alone. */
+#pragma once
+
+#include "base/error.h"
+#include "client-lib/freshet.h"
+
+_Static_assert((int)FRESHET_USAGE == (int)ERROR_USAGE && ERROR_USAGE + 1 == ERROR_CODE_COUNT,
+               "the two lists of codes must agree");
+_Static_assert(sizeof(freshet_error) == sizeof(struct error) &&
+                   offsetof(freshet_error, ceiling) == offsetof(struct error, ceiling) &&
+                   offsetof(freshet_error, limit) == offsetof(struct error, limit),
+               "the two errors must have one layout");
+
+/* Returns the code. `to` may be NULL. */
+static inline freshet_code error_export(const struct error *from, freshet_error *to)
+{
+    if (to)
+        memcpy(to, from, sizeof *to);
+    return (freshet_code)from->code;
+}
+
+static inline struct error error_import(const freshet_error *from)
+{
+    struct error to;
+    memcpy(&to, from, sizeof to);
+    return to;
+}

@@ -1,0 +1,405 @@
+/* The Freshet client library: commit facts, ask queries, and watch their results change.
+ *
+ * Errors.  A function that can fail returns FRESHET_OK or a code, and describes the failure in
+ *          `error`, which may be NULL. The library never aborts, prints or touches signals.
+ * Threads. A client, with all that came from it, belongs to one thread at a time. Different clients
+ *          are independent. No client survives fork().
+ * Callbacks run only inside freshet_process() and the calls marked "Blocks", on the caller's
+ *          thread. A callback may call anything except those and freshet_close().
+ * Memory.  Arguments are copied; what a callback is given lasts until it returns. Destructors
+ *          accept NULL.
+ * Outages. A client reconnects by itself. Subscriptions go on with no gap or repeat, queries are
+ *          asked again, and each commit is applied once.
+ */
+#ifndef FRESHET_H
+#define FRESHET_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+typedef struct freshet_client freshet_client;
+typedef struct freshet_commit freshet_commit;
+typedef struct freshet_subscription freshet_subscription;
+typedef struct freshet_event freshet_event;
+
+const char *freshet_version(void);
+
+/* ---- Errors ---- */
+
+typedef enum freshet_code {
+    FRESHET_OK,
+    FRESHET_QUERY_INVALID,
+    FRESHET_COMMIT_INVALID,
+    FRESHET_RESUME_INVALID,
+    FRESHET_UNAUTHENTICATED,
+    FRESHET_FORBIDDEN,
+    FRESHET_NOT_FOUND,
+    FRESHET_SUBSCRIPTION_NOT_FOUND,
+    FRESHET_CONFLICT,
+    FRESHET_HISTORY_UNAVAILABLE,
+    FRESHET_TOO_LARGE,
+    FRESHET_RESULT_TOO_LARGE,
+    FRESHET_TOO_EXPENSIVE,
+    FRESHET_BACKPRESSURE,
+    FRESHET_UNAVAILABLE,
+    FRESHET_STORAGE_FULL,
+    FRESHET_CORRUPT,
+    FRESHET_PROTOCOL,
+    FRESHET_NO_MEMORY,
+    FRESHET_TIMEOUT,
+    FRESHET_USAGE
+} freshet_code;
+
+typedef struct freshet_error {
+    freshet_code code;
+    char message[400]; /* UTF-8; names the cause and the place. */
+    /* For FRESHET_BACKPRESSURE: */
+    char ceiling[48];
+    uint64_t limit;
+    uint32_t retry_after_ms;
+} freshet_error;
+
+const char *freshet_code_name(freshet_code code); /* Such as "query.invalid". */
+bool freshet_code_is_retryable(freshet_code code);
+
+/* {"error": {…}}, to be released with free(); NULL when out of memory. */
+char *freshet_error_json(const freshet_error *error);
+
+/* ---- Values ---- */
+
+typedef enum freshet_type {
+    FRESHET_NULL,
+    FRESHET_BOOLEAN,
+    FRESHET_INTEGER,
+    FRESHET_REAL,
+    FRESHET_TEXT
+} freshet_type;
+
+/* A value borrows its text. */
+typedef struct freshet_value {
+    freshet_type type;
+    bool boolean;
+    int64_t integer;
+    double real;      /* In rows, set for an integer too. */
+    const char *text; /* UTF-8, and may hold NULs. In rows, a NUL follows it. */
+    size_t size;
+} freshet_value;
+
+static inline freshet_value freshet_null(void)
+{
+    freshet_value value = {FRESHET_NULL, false, 0, 0, NULL, 0};
+    return value;
+}
+
+static inline freshet_value freshet_boolean(bool boolean)
+{
+    freshet_value value = {FRESHET_BOOLEAN, boolean, 0, 0, NULL, 0};
+    return value;
+}
+
+static inline freshet_value freshet_integer(int64_t integer)
+{
+    freshet_value value = {FRESHET_INTEGER, false, integer, (double)integer, NULL, 0};
+    return value;
+}
+
+static inline freshet_value freshet_real(double real)
+{
+    freshet_value value = {FRESHET_REAL, false, 0, real, NULL, 0};
+    return value;
+}
+
+static inline freshet_value freshet_text_sized(const char *text, size_t size)
+{
+    freshet_value value = {FRESHET_TEXT, false, 0, 0, text, size};
+    return value;
+}
+
+/* NULL gives the null value. */
+static inline freshet_value freshet_text(const char *text)
+{
+    return text ? freshet_text_sized(text, strlen(text)) : freshet_null();
+}
+
+/* Instants are milliseconds since 1970, or one of these. */
+#define FRESHET_PAST INT64_MIN      /* An interval's open start. */
+#define FRESHET_NEVER INT64_MAX     /* An interval's open end; no such instant. */
+#define FRESHET_NOW (INT64_MIN + 1) /* In a commit: its own time. */
+
+/* ---- Connecting ---- */
+
+typedef void freshet_event_fn(void *context, const freshet_event *event);
+
+/* `cause` says why the link was lost, and is NULL when it is back. */
+typedef void freshet_link_fn(void *context, const freshet_error *cause);
+
+/* Zero or NULL gives each its default. */
+typedef struct freshet_options {
+    /* The server's creds file, read again at each reconnect. Default: $FRESHET_CREDS, else
+     * ./freshet-data/admin.creds. With both `endpoint` and a token, none is read. */
+    const char *creds;
+    const char *endpoint; /* Such as "tcp://127.0.0.1:7410". Default: the file's. */
+    const char *token;    /* Default: $FRESHET_TOKEN, else the file's. */
+
+    int timeout_ms;       /* The longest that a call blocks. Default 30,000; negative: no limit. */
+    int connect_retry_ms; /* How long freshet_connect() tries again when refused. Default: not. */
+    int give_up_ms;       /* An outage this long ends the client. Default: none does. */
+    uint32_t credit;      /* Events of one subscription that may be on their way. Default 16,384. */
+
+    freshet_event_fn *on_progress; /* Gets FRESHET_EVENT_PROGRESS as freshet_progress() moves. */
+    freshet_link_fn *on_link;
+    void *context; /* For these two. */
+} freshet_options;
+
+/* Blocks until the server has accepted the token. `options` may be NULL. */
+freshet_code freshet_connect(const freshet_options *options, freshet_client **client,
+                             freshet_error *error);
+
+/* Frees the client and its subscriptions, and makes no callback. A commit that has no receipt yet
+ * may or may not be applied: call freshet_drain() first. */
+void freshet_close(freshet_client *client);
+
+uint64_t freshet_generation(const freshet_client *client);
+
+/* ---- The event loop ---- */
+
+/* Sends what is queued, and makes the callbacks for what has arrived. If nothing has, it first
+ * waits up to `timeout_ms` (negative: no limit), or until a signal is handled.
+ *
+ * FRESHET_NO_MEMORY passes, and loses nothing. Any other failure means that the client has ended
+ * (its token was refused, say), and that every callback has had that error as its last word. */
+freshet_code freshet_process(freshet_client *client, int timeout_ms, freshet_error *error);
+
+/* For the host's own loop: a descriptor that is readable, level-triggered, whenever
+ * freshet_process(client, 0, …) has work. It stays the same through reconnects, and is the
+ * client's to close. -1, with errno set, if the process is out of descriptors. */
+int freshet_fd(freshet_client *client);
+
+/* Sends what is queued now, without waiting for the next freshet_process(). Makes no callback. */
+void freshet_flush(freshet_client *client);
+
+/* ---- Building a commit ----
+ *
+ * A commit is a list of ops. It belongs to no client, and can be cleared and used again. The first
+ * mistake in building one is kept, and is the answer when it is sent. */
+
+freshet_commit *freshet_commit_new(void); /* NULL when out of memory. */
+void freshet_commit_clear(freshet_commit *commit);
+void freshet_commit_free(freshet_commit *commit);
+
+/* Replaces the contents with {"id": …, "ops": […]}. */
+void freshet_commit_parse(freshet_commit *commit, const char *json);
+
+/* The idempotency key: a second commit with this id changes nothing. */
+void freshet_commit_set_id(freshet_commit *commit, const char *id);
+
+void freshet_assert(freshet_commit *commit, const char *entity, const char *attribute,
+                    freshet_value value);
+/* No other value of the attribute stays; with null, none at all. */
+void freshet_set(freshet_commit *commit, const char *entity, const char *attribute,
+                 freshet_value value);
+/* A null value matches all values, and a NULL attribute all attributes. */
+void freshet_retract(freshet_commit *commit, const char *entity, const char *attribute,
+                     freshet_value value);
+/* The commit is a conflict unless this fact holds; with null, unless the attribute has no value. */
+void freshet_expect(freshet_commit *commit, const char *entity, const char *attribute,
+                    freshet_value value);
+
+typedef enum freshet_op_kind {
+    FRESHET_OP_ASSERT = 1, /* One value. */
+    FRESHET_OP_PUT,        /* Exactly these values hold, perhaps none. */
+    FRESHET_OP_RETRACT,    /* One value or none; a null attribute stands for all. */
+    FRESHET_OP_EXPECT,     /* One value or none. */
+    FRESHET_OP_INVALIDATE  /* The entity is the key; a null attribute and no value. */
+} freshet_op_kind;
+
+typedef struct freshet_interval {
+    int64_t from; /* Included. */
+    int64_t to;   /* Not included. */
+} freshet_interval;
+
+/* The general form: several values, names that hold a NUL, and valid time. */
+typedef struct freshet_op {
+    freshet_op_kind kind;
+    freshet_value entity;
+    freshet_value attribute;
+    const freshet_value *values;
+    size_t value_count;
+    const freshet_interval *interval; /* NULL: all time. */
+} freshet_op;
+
+void freshet_commit_add(freshet_commit *commit, const freshet_op *op);
+
+size_t freshet_commit_size(const freshet_commit *commit); /* In bytes; the limit is 64 MiB. */
+
+/* The mistake made so far, if any. */
+freshet_code freshet_commit_check(const freshet_commit *commit, freshet_error *error);
+
+/* ---- Committing ---- */
+
+typedef struct freshet_receipt {
+    uint64_t position;
+    int64_t time;
+    bool duplicate; /* The id was used before, and this is the first receipt. */
+} freshet_receipt;
+
+/* Exactly one of `receipt` and `refusal` is NULL. */
+typedef void freshet_receipt_fn(void *context, const freshet_receipt *receipt,
+                                const freshet_error *refusal);
+
+/* Block until the commit is on disk. `receipt` may be NULL. After FRESHET_TIMEOUT the commit stays
+ * queued, and may yet be applied. */
+freshet_code freshet_transact(freshet_client *client, const freshet_commit *commit,
+                              freshet_receipt *receipt, freshet_error *error);
+freshet_code freshet_transact_json(freshet_client *client, const char *json,
+                                   freshet_receipt *receipt, freshet_error *error);
+
+/* Queues a commit and returns. `callback`, which may be NULL, gets its receipt or refusal exactly
+ * once, in the order of these calls. Fails, with no callback, only if the client has ended, memory
+ * is out, or a million commits or 256 MiB are waiting (FRESHET_UNAVAILABLE). */
+freshet_code freshet_transact_async(freshet_client *client, const freshet_commit *commit,
+                                    freshet_receipt_fn *callback, void *context,
+                                    freshet_error *error);
+
+size_t freshet_pending(const freshet_client *client); /* Commits that await their callback. */
+
+/* Blocks until at most this many commits are pending. */
+freshet_code freshet_drain(freshet_client *client, size_t at_most, freshet_error *error);
+
+enum { FRESHET_RECEIPT_JSON_BYTES = 96 };
+
+/* Writes {"position": …, "time": …} and a NUL; returns its length, or 0 when out of memory. */
+size_t freshet_receipt_json(const freshet_receipt *receipt, char json[FRESHET_RECEIPT_JSON_BYTES]);
+
+/* ---- Asking once ----
+ *
+ * `request` is JSON: {"query": …, "bindings": …} with options, or a bare query or window.
+ * `command` is JSON too, such as {"command": "status"}. */
+
+/* Block. The caller frees `*result` (FRESHET_EVENT_RESULT) or `*answer` (FRESHET_EVENT_ANSWER)
+ * with freshet_event_free(); on failure it is NULL. */
+freshet_code freshet_query(freshet_client *client, const char *request, freshet_event **result,
+                           freshet_error *error);
+freshet_code freshet_explain(freshet_client *client, const char *request, freshet_event **answer,
+                             freshet_error *error);
+freshet_code freshet_command(freshet_client *client, const char *command, freshet_event **answer,
+                             freshet_error *error);
+
+/* `callback` gets exactly one event, which is FRESHET_EVENT_ERROR for any refusal. Replies come in
+ * any order. These fail, with no callback, only if the client has ended or memory is out. */
+freshet_code freshet_query_async(freshet_client *client, const char *request,
+                                 freshet_event_fn *callback, void *context, freshet_error *error);
+freshet_code freshet_explain_async(freshet_client *client, const char *request,
+                                   freshet_event_fn *callback, void *context, freshet_error *error);
+freshet_code freshet_command_async(freshet_client *client, const char *command,
+                                   freshet_event_fn *callback, void *context, freshet_error *error);
+
+/* ---- Watching ---- */
+
+/* `callback` gets the result, then each change, and at last exactly one terminal event; any refusal
+ * is such an event. `*subscription`, if wanted, lasts until that last callback returns. Fails, with
+ * no callback, only if the client has ended or memory is out. */
+freshet_code freshet_watch(freshet_client *client, const char *request, freshet_event_fn *callback,
+                           void *context, freshet_subscription **subscription,
+                           freshet_error *error);
+
+/* The subscription's next event, in a later freshet_process(), is FRESHET_EVENT_CLOSED. */
+void freshet_unsubscribe(freshet_subscription *subscription);
+
+/* While held, a subscription earns no credit: at most `credit` more events come, and the server
+ * keeps its place. Others go on. Once it is let go, it catches up with no gap. */
+void freshet_hold(freshet_subscription *subscription, bool held);
+
+/* A position through which every subscription made so far has had all its events, or -1 if none is
+ * known yet. Without `on_progress` it moves about once a second. */
+int64_t freshet_progress(const freshet_client *client);
+
+/* Asks the server to say so as soon as progress reaches this position. */
+void freshet_ask_progress(freshet_client *client, uint64_t position);
+
+/* Blocks until freshet_progress() reaches this position: a receipt's, to read your own write. */
+freshet_code freshet_wait(freshet_client *client, uint64_t position, freshet_error *error);
+
+/* ---- Events ----
+ *
+ * What these functions return is borrowed from the event. A field that an event does not have is
+ * 0, NULL or empty, unless stated. */
+
+typedef enum freshet_event_kind {
+    FRESHET_EVENT_INITIAL,   /* Rows: the result to start from. */
+    FRESHET_EVENT_DELTA,     /* Rows that came, and rows that went. */
+    FRESHET_EVENT_SNAPSHOT,  /* Rows: the whole new result, in "snapshots" mode. */
+    FRESHET_EVENT_REHYDRATE, /* Rows that replace everything; has a cause. */
+    FRESHET_EVENT_PROGRESS,  /* A position only. */
+    FRESHET_EVENT_ERROR,
+    FRESHET_EVENT_CLOSED, /* Has a cause. */
+    FRESHET_EVENT_RESULT, /* Rows of a one-shot query. */
+    FRESHET_EVENT_ANSWER  /* JSON only, from explain or a command. */
+} freshet_event_kind;
+
+freshet_event_kind freshet_event_kind_of(const freshet_event *event);
+bool freshet_event_is_terminal(const freshet_event *event); /* Its callback gets no other. */
+const freshet_error *freshet_event_error(const freshet_event *event);
+const char *freshet_event_watch_id(const freshet_event *event);
+const char *freshet_event_reason(const freshet_event *event); /* Such as "commit" or "time". */
+const char *freshet_event_cause(const freshet_event *event);  /* Such as "unsubscribed". */
+
+uint64_t freshet_event_position(const freshet_event *event);
+uint64_t freshet_event_generation(const freshet_event *event);
+int64_t freshet_event_covered_after(const freshet_event *event); /* -1 if none. */
+int64_t freshet_event_valid_at(const freshet_event *event);      /* FRESHET_NEVER if none. */
+int64_t freshet_event_next_boundary(const freshet_event *event); /* FRESHET_NEVER if none. */
+size_t freshet_event_row_count(const freshet_event *event);      /* Of the whole result by now. */
+int64_t freshet_event_total_count(const freshet_event *event);   /* A window's; -1 if none. */
+freshet_value
+freshet_event_next_cursor(const freshet_event *event); /* Text with no NUL after it. */
+
+enum { FRESHET_DIGEST_BYTES = 33, FRESHET_RESUME_BYTES = 49 };
+
+/* These write text with a NUL, and return it. */
+const char *freshet_event_digest(const freshet_event *event, char text[FRESHET_DIGEST_BYTES]);
+const char *freshet_event_resume(const freshet_event *event, char text[FRESHET_RESUME_BYTES]);
+
+/* Each of these three lists ends with NULL, or -1. */
+const char *freshet_event_column(const freshet_event *event, size_t index); /* Without the "?". */
+const char *freshet_event_read_set(const freshet_event *event, size_t index);
+int freshet_event_order_by(const freshet_event *event, size_t index,
+                           bool *descending); /* Column. */
+size_t freshet_event_column_count(const freshet_event *event);
+
+/* A walk through rows, in result order. */
+typedef struct freshet_rows {
+    size_t count; /* Still to come. */
+    /* Private: */
+    const freshet_event *event;
+    size_t offset;
+} freshet_rows;
+
+freshet_rows
+freshet_event_rows(const freshet_event *event); /* A whole result, or a delta's adds. */
+freshet_rows freshet_event_removes(const freshet_event *event);
+
+/* Fills `values` with the next row's first `capacity` columns; false when there is no next row. */
+bool freshet_rows_next(freshet_rows *rows, freshet_value *values, size_t capacity);
+
+/* The event as one line of JSON, with a NUL; NULL when out of memory. `size` may be NULL. Rows are
+ * formatted once, however many of a client's subscriptions get them. */
+const char *freshet_event_json(const freshet_event *event, size_t *size);
+
+/* A copy that outlives the callback and the client, and may move to another thread. NULL when out
+ * of memory. Only copies, and what the blocking calls give, are to be freed. */
+freshet_event *freshet_event_copy(const freshet_event *event);
+void freshet_event_free(freshet_event *event);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif
