@@ -1,0 +1,23 @@
+/* The first half of an import: reads the whole file, refuses it or decides its columns' types, and
+ * puts its rows aside. The file is read once, so a pipe will do, and exactly what was checked is
+ * committed even if the file changes meanwhile. */
+#pragma once
+
+#include "cli/import/columns.h"
+#include "cli/import/ids.h"
+
+struct checked_file {
+    struct columns columns;
+    struct spool rows; /* The cells of each row that has a value. */
+    uint64_t row_count;
+    uint64_t header_line; /* 0 for JSON Lines. */
+};
+
+/* Borrows `options`. Free `file` even after a failure. */
+int check_file(const struct import_options *options, struct checked_file *file,
+               struct error *error);
+void checked_file_free(struct checked_file *file);
+
+/* A row's id, which is empty without --id and borrows from `cells`, and its interval. */
+int check_subject(const struct columns *columns, struct slice cells, struct subject *subject,
+                  struct error *error);

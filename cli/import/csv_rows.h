@@ -1,0 +1,21 @@
+/* Rows of CSV, through libcsv. Spaces around a cell are dropped unless they are inside quotes. */
+#pragma once
+
+#include <csv.h>
+
+#include "cli/import/row.h"
+#include "cli/import/source.h"
+
+struct csv_rows {
+    struct csv_parser parser;
+    struct source *source;
+    struct row *row;
+    bool row_ended;
+};
+
+/* Reads on from where `source` stands. */
+void csv_rows_open(struct csv_rows *rows, struct source *source, char separator);
+void csv_rows_close(struct csv_rows *rows);
+
+/* Fills `row` with the next one, which may have no filled cell. Columns are positions from 0. */
+int csv_rows_next(struct csv_rows *rows, struct row *row, struct error *error);

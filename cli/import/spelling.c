@@ -1,0 +1,185 @@
+#include "cli/import/spelling.h"
+
+#include <float.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <time.h>
+
+#include "base/instant.h"
+#include "base/json.h"
+
+enum { NUMBER_BYTES_MAX = 400, TIME_BYTES_MAX = 64, GROUP_DIGITS = 3, YEAR_MIN = 1000 };
+
+/* From 1973 to 2286. Smaller numbers may be seconds, a spreadsheet's days, or 20240131. */
+static const int64_t EVIDENT_MS_MIN = 100000000000;
+static const int64_t EVIDENT_MS_MAX = 10000000000000;
+
+/* Reads a number while copying it in the spelling that strtod takes. */
+struct scan {
+    const char *at;
+    char *copy;
+    uint64_t digits; /* As one integer. */
+    bool overflowed;
+};
+
+static size_t scan_digits(struct scan *scan)
+{
+    const char *start = scan->at;
+    for (; *scan->at >= '0' && *scan->at <= '9'; *scan->copy++ = *scan->at++) {
+        scan->overflowed |= scan->digits > (UINT64_MAX - 9) / 10;
+        scan->digits = scan->digits * 10 + (uint64_t)(*scan->at - '0');
+    }
+    return (size_t)(scan->at - start);
+}
+
+static char scan_sign(struct scan *scan)
+{
+    if (*scan->at != '-' && *scan->at != '+')
+        return 0;
+    return *scan->copy++ = *scan->at++;
+}
+
+static size_t group_mark_size(const char *at, char decimal_mark)
+{
+    if (*at == (decimal_mark == '.' ? ',' : '.'))
+        return 1;
+    return strncmp(at, "\u00a0", 2) == 0 ? 2 : strncmp(at, "\u202f", 3) == 0 ? 3 : 0;
+}
+
+static bool scan_whole_part(struct scan *scan, char decimal_mark, struct spelled_number *spelled)
+{
+    bool starts_with_zero = *scan->at == '0';
+    size_t count = scan_digits(scan);
+    spelled->is_padded |= starts_with_zero && count > 1;
+    if (!count)
+        return *scan->at == '.' && decimal_mark == '.';
+    for (size_t size; (size = group_mark_size(scan->at, decimal_mark));) {
+        scan->at += size;
+        spelled->is_grouped = true;
+        if (starts_with_zero || count > GROUP_DIGITS || scan_digits(scan) != GROUP_DIGITS)
+            return false;
+    }
+    return true;
+}
+
+static bool to_integer(const struct scan *whole, bool is_negative, struct number *number)
+{
+    int64_t integer = (int64_t)(is_negative ? -whole->digits : whole->digits);
+    *number = (struct number){true, integer, (double)integer};
+    return !whole->overflowed && whole->digits <= (uint64_t)INT64_MAX + is_negative;
+}
+
+bool spelling_read_number(struct slice text, char decimal_mark, struct spelled_number *spelled)
+{
+    static const double powers[] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                    1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+    char copy[NUMBER_BYTES_MAX + 1];
+    struct scan scan = {.at = (const char *)text.data, .copy = copy};
+    char sign = scan_sign(&scan);
+    *spelled = (struct spelled_number){.is_padded = sign == '+'};
+    if (text.size > NUMBER_BYTES_MAX || !scan_whole_part(&scan, decimal_mark, spelled))
+        return false;
+    const struct scan whole = scan;
+    size_t places = 0;
+    if (*scan.at == decimal_mark) {
+        scan.at++;
+        *scan.copy++ = '.';
+        spelled->has_fraction = true;
+        if (!(places = scan_digits(&scan)))
+            return false;
+    }
+    const struct scan mantissa = scan;
+    if (*scan.at == 'e' || *scan.at == 'E') {
+        *scan.copy++ = *scan.at++;
+        scan_sign(&scan);
+        if (!scan_digits(&scan))
+            return false;
+    }
+    *scan.copy = 0;
+    if (scan.at != (const char *)text.data + text.size)
+        return false;
+
+    bool has_exponent = scan.at != mantissa.at;
+    if (!has_exponent && (!places || strspn(whole.at + 1, "0") == places))
+        return to_integer(&whole, sign == '-', &spelled->number);
+    /* One division of two exact doubles rounds as strtod does, in a fraction of its time. */
+    bool is_short = !has_exponent && !scan.overflowed && scan.digits >> DBL_MANT_DIG == 0 &&
+                    places < COUNT_OF(powers);
+    double real = is_short ? (double)scan.digits / (sign == '-' ? -powers[places] : powers[places])
+                           : strtod(copy, NULL);
+    spelled->number.real = real;
+    return isfinite(real) && (real != 0 || !mantissa.digits);
+}
+
+bool spelling_read_boolean(struct slice text, bool *truth)
+{
+    *truth = text.size == strlen("true");
+    return (*truth || text.size == strlen("false")) &&
+           strcasecmp((const char *)text.data, *truth ? "true" : "false") == 0;
+}
+
+static bool read_formatted_time(struct slice text, const char *format, int64_t *instant)
+{
+    struct tm fields = {.tm_year = INT_MIN / 2, .tm_mday = 1};
+    const char *start = (const char *)text.data;
+    /* %Y takes "24" for a year of the first century, and timegm turns 31 February into March. */
+    if (strptime(start, format, &fields) != start + text.size || fields.tm_year < YEAR_MIN - 1900)
+        return false;
+    const struct tm written = fields;
+    int64_t seconds = timegm(&fields) - written.tm_gmtoff;
+    if (fields.tm_mday != written.tm_mday || seconds > INSTANT_MAX / 1000)
+        return false;
+    *instant = seconds * 1000;
+    return true;
+}
+
+/* Databases and spreadsheets leave out what RFC 3339 requires at the end. */
+static bool read_iso_time(struct slice text, int64_t *instant)
+{
+    static const char *const endings[] = {"", "Z", ":00Z", ":00"};
+    char completed[TIME_BYTES_MAX + sizeof ":00Z"];
+    if (text.size > TIME_BYTES_MAX)
+        return false;
+    memcpy(completed, text.data, text.size);
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        const char *end = stpcpy(completed + text.size, endings[i]);
+        if (instant_parse(slice_of(completed, (size_t)(end - completed)), instant))
+            return true;
+    }
+    return false;
+}
+
+bool spelling_read_time(struct slice text, const char *format, int64_t *instant)
+{
+    bool is_ms = format && strcmp(format, "ms") == 0;
+    if ((format && !is_ms && read_formatted_time(text, format, instant)) ||
+        read_iso_time(text, instant))
+        return true;
+    struct spelled_number spelled;
+    if (!spelling_read_number(text, '.', &spelled) || !spelled.number.is_integer)
+        return false;
+    *instant = spelled.number.integer;
+    if (is_ms)
+        return *instant >= -INSTANT_MAX && *instant <= INSTANT_MAX;
+    return !format && *instant >= EVIDENT_MS_MIN && *instant < EVIDENT_MS_MAX;
+}
+
+struct quoted quoted(struct slice text)
+{
+    struct quoted result;
+    struct buffer escaped = {0};
+    json_put_string(&escaped,
+                    slice_of(text.data, text.size < sizeof result ? text.size : sizeof result));
+    if (escaped.size >= sizeof result) {
+        escaped.size = sizeof result - sizeof "...\"";
+        while ((escaped.data[escaped.size] & 0xc0) == 0x80) /* Inside a character. */
+            escaped.size--;
+        buffer_put_text(&escaped, "...\"");
+    }
+    memcpy(result.text, buffer_text(&escaped), escaped.size + 1);
+    buffer_free(&escaped);
+    return result;
+}
