@@ -1,0 +1,143 @@
+#include "bench/boards.h"
+
+#include "base/memory.h"
+
+enum { TASKS_PER_COMMIT = 1000, AHEAD = 8192, RENAMES_AHEAD = 16 };
+
+static void set_numbered(freshet_commit *commit, const char *entity, const char *attribute,
+                         const char *prefix, int number)
+{
+    char value[TITLE_BYTES];
+    freshet_set(commit, entity, attribute, freshet_text(numbered(value, prefix, number)));
+}
+
+static void put_task(freshet_commit *commit, const struct workload *workload, int id)
+{
+    const struct task *task = &workload->task[id];
+    char entity[TITLE_BYTES];
+    numbered(entity, "task:", id);
+    set_numbered(commit, entity, ":task/workspace", "workspace:", id % workload->workspaces);
+    set_numbered(commit, entity, ":task/title", TASK_TITLE, id);
+    set_numbered(commit, entity, ":task/assignee", "user:", task->assignee);
+    freshet_set(commit, entity, ":task/status", freshet_integer(task->status));
+    freshet_set(commit, entity, ":task/priority", freshet_integer(task->priority));
+    freshet_set(commit, entity, ":task/updated", freshet_integer(id));
+    if (workload->shape->link == LINK_DUE)
+        freshet_set(commit, entity, ":task/due", freshet_integer(task->link));
+    else if (task->link >= 0)
+        set_numbered(commit, entity, ":task/parent", "task:", task->link);
+}
+
+static void load(struct tenant *tenant, const struct workload *workload)
+{
+    char user[TITLE_BYTES];
+    for (int id = 0; id < USERS; id++) {
+        set_numbered(tenant->commit, numbered(user, "user:", id), ":user/name", USER_NAME, id);
+        if (id % AWAY_EVERY == 0)
+            freshet_set(tenant->commit, user, ":user/away", freshet_integer(1));
+    }
+    for (int id = 0; id < workload->tasks; id++) {
+        if (id % TASKS_PER_COMMIT == 0)
+            tenant_send(tenant);
+        put_task(tenant->commit, workload, id);
+    }
+    tenant_send(tenant);
+    tenant_drain(tenant);
+}
+
+struct boards *boards_add(const struct server *server, const char *tenant, struct workload plan)
+{
+    struct boards *boards = memory_new(sizeof *boards);
+    *boards = (struct boards){*server, tenant_new(server, tenant), workload_begin(plan)};
+    load(boards->tenant, &boards->workload);
+    return boards;
+}
+
+struct boards *boards_new(struct workload plan)
+{
+    struct server server = {0};
+    server_start(&server);
+    return boards_add(&server, NULL, plan);
+}
+
+const char *boards_request(const struct shape *shape, int workspace, const char *more)
+{
+    int span = TASKS / WORKSPACES;
+    char *bindings =
+        shape->link == LINK_DUE
+            ? text("\"from\": %d, \"to\": %d", workspace * span, (workspace + 1) * span)
+        : shape->link == LINK_PARENT ? text("\"root\": \"task:%d\"", workspace)
+                                     : text("\"workspace\": \"workspace:%d\"", workspace);
+    char *request = text("{\"query\": %s, \"bindings\": {%s%s}}", shape->datalog, bindings, more);
+    free(bindings);
+    return request;
+}
+
+struct boards *boards_watch(struct boards *boards, int connections)
+{
+    tenant_connect(boards->tenant, connections);
+    for (int workspace = 0; workspace < boards->workload.workspaces; workspace++)
+        tenant_watch(boards->tenant, boards_request(boards->workload.shape, workspace, ""));
+    tenant_settle(boards->tenant);
+    return boards;
+}
+
+static void put_edit(freshet_commit *commit, const struct edit *edit)
+{
+    char entity[TITLE_BYTES];
+    if (edit->kind == EDIT_RENAME) {
+        freshet_set(commit, numbered(entity, "user:", edit->id), ":user/name",
+                    freshet_text(edit->text));
+        return;
+    }
+    numbered(entity, "task:", edit->id);
+    if (edit->kind == EDIT_STATUS)
+        freshet_set(commit, entity, ":task/status", freshet_integer(edit->number));
+    else if (edit->kind == EDIT_TITLE)
+        freshet_set(commit, entity, ":task/title", freshet_text(edit->text));
+    else if (edit->kind == EDIT_ASSIGNEE)
+        set_numbered(commit, entity, ":task/assignee", "user:", edit->number);
+    else
+        set_numbered(commit, entity, ":task/parent", "task:", edit->number);
+    freshet_set(commit, entity, ":task/updated", freshet_integer(edit->updated));
+}
+
+static void put_next_edit(void *workload, freshet_commit *commit)
+{
+    struct edit edit = workload_edit(workload);
+    put_edit(commit, &edit);
+}
+
+double boards_flood(struct boards *boards, double seconds)
+{
+    uint64_t ahead = boards->workload.hot ? RENAMES_AHEAD : AHEAD;
+    return tenant_flood(boards->tenant, (struct flood){put_next_edit, &boards->workload, ahead,
+                                                       .seconds = seconds});
+}
+
+void boards_commit(struct boards *boards, uint64_t commits)
+{
+    tenant_flood(boards->tenant,
+                 (struct flood){put_next_edit, &boards->workload, AHEAD, .commits = commits});
+}
+
+static double commit_and_see(void *side, const struct edit *edit)
+{
+    struct tenant *tenant = side;
+    put_edit(tenant->commit, edit);
+    tenant_send(tenant);
+    freshet_flush(tenant->writer);
+    while (edit->changes_board && tenant->seen < tenant->sent)
+        tenant_pump(tenant);
+    double seen = now();
+    tenant_drain(tenant);
+    return seen;
+}
+
+struct latency boards_latency(struct boards *boards)
+{
+    struct latency latency = workload_latency(&boards->workload, commit_and_see, boards->tenant);
+    tenant_settle(boards->tenant);
+    tenant_verify(boards->tenant);
+    return latency;
+}

@@ -1,0 +1,31 @@
+/* The rows of the table. To add one, write a function that measures once and calls report(), and
+ * list it in main.c. */
+#pragma once
+
+#include "bench/report.h"
+#include "bench/workload.h"
+
+struct row {
+    const char *name;
+    void (*run)(const struct row *row);
+    bool repeats_itself; /* Its set-up is too slow to do for each sample. */
+    const struct shape *shape;
+    int connections;
+};
+
+enum { SAMPLES = 3 };
+
+void row_boards(const struct row *row);
+void row_boards_slow_sync(const struct row *row);
+void row_latency(const struct row *row);
+void row_flat(const struct row *row);
+void row_flat_aged(const struct row *row);
+void row_hot(const struct row *row);
+void row_shape(const struct row *row);
+void row_query(const struct row *row);
+void row_import(const struct row *row);
+void row_fanout(const struct row *row);
+void row_replay(const struct row *row);
+void row_storm(const struct row *row);
+void row_memory(const struct row *row);
+void row_isolation(const struct row *row);
