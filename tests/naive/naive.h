@@ -1,0 +1,23 @@
+/* What commits and queries mean, as slow and obvious code on JSON values. It shares no logic with
+ * the product, which is its whole use: do not make it clever, and do not let it call the product.
+ *
+ * Input must be valid, with instants as numbers. Arguments are borrowed and never changed; the
+ * caller owns each result. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+/* A database is an array of [entity, attribute, value, from, to]: one entry for each interval of
+ * each fact, with null for an open end. It starts as json_array(). */
+
+/* The database after a commit's `ops` at time `now`; NULL for a commit.conflict. */
+json_t *naive_commit(const json_t *facts, const json_t *ops, int64_t now);
+
+/* {"rows": […]} in order, and for a window also "more" and perhaps "totalCount". The request has
+ * its query or window under "query". */
+json_t *naive_evaluate(const json_t *facts, const json_t *request, int64_t now);
+
+/* The first instant after `now` at which a fact starts or ends, among the attributes that `request`
+ * reads, or all of them if it is NULL. INT64_MAX if there is none. */
+int64_t naive_next_boundary(const json_t *facts, const json_t *request, int64_t now);

@@ -1,0 +1,277 @@
+/* From a request to its rows: grouping, aggregates, order, cuts and windows. A row here is a list
+ * of bindings, in front of the `in` variables. */
+#include "tests/naive/facts.h"
+#include "tests/naive/naive.h"
+#include "tests/naive/solver.h"
+#include "tests/naive/values.h"
+
+enum { WINDOW_LIMIT_DEFAULT = 100 };
+
+struct order {
+    const json_t *order_by; /* First by these, */
+    const json_t *columns;  /* then by these variables, ascending. */
+};
+
+static int compare_rows(const void *first, const void *second, void *context)
+{
+    const struct order *order = context;
+    const struct binding *a = *(const struct binding *const *)first;
+    const struct binding *b = *(const struct binding *const *)second;
+    JSON_EACH (key, order->order_by) {
+        json_t *x = term_value(json_object_get(key, "variable"), a);
+        json_t *y = term_value(json_object_get(key, "variable"), b);
+        bool reverse = naive_is(json_object_get(key, "direction"), "desc") && !json_is_null(x) &&
+                       !json_is_null(y);
+        if (!json_equal(x, y))
+            return reverse ? naive_compare(y, x) : naive_compare(x, y);
+    }
+    JSON_EACH (column, order->columns) {
+        int difference = naive_compare(term_value(column, a), term_value(column, b));
+        if (difference)
+            return difference;
+    }
+    return 0;
+}
+
+static void sort(struct solutions *rows, struct order order)
+{
+    if (rows->count)
+        qsort_r(rows->items, rows->count, sizeof *rows->items, compare_rows, &order);
+}
+
+/* The index after the run of rows that agree with row `first` on `columns`. */
+static size_t end_of_run(const struct solutions *rows, size_t first, const json_t *columns)
+{
+    size_t end = first;
+    while (end < rows->count && compare_rows(&rows->items[first], &rows->items[end],
+                                             &(struct order){NULL, columns}) == 0)
+        end++;
+    return end;
+}
+
+/* The value of `source` once for each distinct binding of `columns`. */
+static json_t *values_per(struct solver *solver, struct solutions *group, json_t *source,
+                          const json_t *columns)
+{
+    json_t *values = solver_keep(solver, json_array());
+    sort(group, (struct order){NULL, columns});
+    for (size_t at = 0; at < group->count; at = end_of_run(group, at, columns))
+        if (!json_is_null(term_value(source, group->items[at])))
+            json_array_append(values, term_value(source, group->items[at]));
+    return values;
+}
+
+static json_t *total(struct solver *solver, const json_t *values, bool average)
+{
+    json_t *numbers = solver_keep(solver, json_array());
+    JSON_EACH (value, values)
+        if (json_is_number(value))
+            json_array_append(numbers, value);
+    if (!json_array_size(numbers))
+        return json_null();
+    json_t *sum = solver_keep(solver, naive_sum(numbers));
+    if (!average || json_is_null(sum))
+        return sum;
+    return solver_keep(solver,
+                       naive_real(json_number_value(sum) / (double)json_array_size(numbers)));
+}
+
+static json_t *aggregate(struct solver *solver, struct solutions *group, const json_t *how)
+{
+    json_t *op = json_array_get(how, 0);
+    json_t *source = json_array_get(how, 1);
+    json_t *per = json_object_get(json_array_get(how, 3), "per");
+    json_t *columns = solver_keep(solver, json_pack("[O]", source));
+    if (naive_is(op, "sum avg")) {
+        json_array_extend(columns, per);
+        for (const struct binding *at = !per && group->count ? group->items[0] : NULL; at;
+             at = at->earlier)
+            json_array_append(columns, (json_t *)at->variable);
+        return total(solver, values_per(solver, group, source, columns), naive_is(op, "avg"));
+    }
+    json_t *distinct = values_per(solver, group, source, columns);
+    size_t count = json_array_size(distinct);
+    if (naive_is(op, "count"))
+        return solver_keep(solver, json_integer((json_int_t)count));
+    return count ? json_array_get(distinct, naive_is(op, "min") ? 0 : count - 1) : json_null();
+}
+
+/* Gives each `_` that `where` itself binds a name, so that aggregates can tell its values apart. */
+static void name_blanks(const struct solver *solver, json_t *clause, int *count)
+{
+    enum clause_kind kind = solver_kind(solver, clause);
+    json_t *terms = json_is_object(clause) ? json_object_get(clause, "pattern") : clause;
+    JSON_EACH (term, terms) {
+        if (kind == CLAUSE_OPTIONAL && term_index)
+            name_blanks(solver, term, count);
+        else if (naive_is(term, "_"))
+            json_array_set_new(terms, term_index, json_sprintf("? %d", ++*count));
+    }
+}
+
+static json_t *grouping_of(struct solver *solver, const json_t *query)
+{
+    json_t *grouping = solver_keep(solver, json_array());
+    JSON_EACH (column, json_object_get(query, "find")) {
+        bool is_target = false;
+        JSON_EACH (how, json_object_get(query, "aggregate"))
+            is_target |= json_equal(json_array_get(how, 2), column);
+        if (!is_target)
+            json_array_append(grouping, column);
+    }
+    return grouping;
+}
+
+static struct solutions find_rows(struct solver *solver, const json_t *query)
+{
+    int blanks = 0;
+    JSON_EACH (clause, json_object_get(query, "where"))
+        name_blanks(solver, clause, &blanks);
+    struct solutions all =
+        solver_solve(solver, json_object_get(query, "where"), 0, solver->constants);
+    json_t *grouping = grouping_of(solver, query);
+    sort(&all, (struct order){NULL, grouping});
+    struct solutions rows = {0};
+    for (size_t at = 0; at < all.count || (!rows.count && !json_array_size(grouping));) {
+        struct solutions group = {all.count ? &all.items[at] : NULL,
+                                  end_of_run(&all, at, grouping) - at, 0};
+        const struct binding *row = group.count ? group.items[0] : solver->constants;
+        JSON_EACH (how, json_object_get(query, "aggregate"))
+            row = solver_bind(solver, row, json_array_get(how, 2), aggregate(solver, &group, how));
+        VECTOR_PUSH(&rows, row);
+        at += group.count;
+    }
+    VECTOR_FREE(&all);
+    return rows;
+}
+
+static void keep_if(struct solutions *rows, const json_t *predicate)
+{
+    size_t kept = 0;
+    VECTOR_EACH (row, rows)
+        if (predicate_holds(predicate, *row))
+            rows->items[kept++] = *row;
+    rows->count = kept;
+}
+
+/* Applies the `offset` and `limit` of a query or window; true if rows followed the limit. */
+static bool cut(struct solutions *rows, const json_t *keys, size_t limit)
+{
+    size_t at = (size_t)json_integer_value(json_object_get(keys, "offset"));
+    if (json_object_get(keys, "limit"))
+        limit = (size_t)json_integer_value(json_object_get(keys, "limit"));
+    size_t kept = 0;
+    while (at < rows->count && kept < limit)
+        rows->items[kept++] = rows->items[at++];
+    bool more = at < rows->count;
+    rows->count = kept;
+    return more;
+}
+
+static void apply_window(struct solver *solver, struct solutions *rows, const json_t *window,
+                         struct order order, json_t *result)
+{
+    JSON_EACH (filter, json_object_get(window, "filters"))
+        keep_if(rows, solver_keep(solver, json_pack("[OOO*]", json_object_get(filter, "op"),
+                                                    json_object_get(filter, "column"),
+                                                    json_object_get(filter, "value"))));
+    if (json_object_get(window, "orderBy"))
+        order.order_by = json_object_get(window, "orderBy");
+    sort(rows, order);
+    if (json_is_true(json_object_get(window, "includeCount")))
+        json_object_set_new(result, "totalCount", json_integer((json_int_t)rows->count));
+    json_object_set_new(result, "more", json_boolean(cut(rows, window, WINDOW_LIMIT_DEFAULT)));
+}
+
+static json_t *inner_query(const json_t *request)
+{
+    json_t *query = json_object_get(request, "query");
+    return json_object_get(query, "inner") ? json_object_get(query, "inner") : query;
+}
+
+static json_t *visible_facts(const json_t *facts, const json_t *request, int64_t now)
+{
+    json_t *fixed = json_object_get(json_object_get(request, "validTime"), "at");
+    bool all_time = naive_is(json_object_get(inner_query(request), "validTime"), "all");
+    json_t *visible = json_array();
+    JSON_EACH (entry, facts)
+        if (all_time || entry_holds_at(entry, fixed ? json_integer_value(fixed) : now))
+            json_array_append(visible, entry);
+    return visible;
+}
+
+/* Returns the solver's own copy of the request. */
+static json_t *open_request(struct solver *solver, json_t *facts, const json_t *request)
+{
+    json_t *copy = naive_normalise(request);
+    solver_open(solver, facts, json_object_get(inner_query(copy), "rules"),
+                json_object_get(copy, "bindings"));
+    return solver_keep(solver, copy);
+}
+
+json_t *naive_evaluate(const json_t *facts, const json_t *request, int64_t now)
+{
+    struct solver solver;
+    request = open_request(&solver, visible_facts(facts, request, now), request);
+    json_t *query = inner_query(request);
+    struct order order = {json_object_get(query, "orderBy"), json_object_get(query, "find")};
+    struct solutions rows = find_rows(&solver, query);
+    JSON_EACH (predicate, json_object_get(query, "having"))
+        keep_if(&rows, predicate);
+    sort(&rows, order);
+    cut(&rows, query, SIZE_MAX);
+
+    json_t *result = json_pack("{s[]}", "rows");
+    if (query != json_object_get(request, "query"))
+        apply_window(&solver, &rows, json_object_get(request, "query"), order, result);
+    else if (json_object_get(request, "window"))
+        apply_window(&solver, &rows, json_object_get(request, "window"), order, result);
+    VECTOR_EACH (row, &rows) {
+        json_t *object = json_object();
+        JSON_EACH (column, order.columns)
+            json_object_set(object, json_string_value(column) + 1, term_value(column, *row));
+        json_array_append_new(json_object_get(result, "rows"), object);
+    }
+    VECTOR_FREE(&rows);
+    solver_close(&solver);
+    return result;
+}
+
+/* The attributes in a request's patterns; NULL if one of them is a variable. */
+static json_t *attributes_read(struct solver *solver, const json_t *query)
+{
+    json_t *leaves = solver_leaves(solver, json_object_get(query, "where"));
+    JSON_EACH (rule, json_object_get(query, "rules"))
+        json_array_extend(leaves, solver_leaves(solver, json_object_get(rule, "body")));
+    json_t *attributes = solver_keep(solver, json_array());
+    JSON_EACH (leaf, leaves) {
+        json_t *clause = json_array_get(leaf, 0);
+        json_t *terms = json_is_object(clause) ? json_object_get(clause, "pattern") : clause;
+        if (solver_kind(solver, clause) != CLAUSE_PATTERN)
+            continue;
+        json_t *attribute = term_value(json_array_get(terms, ENTRY_ATTRIBUTE), solver->constants);
+        if (!attribute)
+            return NULL;
+        json_array_append(attributes, attribute);
+    }
+    return attributes;
+}
+
+int64_t naive_next_boundary(const json_t *facts, const json_t *request, int64_t now)
+{
+    struct solver solver;
+    json_t *copy = open_request(&solver, json_array(), request);
+    json_t *attributes = request ? attributes_read(&solver, inner_query(copy)) : NULL;
+    int64_t next = INT64_MAX;
+    JSON_EACH (entry, facts) {
+        bool is_read = !attributes;
+        JSON_EACH (attribute, attributes)
+            is_read |= json_equal(attribute, json_array_get(entry, ENTRY_ATTRIBUTE));
+        struct span span = entry_span(entry);
+        int64_t boundary = span.from > now ? span.from : span.to;
+        if (is_read && boundary > now && boundary < next)
+            next = boundary;
+    }
+    solver_close(&solver);
+    return next;
+}

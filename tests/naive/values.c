@@ -1,0 +1,241 @@
+#include "tests/naive/values.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <utf8proc.h>
+
+_Static_assert(LDBL_MANT_DIG >= 64, "a long double must hold any integer and any double exactly");
+
+bool naive_is(const json_t *json, const char *words)
+{
+    const char *text = json_string_value(json);
+    size_t size = json_string_length(json);
+    for (const char *at = words; size && (at = strchr(at, *text)) && *at; at++)
+        if ((at == words || at[-1] == ' ') && strncmp(at, text, size) == 0 &&
+            strlen(text) == size && (at[size] == ' ' || !at[size]))
+            return true;
+    return false;
+}
+
+static bool is_integer(long double number)
+{
+    return number >= -0x1p63L && number < 0x1p63L && number == floorl(number);
+}
+
+static long double exactly(const json_t *number)
+{
+    return json_is_integer(number) ? (long double)json_integer_value(number)
+                                   : (long double)json_real_value(number);
+}
+
+json_t *naive_real(double real)
+{
+    if (!isfinite(real))
+        return json_null();
+    return is_integer(real) ? json_integer((json_int_t)real) : json_real(real);
+}
+
+json_t *naive_normalise(const json_t *json)
+{
+    if (json_is_real(json))
+        return naive_real(json_real_value(json));
+    json_t *copy = json_copy((json_t *)json);
+    JSON_EACH (item, json)
+        json_array_set_new(copy, item_index, naive_normalise(item));
+    for (void *at = json_object_iter(copy); at; at = json_object_iter_next(copy, at))
+        json_object_iter_set_new(copy, at, naive_normalise(json_object_iter_value(at)));
+    return copy;
+}
+
+static int family(const json_t *value)
+{
+    return json_is_number(value) ? 0 : json_is_boolean(value) ? 1 : json_is_string(value) ? 2 : 3;
+}
+
+int naive_compare(const json_t *a, const json_t *b)
+{
+    if (family(a) != family(b))
+        return family(a) - family(b);
+    if (json_is_number(a))
+        return (exactly(a) > exactly(b)) - (exactly(a) < exactly(b));
+    if (!json_is_string(a))
+        return json_is_true(a) - json_is_true(b);
+    size_t a_size = json_string_length(a);
+    size_t b_size = json_string_length(b);
+    int order =
+        memcmp(json_string_value(a), json_string_value(b), a_size < b_size ? a_size : b_size);
+    return order ? order : (a_size > b_size) - (a_size < b_size);
+}
+
+static json_t *casefold(const json_t *string)
+{
+    utf8proc_uint8_t *bytes;
+    utf8proc_ssize_t size =
+        utf8proc_map((const utf8proc_uint8_t *)json_string_value(string),
+                     (utf8proc_ssize_t)json_string_length(string), &bytes, UTF8PROC_CASEFOLD);
+    json_t *folded = json_stringn((char *)bytes, (size_t)size);
+    free(bytes);
+    return folded;
+}
+
+/* JSON strings end in a NUL, which stops this. */
+static const char *next_character(const char *text)
+{
+    do
+        text++;
+    while ((*text & 0xc0) == 0x80);
+    return text;
+}
+
+static bool matches(const char *text, const char *text_end, const char *pattern,
+                    const char *pattern_end)
+{
+    if (pattern == pattern_end)
+        return text == text_end;
+    if (*pattern == '%')
+        return matches(text, text_end, pattern + 1, pattern_end) ||
+               (text < text_end && matches(next_character(text), text_end, pattern, pattern_end));
+    if (text == text_end)
+        return false;
+    if (*pattern == '_')
+        return matches(next_character(text), text_end, pattern + 1, pattern_end);
+    if (*pattern == '\\' && pattern + 1 < pattern_end)
+        pattern++;
+    return *text == *pattern && matches(text + 1, text_end, pattern + 1, pattern_end);
+}
+
+static bool is_like(const json_t *x, const json_t *y, bool fold)
+{
+    json_t *text = fold ? casefold(x) : json_deep_copy(x);
+    json_t *pattern = fold ? casefold(y) : json_deep_copy(y);
+    bool alike = matches(
+        json_string_value(text), json_string_value(text) + json_string_length(text),
+        json_string_value(pattern), json_string_value(pattern) + json_string_length(pattern));
+    json_decref(text);
+    json_decref(pattern);
+    return alike;
+}
+
+bool naive_test(const json_t *predicate, const json_t *x, const json_t *y)
+{
+    if (naive_is(predicate, "is-null is-not-null"))
+        return json_is_null(x) == naive_is(predicate, "is-null");
+    if (json_is_null(x) || json_is_null(y))
+        return false;
+    if (naive_is(predicate, "in")) {
+        JSON_EACH (option, y)
+            if (json_equal(x, option))
+                return true;
+        return false;
+    }
+    if (naive_is(predicate, "like ilike not-like not-ilike"))
+        return json_is_string(x) && json_is_string(y) &&
+               is_like(x, y, naive_is(predicate, "ilike not-ilike")) ==
+                   naive_is(predicate, "like ilike");
+    if (family(x) != family(y))
+        return naive_is(predicate, "!=");
+    int order = naive_compare(x, y);
+    return naive_is(predicate, order < 0 ? "!= < <=" : order > 0 ? "!= > >=" : "= <= >=");
+}
+
+static json_t *left(const json_t *string, const json_t *count)
+{
+    if (!json_is_string(string) || !json_is_integer(count) || json_integer_value(count) < 0)
+        return json_null();
+    const char *start = json_string_value(string);
+    const char *end = start;
+    for (json_int_t i = 0; i < json_integer_value(count); i++) {
+        if (end == start + json_string_length(string))
+            break;
+        end = next_character(end);
+    }
+    return json_stringn(start, (size_t)(end - start));
+}
+
+static json_t *arithmetic(char sign, const json_t *x, const json_t *y)
+{
+    if (!json_is_number(x) || !json_is_number(y))
+        return json_null();
+    if (sign != '/' && json_is_integer(x) && json_is_integer(y)) {
+        __int128 a = json_integer_value(x);
+        __int128 b = json_integer_value(y);
+        __int128 exact = sign == '+' ? a + b : sign == '-' ? a - b : a * b;
+        if (exact == (json_int_t)exact)
+            return json_integer((json_int_t)exact);
+    }
+    double a = json_number_value(x);
+    double b = json_number_value(y);
+    return naive_real(sign == '+' ? a + b : sign == '-' ? a - b : sign == '*' ? a * b : a / b);
+}
+
+json_t *naive_apply(const json_t *function, const json_t *operands)
+{
+    json_t *x = json_array_get(operands, 0);
+    json_t *y = json_array_get(operands, 1);
+    if (naive_is(function, "coalesce")) {
+        JSON_EACH (operand, operands)
+            if (!json_is_null(operand))
+                return json_incref(operand);
+        return json_null();
+    }
+    if (naive_is(function, "casefold"))
+        return json_is_string(x) ? casefold(x) : json_null();
+    if (naive_is(function, "left"))
+        return left(x, y);
+    if (naive_is(function, "floor") && json_is_real(x))
+        return naive_real(floor(json_real_value(x)));
+    if (naive_is(function, "floor"))
+        return json_is_integer(x) ? json_incref(x) : json_null();
+    return arithmetic(*json_string_value(function), x, y);
+}
+
+/* Long addition in base 2, with a place for every bit that a sum of doubles can have. */
+enum { PLACES = 2304, UNITS_PLACE = 1152 };
+
+/* Adds up `sign` times each number; false if that is negative. */
+static bool add_up(const json_t *numbers, int sign, long places[PLACES])
+{
+    memset(places, 0, PLACES * sizeof *places);
+    JSON_EACH (number, numbers) {
+        int exponent;
+        long double fraction = frexpl(sign * exactly(number), &exponent);
+        for (int place = UNITS_PLACE + exponent - 1; fraction != 0; place--) {
+            int bit = (int)(2 * fraction);
+            places[place] += bit;
+            fraction = 2 * fraction - bit;
+        }
+    }
+    long carry = 0;
+    for (int place = 0; place < PLACES; place++) {
+        long total = places[place] + carry;
+        places[place] = total & 1;
+        carry = (total - places[place]) / 2;
+    }
+    return carry == 0;
+}
+
+json_t *naive_sum(const json_t *numbers)
+{
+    long places[PLACES];
+    char text[PLACES] = "+0x";
+    if (!add_up(numbers, 1, places)) {
+        add_up(numbers, -1, places);
+        text[0] = '-';
+    }
+    /* Written out in hexadecimal, for the C library to round. */
+    size_t size = strlen(text);
+    bool is_whole = true;
+    for (int place = PLACES - 4; place >= 0; place -= 4) {
+        long digit =
+            places[place] + 2 * places[place + 1] + 4 * places[place + 2] + 8 * places[place + 3];
+        text[size++] = "0123456789abcdef"[digit];
+        if (place == UNITS_PLACE)
+            text[size++] = '.';
+        is_whole &= place >= UNITS_PLACE || !digit;
+    }
+    if (is_whole && is_integer(strtold(text, NULL)))
+        return json_integer((json_int_t)strtold(text, NULL));
+    return naive_real(strtod(text, NULL));
+}

@@ -1,0 +1,34 @@
+/* The naive evaluator's values: JSON strings, numbers, booleans and null. Arguments are borrowed,
+ * and the caller owns each result. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#define JSON_EACH(item, array)                                                   \
+    for (size_t item##_index = 0, item##_once = 1; item##_once; item##_once = 0) \
+        for (json_t * item; ((item) = json_array_get(array, item##_index)); item##_index++)
+
+/* True if `json` is one of the strings in `words`, which spaces separate. */
+bool naive_is(const json_t *json, const char *words);
+
+/* A deep copy in which whole doubles are integers, so that json_equal() is equality of values.
+ * The functions below take only such values. */
+json_t *naive_normalise(const json_t *json);
+
+/* The total order, with null last. */
+int naive_compare(const json_t *a, const json_t *b);
+
+#define NAIVE_PREDICATES "= != < <= > >= like ilike not-like not-ilike in is-null is-not-null"
+
+/* `y` is NULL for a predicate of one operand. */
+bool naive_test(const json_t *predicate, const json_t *x, const json_t *y);
+
+/* A function of `bind`, on an array of operands. */
+json_t *naive_apply(const json_t *function, const json_t *operands);
+
+/* The exact sum of an array of numbers, rounded once. */
+json_t *naive_sum(const json_t *numbers);
+
+/* An integer if `real` is one, and null if it is not finite. */
+json_t *naive_real(double real);
