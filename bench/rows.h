@@ -8,9 +8,9 @@
 struct row {
     const char *name;
     void (*run)(const struct row *row);
-    bool repeats_itself; /* Its set-up is too slow to do for each sample. */
     const struct shape *shape;
     int connections;
+    bool repeats_itself; /* Its set-up is too slow to do for each sample. */
 };
 
 enum { SAMPLES = 3 };

@@ -113,7 +113,7 @@ void row_query(const struct row *row)
     struct boards *boards = boards_watch(boards_new((struct workload){0}), 1);
     /* The views only supply the expected answers; they must not help to make them. */
     tenant_disconnect(boards->tenant);
-    double queries = 0;
+    int queries = 0;
     double start = now();
     for (; now() - start < options.seconds; queries += WORKSPACES)
         tenant_verify(boards->tenant);

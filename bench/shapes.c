@@ -1,13 +1,14 @@
 /* The live queries. Status 3 is STATUS_CLOSED. */
 #include "bench/workload.h"
 
-#define COLUMNS JSON("find" : [ "?task", "?status", "?priority", "?updated", "?title", "?name" ], )
-#define IN_WORKSPACE JSON([ "?task", ":task/workspace", "?workspace" ], )
-#define IS_OPEN JSON([ "!=", "?status", 3 ], )
+/* clang-format off */
+#define COLUMNS JSON("find": ["?task", "?status", "?priority", "?updated", "?title", "?name"],)
+#define IN_WORKSPACE JSON(["?task", ":task/workspace", "?workspace"],)
+#define IS_OPEN JSON(["!=", "?status", 3],)
 #define DETAILS                                                                              \
-    JSON([ "?task", ":task/status", "?status" ], [ "?task", ":task/priority", "?priority" ], \
-         [ "?task", ":task/updated", "?updated" ], [ "?task", ":task/title", "?title" ],     \
-         [ "?task", ":task/assignee", "?user" ], [ "?user", ":user/name", "?name" ])
+    JSON(["?task", ":task/status", "?status"], ["?task", ":task/priority", "?priority"], \
+         ["?task", ":task/updated", "?updated"], ["?task", ":task/title", "?title"],     \
+         ["?task", ":task/assignee", "?user"], ["?user", ":user/name", "?name"])
 #define BY_WORKSPACE "{\"in\": [\"?workspace\"], " COLUMNS "\"where\": [" IN_WORKSPACE
 
 #define SELECT "SELECT t.id, status, priority, updated, title, name FROM "
@@ -15,7 +16,6 @@
 #define BOARD SELECT OPEN_TASKS "AND workspace = $1 "
 #define WAS_OR_IS_OPEN "old.status <> 3 OR new.status <> 3"
 
-/* clang-format off */
 const struct shape shape_board = {
     .datalog = BY_WORKSPACE IS_OPEN DETAILS "]}",
     .sql = BOARD,

@@ -48,6 +48,11 @@ static void take_sync(PGconn *connection)
     PQclear(result);
 }
 
+static const char *program(const char *name)
+{
+    return text("%s/%s", POSTGRES_PROGRAMS, name);
+}
+
 static void start_server(struct postgres *postgres)
 {
     const char *data = folder_new(USER);
@@ -55,15 +60,15 @@ static void start_server(struct postgres *postgres)
     const char *address = text("host=127.0.0.1 port=%d user=bench dbname=postgres "
                                "sslmode=disable gssencmode=disable",
                                port);
-    process_run((struct command){.arguments = ARGUMENTS(POSTGRES_PROGRAMS "/initdb", "--no-sync",
-                                                        "--no-locale", "--auth=trust",
-                                                        "--username=bench", data),
-                                 .user = USER});
+    process_run(
+        (struct command){.arguments = ARGUMENTS(program("initdb"), "--no-sync", "--no-locale",
+                                                "--auth=trust", "--username=bench", data),
+                         .user = USER});
     postgres->process = process_start((struct command){
-        .arguments = ARGUMENTS(POSTGRES_PROGRAMS "/postgres", "-D", data, "-h", "127.0.0.1", "-p",
-                               text("%d", port), "-k", "", "--shared_buffers=512MB",
-                               "--max_wal_size=4GB", "--jit=off", "--random_page_cost=1.1",
-                               "--plan_cache_mode=force_generic_plan"),
+        .arguments =
+            ARGUMENTS(program("postgres"), "-D", data, "-h", "127.0.0.1", "-p", text("%d", port),
+                      "-k", "", "--shared_buffers=512MB", "--max_wal_size=4GB", "--jit=off",
+                      "--random_page_cost=1.1", "--plan_cache_mode=force_generic_plan"),
         .user = USER,
         .noisy = true});
     close(port_connect(port));
@@ -215,7 +220,7 @@ struct throughput postgres_commits(void)
         return (struct throughput){0};
     struct postgres *postgres = postgres_new();
     struct throughput result = {.first_rows = postgres->results.rows_read};
-    double commits = 0;
+    int commits = 0;
     double start = now();
     for (; now() - start < options.seconds; commits += PIPELINE) {
         for (int i = 0; i < PIPELINE; i++) {
@@ -239,7 +244,7 @@ struct throughput postgres_queries(void)
         return (struct throughput){0};
     struct postgres *postgres = postgres_new();
     struct throughput result = {.first_rows = postgres->results.rows_read};
-    double queries = 0;
+    int queries = 0;
     double start = now();
     for (; now() - start < options.seconds; queries += WORKSPACES)
         REQUIRE(refresh_all(postgres) == 0);

@@ -167,7 +167,7 @@ struct throughput sqlite_commits(struct workload plan)
         statements[kind] = prepare(lite->db, sql_edits[kind]);
     /* Renames in one transaction would hide each other, and the row counts views changed. */
     int batch = plan.hot ? 1 : WRITES_PER_TRANSACTION;
-    double writes = 0;
+    int writes = 0;
     double start = now();
     for (lite->results.changes = 0; now() - start < options.seconds; writes += batch) {
         execute(lite->db, "BEGIN");
@@ -189,7 +189,7 @@ struct throughput sqlite_queries(void)
         return (struct throughput){0};
     struct lite *lite = lite_new((struct workload){0});
     int64_t first_rows = lite->results.rows_read;
-    double queries = 0;
+    int queries = 0;
     double start = now();
     for (; now() - start < options.seconds; queries += WORKSPACES)
         REQUIRE(refresh_all(lite) == 0);
