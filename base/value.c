@@ -115,7 +115,12 @@ struct slice value_text(struct slice value, struct buffer *scratch)
 
 bool text_is_utf8(struct slice text)
 {
+    const uint64_t high_bits = UINT64_C(0x8080808080808080);
     for (size_t at = 0; at < text.size;) {
+        if (text.size - at >= sizeof high_bits && !(load_le64(text.data + at) & high_bits)) {
+            at += sizeof high_bits;
+            continue;
+        }
         utf8proc_int32_t character;
         utf8proc_ssize_t size =
             text.data[at] < 0x80
