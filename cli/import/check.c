@@ -24,10 +24,13 @@ struct check {
     struct ids ids;
 };
 
-static int locate_in_column(const struct column *column, struct error *error)
-{
-    return error_locate(error, "column %s", quoted(column->name).text);
-}
+/* Follows a row's cells in the spool. */
+struct trailer {
+    int64_t from;
+    int64_t to;
+    uint32_t id_at; /* Within the cells. */
+    uint32_t id_size;
+};
 
 static int read_time(const struct columns *columns, const struct cell *cell, int64_t *instant,
                      struct error *error)
@@ -44,32 +47,41 @@ static int read_time(const struct columns *columns, const struct cell *cell, int
                 quoted(cell->text).text);
 }
 
-static int read_subject_cell(const struct columns *columns, const struct cell *cell,
-                             struct subject *subject, struct error *error)
+static size_t target_size(const struct column *column)
+{
+    return column->target ? strlen(column->target) + 1 : 0;
+}
+
+/* Also fills the part of `subject` that this cell gives. */
+static int check_cell(struct columns *columns, const struct cell *cell, uint64_t line,
+                      struct subject *subject, struct error *error)
 {
     const struct column *column = columns->all.items[cell->column];
     bool is_id = column == columns->id;
     bool is_from = column == columns->valid_from;
     bool is_to = column == columns->valid_to;
+    if (target_size(column) + cell->text.size > VALUE_TEXT_BYTES_MAX)
+        return FAIL(error, ERROR_TOO_LARGE, "a cell of %zu bytes is over the limit of %d MiB",
+                    cell->text.size, VALUE_TEXT_BYTES_MAX >> 20);
     if ((is_id && subject->id.size) || (is_from && subject->from != INSTANT_PAST) ||
         (is_to && subject->to != INSTANT_NEVER))
         return FAIL(error, ERROR_COMMIT_INVALID, "several values where one is needed");
+    int64_t instant = 0;
+    if ((column->type == TYPE_TIME || is_from || is_to) &&
+        read_time(columns, cell, &instant, error))
+        return (int)error->code;
     if (is_id)
         subject->id = cell_key(cell);
-    if (is_from && read_time(columns, cell, &subject->from, error))
-        return (int)error->code;
-    return is_to ? read_time(columns, cell, &subject->to, error) : 0;
+    if (is_from)
+        subject->from = instant;
+    if (is_to)
+        subject->to = instant;
+    return columns_observe(columns, cell, line, error);
 }
 
-int check_subject(const struct columns *columns, struct slice cells, struct subject *subject,
-                  struct error *error)
+static int check_subject(const struct columns *columns, const struct subject *subject,
+                         struct error *error)
 {
-    *subject = (struct subject){.from = INSTANT_PAST, .to = INSTANT_NEVER};
-    while (cells.size) {
-        struct cell cell = cell_take(&cells);
-        if (cell.kind != CELL_EMPTY && read_subject_cell(columns, &cell, subject, error))
-            return locate_in_column(columns->all.items[cell.column], error);
-    }
     if (columns->id && !subject->id.size)
         return FAIL(error, ERROR_COMMIT_INVALID,
                     "no id in column %s; fill it, or leave out --id "
@@ -84,33 +96,22 @@ int check_subject(const struct columns *columns, struct slice cells, struct subj
     return 0;
 }
 
-static size_t target_size(const struct column *column)
-{
-    return column->target ? strlen(column->target) + 1 : 0;
-}
-
-static int check_cell(struct columns *columns, const struct cell *cell, uint64_t line,
-                      struct error *error)
-{
-    const struct column *column = columns->all.items[cell->column];
-    int64_t unused;
-    if (target_size(column) + cell->text.size > VALUE_TEXT_BYTES_MAX)
-        return FAIL(error, ERROR_TOO_LARGE, "a cell of %zu bytes is over the limit of %d MiB",
-                    cell->text.size, VALUE_TEXT_BYTES_MAX >> 20);
-    if (column->type == TYPE_TIME && read_time(columns, cell, &unused, error))
-        return (int)error->code;
-    return columns_observe(columns, cell, line, error);
-}
-
-static int check_cells(struct columns *columns, const struct row *row, size_t id_size,
+static int check_cells(struct columns *columns, const struct row *row, struct subject *subject,
                        struct error *error)
 {
+    *subject = (struct subject){.from = INSTANT_PAST, .to = INSTANT_NEVER};
+    size_t op_count = 0;
     size_t ops_bytes = 0;
+    size_t previous = SIZE_MAX;
     for (struct slice rest = buffer_slice(&row->cells); rest.size;) {
         struct cell cell = cell_take(&rest);
         const struct column *column = columns->all.items[cell.column];
-        ops_bytes += OP_BYTES_BESIDE_TEXT + id_size + 2 * column->attribute.size +
-                     target_size(column) + cell.text.size;
+        if (cell.column != previous) {
+            op_count++;
+            ops_bytes += 2 * column->attribute.size; /* Once for the entity's name. */
+        }
+        previous = cell.column;
+        ops_bytes += VALUE_NUMBER_BYTES + target_size(column) + cell.text.size;
         if (cell.kind == CELL_EMPTY)
             continue;
         if (!column->name.size)
@@ -118,13 +119,13 @@ static int check_cells(struct columns *columns, const struct row *row, size_t id
                         "%s is in column %zu, which has no name; name it in the header or, if "
                         "that is on another line, give --header-line",
                         quoted(cell.text).text, cell.column + 1);
-        if (check_cell(columns, &cell, row->line, error))
-            return locate_in_column(column, error);
+        if (check_cell(columns, &cell, row->line, subject, error))
+            return error_locate(error, "column %s", quoted(column->name).text);
     }
-    if (ops_bytes > ROW_OPS_BYTES_MAX)
+    if (ops_bytes + op_count * (OP_BYTES_BESIDE_TEXT + subject->id.size) > ROW_OPS_BYTES_MAX)
         return FAIL(error, ERROR_TOO_LARGE, "the row's facts are over the limit of %d MiB",
                     ROW_OPS_BYTES_MAX >> 20);
-    return 0;
+    return check_subject(columns, subject, error);
 }
 
 static struct quoted quote_cell(const struct row *row, size_t column)
@@ -156,18 +157,40 @@ static int fit_to_header(struct check *check, struct error *error)
     return 0;
 }
 
+static int put_aside(struct checked_file *file, struct row *row, const struct subject *subject,
+                     struct error *error)
+{
+    struct trailer trailer = {subject->from, subject->to, 0, (uint32_t)subject->id.size};
+    if (subject->id.size)
+        trailer.id_at = (uint32_t)(subject->id.data - row->cells.data);
+    buffer_put(&row->cells, slice_of(&trailer, sizeof trailer));
+    file->row_count++;
+    return spool_put(&file->rows, row->line, buffer_slice(&row->cells), error);
+}
+
+int checked_file_take_row(struct checked_file *file, struct checked_row *row, struct error *error)
+{
+    int code = spool_take(&file->rows, &row->line, &row->cells, error);
+    if (row->line) {
+        struct trailer trailer;
+        row->cells.size -= sizeof trailer;
+        memcpy(&trailer, row->cells.data + row->cells.size, sizeof trailer);
+        row->subject = (struct subject){slice_of(row->cells.data + trailer.id_at, trailer.id_size),
+                                        trailer.from, trailer.to};
+    }
+    return code;
+}
+
 static int check_row(struct check *check, struct error *error)
 {
     struct row *row = &check->row;
     struct subject subject;
     if ((check->layout.separator && fit_to_header(check, error)) ||
-        check_subject(check->columns, buffer_slice(&row->cells), &subject, error) ||
-        check_cells(check->columns, row, subject.id.size, error))
+        check_cells(check->columns, row, &subject, error))
         return error_locate(error, "line %" PRIu64, row->line);
     if (subject.id.size && ids_add(&check->ids, &subject, row->line, error))
         return (int)error->code;
-    check->file->row_count++;
-    return spool_put(&check->file->rows, row->line, buffer_slice(&row->cells), error);
+    return put_aside(check->file, row, &subject, error);
 }
 
 /* Skips rows that have no value. */

@@ -8,7 +8,7 @@
 
 struct checked_file {
     struct columns columns;
-    struct spool rows; /* The cells of each row that has a value. */
+    struct spool rows; /* Those that have a value. */
     uint64_t row_count;
     uint64_t header_line; /* 0 for JSON Lines. */
 };
@@ -18,6 +18,11 @@ int check_file(const struct import_options *options, struct checked_file *file,
                struct error *error);
 void checked_file_free(struct checked_file *file);
 
-/* A row's id, which is empty without --id and borrows from `cells`, and its interval. */
-int check_subject(const struct columns *columns, struct slice cells, struct subject *subject,
-                  struct error *error);
+struct checked_row {
+    uint64_t line;          /* 0 past the last row. */
+    struct subject subject; /* Its id is empty without --id. */
+    struct slice cells;
+};
+
+/* Gives each row once, in order. It is valid until the next call. */
+int checked_file_take_row(struct checked_file *file, struct checked_row *row, struct error *error);

@@ -129,7 +129,7 @@ static unsigned number_readings(struct column *column, const struct cell *cell, 
 {
     bool allows_padding = column->type == TYPE_NUMBER;
     struct spelled_number spelled;
-    bool fits = spelling_read_number(cell->text, decimal_mark ? decimal_mark : '.', &spelled) &&
+    bool fits = spelling_read_number(cell->text, decimal_mark == ',' ? ',' : '.', &spelled) &&
                 (allows_padding || !spelled.is_padded);
     if (decimal_mark || (fits && !spelled.is_grouped && !spelled.has_fraction))
         return fits ? AS_ANY_NUMBER : 0;
@@ -180,7 +180,7 @@ static int refuse_number(const struct column *column, const struct example *exam
                          struct error *error)
 {
     return FAIL(error, ERROR_COMMIT_INVALID,
-                "line %" PRIu64 ", column %s: %s is ambiguous; give --decimal point (1,234.5), "
+                "line %" PRIu64 ": column %s: %s is ambiguous; give --decimal point (1,234.5), "
                 "--decimal comma (1.234,5) or --type COLUMN=text",
                 example->line, quoted(column->name).text, example->cell.text);
 }
@@ -205,7 +205,7 @@ static int settle(struct column *column, char separator, uint64_t last_line, str
         return refuse_number(column, &column->first_fraction, error);
     if (ends_with_total(column, last_line))
         return FAIL(error, ERROR_COMMIT_INVALID,
-                    "line %" PRIu64 ", column %s: %s looks like a row of totals; remove it, or "
+                    "line %" PRIu64 ": column %s: %s looks like a row of totals; remove it, or "
                     "keep it with --type COLUMN=text",
                     last_line, quoted(column->name).text, column->first_other.cell.text);
     if (!column->type)

@@ -97,18 +97,15 @@ static freshet_value name_entity(struct sender *sender, struct slice id)
 }
 
 /* One put for each column: an empty cell removes what an earlier import left there. */
-static void add_row(struct sender *sender, struct batch *batch, struct slice cells)
+static void add_row(struct sender *sender, struct batch *batch, const struct checked_row *row)
 {
     const struct columns *columns = &sender->file->columns;
-    struct subject subject;
-    struct error unused;
-    INVARIANT(check_subject(columns, cells, &subject, &unused) == 0);
-    freshet_interval interval = {subject.from, subject.to};
+    freshet_interval interval = {row->subject.from, row->subject.to};
     freshet_op op = {.kind = FRESHET_OP_PUT,
-                     .entity = name_entity(sender, subject.id),
+                     .entity = name_entity(sender, row->subject.id),
                      .interval = columns->valid_from || columns->valid_to ? &interval : NULL};
     arena_clear(&sender->references);
-    while (cells.size) {
+    for (struct slice cells = row->cells; cells.size;) {
         struct cell cell = cell_take(&cells);
         const struct column *column = columns->all.items[cell.column];
         if (cell.kind != CELL_EMPTY)
@@ -140,18 +137,17 @@ static bool fill(struct sender *sender, struct batch *batch)
 {
     freshet_commit_clear(batch->commit);
     while (freshet_commit_size(batch->commit) < BATCH_BYTES) {
-        uint64_t line;
-        struct slice cells;
+        struct checked_row row;
         struct error cause;
-        if (spool_take(&sender->file->rows, &line, &cells, &cause))
+        if (checked_file_take_row(sender->file, &row, &cause))
             fail(sender, &cause, sender->last_line_taken + 1);
-        if (!line)
+        if (!row.line)
             break;
         if (!batch->rows)
-            batch->first_line = line;
-        sender->last_line_taken = line;
+            batch->first_line = row.line;
+        sender->last_line_taken = row.line;
         sender->rows_taken++;
-        add_row(sender, batch, cells);
+        add_row(sender, batch, &row);
     }
     return batch->rows > 0;
 }

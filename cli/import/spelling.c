@@ -17,21 +17,18 @@ enum { NUMBER_BYTES_MAX = 400, TIME_BYTES_MAX = 64, GROUP_DIGITS = 3, YEAR_MIN =
 static const int64_t EVIDENT_MS_MIN = 100000000000;
 static const int64_t EVIDENT_MS_MAX = 10000000000000;
 
-/* Reads a number while copying it in the spelling that strtod takes. */
 struct scan {
     const char *at;
-    char *copy;
-    uint64_t digits; /* As one integer. */
-    bool overflowed;
+    uint64_t digits; /* All so far, as one integer; UINT64_MAX once they are too many. */
 };
 
-static size_t scan_digits(struct scan *scan)
+static inline size_t scan_digits(struct scan *scan)
 {
     const char *start = scan->at;
-    for (; *scan->at >= '0' && *scan->at <= '9'; *scan->copy++ = *scan->at++) {
-        scan->overflowed |= scan->digits > (UINT64_MAX - 9) / 10;
-        scan->digits = scan->digits * 10 + (uint64_t)(*scan->at - '0');
-    }
+    for (; *scan->at >= '0' && *scan->at <= '9'; scan->at++)
+        scan->digits = scan->digits > (UINT64_MAX - 9) / 10
+                           ? UINT64_MAX
+                           : scan->digits * 10 + (uint64_t)(*scan->at - '0');
     return (size_t)(scan->at - start);
 }
 
@@ -39,13 +36,15 @@ static char scan_sign(struct scan *scan)
 {
     if (*scan->at != '-' && *scan->at != '+')
         return 0;
-    return *scan->copy++ = *scan->at++;
+    return *scan->at++;
 }
 
 static size_t group_mark_size(const char *at, char decimal_mark)
 {
     if (*at == (decimal_mark == '.' ? ',' : '.'))
         return 1;
+    if ((unsigned char)*at < 0x80)
+        return 0;
     return strncmp(at, "\u00a0", 2) == 0 ? 2 : strncmp(at, "\u202f", 3) == 0 ? 3 : 0;
 }
 
@@ -69,15 +68,27 @@ static bool to_integer(const struct scan *whole, bool is_negative, struct number
 {
     int64_t integer = (int64_t)(is_negative ? -whole->digits : whole->digits);
     *number = (struct number){true, integer, (double)integer};
-    return !whole->overflowed && whole->digits <= (uint64_t)INT64_MAX + is_negative;
+    return whole->digits <= (uint64_t)INT64_MAX + is_negative;
+}
+
+static double to_real(struct slice text, char decimal_mark)
+{
+    char plain[NUMBER_BYTES_MAX + 1];
+    char *to = plain;
+    for (const char *at = (const char *)text.data; *at; at++)
+        if (*at == decimal_mark)
+            *to++ = '.';
+        else if (strchr("0123456789+-eE", *at))
+            *to++ = *at;
+    *to = 0;
+    return strtod(plain, NULL);
 }
 
 bool spelling_read_number(struct slice text, char decimal_mark, struct spelled_number *spelled)
 {
     static const double powers[] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                     1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
-    char copy[NUMBER_BYTES_MAX + 1];
-    struct scan scan = {.at = (const char *)text.data, .copy = copy};
+    struct scan scan = {.at = (const char *)text.data};
     char sign = scan_sign(&scan);
     *spelled = (struct spelled_number){.is_padded = sign == '+'};
     if (text.size > NUMBER_BYTES_MAX || !scan_whole_part(&scan, decimal_mark, spelled))
@@ -86,19 +97,17 @@ bool spelling_read_number(struct slice text, char decimal_mark, struct spelled_n
     size_t places = 0;
     if (*scan.at == decimal_mark) {
         scan.at++;
-        *scan.copy++ = '.';
         spelled->has_fraction = true;
         if (!(places = scan_digits(&scan)))
             return false;
     }
     const struct scan mantissa = scan;
     if (*scan.at == 'e' || *scan.at == 'E') {
-        *scan.copy++ = *scan.at++;
+        scan.at++;
         scan_sign(&scan);
         if (!scan_digits(&scan))
             return false;
     }
-    *scan.copy = 0;
     if (scan.at != (const char *)text.data + text.size)
         return false;
 
@@ -106,10 +115,9 @@ bool spelling_read_number(struct slice text, char decimal_mark, struct spelled_n
     if (!has_exponent && (!places || strspn(whole.at + 1, "0") == places))
         return to_integer(&whole, sign == '-', &spelled->number);
     /* One division of two exact doubles rounds as strtod does, in a fraction of its time. */
-    bool is_short = !has_exponent && !scan.overflowed && scan.digits >> DBL_MANT_DIG == 0 &&
-                    places < COUNT_OF(powers);
+    bool is_short = !has_exponent && scan.digits >> DBL_MANT_DIG == 0 && places < COUNT_OF(powers);
     double real = is_short ? (double)scan.digits / (sign == '-' ? -powers[places] : powers[places])
-                           : strtod(copy, NULL);
+                           : to_real(text, decimal_mark);
     spelled->number.real = real;
     return isfinite(real) && (real != 0 || !mantissa.digits);
 }
