@@ -203,6 +203,13 @@ const char *command_flag(const struct invocation *invocation, const char *name)
     return NULL;
 }
 
+const char *command_data_folder(const struct invocation *invocation)
+{
+    const char *folder = command_flag(invocation, "data");
+    folder = folder ? folder : getenv("FRESHET_DATA");
+    return folder ? folder : settings_defaults().data;
+}
+
 int command_number(const struct invocation *invocation, const char *name, uint64_t min,
                    uint64_t max, uint64_t *number)
 {

@@ -51,6 +51,9 @@ const char *command_flag(const struct invocation *invocation, const char *name);
 /* For a flag that may be repeated: its values by index, then NULL. */
 const char *command_flag_at(const struct invocation *invocation, const char *name, size_t index);
 
+/* --data, else FRESHET_DATA, else the server's default. */
+const char *command_data_folder(const struct invocation *invocation);
+
 /* Leaves `number` alone if the flag is absent. The rest of these return an exit status, and have
  * told the user on standard error if it is not EXIT_DONE. */
 int command_number(const struct invocation *invocation, const char *name, uint64_t min,

@@ -1,0 +1,38 @@
+/* Access tokens: JWTs signed with the data folder's key (HS256). Any thread. */
+#pragma once
+
+#include "base/json.h"
+
+enum right {
+    RIGHT_NAMED = 1 << 0,
+    RIGHT_QUERY = 1 << 1,
+    RIGHT_HISTORY = 1 << 2,
+    RIGHT_SENSITIVE = 1 << 3,
+    RIGHT_COMMIT = 1 << 4,
+    RIGHT_FUNCTION = 1 << 5,
+    RIGHT_ADMIN = 1 << 6,
+    RIGHT_OPERATOR = 1 << 7,
+};
+
+enum {
+    ACCESS_TOKEN_BYTES_MAX = 16 << 10, /* Over: unauthenticated. */
+    ACCESS_NAME_BYTES_MAX = 128,       /* A tenant's or database's name. Likewise. */
+};
+
+struct access {
+    char tenant[ACCESS_NAME_BYTES_MAX + 1];
+    char database[ACCESS_NAME_BYTES_MAX + 1];
+    unsigned rights; /* With those that they imply. */
+    int64_t expires_at;
+};
+
+const char *right_name(enum right right);
+
+/* Fails with ERROR_UNAUTHENTICATED, in words that never quote the token. */
+int access_verify(struct slice token, struct slice secret, int64_t now_ms, struct access *access,
+                  struct error *error);
+
+/* Appends a token with these claims, to which it adds `exp`. Claims that access_verify() would
+ * refuse fail with ERROR_USAGE. */
+int access_sign(json_t *claims, int64_t expires_at, struct slice secret, struct buffer *token,
+                struct error *error);

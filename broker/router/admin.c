@@ -1,0 +1,310 @@
+/* Operators' and administrators' commands. Most become a Task for the journal. */
+#include <inttypes.h>
+
+#include "base/invariant.h"
+#include "base/memory.h"
+#include "broker/router/state.h"
+
+enum { COMMAND_BYTES_MAX = 64 << 10 };
+
+/* A command that waits for the journal. */
+struct task {
+    uint64_t handle;
+    uint64_t connection; /* Its handle. */
+    uint32_t stream;
+    Wire__Task__Kind kind;
+    json_t *command;
+    uint64_t ceiling_changes; /* The core's count when the ceilings were asked for. */
+};
+
+#define CEILING(name, field)                                                                \
+    {                                                                                       \
+        name, offsetof(Wire__Ceilings, field), offsetof(Wire__Ceilings, has_##field##_case) \
+    }
+static const struct ceiling {
+    const char *name;
+    size_t value_offset;
+    size_t case_offset;
+} ceilings[] = {
+    /* In the order of their field numbers, which are the values of their cases. */
+    CEILING("connection-subscription-ceiling", connection_subscriptions),
+    CEILING("tenant-live-subscription-ceiling", live_subscriptions),
+    CEILING("tenant-commit-rate-ceiling", commit_rate),
+    CEILING("tenant-storage-ceiling", storage),
+};
+
+static void put_status(const struct core *core, const struct database *database, struct buffer *out)
+{
+    size_t views = 0;
+    buffer_printf(out, "{\"position\":%" PRIu64 ",\"generation\":%" PRIu64 ",\"workers\":[",
+                  database->head, database->generation);
+    VECTOR_EACH (entry, &core->workers) {
+        const struct worker_link *worker = *entry;
+        buffer_put_text(out, worker->index ? ",{\"name\":" : "{\"name\":");
+        json_put_string(out, slice_of_text(worker->name));
+        buffer_printf(out,
+                      ",\"views\":%zu,\"evaluations\":%" PRIu64 ",\"reruns\":%" PRIu64
+                      ",\"sweeps\":%" PRIu64 "}",
+                      worker->view_count, worker->evaluations, worker->reruns, worker->sweeps);
+        views += worker->view_count;
+    }
+    buffer_printf(out,
+                  "],\"connections\":%zu,\"subscriptions\":%zu,\"views\":%zu,\"laggards\":%zu}",
+                  core->peers.count, core->subscription_count, views, core->laggard_count);
+}
+
+static void put_databases(const Wire__TaskDone *done, struct buffer *out)
+{
+    buffer_put_text(out, "{\"databases\":[");
+    for (size_t i = 0; i < done->n_databases; i++) {
+        const Wire__Database *database = done->databases[i];
+        buffer_put_text(out, i ? ",{\"tenant\":" : "{\"tenant\":");
+        json_put_string(out, slice_of_wire(database->tenant));
+        buffer_put_text(out, ",\"database\":");
+        json_put_string(out, slice_of_wire(database->name));
+        buffer_printf(out,
+                      ",\"generation\":%" PRIu64 ",\"position\":%" PRIu64
+                      ",\"oldestPosition\":%" PRIu64 ",\"factBytes\":%" PRIu64 "}",
+                      database->generation, database->position, database->oldest_position,
+                      database->fact_bytes);
+    }
+    buffer_put_text(out, "]}");
+}
+
+/* Each ceiling as it applies, and then which of them are the tenant's own. */
+static void put_ceilings(const struct core *core, struct slice tenant, const Wire__Ceilings *own,
+                         struct buffer *out)
+{
+    const struct settings *settings = core->options.settings;
+    const uint64_t defaults[] = {
+        settings->connection_subscription_ceiling, settings->tenant_live_subscription_ceiling,
+        settings->tenant_commit_rate_ceiling, settings->tenant_storage_ceiling};
+    struct buffer overrides = {0};
+    buffer_put_text(out, "{\"tenant\":");
+    json_put_string(out, tenant);
+    buffer_put_text(out, ",\"ceilings\":{");
+    for (size_t i = 0; i < COUNT_OF(ceilings); i++) {
+        uint64_t value = defaults[i];
+        uint32_t is_own;
+        memcpy(&is_own, (const char *)own + ceilings[i].case_offset, sizeof is_own);
+        if (is_own) {
+            memcpy(&value, (const char *)own + ceilings[i].value_offset, sizeof value);
+            buffer_printf(&overrides, "%s\"%s\"", overrides.size ? "," : "", ceilings[i].name);
+        }
+        buffer_printf(out, "%s\"%s\":%" PRIu64, i ? "," : "", ceilings[i].name, value);
+    }
+    buffer_printf(out, "},\"overridden\":[%s]}", buffer_text(&overrides));
+    buffer_free(&overrides);
+}
+
+static int change_ceilings(json_t *changes, Wire__Ceilings *own, struct error *error)
+{
+    const char *names[COUNT_OF(ceilings) + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(ceilings); i++) {
+        const json_t *change = json_object_get(changes, names[i] = ceilings[i].name);
+        if (!change)
+            continue;
+        json_int_t value = json_integer_value(change);
+        if (!json_is_null(change) && (!json_is_integer(change) || value < 0))
+            return FAIL(error, ERROR_USAGE, "%s must be a whole number from 0, or null", names[i]);
+        uint32_t field = json_is_null(change) ? 0 : (uint32_t)i + 1;
+        memcpy((char *)own + ceilings[i].case_offset, &field, sizeof field);
+        memcpy((char *)own + ceilings[i].value_offset, &value, sizeof value);
+    }
+    if (!json_is_object(changes))
+        return FAIL(error, ERROR_USAGE, "\"set\" must be an object");
+    return json_check_keys(changes, names, ERROR_USAGE, error);
+}
+
+static struct slice text_of(const json_t *command, const char *key)
+{
+    return json_text(json_object_get(command, key));
+}
+
+static void send_task(struct core *core, struct task *task, Wire__Ceilings *own)
+{
+    Wire__Task wire = WIRE__TASK__INIT;
+    wire.caller = task->handle;
+    wire.kind = task->kind;
+    wire.tenant = wire_bytes(text_of(task->command, "tenant"));
+    wire.database = wire_bytes(text_of(task->command, "database"));
+    wire.path = wire_bytes(text_of(task->command, "path"));
+    wire.ceilings = own;
+    Wire__ToJournal message = WIRE__TO_JOURNAL__INIT;
+    message.kind_case = WIRE__TO_JOURNAL__KIND_TASK;
+    message.task = &wire;
+    frame_put(&core->journal_frame, &message.base);
+    task->ceiling_changes = core->ceiling_changes;
+}
+
+static const struct form {
+    const char *name;
+    bool is_for_admins; /* Within their own tenant. All are for operators. */
+    bool is_task;
+    Wire__Task__Kind kind;
+    size_t required; /* So many keys after "command" must be there, as text. */
+    const char *keys[4];
+} forms[] = {
+    {"status", false, false, 0, 0, {"command"}},
+    {"databases", true, true, WIRE__TASK__KIND__LIST_DATABASES, 0, {"command"}},
+    {"drop", true, true, WIRE__TASK__KIND__DROP_DATABASE, 2, {"command", "tenant", "database"}},
+    {"ceilings", false, true, WIRE__TASK__KIND__GET_CEILINGS, 1, {"command", "tenant", "set"}},
+    {"backup", false, true, WIRE__TASK__KIND__BACKUP, 1, {"command", "path"}},
+};
+
+static int check_form(json_t *command, const struct form **found, struct error *error)
+{
+    const struct form *form = forms;
+    while (!json_is_word(json_object_get(command, "command"), form->name))
+        if (++form == forms + COUNT_OF(forms))
+            return FAIL(error, ERROR_USAGE,
+                        "\"command\" must be status, databases, drop, ceilings or backup");
+    *found = form;
+    for (size_t i = 1; i <= form->required; i++) {
+        struct slice text = text_of(command, form->keys[i]);
+        if (!text.size || memchr(text.data, 0, text.size))
+            return FAIL(error, ERROR_USAGE, "%s needs \"%s\" as text", form->name, form->keys[i]);
+    }
+    if (text_of(command, "tenant").size > ACCESS_NAME_BYTES_MAX ||
+        text_of(command, "database").size > ACCESS_NAME_BYTES_MAX)
+        return FAIL(error, ERROR_USAGE, "a name is over %d bytes", ACCESS_NAME_BYTES_MAX);
+    Wire__Ceilings trial = WIRE__CEILINGS__INIT;
+    json_t *changes = json_object_get(command, "set");
+    if (json_check_keys(command, form->keys, ERROR_USAGE, error) ||
+        (changes && change_ceilings(changes, &trial, error)))
+        return (int)error->code;
+    return 0;
+}
+
+/* Narrows an administrator's command to their tenant. */
+static int authorise(const struct connection *connection, const struct form *form, json_t *command,
+                     struct error *error)
+{
+    struct slice own = connection->database->tenant->name;
+    struct slice named = text_of(command, "tenant");
+    if (connection->rights & RIGHT_OPERATOR)
+        return 0;
+    bool is_own = form->is_for_admins && (!named.size || slice_equal(named, own));
+    json_object_set_new(command, "tenant", json_stringn((const char *)own.data, own.size));
+    return connection_require(connection, is_own ? RIGHT_ADMIN : RIGHT_OPERATOR, error);
+}
+
+static int start(struct core *core, struct connection *connection, uint32_t stream, json_t *command,
+                 struct error *error)
+{
+    const struct form *form;
+    if (check_form(command, &form, error) || authorise(connection, form, command, error))
+        return (int)error->code;
+    if (!form->is_task) {
+        buffer_clear(&core->scratch);
+        put_status(core, connection->database, &core->scratch);
+        outbox_put_answer(core, connection, stream, buffer_slice(&core->scratch));
+        return 0;
+    }
+    struct task *task = memory_new(sizeof *task);
+    *task = (struct task){.handle = handles_add(&core->tasks, task),
+                          .connection = connection->handle,
+                          .stream = stream,
+                          .kind = form->kind,
+                          .command = json_incref(command)};
+    connection->query_count++;
+    send_task(core, task, NULL);
+    return 0;
+}
+
+void admin_run(struct core *core, struct connection *connection, const Wire__Command *command)
+{
+    struct error error;
+    json_t *json = NULL;
+    if (command->json.len > COMMAND_BYTES_MAX)
+        error_set(&error, ERROR_TOO_LARGE, "the command is over %d bytes", COMMAND_BYTES_MAX);
+    else
+        json = json_parse(slice_of_wire(command->json), ERROR_USAGE, &error);
+    if (!json || start(core, connection, command->stream, json, &error))
+        outbox_put_failure(core, connection, command->stream, &error);
+    json_decref(json);
+}
+
+static void task_free(struct core *core, struct task *task)
+{
+    handles_remove(&core->tasks, task->handle);
+    json_decref(task->command);
+    free(task);
+}
+
+/* The journal replaces a tenant's ceilings whole, so a change reads them first, and reads again if
+ * another change has overtaken it. */
+static void write_ceilings(struct core *core, struct task *task, Wire__Ceilings own)
+{
+    struct error unused;
+    if (task->ceiling_changes != core->ceiling_changes) {
+        send_task(core, task, NULL);
+        return;
+    }
+    change_ceilings(json_object_get(task->command, "set"), &own, &unused);
+    core->ceiling_changes++;
+    task->kind = WIRE__TASK__KIND__SET_CEILINGS;
+    send_task(core, task, &own);
+}
+
+static void dismiss_users(struct core *core, const Wire__TaskDone *dropped)
+{
+    struct error error;
+    error_set(&error, ERROR_NOT_FOUND, "the database has been dropped");
+    for (size_t i = 0; i < dropped->n_databases; i++)
+        LIST_EACH (struct connection, connection, &core->by_ping, in_all)
+            if (connection->database && connection->database->id == dropped->databases[i]->id)
+                connection_dismiss(core, connection, &error);
+}
+
+static void reply(struct core *core, const struct task *task, const Wire__TaskDone *done,
+                  const Wire__Ceilings *own)
+{
+    struct connection *connection = handles_find(&core->connections, task->connection);
+    if (!connection)
+        return;
+    connection->query_count--;
+    if (done->error) {
+        struct error error;
+        error_from_wire(&error, done->error);
+        outbox_put_failure(core, connection, task->stream, &error);
+        return;
+    }
+    buffer_clear(&core->scratch);
+    if (task->kind == WIRE__TASK__KIND__GET_CEILINGS ||
+        task->kind == WIRE__TASK__KIND__SET_CEILINGS)
+        put_ceilings(core, text_of(task->command, "tenant"), own, &core->scratch);
+    else
+        put_databases(done, &core->scratch);
+    outbox_put_answer(core, connection, task->stream, buffer_slice(&core->scratch));
+}
+
+void admin_done(struct core *core, const Wire__TaskDone *done)
+{
+    static const Wire__Ceilings none = WIRE__CEILINGS__INIT;
+    const Wire__Ceilings *own = done->ceilings ? done->ceilings : &none;
+    struct task *task = handles_find(&core->tasks, done->caller);
+    INVARIANT(task);
+    if (!done->error && task->kind == WIRE__TASK__KIND__GET_CEILINGS &&
+        json_object_get(task->command, "set")) {
+        write_ceilings(core, task, *own);
+        return;
+    }
+    reply(core, task, done, own);
+    if (!done->error && task->kind == WIRE__TASK__KIND__DROP_DATABASE)
+        dismiss_users(core, done);
+    if (!done->error && task->kind == WIRE__TASK__KIND__SET_CEILINGS) {
+        struct tenant *tenant = table_find(&core->tenants, text_of(task->command, "tenant"));
+        if (tenant)
+            tenant_set_ceilings(core, tenant, own);
+    }
+    task_free(core, task);
+}
+
+void admin_free(struct core *core)
+{
+    VECTOR_EACH (slot, &core->tasks.slots)
+        if (slot->item)
+            task_free(core, slot->item);
+    handles_free(&core->tasks);
+}

@@ -1,0 +1,349 @@
+/* Commits on their way to the journal, and receipts on their way back.
+ *
+ * Commits wait here, not in front of the journal or the workers: here tenants can take turns. While
+ * one tenant has the server to itself those queues may be long, which is fastest; while there are
+ * others they are kept short. */
+#include <math.h>
+
+#include "base/invariant.h"
+#include "base/memory.h"
+#include "broker/router/state.h"
+
+enum {
+    HELD_BYTES_MAX = 256 << 20, /* Over: unavailable, for tenants with commits on hold. */
+    BATCH_BYTES_MAX = 256 << 10,
+    BATCH_COMMITS_MAX = 512,
+    SHARED_BATCH_COMMITS_MAX = 32,
+
+    /* A tenant's next batch waits while so many of its commits are at the journal... */
+    WINDOW = 4096,
+    SHARED_WINDOW = 64,
+    /* ...or a worker is so many windows behind its database's head. */
+    WORKER_LAG_WINDOWS = 2,
+    /* A slow disk widens the shared window by a commit for each so many microseconds of a write. */
+    WRITE_TIME_PER_COMMIT = 16,
+    /* A large commit counts as one for each so many bytes. */
+    BYTES_PER_COMMIT = 2048,
+};
+
+#define CONTENTION_TIME (2 * SECOND)
+
+/* Consecutive commits of one connection: on hold, at the journal, or refused. */
+struct batch {
+    struct link in_connection;
+    struct link in_held;
+    struct connection *connection; /* NULL if that has gone. */
+    struct database *database;
+    uint64_t handle;
+    uint64_t first_sequence;
+    size_t count;
+    size_t op_bytes;
+    int64_t sent_at;
+    struct buffer write; /* The journal's message, while on hold. */
+    struct error *refusal;
+};
+
+void commits_note_activity(struct core *core, const struct tenant *tenant)
+{
+    if (core->last_active_tenant && core->last_active_tenant != tenant->number)
+        core->contended_until = core->now + CONTENTION_TIME;
+    core->last_active_tenant = tenant->number;
+}
+
+static bool is_contended(const struct core *core)
+{
+    return core->now < core->contended_until;
+}
+
+static size_t weight(const struct batch *batch)
+{
+    return later(batch->count, batch->op_bytes / BYTES_PER_COMMIT);
+}
+
+static struct batch *batch_new(struct core *core, struct connection *connection,
+                               const Wire__Commits *commits)
+{
+    struct batch *batch = memory_new(sizeof *batch);
+    batch->connection = connection;
+    batch->database = connection->database;
+    batch->database->references++;
+    batch->handle = handles_add(&core->batches, batch);
+    batch->first_sequence = commits->first_sequence;
+    batch->count = commits->n_commits;
+    for (size_t i = 0; i < commits->n_commits; i++)
+        batch->op_bytes += commits->commits[i]->ops.len;
+    list_append(&connection->batches, &batch->in_connection);
+    connection->commit_count += batch->count;
+    connection->commit_bytes += batch->op_bytes;
+    return batch;
+}
+
+static void end_hold(struct core *core, struct batch *batch)
+{
+    core->held_bytes -= batch->write.size;
+    batch->database->tenant->held_bytes -= batch->write.size;
+    buffer_free(&batch->write);
+    link_remove(&batch->in_held);
+}
+
+static void detach(struct batch *batch)
+{
+    if (!batch->connection)
+        return;
+    batch->connection->commit_count -= batch->count;
+    batch->connection->commit_bytes -= batch->op_bytes;
+    batch->connection = NULL;
+    link_remove(&batch->in_connection);
+}
+
+static void batch_free(struct core *core, struct batch *batch)
+{
+    end_hold(core, batch);
+    detach(batch);
+    handles_remove(&core->batches, batch->handle);
+    database_release(core, &batch->database);
+    free(batch->refusal);
+    free(batch);
+}
+
+static void hold(struct core *core, struct connection *connection, Wire__Commits commits)
+{
+    struct batch *batch = batch_new(core, connection, &commits);
+    struct database *database = batch->database;
+    Wire__Write write = WIRE__WRITE__INIT;
+    write.caller = batch->handle;
+    write.database = database->id;
+    write.session = wire_bytes(slice_of(connection->session.bytes, SESSION_BYTES));
+    write.commits = &commits;
+    Wire__ToJournal message = WIRE__TO_JOURNAL__INIT;
+    message.kind_case = WIRE__TO_JOURNAL__KIND_WRITE;
+    message.write = &write;
+    frame_put(&batch->write, &message.base);
+
+    core->held_bytes += batch->write.size;
+    database->tenant->held_bytes += batch->write.size;
+    list_append(&database->held, &batch->in_held);
+    list_include(&database->tenant->writing, &database->in_writing);
+    list_include(&core->writing, &database->tenant->in_writing);
+}
+
+static void send_receipts(struct core *core, struct connection *connection,
+                          Wire__Receipts *receipts)
+{
+    Wire__ToClient message = WIRE__TO_CLIENT__INIT;
+    message.kind_case = WIRE__TO_CLIENT__KIND_RECEIPTS;
+    message.receipts = receipts;
+    outbox_put(core, connection, &message);
+}
+
+static void send_refusal(struct core *core, const struct batch *batch)
+{
+    Wire__Error error = error_to_wire(batch->refusal);
+    Wire__Receipts receipts = WIRE__RECEIPTS__INIT;
+    receipts.first_sequence = batch->first_sequence;
+    receipts.n_positions = receipts.n_times = receipts.n_exceptions = batch->count;
+    receipts.positions = arena_new(&core->arena, batch->count * sizeof(uint64_t));
+    receipts.times = arena_new(&core->arena, batch->count * sizeof(int64_t));
+    receipts.exceptions = arena_new(&core->arena, batch->count * sizeof(void *));
+    for (size_t i = 0; i < batch->count; i++) {
+        Wire__Receipts__Exception *exception = arena_alloc(&core->arena, sizeof *exception);
+        wire__receipts__exception__init(exception);
+        exception->index = (uint32_t)i;
+        exception->error = &error;
+        receipts.exceptions[i] = exception;
+    }
+    send_receipts(core, batch->connection, &receipts);
+}
+
+/* A refusal waits for the receipts of the commits before it. */
+static void send_due_refusals(struct core *core, struct connection *connection)
+{
+    LIST_EACH (struct batch, batch, &connection->batches, in_connection) {
+        if (!batch->refusal)
+            return;
+        send_refusal(core, batch);
+        batch_free(core, batch);
+    }
+}
+
+/* How many of `wanted` the rate allows now: a second's worth may come at once. */
+static size_t charge(struct core *core, struct tenant *tenant, size_t wanted, struct error *error)
+{
+    double rate = (double)tenant->commit_rate_ceiling;
+    if (!tenant->commit_rate_ceiling)
+        return wanted;
+    double elapsed = (double)(core->now - tenant->charged_at) / SECOND;
+    double charged = fmin(rate, fmax(0, tenant->commits_charged - rate * elapsed));
+    size_t allowed = (size_t)fmin((double)wanted, rate - charged);
+    tenant->commits_charged = charged + (double)allowed;
+    tenant->charged_at = core->now;
+    if (allowed < wanted)
+        tenant_refuse(error, "tenant-commit-rate-ceiling", tenant->commit_rate_ceiling,
+                      (uint32_t)ceil((tenant->commits_charged + 1 - rate) * 1000 / rate));
+    return allowed;
+}
+
+static int check_room(const struct core *core, const struct tenant *tenant, struct error *error)
+{
+    if (core->held_bytes < HELD_BYTES_MAX || !tenant->held_bytes)
+        return 0;
+    return FAIL(error, ERROR_UNAVAILABLE, "%d MiB of commits are already waiting to be written",
+                HELD_BYTES_MAX >> 20);
+}
+
+static int check_in_flight(const struct connection *connection, const Wire__Commits *commits,
+                           struct error *error)
+{
+    /* The client holds back once the limit is reached, so the last commit may cross it. */
+    size_t bytes = connection->commit_bytes;
+    for (size_t i = 0; i + 1 < commits->n_commits; i++)
+        bytes += commits->commits[i]->ops.len;
+    if (connection->commit_count + commits->n_commits <= COMMITS_IN_FLIGHT_MAX &&
+        bytes <= COMMIT_BYTES_IN_FLIGHT_MAX)
+        return 0;
+    return FAIL(error, ERROR_PROTOCOL, "more than %d commits, or %d bytes of them, await receipts",
+                COMMITS_IN_FLIGHT_MAX, COMMIT_BYTES_IN_FLIGHT_MAX);
+}
+
+/* Cuts the next batch off `rest`: at most `most` commits. */
+static Wire__Commits take_batch(const struct core *core, Wire__Commits *rest, size_t most)
+{
+    size_t limit = is_contended(core) ? SHARED_BATCH_COMMITS_MAX : BATCH_COMMITS_MAX;
+    Wire__Commits batch = *rest;
+    size_t bytes = 0;
+    batch.n_commits = 0;
+    while (batch.n_commits < most && batch.n_commits < limit && bytes < BATCH_BYTES_MAX)
+        bytes += batch.commits[batch.n_commits++]->ops.len;
+    rest->first_sequence += batch.n_commits;
+    rest->commits += batch.n_commits;
+    rest->n_commits -= batch.n_commits;
+    return batch;
+}
+
+int commits_accept(struct core *core, struct connection *connection, const Wire__Commits *commits,
+                   struct error *error)
+{
+    struct tenant *tenant = connection->database->tenant;
+    if (check_in_flight(connection, commits, error))
+        return (int)error->code;
+    commits_note_activity(core, tenant);
+
+    /* A resent commit may have been applied already, so only the journal may answer it. */
+    bool is_resent = commits->history_case && connection->resent_count < COMMITS_IN_FLIGHT_MAX;
+    size_t allowed = 0;
+    if (!connection_require(connection, RIGHT_COMMIT, error)) {
+        if (!check_room(core, tenant, error))
+            allowed = charge(core, tenant, commits->n_commits, error);
+        else if (is_resent)
+            return (int)error->code;
+        if (is_resent)
+            connection->resent_count += allowed = commits->n_commits;
+    }
+    Wire__Commits rest = *commits;
+    while (allowed) {
+        Wire__Commits batch = take_batch(core, &rest, allowed);
+        hold(core, connection, batch);
+        allowed -= batch.n_commits;
+    }
+    if (rest.n_commits) {
+        batch_new(core, connection, &rest)->refusal =
+            (struct error *)memory_copy(error, sizeof *error);
+        send_due_refusals(core, connection);
+    }
+    return 0;
+}
+
+static size_t window(const struct core *core)
+{
+    if (!is_contended(core))
+        return WINDOW;
+    size_t widened = SHARED_WINDOW + (size_t)core->least_write_time / WRITE_TIME_PER_COMMIT;
+    return widened < WINDOW ? widened : WINDOW;
+}
+
+static bool workers_keep_up(const struct core *core, const struct database *database)
+{
+    VECTOR_EACH (post, &database->posts)
+        if ((*post)->current_views &&
+            database->head - (*post)->scanned >= WORKER_LAG_WINDOWS * window(core))
+            return core->is_draining;
+    return true;
+}
+
+/* Passes on one batch, if the tenant has one that may go. */
+static bool take_turn(struct core *core, struct tenant *tenant)
+{
+    if (tenant->commits_at_journal >= window(core))
+        return false;
+    LIST_EACH (struct database, database, &tenant->writing, in_writing) {
+        struct batch *batch = LIST_HEAD_OF(&database->held, struct batch, in_held);
+        if (!batch) {
+            link_remove(&database->in_writing);
+        } else if (workers_keep_up(core, database)) {
+            buffer_put(&core->journal_frame, buffer_slice(&batch->write));
+            end_hold(core, batch);
+            batch->sent_at = core->now;
+            tenant->commits_at_journal += weight(batch);
+            list_append(&tenant->writing, &database->in_writing);
+            return true;
+        }
+    }
+    return false;
+}
+
+void commits_pass_on(struct core *core)
+{
+    for (bool has_passed = true; has_passed;) {
+        has_passed = false;
+        LIST_EACH (struct tenant, tenant, &core->writing, in_writing) {
+            has_passed |= take_turn(core, tenant);
+            if (list_is_empty(&tenant->writing))
+                link_remove(&tenant->in_writing);
+        }
+    }
+}
+
+static void note_write_time(struct core *core, int64_t time)
+{
+    if (core->now >= core->write_time_until) {
+        /* It may only double, so one slow write does not open the window wide. */
+        core->least_write_time = 2 * core->least_write_time + MILLISECOND;
+        core->write_time_until = core->now + SECOND / 4;
+    }
+    if (time < core->least_write_time)
+        core->least_write_time = time;
+}
+
+void commits_written(struct core *core, const Wire__Written *written)
+{
+    struct batch *batch = handles_find(&core->batches, written->caller);
+    INVARIANT(batch && written->receipts);
+    struct connection *connection = batch->connection;
+    batch->database->tenant->commits_at_journal -= weight(batch);
+    note_write_time(core, core->now - batch->sent_at);
+    batch_free(core, batch);
+    if (!connection)
+        return;
+    send_receipts(core, connection, written->receipts);
+    send_due_refusals(core, connection);
+    if (connection->is_leaving)
+        connection_leave(core, connection, connection->farewell);
+}
+
+void commits_abandon(struct core *core, struct connection *connection)
+{
+    LIST_EACH (struct batch, batch, &connection->batches, in_connection) {
+        if (batch->refusal || link_is_listed(&batch->in_held))
+            batch_free(core, batch);
+        else
+            detach(batch);
+    }
+}
+
+void commits_free(struct core *core)
+{
+    VECTOR_EACH (slot, &core->batches.slots)
+        if (slot->item)
+            batch_free(core, slot->item);
+    handles_free(&core->batches);
+}

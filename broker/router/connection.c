@@ -1,0 +1,214 @@
+/* A connection's life, from its Hello to its Dismissal. Until a peer has shown a valid token the
+ * core holds nothing for it. */
+#include "base/instant.h"
+#include "base/memory.h"
+#include "broker/router/state.h"
+
+enum { HELLO_BYTES_MAX = ACCESS_TOKEN_BYTES_MAX + 1024 };
+
+/* Pings go out up to a step early, so that many connections share one wake-up. */
+#define PING_PERIOD (PING_INTERVAL_MS * MILLISECOND * 9 / 10)
+#define PING_STEP (PING_PERIOD / 10)
+
+static Wire__ToClient dismissal_message(Wire__Dismissal *dismissal, Wire__Error *wire,
+                                        const struct error *error)
+{
+    Wire__ToClient message = WIRE__TO_CLIENT__INIT;
+    wire__dismissal__init(dismissal);
+    if (error) {
+        *wire = error_to_wire(error);
+        dismissal->error = wire;
+    }
+    message.kind_case = WIRE__TO_CLIENT__KIND_DISMISSAL;
+    message.dismissal = dismissal;
+    return message;
+}
+
+static void turn_away(struct core *core, struct slice peer, const struct error *error)
+{
+    Wire__Dismissal dismissal;
+    Wire__Error wire;
+    Wire__ToClient message = dismissal_message(&dismissal, &wire, error);
+    buffer_clear(&core->scratch);
+    frame_put(&core->scratch, &message.base);
+    core->options.ports.to_client(core->options.ports.context, peer, buffer_slice(&core->scratch));
+}
+
+static int check_hello(struct core *core, struct slice frame, const Wire__Hello **hello,
+                       struct access *access, struct error *error)
+{
+    const Wire__FromClient *message =
+        frame.size <= HELLO_BYTES_MAX
+            ? frame_take(&frame, &wire__from_client__descriptor, &core->arena)
+            : NULL;
+    if (!message || message->kind_case != WIRE__FROM_CLIENT__KIND_HELLO)
+        return FAIL(error, ERROR_UNAVAILABLE, "the server does not know this connection");
+    *hello = message->hello;
+    if ((*hello)->protocol_version != PROTOCOL_VERSION)
+        return FAIL(error, ERROR_PROTOCOL, "the client speaks protocol %u, and the server %d",
+                    (*hello)->protocol_version, PROTOCOL_VERSION);
+    if ((*hello)->session.len != SESSION_BYTES || frame.size)
+        return FAIL(error, ERROR_PROTOCOL, "a Hello comes alone, with a session of %d bytes",
+                    SESSION_BYTES);
+    return access_verify(slice_of_wire((*hello)->token), core->options.secret, core->wall_ms,
+                         access, error);
+}
+
+static void ask_to_attach(struct core *core, uint64_t handle, const struct access *access)
+{
+    Wire__Attach attach = WIRE__ATTACH__INIT;
+    attach.caller = handle;
+    attach.tenant = wire_bytes(slice_of_text(access->tenant));
+    attach.database = wire_bytes(slice_of_text(access->database));
+    Wire__ToJournal message = WIRE__TO_JOURNAL__INIT;
+    message.kind_case = WIRE__TO_JOURNAL__KIND_ATTACH;
+    message.attach = &attach;
+    frame_put(&core->journal_frame, &message.base);
+}
+
+void connection_greet(struct core *core, struct slice peer, struct slice frame)
+{
+    const Wire__Hello *hello = NULL;
+    struct access access;
+    struct error error;
+    if (core->is_draining || check_hello(core, frame, &hello, &access, &error)) {
+        turn_away(core, peer, core->is_draining ? NULL : &error);
+        return;
+    }
+    struct connection *connection = memory_new(sizeof *connection + peer.size);
+    connection->peer = slice_of(memcpy(connection + 1, peer.data, peer.size), peer.size);
+    connection->handle = handles_add(&core->connections, connection);
+    memcpy(connection->session.bytes, hello->session.data, SESSION_BYTES);
+    connection->rights = access.rights;
+    connection->expires_at = access.expires_at;
+    connection->wants_progress = hello->wants_progress;
+    connection->outbox.credit_bytes = CONNECTION_CREDIT_BYTES;
+    connection->ping_at = core->now + PING_PERIOD;
+    table_insert(&core->peers, connection);
+    list_append(&core->by_ping, &connection->in_all);
+    if (access.expires_at < core->first_expiry)
+        core->first_expiry = access.expires_at;
+    ask_to_attach(core, connection->handle, &access);
+}
+
+static void take_over_session(struct core *core, struct connection *connection)
+{
+    struct session *session = &connection->session;
+    store_le32(session->bytes + SESSION_BYTES, connection->database->id);
+    session->key = slice_of(session->bytes, sizeof session->bytes);
+    const struct session *older = table_find(&core->sessions, session->key);
+    if (older) {
+        struct error error;
+        error_set(&error, ERROR_UNAVAILABLE, "a newer connection has taken over this session");
+        connection_dismiss(core, older->connection, &error);
+    }
+    session->connection = connection;
+    table_insert(&core->sessions, session);
+}
+
+void connection_attached(struct core *core, const Wire__Attached *attached)
+{
+    struct connection *connection = handles_find(&core->connections, attached->caller);
+    if (!connection)
+        return;
+    if (attached->error) {
+        struct error error;
+        error_from_wire(&error, attached->error);
+        connection_dismiss(core, connection, &error);
+        return;
+    }
+    struct database *database = connection->database = database_attach(core, attached);
+    take_over_session(core, connection);
+    if (connection->wants_progress)
+        list_append(&database->listeners, &connection->in_listeners);
+
+    Wire__Welcome welcome = WIRE__WELCOME__INIT;
+    welcome.generation = database->generation;
+    welcome.position = database->head;
+    Wire__ToClient message = WIRE__TO_CLIENT__INIT;
+    message.kind_case = WIRE__TO_CLIENT__KIND_WELCOME;
+    message.welcome = &welcome;
+    outbox_put(core, connection, &message);
+}
+
+int connection_require(const struct connection *connection, enum right right, struct error *error)
+{
+    if (connection->rights & right)
+        return 0;
+    return FAIL(error, ERROR_FORBIDDEN, "the token lacks the right \"%s\"", right_name(right));
+}
+
+void connection_free(struct core *core, struct connection *connection)
+{
+    subscriptions_free(core, connection);
+    commits_abandon(core, connection);
+    if (connection->session.connection)
+        table_remove(&core->sessions, connection->session.key);
+    table_remove(&core->peers, connection->peer);
+    handles_remove(&core->connections, connection->handle);
+    link_remove(&connection->in_all);
+    link_remove(&connection->in_replaying);
+    link_remove(&connection->in_listeners);
+    link_remove(&connection->in_askers);
+    database_release(core, &connection->database);
+    outbox_free(&connection->outbox);
+    VECTOR_FREE(&connection->current_by_worker);
+    free(connection->farewell);
+    free(connection);
+}
+
+/* A client that cannot take the Dismissal finds the link silent, and connects again. */
+void connection_dismiss(struct core *core, struct connection *connection, const struct error *error)
+{
+    Wire__Dismissal dismissal;
+    Wire__Error wire;
+    Wire__ToClient message = dismissal_message(&dismissal, &wire, error);
+    outbox_put(core, connection, &message);
+    outbox_send(core, connection);
+    connection_free(core, connection);
+}
+
+void connection_leave(struct core *core, struct connection *connection, const struct error *error)
+{
+    if (list_is_empty(&connection->batches)) {
+        connection_dismiss(core, connection, error);
+    } else if (!connection->is_leaving) {
+        connection->is_leaving = true;
+        connection->farewell = error ? (struct error *)memory_copy(error, sizeof *error) : NULL;
+    }
+}
+
+void connections_expire(struct core *core)
+{
+    struct error error;
+    error_set(&error, ERROR_UNAUTHENTICATED, "the token has expired");
+    core->first_expiry = INSTANT_NEVER;
+    LIST_EACH (struct connection, connection, &core->by_ping, in_all) {
+        if (connection->expires_at <= core->wall_ms) {
+            subscriptions_expire(core, connection);
+            connection_leave(core, connection, &error);
+        } else if (connection->expires_at < core->first_expiry) {
+            core->first_expiry = connection->expires_at;
+        }
+    }
+}
+
+/* Only a send reveals that a peer has gone. One that has stopped reading is offered the frame that
+ * it could not take, and nothing more piles up behind that. */
+void connections_ping(struct core *core)
+{
+    LIST_DRAIN (struct connection, connection, &core->by_ping, in_all) {
+        if (connection->ping_at > core->now + PING_STEP) {
+            core_wake_by(core, connection->ping_at);
+            return;
+        }
+        connection->ping_at = core->now + PING_PERIOD;
+        list_append(&core->by_ping, &connection->in_all);
+        if (!link_is_listed(&connection->outbox.in_unsent) && !connection->outbox.is_blocked)
+            outbox_free(&connection->outbox);
+        if (connection->outbox.is_blocked)
+            list_include(&core->unsent, &connection->outbox.in_unsent);
+        else if (connection->database)
+            progress_ping(core, connection);
+    }
+}

@@ -1,0 +1,242 @@
+/* Turns, and the dispatch of messages. */
+#include "base/instant.h"
+#include "base/invariant.h"
+#include "base/memory.h"
+#include "broker/router/state.h"
+
+#define TIDY_INTERVAL (500 * MILLISECOND)
+
+struct core *core_new(const struct core_options *options)
+{
+    struct core *core = memory_new(sizeof *core);
+    core->options = *options;
+    core->backlogs.log = options->log;
+    core->first_expiry = INSTANT_NEVER;
+    return core;
+}
+
+void core_free(struct core **owned)
+{
+    struct core *core = *owned;
+    if (!core)
+        return;
+    LIST_EACH (struct connection, connection, &core->by_ping, in_all)
+        connection_free(core, connection);
+    commits_free(core);
+    admin_free(core);
+    tenants_forget_unused(core, INT64_MAX);
+    VECTOR_EACH (worker, &core->workers) {
+        buffer_free(&(*worker)->frame);
+        free((*worker)->name);
+        free(*worker);
+    }
+    VECTOR_FREE(&core->workers);
+    struct table *tables[] = {&core->peers,       &core->sessions, &core->tenants, &core->databases,
+                              &core->query_texts, &core->shapes,   &core->topics,  &core->openings};
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        table_free(tables[i]);
+    handles_free(&core->connections);
+    handles_free(&core->views);
+    block_release(&core->backlogs.loaded);
+    buffer_free(&core->journal_frame);
+    buffer_free(&core->scratch);
+    arena_free(&core->arena);
+    free(core);
+    *owned = NULL;
+}
+
+void core_begin_turn(struct core *core, int64_t steady_us, int64_t wall_ms)
+{
+    core->now = steady_us;
+    core->wall_ms = wall_ms;
+    if (wall_ms >= core->first_expiry)
+        connections_expire(core);
+}
+
+static void unsubscribe(struct core *core, struct connection *connection, uint32_t stream)
+{
+    struct subscription *subscription = subscription_find(connection, stream);
+    if (subscription)
+        subscription_end(core, subscription, WIRE__ENDED__CAUSE__UNSUBSCRIBED);
+}
+
+/* Fails if the connection cannot go on. */
+static int take_request(struct core *core, struct connection *connection,
+                        const Wire__FromClient *message, struct error *error)
+{
+    bool is_query = message->kind_case == WIRE__FROM_CLIENT__KIND_QUERY ||
+                    message->kind_case == WIRE__FROM_CLIENT__KIND_COMMAND;
+    if (is_query && connection->query_count >= QUERIES_IN_FLIGHT_MAX)
+        return FAIL(error, ERROR_PROTOCOL, "more than %d queries and commands await answers",
+                    QUERIES_IN_FLIGHT_MAX);
+    switch (message->kind_case) {
+    case WIRE__FROM_CLIENT__KIND_COMMITS:
+        return commits_accept(core, connection, message->commits, error);
+    case WIRE__FROM_CLIENT__KIND_QUERY:
+        return subscription_query(core, connection, message->query, error);
+    case WIRE__FROM_CLIENT__KIND_SUBSCRIBE:
+        return subscription_watch(core, connection, message->subscribe, error);
+    case WIRE__FROM_CLIENT__KIND_UNSUBSCRIBE:
+        unsubscribe(core, connection, message->unsubscribe->stream);
+        return 0;
+    case WIRE__FROM_CLIENT__KIND_CREDIT:
+        if (message->credit->n_streams != message->credit->n_updates)
+            return FAIL(error, ERROR_PROTOCOL, "a Credit's streams and updates differ in number");
+        replay_credit(core, connection, message->credit);
+        return 0;
+    case WIRE__FROM_CLIENT__KIND_ASK_PROGRESS:
+        progress_ask(core, connection, message->ask_progress->position);
+        return 0;
+    case WIRE__FROM_CLIENT__KIND_COMMAND:
+        admin_run(core, connection, message->command);
+        return 0;
+    default:
+        return FAIL(error, ERROR_PROTOCOL, "a message is of no kind that may follow a Hello");
+    }
+}
+
+static void take_requests(struct core *core, struct connection *connection, struct slice frame)
+{
+    struct error error;
+    while (frame.size) {
+        arena_clear(&core->arena);
+        const Wire__FromClient *message =
+            frame_take(&frame, &wire__from_client__descriptor, &core->arena);
+        if (message && message->kind_case == WIRE__FROM_CLIENT__KIND_GOODBYE) {
+            connection_free(core, connection);
+            return;
+        }
+        int code = 0;
+        if (!message)
+            code = FAIL(&error, ERROR_PROTOCOL, "a message is malformed");
+        else if (!connection->database)
+            code = FAIL(&error, ERROR_PROTOCOL, "a message came before the Welcome");
+        else if (!connection->is_leaving)
+            code = take_request(core, connection, message, &error);
+        if (code) {
+            connection_dismiss(core, connection, &error);
+            return;
+        }
+    }
+}
+
+void core_from_client(struct core *core, struct slice peer, struct slice frame)
+{
+    struct connection *connection = table_find(&core->peers, peer);
+    if (connection) {
+        outbox_retry(core, connection);
+        take_requests(core, connection, frame);
+    } else {
+        arena_clear(&core->arena);
+        connection_greet(core, peer, frame);
+    }
+}
+
+static void *take_from_part(struct core *core, struct slice *frame,
+                            const ProtobufCMessageDescriptor *type)
+{
+    arena_clear(&core->arena);
+    if (!frame->size)
+        return NULL;
+    void *message = frame_take(frame, type, &core->arena);
+    INVARIANT(message);
+    return message;
+}
+
+void core_from_worker(struct core *core, struct slice peer, struct slice frame)
+{
+    const Wire__FromWorker *message;
+    while ((message = take_from_part(core, &frame, &wire__from_worker__descriptor)))
+        feed_take(core, peer, message);
+}
+
+void core_from_journal(struct core *core, struct slice frame)
+{
+    const Wire__FromJournal *message;
+    while ((message = take_from_part(core, &frame, &wire__from_journal__descriptor))) {
+        if (message->kind_case == WIRE__FROM_JOURNAL__KIND_WRITTEN) {
+            commits_written(core, message->written);
+        } else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_HEAD) {
+            struct database *database = database_find(core, message->head->database);
+            if (database)
+                database_reach(core, database, message->head->position);
+        } else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_ATTACHED) {
+            connection_attached(core, message->attached);
+        } else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_TASK_DONE) {
+            admin_done(core, message->task_done);
+        }
+    }
+}
+
+static void send_to_parts(struct core *core)
+{
+    const struct core_ports *ports = &core->options.ports;
+    if (core->journal_frame.size)
+        ports->to_journal(ports->context, buffer_slice(&core->journal_frame));
+    buffer_clear(&core->journal_frame);
+    VECTOR_EACH (worker, &core->workers) {
+        if ((*worker)->frame.size)
+            ports->to_worker(ports->context, (*worker)->peer, buffer_slice(&(*worker)->frame));
+        buffer_clear(&(*worker)->frame);
+    }
+}
+
+/* Gives back what a burst took. */
+static void tidy(struct core *core)
+{
+    core->tidy_at = core->now + TIDY_INTERVAL;
+    views_tidy(core);
+    tenants_forget_unused(core, core->now - SECOND);
+    block_release(&core->backlogs.loaded);
+    buffer_free(&core->scratch);
+    buffer_free(&core->journal_frame);
+    VECTOR_EACH (worker, &core->workers)
+        buffer_free(&(*worker)->frame);
+}
+
+static bool has_frames_for_parts(const struct core *core)
+{
+    VECTOR_EACH (worker, &core->workers)
+        if ((*worker)->frame.size)
+            return true;
+    return core->journal_frame.size;
+}
+
+int core_end_turn(struct core *core)
+{
+    commits_pass_on(core);
+    replay_run(core);
+    replay_bound_memory(core);
+    send_to_parts(core);
+    if (core->now >= core->tidy_at)
+        tidy(core);
+    core->wake_at = core->now + TIDY_INTERVAL;
+    progress_report(core);
+    connections_ping(core);
+    outboxes_send(core);
+
+    /* Sending may have found connections gone, or able to take more. */
+    if (has_frames_for_parts(core) || !list_is_empty(&core->replaying))
+        return 0;
+    if (core->first_expiry - core->wall_ms < TIDY_INTERVAL / MILLISECOND)
+        core_wake_by(core, core->now + (core->first_expiry - core->wall_ms) * MILLISECOND);
+    int64_t wait = core->wake_at - core->now;
+    return wait > 0 ? (int)((wait + MILLISECOND - 1) / MILLISECOND) : 0;
+}
+
+size_t core_worker_count(const struct core *core)
+{
+    return core->workers.count;
+}
+
+void core_drain(struct core *core)
+{
+    core->is_draining = true;
+    LIST_EACH (struct connection, connection, &core->by_ping, in_all)
+        connection_leave(core, connection, NULL);
+}
+
+bool core_is_drained(const struct core *core)
+{
+    return core->is_draining && !core->peers.count;
+}

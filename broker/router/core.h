@@ -1,0 +1,50 @@
+/* The router without sockets or clocks: frames and the time go in, and frames come out. One thread.
+ *
+ * Work goes in turns: core_begin_turn(), any number of frames, then core_end_turn(), which sends at
+ * most one frame to each peer. A peer is named by its ZeroMQ routing id. Frames and ids are
+ * borrowed for the length of a call, in both directions. */
+#pragma once
+
+#include "base/settings.h"
+#include "store/update_log.h"
+
+struct core;
+
+enum delivery {
+    DELIVERY_SENT,
+    DELIVERY_FULL, /* The client is not reading. The core tries again later. */
+    DELIVERY_GONE,
+};
+
+struct core_ports {
+    void *context;
+    enum delivery (*to_client)(void *context, struct slice peer, struct slice frame);
+    void (*to_worker)(void *context, struct slice peer, struct slice frame);
+    void (*to_journal)(void *context, struct slice frame);
+};
+
+/* The core borrows what these point to. */
+struct core_options {
+    const struct settings *settings;
+    struct slice secret; /* Signs tokens; the keys of resume tokens and cursors derive from it. */
+    struct update_log *log;
+    size_t backlog_memory_bytes; /* Over: the oldest waiting updates go to the log. */
+    struct core_ports ports;
+};
+
+struct core *core_new(const struct core_options *options);
+void core_free(struct core **core);
+
+void core_begin_turn(struct core *core, int64_t steady_us, int64_t wall_ms);
+void core_from_client(struct core *core, struct slice peer, struct slice frame);
+void core_from_worker(struct core *core, struct slice peer, struct slice frame);
+void core_from_journal(struct core *core, struct slice frame);
+
+/* Returns the milliseconds within which the next turn must begin even if no frame comes. */
+int core_end_turn(struct core *core);
+
+size_t core_worker_count(const struct core *core);
+
+/* Takes no more requests, and dismisses each connection once its commits are answered. */
+void core_drain(struct core *core);
+bool core_is_drained(const struct core *core);

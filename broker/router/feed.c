@@ -1,0 +1,299 @@
+/* What workers send: updates for views, and word of how far each view has got. */
+#include "base/invariant.h"
+#include "base/memory.h"
+#include "broker/router/state.h"
+
+/* A first record of this size is kept a little while for others who ask the same. */
+enum { KEPT_RECORD_BYTES_MIN = 16 << 10 };
+#define KEEP_TIME SECOND
+
+static struct worker_link *find_worker(const struct core *core, struct slice peer)
+{
+    VECTOR_EACH (worker, &core->workers)
+        if (slice_equal((*worker)->peer, peer))
+            return *worker;
+    return NULL;
+}
+
+static void add_worker(struct core *core, struct slice peer, const Wire__Ready *ready)
+{
+    if (core->workers.count == WORKERS_MAX)
+        return;
+    struct worker_link *worker = memory_new(sizeof *worker + peer.size);
+    worker->peer = slice_of(memcpy(worker + 1, peer.data, peer.size), peer.size);
+    worker->name = memory_copy(ready->name.len ? (char *)ready->name.data : "", ready->name.len);
+    worker->index = (uint8_t)core->workers.count;
+    VECTOR_PUSH(&core->workers, worker);
+    views_place_waiting(core);
+}
+
+/* NULL for one that has been closed since the worker wrote. */
+static struct view *find_view(const struct core *core, uint64_t handle)
+{
+    struct view *view = handles_find(&core->views, handle);
+    return view && view->state != VIEW_OVER ? view : NULL;
+}
+
+static void fall_behind(struct core *core, struct view *view, struct subscription *subscription,
+                        bool is_first)
+{
+    if (!is_first) {
+        subscription->start = view->last;
+        subscription->start.position = view_through(view);
+    }
+    if (!view->backlog)
+        view->backlog = backlog_new(&core->backlogs, view);
+    laggard_add(core, subscription, view->backlog->end);
+}
+
+/* The hot path: once for each update of each view, and its loop once for each delivery. */
+static void deliver(struct core *core, struct view *view, struct slice record, bool is_first)
+{
+    uint64_t serial = ++core->last_record;
+    bool fits = record.size <= CHUNK_BYTES_MAX;
+    LIST_EACH (struct subscription, subscription, &view->live, in_view) {
+        struct outbox *outbox = &subscription->connection->outbox;
+        bool is_there = outbox->last_record == serial;
+        if (!subscription->credit || !(is_there || (fits && outbox_has_room(outbox)))) {
+            fall_behind(core, view, subscription, is_first);
+            continue;
+        }
+        if (!is_there)
+            outbox_put_record(core, subscription->connection, record);
+        subscription->credit--;
+        VECTOR_PUSH(&outbox->streams, subscription->stream);
+        outbox->fanouts.items[outbox->fanouts.count - 1]++;
+    }
+    if (view->backlog)
+        backlog_append(&core->backlogs, view->backlog, record);
+    view->last = start_after(record);
+    database_reach(core, view->topic->database, view->last.position);
+}
+
+static void take_updates(struct core *core, const Wire__ViewUpdates *updates)
+{
+    struct slice records = slice_of_wire(updates->records);
+    for (size_t i = 0; i < updates->n_views; i++) {
+        struct slice record;
+        INVARIANT(update_take(&records, &record));
+        struct view *view = find_view(core, updates->views[i]);
+        if (!view)
+            continue;
+        deliver(core, view, record, false);
+        if (view->state == VIEW_BEHIND)
+            progress_note(core, view->topic->database);
+    }
+}
+
+/* Those who asked once the head was past `position` may have seen a later commit acknowledged, so
+ * this view is not for them: they share the next. */
+static void turn_back_latecomers(struct core *core, struct view *view, uint64_t position)
+{
+    LIST_EACH (struct subscription, subscription, &view->live, in_view) {
+        if (subscription->start.kind == START_AT_HEAD && subscription->asked_head > position) {
+            view_leave(core, subscription);
+            view_join(core, subscription);
+        }
+    }
+}
+
+static void conclude(struct core *core, struct view *view)
+{
+    view_retire(core, view, false);
+    LIST_EACH (struct subscription, subscription, &view->live, in_view)
+        subscription_conclude(core, subscription);
+}
+
+static void keep_or_close_opening(struct core *core, struct view *view, const Wire__Opened *opened)
+{
+    struct opening *opening = view->opening;
+    if (!opening || view->last.kind != START_AT_HEAD ||
+        opened->record.len < KEPT_RECORD_BYTES_MIN ||
+        opened->position < view->topic->database->head) {
+        view_close_opening(core, view);
+        return;
+    }
+    opening->position = opened->position;
+    opening->kept_until = core->now + KEEP_TIME;
+    list_append(&core->kept, &opening->in_kept);
+    view->backlog = backlog_new(&core->backlogs, view);
+}
+
+static void await_scanned(struct view *view)
+{
+    list_append(&database_post(view->topic->database, view->worker)->arriving, &view->in_waiting);
+}
+
+static void take_opened(struct core *core, struct view *view, const Wire__Opened *opened)
+{
+    INVARIANT(view->state == VIEW_OPENING && opened->shape);
+    INVARIANT(opened->record.len >= UPDATE_HEADER_BYTES || view->last.kind == START_FROM_BASIS);
+    keep_or_close_opening(core, view, opened);
+    turn_back_latecomers(core, view, opened->position);
+    view->shape = shape_get(core, opened->shape);
+    view_set_state(core, view, VIEW_BEHIND);
+    LIST_EACH (struct subscription, subscription, &view->live, in_view) {
+        view_begin(core, view, subscription);
+        if (subscription->start.kind == START_FROM_BASIS)
+            progress_start(core, subscription, subscription->start.position);
+    }
+    if (opened->record.len) {
+        deliver(core, view, slice_of_wire(opened->record), true);
+        LIST_EACH (struct subscription, subscription, &view->live, in_view)
+            progress_start(core, subscription, view->last.position);
+    }
+    if (view->purpose != PURPOSE_WATCH)
+        conclude(core, view);
+    else if (opened->current)
+        await_scanned(view);
+}
+
+static void take_failed(struct core *core, struct view *view, const Wire__Failed *failed)
+{
+    if (view->state == VIEW_OPENING && view->opening) {
+        uint64_t position = view->opening->position;
+        view_close_opening(core, view);
+        turn_back_latecomers(core, view, position);
+    }
+    view->failure = memory_new(sizeof *view->failure);
+    error_from_wire(view->failure, failed->error);
+    conclude(core, view);
+}
+
+static void take_explained(struct core *core, struct view *view, const Wire__Explained *explained)
+{
+    LIST_EACH (struct subscription, subscription, &view->live, in_view)
+        outbox_put_answer(core, subscription->connection, subscription->stream,
+                          slice_of_wire(explained->json));
+    conclude(core, view);
+}
+
+static void take_behind(struct core *core, const Wire__Behind *behind)
+{
+    for (size_t i = 0; i < behind->n_views; i++) {
+        struct view *view = find_view(core, behind->views[i]);
+        if (!view)
+            continue;
+        link_remove(&view->in_waiting);
+        view_set_state(core, view, VIEW_BEHIND);
+        view->last.position = later(view->last.position, behind->through);
+        progress_note(core, view->topic->database);
+    }
+}
+
+static void take_current(struct core *core, const Wire__Current *current)
+{
+    for (size_t i = 0; i < current->n_views; i++) {
+        struct view *view = find_view(core, current->views[i]);
+        if (view)
+            await_scanned(view);
+    }
+}
+
+static bool can_merge(const struct view *view, const struct view *main, uint64_t scanned)
+{
+    return !view->opening && main->state == VIEW_CURRENT && view->worker == main->worker &&
+           view->last.position <= scanned && main->last.position <= scanned &&
+           digest_equal(view->last.digest, main->last.digest) &&
+           view->last.row_count == main->last.row_count;
+}
+
+/* A main view never merges, so no laggard comes here with a prelude. */
+static void merge(struct core *core, struct view *view, struct view *main)
+{
+    LIST_DRAIN (struct subscription, subscription, &view->live, in_view) {
+        list_append(&main->live, &subscription->in_view);
+        subscription->view = main;
+    }
+    LIST_DRAIN (struct subscription, subscription, &view->lagging, in_view) {
+        if (!main->backlog)
+            main->backlog = backlog_new(&core->backlogs, main);
+        subscription->prelude = (struct cursor){view->backlog, subscription->offset};
+        view->backlog->references++;
+        subscription->offset = main->backlog->end;
+        list_append(&main->lagging, &subscription->in_view);
+        subscription->view = main;
+    }
+    main->references += view->references;
+    view->references = 1;
+    view_release(core, view);
+}
+
+static void take_scanned(struct core *core, const struct worker_link *worker,
+                         const Wire__Scanned *scanned)
+{
+    struct database *database = database_find(core, scanned->database);
+    if (!database)
+        return;
+    struct post *post = database_post(database, worker);
+    post->scanned = scanned->position;
+    database_reach(core, database, scanned->position);
+    progress_note(core, database);
+    LIST_DRAIN (struct view, view, &post->arriving, in_waiting) {
+        struct topic *topic = view->topic;
+        link_remove(&view->in_waiting);
+        view_set_state(core, view, VIEW_CURRENT);
+        if (!topic->main || topic->main == view)
+            topic->main = view;
+        else if (can_merge(view, topic->main, scanned->position))
+            merge(core, view, topic->main);
+        else
+            list_append(&core->duplicates, &view->in_waiting);
+    }
+}
+
+/* The messages that may end a view's last subscription hold the view meanwhile. */
+static void take_turning_point(struct core *core, uint64_t handle, const Wire__FromWorker *message)
+{
+    struct view *view = find_view(core, handle);
+    if (!view)
+        return;
+    view->references++;
+    if (message->kind_case == WIRE__FROM_WORKER__KIND_OPENED)
+        take_opened(core, view, message->opened);
+    else if (message->kind_case == WIRE__FROM_WORKER__KIND_FAILED)
+        take_failed(core, view, message->failed);
+    else
+        take_explained(core, view, message->explained);
+    view_release(core, view);
+}
+
+void feed_take(struct core *core, struct slice peer, const Wire__FromWorker *message)
+{
+    struct worker_link *worker = find_worker(core, peer);
+    if (!worker) {
+        if (message->kind_case == WIRE__FROM_WORKER__KIND_READY)
+            add_worker(core, peer, message->ready);
+        return;
+    }
+    switch (message->kind_case) {
+    case WIRE__FROM_WORKER__KIND_UPDATES:
+        take_updates(core, message->updates);
+        break;
+    case WIRE__FROM_WORKER__KIND_SCANNED:
+        take_scanned(core, worker, message->scanned);
+        break;
+    case WIRE__FROM_WORKER__KIND_OPENED:
+        take_turning_point(core, message->opened->view, message);
+        break;
+    case WIRE__FROM_WORKER__KIND_FAILED:
+        take_turning_point(core, message->failed->view, message);
+        break;
+    case WIRE__FROM_WORKER__KIND_EXPLAINED:
+        take_turning_point(core, message->explained->view, message);
+        break;
+    case WIRE__FROM_WORKER__KIND_BEHIND:
+        take_behind(core, message->behind);
+        break;
+    case WIRE__FROM_WORKER__KIND_CURRENT:
+        take_current(core, message->current);
+        break;
+    case WIRE__FROM_WORKER__KIND_COUNTERS:
+        worker->evaluations = message->counters->evaluations;
+        worker->reruns = message->counters->reruns;
+        worker->sweeps = message->counters->sweeps;
+        break;
+    default:
+        break;
+    }
+}

@@ -1,0 +1,149 @@
+/* Gathers all that a turn has for a connection into one frame. */
+#include "broker/router/state.h"
+
+/* Answers that a client has asked for and does not read. Over: it is dismissed. */
+enum { UNSENT_BYTES_MAX = 64 << 20 };
+
+/* ZeroMQ does not say when one peer has room again. A full one is retried every millisecond for so
+ * long after its last sign of life, and after that with each ping. */
+#define RETRY_TIME (50 * MILLISECOND)
+
+static void move_updates(struct outbox *outbox, struct buffer *frame)
+{
+    if (!outbox->records.size)
+        return;
+    Wire__Updates updates = WIRE__UPDATES__INIT;
+    updates.records = wire_bytes(buffer_slice(&outbox->records));
+    updates.n_fanouts = outbox->fanouts.count;
+    updates.fanouts = outbox->fanouts.items;
+    updates.n_streams = outbox->streams.count;
+    updates.streams = outbox->streams.items;
+    Wire__ToClient message = WIRE__TO_CLIENT__INIT;
+    message.kind_case = WIRE__TO_CLIENT__KIND_UPDATES;
+    message.updates = &updates;
+    frame_put(frame, &message.base);
+    buffer_clear(&outbox->records);
+    outbox->fanouts.count = outbox->streams.count = 0;
+    outbox->last_record = 0;
+}
+
+void outbox_put(struct core *core, struct connection *connection, const Wire__ToClient *message)
+{
+    struct outbox *outbox = &connection->outbox;
+    move_updates(outbox, &outbox->frame);
+    frame_put(&outbox->frame, &message->base);
+    list_include(&core->unsent, &outbox->in_unsent);
+}
+
+void outbox_put_record(struct core *core, struct connection *connection, struct slice record)
+{
+    struct outbox *outbox = &connection->outbox;
+    buffer_put(&outbox->records, record);
+    VECTOR_PUSH(&outbox->fanouts, 0);
+    outbox->credit_bytes -= (int64_t)record.size;
+    outbox->last_record = core->last_record;
+    list_include(&core->unsent, &outbox->in_unsent);
+}
+
+void outbox_put_failure(struct core *core, struct connection *connection, uint32_t stream,
+                        const struct error *error)
+{
+    Wire__Error wire = error_to_wire(error);
+    Wire__Ended ended = WIRE__ENDED__INIT;
+    ended.stream = stream;
+    ended.error = &wire;
+    Wire__ToClient message = WIRE__TO_CLIENT__INIT;
+    message.kind_case = WIRE__TO_CLIENT__KIND_ENDED;
+    message.ended = &ended;
+    outbox_put(core, connection, &message);
+}
+
+void outbox_put_answer(struct core *core, struct connection *connection, uint32_t stream,
+                       struct slice json)
+{
+    Wire__Answer answer = WIRE__ANSWER__INIT;
+    answer.stream = stream;
+    answer.json = wire_bytes(json);
+    Wire__ToClient message = WIRE__TO_CLIENT__INIT;
+    message.kind_case = WIRE__TO_CLIENT__KIND_ANSWER;
+    message.answer = &answer;
+    outbox_put(core, connection, &message);
+}
+
+void outbox_retry(struct core *core, struct connection *connection)
+{
+    struct outbox *outbox = &connection->outbox;
+    if (!outbox->is_blocked)
+        return;
+    outbox->retry_until = core->now + RETRY_TIME;
+    list_include(&core->unsent, &outbox->in_unsent);
+}
+
+enum delivery outbox_send(struct core *core, struct connection *connection)
+{
+    /* The usual frame is one Updates, and is packed in a buffer that is already in the cache. */
+    struct outbox *outbox = &connection->outbox;
+    struct buffer *frame = outbox->frame.size ? &outbox->frame : &core->scratch;
+    buffer_clear(&core->scratch);
+    move_updates(outbox, frame);
+    const struct core_ports *ports = &core->options.ports;
+    enum delivery delivery =
+        ports->to_client(ports->context, connection->peer, buffer_slice(frame));
+    if (delivery == DELIVERY_SENT)
+        buffer_clear(frame);
+    else if (frame == &core->scratch)
+        buffer_put(&outbox->frame, buffer_slice(frame));
+    return delivery;
+}
+
+static void free_updates(struct outbox *outbox)
+{
+    buffer_free(&outbox->records);
+    VECTOR_FREE(&outbox->fanouts);
+    VECTOR_FREE(&outbox->streams);
+}
+
+void outbox_free(struct outbox *outbox)
+{
+    link_remove(&outbox->in_unsent);
+    buffer_free(&outbox->frame);
+    free_updates(outbox);
+}
+
+static void note_sent(struct core *core, struct connection *connection)
+{
+    struct outbox *outbox = &connection->outbox;
+    link_remove(&outbox->in_unsent);
+    if (!outbox->is_blocked)
+        return;
+    outbox->is_blocked = false;
+    if (connection->database) {
+        replay_wake(core, connection);
+        progress_note(core, connection->database);
+    }
+}
+
+static void note_full(struct core *core, struct outbox *outbox)
+{
+    if (!outbox->is_blocked)
+        outbox->retry_until = core->now + RETRY_TIME;
+    outbox->is_blocked = true;
+    free_updates(outbox);
+    if (core->now < outbox->retry_until)
+        core_wake_by(core, core->now + MILLISECOND);
+    else
+        link_remove(&outbox->in_unsent);
+}
+
+void outboxes_send(struct core *core)
+{
+    LIST_EACH (struct connection, connection, &core->unsent, outbox.in_unsent) {
+        enum delivery delivery = outbox_send(core, connection);
+        if (delivery == DELIVERY_SENT)
+            note_sent(core, connection);
+        else if (delivery == DELIVERY_FULL && connection->outbox.frame.size <= UNSENT_BYTES_MAX)
+            note_full(core, &connection->outbox);
+        else
+            connection_free(core, connection);
+    }
+}

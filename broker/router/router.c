@@ -1,0 +1,262 @@
+#include "broker/router/router.h"
+
+#include <czmq.h>
+
+#include "base/clock.h"
+#include "base/invariant.h"
+#include "base/memory.h"
+#include "broker/router/core.h"
+#include "proto/endpoints.h"
+#include "proto/limits.h"
+#include "store/store.h"
+
+enum {
+    BACKLOG_MEMORY_BYTES = 16 << 20,
+    /* What one turn takes from one socket, so that none waits long for another. */
+    TURN_FRAMES = 256,
+    TURN_BYTES = 256 << 10,
+    /* Frames that ZeroMQ holds for one peer, each way. Credit bounds their size. */
+    QUEUED_FRAMES = 64,
+    LISTEN_BACKLOG = 65535, /* The kernel lowers it to its own limit. */
+    HANDSHAKE_MS = 5000,
+    KEEPALIVE_IDLE_S = 15,
+    KEEPALIVE_INTERVAL_S = 5,
+    KEEPALIVE_PROBES = 3,
+    DRAIN_MS = 10000,
+    LINGER_MS = 1000, /* For the last frames to reach clients. */
+};
+
+struct router {
+    const struct settings *settings;
+    char endpoint[64];
+    zactor_t *actor;
+
+    /* The actor's alone, once it runs. */
+    zsock_t *clients;
+    zsock_t *workers;
+    zsock_t *journal;
+    struct update_log *log;
+    struct core *core;
+    int64_t drain_until; /* 0 unless a drain is awaited. */
+};
+
+int router_check_endpoint(const char *endpoint, struct error *error)
+{
+    char host[INET_ADDRSTRLEN];
+    char port[6];
+    char extra;
+    struct in_addr address;
+    if (sscanf(endpoint, "tcp://%15[0-9.]:%5[0-9]%c", host, port, &extra) != 2 ||
+        inet_pton(AF_INET, host, &address) != 1 || strtol(port, NULL, 10) > UINT16_MAX)
+        return FAIL(error, ERROR_USAGE, "listen must look like tcp://127.0.0.1:7410, not \"%.80s\"",
+                    endpoint);
+    if (ntohl(address.s_addr) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET)
+        return FAIL(error, ERROR_USAGE,
+                    "listen must be on loopback, since connections are not encrypted; %s is not",
+                    host);
+    return 0;
+}
+
+static int send_part(zsock_t *socket, struct slice part, int flags)
+{
+    while (zmq_send(zsock_resolve(socket), part.data, part.size, flags) < 0)
+        if (errno != EINTR)
+            return errno;
+    return 0;
+}
+
+/* A ROUTER refuses at the id, so the body follows only if that was taken. */
+static enum delivery send_to_peer(zsock_t *socket, struct slice peer, struct slice frame)
+{
+    int code = send_part(socket, peer, ZMQ_SNDMORE | ZMQ_DONTWAIT);
+    if (code)
+        return code == EAGAIN ? DELIVERY_FULL : DELIVERY_GONE;
+    return send_part(socket, frame, ZMQ_DONTWAIT) ? DELIVERY_GONE : DELIVERY_SENT;
+}
+
+static enum delivery to_client(void *context, struct slice peer, struct slice frame)
+{
+    return send_to_peer(((struct router *)context)->clients, peer, frame);
+}
+
+/* A worker is gone only while the server stops. */
+static void to_worker(void *context, struct slice peer, struct slice frame)
+{
+    INVARIANT(send_to_peer(((struct router *)context)->workers, peer, frame) != DELIVERY_FULL);
+}
+
+static void to_journal(void *context, struct slice frame)
+{
+    INVARIANT(send_part(((struct router *)context)->journal, frame, 0) == 0);
+}
+
+static struct slice slice_of_part(zmq_msg_t *part)
+{
+    return slice_of(zmq_msg_data(part), zmq_msg_size(part));
+}
+
+/* The parts of a message arrive together, so only the first can be missing. */
+static void receive_next_part(void *socket, zmq_msg_t *part)
+{
+    while (zmq_msg_recv(part, socket, 0) < 0)
+        INVARIANT(errno == EINTR);
+}
+
+typedef void frame_taker(struct core *core, struct slice peer, struct slice frame);
+
+static void take_from_journal(struct core *core, struct slice peer, struct slice frame)
+{
+    (void)peer;
+    core_from_journal(core, frame);
+}
+
+static void receive(struct router *router, zsock_t *from, frame_taker *take)
+{
+    static const char malformed[1];
+    void *socket = zsock_resolve(from);
+    zmq_msg_t peer;
+    zmq_msg_t body;
+    zmq_msg_init(&peer);
+    zmq_msg_init(&body);
+    size_t bytes = 0;
+    for (int count = 0; count < TURN_FRAMES && bytes < TURN_BYTES; count++) {
+        if (zmq_msg_recv(from == router->journal ? &body : &peer, socket, ZMQ_DONTWAIT) < 0)
+            break;
+        if (zmq_msg_more(&peer))
+            receive_next_part(socket, &body);
+        struct slice frame = zmq_msg_more(&body) ? slice_of(malformed, 1) : slice_of_part(&body);
+        while (zmq_msg_more(&body))
+            receive_next_part(socket, &body);
+        take(router->core, slice_of_part(&peer), frame);
+        bytes += frame.size;
+    }
+    zmq_msg_close(&peer);
+    zmq_msg_close(&body);
+}
+
+/* False if the order is to stop. */
+static bool obey(struct router *router, zsock_t *pipe)
+{
+    char *order = zstr_recv(pipe);
+    bool goes_on = !order || strcmp(order, "DRAIN") == 0;
+    if (order && goes_on) {
+        router->drain_until = clock_steady_ms() + DRAIN_MS;
+        core_drain(router->core);
+    }
+    zstr_free(&order);
+    return goes_on;
+}
+
+static void run(zsock_t *pipe, void *context)
+{
+    enum { PIPE, JOURNAL, WORKERS, CLIENTS, SOCKET_COUNT };
+    struct router *router = context;
+    zmq_pollitem_t items[] = {[PIPE] = {zsock_resolve(pipe), 0, ZMQ_POLLIN, 0},
+                              [JOURNAL] = {zsock_resolve(router->journal), 0, ZMQ_POLLIN, 0},
+                              [WORKERS] = {zsock_resolve(router->workers), 0, ZMQ_POLLIN, 0},
+                              [CLIENTS] = {zsock_resolve(router->clients), 0, ZMQ_POLLIN, 0}};
+    (void)pthread_setname_np(pthread_self(), "router");
+    zsock_signal(pipe, 0);
+    for (int wait_ms = 0;;) {
+        bool has_workers = core_worker_count(router->core) >= router->settings->workers;
+        if (zmq_poll(items, has_workers ? SOCKET_COUNT : CLIENTS, wait_ms) < 0)
+            continue;
+        core_begin_turn(router->core, clock_steady_us(), clock_wall_ms());
+        if (items[PIPE].revents && !obey(router, pipe))
+            return;
+        if (items[JOURNAL].revents)
+            receive(router, router->journal, take_from_journal);
+        if (items[WORKERS].revents)
+            receive(router, router->workers, core_from_worker);
+        if (items[CLIENTS].revents)
+            receive(router, router->clients, core_from_client);
+        wait_ms = core_end_turn(router->core);
+        if (router->drain_until &&
+            (core_is_drained(router->core) || clock_steady_ms() > router->drain_until)) {
+            router->drain_until = 0;
+            zsock_signal(pipe, 0);
+        }
+    }
+}
+
+static zsock_t *new_socket(int type, int send_queue, int receive_queue)
+{
+    zsock_t *socket = zsock_new(type);
+    INVARIANT(socket);
+    zsock_set_sndhwm(socket, send_queue);
+    zsock_set_rcvhwm(socket, receive_queue);
+    if (type == ZMQ_ROUTER)
+        zsock_set_router_mandatory(socket, 1);
+    return socket;
+}
+
+static int listen_for_clients(struct router *router, struct error *error)
+{
+    zsock_t *socket = router->clients = new_socket(ZMQ_ROUTER, QUEUED_FRAMES, QUEUED_FRAMES);
+    zsock_set_maxmsgsize(socket, CLIENT_FRAME_BYTES_MAX);
+    zsock_set_backlog(socket, LISTEN_BACKLOG);
+    zsock_set_handshake_ivl(socket, HANDSHAKE_MS);
+    zsock_set_tcp_keepalive(socket, 1);
+    zsock_set_tcp_keepalive_idle(socket, KEEPALIVE_IDLE_S);
+    zsock_set_tcp_keepalive_intvl(socket, KEEPALIVE_INTERVAL_S);
+    zsock_set_tcp_keepalive_cnt(socket, KEEPALIVE_PROBES);
+    zsock_set_linger(socket, LINGER_MS);
+    size_t size = sizeof router->endpoint;
+    if (zmq_bind(zsock_resolve(socket), router->settings->listen) ||
+        zmq_getsockopt(zsock_resolve(socket), ZMQ_LAST_ENDPOINT, router->endpoint, &size))
+        return FAIL(error, ERROR_USAGE, "cannot listen on %s: %s; --listen chooses another port",
+                    router->settings->listen, zmq_strerror(errno));
+    return 0;
+}
+
+int router_start(struct store *store, const struct settings *settings, struct router **started,
+                 struct error *error)
+{
+    struct router *router = memory_new(sizeof *router);
+    router->settings = settings;
+    if (router_check_endpoint(settings->listen, error) || listen_for_clients(router, error)) {
+        router_stop(&router);
+        return (int)error->code;
+    }
+    router->workers = new_socket(ZMQ_ROUTER, 0, QUEUED_FRAMES);
+    router->journal = new_socket(ZMQ_PAIR, 0, 0);
+    INVARIANT(zsock_bind(router->workers, ENDPOINT_WORKERS) == 0);
+    INVARIANT(zsock_connect(router->journal, ENDPOINT_JOURNAL) == 0);
+    router->log = update_log_open(settings->data, settings->update_log_bytes);
+    router->core =
+        core_new(&(struct core_options){.settings = settings,
+                                        .secret = store_secret(store),
+                                        .log = router->log,
+                                        .backlog_memory_bytes = BACKLOG_MEMORY_BYTES,
+                                        .ports = {router, to_client, to_worker, to_journal}});
+    router->actor = zactor_new(run, router);
+    INVARIANT(router->actor);
+    *started = router;
+    return 0;
+}
+
+const char *router_endpoint(const struct router *router)
+{
+    return router->endpoint;
+}
+
+void router_drain(struct router *router)
+{
+    zstr_send(router->actor, "DRAIN");
+    zsock_wait(router->actor);
+}
+
+void router_stop(struct router **owned)
+{
+    struct router *router = *owned;
+    if (!router)
+        return;
+    zactor_destroy(&router->actor);
+    core_free(&router->core);
+    update_log_close(&router->log);
+    zsock_destroy(&router->clients);
+    zsock_destroy(&router->workers);
+    zsock_destroy(&router->journal);
+    free(router);
+    *owned = NULL;
+}

@@ -1,0 +1,132 @@
+/* Tenants and databases. The router holds only those that are in use. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "broker/router/state.h"
+
+void tenant_set_ceilings(const struct core *core, struct tenant *tenant, const Wire__Ceilings *own)
+{
+    const struct settings *settings = core->options.settings;
+    tenant->connection_subscription_ceiling = own && own->has_connection_subscriptions_case
+                                                  ? own->connection_subscriptions
+                                                  : settings->connection_subscription_ceiling;
+    tenant->live_subscription_ceiling = own && own->has_live_subscriptions_case
+                                            ? own->live_subscriptions
+                                            : settings->tenant_live_subscription_ceiling;
+    tenant->commit_rate_ceiling =
+        own && own->has_commit_rate_case ? own->commit_rate : settings->tenant_commit_rate_ceiling;
+}
+
+int tenant_refuse(struct error *error, const char *ceiling, uint64_t limit, uint32_t retry_ms)
+{
+    error_set(error, ERROR_BACKPRESSURE, "the %s of %" PRIu64 " is reached", ceiling, limit);
+    (void)snprintf(error->ceiling, sizeof error->ceiling, "%s", ceiling);
+    error->limit = limit;
+    error->retry_after_ms = retry_ms;
+    return ERROR_BACKPRESSURE;
+}
+
+static struct tenant *tenant_get(struct core *core, struct slice name)
+{
+    struct tenant *tenant = table_find(&core->tenants, name);
+    if (!tenant) {
+        tenant = memory_new(sizeof *tenant + name.size);
+        tenant->name = slice_of(memcpy(tenant + 1, name.data, name.size), name.size);
+        tenant->number = ++core->last_tenant_number;
+        table_insert(&core->tenants, tenant);
+    }
+    link_remove(&tenant->in_unused);
+    tenant->references++;
+    return tenant;
+}
+
+void tenants_forget_unused(struct core *core, int64_t unused_since)
+{
+    LIST_EACH (struct tenant, tenant, &core->unused_tenants, in_unused) {
+        if (tenant->charged_at > unused_since)
+            continue;
+        link_remove(&tenant->in_unused);
+        link_remove(&tenant->in_writing);
+        link_remove(&tenant->in_replaying);
+        table_remove(&core->tenants, tenant->name);
+        free(tenant);
+    }
+}
+
+static void put_sized(struct buffer *out, struct slice bytes)
+{
+    buffer_put_le32(out, (uint32_t)bytes.size);
+    buffer_put(out, bytes);
+}
+
+/* The same after a restart, and never for another database or generation. */
+static struct identity derive_secret(struct core *core, const Wire__Database *wire)
+{
+    struct buffer *parts = &core->scratch;
+    buffer_clear(parts);
+    put_sized(parts, core->options.secret);
+    put_sized(parts, slice_of_text(core->options.settings->env));
+    put_sized(parts, slice_of_wire(wire->tenant));
+    put_sized(parts, slice_of_wire(wire->name));
+    buffer_put_le64(parts, wire->generation);
+    return hash_identity(buffer_slice(parts));
+}
+
+struct database *database_find(const struct core *core, uint32_t id)
+{
+    return table_find(&core->databases, slice_of(&id, sizeof id));
+}
+
+struct database *database_attach(struct core *core, const Wire__Attached *attached)
+{
+    const Wire__Database *wire = attached->database;
+    struct database *database = database_find(core, wire->id);
+    if (!database) {
+        database = memory_new(sizeof *database);
+        database->key = slice_of(&database->id, sizeof database->id);
+        database->id = wire->id;
+        database->tenant = tenant_get(core, slice_of_wire(wire->tenant));
+        database->generation = wire->generation;
+        database->secret = derive_secret(core, wire);
+        database->cursor_key = hash_identity(slice_of(&database->secret, IDENTITY_BYTES));
+        table_insert(&core->databases, database);
+    }
+    tenant_set_ceilings(core, database->tenant, attached->ceilings);
+    database_reach(core, database, wire->position);
+    database->references++;
+    return database;
+}
+
+void database_release(struct core *core, struct database **owned)
+{
+    struct database *database = *owned;
+    *owned = NULL;
+    if (!database || --database->references)
+        return;
+    if (--database->tenant->references == 0)
+        list_append(&core->unused_tenants, &database->tenant->in_unused);
+    link_remove(&database->in_writing);
+    link_remove(&database->in_moved);
+    table_remove(&core->databases, database->key);
+    VECTOR_EACH (post, &database->posts)
+        free(*post);
+    VECTOR_FREE(&database->posts);
+    free(database);
+}
+
+/* Workers see only what is durable, so their word on the head is as good as the journal's. */
+void database_reach(struct core *core, struct database *database, uint64_t position)
+{
+    if (position <= database->head)
+        return;
+    database->head = position;
+    progress_note(core, database);
+}
+
+struct post *database_post(struct database *database, const struct worker_link *worker)
+{
+    while (database->posts.count <= worker->index)
+        VECTOR_PUSH(&database->posts, memory_new(sizeof(struct post)));
+    return database->posts.items[worker->index];
+}

@@ -1,0 +1,228 @@
+/* Views: opening one or joining one that is opening, placing it on a worker, and letting it go. */
+#include "base/memory.h"
+#include "broker/router/state.h"
+
+static void put_for_worker(struct worker_link *worker, const Wire__ToWorker *message)
+{
+    frame_put(&worker->frame, &message->base);
+}
+
+/* All views of one query go to one worker, so that only one looks at each change for them. */
+static struct worker_link *choose_worker(const struct core *core, const struct view *view)
+{
+    struct query_text *query = view->topic->query;
+    if (view->purpose != PURPOSE_WATCH)
+        return core->workers.items[(view->handle ^ view->handle >> 32) % core->workers.count];
+    if (!query->worker)
+        query->worker = core->workers.items[load_le64(&query->identity) % core->workers.count];
+    return query->worker;
+}
+
+static void place(struct core *core, struct view *view)
+{
+    static const Wire__Open__Purpose purposes[] = {[PURPOSE_WATCH] = WIRE__OPEN__PURPOSE__WATCH,
+                                                   [PURPOSE_ONCE] = WIRE__OPEN__PURPOSE__ONCE,
+                                                   [PURPOSE_EXPLAIN] =
+                                                       WIRE__OPEN__PURPOSE__EXPLAIN};
+    const struct topic *topic = view->topic;
+    view->worker = choose_worker(core, view);
+    view->worker->view_count += view->purpose == PURPOSE_WATCH;
+
+    Wire__Basis basis = WIRE__BASIS__INIT;
+    basis.digest_low = view->last.digest.low;
+    basis.digest_high = view->last.digest.high;
+    basis.row_count = view->last.row_count;
+    Wire__Open open = WIRE__OPEN__INIT;
+    open.view = view->handle;
+    open.database = topic->database->id;
+    open.tenant = topic->database->tenant->number;
+    open.purpose = purposes[view->purpose];
+    open.request = topic_request(topic, &core->arena);
+    open.head = topic->database->head;
+    open.asked_at = core->wall_ms;
+    if (view->last.kind != START_AT_HEAD) {
+        open.start_case = WIRE__OPEN__START_AT;
+        open.at = view->last.position;
+    }
+    open.basis = view->last.kind == START_FROM_BASIS ? &basis : NULL;
+    open.seal_key = wire_bytes(topic->key);
+    open.cursor_key = wire_bytes(slice_of(&topic->database->cursor_key, IDENTITY_BYTES));
+    Wire__ToWorker message = WIRE__TO_WORKER__INIT;
+    message.kind_case = WIRE__TO_WORKER__KIND_OPEN;
+    message.open = &open;
+    put_for_worker(view->worker, &message);
+}
+
+void views_place_waiting(struct core *core)
+{
+    LIST_DRAIN (struct view, view, &core->unplaced, in_waiting) {
+        link_remove(&view->in_waiting);
+        place(core, view);
+    }
+}
+
+static struct view *view_open(struct core *core, const struct subscription *subscription)
+{
+    struct view *view = memory_new(sizeof *view);
+    view->topic = subscription->topic;
+    view->topic->references++;
+    view->handle = handles_add(&core->views, view);
+    view->purpose = subscription->purpose;
+    view->last = subscription->start;
+    if (core->workers.count)
+        place(core, view);
+    else
+        list_append(&core->unplaced, &view->in_waiting);
+    return view;
+}
+
+static void release_unused_backlog(struct core *core, struct view *view)
+{
+    if (!view->backlog || view->opening || !list_is_empty(&view->lagging))
+        return;
+    view->backlog->view = NULL;
+    backlog_release(&core->backlogs, &view->backlog);
+}
+
+void view_close_opening(struct core *core, struct view *view)
+{
+    if (view->opening) {
+        link_remove(&view->opening->in_kept);
+        free(table_remove(&core->openings, view->opening->key));
+        view->opening = NULL;
+    }
+    release_unused_backlog(core, view);
+}
+
+/* The view that a watch shares with others who start alike. */
+static struct view *share(struct core *core, const struct subscription *subscription)
+{
+    struct opening_name name = {subscription->topic, subscription->start};
+    uint64_t head = name.topic->database->head;
+    struct opening *opening = table_find(&core->openings, slice_of(&name, sizeof name));
+    if (opening && (opening->view->state == VIEW_OPENING || opening->position >= head))
+        return opening->view;
+    if (opening)
+        view_close_opening(core, opening->view);
+
+    opening = memory_new(sizeof *opening);
+    opening->key = slice_of(&opening->name, sizeof name);
+    opening->name = name;
+    opening->position = head;
+    opening->view = view_open(core, subscription);
+    opening->view->opening = opening;
+    table_insert(&core->openings, opening);
+    return opening->view;
+}
+
+void view_begin(struct core *core, struct view *view, struct subscription *subscription)
+{
+    subscription->has_retried = false;
+    if (subscription->has_shape)
+        return;
+    subscription->has_shape = true;
+    Wire__Begun begun = WIRE__BEGUN__INIT;
+    begun.stream = subscription->stream;
+    begun.shape = view->shape->message;
+    Wire__ToClient message = WIRE__TO_CLIENT__INIT;
+    message.kind_case = WIRE__TO_CLIENT__KIND_BEGUN;
+    message.begun = &begun;
+    outbox_put(core, subscription->connection, &message);
+}
+
+void view_join(struct core *core, struct subscription *subscription)
+{
+    struct view *view = subscription->purpose == PURPOSE_WATCH ? share(core, subscription)
+                                                               : view_open(core, subscription);
+    subscription->view = view;
+    view->references++;
+    list_append(&view->live, &subscription->in_view);
+    if (view->state != VIEW_OPENING) {
+        view_begin(core, view, subscription);
+        laggard_add(core, subscription, 0); /* The first record, which the opening has kept. */
+    }
+}
+
+uint64_t view_through(const struct view *view)
+{
+    if (view->state != VIEW_CURRENT)
+        return view->last.position;
+    const struct post *post = view->topic->database->posts.items[view->worker->index];
+    return later(view->last.position, post->scanned);
+}
+
+void view_set_state(struct core *core, struct view *view, enum view_state state)
+{
+    if (view->state == state)
+        return;
+    view->last.position = view_through(view);
+    if (view->state == VIEW_CURRENT)
+        database_post(view->topic->database, view->worker)->current_views--;
+    if (state == VIEW_CURRENT)
+        database_post(view->topic->database, view->worker)->current_views++;
+    view->state = (uint8_t)state;
+    LIST_EACH (struct subscription, subscription, &view->live, in_view)
+        progress_refile(core, subscription);
+}
+
+void view_retire(struct core *core, struct view *view, bool must_close)
+{
+    if (view->state == VIEW_OVER)
+        return;
+    if (view->worker && must_close) {
+        Wire__Close close = WIRE__CLOSE__INIT;
+        close.view = view->handle;
+        Wire__ToWorker message = WIRE__TO_WORKER__INIT;
+        message.kind_case = WIRE__TO_WORKER__KIND_CLOSE;
+        message.close = &close;
+        put_for_worker(view->worker, &message);
+    }
+    if (view->worker)
+        view->worker->view_count -= view->purpose == PURPOSE_WATCH;
+    if (view->topic->main == view)
+        view->topic->main = NULL;
+    view_set_state(core, view, VIEW_OVER);
+    view_close_opening(core, view);
+    link_remove(&view->in_waiting);
+}
+
+void view_release(struct core *core, struct view *view)
+{
+    release_unused_backlog(core, view);
+    if (--view->references)
+        return;
+    view_retire(core, view, true);
+    handles_remove(&core->views, view->handle);
+    shape_release(core, &view->shape);
+    topic_release(core, &view->topic);
+    free(view->failure);
+    free(view);
+}
+
+/* Leaves the subscription's `start` at what it has been sent. */
+void view_leave(struct core *core, struct subscription *subscription)
+{
+    struct view *view = subscription->view;
+    if (!view)
+        return;
+    if (subscription->is_lagging) {
+        laggard_remove(core, subscription);
+    } else if (view->shape && subscription->standing != STANDING_UNSTARTED) {
+        subscription->start = view->last;
+        subscription->start.position = view_through(view);
+    }
+    link_remove(&subscription->in_view);
+    subscription->view = NULL;
+    progress_refile(core, subscription);
+    view_release(core, view);
+}
+
+void views_tidy(struct core *core)
+{
+    LIST_EACH (struct opening, opening, &core->kept, in_kept)
+        if (opening->kept_until <= core->now)
+            view_close_opening(core, opening->view);
+    LIST_DRAIN (struct view, view, &core->duplicates, in_waiting)
+        list_append(&database_post(view->topic->database, view->worker)->arriving,
+                    &view->in_waiting);
+}

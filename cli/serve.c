@@ -1,0 +1,145 @@
+/* `freshet serve`: wires the store, the journal, the router and the workers into one process. */
+#include <czmq.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "base/vector.h"
+#include "broker/journal/journal.h"
+#include "broker/router/access.h"
+#include "broker/router/router.h"
+#include "cli/command.h"
+#include "cli/terminal.h"
+#include "store/store.h"
+#include "worker/worker.h"
+
+/* Whoever can read admin.creds can read the key beside it, so a short life would guard nothing. */
+#define ADMIN_TOKEN_MS (INT64_C(10) * 365 * 24 * 3600 * 1000)
+
+struct parts {
+    struct store *store;
+    struct journal *journal;
+    struct router *router;
+    VECTOR(struct worker *) workers;
+};
+
+/* Each client takes a file descriptor. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        (void)setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static int start(const struct settings *settings, struct parts *parts, struct error *error)
+{
+    if (router_check_endpoint(settings->listen, error) ||
+        store_open(settings, &parts->store, error) ||
+        journal_start(parts->store, settings, &parts->journal, error) ||
+        router_start(parts->store, settings, &parts->router, error))
+        return (int)error->code;
+    for (unsigned i = 0; i < settings->workers; i++)
+        VECTOR_PUSH(&parts->workers, worker_start(parts->store, settings, i));
+    return 0;
+}
+
+static void stop(struct parts *parts)
+{
+    if (parts->router)
+        router_drain(parts->router);
+    VECTOR_EACH (worker, &parts->workers)
+        worker_stop(worker);
+    VECTOR_FREE(&parts->workers);
+    router_stop(&parts->router);
+    journal_stop(&parts->journal);
+    store_close(&parts->store);
+}
+
+/* Readers see the old file or the new one, whole, and only its owner ever can. */
+static int replace_file(const char *path, struct slice contents, struct error *error)
+{
+    struct buffer draft = {0};
+    buffer_printf(&draft, "%s.new", path);
+    (void)unlink(buffer_text(&draft));
+    int file = open(buffer_text(&draft), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    errno = file < 0 ? errno : ENOSPC; /* What a short write means. */
+    bool is_done = file >= 0 &&
+                   write(file, contents.data, contents.size) == (ssize_t)contents.size &&
+                   rename(buffer_text(&draft), path) == 0;
+    int code = is_done ? 0 : FAIL(error, ERROR_USAGE, "cannot write %s: %s", path, strerror(errno));
+    if (file >= 0)
+        (void)close(file);
+    buffer_free(&draft);
+    return code;
+}
+
+static int write_creds(const char *path, const struct parts *parts, struct error *error)
+{
+    json_t *claims = json_pack("{s:s, s:s, s:[s,s]}", "tenant", "default", "sub", "admin", "rights",
+                               "admin", "operator");
+    struct buffer creds = {0};
+    buffer_printf(&creds, "{\"endpoint\":\"%s\",\"token\":\"", router_endpoint(parts->router));
+    int code = access_sign(claims, clock_wall_ms() + ADMIN_TOKEN_MS, store_secret(parts->store),
+                           &creds, error);
+    buffer_put_text(&creds, "\"}\n");
+    if (!code)
+        code = replace_file(path, buffer_slice(&creds), error);
+    buffer_free(&creds);
+    json_decref(claims);
+    return code;
+}
+
+static int announce(const struct settings *settings, const struct parts *parts, struct error *error)
+{
+    struct buffer path = {0};
+    struct buffer shown = {0};
+    buffer_printf(&path, "%s/admin.creds", settings->data);
+    terminal_put_text(&shown, buffer_slice(&path));
+    int code = write_creds(buffer_text(&path), parts, error);
+    if (!code) {
+        (void)printf("Freshet is ready on %s; commands connect with %s\n",
+                     router_endpoint(parts->router), buffer_text(&shown));
+        (void)fflush(stdout);
+    }
+    buffer_free(&path);
+    buffer_free(&shown);
+    return code;
+}
+
+static int serve(const struct invocation *invocation)
+{
+    /* Every thread inherits the mask, so these signals reach only sigwait(). */
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN); /* A limit on file size is then one more full disk. */
+    allow_many_files();
+    zsys_handler_set(NULL);
+
+    struct parts parts = {0};
+    struct error error;
+    int received;
+    bool is_up = !start(&invocation->settings, &parts, &error) &&
+                 !announce(&invocation->settings, &parts, &error);
+    if (is_up)
+        sigwait(&stops, &received);
+    stop(&parts);
+    return is_up ? EXIT_DONE : command_fail(&error);
+}
+
+const struct command serve_command = {
+    .name = "serve",
+    .summary = "run the server",
+    .details = "When it is ready it writes admin.creds in the data folder, which other commands\n"
+               "use to connect, and prints one line. SIGTERM or Ctrl-C stops it once the commits\n"
+               "that it has accepted are answered. A number may end in KiB, MiB, GiB or TiB.\n",
+    .examples = "  freshet serve\n"
+                "  freshet serve --data /var/lib/freshet --workers 4\n"
+                "  FRESHET_RETAIN_BYTES=20GiB freshet serve --listen tcp://127.0.0.1:0\n",
+    .takes_settings = true,
+    .run = serve,
+};
