@@ -26,8 +26,8 @@ bool vector_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
     } while (0)
 
 /* `item` points at each element in turn. The vector must not grow meanwhile. */
-#define VECTOR_EACH(item, vector)                            \
-    for (__typeof__((vector)->items) item = (vector)->items; \
+#define VECTOR_EACH(item, vector)                              \
+    for (__typeof__(*(vector)->items) *item = (vector)->items; \
          (item) && (item) < (vector)->items + (vector)->count; (item)++)
 
 #define VECTOR_FREE(vector) \

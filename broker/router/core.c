@@ -45,7 +45,7 @@ void core_free(struct core **owned)
     *owned = NULL;
 }
 
-void core_begin_turn(struct core *core, int64_t steady_us, int64_t wall_ms)
+void core_set_time(struct core *core, int64_t steady_us, int64_t wall_ms)
 {
     core->now = steady_us;
     core->wall_ms = wall_ms;

@@ -1,6 +1,6 @@
 /* The router without sockets or clocks: frames and the time go in, and frames come out. One thread.
  *
- * Work goes in turns: core_begin_turn(), any number of frames, then core_end_turn(), which sends at
+ * Work goes in turns: core_set_time(), any number of frames, then core_end_turn(), which sends at
  * most one frame to each peer. A peer is named by its ZeroMQ routing id. Frames and ids are
  * borrowed for the length of a call, in both directions. */
 #pragma once
@@ -35,7 +35,8 @@ struct core_options {
 struct core *core_new(const struct core_options *options);
 void core_free(struct core **core);
 
-void core_begin_turn(struct core *core, int64_t steady_us, int64_t wall_ms);
+/* Begins a turn, and may be repeated within one. */
+void core_set_time(struct core *core, int64_t steady_us, int64_t wall_ms);
 void core_from_client(struct core *core, struct slice peer, struct slice frame);
 void core_from_worker(struct core *core, struct slice peer, struct slice frame);
 void core_from_journal(struct core *core, struct slice frame);

@@ -135,12 +135,12 @@ static void take_opened(struct core *core, struct view *view, const Wire__Opened
     LIST_EACH (struct subscription, subscription, &view->live, in_view) {
         view_begin(core, view, subscription);
         if (subscription->start.kind == START_FROM_BASIS)
-            progress_start(core, subscription, subscription->start.position);
+            progress_advance(core, subscription, subscription->start.position);
     }
     if (opened->record.len) {
         deliver(core, view, slice_of_wire(opened->record), true);
         LIST_EACH (struct subscription, subscription, &view->live, in_view)
-            progress_start(core, subscription, view->last.position);
+            progress_advance(core, subscription, view->last.position);
     }
     if (view->purpose != PURPOSE_WATCH)
         conclude(core, view);

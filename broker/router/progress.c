@@ -52,7 +52,7 @@ void progress_enrol(struct subscription *subscription)
     list_append(&subscription->connection->unstarted, &subscription->in_standing);
 }
 
-void progress_start(struct core *core, struct subscription *subscription, uint64_t position)
+void progress_advance(struct core *core, struct subscription *subscription, uint64_t position)
 {
     struct connection *connection = subscription->connection;
     if (subscription->standing != STANDING_UNSTARTED) {

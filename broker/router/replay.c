@@ -89,7 +89,7 @@ static void advance(struct core *core, struct subscription *subscription, uint32
         subscription->prelude.offset += size;
     else
         subscription->offset += size;
-    progress_start(core, subscription, start.position);
+    progress_advance(core, subscription, start.position);
 }
 
 /* Puts a subscription where it belongs after it was served. May free it. */
@@ -336,7 +336,9 @@ void replay_bound_memory(struct core *core)
     struct backlogs *all = &core->backlogs;
     while (all->memory_bytes > core->options.backlog_memory_bytes) {
         struct backlog *backlog = LIST_HEAD_OF(&all->in_memory, struct backlog, in_memory);
-        if (!backlog_trim(all, backlog, first_needed(backlog)))
+        if (backlog->view && list_is_empty(&backlog->view->lagging))
+            view_close_opening(core, backlog->view); /* It was kept only in case others came. */
+        else if (!backlog_trim(all, backlog, first_needed(backlog)))
             backlog_spill(all, backlog);
         else if (link_is_listed(&backlog->in_memory))
             list_append(&all->in_memory, &backlog->in_memory);

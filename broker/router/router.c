@@ -127,6 +127,8 @@ static void receive(struct router *router, zsock_t *from, frame_taker *take)
         struct slice frame = zmq_msg_more(&body) ? slice_of(malformed, 1) : slice_of_part(&body);
         while (zmq_msg_more(&body))
             receive_next_part(socket, &body);
+        /* A query must see every tick that was due when it was sent, so this is read after it. */
+        core_set_time(router->core, clock_steady_us(), clock_wall_ms());
         take(router->core, slice_of_part(&peer), frame);
         bytes += frame.size;
     }
@@ -161,7 +163,7 @@ static void run(zsock_t *pipe, void *context)
         bool has_workers = core_worker_count(router->core) >= router->settings->workers;
         if (zmq_poll(items, has_workers ? SOCKET_COUNT : CLIENTS, wait_ms) < 0)
             continue;
-        core_begin_turn(router->core, clock_steady_us(), clock_wall_ms());
+        core_set_time(router->core, clock_steady_us(), clock_wall_ms());
         if (items[PIPE].revents && !obey(router, pipe))
             return;
         if (items[JOURNAL].revents)

@@ -425,7 +425,7 @@ void replay_bound_memory(struct core *core);
 /* progress.c */
 void progress_enrol(struct subscription *subscription);
 /* It has been sent everything through `position`, where its first update may have been. */
-void progress_start(struct core *core, struct subscription *subscription, uint64_t position);
+void progress_advance(struct core *core, struct subscription *subscription, uint64_t position);
 void progress_refile(struct core *core, struct subscription *subscription);
 void progress_forget(struct core *core, struct subscription *subscription);
 void progress_note(struct core *core, struct database *database);
