@@ -33,7 +33,7 @@ struct core_options {
 };
 
 struct core *core_new(const struct core_options *options);
-void core_free(struct core **core);
+void core_free(struct core **owned);
 
 /* Begins a turn, and may be repeated within one. */
 void core_set_time(struct core *core, int64_t steady_us, int64_t wall_ms);

@@ -22,8 +22,7 @@ static struct cursor cursor_of(const struct subscription *subscription)
 {
     if (subscription->prelude.backlog)
         return subscription->prelude;
-    return (struct cursor){subscription->view ? subscription->view->backlog : NULL,
-                           subscription->offset};
+    return (struct cursor){subscription->view->backlog, subscription->offset};
 }
 
 void replay_wake(struct core *core, struct connection *connection)

@@ -12,7 +12,7 @@ int router_check_endpoint(const char *endpoint, struct error *error);
 /* Binds `settings->listen` and ENDPOINT_WORKERS, and connects to ENDPOINT_JOURNAL. Clients are
  * heard once `settings->workers` workers have reported. Borrows the store and the settings until
  * stopped. */
-int router_start(struct store *store, const struct settings *settings, struct router **router,
+int router_start(struct store *store, const struct settings *settings, struct router **started,
                  struct error *error);
 
 /* Where clients connect, with the port that was picked. */
@@ -22,4 +22,4 @@ const char *router_endpoint(const struct router *router);
  * The journal must still be running. Workers may be stopped once this returns. */
 void router_drain(struct router *router);
 
-void router_stop(struct router **router);
+void router_stop(struct router **owned);

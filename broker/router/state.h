@@ -325,7 +325,7 @@ static inline uint64_t later(uint64_t a, uint64_t b)
 
 /* tenant.c */
 struct database *database_attach(struct core *core, const Wire__Attached *attached);
-void database_release(struct core *core, struct database **database);
+void database_release(struct core *core, struct database **owned);
 struct database *database_find(const struct core *core, uint32_t id);
 void database_reach(struct core *core, struct database *database, uint64_t position);
 struct post *database_post(struct database *database, const struct worker_link *worker);

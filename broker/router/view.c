@@ -145,7 +145,7 @@ void view_join(struct core *core, struct subscription *subscription)
 
 uint64_t view_through(const struct view *view)
 {
-    if (view->state != VIEW_CURRENT)
+    if (!view->worker || view->state != VIEW_CURRENT)
         return view->last.position;
     const struct post *post = view->topic->database->posts.items[view->worker->index];
     return later(view->last.position, post->scanned);
