@@ -14,12 +14,22 @@ struct kept {
 
 static VECTOR(struct kept) kept;
 
-static void release_all(void)
+size_t scratch_mark(void)
 {
-    while (kept.count) {
+    return kept.count;
+}
+
+void scratch_release_to(size_t mark)
+{
+    while (kept.count > mark) {
         struct kept last = kept.items[--kept.count];
         last.release(last.thing);
     }
+}
+
+static void release_all(void)
+{
+    scratch_release_to(0);
     VECTOR_FREE(&kept);
 }
 
@@ -27,7 +37,7 @@ void *scratch_keep(void *thing, void (*release)(void *))
 {
     if (!thing)
         cr_assert_fail("there is nothing to keep");
-    if (!kept.count)
+    if (!kept.capacity)
         cr_assert_eq(atexit(release_all), 0);
     VECTOR_PUSH(&kept, (struct kept){thing, release});
     return thing;

@@ -7,6 +7,10 @@
 /* Calls `release(thing)` at the end, latest first. Returns `thing`, which must not be NULL. */
 void *scratch_keep(void *thing, void (*release)(void *));
 
+/* For a test of many rounds: releases now what has been kept since the mark. */
+size_t scratch_mark(void);
+void scratch_release_to(size_t mark);
+
 /* Takes the caller's reference. */
 json_t *scratch_json(json_t *json);
 

@@ -1,0 +1,54 @@
+/* What each position of a database must hold, by the naive evaluator, and checks of replies and
+ * events against it. A failed check prints the seed, the request, the commit and the facts. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+#include "base/vector.h"
+
+#define TIME_UNKNOWN INT64_MIN
+
+struct moment {
+    int64_t time; /* TIME_UNKNOWN for a tick, until the caller fills it in. */
+    json_t *facts;
+    json_t *ops; /* NULL for a tick. */
+};
+
+struct history {
+    uint64_t seed;
+    VECTOR(struct moment) moments; /* By position. */
+    json_t *results;               /* By request, then by position. */
+};
+
+void history_open(struct history *history, uint64_t seed);
+void history_close(struct history *history);
+
+static inline uint64_t history_head(const struct history *history)
+{
+    return history->moments.count - 1;
+}
+
+/* Takes positions up to this one that no commit had as ticks. */
+void history_reach(struct history *history, uint64_t position);
+
+/* Call these in the order of the commits. `now` is when the refusal arrived. */
+void history_accept(struct history *history, json_t *ops, uint64_t position, int64_t time);
+void history_refuse(struct history *history, json_t *ops, int64_t now);
+
+/* The checks below need every time filled in. */
+
+/* Time never goes back, and no commit comes before a tick that is due. */
+void history_check_ticks(struct history *history);
+
+void history_check_reply(struct history *history, const json_t *request, const json_t *reply);
+
+/* What a feed may do besides one exact delta for each position that changes its result. */
+struct allowance {
+    bool coalescing;
+    bool rehydrating;
+};
+
+/* `events` are all that a new subscription got, through the head. Returns how many there are. */
+size_t history_check_feed(struct history *history, const json_t *request, const json_t *events,
+                          struct allowance allowance);
