@@ -1,0 +1,43 @@
+#include <criterion/criterion.h>
+
+#include "proto/resume.h"
+
+TestSuite(resume_token, .timeout = 30);
+
+#define TOKEN "AQAAAAAAAAACAAAAAAAAAAMAAAAAAAAABAAAAP__________"
+
+static const struct resume sample = {1, {2, 3}, 4, UINT64_MAX};
+
+Test(resume_token, has_this_text)
+{
+    char text[RESUME_TEXT_BYTES];
+    resume_format(&sample, text);
+    cr_assert_str_eq(text, TOKEN);
+    struct resume parsed;
+    cr_assert(resume_parse(slice_of_text(TOKEN), &parsed));
+    cr_assert(parsed.position == 1 && digest_equal(parsed.digest, sample.digest) &&
+              parsed.row_count == 4 && parsed.seal == UINT64_MAX);
+}
+
+Test(resume_token, other_text_is_malformed)
+{
+    struct resume parsed;
+    char text[] = TOKEN "A";
+    cr_expect_not(resume_parse(slice_of_text(text), &parsed));
+    cr_expect_not(resume_parse(slice_of(text, strlen(TOKEN) - 1), &parsed));
+    text[9] = '/';
+    cr_expect_not(resume_parse(slice_of(text, strlen(TOKEN)), &parsed));
+}
+
+Test(resume_token, the_seal_covers_each_field_and_the_key)
+{
+    static const struct resume edited[] = {
+        {9, {2, 3}, 4, 0}, {1, {9, 3}, 4, 0}, {1, {2, 9}, 4, 0}, {1, {2, 3}, 9, 0}};
+    uint8_t key[SEAL_KEY_BYTES] = {0};
+    uint64_t seal = resume_seal(&sample, key);
+    cr_expect_eq(resume_seal(&(struct resume){1, {2, 3}, 4, seal}, key), seal);
+    for (size_t i = 0; i < COUNT_OF(edited); i++)
+        cr_expect_neq(resume_seal(&edited[i], key), seal);
+    key[SEAL_KEY_BYTES - 1] = 1;
+    cr_expect_neq(resume_seal(&sample, key), seal);
+}
