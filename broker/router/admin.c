@@ -33,7 +33,8 @@ static const struct ceiling {
     CEILING("tenant-storage-ceiling", storage),
 };
 
-static void put_status(const struct core *core, const struct database *database, struct buffer *out)
+static void put_status(const struct router_core *core, const struct database *database,
+                       struct buffer *out)
 {
     size_t views = 0;
     buffer_printf(out, "{\"position\":%" PRIu64 ",\"generation\":%" PRIu64 ",\"workers\":[",
@@ -72,8 +73,8 @@ static void put_databases(const Wire__TaskDone *done, struct buffer *out)
 }
 
 /* Each ceiling as it applies, and then which of them are the tenant's own. */
-static void put_ceilings(const struct core *core, struct slice tenant, const Wire__Ceilings *own,
-                         struct buffer *out)
+static void put_ceilings(const struct router_core *core, struct slice tenant,
+                         const Wire__Ceilings *own, struct buffer *out)
 {
     const struct settings *settings = core->options.settings;
     const uint64_t defaults[] = {
@@ -121,7 +122,7 @@ static struct slice text_of(const json_t *command, const char *key)
     return json_text(json_object_get(command, key));
 }
 
-static void send_task(struct core *core, struct task *task, Wire__Ceilings *own)
+static void send_task(struct router_core *core, struct task *task, Wire__Ceilings *own)
 {
     Wire__Task wire = WIRE__TASK__INIT;
     wire.caller = task->handle;
@@ -189,8 +190,8 @@ static int authorise(const struct connection *connection, const struct form *for
     return connection_require(connection, is_own ? RIGHT_ADMIN : RIGHT_OPERATOR, error);
 }
 
-static int start(struct core *core, struct connection *connection, uint32_t stream, json_t *command,
-                 struct error *error)
+static int start(struct router_core *core, struct connection *connection, uint32_t stream,
+                 json_t *command, struct error *error)
 {
     const struct form *form;
     if (check_form(command, &form, error) || authorise(connection, form, command, error))
@@ -212,7 +213,8 @@ static int start(struct core *core, struct connection *connection, uint32_t stre
     return 0;
 }
 
-void admin_run(struct core *core, struct connection *connection, const Wire__Command *command)
+void admin_run(struct router_core *core, struct connection *connection,
+               const Wire__Command *command)
 {
     struct error error;
     json_t *json = NULL;
@@ -225,7 +227,7 @@ void admin_run(struct core *core, struct connection *connection, const Wire__Com
     json_decref(json);
 }
 
-static void task_free(struct core *core, struct task *task)
+static void task_free(struct router_core *core, struct task *task)
 {
     handles_remove(&core->tasks, task->handle);
     json_decref(task->command);
@@ -234,7 +236,7 @@ static void task_free(struct core *core, struct task *task)
 
 /* The journal replaces a tenant's ceilings whole, so a change reads them first, and reads again if
  * another change has overtaken it. */
-static void write_ceilings(struct core *core, struct task *task, Wire__Ceilings own)
+static void write_ceilings(struct router_core *core, struct task *task, Wire__Ceilings own)
 {
     struct error unused;
     if (task->ceiling_changes != core->ceiling_changes) {
@@ -247,7 +249,7 @@ static void write_ceilings(struct core *core, struct task *task, Wire__Ceilings 
     send_task(core, task, &own);
 }
 
-static void dismiss_users(struct core *core, const Wire__TaskDone *dropped)
+static void dismiss_users(struct router_core *core, const Wire__TaskDone *dropped)
 {
     struct error error;
     error_set(&error, ERROR_NOT_FOUND, "the database has been dropped");
@@ -257,7 +259,7 @@ static void dismiss_users(struct core *core, const Wire__TaskDone *dropped)
                 connection_dismiss(core, connection, &error);
 }
 
-static void reply(struct core *core, const struct task *task, const Wire__TaskDone *done,
+static void reply(struct router_core *core, const struct task *task, const Wire__TaskDone *done,
                   const Wire__Ceilings *own)
 {
     struct connection *connection = handles_find(&core->connections, task->connection);
@@ -279,7 +281,7 @@ static void reply(struct core *core, const struct task *task, const Wire__TaskDo
     outbox_put_answer(core, connection, task->stream, buffer_slice(&core->scratch));
 }
 
-void admin_done(struct core *core, const Wire__TaskDone *done)
+void admin_done(struct router_core *core, const Wire__TaskDone *done)
 {
     static const Wire__Ceilings none = WIRE__CEILINGS__INIT;
     const Wire__Ceilings *own = done->ceilings ? done->ceilings : &none;
@@ -301,7 +303,7 @@ void admin_done(struct core *core, const Wire__TaskDone *done)
     task_free(core, task);
 }
 
-void admin_free(struct core *core)
+void admin_free(struct router_core *core)
 {
     VECTOR_EACH (slot, &core->tasks.slots)
         if (slot->item)

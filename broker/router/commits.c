@@ -43,14 +43,14 @@ struct batch {
     struct error *refusal;
 };
 
-void commits_note_activity(struct core *core, const struct tenant *tenant)
+void commits_note_activity(struct router_core *core, const struct tenant *tenant)
 {
     if (core->last_active_tenant && core->last_active_tenant != tenant->number)
         core->contended_until = core->now + CONTENTION_TIME;
     core->last_active_tenant = tenant->number;
 }
 
-static bool is_contended(const struct core *core)
+static bool is_contended(const struct router_core *core)
 {
     return core->now < core->contended_until;
 }
@@ -60,7 +60,7 @@ static size_t weight(const struct batch *batch)
     return later(batch->count, batch->op_bytes / BYTES_PER_COMMIT);
 }
 
-static struct batch *batch_new(struct core *core, struct connection *connection,
+static struct batch *batch_new(struct router_core *core, struct connection *connection,
                                const Wire__Commits *commits)
 {
     struct batch *batch = memory_new(sizeof *batch);
@@ -78,7 +78,7 @@ static struct batch *batch_new(struct core *core, struct connection *connection,
     return batch;
 }
 
-static void end_hold(struct core *core, struct batch *batch)
+static void end_hold(struct router_core *core, struct batch *batch)
 {
     core->held_bytes -= batch->write.size;
     batch->database->tenant->held_bytes -= batch->write.size;
@@ -96,7 +96,7 @@ static void detach(struct batch *batch)
     link_remove(&batch->in_connection);
 }
 
-static void batch_free(struct core *core, struct batch *batch)
+static void batch_free(struct router_core *core, struct batch *batch)
 {
     end_hold(core, batch);
     detach(batch);
@@ -106,7 +106,7 @@ static void batch_free(struct core *core, struct batch *batch)
     free(batch);
 }
 
-static void hold(struct core *core, struct connection *connection, Wire__Commits commits)
+static void hold(struct router_core *core, struct connection *connection, Wire__Commits commits)
 {
     struct batch *batch = batch_new(core, connection, &commits);
     struct database *database = batch->database;
@@ -127,7 +127,7 @@ static void hold(struct core *core, struct connection *connection, Wire__Commits
     list_include(&core->writing, &database->tenant->in_writing);
 }
 
-static void send_receipts(struct core *core, struct connection *connection,
+static void send_receipts(struct router_core *core, struct connection *connection,
                           Wire__Receipts *receipts)
 {
     Wire__ToClient message = WIRE__TO_CLIENT__INIT;
@@ -136,7 +136,7 @@ static void send_receipts(struct core *core, struct connection *connection,
     outbox_put(core, connection, &message);
 }
 
-static void send_refusal(struct core *core, const struct batch *batch)
+static void send_refusal(struct router_core *core, const struct batch *batch)
 {
     Wire__Error error = error_to_wire(batch->refusal);
     Wire__Receipts receipts = WIRE__RECEIPTS__INIT;
@@ -156,7 +156,7 @@ static void send_refusal(struct core *core, const struct batch *batch)
 }
 
 /* A refusal waits for the receipts of the commits before it. */
-static void send_due_refusals(struct core *core, struct connection *connection)
+static void send_due_refusals(struct router_core *core, struct connection *connection)
 {
     LIST_EACH (struct batch, batch, &connection->batches, in_connection) {
         if (!batch->refusal)
@@ -167,7 +167,8 @@ static void send_due_refusals(struct core *core, struct connection *connection)
 }
 
 /* How many of `wanted` the rate allows now: a second's worth may come at once. */
-static size_t charge(struct core *core, struct tenant *tenant, size_t wanted, struct error *error)
+static size_t charge(struct router_core *core, struct tenant *tenant, size_t wanted,
+                     struct error *error)
 {
     double rate = (double)tenant->commit_rate_ceiling;
     if (!tenant->commit_rate_ceiling)
@@ -183,7 +184,8 @@ static size_t charge(struct core *core, struct tenant *tenant, size_t wanted, st
     return allowed;
 }
 
-static int check_room(const struct core *core, const struct tenant *tenant, struct error *error)
+static int check_room(const struct router_core *core, const struct tenant *tenant,
+                      struct error *error)
 {
     if (core->held_bytes < HELD_BYTES_MAX || !tenant->held_bytes)
         return 0;
@@ -206,7 +208,7 @@ static int check_in_flight(const struct connection *connection, const Wire__Comm
 }
 
 /* Cuts the next batch off `rest`: at most `most` commits. */
-static Wire__Commits take_batch(const struct core *core, Wire__Commits *rest, size_t most)
+static Wire__Commits take_batch(const struct router_core *core, Wire__Commits *rest, size_t most)
 {
     size_t limit = is_contended(core) ? SHARED_BATCH_COMMITS_MAX : BATCH_COMMITS_MAX;
     Wire__Commits batch = *rest;
@@ -220,8 +222,8 @@ static Wire__Commits take_batch(const struct core *core, Wire__Commits *rest, si
     return batch;
 }
 
-int commits_accept(struct core *core, struct connection *connection, const Wire__Commits *commits,
-                   struct error *error)
+int commits_accept(struct router_core *core, struct connection *connection,
+                   const Wire__Commits *commits, struct error *error)
 {
     struct tenant *tenant = connection->database->tenant;
     if (check_in_flight(connection, commits, error))
@@ -253,7 +255,7 @@ int commits_accept(struct core *core, struct connection *connection, const Wire_
     return 0;
 }
 
-static size_t window(const struct core *core)
+static size_t window(const struct router_core *core)
 {
     if (!is_contended(core))
         return WINDOW;
@@ -261,7 +263,7 @@ static size_t window(const struct core *core)
     return widened < WINDOW ? widened : WINDOW;
 }
 
-static bool workers_keep_up(const struct core *core, const struct database *database)
+static bool workers_keep_up(const struct router_core *core, const struct database *database)
 {
     VECTOR_EACH (post, &database->posts)
         if ((*post)->current_views &&
@@ -271,7 +273,7 @@ static bool workers_keep_up(const struct core *core, const struct database *data
 }
 
 /* Passes on one batch, if the tenant has one that may go. */
-static bool take_turn(struct core *core, struct tenant *tenant)
+static bool take_turn(struct router_core *core, struct tenant *tenant)
 {
     if (tenant->commits_at_journal >= window(core))
         return false;
@@ -291,7 +293,7 @@ static bool take_turn(struct core *core, struct tenant *tenant)
     return false;
 }
 
-void commits_pass_on(struct core *core)
+void commits_pass_on(struct router_core *core)
 {
     for (bool has_passed = true; has_passed;) {
         has_passed = false;
@@ -303,7 +305,7 @@ void commits_pass_on(struct core *core)
     }
 }
 
-static void note_write_time(struct core *core, int64_t time)
+static void note_write_time(struct router_core *core, int64_t time)
 {
     if (core->now >= core->write_time_until) {
         /* It may only double, so one slow write does not open the window wide. */
@@ -314,7 +316,7 @@ static void note_write_time(struct core *core, int64_t time)
         core->least_write_time = time;
 }
 
-void commits_written(struct core *core, const Wire__Written *written)
+void commits_written(struct router_core *core, const Wire__Written *written)
 {
     struct batch *batch = handles_find(&core->batches, written->caller);
     INVARIANT(batch && written->receipts);
@@ -330,7 +332,7 @@ void commits_written(struct core *core, const Wire__Written *written)
         connection_leave(core, connection, connection->farewell);
 }
 
-void commits_abandon(struct core *core, struct connection *connection)
+void commits_abandon(struct router_core *core, struct connection *connection)
 {
     LIST_EACH (struct batch, batch, &connection->batches, in_connection) {
         if (batch->refusal || link_is_listed(&batch->in_held))
@@ -340,7 +342,7 @@ void commits_abandon(struct core *core, struct connection *connection)
     }
 }
 
-void commits_free(struct core *core)
+void commits_free(struct router_core *core)
 {
     VECTOR_EACH (slot, &core->batches.slots)
         if (slot->item)

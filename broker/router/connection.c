@@ -24,7 +24,7 @@ static Wire__ToClient dismissal_message(Wire__Dismissal *dismissal, Wire__Error 
     return message;
 }
 
-static void turn_away(struct core *core, struct slice peer, const struct error *error)
+static void turn_away(struct router_core *core, struct slice peer, const struct error *error)
 {
     Wire__Dismissal dismissal;
     Wire__Error wire;
@@ -34,7 +34,7 @@ static void turn_away(struct core *core, struct slice peer, const struct error *
     core->options.ports.to_client(core->options.ports.context, peer, buffer_slice(&core->scratch));
 }
 
-static int check_hello(struct core *core, struct slice frame, const Wire__Hello **hello,
+static int check_hello(struct router_core *core, struct slice frame, const Wire__Hello **hello,
                        struct access *access, struct error *error)
 {
     const Wire__FromClient *message =
@@ -54,7 +54,7 @@ static int check_hello(struct core *core, struct slice frame, const Wire__Hello 
                          access, error);
 }
 
-static void ask_to_attach(struct core *core, uint64_t handle, const struct access *access)
+static void ask_to_attach(struct router_core *core, uint64_t handle, const struct access *access)
 {
     Wire__Attach attach = WIRE__ATTACH__INIT;
     attach.caller = handle;
@@ -66,7 +66,7 @@ static void ask_to_attach(struct core *core, uint64_t handle, const struct acces
     frame_put(&core->journal_frame, &message.base);
 }
 
-void connection_greet(struct core *core, struct slice peer, struct slice frame)
+void connection_greet(struct router_core *core, struct slice peer, struct slice frame)
 {
     const Wire__Hello *hello = NULL;
     struct access access;
@@ -91,7 +91,7 @@ void connection_greet(struct core *core, struct slice peer, struct slice frame)
     ask_to_attach(core, connection->handle, &access);
 }
 
-static void take_over_session(struct core *core, struct connection *connection)
+static void take_over_session(struct router_core *core, struct connection *connection)
 {
     struct session *session = &connection->session;
     store_le32(session->bytes + SESSION_BYTES, connection->database->id);
@@ -106,7 +106,7 @@ static void take_over_session(struct core *core, struct connection *connection)
     table_insert(&core->sessions, session);
 }
 
-void connection_attached(struct core *core, const Wire__Attached *attached)
+void connection_attached(struct router_core *core, const Wire__Attached *attached)
 {
     struct connection *connection = handles_find(&core->connections, attached->caller);
     if (!connection)
@@ -138,7 +138,7 @@ int connection_require(const struct connection *connection, enum right right, st
     return FAIL(error, ERROR_FORBIDDEN, "the token lacks the right \"%s\"", right_name(right));
 }
 
-void connection_free(struct core *core, struct connection *connection)
+void connection_free(struct router_core *core, struct connection *connection)
 {
     subscriptions_free(core, connection);
     commits_abandon(core, connection);
@@ -151,14 +151,15 @@ void connection_free(struct core *core, struct connection *connection)
     link_remove(&connection->in_listeners);
     link_remove(&connection->in_askers);
     database_release(core, &connection->database);
-    outbox_free(&connection->outbox);
+    outbox_clear(&connection->outbox);
     VECTOR_FREE(&connection->current_by_worker);
     free(connection->farewell);
     free(connection);
 }
 
 /* A client that cannot take the Dismissal finds the link silent, and connects again. */
-void connection_dismiss(struct core *core, struct connection *connection, const struct error *error)
+void connection_dismiss(struct router_core *core, struct connection *connection,
+                        const struct error *error)
 {
     Wire__Dismissal dismissal;
     Wire__Error wire;
@@ -168,7 +169,8 @@ void connection_dismiss(struct core *core, struct connection *connection, const 
     connection_free(core, connection);
 }
 
-void connection_leave(struct core *core, struct connection *connection, const struct error *error)
+void connection_leave(struct router_core *core, struct connection *connection,
+                      const struct error *error)
 {
     if (list_is_empty(&connection->batches)) {
         connection_dismiss(core, connection, error);
@@ -178,7 +180,7 @@ void connection_leave(struct core *core, struct connection *connection, const st
     }
 }
 
-void connections_expire(struct core *core)
+void connections_expire(struct router_core *core)
 {
     struct error error;
     error_set(&error, ERROR_UNAUTHENTICATED, "the token has expired");
@@ -195,17 +197,17 @@ void connections_expire(struct core *core)
 
 /* Only a send reveals that a peer has gone. One that has stopped reading is offered the frame that
  * it could not take, and nothing more piles up behind that. */
-void connections_ping(struct core *core)
+void connections_ping(struct router_core *core)
 {
     LIST_DRAIN (struct connection, connection, &core->by_ping, in_all) {
         if (connection->ping_at > core->now + PING_STEP) {
-            core_wake_by(core, connection->ping_at);
+            wake_by(core, connection->ping_at);
             return;
         }
         connection->ping_at = core->now + PING_PERIOD;
         list_append(&core->by_ping, &connection->in_all);
         if (!link_is_listed(&connection->outbox.in_unsent) && !connection->outbox.is_blocked)
-            outbox_free(&connection->outbox);
+            outbox_clear(&connection->outbox);
         if (connection->outbox.is_blocked)
             list_include(&core->unsent, &connection->outbox.in_unsent);
         else if (connection->database)

@@ -6,18 +6,18 @@
 
 #define TIDY_INTERVAL (500 * MILLISECOND)
 
-struct core *core_new(const struct core_options *options)
+struct router_core *router_core_new(const struct router_core_options *options)
 {
-    struct core *core = memory_new(sizeof *core);
+    struct router_core *core = memory_new(sizeof *core);
     core->options = *options;
     core->backlogs.log = options->log;
     core->first_expiry = INSTANT_NEVER;
     return core;
 }
 
-void core_free(struct core **owned)
+void router_core_free(struct router_core **owned)
 {
-    struct core *core = *owned;
+    struct router_core *core = *owned;
     if (!core)
         return;
     LIST_EACH (struct connection, connection, &core->by_ping, in_all)
@@ -45,7 +45,7 @@ void core_free(struct core **owned)
     *owned = NULL;
 }
 
-void core_set_time(struct core *core, int64_t steady_us, int64_t wall_ms)
+void router_core_set_time(struct router_core *core, int64_t steady_us, int64_t wall_ms)
 {
     core->now = steady_us;
     core->wall_ms = wall_ms;
@@ -53,7 +53,7 @@ void core_set_time(struct core *core, int64_t steady_us, int64_t wall_ms)
         connections_expire(core);
 }
 
-static void unsubscribe(struct core *core, struct connection *connection, uint32_t stream)
+static void unsubscribe(struct router_core *core, struct connection *connection, uint32_t stream)
 {
     struct subscription *subscription = subscription_find(connection, stream);
     if (subscription)
@@ -61,7 +61,7 @@ static void unsubscribe(struct core *core, struct connection *connection, uint32
 }
 
 /* Fails if the connection cannot go on. */
-static int take_request(struct core *core, struct connection *connection,
+static int take_request(struct router_core *core, struct connection *connection,
                         const Wire__FromClient *message, struct error *error)
 {
     bool is_query = message->kind_case == WIRE__FROM_CLIENT__KIND_QUERY ||
@@ -95,7 +95,8 @@ static int take_request(struct core *core, struct connection *connection,
     }
 }
 
-static void take_requests(struct core *core, struct connection *connection, struct slice frame)
+static void take_requests(struct router_core *core, struct connection *connection,
+                          struct slice frame)
 {
     struct error error;
     while (frame.size) {
@@ -120,7 +121,7 @@ static void take_requests(struct core *core, struct connection *connection, stru
     }
 }
 
-void core_from_client(struct core *core, struct slice peer, struct slice frame)
+void router_core_from_client(struct router_core *core, struct slice peer, struct slice frame)
 {
     struct connection *connection = table_find(&core->peers, peer);
     if (connection) {
@@ -132,7 +133,7 @@ void core_from_client(struct core *core, struct slice peer, struct slice frame)
     }
 }
 
-static void *take_from_part(struct core *core, struct slice *frame,
+static void *take_from_part(struct router_core *core, struct slice *frame,
                             const ProtobufCMessageDescriptor *type)
 {
     arena_clear(&core->arena);
@@ -143,14 +144,14 @@ static void *take_from_part(struct core *core, struct slice *frame,
     return message;
 }
 
-void core_from_worker(struct core *core, struct slice peer, struct slice frame)
+void router_core_from_worker(struct router_core *core, struct slice peer, struct slice frame)
 {
     const Wire__FromWorker *message;
     while ((message = take_from_part(core, &frame, &wire__from_worker__descriptor)))
         feed_take(core, peer, message);
 }
 
-void core_from_journal(struct core *core, struct slice frame)
+void router_core_from_journal(struct router_core *core, struct slice frame)
 {
     const Wire__FromJournal *message;
     while ((message = take_from_part(core, &frame, &wire__from_journal__descriptor))) {
@@ -168,9 +169,9 @@ void core_from_journal(struct core *core, struct slice frame)
     }
 }
 
-static void send_to_parts(struct core *core)
+static void send_to_parts(struct router_core *core)
 {
-    const struct core_ports *ports = &core->options.ports;
+    const struct router_core_ports *ports = &core->options.ports;
     if (core->journal_frame.size)
         ports->to_journal(ports->context, buffer_slice(&core->journal_frame));
     buffer_clear(&core->journal_frame);
@@ -182,7 +183,7 @@ static void send_to_parts(struct core *core)
 }
 
 /* Gives back what a burst took. */
-static void tidy(struct core *core)
+static void tidy(struct router_core *core)
 {
     core->tidy_at = core->now + TIDY_INTERVAL;
     views_tidy(core);
@@ -194,7 +195,7 @@ static void tidy(struct core *core)
         buffer_free(&(*worker)->frame);
 }
 
-static bool has_frames_for_parts(const struct core *core)
+static bool has_frames_for_parts(const struct router_core *core)
 {
     VECTOR_EACH (worker, &core->workers)
         if ((*worker)->frame.size)
@@ -202,7 +203,7 @@ static bool has_frames_for_parts(const struct core *core)
     return core->journal_frame.size;
 }
 
-int core_end_turn(struct core *core)
+int router_core_end_turn(struct router_core *core)
 {
     commits_pass_on(core);
     replay_run(core);
@@ -219,24 +220,24 @@ int core_end_turn(struct core *core)
     if (has_frames_for_parts(core) || !list_is_empty(&core->replaying))
         return 0;
     if (core->first_expiry - core->wall_ms < TIDY_INTERVAL / MILLISECOND)
-        core_wake_by(core, core->now + (core->first_expiry - core->wall_ms) * MILLISECOND);
+        wake_by(core, core->now + (core->first_expiry - core->wall_ms) * MILLISECOND);
     int64_t wait = core->wake_at - core->now;
     return wait > 0 ? (int)((wait + MILLISECOND - 1) / MILLISECOND) : 0;
 }
 
-size_t core_worker_count(const struct core *core)
+size_t router_core_worker_count(const struct router_core *core)
 {
     return core->workers.count;
 }
 
-void core_drain(struct core *core)
+void router_core_drain(struct router_core *core)
 {
     core->is_draining = true;
     LIST_EACH (struct connection, connection, &core->by_ping, in_all)
         connection_leave(core, connection, NULL);
 }
 
-bool core_is_drained(const struct core *core)
+bool router_core_is_drained(const struct router_core *core)
 {
     return core->is_draining && !core->peers.count;
 }

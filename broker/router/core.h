@@ -1,14 +1,14 @@
 /* The router without sockets or clocks: frames and the time go in, and frames come out. One thread.
  *
- * Work goes in turns: core_set_time(), any number of frames, then core_end_turn(), which sends at
- * most one frame to each peer. A peer is named by its ZeroMQ routing id. Frames and ids are
- * borrowed for the length of a call, in both directions. */
+ * Work goes in turns: router_core_set_time(), any number of frames, then router_core_end_turn(),
+ * which sends at most one frame to each peer. A peer is named by its ZeroMQ routing id. Frames and
+ * ids are borrowed for the length of a call, in both directions. */
 #pragma once
 
 #include "base/settings.h"
 #include "store/update_log.h"
 
-struct core;
+struct router_core;
 
 enum delivery {
     DELIVERY_SENT,
@@ -16,7 +16,7 @@ enum delivery {
     DELIVERY_GONE,
 };
 
-struct core_ports {
+struct router_core_ports {
     void *context;
     enum delivery (*to_client)(void *context, struct slice peer, struct slice frame);
     void (*to_worker)(void *context, struct slice peer, struct slice frame);
@@ -24,28 +24,28 @@ struct core_ports {
 };
 
 /* The core borrows what these point to. */
-struct core_options {
+struct router_core_options {
     const struct settings *settings;
     struct slice secret; /* Signs tokens; the keys of resume tokens and cursors derive from it. */
     struct update_log *log;
     size_t backlog_memory_bytes; /* Over: the oldest waiting updates go to the log. */
-    struct core_ports ports;
+    struct router_core_ports ports;
 };
 
-struct core *core_new(const struct core_options *options);
-void core_free(struct core **owned);
+struct router_core *router_core_new(const struct router_core_options *options);
+void router_core_free(struct router_core **owned);
 
 /* Begins a turn, and may be repeated within one. */
-void core_set_time(struct core *core, int64_t steady_us, int64_t wall_ms);
-void core_from_client(struct core *core, struct slice peer, struct slice frame);
-void core_from_worker(struct core *core, struct slice peer, struct slice frame);
-void core_from_journal(struct core *core, struct slice frame);
+void router_core_set_time(struct router_core *core, int64_t steady_us, int64_t wall_ms);
+void router_core_from_client(struct router_core *core, struct slice peer, struct slice frame);
+void router_core_from_worker(struct router_core *core, struct slice peer, struct slice frame);
+void router_core_from_journal(struct router_core *core, struct slice frame);
 
 /* Returns the milliseconds within which the next turn must begin even if no frame comes. */
-int core_end_turn(struct core *core);
+int router_core_end_turn(struct router_core *core);
 
-size_t core_worker_count(const struct core *core);
+size_t router_core_worker_count(const struct router_core *core);
 
 /* Takes no more requests, and dismisses each connection once its commits are answered. */
-void core_drain(struct core *core);
-bool core_is_drained(const struct core *core);
+void router_core_drain(struct router_core *core);
+bool router_core_is_drained(const struct router_core *core);

@@ -7,7 +7,7 @@
 enum { KEPT_RECORD_BYTES_MIN = 16 << 10 };
 #define KEEP_TIME SECOND
 
-static struct worker_link *find_worker(const struct core *core, struct slice peer)
+static struct worker_link *find_worker(const struct router_core *core, struct slice peer)
 {
     VECTOR_EACH (worker, &core->workers)
         if (slice_equal((*worker)->peer, peer))
@@ -15,7 +15,7 @@ static struct worker_link *find_worker(const struct core *core, struct slice pee
     return NULL;
 }
 
-static void add_worker(struct core *core, struct slice peer, const Wire__Ready *ready)
+static void add_worker(struct router_core *core, struct slice peer, const Wire__Ready *ready)
 {
     if (core->workers.count == WORKERS_MAX)
         return;
@@ -28,14 +28,14 @@ static void add_worker(struct core *core, struct slice peer, const Wire__Ready *
 }
 
 /* NULL for one that has been closed since the worker wrote. */
-static struct view *find_view(const struct core *core, uint64_t handle)
+static struct view *find_view(const struct router_core *core, uint64_t handle)
 {
     struct view *view = handles_find(&core->views, handle);
     return view && view->state != VIEW_OVER ? view : NULL;
 }
 
-static void fall_behind(struct core *core, struct view *view, struct subscription *subscription,
-                        bool is_first)
+static void fall_behind(struct router_core *core, struct view *view,
+                        struct subscription *subscription, bool is_first)
 {
     if (!is_first) {
         subscription->start = view->last;
@@ -47,7 +47,7 @@ static void fall_behind(struct core *core, struct view *view, struct subscriptio
 }
 
 /* The hot path: once for each update of each view, and its loop once for each delivery. */
-static void deliver(struct core *core, struct view *view, struct slice record, bool is_first)
+static void deliver(struct router_core *core, struct view *view, struct slice record, bool is_first)
 {
     uint64_t serial = ++core->last_record;
     bool fits = record.size <= CHUNK_BYTES_MAX;
@@ -70,7 +70,7 @@ static void deliver(struct core *core, struct view *view, struct slice record, b
     database_reach(core, view->topic->database, view->last.position);
 }
 
-static void take_updates(struct core *core, const Wire__ViewUpdates *updates)
+static void take_updates(struct router_core *core, const Wire__ViewUpdates *updates)
 {
     struct slice records = slice_of_wire(updates->records);
     for (size_t i = 0; i < updates->n_views; i++) {
@@ -87,7 +87,7 @@ static void take_updates(struct core *core, const Wire__ViewUpdates *updates)
 
 /* Those who asked once the head was past `position` may have seen a later commit acknowledged, so
  * this view is not for them: they share the next. */
-static void turn_back_latecomers(struct core *core, struct view *view, uint64_t position)
+static void turn_back_latecomers(struct router_core *core, struct view *view, uint64_t position)
 {
     LIST_EACH (struct subscription, subscription, &view->live, in_view) {
         if (subscription->start.kind == START_AT_HEAD && subscription->asked_head > position) {
@@ -97,14 +97,15 @@ static void turn_back_latecomers(struct core *core, struct view *view, uint64_t 
     }
 }
 
-static void conclude(struct core *core, struct view *view)
+static void conclude(struct router_core *core, struct view *view)
 {
     view_retire(core, view, false);
     LIST_EACH (struct subscription, subscription, &view->live, in_view)
         subscription_conclude(core, subscription);
 }
 
-static void keep_or_close_opening(struct core *core, struct view *view, const Wire__Opened *opened)
+static void keep_or_close_opening(struct router_core *core, struct view *view,
+                                  const Wire__Opened *opened)
 {
     struct opening *opening = view->opening;
     if (!opening || view->last.kind != START_AT_HEAD ||
@@ -124,13 +125,13 @@ static void await_scanned(struct view *view)
     list_append(&database_post(view->topic->database, view->worker)->arriving, &view->in_waiting);
 }
 
-static void take_opened(struct core *core, struct view *view, const Wire__Opened *opened)
+static void take_opened(struct router_core *core, struct view *view, const Wire__Opened *opened)
 {
     INVARIANT(view->state == VIEW_OPENING && opened->shape);
     INVARIANT(opened->record.len >= UPDATE_HEADER_BYTES || view->last.kind == START_FROM_BASIS);
     keep_or_close_opening(core, view, opened);
     turn_back_latecomers(core, view, opened->position);
-    view->shape = shape_get(core, opened->shape);
+    view->shape = shape_intern(core, opened->shape);
     view_set_state(core, view, VIEW_BEHIND);
     LIST_EACH (struct subscription, subscription, &view->live, in_view) {
         view_begin(core, view, subscription);
@@ -148,7 +149,7 @@ static void take_opened(struct core *core, struct view *view, const Wire__Opened
         await_scanned(view);
 }
 
-static void take_failed(struct core *core, struct view *view, const Wire__Failed *failed)
+static void take_failed(struct router_core *core, struct view *view, const Wire__Failed *failed)
 {
     if (view->state == VIEW_OPENING && view->opening) {
         uint64_t position = view->opening->position;
@@ -160,7 +161,8 @@ static void take_failed(struct core *core, struct view *view, const Wire__Failed
     conclude(core, view);
 }
 
-static void take_explained(struct core *core, struct view *view, const Wire__Explained *explained)
+static void take_explained(struct router_core *core, struct view *view,
+                           const Wire__Explained *explained)
 {
     LIST_EACH (struct subscription, subscription, &view->live, in_view)
         outbox_put_answer(core, subscription->connection, subscription->stream,
@@ -168,7 +170,7 @@ static void take_explained(struct core *core, struct view *view, const Wire__Exp
     conclude(core, view);
 }
 
-static void take_behind(struct core *core, const Wire__Behind *behind)
+static void take_behind(struct router_core *core, const Wire__Behind *behind)
 {
     for (size_t i = 0; i < behind->n_views; i++) {
         struct view *view = find_view(core, behind->views[i]);
@@ -181,7 +183,7 @@ static void take_behind(struct core *core, const Wire__Behind *behind)
     }
 }
 
-static void take_current(struct core *core, const Wire__Current *current)
+static void take_current(struct router_core *core, const Wire__Current *current)
 {
     for (size_t i = 0; i < current->n_views; i++) {
         struct view *view = find_view(core, current->views[i]);
@@ -199,7 +201,7 @@ static bool can_merge(const struct view *view, const struct view *main, uint64_t
 }
 
 /* A main view never merges, so no laggard comes here with a prelude. */
-static void merge(struct core *core, struct view *view, struct view *main)
+static void merge(struct router_core *core, struct view *view, struct view *main)
 {
     LIST_DRAIN (struct subscription, subscription, &view->live, in_view) {
         list_append(&main->live, &subscription->in_view);
@@ -219,7 +221,7 @@ static void merge(struct core *core, struct view *view, struct view *main)
     view_release(core, view);
 }
 
-static void take_scanned(struct core *core, const struct worker_link *worker,
+static void take_scanned(struct router_core *core, const struct worker_link *worker,
                          const Wire__Scanned *scanned)
 {
     struct database *database = database_find(core, scanned->database);
@@ -243,7 +245,8 @@ static void take_scanned(struct core *core, const struct worker_link *worker,
 }
 
 /* The messages that may end a view's last subscription hold the view meanwhile. */
-static void take_turning_point(struct core *core, uint64_t handle, const Wire__FromWorker *message)
+static void take_turning_point(struct router_core *core, uint64_t handle,
+                               const Wire__FromWorker *message)
 {
     struct view *view = find_view(core, handle);
     if (!view)
@@ -258,7 +261,7 @@ static void take_turning_point(struct core *core, uint64_t handle, const Wire__F
     view_release(core, view);
 }
 
-void feed_take(struct core *core, struct slice peer, const Wire__FromWorker *message)
+void feed_take(struct router_core *core, struct slice peer, const Wire__FromWorker *message)
 {
     struct worker_link *worker = find_worker(core, peer);
     if (!worker) {

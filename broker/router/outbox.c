@@ -27,7 +27,8 @@ static void move_updates(struct outbox *outbox, struct buffer *frame)
     outbox->last_record = 0;
 }
 
-void outbox_put(struct core *core, struct connection *connection, const Wire__ToClient *message)
+void outbox_put(struct router_core *core, struct connection *connection,
+                const Wire__ToClient *message)
 {
     struct outbox *outbox = &connection->outbox;
     move_updates(outbox, &outbox->frame);
@@ -35,7 +36,7 @@ void outbox_put(struct core *core, struct connection *connection, const Wire__To
     list_include(&core->unsent, &outbox->in_unsent);
 }
 
-void outbox_put_record(struct core *core, struct connection *connection, struct slice record)
+void outbox_put_record(struct router_core *core, struct connection *connection, struct slice record)
 {
     struct outbox *outbox = &connection->outbox;
     buffer_put(&outbox->records, record);
@@ -45,7 +46,7 @@ void outbox_put_record(struct core *core, struct connection *connection, struct 
     list_include(&core->unsent, &outbox->in_unsent);
 }
 
-void outbox_put_failure(struct core *core, struct connection *connection, uint32_t stream,
+void outbox_put_failure(struct router_core *core, struct connection *connection, uint32_t stream,
                         const struct error *error)
 {
     Wire__Error wire = error_to_wire(error);
@@ -58,7 +59,7 @@ void outbox_put_failure(struct core *core, struct connection *connection, uint32
     outbox_put(core, connection, &message);
 }
 
-void outbox_put_answer(struct core *core, struct connection *connection, uint32_t stream,
+void outbox_put_answer(struct router_core *core, struct connection *connection, uint32_t stream,
                        struct slice json)
 {
     Wire__Answer answer = WIRE__ANSWER__INIT;
@@ -70,7 +71,7 @@ void outbox_put_answer(struct core *core, struct connection *connection, uint32_
     outbox_put(core, connection, &message);
 }
 
-void outbox_retry(struct core *core, struct connection *connection)
+void outbox_retry(struct router_core *core, struct connection *connection)
 {
     struct outbox *outbox = &connection->outbox;
     if (!outbox->is_blocked)
@@ -79,14 +80,14 @@ void outbox_retry(struct core *core, struct connection *connection)
     list_include(&core->unsent, &outbox->in_unsent);
 }
 
-enum delivery outbox_send(struct core *core, struct connection *connection)
+enum delivery outbox_send(struct router_core *core, struct connection *connection)
 {
     /* The usual frame is one Updates, and is packed in a buffer that is already in the cache. */
     struct outbox *outbox = &connection->outbox;
     struct buffer *frame = outbox->frame.size ? &outbox->frame : &core->scratch;
     buffer_clear(&core->scratch);
     move_updates(outbox, frame);
-    const struct core_ports *ports = &core->options.ports;
+    const struct router_core_ports *ports = &core->options.ports;
     enum delivery delivery =
         ports->to_client(ports->context, connection->peer, buffer_slice(frame));
     if (delivery == DELIVERY_SENT)
@@ -103,14 +104,14 @@ static void free_updates(struct outbox *outbox)
     VECTOR_FREE(&outbox->streams);
 }
 
-void outbox_free(struct outbox *outbox)
+void outbox_clear(struct outbox *outbox)
 {
     link_remove(&outbox->in_unsent);
     buffer_free(&outbox->frame);
     free_updates(outbox);
 }
 
-static void note_sent(struct core *core, struct connection *connection)
+static void note_sent(struct router_core *core, struct connection *connection)
 {
     struct outbox *outbox = &connection->outbox;
     link_remove(&outbox->in_unsent);
@@ -123,19 +124,19 @@ static void note_sent(struct core *core, struct connection *connection)
     }
 }
 
-static void note_full(struct core *core, struct outbox *outbox)
+static void note_full(struct router_core *core, struct outbox *outbox)
 {
     if (!outbox->is_blocked)
         outbox->retry_until = core->now + RETRY_TIME;
     outbox->is_blocked = true;
     free_updates(outbox);
     if (core->now < outbox->retry_until)
-        core_wake_by(core, core->now + MILLISECOND);
+        wake_by(core, core->now + MILLISECOND);
     else
         link_remove(&outbox->in_unsent);
 }
 
-void outboxes_send(struct core *core)
+void outboxes_send(struct router_core *core)
 {
     LIST_EACH (struct connection, connection, &core->unsent, outbox.in_unsent) {
         enum delivery delivery = outbox_send(core, connection);

@@ -6,19 +6,19 @@
 
 #define PACE (10 * MILLISECOND)
 
-void progress_note(struct core *core, struct database *database)
+void progress_note(struct router_core *core, struct database *database)
 {
     if (list_is_empty(&database->listeners) && list_is_empty(&database->askers))
         return;
     list_include(&core->moved, &database->in_moved);
     database->has_news_for_askers = true;
     if (!list_is_empty(&database->askers))
-        core_wake_by(core, core->now);
+        wake_by(core, core->now);
     else
-        core_wake_by(core, database->listeners_due_at);
+        wake_by(core, database->listeners_due_at);
 }
 
-static void unfile(struct core *core, struct subscription *subscription)
+static void unfile(struct router_core *core, struct subscription *subscription)
 {
     struct connection *connection = subscription->connection;
     if (subscription->standing == STANDING_CURRENT)
@@ -29,7 +29,7 @@ static void unfile(struct core *core, struct subscription *subscription)
     progress_note(core, connection->database);
 }
 
-static void file(struct core *core, struct subscription *subscription)
+static void file(struct router_core *core, struct subscription *subscription)
 {
     struct connection *connection = subscription->connection;
     const struct view *view = subscription->view;
@@ -52,7 +52,8 @@ void progress_enrol(struct subscription *subscription)
     list_append(&subscription->connection->unstarted, &subscription->in_standing);
 }
 
-void progress_advance(struct core *core, struct subscription *subscription, uint64_t position)
+void progress_advance(struct router_core *core, struct subscription *subscription,
+                      uint64_t position)
 {
     struct connection *connection = subscription->connection;
     if (subscription->standing != STANDING_UNSTARTED) {
@@ -64,13 +65,13 @@ void progress_advance(struct core *core, struct subscription *subscription, uint
     file(core, subscription);
 }
 
-void progress_refile(struct core *core, struct subscription *subscription)
+void progress_refile(struct router_core *core, struct subscription *subscription)
 {
     if (subscription->standing == STANDING_TRAILING || subscription->standing == STANDING_CURRENT)
         file(core, subscription);
 }
 
-void progress_forget(struct core *core, struct subscription *subscription)
+void progress_forget(struct router_core *core, struct subscription *subscription)
 {
     if (subscription->standing != STANDING_NONE)
         unfile(core, subscription);
@@ -116,7 +117,7 @@ static void raise_progress(struct connection *connection, uint64_t floor)
     }
 }
 
-static void send_progress(struct core *core, struct connection *connection, bool is_ping)
+static void send_progress(struct router_core *core, struct connection *connection, bool is_ping)
 {
     const struct subscription *unstarted =
         LIST_HEAD_OF(&connection->unstarted, struct subscription, in_standing);
@@ -132,13 +133,13 @@ static void send_progress(struct core *core, struct connection *connection, bool
         connection->owes_progress = false;
 }
 
-void progress_ping(struct core *core, struct connection *connection)
+void progress_ping(struct router_core *core, struct connection *connection)
 {
     raise_progress(connection, connection->progress);
     send_progress(core, connection, true);
 }
 
-void progress_ask(struct core *core, struct connection *connection, uint64_t position)
+void progress_ask(struct router_core *core, struct connection *connection, uint64_t position)
 {
     struct database *database = connection->database;
     bool is_asking = link_is_listed(&connection->in_askers);
@@ -155,7 +156,7 @@ void progress_ask(struct core *core, struct connection *connection, uint64_t pos
 
 /* Several questions are answered by each rise from the least of them to the greatest. The last
  * answer is one that covers every subscription. */
-static void answer(struct core *core, struct connection *connection)
+static void answer(struct router_core *core, struct connection *connection)
 {
     uint64_t wanted = connection->least_asked;
     if (connection->outbox.is_blocked)
@@ -168,7 +169,7 @@ static void answer(struct core *core, struct connection *connection)
         link_remove(&connection->in_askers);
 }
 
-static void answer_askers(struct core *core, struct database *database)
+static void answer_askers(struct router_core *core, struct database *database)
 {
     if (!database->has_news_for_askers || database->head < database->least_asked)
         return;
@@ -182,7 +183,7 @@ static void answer_askers(struct core *core, struct database *database)
     }
 }
 
-static void tell_listeners(struct core *core, struct database *database)
+static void tell_listeners(struct router_core *core, struct database *database)
 {
     LIST_EACH (struct connection, connection, &database->listeners, in_listeners) {
         if (connection->outbox.is_blocked)
@@ -195,12 +196,12 @@ static void tell_listeners(struct core *core, struct database *database)
     }
 }
 
-void progress_report(struct core *core)
+void progress_report(struct router_core *core)
 {
     LIST_EACH (struct database, database, &core->moved, in_moved) {
         answer_askers(core, database);
         if (core->now < database->listeners_due_at) {
-            core_wake_by(core, database->listeners_due_at);
+            wake_by(core, database->listeners_due_at);
             continue;
         }
         tell_listeners(core, database);

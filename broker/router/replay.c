@@ -25,7 +25,7 @@ static struct cursor cursor_of(const struct subscription *subscription)
     return (struct cursor){subscription->view->backlog, subscription->offset};
 }
 
-void replay_wake(struct core *core, struct connection *connection)
+void replay_wake(struct router_core *core, struct connection *connection)
 {
     if (!outbox_has_room(&connection->outbox) ||
         (list_is_empty(&connection->ready) && !connection->chunking.record))
@@ -35,7 +35,7 @@ void replay_wake(struct core *core, struct connection *connection)
     list_include(&core->replaying, &tenant->in_replaying);
 }
 
-void replay_consider(struct core *core, struct subscription *subscription)
+void replay_consider(struct router_core *core, struct subscription *subscription)
 {
     if (!subscription->credit || (subscription->view && !subscription->is_lagging))
         return;
@@ -43,7 +43,8 @@ void replay_consider(struct core *core, struct subscription *subscription)
     replay_wake(core, subscription->connection);
 }
 
-void replay_credit(struct core *core, struct connection *connection, const Wire__Credit *credit)
+void replay_credit(struct router_core *core, struct connection *connection,
+                   const Wire__Credit *credit)
 {
     struct outbox *outbox = &connection->outbox;
     uint64_t owed = (uint64_t)(CONNECTION_CREDIT_BYTES - outbox->credit_bytes);
@@ -59,7 +60,7 @@ void replay_credit(struct core *core, struct connection *connection, const Wire_
     replay_wake(core, connection);
 }
 
-void laggard_add(struct core *core, struct subscription *subscription, uint64_t offset)
+void laggard_add(struct router_core *core, struct subscription *subscription, uint64_t offset)
 {
     list_append(&subscription->view->lagging, &subscription->in_view);
     subscription->is_lagging = true;
@@ -69,7 +70,7 @@ void laggard_add(struct core *core, struct subscription *subscription, uint64_t 
     replay_consider(core, subscription);
 }
 
-void laggard_remove(struct core *core, struct subscription *subscription)
+void laggard_remove(struct router_core *core, struct subscription *subscription)
 {
     backlog_release(&core->backlogs, &subscription->prelude.backlog);
     link_remove(&subscription->in_ready);
@@ -79,7 +80,7 @@ void laggard_remove(struct core *core, struct subscription *subscription)
 }
 
 /* It has now been sent `count` more records, of `size` bytes, which end in `start`. */
-static void advance(struct core *core, struct subscription *subscription, uint32_t count,
+static void advance(struct router_core *core, struct subscription *subscription, uint32_t count,
                     size_t size, struct start start)
 {
     subscription->credit -= count;
@@ -92,7 +93,7 @@ static void advance(struct core *core, struct subscription *subscription, uint32
 }
 
 /* Puts a subscription where it belongs after it was served. May free it. */
-static void settle(struct core *core, struct subscription *subscription)
+static void settle(struct router_core *core, struct subscription *subscription)
 {
     struct cursor *prelude = &subscription->prelude;
     struct view *view = subscription->view;
@@ -113,7 +114,7 @@ static void settle(struct core *core, struct subscription *subscription)
     }
 }
 
-static size_t send_chunk(struct core *core, struct connection *connection)
+static size_t send_chunk(struct router_core *core, struct connection *connection)
 {
     struct block *record = connection->chunking.record;
     struct subscription *subscription = connection->chunking.subscription;
@@ -152,8 +153,8 @@ static bool can_serve(const struct serving *serving)
 }
 
 /* Sends records to subscriptions that are at the same cursor, each record once for them all. */
-static void send_records(struct core *core, struct serving *serving, struct subscription **group,
-                         size_t group_size, struct slice records)
+static void send_records(struct router_core *core, struct serving *serving,
+                         struct subscription **group, size_t group_size, struct slice records)
 {
     struct outbox *outbox = &serving->connection->outbox;
     uint32_t streams[GROUP_MAX];
@@ -182,7 +183,7 @@ static void send_records(struct core *core, struct serving *serving, struct subs
 
 /* Moves the rearmost of a backlog's readers, sorted by offset, on towards the next ones. Returns
  * how many of them, from the first, can go no further in this backlog for now. */
-static size_t serve_rearmost(struct core *core, struct serving *serving,
+static size_t serve_rearmost(struct router_core *core, struct serving *serving,
                              struct subscription **readers, size_t count)
 {
     struct cursor cursor = cursor_of(readers[0]);
@@ -226,7 +227,8 @@ static int compare_cursors(const void *left, const void *right)
 }
 
 /* Takes ready subscriptions off the connection's list: those without a view open one. */
-static size_t gather(struct core *core, struct serving *serving, struct subscription **readers)
+static size_t gather(struct router_core *core, struct serving *serving,
+                     struct subscription **readers)
 {
     size_t count = 0;
     LIST_DRAIN (struct subscription, subscription, &serving->connection->ready, in_ready) {
@@ -244,7 +246,7 @@ static size_t gather(struct core *core, struct serving *serving, struct subscrip
     return count;
 }
 
-static void serve_ready(struct core *core, struct serving *serving)
+static void serve_ready(struct router_core *core, struct serving *serving)
 {
     struct connection *connection = serving->connection;
     struct subscription *readers[GROUP_MAX];
@@ -267,7 +269,7 @@ static void serve_ready(struct core *core, struct serving *serving)
             settle(core, readers[i]);
 }
 
-static size_t serve(struct core *core, struct connection *connection)
+static size_t serve(struct router_core *core, struct connection *connection)
 {
     struct serving serving = {connection, 0};
     while (serving.spent < CONNECTION_TURN_BYTES && outbox_has_room(&connection->outbox)) {
@@ -282,7 +284,7 @@ static size_t serve(struct core *core, struct connection *connection)
 }
 
 /* Tenants take turns, and so do the connections of each. */
-void replay_run(struct core *core)
+void replay_run(struct router_core *core)
 {
     size_t spent = 0;
     LIST_DRAIN (struct tenant, tenant, &core->replaying, in_replaying) {
@@ -312,7 +314,7 @@ static uint64_t first_needed(const struct backlog *backlog)
     return offset;
 }
 
-static void strand_readers_of_disk(struct core *core, struct view *view)
+static void strand_readers_of_disk(struct router_core *core, struct view *view)
 {
     const struct backlog *backlog = view->backlog;
     view->references++;
@@ -330,7 +332,7 @@ static void strand_readers_of_disk(struct core *core, struct view *view)
 
 /* A full log is emptied whole. Frozen subscribers, who filled it, then cost nothing until they
  * wake, and the others go on from the journal. */
-void replay_bound_memory(struct core *core)
+void replay_bound_memory(struct router_core *core)
 {
     struct backlogs *all = &core->backlogs;
     while (all->memory_bytes > core->options.backlog_memory_bytes) {

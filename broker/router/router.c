@@ -36,7 +36,7 @@ struct router {
     zsock_t *workers;
     zsock_t *journal;
     struct update_log *log;
-    struct core *core;
+    struct router_core *core;
     int64_t drain_until; /* 0 unless a drain is awaited. */
 };
 
@@ -102,12 +102,12 @@ static void receive_next_part(void *socket, zmq_msg_t *part)
         INVARIANT(errno == EINTR);
 }
 
-typedef void frame_taker(struct core *core, struct slice peer, struct slice frame);
+typedef void frame_taker(struct router_core *core, struct slice peer, struct slice frame);
 
-static void take_from_journal(struct core *core, struct slice peer, struct slice frame)
+static void take_from_journal(struct router_core *core, struct slice peer, struct slice frame)
 {
     (void)peer;
-    core_from_journal(core, frame);
+    router_core_from_journal(core, frame);
 }
 
 static void receive(struct router *router, zsock_t *from, frame_taker *take)
@@ -128,7 +128,7 @@ static void receive(struct router *router, zsock_t *from, frame_taker *take)
         while (zmq_msg_more(&body))
             receive_next_part(socket, &body);
         /* A query must see every tick that was due when it was sent, so this is read after it. */
-        core_set_time(router->core, clock_steady_us(), clock_wall_ms());
+        router_core_set_time(router->core, clock_steady_us(), clock_wall_ms());
         take(router->core, slice_of_part(&peer), frame);
         bytes += frame.size;
     }
@@ -143,7 +143,7 @@ static bool obey(struct router *router, zsock_t *pipe)
     bool goes_on = !order || strcmp(order, "DRAIN") == 0;
     if (order && goes_on) {
         router->drain_until = clock_steady_ms() + DRAIN_MS;
-        core_drain(router->core);
+        router_core_drain(router->core);
     }
     zstr_free(&order);
     return goes_on;
@@ -160,21 +160,21 @@ static void run(zsock_t *pipe, void *context)
     (void)pthread_setname_np(pthread_self(), "router");
     zsock_signal(pipe, 0);
     for (int wait_ms = 0;;) {
-        bool has_workers = core_worker_count(router->core) >= router->settings->workers;
+        bool has_workers = router_core_worker_count(router->core) >= router->settings->workers;
         if (zmq_poll(items, has_workers ? SOCKET_COUNT : CLIENTS, wait_ms) < 0)
             continue;
-        core_set_time(router->core, clock_steady_us(), clock_wall_ms());
+        router_core_set_time(router->core, clock_steady_us(), clock_wall_ms());
         if (items[PIPE].revents && !obey(router, pipe))
             return;
         if (items[JOURNAL].revents)
             receive(router, router->journal, take_from_journal);
         if (items[WORKERS].revents)
-            receive(router, router->workers, core_from_worker);
+            receive(router, router->workers, router_core_from_worker);
         if (items[CLIENTS].revents)
-            receive(router, router->clients, core_from_client);
-        wait_ms = core_end_turn(router->core);
+            receive(router, router->clients, router_core_from_client);
+        wait_ms = router_core_end_turn(router->core);
         if (router->drain_until &&
-            (core_is_drained(router->core) || clock_steady_ms() > router->drain_until)) {
+            (router_core_is_drained(router->core) || clock_steady_ms() > router->drain_until)) {
             router->drain_until = 0;
             zsock_signal(pipe, 0);
         }
@@ -225,12 +225,12 @@ int router_start(struct store *store, const struct settings *settings, struct ro
     INVARIANT(zsock_bind(router->workers, ENDPOINT_WORKERS) == 0);
     INVARIANT(zsock_connect(router->journal, ENDPOINT_JOURNAL) == 0);
     router->log = update_log_open(settings->data, settings->update_log_bytes);
-    router->core =
-        core_new(&(struct core_options){.settings = settings,
-                                        .secret = store_secret(store),
-                                        .log = router->log,
-                                        .backlog_memory_bytes = BACKLOG_MEMORY_BYTES,
-                                        .ports = {router, to_client, to_worker, to_journal}});
+    router->core = router_core_new(
+        &(struct router_core_options){.settings = settings,
+                                      .secret = store_secret(store),
+                                      .log = router->log,
+                                      .backlog_memory_bytes = BACKLOG_MEMORY_BYTES,
+                                      .ports = {router, to_client, to_worker, to_journal}});
     router->actor = zactor_new(run, router);
     INVARIANT(router->actor);
     *started = router;
@@ -254,7 +254,7 @@ void router_stop(struct router **owned)
     if (!router)
         return;
     zactor_destroy(&router->actor);
-    core_free(&router->core);
+    router_core_free(&router->core);
     update_log_close(&router->log);
     zsock_destroy(&router->clients);
     zsock_destroy(&router->workers);

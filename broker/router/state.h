@@ -261,8 +261,8 @@ struct worker_link {
     uint64_t sweeps;
 };
 
-struct core {
-    struct core_options options;
+struct router_core {
+    struct router_core_options options;
     int64_t now; /* Steady. */
     int64_t wall_ms;
     int64_t wake_at;
@@ -312,7 +312,7 @@ struct core {
     size_t laggard_count;
 };
 
-static inline void core_wake_by(struct core *core, int64_t time)
+static inline void wake_by(struct router_core *core, int64_t time)
 {
     if (time < core->wake_at)
         core->wake_at = time;
@@ -324,111 +324,119 @@ static inline uint64_t later(uint64_t a, uint64_t b)
 }
 
 /* tenant.c */
-struct database *database_attach(struct core *core, const Wire__Attached *attached);
-void database_release(struct core *core, struct database **owned);
-struct database *database_find(const struct core *core, uint32_t id);
-void database_reach(struct core *core, struct database *database, uint64_t position);
+struct database *database_attach(struct router_core *core, const Wire__Attached *attached);
+void database_release(struct router_core *core, struct database **owned);
+struct database *database_find(const struct router_core *core, uint32_t id);
+void database_reach(struct router_core *core, struct database *database, uint64_t position);
 struct post *database_post(struct database *database, const struct worker_link *worker);
-void tenant_set_ceilings(const struct core *core, struct tenant *tenant, const Wire__Ceilings *own);
+void tenant_set_ceilings(const struct router_core *core, struct tenant *tenant,
+                         const Wire__Ceilings *own);
 int tenant_refuse(struct error *error, const char *ceiling, uint64_t limit, uint32_t retry_ms);
-void tenants_forget_unused(struct core *core, int64_t unused_since);
+void tenants_forget_unused(struct router_core *core, int64_t unused_since);
 
 /* connection.c */
-void connection_greet(struct core *core, struct slice peer, struct slice frame);
-void connection_attached(struct core *core, const Wire__Attached *attached);
+void connection_greet(struct router_core *core, struct slice peer, struct slice frame);
+void connection_attached(struct router_core *core, const Wire__Attached *attached);
 int connection_require(const struct connection *connection, enum right right, struct error *error);
 /* A NULL error means that the server is stopping. These two may free the connection. */
-void connection_dismiss(struct core *core, struct connection *connection,
+void connection_dismiss(struct router_core *core, struct connection *connection,
                         const struct error *error);
-void connection_leave(struct core *core, struct connection *connection, const struct error *error);
-void connection_free(struct core *core, struct connection *connection);
-void connections_expire(struct core *core);
-void connections_ping(struct core *core);
+void connection_leave(struct router_core *core, struct connection *connection,
+                      const struct error *error);
+void connection_free(struct router_core *core, struct connection *connection);
+void connections_expire(struct router_core *core);
+void connections_ping(struct router_core *core);
 
 /* outbox.c */
 static inline bool outbox_has_room(const struct outbox *outbox)
 {
     return outbox->credit_bytes > 0 && !outbox->is_blocked;
 }
-void outbox_put(struct core *core, struct connection *connection, const Wire__ToClient *message);
+void outbox_put(struct router_core *core, struct connection *connection,
+                const Wire__ToClient *message);
 /* The caller then adds the record's streams, and counts them in the last fanout. */
-void outbox_put_record(struct core *core, struct connection *connection, struct slice record);
-void outbox_put_failure(struct core *core, struct connection *connection, uint32_t stream,
+void outbox_put_record(struct router_core *core, struct connection *connection,
+                       struct slice record);
+void outbox_put_failure(struct router_core *core, struct connection *connection, uint32_t stream,
                         const struct error *error);
-void outbox_put_answer(struct core *core, struct connection *connection, uint32_t stream,
+void outbox_put_answer(struct router_core *core, struct connection *connection, uint32_t stream,
                        struct slice json);
-void outbox_retry(struct core *core, struct connection *connection);
-enum delivery outbox_send(struct core *core, struct connection *connection);
-void outbox_free(struct outbox *outbox);
-void outboxes_send(struct core *core);
+void outbox_retry(struct router_core *core, struct connection *connection);
+enum delivery outbox_send(struct router_core *core, struct connection *connection);
+void outbox_clear(struct outbox *outbox);
+void outboxes_send(struct router_core *core);
 
 /* commits.c */
-int commits_accept(struct core *core, struct connection *connection, const Wire__Commits *commits,
-                   struct error *error);
-void commits_note_activity(struct core *core, const struct tenant *tenant);
-void commits_pass_on(struct core *core);
-void commits_written(struct core *core, const Wire__Written *written);
-void commits_abandon(struct core *core, struct connection *connection);
-void commits_free(struct core *core);
+int commits_accept(struct router_core *core, struct connection *connection,
+                   const Wire__Commits *commits, struct error *error);
+void commits_note_activity(struct router_core *core, const struct tenant *tenant);
+void commits_pass_on(struct router_core *core);
+void commits_written(struct router_core *core, const Wire__Written *written);
+void commits_abandon(struct router_core *core, struct connection *connection);
+void commits_free(struct router_core *core);
 
 /* admin.c */
-void admin_run(struct core *core, struct connection *connection, const Wire__Command *command);
-void admin_done(struct core *core, const Wire__TaskDone *done);
-void admin_free(struct core *core);
+void admin_run(struct router_core *core, struct connection *connection,
+               const Wire__Command *command);
+void admin_done(struct router_core *core, const Wire__TaskDone *done);
+void admin_free(struct router_core *core);
 
 /* topic.c */
-struct topic *topic_get(struct core *core, struct database *database, const Wire__Request *request);
-void topic_release(struct core *core, struct topic **topic);
+struct topic *topic_get(struct router_core *core, struct database *database,
+                        const Wire__Request *request);
+void topic_release(struct router_core *core, struct topic **topic);
 Wire__Request *topic_request(const struct topic *topic, struct arena *arena);
-struct shape *shape_get(struct core *core, const Wire__Shape *message);
-void shape_release(struct core *core, struct shape **shape);
+struct shape *shape_intern(struct router_core *core, const Wire__Shape *message);
+void shape_forget(struct router_core *core, struct shape **shape);
 
 /* subscription.c. The first two fail only if the client broke the protocol. */
-int subscription_watch(struct core *core, struct connection *connection,
+int subscription_watch(struct router_core *core, struct connection *connection,
                        const Wire__Subscribe *subscribe, struct error *error);
-int subscription_query(struct core *core, struct connection *connection, const Wire__Query *query,
-                       struct error *error);
+int subscription_query(struct router_core *core, struct connection *connection,
+                       const Wire__Query *query, struct error *error);
 struct subscription *subscription_find(const struct connection *connection, uint32_t stream);
-void subscription_end(struct core *core, struct subscription *subscription,
+void subscription_end(struct router_core *core, struct subscription *subscription,
                       Wire__Ended__Cause cause);
-void subscription_free(struct core *core, struct subscription *subscription);
+void subscription_free(struct router_core *core, struct subscription *subscription);
 /* Gives a subscription that has had all of a finished view what comes next; may free it. */
-void subscription_conclude(struct core *core, struct subscription *subscription);
-void subscriptions_expire(struct core *core, struct connection *connection);
-void subscriptions_free(struct core *core, struct connection *connection);
+void subscription_conclude(struct router_core *core, struct subscription *subscription);
+void subscriptions_expire(struct router_core *core, struct connection *connection);
+void subscriptions_free(struct router_core *core, struct connection *connection);
 
 /* view.c */
-void view_join(struct core *core, struct subscription *subscription); /* At its `start`. */
-void view_leave(struct core *core, struct subscription *subscription);
-void view_release(struct core *core, struct view *view);
-void view_begin(struct core *core, struct view *view, struct subscription *subscription);
-void view_set_state(struct core *core, struct view *view, enum view_state state);
-void view_retire(struct core *core, struct view *view, bool must_close);
-void view_close_opening(struct core *core, struct view *view);
+void view_join(struct router_core *core, struct subscription *subscription); /* At its `start`. */
+void view_leave(struct router_core *core, struct subscription *subscription);
+void view_release(struct router_core *core, struct view *view);
+void view_begin(struct router_core *core, struct view *view, struct subscription *subscription);
+void view_set_state(struct router_core *core, struct view *view, enum view_state state);
+void view_retire(struct router_core *core, struct view *view, bool must_close);
+void view_close_opening(struct router_core *core, struct view *view);
 uint64_t view_through(const struct view *view);
-void views_place_waiting(struct core *core);
-void views_tidy(struct core *core);
+void views_place_waiting(struct router_core *core);
+void views_tidy(struct router_core *core);
 
 /* feed.c */
-void feed_take(struct core *core, struct slice peer, const Wire__FromWorker *message);
+void feed_take(struct router_core *core, struct slice peer, const Wire__FromWorker *message);
 
 /* replay.c */
 struct start start_after(struct slice record);
-void laggard_add(struct core *core, struct subscription *subscription, uint64_t offset);
-void laggard_remove(struct core *core, struct subscription *subscription);
-void replay_credit(struct core *core, struct connection *connection, const Wire__Credit *credit);
-void replay_consider(struct core *core, struct subscription *subscription);
-void replay_wake(struct core *core, struct connection *connection);
-void replay_run(struct core *core);
-void replay_bound_memory(struct core *core);
+void laggard_add(struct router_core *core, struct subscription *subscription, uint64_t offset);
+void laggard_remove(struct router_core *core, struct subscription *subscription);
+void replay_credit(struct router_core *core, struct connection *connection,
+                   const Wire__Credit *credit);
+void replay_consider(struct router_core *core, struct subscription *subscription);
+void replay_wake(struct router_core *core, struct connection *connection);
+void replay_run(struct router_core *core);
+void replay_bound_memory(struct router_core *core);
 
 /* progress.c */
 void progress_enrol(struct subscription *subscription);
 /* It has been sent everything through `position`, where its first update may have been. */
-void progress_advance(struct core *core, struct subscription *subscription, uint64_t position);
-void progress_refile(struct core *core, struct subscription *subscription);
-void progress_forget(struct core *core, struct subscription *subscription);
-void progress_note(struct core *core, struct database *database);
-void progress_ask(struct core *core, struct connection *connection, uint64_t position);
-void progress_ping(struct core *core, struct connection *connection);
-void progress_report(struct core *core);
+void progress_advance(struct router_core *core, struct subscription *subscription,
+                      uint64_t position);
+void progress_refile(struct router_core *core, struct subscription *subscription);
+void progress_forget(struct router_core *core, struct subscription *subscription);
+void progress_note(struct router_core *core, struct database *database);
+void progress_ask(struct router_core *core, struct connection *connection, uint64_t position);
+void progress_ping(struct router_core *core, struct connection *connection);
+void progress_report(struct router_core *core);

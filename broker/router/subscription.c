@@ -72,7 +72,7 @@ static int find_start(const struct topic *topic, const Wire__Subscribe *subscrib
     return 0;
 }
 
-static void admit(struct core *core, struct subscription fields)
+static void admit(struct router_core *core, struct subscription fields)
 {
     struct connection *connection = fields.connection;
     struct subscription *subscription = memory_resize(NULL, sizeof *subscription);
@@ -92,7 +92,7 @@ static void admit(struct core *core, struct subscription fields)
     view_join(core, subscription);
 }
 
-int subscription_watch(struct core *core, struct connection *connection,
+int subscription_watch(struct router_core *core, struct connection *connection,
                        const Wire__Subscribe *subscribe, struct error *error)
 {
     if (check_protocol(connection, subscribe->stream, subscribe->request, error))
@@ -117,8 +117,8 @@ int subscription_watch(struct core *core, struct connection *connection,
     return 0;
 }
 
-int subscription_query(struct core *core, struct connection *connection, const Wire__Query *query,
-                       struct error *error)
+int subscription_query(struct router_core *core, struct connection *connection,
+                       const Wire__Query *query, struct error *error)
 {
     if (check_protocol(connection, query->stream, query->request, error))
         return (int)error->code;
@@ -138,7 +138,7 @@ int subscription_query(struct core *core, struct connection *connection, const W
     return 0;
 }
 
-static void discard(struct core *core, struct subscription *subscription)
+static void discard(struct router_core *core, struct subscription *subscription)
 {
     struct connection *connection = subscription->connection;
     if (subscription->purpose == PURPOSE_WATCH) {
@@ -159,13 +159,13 @@ static void discard(struct core *core, struct subscription *subscription)
     free(subscription);
 }
 
-void subscription_free(struct core *core, struct subscription *subscription)
+void subscription_free(struct router_core *core, struct subscription *subscription)
 {
     table_remove(&subscription->connection->streams, subscription->key);
     discard(core, subscription);
 }
 
-static void put_ended(struct core *core, const struct subscription *subscription,
+static void put_ended(struct router_core *core, const struct subscription *subscription,
                       Wire__Ended__Cause cause)
 {
     Wire__Ended ended = WIRE__ENDED__INIT;
@@ -177,14 +177,14 @@ static void put_ended(struct core *core, const struct subscription *subscription
     outbox_put(core, subscription->connection, &message);
 }
 
-void subscription_end(struct core *core, struct subscription *subscription,
+void subscription_end(struct router_core *core, struct subscription *subscription,
                       Wire__Ended__Cause cause)
 {
     put_ended(core, subscription, cause);
     subscription_free(core, subscription);
 }
 
-void subscription_conclude(struct core *core, struct subscription *subscription)
+void subscription_conclude(struct router_core *core, struct subscription *subscription)
 {
     const struct error *failure = subscription->view->failure;
     if (failure && failure->code == ERROR_HISTORY_UNAVAILABLE &&
@@ -199,7 +199,7 @@ void subscription_conclude(struct core *core, struct subscription *subscription)
     subscription_free(core, subscription);
 }
 
-void subscriptions_expire(struct core *core, struct connection *connection)
+void subscriptions_expire(struct router_core *core, struct connection *connection)
 {
     TABLE_EACH (struct subscription, subscription, &connection->streams)
         if (subscription->purpose == PURPOSE_WATCH)
@@ -207,7 +207,7 @@ void subscriptions_expire(struct core *core, struct connection *connection)
     subscriptions_free(core, connection);
 }
 
-void subscriptions_free(struct core *core, struct connection *connection)
+void subscriptions_free(struct router_core *core, struct connection *connection)
 {
     TABLE_EACH (struct subscription, subscription, &connection->streams)
         discard(core, subscription);

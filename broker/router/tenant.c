@@ -5,7 +5,8 @@
 #include "base/memory.h"
 #include "broker/router/state.h"
 
-void tenant_set_ceilings(const struct core *core, struct tenant *tenant, const Wire__Ceilings *own)
+void tenant_set_ceilings(const struct router_core *core, struct tenant *tenant,
+                         const Wire__Ceilings *own)
 {
     const struct settings *settings = core->options.settings;
     tenant->connection_subscription_ceiling = own && own->has_connection_subscriptions_case
@@ -27,7 +28,7 @@ int tenant_refuse(struct error *error, const char *ceiling, uint64_t limit, uint
     return ERROR_BACKPRESSURE;
 }
 
-static struct tenant *tenant_get(struct core *core, struct slice name)
+static struct tenant *tenant_get(struct router_core *core, struct slice name)
 {
     struct tenant *tenant = table_find(&core->tenants, name);
     if (!tenant) {
@@ -41,7 +42,7 @@ static struct tenant *tenant_get(struct core *core, struct slice name)
     return tenant;
 }
 
-void tenants_forget_unused(struct core *core, int64_t unused_since)
+void tenants_forget_unused(struct router_core *core, int64_t unused_since)
 {
     LIST_EACH (struct tenant, tenant, &core->unused_tenants, in_unused) {
         if (tenant->charged_at > unused_since)
@@ -61,7 +62,7 @@ static void put_sized(struct buffer *out, struct slice bytes)
 }
 
 /* The same after a restart, and never for another database or generation. */
-static struct identity derive_secret(struct core *core, const Wire__Database *wire)
+static struct identity derive_secret(struct router_core *core, const Wire__Database *wire)
 {
     struct buffer *parts = &core->scratch;
     buffer_clear(parts);
@@ -73,12 +74,12 @@ static struct identity derive_secret(struct core *core, const Wire__Database *wi
     return hash_identity(buffer_slice(parts));
 }
 
-struct database *database_find(const struct core *core, uint32_t id)
+struct database *database_find(const struct router_core *core, uint32_t id)
 {
     return table_find(&core->databases, slice_of(&id, sizeof id));
 }
 
-struct database *database_attach(struct core *core, const Wire__Attached *attached)
+struct database *database_attach(struct router_core *core, const Wire__Attached *attached)
 {
     const Wire__Database *wire = attached->database;
     struct database *database = database_find(core, wire->id);
@@ -98,7 +99,7 @@ struct database *database_attach(struct core *core, const Wire__Attached *attach
     return database;
 }
 
-void database_release(struct core *core, struct database **owned)
+void database_release(struct router_core *core, struct database **owned)
 {
     struct database *database = *owned;
     *owned = NULL;
@@ -116,7 +117,7 @@ void database_release(struct core *core, struct database **owned)
 }
 
 /* Workers see only what is durable, so their word on the head is as good as the journal's. */
-void database_reach(struct core *core, struct database *database, uint64_t position)
+void database_reach(struct router_core *core, struct database *database, uint64_t position)
 {
     if (position <= database->head)
         return;

@@ -28,7 +28,8 @@ static void release(struct table *table, struct interned *interned)
         free(table_remove(table, interned->bytes));
 }
 
-struct topic *topic_get(struct core *core, struct database *database, const Wire__Request *request)
+struct topic *topic_get(struct router_core *core, struct database *database,
+                        const Wire__Request *request)
 {
     struct query_text *query =
         intern(&core->query_texts, slice_of_wire(request->query), sizeof *query);
@@ -65,7 +66,7 @@ struct topic *topic_get(struct core *core, struct database *database, const Wire
     return topic;
 }
 
-void topic_release(struct core *core, struct topic **topic)
+void topic_release(struct router_core *core, struct topic **topic)
 {
     if (*topic && --(*topic)->references == 0) {
         release(&core->query_texts, &(*topic)->query->text);
@@ -83,7 +84,7 @@ Wire__Request *topic_request(const struct topic *topic, struct arena *arena)
     return request;
 }
 
-struct shape *shape_get(struct core *core, const Wire__Shape *message)
+struct shape *shape_intern(struct router_core *core, const Wire__Shape *message)
 {
     buffer_clear(&core->scratch);
     frame_put(&core->scratch, &message->base);
@@ -96,7 +97,7 @@ struct shape *shape_get(struct core *core, const Wire__Shape *message)
     return shape;
 }
 
-void shape_release(struct core *core, struct shape **shape)
+void shape_forget(struct router_core *core, struct shape **shape)
 {
     if (!*shape)
         return;

@@ -8,7 +8,7 @@ static void put_for_worker(struct worker_link *worker, const Wire__ToWorker *mes
 }
 
 /* All views of one query go to one worker, so that only one looks at each change for them. */
-static struct worker_link *choose_worker(const struct core *core, const struct view *view)
+static struct worker_link *choose_worker(const struct router_core *core, const struct view *view)
 {
     struct query_text *query = view->topic->query;
     if (view->purpose != PURPOSE_WATCH)
@@ -18,7 +18,7 @@ static struct worker_link *choose_worker(const struct core *core, const struct v
     return query->worker;
 }
 
-static void place(struct core *core, struct view *view)
+static void place(struct router_core *core, struct view *view)
 {
     static const Wire__Open__Purpose purposes[] = {[PURPOSE_WATCH] = WIRE__OPEN__PURPOSE__WATCH,
                                                    [PURPOSE_ONCE] = WIRE__OPEN__PURPOSE__ONCE,
@@ -53,7 +53,7 @@ static void place(struct core *core, struct view *view)
     put_for_worker(view->worker, &message);
 }
 
-void views_place_waiting(struct core *core)
+void views_place_waiting(struct router_core *core)
 {
     LIST_DRAIN (struct view, view, &core->unplaced, in_waiting) {
         link_remove(&view->in_waiting);
@@ -61,7 +61,7 @@ void views_place_waiting(struct core *core)
     }
 }
 
-static struct view *view_open(struct core *core, const struct subscription *subscription)
+static struct view *view_open(struct router_core *core, const struct subscription *subscription)
 {
     struct view *view = memory_new(sizeof *view);
     view->topic = subscription->topic;
@@ -76,7 +76,7 @@ static struct view *view_open(struct core *core, const struct subscription *subs
     return view;
 }
 
-static void release_unused_backlog(struct core *core, struct view *view)
+static void release_unused_backlog(struct router_core *core, struct view *view)
 {
     if (!view->backlog || view->opening || !list_is_empty(&view->lagging))
         return;
@@ -84,7 +84,7 @@ static void release_unused_backlog(struct core *core, struct view *view)
     backlog_release(&core->backlogs, &view->backlog);
 }
 
-void view_close_opening(struct core *core, struct view *view)
+void view_close_opening(struct router_core *core, struct view *view)
 {
     if (view->opening) {
         link_remove(&view->opening->in_kept);
@@ -95,7 +95,7 @@ void view_close_opening(struct core *core, struct view *view)
 }
 
 /* The view that a watch shares with others who start alike. */
-static struct view *share(struct core *core, const struct subscription *subscription)
+static struct view *share(struct router_core *core, const struct subscription *subscription)
 {
     struct opening_name name = {subscription->topic, subscription->start};
     uint64_t head = name.topic->database->head;
@@ -115,7 +115,7 @@ static struct view *share(struct core *core, const struct subscription *subscrip
     return opening->view;
 }
 
-void view_begin(struct core *core, struct view *view, struct subscription *subscription)
+void view_begin(struct router_core *core, struct view *view, struct subscription *subscription)
 {
     subscription->has_retried = false;
     if (subscription->has_shape)
@@ -130,7 +130,7 @@ void view_begin(struct core *core, struct view *view, struct subscription *subsc
     outbox_put(core, subscription->connection, &message);
 }
 
-void view_join(struct core *core, struct subscription *subscription)
+void view_join(struct router_core *core, struct subscription *subscription)
 {
     struct view *view = subscription->purpose == PURPOSE_WATCH ? share(core, subscription)
                                                                : view_open(core, subscription);
@@ -151,7 +151,7 @@ uint64_t view_through(const struct view *view)
     return later(view->last.position, post->scanned);
 }
 
-void view_set_state(struct core *core, struct view *view, enum view_state state)
+void view_set_state(struct router_core *core, struct view *view, enum view_state state)
 {
     if (view->state == state)
         return;
@@ -165,7 +165,7 @@ void view_set_state(struct core *core, struct view *view, enum view_state state)
         progress_refile(core, subscription);
 }
 
-void view_retire(struct core *core, struct view *view, bool must_close)
+void view_retire(struct router_core *core, struct view *view, bool must_close)
 {
     if (view->state == VIEW_OVER)
         return;
@@ -186,21 +186,21 @@ void view_retire(struct core *core, struct view *view, bool must_close)
     link_remove(&view->in_waiting);
 }
 
-void view_release(struct core *core, struct view *view)
+void view_release(struct router_core *core, struct view *view)
 {
     release_unused_backlog(core, view);
     if (--view->references)
         return;
     view_retire(core, view, true);
     handles_remove(&core->views, view->handle);
-    shape_release(core, &view->shape);
+    shape_forget(core, &view->shape);
     topic_release(core, &view->topic);
     free(view->failure);
     free(view);
 }
 
 /* Leaves the subscription's `start` at what it has been sent. */
-void view_leave(struct core *core, struct subscription *subscription)
+void view_leave(struct router_core *core, struct subscription *subscription)
 {
     struct view *view = subscription->view;
     if (!view)
@@ -217,7 +217,7 @@ void view_leave(struct core *core, struct subscription *subscription)
     view_release(core, view);
 }
 
-void views_tidy(struct core *core)
+void views_tidy(struct router_core *core)
 {
     LIST_EACH (struct opening, opening, &core->kept, in_kept)
         if (opening->kept_until <= core->now)

@@ -103,11 +103,11 @@ Test(commits, a_drain_answers_what_was_accepted_and_takes_no_more)
     struct client *ann = CONNECT("ann");
     CONNECT("bob");
     client_commit(ann, 2, 10, false);
-    core_drain(rig.core);
+    router_core_drain(rig.core);
     client_commit(ann, 1, 10, false);
     EXPECT("bob: dismissed without an error\njournal: write 1..2\n");
-    cr_assert_not(core_is_drained(rig.core));
+    cr_assert_not(router_core_is_drained(rig.core));
     journal_answer_write();
     EXPECT("ann: receipts 1..2\nann: dismissed without an error\n");
-    cr_assert(core_is_drained(rig.core));
+    cr_assert(router_core_is_drained(rig.core));
 }

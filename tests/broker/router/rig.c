@@ -237,12 +237,12 @@ static void answer_attach(struct attach attach)
 
 static void tell_time(void)
 {
-    core_set_time(rig.core, 1000000 + rig.elapsed_us, RIG_WALL_MS + rig.elapsed_us / 1000);
+    router_core_set_time(rig.core, 1000000 + rig.elapsed_us, RIG_WALL_MS + rig.elapsed_us / 1000);
 }
 
 void rig_turn(void)
 {
-    rig.wait_ms = core_end_turn(rig.core);
+    rig.wait_ms = router_core_end_turn(rig.core);
     tell_time();
     VECTOR_EACH (attach, &attaches)
         answer_attach(*attach);
@@ -285,7 +285,7 @@ void rig_start(struct rig_options options)
         .settings = settings_defaults(), .generation = 7, .ceilings = WIRE__CEILINGS__INIT};
     rig.settings.data = scratch_folder();
     rig.log = update_log_open(rig.settings.data, options.log_bytes ? options.log_bytes : 64 << 20);
-    rig.core = core_new(&(struct core_options){
+    rig.core = router_core_new(&(struct router_core_options){
         .settings = &rig.settings,
         .secret = rig_secret(),
         .log = rig.log,
@@ -303,7 +303,7 @@ void rig_start_plain(void)
 
 void rig_stop(void)
 {
-    core_free(&rig.core);
+    router_core_free(&rig.core);
     update_log_close(&rig.log);
     VECTOR_EACH (client, &clients) {
         buffer_free(&(*client)->chunks);

@@ -54,7 +54,7 @@ struct rig_write {
 
 struct rig {
     struct settings settings;
-    struct core *core;
+    struct router_core *core;
     struct update_log *log;
     int64_t elapsed_us;
     int wait_ms; /* What the last turn asked for. */

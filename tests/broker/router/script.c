@@ -38,7 +38,7 @@ static ProtobufCBinaryData bytes_of(const char *text)
 
 void client_send_bytes(struct client *client, struct slice frame)
 {
-    core_from_client(rig.core, slice_of_text(client->name), frame);
+    router_core_from_client(rig.core, slice_of_text(client->name), frame);
 }
 
 void client_send(struct client *client, const Wire__FromClient *message)
@@ -174,7 +174,7 @@ void journal_send(const Wire__FromJournal *message)
 {
     struct buffer frame = {0};
     frame_put(&frame, &message->base);
-    core_from_journal(rig.core, buffer_slice(&frame));
+    router_core_from_journal(rig.core, buffer_slice(&frame));
     buffer_free(&frame);
 }
 
@@ -222,7 +222,7 @@ static void worker_send(unsigned worker, const Wire__FromWorker *message)
     struct buffer frame = {0};
     uint8_t peer = (uint8_t)worker;
     frame_put(&frame, &message->base);
-    core_from_worker(rig.core, slice_of(&peer, 1), buffer_slice(&frame));
+    router_core_from_worker(rig.core, slice_of(&peer, 1), buffer_slice(&frame));
     buffer_free(&frame);
 }
 
