@@ -31,12 +31,16 @@ bool ledger_prepare(struct ledger *ledger, int64_t now);
 
 /* Closes the open group, for the caller to write and then settle. NULL if nothing waits on it, or
  * the one before it is unsettled. */
-struct group *ledger_seal(struct ledger *ledger);
+struct commit_group *ledger_seal(struct ledger *ledger);
 
 /* Takes what group_write() said, and appends to `effects`. After a failure, everything that is not
  * durable is undone and refused. */
 void ledger_settle(struct ledger *ledger, const struct error *outcome,
                    struct ledger_effects *effects);
+
+/* While checkpoints are far behind, commits wait; or, if `cause` has a code because checkpoints are
+ * failing, are refused with it. */
+void ledger_hold(struct ledger *ledger, bool is_held, const struct error *cause);
 
 /* When to call ledger_prepare() for a tick; INSTANT_NEVER if there is no need. */
 int64_t ledger_deadline(const struct ledger *ledger);
@@ -46,6 +50,7 @@ bool ledger_heartbeat(struct ledger *ledger, struct ledger_effects *effects);
 
 /* The path of the backup that is to be made next, if any; call ledger_end_backup() when it is. */
 const char *ledger_next_backup(const struct ledger *ledger);
-void ledger_end_backup(struct ledger *ledger, const struct error *outcome);
+void ledger_end_backup(struct ledger *ledger, const struct error *outcome,
+                       struct ledger_effects *effects);
 
 bool ledger_is_idle(const struct ledger *ledger); /* Every request has been answered. */

@@ -1,9 +1,10 @@
 /* A store in a temporary folder with the journal's core on top: one thread, no sockets, and a clock
- * that the test sets. Link freshet_journal. Anything unexpected aborts. */
+ * that the test sets. Anything unexpected aborts. */
 #pragma once
 
 #include "broker/journal/ledger.h"
 #include "proto/journal.pb-c.h"
+#include "proto/limits.h"
 #include "store/store.h"
 
 struct journal_fixture {
@@ -17,8 +18,8 @@ struct journal_fixture {
     struct upkeep *upkeep;
     struct ledger_effects effects; /* Since the last journal_fixture_run() began. */
     struct arena arena;
-    uint64_t sequence;
-    char folder[64];
+    uint8_t session[SESSION_BYTES];
+    uint64_t sequence; /* The last that journal_fixture_commit() used. */
 };
 
 struct journal_fixture *journal_fixture_new(void);
@@ -43,7 +44,8 @@ void journal_fixture_checkpoint(struct journal_fixture *fixture);
 /* Checkpoints, then trims all that the settings allow and purges dropped databases. */
 void journal_fixture_trim(struct journal_fixture *fixture);
 
-/* For any other request: queues it. */
+/* For any other request: these queue it. */
+void journal_fixture_send_commits(struct journal_fixture *fixture, Wire__Commits *commits);
 void journal_fixture_send(struct journal_fixture *fixture, const Wire__ToJournal *request);
 
 /* Runs until all is answered. Returns the last reply that is no Head, until the next run. */

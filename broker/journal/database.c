@@ -1,0 +1,116 @@
+/* How a database takes its next position, by a commit or a tick. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "broker/journal/state.h"
+
+enum { STORAGE_RETRY_MS = 60000, FIRST_RUN_BYTES = 1000 };
+
+void database_end_run(struct ledger *ledger, struct database *database)
+{
+    if (!database->run.size)
+        return;
+    run_seal(&database->run, &database->head);
+    database->head.offset += database->run.size;
+    VECTOR_PUSH(&ledger->open.group.runs, (struct group_run){database->id, database->run});
+    database->run = (struct buffer){0};
+}
+
+static struct envelope_writer begin_position(struct ledger *ledger, struct database *database,
+                                             const struct envelope *envelope)
+{
+    struct run_header *head = &database->head;
+    if (!database->run.size) {
+        buffer_grow(&database->run, FIRST_RUN_BYTES);
+        buffer_extend(&database->run, RUN_HEADER_BYTES);
+        head->first = head->last + 1;
+        head->previous_time = head->time;
+        head->has_ids = false;
+        VECTOR_PUSH(&ledger->open_runs, database->id);
+    }
+    return envelope_begin(&database->run, envelope);
+}
+
+static void end_position(struct ledger *ledger, struct database *database,
+                         struct envelope_writer *writer, bool moves_boundaries)
+{
+    struct run_header *head = &database->head;
+    struct slice envelope = envelope_end(writer);
+    ledger->open.bytes += envelope.size;
+    reader_apply(database->reader, envelope, database->durable);
+    head->last++;
+    head->time = reader_time(database->reader);
+    if (moves_boundaries) {
+        head->has_intervals = true;
+        head->next_tick = reader_next_boundary(database->reader, slice_of(NULL, 0), head->time);
+        if (head->next_tick < ledger->next_tick)
+            ledger->next_tick = head->next_tick;
+    }
+    if (database->run.size >= RUN_BYTES_GOAL)
+        database_end_run(ledger, database);
+}
+
+static bool add_to_tick(void *writer, const struct fact *fact)
+{
+    envelope_add(writer, &(struct change){fact->entity, fact->attribute, fact->value, fact->spans,
+                                          fact->spans});
+    return true;
+}
+
+int database_tick_if_due(struct ledger *ledger, struct database *database, struct error *error)
+{
+    if (database->head.next_tick > ledger->now)
+        return 0;
+    struct envelope_writer writer =
+        begin_position(ledger, database, &(struct envelope){.is_tick = true, .time = ledger->now});
+    reader_scan_boundaries(database->reader, database->head.time, ledger->now, add_to_tick,
+                           &writer);
+    if (reader_check(database->reader, error)) {
+        database->run.size = writer.start == RUN_HEADER_BYTES ? 0 : writer.start;
+        return (int)error->code;
+    }
+    end_position(ledger, database, &writer, true);
+    return 0;
+}
+
+int database_open(struct ledger *ledger, struct database *database, struct error *error)
+{
+    if (!database->reader) {
+        database->reader = reader_new(ledger->reading, database->id);
+        reader_seek(database->reader, database->head.last, error);
+    }
+    return reader_check(database->reader, error);
+}
+
+static int check_storage(const struct ledger *ledger, const struct tenant *tenant, int64_t growth,
+                         struct error *error)
+{
+    uint64_t limit = tenant->ceilings.has_storage_case ? tenant->ceilings.storage
+                                                       : ledger->settings->tenant_storage_ceiling;
+    if (!limit || growth <= 0 || tenant->fact_bytes + (uint64_t)growth <= limit)
+        return 0;
+    error_set(error, ERROR_BACKPRESSURE,
+              "the commit would take the tenant's facts past its ceiling of %" PRIu64 " bytes",
+              limit);
+    (void)snprintf(error->ceiling, sizeof error->ceiling, "tenant-storage-ceiling");
+    error->limit = limit;
+    error->retry_after_ms = STORAGE_RETRY_MS;
+    return ERROR_BACKPRESSURE;
+}
+
+int database_commit(struct ledger *ledger, struct database *database, struct slice ops,
+                    struct envelope *envelope, struct error *error)
+{
+    struct draft *draft = &ledger->draft;
+    envelope->time = ledger->now > database->head.time ? ledger->now : database->head.time;
+    if (draft_apply(draft, database->reader, ops, envelope->time, error) ||
+        check_storage(ledger, database->tenant, draft->growth, error))
+        return (int)error->code;
+    struct envelope_writer writer = begin_position(ledger, database, envelope);
+    draft_write(draft, &writer);
+    database->head.has_ids |= envelope->id != NULL;
+    database->head.fact_bytes += (uint64_t)draft->growth;
+    database->tenant->fact_bytes += (uint64_t)draft->growth;
+    end_position(ledger, database, &writer, draft->has_intervals);
+    return 0;
+}

@@ -1,0 +1,442 @@
+#include "broker/journal/draft.h"
+
+#include "base/value.h"
+#include "proto/ops.h"
+
+enum { LISTED_CHILDREN_MAX = 8 }; /* A branch with more finds them in a table. */
+
+/* The draft is a tree: entities, their attributes, and their values as leaves. */
+struct node {
+    struct slice name;
+    struct node *next;
+    struct node *next_live;
+    bool is_live; /* On its parent's list of those that may hold, which clearing ops walk. */
+};
+
+struct branch {
+    struct node node;
+    struct branch *parent;
+    struct node *first;
+    struct node *last;
+    struct node *first_live;
+    struct table *table;
+    struct span hull; /* Nothing under it holds outside this. */
+    uint32_t count;
+    bool is_loaded; /* Every stored fact under it is in the draft. */
+};
+
+struct leaf {
+    struct node node;
+    struct slice before;
+    struct slice after;
+    size_t capacity; /* Of `after`, once it has bytes of its own. */
+};
+
+static bool is_all_time(struct span span)
+{
+    return span.from == INSTANT_PAST && span.to == INSTANT_NEVER;
+}
+
+/* ---- The tree */
+
+static struct node *find_child(const struct branch *branch, struct slice name)
+{
+    if (branch->table)
+        return table_find(branch->table, name);
+    struct node *node = branch->first;
+    while (node && !slice_equal(node->name, name))
+        node = node->next;
+    return node;
+}
+
+static void add_child(struct draft *draft, struct branch *branch, struct node *child)
+{
+    *(branch->last ? &branch->last->next : &branch->first) = child;
+    branch->last = child;
+    if (branch->table) {
+        table_insert(branch->table, child);
+    } else if (++branch->count > LISTED_CHILDREN_MAX) {
+        branch->table = arena_new(&draft->arena, sizeof *branch->table);
+        VECTOR_PUSH(&draft->tables, branch->table);
+        for (struct node *node = branch->first; node; node = node->next)
+            table_insert(branch->table, node);
+    }
+}
+
+static struct branch *new_branch(struct draft *draft, struct branch *parent, struct slice name)
+{
+    struct branch *branch = arena_alloc(&draft->arena, sizeof *branch);
+    branch->node = (struct node){.name = name};
+    branch->parent = parent;
+    branch->first = branch->last = branch->first_live = NULL;
+    branch->table = NULL;
+    branch->hull = (struct span){INSTANT_NEVER, INSTANT_PAST};
+    branch->count = 0;
+    branch->is_loaded = false;
+    if (parent)
+        add_child(draft, parent, &branch->node);
+    return branch;
+}
+
+static struct branch *branch_of(struct draft *draft, struct branch *parent, struct slice name)
+{
+    if (parent->last && slice_equal(parent->last->name, name))
+        return (struct branch *)parent->last;
+    struct node *node = find_child(parent, name);
+    return node ? (struct branch *)node : new_branch(draft, parent, name);
+}
+
+static struct leaf *new_leaf(struct draft *draft, struct branch *attribute, struct slice value)
+{
+    struct leaf *leaf = arena_alloc(&draft->arena, sizeof *leaf);
+    *leaf = (struct leaf){.node.name = value};
+    add_child(draft, attribute, &leaf->node);
+    draft->fact_bytes += attribute->parent->node.name.size + attribute->node.name.size + value.size;
+    return leaf;
+}
+
+static void enliven(struct branch *parent, struct node *node, struct span span)
+{
+    if (!node->is_live) {
+        node->is_live = true;
+        node->next_live = parent->first_live;
+        parent->first_live = node;
+    }
+    if (span.from < parent->hull.from)
+        parent->hull.from = span.from;
+    if (span.to > parent->hull.to)
+        parent->hull.to = span.to;
+}
+
+static void enliven_leaf(struct branch *attribute, struct leaf *leaf)
+{
+    struct span hull = {spans_get(leaf->after, 0).from,
+                        spans_get(leaf->after, spans_count(leaf->after) - 1).to};
+    enliven(attribute, &leaf->node, hull);
+    enliven(attribute->parent, &attribute->node, hull);
+}
+
+static bool is_within_limits(const struct draft *draft)
+{
+    return draft->arena.size <= DRAFT_BYTES_MAX && draft->fact_bytes <= DRAFT_BYTES_MAX &&
+           draft->steps <= DRAFT_STEPS_MAX;
+}
+
+/* ---- Loading stored facts */
+
+struct loading {
+    struct draft *draft;
+    struct branch *entity;
+    struct branch *attribute; /* NULL for all. */
+};
+
+static bool load_fact(void *context, const struct fact *fact)
+{
+    const struct loading *loading = context;
+    struct draft *draft = loading->draft;
+    struct branch *attribute = loading->attribute;
+    if (!attribute)
+        attribute = (struct branch *)find_child(loading->entity, fact->attribute);
+    if (!attribute)
+        attribute = new_branch(draft, loading->entity, arena_copy(&draft->arena, fact->attribute));
+    if (find_child(attribute, fact->value))
+        return true;
+    struct leaf *leaf = new_leaf(draft, attribute, arena_copy(&draft->arena, fact->value));
+    leaf->before = leaf->after =
+        fact->spans.size == 1 ? slice_of("", 1) : arena_copy(&draft->arena, fact->spans);
+    enliven_leaf(attribute, leaf);
+    return is_within_limits(draft);
+}
+
+/* Loads all of the entity, or of one attribute, or one value of that. */
+static void load(struct draft *draft, struct branch *entity, struct branch *attribute,
+                 struct slice value)
+{
+    struct branch *scope = attribute ? attribute : entity;
+    if (entity->is_loaded || scope->is_loaded)
+        return;
+    reader_scan_entity(draft->reader, entity->node.name,
+                       attribute ? attribute->node.name : slice_of(NULL, 0), value, load_fact,
+                       &(struct loading){draft, entity, attribute});
+    scope->is_loaded = !value.size;
+}
+
+static struct leaf *leaf_of(struct draft *draft, struct branch *attribute, struct slice value)
+{
+    struct node *node = find_child(attribute, value);
+    if (node)
+        return (struct leaf *)node;
+    const struct node *last = attribute->last;
+    load(draft, attribute->parent, attribute, value);
+    return attribute->last != last ? (struct leaf *)attribute->last
+                                   : new_leaf(draft, attribute, value);
+}
+
+/* ---- Intervals */
+
+static void put_span(struct buffer *out, int64_t from, int64_t to)
+{
+    if (from >= to)
+        return;
+    uint8_t *pair = buffer_extend(out, SPAN_BYTES);
+    store_le64(pair, (uint64_t)from);
+    store_le64(pair + 8, (uint64_t)to);
+}
+
+static void put_without(struct buffer *out, struct slice spans, struct span gap)
+{
+    for (size_t i = 0; i < spans_count(spans); i++) {
+        struct span span = spans_get(spans, i);
+        put_span(out, span.from, span.to < gap.from ? span.to : gap.from);
+        put_span(out, span.from > gap.to ? span.from : gap.to, span.to);
+    }
+}
+
+static void put_with(struct buffer *out, struct slice spans, struct span added)
+{
+    size_t i = 0, count = spans_count(spans);
+    for (; i < count && spans_get(spans, i).from <= added.to; i++) {
+        struct span span = spans_get(spans, i);
+        if (span.to < added.from) {
+            put_span(out, span.from, span.to);
+        } else {
+            added.from = span.from < added.from ? span.from : added.from;
+            added.to = span.to > added.to ? span.to : added.to;
+        }
+    }
+    put_span(out, added.from, added.to);
+    for (; i < count; i++)
+        put_span(out, spans_get(spans, i).from, spans_get(spans, i).to);
+}
+
+/* Makes the fact hold, or not, over `span`. */
+static int set_validity(struct draft *draft, struct leaf *leaf, struct span span, bool holds,
+                        struct error *error)
+{
+    struct buffer *spans = &draft->spans;
+    if (!is_all_time(span)) {
+        draft->steps += spans_count(leaf->after);
+        buffer_clear(spans);
+        (holds ? put_with : put_without)(spans, leaf->after, span);
+    }
+    if (is_all_time(span) || !spans->size || is_all_time(spans_get(buffer_slice(spans), 0))) {
+        leaf->after = slice_of("", holds);
+        leaf->capacity = 0;
+        return 0;
+    }
+    if (spans->size > FACT_INTERVALS_MAX * SPAN_BYTES)
+        return FAIL(error, ERROR_TOO_LARGE, "a fact may hold over at most %d separate intervals",
+                    FACT_INTERVALS_MAX);
+    if (spans->size > leaf->capacity) {
+        leaf->capacity = leaf->capacity ? 2 * spans->size : spans->size;
+        leaf->after.data = arena_alloc(&draft->arena, leaf->capacity);
+    }
+    leaf->after = slice_of(memcpy((void *)leaf->after.data, spans->data, spans->size), spans->size);
+    return 0;
+}
+
+static bool holds_at(struct draft *draft, const struct leaf *leaf, int64_t time)
+{
+    draft->steps += 1 + spans_count(leaf->after);
+    for (size_t i = 0; i < spans_count(leaf->after); i++)
+        if (span_holds_at(spans_get(leaf->after, i), time))
+            return true;
+    return false;
+}
+
+/* ---- Ops */
+
+static struct span span_of(const struct op *op)
+{
+    return (struct span){op->from, op->to};
+}
+
+static int check_unbounded(const struct op *op, const struct leaf *leaf, struct error *error)
+{
+    if (op->has_interval || op->kind == OP_RETRACT || leaf->after.size <= 1)
+        return 0;
+    return FAIL(error, ERROR_CONFLICT,
+                "this would change a fact that has a bounded interval; give the interval to "
+                "change, or {} for all time");
+}
+
+static int clear_leaf(struct draft *draft, struct leaf *leaf, const struct op *op,
+                      struct error *error)
+{
+    return check_unbounded(op, leaf, error) ? (int)error->code
+                                            : set_validity(draft, leaf, span_of(op), false, error);
+}
+
+/* Clears the op's interval from all that is under an entity or an attribute. */
+static int clear_branch(struct draft *draft, struct branch *branch, const struct op *op,
+                        struct error *error)
+{
+    if (op->to <= branch->hull.from || op->from >= branch->hull.to)
+        return 0;
+    bool has_leaves = branch->parent != draft->root;
+    for (struct node **link = &branch->first_live; *link; draft->steps++) {
+        struct node *node = *link;
+        if (has_leaves ? clear_leaf(draft, (struct leaf *)node, op, error)
+                       : clear_branch(draft, (struct branch *)node, op, error))
+            return (int)error->code;
+        node->is_live = has_leaves ? ((struct leaf *)node)->after.size > 0
+                                   : ((struct branch *)node)->first_live != NULL;
+        if (node->is_live)
+            link = &node->next_live;
+        else
+            *link = node->next_live;
+    }
+    return 0;
+}
+
+static int add_values(struct draft *draft, struct branch *attribute, const struct op *op,
+                      struct error *error)
+{
+    for (struct slice rest = op->values; rest.size && is_within_limits(draft);) {
+        struct leaf *leaf = leaf_of(draft, attribute, value_take(&rest));
+        if (check_unbounded(op, leaf, error) || set_validity(draft, leaf, span_of(op), true, error))
+            return (int)error->code;
+        enliven_leaf(attribute, leaf);
+    }
+    return 0;
+}
+
+static int expect(struct draft *draft, struct branch *attribute, const struct op *op, int64_t time,
+                  struct error *error)
+{
+    if (op->values.size)
+        return holds_at(draft, leaf_of(draft, attribute, op->values), time)
+                   ? 0
+                   : FAIL(error, ERROR_CONFLICT, "the expected fact does not hold");
+    load(draft, attribute->parent, attribute, op->values);
+    for (const struct node *node = attribute->first_live; node; node = node->next_live)
+        if (holds_at(draft, (const struct leaf *)node, time))
+            return FAIL(error, ERROR_CONFLICT, "the attribute was expected to have no value");
+    return 0;
+}
+
+static int apply(struct draft *draft, const struct op *op, int64_t time, struct error *error)
+{
+    const struct slice any = {0};
+    if (op->kind == OP_INVALIDATE)
+        return 0;
+    struct branch *entity = branch_of(draft, draft->root, op->entity);
+    if (value_tag(op->attribute) == VALUE_NULL) {
+        load(draft, entity, NULL, any);
+        return clear_branch(draft, entity, op, error);
+    }
+    struct branch *attribute = branch_of(draft, entity, op->attribute);
+    if (op->kind == OP_EXPECT)
+        return expect(draft, attribute, op, time, error);
+    if (op->kind == OP_RETRACT && op->values.size)
+        return clear_leaf(draft, leaf_of(draft, attribute, op->values), op, error);
+    if (op->kind != OP_ASSERT) {
+        load(draft, entity, attribute, any);
+        if (clear_branch(draft, attribute, op, error))
+            return (int)error->code;
+    }
+    return add_values(draft, attribute, op, error);
+}
+
+static int take_op(struct slice *rest, struct op *op, int64_t time, struct error *error)
+{
+    if (op_take(rest, op, error))
+        return (int)error->code;
+    op->from = op->from == INSTANT_OF_COMMIT ? time : op->from;
+    op->to = op->to == INSTANT_OF_COMMIT ? time : op->to;
+    return op->from < op->to
+               ? 0
+               : FAIL(error, ERROR_COMMIT_INVALID, "validFrom must be earlier than validTo");
+}
+
+static int check_limits(const struct draft *draft, struct error *error)
+{
+    if (is_within_limits(draft))
+        return 0;
+    if (draft->steps > DRAFT_STEPS_MAX)
+        return FAIL(error, ERROR_TOO_LARGE,
+                    "the commit's ops look at more than %d facts and intervals; split it",
+                    DRAFT_STEPS_MAX);
+    return FAIL(error, ERROR_TOO_LARGE,
+                "the facts that the commit touches take more than %d MiB; split it",
+                DRAFT_BYTES_MAX >> 20);
+}
+
+/* ---- The net change */
+
+static inline void each_change(const struct draft *draft,
+                               void (*visit)(void *context, const struct change *change),
+                               void *context)
+{
+    for (const struct node *entity = draft->root->first; entity; entity = entity->next)
+        for (const struct node *attribute = ((const struct branch *)entity)->first; attribute;
+             attribute = attribute->next)
+            for (const struct node *value = ((const struct branch *)attribute)->first; value;
+                 value = value->next) {
+                const struct leaf *leaf = (const struct leaf *)value;
+                if (!slice_equal(leaf->before, leaf->after))
+                    visit(context, &(struct change){entity->name, attribute->name, value->name,
+                                                    leaf->before, leaf->after});
+            }
+}
+
+static void measure_change(void *context, const struct change *change)
+{
+    struct draft *draft = context;
+    size_t names = change->entity.size + change->attribute.size + change->value.size;
+    draft->growth += change->after.size ? (int64_t)(names + change->after.size) : 0;
+    draft->growth -= change->before.size ? (int64_t)(names + change->before.size) : 0;
+    draft->has_intervals |= change->before.size > 1 || change->after.size > 1;
+}
+
+int draft_apply(struct draft *draft, struct reader *reader, struct slice ops, int64_t time,
+                struct error *error)
+{
+    draft_clear(draft);
+    draft->reader = reader;
+    draft->root = new_branch(draft, NULL, slice_of(NULL, 0));
+    int code = 0;
+    /* The ops after a conflict are still read: an invalid commit is not worth a retry. */
+    for (size_t index = 0, is_first = 1; ops.size; is_first = 0) {
+        struct op op = {0};
+        int invalid = take_op(&ops, &op, time, error);
+        index += !is_first && !op.continues;
+        if (invalid)
+            return error_locate(error, "ops[%zu]", index);
+        if (!code && (apply(draft, &op, time, error) || check_limits(draft, error)))
+            code = error_locate(error, "ops[%zu]", index);
+    }
+    if (reader_check(reader, error))
+        return (int)error->code;
+    if (!code)
+        each_change(draft, measure_change, draft);
+    return code;
+}
+
+static void write_change(void *writer, const struct change *change)
+{
+    envelope_add(writer, change);
+}
+
+void draft_write(const struct draft *draft, struct envelope_writer *writer)
+{
+    each_change(draft, write_change, writer);
+}
+
+void draft_clear(struct draft *draft)
+{
+    VECTOR_EACH (table, &draft->tables)
+        table_free(*table);
+    draft->tables.count = draft->steps = draft->fact_bytes = 0;
+    draft->growth = 0;
+    draft->has_intervals = false;
+    arena_clear(&draft->arena);
+}
+
+void draft_free(struct draft *draft)
+{
+    draft_clear(draft);
+    VECTOR_FREE(&draft->tables);
+    arena_free(&draft->arena);
+    buffer_free(&draft->spans);
+}

@@ -1,0 +1,40 @@
+/* Works out the net change of one commit's ops, and changes nothing. Empty when zeroed, and used
+ * again for each commit. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/table.h"
+#include "base/vector.h"
+#include "store/envelope.h"
+#include "store/reader.h"
+
+/* Over any of these: too_large. */
+enum {
+    FACT_INTERVALS_MAX = 4096,   /* Separate intervals of one fact. */
+    DRAFT_BYTES_MAX = 512 << 20, /* Memory for the facts that a commit touches, and their size. */
+    DRAFT_STEPS_MAX = 100 << 20, /* Facts and intervals that its ops look at. */
+};
+
+struct draft {
+    /* The net change, after draft_apply(): */
+    int64_t growth; /* Bytes of facts. */
+    bool has_intervals;
+
+    struct branch *root;
+    struct reader *reader;
+    size_t steps;
+    size_t fact_bytes;
+    struct arena arena;
+    struct buffer spans;
+    VECTOR(struct table *) tables;
+};
+
+/* Applies encoded ops (proto/ops.h), which it borrows until the next call, to the reader's state at
+ * `time`. A failure names the op. */
+int draft_apply(struct draft *draft, struct reader *reader, struct slice ops, int64_t time,
+                struct error *error);
+
+void draft_write(const struct draft *draft, struct envelope_writer *writer);
+
+void draft_clear(struct draft *draft);
+void draft_free(struct draft *draft);

@@ -1,0 +1,133 @@
+/* The tenants and their databases, as the catalog will have them once all groups are written. */
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "broker/journal/state.h"
+#include "store/catalog.h"
+
+/* For a struct that starts with its name, which is kept right after it. */
+static void *new_named(size_t size, struct slice name)
+{
+    uint8_t *item = memory_new(size + name.size);
+    if (name.size)
+        memcpy(item + size, name.data, name.size);
+    *(struct slice *)item = slice_of(item + size, name.size);
+    return item;
+}
+
+struct tenant *registry_tenant(struct ledger *ledger, struct slice name)
+{
+    struct tenant *tenant = table_find(&ledger->tenants, name);
+    if (tenant)
+        return tenant;
+    tenant = new_named(sizeof *tenant, name);
+    table_insert(&ledger->tenants, tenant);
+    MDB_txn *txn = disk_read(ledger->store->journal);
+    struct slice stored = catalog_ceilings(ledger->store, txn, name);
+    struct arena arena = {0};
+    const Wire__Ceilings *ceilings = frame_take(&stored, &wire__ceilings__descriptor, &arena);
+    registry_set_ceilings(tenant, ceilings);
+    arena_free(&arena);
+    mdb_txn_abort(txn);
+    return tenant;
+}
+
+void registry_set_ceilings(struct tenant *tenant, const Wire__Ceilings *ceilings)
+{
+    tenant->ceilings = ceilings ? *ceilings : (Wire__Ceilings)WIRE__CEILINGS__INIT;
+    tenant->ceilings.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&wire__ceilings__descriptor);
+}
+
+static void reserve_ids(struct ledger *ledger, uint32_t last)
+{
+    while (ledger->databases.count <= last)
+        VECTOR_PUSH(&ledger->databases, NULL);
+}
+
+static struct database *add(struct ledger *ledger, const struct catalog_database *entry,
+                            const struct extent *extent)
+{
+    struct database *database = new_named(sizeof *database, entry->name);
+    database->tenant = registry_tenant(ledger, entry->tenant);
+    database->id = entry->id;
+    database->generation = entry->generation;
+    database->head = extent->head;
+    database->head.offset = extent->end;
+    database->durable = extent->head.last;
+    database->durable_next_tick = extent->head.next_tick;
+    database->tenant->fact_bytes += extent->head.fact_bytes;
+    if (extent->head.next_tick < ledger->next_tick)
+        ledger->next_tick = extent->head.next_tick;
+    table_insert(&database->tenant->databases, database);
+    reserve_ids(ledger, entry->id);
+    return ledger->databases.items[entry->id] = database;
+}
+
+int registry_load(struct ledger *ledger, struct error *error)
+{
+    const struct store *store = ledger->store;
+    MDB_txn *txn = disk_read(store->journal);
+    int code = 0;
+    ledger->next_tick = INSTANT_NEVER;
+    reserve_ids(ledger, catalog_last_id(store, txn));
+    for (struct catalog_database entry = {0}; !code && catalog_next(store, txn, &entry);) {
+        if (!slice_equal(entry.env, slice_of_text(ledger->settings->env)))
+            continue;
+        struct history history = {store, txn, entry.id};
+        struct extent extent = history_extent(&history);
+        struct slice run;
+        if (extent.end && history_find(&history, extent.head.last, &run, error))
+            code = FAIL(error, ERROR_CORRUPT,
+                        "the journal of database %" PRIu32 " is damaged at its head", entry.id);
+        else
+            add(ledger, &entry, &extent);
+    }
+    mdb_txn_abort(txn);
+    return code;
+}
+
+struct database *registry_create(struct ledger *ledger, struct tenant *tenant, struct slice name)
+{
+    struct catalog_database entry = {.id = (uint32_t)ledger->databases.count,
+                                     .generation = catalog_new_generation(),
+                                     .env = slice_of_text(ledger->settings->env),
+                                     .tenant = tenant->name,
+                                     .name = name};
+    catalog_add(&ledger->open.group, &entry);
+    return add(ledger, &entry, &(struct extent){.head.next_tick = INSTANT_NEVER});
+}
+
+static void free_database(struct database *database)
+{
+    resend_forget(database);
+    reader_destroy(&database->reader);
+    buffer_free(&database->run);
+    free(database);
+}
+
+void registry_drop(struct ledger *ledger, struct database *database)
+{
+    writes_refuse_waiting(ledger, database);
+    database_end_run(ledger, database);
+    catalog_drop(&ledger->open.group, database->id);
+    database->tenant->fact_bytes -= database->head.fact_bytes;
+    table_remove(&database->tenant->databases, database->name);
+    ledger->databases.items[database->id] = NULL;
+    free_database(database);
+}
+
+void registry_clear(struct ledger *ledger)
+{
+    VECTOR_EACH (database, &ledger->databases)
+        if (*database)
+            free_database(*database);
+    TABLE_EACH (struct tenant, tenant, &ledger->tenants) {
+        table_free(&tenant->databases);
+        free(tenant);
+    }
+    table_free(&ledger->tenants);
+    VECTOR_FREE(&ledger->databases);
+    VECTOR_FREE(&ledger->turns);
+    VECTOR_FREE(&ledger->open_runs);
+    VECTOR_FREE(&ledger->heartbeats);
+}

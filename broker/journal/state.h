@@ -1,0 +1,172 @@
+/* What the files of the ledger share. Its state runs ahead of the disk by the sealed group and the
+ * open one; if a group cannot be written, all of it is read from the disk again. */
+#pragma once
+
+#include "broker/journal/draft.h"
+#include "broker/journal/ledger.h"
+#include "proto/frame.h"
+#include "proto/journal.pb-c.h"
+#include "store/writer.h"
+
+/* One ToJournal, from its arrival to its reply. */
+struct request {
+    struct request *next;
+    struct arena arena;
+    const Wire__ToJournal *message;
+
+    /* A Write: */
+    size_t decided; /* Commits so far. */
+    uint64_t *positions;
+    int64_t *times;
+    struct verdict {
+        const struct error *refusal;
+        bool is_duplicate;
+    } * verdicts;
+
+    /* Any other: */
+    struct buffer reply;
+    bool has_edited; /* It changed the catalog. */
+    const char *backup_path;
+};
+
+struct requests {
+    struct request *first;
+    struct request *last;
+};
+
+static inline void requests_push(struct requests *requests, struct request *request)
+{
+    request->next = NULL;
+    *(requests->first ? &requests->last->next : &requests->first) = request;
+    requests->last = request;
+}
+
+static inline struct request *requests_pop(struct requests *requests)
+{
+    struct request *request = requests->first;
+    if (request)
+        requests->first = request->next;
+    return request;
+}
+
+struct tenant {
+    struct slice name;
+    struct table databases; /* By name. */
+    uint64_t fact_bytes;
+    Wire__Ceilings ceilings;
+};
+
+struct database {
+    struct slice name;
+    struct tenant *tenant;
+    uint32_t id;
+    uint64_t generation;
+    struct reader *reader; /* At the head; NULL until the first write. */
+
+    struct run_header head; /* That of the open run, which may have no envelope yet. */
+    struct buffer run;
+    uint64_t durable;
+    int64_t durable_next_tick;
+
+    struct requests writes; /* Waiting, the first perhaps partly decided. */
+    struct table resends;   /* What resend.c has found out, by session. */
+    bool has_turn;
+    uint8_t heartbeats_left;
+};
+
+typedef VECTOR(uint32_t) database_ids; /* One may have been dropped since it was listed. */
+
+/* A group, and what is answered once it is durable. */
+struct pending {
+    struct commit_group group;
+    struct requests requests;
+    size_t bytes;
+};
+
+struct ledger {
+    struct store *store;
+    const struct settings *settings;
+    struct reading *reading;
+    struct draft draft;
+
+    struct table tenants;                /* By name. */
+    VECTOR(struct database *) databases; /* By id, through the last one given out. */
+    database_ids turns;                  /* With waiting writes, in order. */
+    database_ids open_runs;
+    database_ids heartbeats;
+    int64_t next_tick;       /* No database's comes earlier. */
+    int64_t ticks_resume_at; /* After a failed group. */
+    int64_t now;
+
+    struct requests inbox;
+    struct requests backups;
+    struct pending open;
+    struct pending sealed;
+    bool has_sealed;
+    size_t unanswered;
+
+    bool is_held;
+    struct error hold_cause;
+    struct error breakdown; /* A sync failed: nothing more is written. */
+};
+
+/* ---- registry.c: the tenants and their databases. */
+
+int registry_load(struct ledger *ledger, struct error *error);
+void registry_clear(struct ledger *ledger); /* No database may have waiting writes. */
+struct tenant *registry_tenant(struct ledger *ledger, struct slice name); /* Made if missing. */
+void registry_set_ceilings(struct tenant *tenant, const Wire__Ceilings *ceilings); /* Or NULL. */
+struct database *registry_create(struct ledger *ledger, struct tenant *tenant, struct slice name);
+void registry_drop(struct ledger *ledger, struct database *database);
+
+static inline struct database *registry_find(const struct ledger *ledger, uint32_t id)
+{
+    return id < ledger->databases.count ? ledger->databases.items[id] : NULL;
+}
+
+/* ---- database.c: positions. */
+
+/* Readies its reader, which the next two need. */
+int database_open(struct ledger *ledger, struct database *database, struct error *error);
+
+int database_tick_if_due(struct ledger *ledger, struct database *database, struct error *error);
+
+/* With no tick due: applies a commit, and fills in the envelope's time. */
+int database_commit(struct ledger *ledger, struct database *database, struct slice ops,
+                    struct envelope *envelope, struct error *error);
+
+void database_end_run(struct ledger *ledger, struct database *database);
+
+/* ---- writes.c: the commits of a Write, and their receipts. */
+
+void writes_admit(struct ledger *ledger, struct request *request);
+void writes_take_turn(struct ledger *ledger, struct database *database);
+void writes_refuse_waiting(struct ledger *ledger, struct database *database);
+
+/* After a failed group and registry_load(): refuses what was decided but is not durable. */
+void writes_undo(const struct ledger *ledger, struct request *request, const struct error *cause);
+
+void writes_put_reply(struct request *request, struct buffer *replies);
+
+/* ---- resend.c: what became of commits that were sent before. */
+
+enum fate {
+    FATE_NEW,
+    FATE_APPLIED,
+    FATE_PASSED_OVER, /* Not applied, though a later one of its session was. */
+    FATE_UNKNOWN,     /* The history that would tell has been trimmed. */
+};
+
+struct resend;
+
+/* Reads the journal as far as it has not yet for this session. The result lasts for one turn. */
+int resend_study(struct database *database, const Wire__Write *write, const struct resend **resend,
+                 struct error *error);
+enum fate resend_fate(const struct resend *resend, uint64_t sequence, uint64_t *position,
+                      int64_t *time);
+void resend_forget(struct database *database);
+
+/* ---- tasks.c: Attach and Task. Each of these writes the request's reply. */
+
+void tasks_perform(struct ledger *ledger, struct request *request);
+void tasks_refuse(struct request *request, const struct error *cause);

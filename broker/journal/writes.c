@@ -1,0 +1,204 @@
+/* Deciding the commits of a Write, one by one, and their receipts. */
+#include <inttypes.h>
+
+#include "broker/journal/state.h"
+#include "proto/limits.h"
+
+enum { TURN_COMMITS_MAX = 512, TURN_BYTES_MAX = 256 << 10 };
+
+static size_t commit_count(const struct request *request)
+{
+    const Wire__Commits *commits = request->message->write->commits;
+    return commits ? commits->n_commits : 0;
+}
+
+static const struct error *keep_error(struct request *request, const struct error *error)
+{
+    return memcpy(arena_alloc(&request->arena, sizeof *error), error, sizeof *error);
+}
+
+static void refuse_rest(struct request *request, const struct error *cause)
+{
+    cause = keep_error(request, cause);
+    while (request->decided < commit_count(request))
+        request->verdicts[request->decided++].refusal = cause;
+}
+
+static void refuse_as_dropped(struct ledger *ledger, struct request *request)
+{
+    struct error error;
+    error_set(&error, ERROR_UNAVAILABLE, "the database has been dropped");
+    refuse_rest(request, &error);
+    requests_push(&ledger->open.requests, request);
+}
+
+void writes_admit(struct ledger *ledger, struct request *request)
+{
+    size_t count = commit_count(request);
+    if (!request->verdicts) {
+        request->positions = arena_new(&request->arena, count * sizeof *request->positions);
+        request->times = arena_new(&request->arena, count * sizeof *request->times);
+        request->verdicts = arena_new(&request->arena, count * sizeof *request->verdicts);
+    }
+    struct database *database = registry_find(ledger, request->message->write->database);
+    if (!database) {
+        refuse_as_dropped(ledger, request);
+        return;
+    }
+    requests_push(&database->writes, request);
+    if (!database->has_turn)
+        VECTOR_PUSH(&ledger->turns, database->id);
+    database->has_turn = true;
+}
+
+void writes_refuse_waiting(struct ledger *ledger, struct database *database)
+{
+    for (struct request *request; (request = requests_pop(&database->writes));)
+        refuse_as_dropped(ledger, request);
+}
+
+static int answer_from_id(struct request *request, const struct commit_id *id,
+                          const struct used_id *used, struct error *error)
+{
+    if (memcmp(used->ops.bytes, id->ops.bytes, IDENTITY_BYTES) != 0)
+        return FAIL(error, ERROR_CONFLICT, "this id was used for other ops, at position %" PRIu64,
+                    used->position);
+    request->positions[request->decided] = used->position;
+    request->times[request->decided] = used->time;
+    request->verdicts[request->decided].is_duplicate = true;
+    return 0;
+}
+
+static int check_may_apply(const struct ledger *ledger, enum fate fate, struct error *error)
+{
+    if (fate == FATE_PASSED_OVER)
+        return FAIL(error, ERROR_CONFLICT,
+                    "the commit was refused, and the reason was lost with the connection; later "
+                    "commits have been applied since");
+    if (fate == FATE_UNKNOWN)
+        return FAIL(error, ERROR_HISTORY_UNAVAILABLE,
+                    "it is unknown whether the commit was applied: the connection was lost, and "
+                    "the history that would tell is no longer retained");
+    const struct error *obstacle =
+        ledger->breakdown.code ? &ledger->breakdown : &ledger->hold_cause;
+    if (obstacle->code)
+        *error = *obstacle;
+    return (int)obstacle->code;
+}
+
+static int decide(struct ledger *ledger, struct database *database, struct request *request,
+                  const struct resend *resend, struct error *error)
+{
+    const Wire__Write *write = request->message->write;
+    size_t index = request->decided;
+    const Wire__Commit *commit = write->commits->commits[index];
+    struct envelope envelope = {.session = write->session.data,
+                                .sequence = write->commits->first_sequence + index};
+    enum fate fate = resend ? resend_fate(resend, envelope.sequence, &request->positions[index],
+                                          &request->times[index])
+                            : FATE_NEW;
+    if (fate == FATE_APPLIED)
+        return 0;
+    if (commit->ops.len > COMMIT_BYTES_MAX)
+        return FAIL(error, ERROR_TOO_LARGE, "a commit of %zu bytes is over the limit of %d",
+                    commit->ops.len, COMMIT_BYTES_MAX);
+    if (commit->id.len > COMMIT_ID_BYTES_MAX)
+        return FAIL(error, ERROR_TOO_LARGE, "an id of %zu bytes is over the limit of %d",
+                    commit->id.len, COMMIT_ID_BYTES_MAX);
+    struct commit_id id;
+    if (commit->id.len) {
+        id.name = hash_identity(slice_of_wire(commit->id));
+        id.ops = hash_identity(slice_of_wire(commit->ops));
+        envelope.id = &id;
+        struct used_id used;
+        if (reader_find_id(database->reader, &id.name, &used))
+            return answer_from_id(request, &id, &used, error);
+    }
+    if (check_may_apply(ledger, fate, error) ||
+        database_commit(ledger, database, slice_of_wire(commit->ops), &envelope, error))
+        return (int)error->code;
+    request->positions[index] = database->head.last;
+    request->times[index] = envelope.time;
+    return 0;
+}
+
+static int begin_write(struct ledger *ledger, struct database *database, const Wire__Write *write,
+                       const struct resend **resend, struct error *error)
+{
+    if (!write->commits || write->session.len != SESSION_BYTES)
+        return FAIL(error, ERROR_PROTOCOL, "a write needs commits and a session");
+    if (database_open(ledger, database, error) ||
+        (!ledger->breakdown.code && database_tick_if_due(ledger, database, error)))
+        return (int)error->code;
+    return write->commits->history_case ? resend_study(database, write, resend, error) : 0;
+}
+
+void writes_take_turn(struct ledger *ledger, struct database *database)
+{
+    size_t commits = 0, bytes = 0;
+    for (struct request *request; (request = database->writes.first);) {
+        const Wire__Write *write = request->message->write;
+        const struct resend *resend = NULL;
+        struct error error;
+        if (begin_write(ledger, database, write, &resend, &error))
+            refuse_rest(request, &error);
+        for (; request->decided < commit_count(request); request->decided++, commits++) {
+            if (commits >= TURN_COMMITS_MAX || bytes >= TURN_BYTES_MAX)
+                return;
+            bytes += write->commits->commits[request->decided]->ops.len;
+            if (decide(ledger, database, request, resend, &error))
+                request->verdicts[request->decided].refusal = keep_error(request, &error);
+        }
+        requests_push(&ledger->open.requests, requests_pop(&database->writes));
+    }
+}
+
+void writes_undo(const struct ledger *ledger, struct request *request, const struct error *cause)
+{
+    const struct database *database = registry_find(ledger, request->message->write->database);
+    cause = keep_error(request, cause);
+    for (size_t i = 0; database && i < request->decided; i++) {
+        const struct error *refusal = request->verdicts[i].refusal;
+        /* A conflict or a full tenant may have been judged against what is now undone. */
+        if (refusal ? refusal->code == ERROR_CONFLICT || refusal->code == ERROR_BACKPRESSURE
+                    : request->positions[i] > database->durable)
+            request->verdicts[i] = (struct verdict){.refusal = cause};
+    }
+}
+
+static Wire__Receipts__Exception *make_exception(struct request *request, size_t index)
+{
+    const struct verdict *verdict = &request->verdicts[index];
+    Wire__Receipts__Exception *exception = arena_alloc(&request->arena, sizeof *exception);
+    wire__receipts__exception__init(exception);
+    exception->index = (uint32_t)index;
+    exception->duplicate = verdict->is_duplicate;
+    if (verdict->refusal) {
+        exception->error = arena_alloc(&request->arena, sizeof *exception->error);
+        *exception->error = error_to_wire(verdict->refusal);
+    }
+    return exception;
+}
+
+void writes_put_reply(struct request *request, struct buffer *replies)
+{
+    const Wire__Write *write = request->message->write;
+    size_t count = commit_count(request);
+    Wire__Receipts receipts = WIRE__RECEIPTS__INIT;
+    receipts.first_sequence = write->commits ? write->commits->first_sequence : 0;
+    receipts.n_positions = receipts.n_times = count;
+    receipts.positions = request->positions;
+    receipts.times = request->times;
+    receipts.exceptions = arena_alloc(&request->arena, count * sizeof *receipts.exceptions);
+    for (size_t i = 0; i < count; i++)
+        if (request->verdicts[i].refusal || request->verdicts[i].is_duplicate)
+            receipts.exceptions[receipts.n_exceptions++] = make_exception(request, i);
+
+    Wire__Written written = WIRE__WRITTEN__INIT;
+    written.caller = write->caller;
+    written.receipts = &receipts;
+    Wire__FromJournal reply = WIRE__FROM_JOURNAL__INIT;
+    reply.kind_case = WIRE__FROM_JOURNAL__KIND_WRITTEN;
+    reply.written = &written;
+    frame_put(replies, &reply.base);
+}

@@ -1,0 +1,340 @@
+#include "store/blocks.h"
+
+enum {
+    DATABASE_BYTES = 4,
+    BLOCK_BYTES_GOAL = 880, /* Four to a page, with their keys. */
+    BLOCK_BYTES_MIN = 256,  /* A smaller one is joined to its neighbour. */
+    ENTRY_BYTES_GUESS = 12,
+    SIZES_BYTES_MAX = 2 + 2 + 5,
+    PREFETCH_DISTANCE = 8,
+};
+
+struct block_key {
+    size_t size;
+    uint8_t bytes[DATABASE_BYTES + KEY_BYTES_MAX];
+};
+
+static struct slice make_block_key(struct block_key *to, uint32_t database, struct slice key)
+{
+    store_be32(to->bytes, database);
+    if (key.size)
+        memcpy(to->bytes + DATABASE_BYTES, key.data, key.size);
+    to->size = DATABASE_BYTES + key.size;
+    return slice_of(to->bytes, to->size);
+}
+
+static inline size_t take_size(const uint8_t **from)
+{
+    size_t size = *(*from)++;
+    if (size < 0x80)
+        return size;
+    size &= 0x7f;
+    for (unsigned shift = 7;; shift += 7) {
+        uint8_t byte = *(*from)++;
+        size |= (size_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return size;
+    }
+}
+
+static inline uint8_t *put_size(uint8_t *to, size_t size)
+{
+    for (; size >= 0x80; size >>= 7)
+        *to++ = (uint8_t)(size | 0x80);
+    *to++ = (uint8_t)size;
+    return to;
+}
+
+static inline size_t shared_size(struct slice a, struct slice b, size_t known)
+{
+    size_t most = a.size < b.size ? a.size : b.size;
+    for (; known + 8 <= most; known += 8) {
+        uint64_t difference = load_le64(a.data + known) ^ load_le64(b.data + known);
+        if (difference)
+            return known + (size_t)__builtin_ctzll(difference) / 8;
+    }
+    while (known < most && a.data[known] == b.data[known])
+        known++;
+    return known;
+}
+
+/* ---- Reading */
+
+static inline bool is_at_block_end(const struct block_cursor *cursor)
+{
+    return cursor->next == cursor->block.data + cursor->block.size;
+}
+
+/* Returns how many bytes the new key shares with the last. */
+static inline size_t read_entry(struct block_cursor *cursor)
+{
+    const uint8_t *from = cursor->entry = cursor->next;
+    size_t shared = take_size(&from), rest = take_size(&from), payload_size = take_size(&from);
+    cursor->key.size = shared;
+    key_add_bytes(&cursor->key, slice_of(from, rest));
+    cursor->payload = slice_of(from + rest, payload_size);
+    cursor->next = from + rest + payload_size;
+    return shared;
+}
+
+/* Reads on in the block up to the first entry that is not below `key`; false if all are. It
+ * compares only where an entry differs from the one before. */
+static inline bool read_up_to(struct block_cursor *cursor, struct slice key)
+{
+    for (size_t matched = 0, is_first = 1; !is_at_block_end(cursor); is_first = 0) {
+        size_t shared = read_entry(cursor);
+        if (!is_first && shared != matched) {
+            if (shared < matched)
+                return true;
+            continue;
+        }
+        matched = shared_size(key_slice(&cursor->key), key, matched);
+        if (matched == key.size ||
+            (matched < cursor->key.size && cursor->key.bytes[matched] > key.data[matched]))
+            return true;
+    }
+    return false;
+}
+
+static bool read_entry_ending_at(struct block_cursor *cursor, const uint8_t *end)
+{
+    for (cursor->next = cursor->block.data; cursor->next != end;)
+        read_entry(cursor);
+    return true;
+}
+
+static bool move_block(struct block_cursor *cursor, MDB_cursor_op how, struct slice key)
+{
+    if (!disk_move(cursor->blocks, how, &key, &cursor->block) ||
+        load_be32(key.data) != cursor->database)
+        return false;
+    cursor->next = cursor->block.data;
+    return true;
+}
+
+void block_cursor_open(struct block_cursor *cursor, const struct store *store, MDB_txn *txn,
+                       uint32_t database)
+{
+    cursor->blocks = disk_cursor(txn, store->blocks);
+    cursor->database = database;
+}
+
+void block_cursor_close(struct block_cursor *cursor)
+{
+    mdb_cursor_close(cursor->blocks);
+}
+
+bool block_cursor_seek(struct block_cursor *cursor, struct slice key)
+{
+    struct block_key block_key;
+    return move_block(cursor, MDB_SET_RANGE, make_block_key(&block_key, cursor->database, key)) &&
+           read_up_to(cursor, key);
+}
+
+bool block_cursor_seek_before(struct block_cursor *cursor, struct slice key)
+{
+    if (block_cursor_seek(cursor, key))
+        return block_cursor_previous(cursor);
+    struct block_key block_key;
+    struct slice name = make_block_key(&block_key, cursor->database, key);
+    return disk_move_before(cursor->blocks, &name, &cursor->block) &&
+           load_be32(name.data) == cursor->database &&
+           read_entry_ending_at(cursor, cursor->block.data + cursor->block.size);
+}
+
+bool block_cursor_next(struct block_cursor *cursor)
+{
+    if (is_at_block_end(cursor) && !move_block(cursor, MDB_NEXT, slice_of(NULL, 0)))
+        return false;
+    read_entry(cursor);
+    return true;
+}
+
+bool block_cursor_previous(struct block_cursor *cursor)
+{
+    if (cursor->entry != cursor->block.data)
+        return read_entry_ending_at(cursor, cursor->entry);
+    return move_block(cursor, MDB_PREV, slice_of(NULL, 0)) &&
+           read_entry_ending_at(cursor, cursor->block.data + cursor->block.size);
+}
+
+uint64_t blocks_count(const struct store *store, MDB_txn *txn, uint32_t database,
+                      struct slice attribute)
+{
+    struct key key;
+    key_begin(&key, ORDER_COUNT);
+    key_add_value(&key, attribute);
+    struct block_cursor cursor;
+    block_cursor_open(&cursor, store, txn, database);
+    bool found = block_cursor_seek(&cursor, key_slice(&key)) &&
+                 slice_equal(key_slice(&cursor.key), key_slice(&key));
+    block_cursor_close(&cursor);
+    return found ? entry_count(cursor.payload) : 0;
+}
+
+/* ---- Merging */
+
+struct merge {
+    const struct store *store;
+    struct writing *writing;
+    uint32_t database;
+    const struct batch_item *item; /* The next to go in. */
+    const struct batch_item *end;
+
+    struct block_cursor old; /* Reads `copy`, as writes move LMDB's pages. */
+    struct buffer copy;
+    struct block_key old_key; /* Empty once that block has been overwritten or deleted. */
+    bool is_last;             /* The old block is the database's last, and takes all later keys. */
+
+    struct buffer out;
+    struct key last; /* The last key in `out`. */
+};
+
+static void flush(struct merge *merge)
+{
+    if (!merge->out.size)
+        return;
+    struct block_key bytes;
+    struct slice key = make_block_key(&bytes, merge->database, key_slice(&merge->last));
+    if (slice_equal(key, slice_of(merge->old_key.bytes, merge->old_key.size)))
+        merge->old_key.size = 0;
+    disk_put(merge->writing, merge->store->blocks, key, buffer_slice(&merge->out));
+    merge->out.size = merge->last.size = 0;
+}
+
+static inline void write_entry(struct merge *merge, struct slice key, struct slice payload,
+                               size_t bytes_to_come)
+{
+    bool is_full = merge->out.size >= BLOCK_BYTES_GOAL && bytes_to_come >= BLOCK_BYTES_MIN;
+    /* A large entry gets a block of its own, so that its neighbours can change without it. */
+    if (is_full || merge->out.size + payload.size >= 2 * BLOCK_BYTES_GOAL)
+        flush(merge);
+    size_t shared = shared_size(key_slice(&merge->last), key, 0);
+    struct slice rest = slice_of(key.data + shared, key.size - shared);
+    uint8_t *to = buffer_extend(&merge->out, SIZES_BYTES_MAX + rest.size + payload.size);
+    to = put_size(put_size(put_size(to, shared), rest.size), payload.size);
+    memcpy(to, rest.data, rest.size);
+    if (payload.size == 1)
+        to[rest.size] = payload.data[0];
+    else
+        memcpy(to + rest.size, payload.data, payload.size);
+    merge->out.size = (size_t)(to - merge->out.data) + rest.size + payload.size;
+    merge->last.size = shared;
+    key_add_bytes(&merge->last, rest);
+}
+
+static size_t old_bytes_left(const struct merge *merge)
+{
+    return (size_t)(merge->old.block.data + merge->old.block.size - merge->old.next);
+}
+
+static inline void write_item(struct merge *merge)
+{
+    struct batch_item item = *merge->item++;
+    size_t items_left = (size_t)(merge->end - merge->item);
+    if (items_left > PREFETCH_DISTANCE)
+        __builtin_prefetch(merge->item[PREFETCH_DISTANCE].entry);
+    size_t bytes_to_come =
+        old_bytes_left(merge) + (merge->is_last ? items_left * ENTRY_BYTES_GUESS : 0);
+    if (item.entry->payload_size)
+        write_entry(merge, batch_key(item), batch_payload(item), bytes_to_come);
+}
+
+/* Takes the first block that ends at or after `key`; else the last one, if `or_last`. */
+static bool take_block(struct merge *merge, struct slice key, bool or_last)
+{
+    struct block_key bytes;
+    struct slice wanted = make_block_key(&bytes, merge->database, key), name = wanted, block;
+    MDB_cursor *cursor = disk_cursor(merge->writing->txn, merge->store->blocks);
+    bool found =
+        disk_move(cursor, MDB_SET_RANGE, &name, &block) && load_be32(name.data) == merge->database;
+    merge->is_last = !found;
+    if (!found && or_last) {
+        name = wanted;
+        found = disk_move_before(cursor, &name, &block) && load_be32(name.data) == merge->database;
+    }
+    mdb_cursor_close(cursor);
+    buffer_clear(&merge->copy);
+    buffer_put(&merge->copy, found ? block : slice_of(NULL, 0));
+    merge->old.block = buffer_slice(&merge->copy);
+    merge->old.next = merge->old.block.data;
+    merge->old_key.size = found ? name.size : 0;
+    if (found)
+        memcpy(merge->old_key.bytes, name.data, name.size);
+    return found;
+}
+
+static void merge_block(struct merge *merge)
+{
+    struct block_cursor *old = &merge->old;
+    while (!is_at_block_end(old)) {
+        read_entry(old);
+        struct slice key = key_slice(&old->key);
+        int order = 1;
+        while (merge->item < merge->end &&
+               (order = slice_compare(batch_key(*merge->item), key)) < 0)
+            write_item(merge);
+        if (order == 0)
+            write_item(merge);
+        else
+            write_entry(merge, key, old->payload, old_bytes_left(merge));
+    }
+    while (merge->is_last && merge->item < merge->end)
+        write_item(merge);
+}
+
+static void delete_old_block(struct merge *merge)
+{
+    if (merge->old_key.size)
+        disk_delete(merge->writing, merge->store->blocks,
+                    slice_of(merge->old_key.bytes, merge->old_key.size));
+}
+
+/* Rewrites the block that the next item belongs in, and the one after it if too little is left. */
+static void rewrite(struct merge *merge)
+{
+    take_block(merge, batch_key(*merge->item), true);
+    merge_block(merge);
+    while (merge->out.size && merge->out.size < BLOCK_BYTES_MIN && !merge->is_last) {
+        delete_old_block(merge);
+        if (merge->writing->status)
+            return;
+        take_block(merge, key_slice(&merge->last), false);
+        merge_block(merge);
+    }
+    flush(merge);
+    delete_old_block(merge);
+}
+
+void blocks_merge(const struct store *store, struct writing *writing, uint32_t database,
+                  const struct batch *batch)
+{
+    if (!batch->items.count)
+        return;
+    struct merge merge = {.store = store,
+                          .writing = writing,
+                          .database = database,
+                          .item = batch->items.items,
+                          .end = batch->items.items + batch->items.count};
+    while (!writing->status && merge.item < merge.end)
+        rewrite(&merge);
+    buffer_free(&merge.copy);
+    buffer_free(&merge.out);
+}
+
+bool blocks_purge(const struct store *store, struct writing *writing, uint32_t database,
+                  size_t count)
+{
+    if (writing->status)
+        return false;
+    MDB_cursor *cursor = disk_cursor(writing->txn, store->blocks);
+    for (; count && !writing->status; count--) {
+        struct block_key first;
+        struct slice key = make_block_key(&first, database, slice_of(NULL, 0)), block;
+        if (!disk_move(cursor, MDB_SET_RANGE, &key, &block) || load_be32(key.data) != database)
+            break;
+        writing->status = mdb_cursor_del(cursor, 0);
+    }
+    mdb_cursor_close(cursor);
+    return !count;
+}

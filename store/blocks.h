@@ -1,0 +1,46 @@
+/* The indexes on disk: each database's entries (entry.h) in key order, packed into blocks of about
+ * a kilobyte, since LMDB spends more on a put or a step than we do on dozens of entries.
+ *
+ *   key:    | database, be32 | the key of the block's last entry |
+ *   value:  | shared | rest | payload size | the rest of the key | payload | the next entry …
+ *
+ * `shared` counts the bytes in common with the block's previous key. The three sizes are LEB128. */
+#pragma once
+
+#include "store/batch.h"
+#include "store/disk.h"
+#include "store/entry.h"
+
+/* Lives in one transaction of the indexes. `key` and `payload` are those of the current entry. */
+struct block_cursor {
+    struct key key;
+    struct slice payload;
+
+    MDB_cursor *blocks;
+    uint32_t database;
+    struct slice block;
+    const uint8_t *entry; /* Where in the block the current one starts. */
+    const uint8_t *next;
+};
+
+void block_cursor_open(struct block_cursor *cursor, const struct store *store, MDB_txn *txn,
+                       uint32_t database);
+void block_cursor_close(struct block_cursor *cursor);
+
+/* Each is false if there is no such entry. */
+bool block_cursor_seek(struct block_cursor *cursor, struct slice key); /* The first not below. */
+bool block_cursor_seek_before(struct block_cursor *cursor, struct slice key);
+bool block_cursor_next(struct block_cursor *cursor);
+bool block_cursor_previous(struct block_cursor *cursor);
+
+/* How many facts an attribute has. */
+uint64_t blocks_count(const struct store *store, MDB_txn *txn, uint32_t database,
+                      struct slice attribute);
+
+/* Merges a sorted batch into a database's blocks. */
+void blocks_merge(const struct store *store, struct writing *writing, uint32_t database,
+                  const struct batch *batch);
+
+/* Deletes at most `count` of a database's blocks; true if there may be more. */
+bool blocks_purge(const struct store *store, struct writing *writing, uint32_t database,
+                  size_t count);

@@ -1,0 +1,80 @@
+/* Small entities as flat images, which steps patch in place. A thread has one cache, with a shelf
+ * in it for each reader. Both are empty when zeroed.
+ *
+ * An image is the entity's facts in no particular order, each as:
+ *
+ *   | attribute size u16 | value size u16 | spans size u16 | attribute | value | spans |
+ */
+#pragma once
+
+#include "base/table.h"
+#include "store/reader.h"
+
+enum { IMAGE_BYTES_MAX = 8 << 10, IMAGE_FACTS_MAX = 64, IMAGE_SIZES_BYTES = 6 };
+
+struct image {
+    uint8_t *bytes;
+    uint16_t size;
+    uint16_t count;
+    bool is_too_large; /* Then the entity is read from the indexes, and has no bytes. */
+};
+
+struct cached {
+    struct slice entity;
+    struct image image;
+    /* For the reader: the move that last loaded or changed it, and its image before that move. */
+    uint64_t move;
+    const struct image *before;
+    bool was_used;
+    uint16_t capacity;
+    struct shelf *shelf;
+    struct cached *older;
+    struct cached *newer;
+};
+
+struct shelf {
+    struct table entities;
+    struct cached *last; /* Queries read several attributes of one entity in a row. */
+};
+
+struct cache {
+    struct cached *oldest;
+    struct cached *newest;
+    size_t bytes;
+};
+
+static inline struct cached *shelf_find(struct shelf *shelf, struct slice entity)
+{
+    if (shelf->last && slice_equal(shelf->last->entity, entity))
+        return shelf->last;
+    struct cached *cached = table_find(&shelf->entities, entity);
+    if (cached) {
+        cached->was_used = true;
+        shelf->last = cached;
+    }
+    return cached;
+}
+
+/* Cuts the next fact off an image's bytes, and leaves its entity as it is. */
+static inline void image_take(const uint8_t **next, struct fact *fact)
+{
+    const uint8_t *sizes = *next;
+    fact->attribute = slice_of(sizes + IMAGE_SIZES_BYTES, load_le16(sizes));
+    fact->value = slice_of(fact->attribute.data + fact->attribute.size, load_le16(sizes + 2));
+    fact->spans = slice_of(fact->value.data + fact->value.size, load_le16(sizes + 4));
+    *next = fact->spans.data + fact->spans.size;
+}
+
+/* A fact_visitor that adds to an image with room for IMAGE_BYTES_MAX, until it is too large. */
+bool image_add(void *image, const struct fact *fact);
+
+struct cached *cache_add(struct cache *cache, struct shelf *shelf, struct slice entity,
+                         const struct image *image);
+
+/* Returns the entry, which may have moved. Like the two below, never during a scan. */
+struct cached *cache_patch(struct cache *cache, struct cached *cached, const struct change *change);
+
+/* Evicts what was least lately used, until there is some room under `limit`. */
+void cache_trim(struct cache *cache, size_t limit);
+
+void cache_clear_shelf(struct cache *cache, struct shelf *shelf);

@@ -1,0 +1,156 @@
+#include "store/catalog.h"
+
+#include <sodium.h>
+
+#include "base/bytes.h"
+#include "base/hash.h"
+
+enum { DATABASE = 'D', DROPPED = 'X', TENANT = 'T' };
+enum { ID_KEY_BYTES = 5, TENANT_KEY_BYTES = 1 + IDENTITY_BYTES, GENERATION_BITS = 53 };
+
+static struct slice id_key(uint8_t key[ID_KEY_BYTES], uint8_t kind, uint32_t id)
+{
+    key[0] = kind;
+    store_be32(key + 1, id);
+    return slice_of(key, ID_KEY_BYTES);
+}
+
+static void put_name(struct buffer *out, struct slice name)
+{
+    buffer_put_le32(out, (uint32_t)name.size);
+    buffer_put(out, name);
+}
+
+static struct slice take_name(struct slice *rest)
+{
+    size_t size = load_le32(slice_take(rest, 4).data);
+    return slice_take(rest, size);
+}
+
+static struct slice tenant_key(uint8_t key[TENANT_KEY_BYTES], const struct store *store,
+                               struct slice tenant)
+{
+    struct buffer names = {0};
+    put_name(&names, slice_of_text(store->settings->env));
+    put_name(&names, tenant);
+    struct identity identity = hash_identity(buffer_slice(&names));
+    buffer_free(&names);
+    key[0] = TENANT;
+    memcpy(key + 1, identity.bytes, IDENTITY_BYTES);
+    return slice_of(key, TENANT_KEY_BYTES);
+}
+
+uint64_t catalog_new_generation(void)
+{
+    uint64_t random;
+    randombytes_buf(&random, sizeof random);
+    return random >> (64 - GENERATION_BITS) | 1;
+}
+
+static uint32_t next_id(const struct store *store, MDB_txn *txn, uint8_t kind, uint32_t after,
+                        struct slice *value)
+{
+    uint8_t bytes[ID_KEY_BYTES];
+    struct slice key = id_key(bytes, kind, after + 1);
+    MDB_cursor *cursor = disk_cursor(txn, store->catalog);
+    bool found = disk_move(cursor, MDB_SET_RANGE, &key, value) && key.data[0] == kind;
+    mdb_cursor_close(cursor);
+    return found ? load_be32(key.data + 1) : 0;
+}
+
+bool catalog_next(const struct store *store, MDB_txn *txn, struct catalog_database *database)
+{
+    struct slice value;
+    database->id = next_id(store, txn, DATABASE, database->id, &value);
+    if (!database->id)
+        return false;
+    database->generation = load_le64(slice_take(&value, 8).data);
+    database->env = take_name(&value);
+    database->tenant = take_name(&value);
+    database->name = take_name(&value);
+    return true;
+}
+
+bool catalog_has(const struct store *store, MDB_txn *txn, uint32_t id)
+{
+    uint8_t key[ID_KEY_BYTES];
+    struct slice value;
+    return disk_get(txn, store->catalog, id_key(key, DATABASE, id), &value);
+}
+
+uint32_t catalog_last_id(const struct store *store, MDB_txn *txn)
+{
+    struct slice value;
+    return disk_get(txn, store->catalog, slice_of_text("N"), &value) ? load_le32(value.data) : 0;
+}
+
+uint32_t catalog_first_dropped(const struct store *store, MDB_txn *txn)
+{
+    struct slice value;
+    return next_id(store, txn, DROPPED, 0, &value);
+}
+
+struct slice catalog_ceilings(const struct store *store, MDB_txn *txn, struct slice tenant)
+{
+    uint8_t key[TENANT_KEY_BYTES];
+    struct slice value;
+    disk_get(txn, store->catalog, tenant_key(key, store, tenant), &value);
+    return value;
+}
+
+static void put(struct commit_group *group, struct slice key, struct slice value)
+{
+    struct group_edit edit = {arena_copy(&group->arena, key), arena_copy(&group->arena, value)};
+    VECTOR_PUSH(&group->edits, edit);
+}
+
+void catalog_add(struct commit_group *group, const struct catalog_database *database)
+{
+    uint8_t key[ID_KEY_BYTES];
+    struct buffer value = {0};
+    buffer_put_le64(&value, database->generation);
+    put_name(&value, database->env);
+    put_name(&value, database->tenant);
+    put_name(&value, database->name);
+    put(group, id_key(key, DATABASE, database->id), buffer_slice(&value));
+    buffer_clear(&value);
+    buffer_put_le32(&value, database->id);
+    put(group, slice_of_text("N"), buffer_slice(&value));
+    buffer_free(&value);
+}
+
+void catalog_drop(struct commit_group *group, uint32_t id)
+{
+    uint8_t key[ID_KEY_BYTES];
+    struct group_edit deletion = {.key = arena_copy(&group->arena, id_key(key, DATABASE, id))};
+    VECTOR_PUSH(&group->edits, deletion);
+    put(group, id_key(key, DROPPED, id), slice_of_text(""));
+}
+
+void catalog_set_ceilings(const struct store *store, struct commit_group *group,
+                          struct slice tenant, struct slice ceilings)
+{
+    uint8_t key[TENANT_KEY_BYTES];
+    put(group, tenant_key(key, store, tenant), ceilings);
+}
+
+void catalog_forget(const struct store *store, struct writing *writing, uint32_t id)
+{
+    uint8_t key[ID_KEY_BYTES];
+    disk_delete(writing, store->catalog, id_key(key, DROPPED, id));
+}
+
+int catalog_renew_generations(struct store *store, struct error *error)
+{
+    struct commit_group group = {0};
+    MDB_txn *txn = disk_read(store->journal);
+    for (struct catalog_database database = {0}; catalog_next(store, txn, &database);) {
+        database.generation = catalog_new_generation();
+        catalog_add(&group, &database);
+        group.edits.count--; /* The last id stays: it may be a dropped database's. */
+    }
+    mdb_txn_abort(txn);
+    int code = group_write(store, &group, error);
+    group_free(&group);
+    return code;
+}

@@ -1,0 +1,221 @@
+#include "store/entry.h"
+
+#include "base/value.h"
+
+#define SIGN_BIT (UINT64_C(1) << 63)
+
+enum { INSTANT_BYTES = 8, COUNT_BYTES = 8 };
+
+static const uint8_t order_letters[] = {[ORDER_ENTITY] = 'E',
+                                        [ORDER_ATTRIBUTE] = 'A',
+                                        [ORDER_BOUNDARY] = 'B',
+                                        [ORDER_ID] = 'I',
+                                        [ORDER_COUNT] = 'C'};
+
+static bool is_long(struct slice value)
+{
+    return value.size > VALUE_ORDERED_BYTES;
+}
+
+void key_begin(struct key *key, enum order order)
+{
+    key->bytes[0] = order_letters[order];
+    key->size = 1;
+}
+
+void key_add_value(struct key *key, struct slice value)
+{
+    if (!is_long(value)) {
+        key_add_bytes(key, value);
+        return;
+    }
+    struct identity identity = hash_identity(value);
+    key_add_bytes(key, slice_of(value.data, VALUE_ORDERED_BYTES));
+    key_add_bytes(key, slice_of(identity.bytes, IDENTITY_BYTES));
+}
+
+void key_add_instant(struct key *key, int64_t instant)
+{
+    store_be64(key->bytes + key->size, (uint64_t)instant ^ SIGN_BIT);
+    key->size += INSTANT_BYTES;
+}
+
+void key_make_end(struct key *key)
+{
+    while (key->bytes[key->size - 1] == UINT8_MAX)
+        key->size--;
+    key->bytes[key->size - 1]++;
+}
+
+static void put_payload(struct buffer *out, const struct slice *parts, size_t part_count,
+                        struct slice ending)
+{
+    for (size_t i = 0; ending.size && i < part_count; i++)
+        if (is_long(parts[i]))
+            buffer_put(out, parts[i]);
+    buffer_put(out, ending);
+}
+
+/* Adds the parts to the key, and hands on the edit with the long ones before each payload. */
+static void emit(struct edit_sink *sink, struct key *key, const struct slice *parts,
+                 size_t part_count, struct edit edit)
+{
+    bool has_long_part = false;
+    for (size_t i = 0; i < part_count; i++) {
+        key_add_value(key, parts[i]);
+        has_long_part |= is_long(parts[i]);
+    }
+    edit.key = key_slice(key);
+    if (has_long_part) {
+        buffer_clear(&sink->scratch);
+        put_payload(&sink->scratch, parts, part_count, edit.before);
+        size_t before_size = sink->scratch.size;
+        put_payload(&sink->scratch, parts, part_count, edit.after);
+        edit.after = buffer_slice(&sink->scratch);
+        edit.before = slice_take(&edit.after, before_size);
+    }
+    sink->take(sink->context, &edit);
+}
+
+static void edit_boundary(struct edit_sink *sink, const struct change *change, int64_t instant,
+                          bool is_new)
+{
+    struct key key;
+    struct edit edit = {
+        .partition = value_null(), .before = slice_of("", !is_new), .after = slice_of("", is_new)};
+    key_begin(&key, ORDER_BOUNDARY);
+    key_add_value(&key, edit.partition);
+    key_add_instant(&key, instant);
+    emit(sink, &key, (struct slice[]){change->entity, change->attribute, change->value}, 3, edit);
+
+    edit.partition = change->attribute;
+    key_begin(&key, ORDER_BOUNDARY);
+    key_add_value(&key, edit.partition);
+    key_add_instant(&key, instant);
+    key_add_value(&key, change->entity);
+    key_add_value(&key, change->value);
+    emit(sink, &key, NULL, 0, edit);
+}
+
+/* Written spans are a rising list of instants. */
+static int64_t instant_at(struct slice spans, size_t index)
+{
+    return index < spans.size / INSTANT_BYTES
+               ? (int64_t)load_le64(spans.data + index * INSTANT_BYTES)
+               : INSTANT_NEVER;
+}
+
+static void edit_boundaries(struct edit_sink *sink, const struct change *change)
+{
+    for (size_t in_before = 0, in_after = 0;;) {
+        int64_t before = instant_at(change->before, in_before);
+        int64_t after = instant_at(change->after, in_after);
+        int64_t instant = before < after ? before : after;
+        if (instant == INSTANT_NEVER)
+            return;
+        if (before != after && instant != INSTANT_PAST)
+            edit_boundary(sink, change, instant, instant == after);
+        in_before += before == instant;
+        in_after += after == instant;
+    }
+}
+
+void entry_edit_change(struct edit_sink *sink, enum order order, const struct change *change)
+{
+    if (order == ORDER_BOUNDARY) {
+        edit_boundaries(sink, change);
+        return;
+    }
+    const struct slice cycle[] = {change->entity, change->attribute, change->value, change->entity};
+    const struct slice *parts = order == ORDER_ENTITY ? cycle : cycle + 1;
+    struct key key;
+    key_begin(&key, order);
+    emit(sink, &key, parts, 3,
+         (struct edit){.partition = parts[0], .before = change->before, .after = change->after});
+}
+
+void entry_edit_id(struct edit_sink *sink, uint64_t position, const struct envelope *envelope)
+{
+    uint8_t payload[IDENTITY_BYTES + 16];
+    memcpy(payload, envelope->id->ops.bytes, IDENTITY_BYTES);
+    store_le64(payload + IDENTITY_BYTES, position);
+    store_le64(payload + IDENTITY_BYTES + 8, (uint64_t)envelope->time);
+    struct slice name = slice_of(envelope->id->name.bytes, IDENTITY_BYTES);
+    struct key key;
+    key_begin(&key, ORDER_ID);
+    key_add_bytes(&key, name);
+    emit(sink, &key, NULL, 0,
+         (struct edit){.partition = name, .after = slice_of(payload, sizeof payload)});
+}
+
+struct used_id entry_used_id(struct slice payload)
+{
+    struct used_id used = {.position = load_le64(payload.data + IDENTITY_BYTES),
+                           .time = (int64_t)load_le64(payload.data + IDENTITY_BYTES + 8)};
+    memcpy(used.ops.bytes, payload.data, IDENTITY_BYTES);
+    return used;
+}
+
+void entry_edit_count(struct edit_sink *sink, struct slice attribute, uint64_t count)
+{
+    uint8_t payload[COUNT_BYTES];
+    store_le64(payload, count);
+    struct key key;
+    key_begin(&key, ORDER_COUNT);
+    emit(
+        sink, &key, &attribute, 1,
+        (struct edit){.partition = attribute, .after = slice_of(payload, count ? COUNT_BYTES : 0)});
+}
+
+uint64_t entry_count(struct slice payload)
+{
+    return payload.size ? load_le64(payload.data + payload.size - COUNT_BYTES) : 0;
+}
+
+/* Cuts a part off a key; an empty result means that it is a long one. */
+static inline struct slice take_short_part(struct slice *key)
+{
+    if (key->data[0] != VALUE_STRING)
+        return value_take(key);
+    size_t length = strnlen((const char *)key->data, VALUE_ORDERED_BYTES);
+    if (length < VALUE_ORDERED_BYTES)
+        return slice_take(key, length + 1);
+    slice_take(key, VALUE_ORDERED_BYTES + IDENTITY_BYTES);
+    return slice_of(NULL, 0);
+}
+
+static inline struct slice take_part(struct slice *key, struct slice *payload)
+{
+    struct slice part = take_short_part(key);
+    return part.size ? part : value_take(payload);
+}
+
+struct fact entry_fact(struct slice key, struct slice payload)
+{
+    struct fact fact;
+    uint8_t letter = slice_take(&key, 1).data[0];
+    bool entity_is_last = letter == order_letters[ORDER_ATTRIBUTE];
+    if (letter == order_letters[ORDER_BOUNDARY])
+        slice_take(&key, value_null().size + INSTANT_BYTES);
+    if (!entity_is_last)
+        fact.entity = take_part(&key, &payload);
+    fact.attribute = take_part(&key, &payload);
+    fact.value = take_part(&key, &payload);
+    if (entity_is_last)
+        fact.entity = take_part(&key, &payload);
+    fact.spans = payload;
+    return fact;
+}
+
+int64_t entry_instant(struct slice key)
+{
+    slice_take(&key, 1);
+    take_short_part(&key);
+    return (int64_t)(load_be64(key.data) ^ SIGN_BIT);
+}
+
+struct slice entry_counted_attribute(struct slice key, struct slice payload)
+{
+    slice_take(&key, 1);
+    return take_part(&key, &payload);
+}

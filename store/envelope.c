@@ -1,0 +1,144 @@
+#include "store/envelope.h"
+
+#include "base/value.h"
+#include "proto/limits.h"
+
+enum { CHECKSUM_BYTES = 8, HAS_INTERVALS = 1, HAS_IDS = 2 };
+enum { ENVELOPE_HEADER_BYTES = 13, IS_TICK = 1, HAS_ID = 2 };
+enum { HAS_ENTITY = 1, HAS_ATTRIBUTE = 2, BEFORE_SHIFT = 2, AFTER_SHIFT = 4 };
+enum spans_form { ABSENT, ALL_TIME, WRITTEN, AS_BEFORE };
+
+static uint64_t checksum(struct slice run)
+{
+    return hash_checksum(slice_of(run.data + CHECKSUM_BYTES, run.size - CHECKSUM_BYTES));
+}
+
+void run_seal(struct buffer *run, const struct run_header *header)
+{
+    uint8_t *to = run->data;
+    store_le64(to + 8, header->first);
+    store_le32(to + 16, (uint32_t)(header->last - header->first + 1));
+    store_le32(to + 20,
+               (header->has_intervals ? HAS_INTERVALS : 0) | (header->has_ids ? HAS_IDS : 0));
+    store_le64(to + 24, (uint64_t)header->previous_time);
+    store_le64(to + 32, (uint64_t)header->time);
+    store_le64(to + 40, header->fact_bytes);
+    store_le64(to + 48, header->offset);
+    store_le64(to + 56, (uint64_t)header->next_tick);
+    store_le64(to, checksum(buffer_slice(run)));
+}
+
+bool run_is_intact(struct slice run)
+{
+    return run.size > RUN_HEADER_BYTES && load_le64(run.data) == checksum(run);
+}
+
+struct run_header run_header(struct slice run)
+{
+    const uint8_t *from = run.data;
+    return (struct run_header){.first = load_le64(from + 8),
+                               .last = load_le64(from + 8) + load_le32(from + 16) - 1,
+                               .has_intervals = from[20] & HAS_INTERVALS,
+                               .has_ids = from[20] & HAS_IDS,
+                               .previous_time = (int64_t)load_le64(from + 24),
+                               .time = (int64_t)load_le64(from + 32),
+                               .fact_bytes = load_le64(from + 40),
+                               .offset = load_le64(from + 48),
+                               .next_tick = (int64_t)load_le64(from + 56)};
+}
+
+struct envelope_writer envelope_begin(struct buffer *out, const struct envelope *header)
+{
+    struct envelope_writer writer = {.out = out, .start = out->size};
+    uint8_t *to = buffer_extend(out, ENVELOPE_HEADER_BYTES);
+    to[4] = (header->is_tick ? IS_TICK : 0) | (header->id ? HAS_ID : 0);
+    store_le64(to + 5, (uint64_t)header->time);
+    if (!header->is_tick) {
+        buffer_put(out, slice_of(header->session, SESSION_BYTES));
+        buffer_put_le64(out, header->sequence);
+    }
+    if (header->id)
+        buffer_put(out, slice_of(header->id, sizeof *header->id));
+    return writer;
+}
+
+/* True if the name had to be written, being other than the last one. */
+static bool put_name(struct buffer *out, struct slice name, size_t *at, size_t *size)
+{
+    if (slice_equal(name, slice_of(out->data + *at, *size)))
+        return false;
+    *at = out->size;
+    *size = name.size;
+    buffer_put(out, name);
+    return true;
+}
+
+static enum spans_form put_spans(struct buffer *out, struct slice spans)
+{
+    if (spans.size <= 1)
+        return spans.size ? ALL_TIME : ABSENT;
+    buffer_put_le32(out, (uint32_t)spans.size);
+    buffer_put(out, spans);
+    return WRITTEN;
+}
+
+void envelope_add(struct envelope_writer *writer, const struct change *change)
+{
+    struct buffer *out = writer->out;
+    size_t flags_at = out->size;
+    unsigned flags = 0;
+    buffer_put_byte(out, 0);
+    if (put_name(out, change->entity, &writer->entity_at, &writer->entity_size))
+        flags |= HAS_ENTITY;
+    if (put_name(out, change->attribute, &writer->attribute_at, &writer->attribute_size))
+        flags |= HAS_ATTRIBUTE;
+    buffer_put(out, change->value);
+    flags |= put_spans(out, change->before) << BEFORE_SHIFT;
+    bool is_same = slice_equal(change->before, change->after);
+    flags |= (is_same ? AS_BEFORE : put_spans(out, change->after)) << AFTER_SHIFT;
+    out->data[flags_at] = (uint8_t)flags;
+}
+
+struct slice envelope_end(struct envelope_writer *writer)
+{
+    uint8_t *start = writer->out->data + writer->start;
+    size_t size = writer->out->size - writer->start;
+    store_le32(start, (uint32_t)size);
+    return slice_of(start, size);
+}
+
+struct envelope envelope_decode(struct slice bytes)
+{
+    const uint8_t *header = slice_take(&bytes, ENVELOPE_HEADER_BYTES).data;
+    struct envelope envelope = {.is_tick = header[4] & IS_TICK,
+                                .time = (int64_t)load_le64(header + 5)};
+    if (!envelope.is_tick) {
+        envelope.session = slice_take(&bytes, SESSION_BYTES).data;
+        envelope.sequence = load_le64(slice_take(&bytes, 8).data);
+    }
+    if (header[4] & HAS_ID)
+        envelope.id = (const struct commit_id *)slice_take(&bytes, sizeof *envelope.id).data;
+    envelope.changes = bytes;
+    return envelope;
+}
+
+static struct slice take_spans(struct slice *rest, enum spans_form form)
+{
+    if (form != WRITTEN)
+        return slice_of("", form == ALL_TIME);
+    size_t size = load_le32(slice_take(rest, 4).data);
+    return slice_take(rest, size);
+}
+
+void envelope_take_change(struct slice *rest, struct change *change)
+{
+    unsigned flags = slice_take(rest, 1).data[0];
+    if (flags & HAS_ENTITY)
+        change->entity = value_take(rest);
+    if (flags & HAS_ATTRIBUTE)
+        change->attribute = value_take(rest);
+    change->value = value_take(rest);
+    change->before = take_spans(rest, (flags >> BEFORE_SHIFT) & 3);
+    enum spans_form after = (flags >> AFTER_SHIFT) & 3;
+    change->after = after == AS_BEFORE ? change->before : take_spans(rest, after);
+}

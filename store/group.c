@@ -1,0 +1,40 @@
+#include "store/group.h"
+
+#include "store/history.h"
+
+int group_write(struct store *store, const struct commit_group *group, struct error *outcome)
+{
+    outcome->code = ERROR_NONE;
+    if (!group->runs.count && !group->edits.count)
+        return 0;
+    struct writing writing = disk_write(store->journal);
+    VECTOR_EACH (run, &group->runs) {
+        uint8_t key[HISTORY_KEY_BYTES];
+        struct slice bytes = buffer_slice(&run->bytes);
+        disk_put(&writing, store->runs, history_key(key, run->database, run_header(bytes).last),
+                 bytes);
+    }
+    VECTOR_EACH (edit, &group->edits) {
+        if (edit->value.data)
+            disk_put(&writing, store->catalog, edit->key, edit->value);
+        else
+            disk_delete(&writing, store->catalog, edit->key);
+    }
+    return disk_commit(&writing, outcome);
+}
+
+void group_clear(struct commit_group *group)
+{
+    VECTOR_EACH (run, &group->runs)
+        buffer_free(&run->bytes);
+    group->runs.count = group->edits.count = 0;
+    arena_clear(&group->arena);
+}
+
+void group_free(struct commit_group *group)
+{
+    group_clear(group);
+    VECTOR_FREE(&group->runs);
+    VECTOR_FREE(&group->edits);
+    arena_free(&group->arena);
+}

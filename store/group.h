@@ -1,0 +1,32 @@
+/* What one sync of the journal makes durable, all or nothing. Empty when zeroed. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/vector.h"
+
+struct store;
+
+struct group_run {
+    uint32_t database;
+    struct buffer bytes; /* Sealed; the group owns them. */
+};
+
+struct group_edit {
+    struct slice key;   /* Of the catalog. */
+    struct slice value; /* NULL data deletes it. */
+};
+
+struct commit_group {
+    VECTOR(struct group_run) runs;
+    VECTOR(struct group_edit) edits;
+    struct arena arena; /* Holds the edits' bytes. */
+};
+
+/* Writes and syncs, on any thread. Sets `outcome` even on success. After ERROR_STORAGE_FULL nothing
+ * was written; after any other failure that is unknown. */
+int group_write(struct store *store, const struct commit_group *group, struct error *outcome);
+
+void group_clear(struct commit_group *group);
+void group_free(struct commit_group *group);

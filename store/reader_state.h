@@ -1,0 +1,83 @@
+/* What reader.c, which moves a reader, shares with scan.c, which reads through it.
+ *
+ * A reader's state is its snapshot of the indexes under an overlay, and under the undoing of the
+ * last step when it looks back. A move patches the cache and nothing else: an overlay catches up
+ * with the journal only when a scan needs it. */
+#pragma once
+
+#include "base/vector.h"
+#include "store/cache.h"
+#include "store/history.h"
+#include "store/overlay.h"
+
+struct reading {
+    struct store *store;
+    MDB_txn *indexes;
+    MDB_txn *journal;
+    uint64_t hold;  /* Numbers the present pair of snapshots; 0 while there is none. */
+    uint64_t holds; /* So far. */
+    uint64_t rests; /* So far, from 1. */
+    uint64_t checkpoint_count;
+    struct cache cache;
+    struct edit_sink sink;
+    VECTOR(struct reader *) readers;
+};
+
+/* The latest envelopes, and those offered for the next steps. */
+struct tail {
+    uint64_t first;
+    VECTOR(struct slice) envelopes;
+    struct arena arena;
+};
+
+struct reader {
+    struct reading *reading;
+    struct shelf shelf;
+    uint64_t moves;           /* So far. */
+    uint64_t looking_back_in; /* It looks back while this equals the reading's `rests`. */
+    uint64_t stepped_in;      /* Likewise, the last move was a step. */
+
+    uint32_t database;
+    size_t index; /* Among the reading's readers. */
+    bool has_position;
+    bool has_intervals;
+    uint64_t position;
+    int64_t time;
+    int64_t previous_time;
+    struct error *failure; /* Why it has no position, if it ever failed. */
+
+    /* As of the reading's snapshots, if `hold` is the reading's. */
+    uint64_t hold;
+    bool exists;
+    uint64_t checkpoint;
+    uint64_t oldest;
+    uint64_t head;
+
+    struct tail tail;
+    bool is_tick;
+    VECTOR(struct change) changes; /* Of the last step. */
+    struct arena befores;          /* Images of entities before it. */
+
+    struct overlay overlays[JOURNALED_ORDERS];
+    struct overlay undoings[JOURNALED_ORDERS]; /* Each stands for the move in its `position`. */
+
+    bool is_restricted;
+    struct table attributes; /* Of `struct slice`, in `names`. */
+    struct arena names;
+};
+
+static inline bool reader_looks_back(const struct reader *reader)
+{
+    return reader->looking_back_in == reader->reading->rests;
+}
+
+static inline bool reader_keeps(const struct reader *reader, struct slice attribute)
+{
+    return !reader->is_restricted || table_find(&reader->attributes, attribute);
+}
+
+/* Takes the snapshots and brings an overlay up to date. False if that loses the position. */
+bool reader_prepare(struct reader *reader, enum order order);
+
+/* What leads from the reader's position back to the one before; NULL unless it looks back. */
+struct overlay *reader_undoing(struct reader *reader, enum order order);

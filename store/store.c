@@ -1,0 +1,232 @@
+#include "store/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "store/disk.h"
+
+#define FORMAT_FILE "format"
+#define SECRET_FILE "secret"
+#define FORMAT "freshet 1\n"
+#define MAP_BYTES_MAX ((size_t)1 << 40) /* Address space only. Past the map: storage_full. */
+
+enum { MAP_BYTES_MIN = 16 << 20, READERS_MAX = 1024, MAPS_IN_ADDRESS_LIMIT = 8 };
+
+/* These two return an errno. */
+static int read_file(int folder, const char *name, void *to, size_t capacity, size_t *size)
+{
+    int file = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return errno;
+    ssize_t count = read(file, to, capacity);
+    int status = count < 0 ? errno : 0;
+    *size = (size_t)count;
+    close(file);
+    return status;
+}
+
+/* Whole or not at all, even if the power fails. */
+static int write_file(int folder, const char *name, struct slice bytes)
+{
+    int file = openat(folder, "unfinished", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (file < 0)
+        return errno;
+    errno = ENOSPC; /* What a short write means. */
+    bool written = write(file, bytes.data, bytes.size) == (ssize_t)bytes.size && !fsync(file) &&
+                   !renameat(folder, "unfinished", folder, name) && !fsync(folder);
+    int status = written ? 0 : errno;
+    close(file);
+    return status;
+}
+
+static int make_parents(const char *path)
+{
+    char *copy = memory_copy(path, strlen(path));
+    int status = 0;
+    for (char *slash = copy; !status && *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (slash[1] && mkdir(copy, 0777) && errno != EEXIST)
+            status = errno;
+        *slash = '/';
+    }
+    free(copy);
+    return status;
+}
+
+int folder_claim(const char *path, int *folder, struct error *error)
+{
+    *folder = -1;
+    int status = make_parents(path);
+    if (status || (mkdir(path, 0700) && errno != EEXIST))
+        return disk_fail(status ? status : errno, "make the folder", path, error);
+    *folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*folder < 0)
+        return disk_fail(errno, "open the folder", path, error);
+    if (!flock(*folder, LOCK_EX | LOCK_NB))
+        return 0;
+    if (errno == EWOULDBLOCK)
+        return FAIL(error, ERROR_USAGE, "another server is already using the folder %.200s", path);
+    return disk_fail(errno, "lock the folder", path, error);
+}
+
+int folder_check_format(int folder, const char *path, struct error *error)
+{
+    char text[sizeof FORMAT];
+    size_t size = 0;
+    int status = read_file(folder, FORMAT_FILE, text, sizeof text, &size);
+    if (status == ENOENT)
+        return FAIL(error, ERROR_USAGE, "%.200s is not a complete data folder or backup", path);
+    if (status)
+        return disk_fail(status, "read the format of", path, error);
+    if (!slice_equal(slice_of(text, size), slice_of_text(FORMAT)))
+        return FAIL(error, ERROR_USAGE, "%.200s has a format that this version cannot read", path);
+    return 0;
+}
+
+int folder_seal(int folder, const char *path, struct slice secret, struct error *error)
+{
+    int status = write_file(folder, SECRET_FILE, secret);
+    if (!status)
+        status = write_file(folder, FORMAT_FILE, slice_of_text(FORMAT));
+    /* The folder's own name must survive too, where we are allowed to see to that. */
+    int parent = openat(folder, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (parent >= 0) {
+        if (!status && fsync(parent))
+            status = errno;
+        close(parent);
+    }
+    return status ? disk_fail(status, "write to", path, error) : 0;
+}
+
+int store_read_secret(const char *data, uint8_t secret[STORE_SECRET_BYTES], struct error *error)
+{
+    int folder = open(data, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return disk_fail(errno, "open the folder", data, error);
+    size_t size = 0;
+    int status = read_file(folder, SECRET_FILE, secret, STORE_SECRET_BYTES, &size);
+    close(folder);
+    if (status)
+        return disk_fail(status, "read the secret in", data, error);
+    if (size != STORE_SECRET_BYTES)
+        return FAIL(error, ERROR_CORRUPT, "the secret in %.200s is damaged", data);
+    return 0;
+}
+
+static int open_with_map(const char *path, size_t map_bytes, MDB_env **env)
+{
+    int status = mdb_env_create(env);
+    if (status)
+        return status;
+    mdb_env_set_mapsize(*env, map_bytes);
+    mdb_env_set_maxreaders(*env, READERS_MAX);
+    mdb_env_set_maxdbs(*env, 2);
+    status = mdb_env_open(*env, path, MDB_NOSUBDIR | MDB_NOTLS, 0600);
+    if (status) {
+        mdb_env_close(*env);
+        *env = NULL;
+    }
+    return status;
+}
+
+/* A map cannot grow while any thread reads, so we take at once the largest that we may. */
+static int open_environment(const char *folder, const char *name, MDB_env **env)
+{
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path)
+        return ENAMETOOLONG;
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_AS, &limit);
+    int status = ENOMEM;
+    for (size_t bytes = MAP_BYTES_MAX;
+         bytes >= MAP_BYTES_MIN && (status == ENOMEM || status == EINVAL); bytes /= 2)
+        if (bytes <= limit.rlim_cur / MAPS_IN_ADDRESS_LIMIT)
+            status = open_with_map(path, bytes, env);
+    return status ? status : mdb_reader_check(*env, NULL);
+}
+
+static int open_tables(MDB_env *env, const char *first_name, MDB_dbi *first,
+                       const char *second_name, MDB_dbi *second, struct error *error)
+{
+    struct writing writing = disk_write(env);
+    if (!writing.status)
+        writing.status = mdb_dbi_open(writing.txn, first_name, MDB_CREATE, first);
+    if (!writing.status)
+        writing.status = mdb_dbi_open(writing.txn, second_name, MDB_CREATE, second);
+    return disk_commit(&writing, error);
+}
+
+int store_open_environments(struct store *store, const char *path, struct error *error)
+{
+    int status = open_environment(path, JOURNAL_FILE, &store->journal);
+    if (status)
+        return disk_fail(status, "open the journal in", path, error);
+    status = open_environment(path, INDEXES_FILE, &store->indexes);
+    if (status)
+        return disk_fail(status, "open the indexes in", path, error);
+    if (open_tables(store->journal, "runs", &store->runs, "catalog", &store->catalog, error))
+        return (int)error->code;
+    return open_tables(store->indexes, "blocks", &store->blocks, "checkpoints", &store->checkpoints,
+                       error);
+}
+
+static bool has_file(const struct store *store, const char *name)
+{
+    return faccessat(store->folder, name, F_OK, 0) == 0;
+}
+
+static int open_folder(struct store *store, const char *path, struct error *error)
+{
+    if (folder_claim(path, &store->folder, error))
+        return (int)error->code;
+    /* A journal with no format is a backup or a restore that never finished. */
+    if (!has_file(store, FORMAT_FILE) && !has_file(store, JOURNAL_FILE) &&
+        !has_file(store, INDEXES_FILE)) {
+        randombytes_buf(store->secret, sizeof store->secret);
+        if (folder_seal(store->folder, path, store_secret(store), error))
+            return (int)error->code;
+    }
+    if (folder_check_format(store->folder, path, error) ||
+        store_read_secret(path, store->secret, error) ||
+        store_open_environments(store, path, error))
+        return (int)error->code;
+    return fsync(store->folder) ? disk_fail(errno, "sync", path, error) : 0;
+}
+
+int store_open(const struct settings *settings, struct store **store, struct error *error)
+{
+    *store = memory_new(sizeof **store);
+    (*store)->settings = settings;
+    pthread_mutex_init(&(*store)->removal, NULL);
+    int code = open_folder(*store, settings->data, error);
+    if (code)
+        store_close(store);
+    return code;
+}
+
+void store_close(struct store **store)
+{
+    if (!*store)
+        return;
+    mdb_env_close((*store)->journal);
+    mdb_env_close((*store)->indexes);
+    if ((*store)->folder >= 0)
+        close((*store)->folder);
+    pthread_mutex_destroy(&(*store)->removal);
+    sodium_memzero((*store)->secret, sizeof(*store)->secret);
+    free(*store);
+    *store = NULL;
+}
+
+struct slice store_secret(const struct store *store)
+{
+    return slice_of(store->secret, sizeof store->secret);
+}

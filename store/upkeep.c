@@ -1,0 +1,391 @@
+#include "store/upkeep.h"
+
+#include "base/memory.h"
+#include "base/table.h"
+#include "store/blocks.h"
+#include "store/catalog.h"
+#include "store/history.h"
+
+enum {
+    CHECKPOINT_STEP_BYTES = 32 << 20, /* Of the journal. */
+    /* Commits wait for the journal's write lock meanwhile, so these are small. */
+    REMOVAL_STEP_BYTES = 2 << 20,
+    REMOVAL_STEP_RECORDS = 512,
+    PURGE_STEP_BLOCKS = 16384,
+    BACKUP_WAIT_MS = 1000,
+    STEP_IS_FULL = -1,
+};
+
+struct tracked {
+    bool needs_checkpoint;
+    bool is_spent;       /* Nothing more of it can be trimmed before its next checkpoint. */
+    uint64_t checkpoint; /* Durable. */
+    uint64_t journal_bytes;
+    int64_t trim_at;
+    struct buffer trimmed_ids; /* For the next checkpoint to delete. */
+};
+
+struct upkeep {
+    struct store *store;
+    VECTOR(struct tracked) databases; /* By id. */
+    uint64_t journal_bytes;
+};
+
+static struct tracked *track(struct upkeep *upkeep, uint32_t database)
+{
+    while (upkeep->databases.count <= database)
+        VECTOR_PUSH(&upkeep->databases,
+                    (struct tracked){.is_spent = true, .trim_at = INSTANT_NEVER});
+    return &upkeep->databases.items[database];
+}
+
+static struct extent measure(struct upkeep *upkeep, const struct history *history)
+{
+    struct tracked *tracked = track(upkeep, history->database);
+    struct extent extent = history_extent(history);
+    upkeep->journal_bytes += extent.bytes - tracked->journal_bytes;
+    tracked->journal_bytes = extent.bytes;
+    return extent;
+}
+
+static void note_checkpoint(struct tracked *tracked, uint64_t position)
+{
+    tracked->checkpoint = position;
+    tracked->is_spent = false;
+    tracked->trim_at = INSTANT_PAST;
+}
+
+struct upkeep *upkeep_new(struct store *store)
+{
+    struct upkeep *upkeep = memory_new(sizeof *upkeep);
+    upkeep->store = store;
+    MDB_txn *indexes = disk_read(store->indexes), *journal = disk_read(store->journal);
+    for (struct catalog_database database = {0}; catalog_next(store, journal, &database);) {
+        struct extent extent = measure(upkeep, &(struct history){store, journal, database.id});
+        struct tracked *tracked = track(upkeep, database.id);
+        note_checkpoint(tracked, disk_checkpoint(store, indexes, database.id));
+        tracked->needs_checkpoint = tracked->checkpoint < extent.head.last;
+    }
+    mdb_txn_abort(indexes);
+    mdb_txn_abort(journal);
+    return upkeep;
+}
+
+void upkeep_destroy(struct upkeep **upkeep)
+{
+    if (!*upkeep)
+        return;
+    VECTOR_EACH (tracked, &(*upkeep)->databases)
+        buffer_free(&tracked->trimmed_ids);
+    VECTOR_FREE(&(*upkeep)->databases);
+    free(*upkeep);
+    *upkeep = NULL;
+}
+
+void upkeep_touch(struct upkeep *upkeep, uint32_t database)
+{
+    track(upkeep, database)->needs_checkpoint = true;
+}
+
+bool upkeep_needs_checkpoint(const struct upkeep *upkeep)
+{
+    VECTOR_EACH (tracked, &upkeep->databases)
+        if (tracked->needs_checkpoint)
+            return true;
+    return false;
+}
+
+/* ---- Checkpoints */
+
+struct count_change {
+    struct slice attribute;
+    int64_t surplus;
+};
+
+/* One database's share of a checkpoint. */
+struct gathering {
+    struct batch batch;
+    struct edit_sink sink;
+    struct table counts;
+    uint64_t position;
+    size_t *bytes_left;
+};
+
+static void gather_edit(void *batch, const struct edit *edit)
+{
+    batch_add(batch, edit->key, edit->after);
+}
+
+static void gather_count(struct gathering *gathering, const struct change *change)
+{
+    struct count_change *count = table_find(&gathering->counts, change->attribute);
+    if (!count) {
+        count = arena_new(&gathering->batch.arena, sizeof *count);
+        count->attribute = arena_copy(&gathering->batch.arena, change->attribute);
+        table_insert(&gathering->counts, count);
+    }
+    count->surplus += (change->after.size > 0) - (change->before.size > 0);
+}
+
+static int gather_envelope(void *context, uint64_t position, struct slice bytes)
+{
+    struct gathering *gathering = context;
+    struct envelope envelope = envelope_decode(bytes);
+    if (envelope.id)
+        entry_edit_id(&gathering->sink, position, &envelope);
+    for (struct change change; !envelope.is_tick && envelope.changes.size;) {
+        envelope_take_change(&envelope.changes, &change);
+        entry_edit_change(&gathering->sink, ORDER_ENTITY, &change);
+        entry_edit_change(&gathering->sink, ORDER_ATTRIBUTE, &change);
+        if (change.before.size > 1 || change.after.size > 1)
+            entry_edit_change(&gathering->sink, ORDER_BOUNDARY, &change);
+        gather_count(gathering, &change);
+    }
+    gathering->position = position;
+    *gathering->bytes_left -=
+        bytes.size < *gathering->bytes_left ? bytes.size : *gathering->bytes_left;
+    return *gathering->bytes_left ? 0 : STEP_IS_FULL;
+}
+
+static void gather_trimmed_ids(struct gathering *gathering, struct slice names)
+{
+    while (names.size) {
+        struct key key;
+        key_begin(&key, ORDER_ID);
+        key_add_bytes(&key, slice_take(&names, IDENTITY_BYTES));
+        batch_add(&gathering->batch, key_slice(&key), slice_of(NULL, 0));
+    }
+}
+
+static void write_gathered(const struct store *store, struct writing *writing, uint32_t database,
+                           struct gathering *gathering)
+{
+    TABLE_EACH (struct count_change, count, &gathering->counts)
+        if (count->surplus)
+            entry_edit_count(&gathering->sink, count->attribute,
+                             blocks_count(store, writing->txn, database, count->attribute) +
+                                 (uint64_t)count->surplus);
+    batch_sort(&gathering->batch);
+    blocks_merge(store, writing, database, &gathering->batch);
+    uint8_t key[4], position[8];
+    store_be32(key, database);
+    store_le64(position, gathering->position);
+    disk_put(writing, store->checkpoints, slice_of(key, sizeof key),
+             slice_of(position, sizeof position));
+}
+
+struct advance {
+    uint32_t database;
+    uint64_t position;
+    bool reaches_head;
+};
+
+static int advance_database(struct upkeep *upkeep, struct writing *writing, struct advance *advance,
+                            size_t *bytes_left, struct error *error)
+{
+    const struct store *store = upkeep->store;
+    const struct tracked *tracked = track(upkeep, advance->database);
+    struct gathering gathering = {.sink = {gather_edit, &gathering.batch},
+                                  .position = tracked->checkpoint,
+                                  .bytes_left = bytes_left};
+    gather_trimmed_ids(&gathering, buffer_slice(&tracked->trimmed_ids));
+    struct history history = {store, disk_read(store->journal), advance->database};
+    uint64_t head = measure(upkeep, &history).head.last;
+    bool exists = catalog_has(store, history.txn, advance->database);
+    int code = exists ? history_walk(&history, tracked->checkpoint, head, gather_envelope,
+                                     &gathering, error)
+                      : 0;
+    mdb_txn_abort(history.txn);
+    advance->position = gathering.position;
+    advance->reaches_head = !exists || gathering.position == head;
+    code = code == STEP_IS_FULL ? 0 : code;
+    if (exists && !code)
+        write_gathered(store, writing, advance->database, &gathering);
+    batch_free(&gathering.batch);
+    buffer_free(&gathering.sink.scratch);
+    table_free(&gathering.counts);
+    return code;
+}
+
+int upkeep_checkpoint(struct upkeep *upkeep, struct error *error)
+{
+    struct store *store = upkeep->store;
+    mdb_reader_check(store->journal, NULL);
+    mdb_reader_check(store->indexes, NULL);
+    VECTOR(struct advance) advances = {0};
+    struct writing writing = disk_write(store->indexes);
+    size_t bytes_left = CHECKPOINT_STEP_BYTES;
+    int code = 0;
+    for (uint32_t id = 0; id < upkeep->databases.count && bytes_left && !code && !writing.status;
+         id++) {
+        if (!track(upkeep, id)->needs_checkpoint)
+            continue;
+        struct advance advance = {.database = id};
+        code = advance_database(upkeep, &writing, &advance, &bytes_left, error);
+        VECTOR_PUSH(&advances, advance);
+    }
+    if (code)
+        disk_abandon(&writing);
+    else
+        code = disk_commit(&writing, error);
+    if (!code) {
+        store->checkpoint_count++;
+        VECTOR_EACH (advance, &advances) {
+            struct tracked *tracked = track(upkeep, advance->database);
+            note_checkpoint(tracked, advance->position);
+            tracked->needs_checkpoint = !advance->reaches_head;
+            buffer_free(&tracked->trimmed_ids);
+        }
+    }
+    VECTOR_FREE(&advances);
+    return code;
+}
+
+/* ---- Trimming and purging */
+
+struct removal {
+    struct writing writing;
+    size_t bytes;
+    size_t records;
+};
+
+static bool has_room(const struct removal *removal)
+{
+    return !removal->writing.status && removal->bytes < REMOVAL_STEP_BYTES &&
+           removal->records < REMOVAL_STEP_RECORDS;
+}
+
+static void remove_run(struct upkeep *upkeep, struct removal *removal, uint32_t database,
+                       struct slice run)
+{
+    uint8_t key[HISTORY_KEY_BYTES];
+    removal->bytes += run.size;
+    removal->records++;
+    upkeep->journal_bytes -= run.size;
+    track(upkeep, database)->journal_bytes -= run.size;
+    disk_delete(&removal->writing, upkeep->store->runs,
+                history_key(key, database, run_header(run).last));
+}
+
+static void note_trimmed_ids(struct tracked *tracked, struct slice run)
+{
+    if (!run_header(run).has_ids || !run_is_intact(run))
+        return;
+    tracked->needs_checkpoint = true;
+    for (struct slice rest = run_envelopes(run); rest.size;) {
+        struct envelope envelope = envelope_decode(envelope_take(&rest));
+        if (envelope.id)
+            buffer_put(&tracked->trimmed_ids, slice_of(envelope.id->name.bytes, IDENTITY_BYTES));
+    }
+}
+
+static bool is_over_size(const struct upkeep *upkeep)
+{
+    return upkeep->journal_bytes > upkeep->store->settings->retain_bytes;
+}
+
+/* The largest journal pays for the excess, so that a flood does not cost others their history. */
+static uint32_t choose_database(const struct upkeep *upkeep, int64_t now, int64_t *again)
+{
+    const struct tracked *databases = upkeep->databases.items;
+    uint32_t largest = 0, soonest = 0;
+    for (uint32_t id = 1; id < upkeep->databases.count; id++) {
+        if (databases[id].is_spent)
+            continue;
+        if (!largest || databases[id].journal_bytes > databases[largest].journal_bytes)
+            largest = id;
+        if (databases[id].trim_at < databases[soonest].trim_at)
+            soonest = id;
+    }
+    *again = soonest ? databases[soonest].trim_at : INSTANT_NEVER;
+    if (largest && is_over_size(upkeep)) {
+        *again = now;
+        return largest;
+    }
+    return *again <= now ? soonest : 0;
+}
+
+static void trim_database(struct upkeep *upkeep, struct removal *removal, uint32_t database,
+                          int64_t now)
+{
+    const struct settings *settings = upkeep->store->settings;
+    struct tracked *tracked = track(upkeep, database);
+    struct history history = {upkeep->store, removal->writing.txn, database};
+    uint64_t head = measure(upkeep, &history).head.last;
+    removal->records++;
+    for (struct slice run; has_room(removal);) {
+        tracked->is_spent = !history_peek(&history, 0, &run) || run_header(run).last == head ||
+                            run_header(run).last > tracked->checkpoint;
+        if (tracked->is_spent)
+            return;
+        struct run_header header = run_header(run);
+        tracked->trim_at = head - header.last < settings->retain_positions
+                               ? INSTANT_NEVER
+                               : header.time + (int64_t)settings->retain_ms;
+        if (tracked->trim_at > now && !is_over_size(upkeep))
+            return;
+        note_trimmed_ids(tracked, run);
+        remove_run(upkeep, removal, database, run);
+    }
+}
+
+/* What a failed step seemed to remove is still there, and so its ids must stay. */
+static void forget_trimming(struct upkeep *upkeep)
+{
+    VECTOR_EACH (tracked, &upkeep->databases) {
+        buffer_free(&tracked->trimmed_ids);
+        note_checkpoint(tracked, tracked->checkpoint);
+    }
+}
+
+static int trim_step(struct upkeep *upkeep, int64_t now, int64_t *again, struct error *error)
+{
+    uint32_t database = choose_database(upkeep, now, again);
+    if (!database)
+        return 0;
+    struct removal removal = {.writing = disk_write(upkeep->store->journal)};
+    for (; database && has_room(&removal); database = choose_database(upkeep, now, again))
+        trim_database(upkeep, &removal, database, now);
+    int code = disk_commit(&removal.writing, error);
+    if (code)
+        forget_trimming(upkeep);
+    return code;
+}
+
+static int purge_step(struct upkeep *upkeep, uint32_t database, struct error *error)
+{
+    const struct store *store = upkeep->store;
+    struct writing writing = disk_write(store->indexes);
+    bool has_more = blocks_purge(store, &writing, database, PURGE_STEP_BLOCKS);
+    uint8_t key[4];
+    store_be32(key, database);
+    disk_delete(&writing, store->checkpoints, slice_of(key, sizeof key));
+    int code = disk_commit(&writing, error);
+    if (code || has_more)
+        return code;
+
+    struct removal removal = {.writing = disk_write(store->journal)};
+    struct history history = {store, removal.writing.txn, database};
+    if (has_room(&removal))
+        measure(upkeep, &history);
+    for (struct slice run; has_room(&removal) && history_peek(&history, 0, &run);)
+        remove_run(upkeep, &removal, database, run);
+    if (has_room(&removal))
+        catalog_forget(store, &removal.writing, database);
+    return disk_commit(&removal.writing, error);
+}
+
+int upkeep_trim(struct upkeep *upkeep, int64_t now, int64_t *again, struct error *error)
+{
+    struct store *store = upkeep->store;
+    *again = now + BACKUP_WAIT_MS;
+    if (pthread_mutex_trylock(&store->removal))
+        return 0;
+    MDB_txn *txn = disk_read(store->journal);
+    uint32_t dropped = catalog_first_dropped(store, txn);
+    mdb_txn_abort(txn);
+    *again = now;
+    int code = dropped ? purge_step(upkeep, dropped, error) : trim_step(upkeep, now, again, error);
+    pthread_mutex_unlock(&store->removal);
+    return code;
+}
