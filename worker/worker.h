@@ -1,5 +1,5 @@
-/* An evaluator: a live thread on the envelope and router sockets, and a second thread for work
- * that would hold it up. */
+/* An evaluator: the live lane's thread on the envelope and router sockets, and a thread at a lower
+ * priority for each lane of work that would hold it up. */
 #pragma once
 
 #include "base/settings.h"
@@ -10,5 +10,5 @@ struct worker;
 /* Connects to ENDPOINT_ENVELOPES and ENDPOINT_WORKERS. Borrows both arguments until stopped. */
 struct worker *worker_start(struct store *store, const struct settings *settings, unsigned number);
 
-/* Interrupts any evaluation and joins both threads. */
+/* Interrupts any evaluation and joins the threads. */
 void worker_stop(struct worker **worker);

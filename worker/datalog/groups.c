@@ -1,0 +1,182 @@
+#include "worker/datalog/groups.h"
+
+#include "base/memory.h"
+#include "worker/datalog/exact_sum.h"
+#include "worker/datalog/predicate.h"
+#include "worker/datalog/tree.h"
+
+struct counted {
+    struct tree_node node;
+    int64_t count;
+};
+
+struct accumulator {
+    struct exact_sum sum;
+    int64_t number_count;
+    struct tree seen; /* Values; for a sum or average with `per`, the bindings that it names. */
+};
+
+struct group {
+    struct slice key;
+    int64_t tuple_count;
+    bool is_touched;
+    struct group *next_touched;
+    struct accumulator accumulators[];
+};
+
+static size_t group_size(const struct query *query)
+{
+    return sizeof(struct group) + query->aggregate_count * sizeof(struct accumulator);
+}
+
+static void touch(struct groups *groups, struct group *group)
+{
+    group->is_touched = true;
+    group->next_touched = groups->touched;
+    groups->touched = group;
+}
+
+static struct group *group_new(struct groups *groups, struct run *run, struct slice key)
+{
+    size_t size = group_size(run->query);
+    struct group *group = memory_new(size + key.size);
+    group->key = slice_of((uint8_t *)group + size, key.size);
+    if (key.size)
+        memcpy((uint8_t *)group + size, key.data, key.size);
+    table_insert(&groups->table, group);
+    touch(groups, group);
+    groups->bytes += size + key.size;
+    budget_hold(&run->budget, size + key.size);
+    return group;
+}
+
+static void group_free(struct group *group, const struct query *query)
+{
+    for (size_t i = 0; i < query->aggregate_count; i++) {
+        exact_sum_free(&group->accumulators[i].sum);
+        tree_free(&group->accumulators[i].seen);
+    }
+    free(group);
+}
+
+void groups_init(struct groups *groups, struct run *run)
+{
+    *groups = (struct groups){0};
+    if (run->query->aggregate_count && run->query->grouping.count == 0)
+        group_new(groups, run, slice_of(NULL, 0)); /* Its row exists even with no tuples. */
+}
+
+void groups_free(struct groups *groups, const struct query *query)
+{
+    TABLE_EACH (struct group, group, &groups->table)
+        group_free(group, query);
+    table_free(&groups->table);
+}
+
+/* True if the key has just appeared or disappeared. */
+static bool count_key(struct groups *groups, struct run *run, struct tree *seen, struct slice key,
+                      int sign)
+{
+    struct counted *counted = tree_find(seen, key);
+    size_t size = sizeof *counted + key.size;
+    if (!counted) {
+        counted = tree_node_new(sizeof *counted, key);
+        counted->count = 1;
+        tree_insert(seen, &counted->node);
+        groups->bytes += size;
+        budget_hold(&run->budget, size);
+        return true;
+    }
+    if ((counted->count += sign) > 0)
+        return false;
+    free(tree_remove(seen, key));
+    groups->bytes -= size;
+    return true;
+}
+
+static void accumulate(struct groups *groups, struct run *run, const struct aggregate *aggregate,
+                       struct accumulator *accumulator, int sign)
+{
+    struct slice value = run->slots[aggregate->source];
+    if (aggregate->fold != FOLD_SUM && aggregate->fold != FOLD_AVG) {
+        if (value_tag(value) != VALUE_NULL)
+            count_key(groups, run, &accumulator->seen, value, sign);
+        return;
+    }
+    if (value_tag(value) != VALUE_NUMBER)
+        return;
+    if (aggregate->has_per) {
+        buffer_clear(&run->key);
+        buffer_put(&run->key, value);
+        run_put_row(run, aggregate->per, &run->key);
+        if (!count_key(groups, run, &accumulator->seen, buffer_slice(&run->key), sign))
+            return;
+    }
+    exact_sum_add(&accumulator->sum, value_number(value), sign);
+    accumulator->number_count += sign;
+}
+
+static struct slice fold_value(enum fold fold, const struct accumulator *accumulator, uint8_t *to)
+{
+    size_t distinct = tree_size(&accumulator->seen);
+    if (fold == FOLD_COUNT)
+        return value_integer(to, (int64_t)distinct);
+    if (fold == FOLD_MIN || fold == FOLD_MAX) {
+        const struct tree_node *end =
+            tree_at(&accumulator->seen, fold == FOLD_MIN ? 0 : distinct - 1);
+        return end ? end->key : value_null();
+    }
+    struct slice sum =
+        accumulator->number_count ? exact_sum_value(&accumulator->sum, to) : value_null();
+    if (fold == FOLD_SUM || value_tag(sum) == VALUE_NULL)
+        return sum;
+    return value_real(to, value_number(sum).real / (double)accumulator->number_count);
+}
+
+static void add_row(const struct group *group, struct run *run, int sign, struct rows *rows)
+{
+    const struct query *query = run->query;
+    uint8_t *numbers = arena_alloc(&run->arena, query->aggregate_count * VALUE_NUMBER_BYTES);
+    run_load_row(run, query->grouping, group->key);
+    for (size_t i = 0; i < query->aggregate_count; i++)
+        run->slots[query->aggregates[i].target] = fold_value(
+            query->aggregates[i].fold, &group->accumulators[i], numbers + i * VALUE_NUMBER_BYTES);
+    if (!tests_pass(&query->having, run->slots, &run->budget))
+        return;
+    buffer_clear(&run->key);
+    run_put_row(run, query->find, &run->key);
+    rows_add(rows, arena_copy(&run->arena, buffer_slice(&run->key)), sign);
+    budget_hold(&run->budget, run->key.size + sizeof(struct row_change));
+}
+
+void groups_change(struct groups *groups, struct run *run, int sign, struct rows *rows)
+{
+    const struct query *query = run->query;
+    buffer_clear(&run->key);
+    run_put_row(run, query->grouping, &run->key);
+    struct group *group = table_find(&groups->table, buffer_slice(&run->key));
+    if (!group)
+        group = group_new(groups, run, buffer_slice(&run->key));
+    if (!group->is_touched) {
+        add_row(group, run, -1, rows);
+        touch(groups, group);
+    }
+    group->tuple_count += sign;
+    for (size_t i = 0; i < query->aggregate_count; i++)
+        accumulate(groups, run, &query->aggregates[i], &group->accumulators[i], sign);
+}
+
+void groups_flush(struct groups *groups, struct run *run, struct rows *rows)
+{
+    while (groups->touched) {
+        struct group *group = groups->touched;
+        groups->touched = group->next_touched;
+        group->is_touched = false;
+        if (group->tuple_count || run->query->grouping.count == 0) {
+            add_row(group, run, 1, rows);
+        } else {
+            groups->bytes -= group_size(run->query) + group->key.size;
+            group_free(table_remove(&groups->table, group->key), run->query);
+        }
+    }
+}

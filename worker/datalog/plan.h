@@ -1,0 +1,53 @@
+/* A query's programs for one database, each compiled when first wanted. One thread at a time. */
+#pragma once
+
+#include "worker/datalog/program.h"
+#include "worker/datalog/statistics.h"
+#include "worker/datalog/trigger.h"
+
+struct plan {
+    struct query *query;
+    struct statistics *statistics;
+    struct reader *reader; /* For statistics. */
+
+    struct slot_set varying; /* The parameters in which the live views differ. */
+    size_t view_count;       /* Roughly. */
+
+    trigger_vector triggers;
+    struct arena trigger_arena;
+
+    struct arena arena; /* The programs. */
+    struct table programs;
+    const struct program *recheck;
+    const struct program **of_trigger;
+    uint64_t *counts; /* Of each attribute in the read set, when the programs were compiled. */
+};
+
+/* Takes its own reference to the query, and borrows `statistics`. */
+void plan_init(struct plan *plan, struct query *query, struct statistics *statistics);
+void plan_free(struct plan *plan);
+
+/* These may end all programs, so not during a run. Call the first before one. */
+void plan_refresh(struct plan *plan, struct reader *reader);
+void plan_fit_views(struct plan *plan, struct slot_set varying, size_t view_count);
+
+/* These expect all parameters bound, and emit tuples. */
+const struct program *plan_whole(struct plan *plan);
+const struct program *plan_recheck(struct plan *plan); /* The tuple's required variables too. */
+const struct program *plan_from_anchors(struct plan *plan, size_t trigger);
+
+/* Emits tuples in the order of the first cut's leading column; NULL unless stopping after `wanted`
+ * of them looks cheaper than plan_whole(). */
+const struct program *plan_ordered(struct plan *plan, uint64_t wanted);
+
+/* Starts from a changed fact with only the parameters that do not vary, and joins the views. */
+const struct program *plan_trigger(struct plan *plan, size_t trigger);
+
+/* Solves a closure's edge given one end, 0 or 1, or given neither. */
+enum { NEITHER_END = 2 };
+const struct program *plan_edge(struct plan *plan, const struct rule_body *edge, size_t given);
+
+/* Solves a body, favouring a start from `newest`, a call that reads only the last round, or NULL.
+ */
+const struct program *plan_body(struct plan *plan, const struct rule_body *body,
+                                const struct clause *newest);

@@ -1,0 +1,61 @@
+#include "worker/datalog/rows.h"
+
+#include "base/value.h"
+
+struct slice row_column(struct slice row, size_t column)
+{
+    struct slice value = value_take(&row);
+    while (column--)
+        value = value_take(&row);
+    return value;
+}
+
+/* No value is a prefix of another, so inverting the bytes inverts the order. */
+void order_put_key(struct buffer *out, const struct order *order, struct slice row)
+{
+    for (size_t i = 0; i < order->count; i++) {
+        struct slice value = row_column(row, order->keys[i].column);
+        uint8_t *to = buffer_extend(out, value.size);
+        uint8_t flip = order->keys[i].descending ? UINT8_MAX : 0;
+        for (size_t at = 0; at < value.size; at++)
+            to[at] = value.data[at] ^ flip;
+        if (value_tag(value) == VALUE_NULL)
+            *to = UINT8_MAX; /* Last either way. */
+    }
+    buffer_put(out, row);
+}
+
+static int by_key(const void *a, const void *b)
+{
+    return slice_compare(((const struct row_change *)a)->key, ((const struct row_change *)b)->key);
+}
+
+static void make_keys(struct rows *rows, const struct order *order, struct arena *arena)
+{
+    struct buffer key = {0};
+    VECTOR_EACH (change, &rows->changes) {
+        buffer_clear(&key);
+        order_put_key(&key, order, change->row);
+        change->key = arena_copy(arena, buffer_slice(&key));
+    }
+    buffer_free(&key);
+}
+
+void rows_settle(struct rows *rows, const struct order *order, struct arena *arena)
+{
+    struct row_change *changes = rows->changes.items;
+    size_t count = rows->changes.count;
+    if (count < 2)
+        return;
+    if (order->count)
+        make_keys(rows, order, arena);
+    qsort(changes, count, sizeof *changes, by_key);
+    rows_clear(rows);
+    for (size_t next = 0; next < count;) {
+        struct row_change net = changes[next++];
+        while (next < count && slice_equal(changes[next].row, net.row))
+            net.sign += changes[next++].sign;
+        if (net.sign)
+            rows_add(rows, net.row, net.sign);
+    }
+}

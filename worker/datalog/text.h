@@ -1,0 +1,15 @@
+/* Operations on strings in their encoded form (base/value.h), which spares them a copy. */
+#pragma once
+
+#include "base/buffer.h"
+#include "worker/datalog/budget.h"
+
+/* Both append a string value. */
+void text_put_folded(struct buffer *out, struct slice string);
+void text_put_left(struct buffer *out, struct slice string, int64_t characters);
+
+/* Also false if the budget runs out. */
+bool text_is_like(struct slice string, struct slice pattern, struct budget *budget);
+
+/* The leading bytes that every match of the pattern has, tag included. */
+struct slice text_like_prefix(struct slice pattern);

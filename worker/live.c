@@ -1,0 +1,152 @@
+/* The live lane's turn: take in views from other lanes, follow the head, answer what is quick. */
+#include "worker/station.h"
+#include "worker/views/advance.h"
+#include "worker/views/open.h"
+
+enum { TICK_WAIT_MS = 1000 }; /* A tick that cannot be written stops reads no longer than this. */
+
+/* With no views to step, the reader can jump. */
+static bool reach_start(struct station *station, struct desk *desk)
+{
+    if (!station->has_position)
+        station->head = reader_head(station->reader);
+    else if (station->views.view_count || station->waiting.root ||
+             reader_position(station->reader) + REWIND_POSITIONS_MAX >= station->head)
+        return true;
+    struct error error;
+    if (!station_seek(station, station->head, &error))
+        return true;
+    for (struct view *view;
+         (view = queue_first(&station->waiting)) || (view = queue_first(&station->requests));)
+        desk_fail(desk, view, &error);
+    return false;
+}
+
+/* Only a view that is open, and near or fresh from the sweep, is worth going back for. */
+static void pass_on_stragglers(struct station *station, struct desk *desk, uint64_t position)
+{
+    view_vector kept = {0};
+    for (struct view *view; (view = queue_first(&station->waiting)) && view->position < position;) {
+        view_dequeue(view);
+        if (view->opening)
+            desk_send(desk, view,
+                      view->opening->purpose == WIRE__OPEN__PURPOSE__WATCH ? LANE_SWEEP
+                                                                           : LANE_QUICK);
+        else if (!view->is_swept && position - view->position > REWIND_POSITIONS_MAX)
+            desk_send(desk, view, LANE_SWEEP);
+        else
+            VECTOR_PUSH(&kept, view);
+    }
+    VECTOR_EACH (view, &kept)
+        view_enqueue(*view, &station->waiting, (*view)->position);
+    VECTOR_FREE(&kept);
+}
+
+/* Goes back for views that the head has passed since they were handed over. Meanwhile the others
+ * stand still, so this always catches up. */
+static bool collect_stragglers(struct station *station, struct desk *desk)
+{
+    uint64_t position = reader_position(station->reader);
+    pass_on_stragglers(station, desk, position);
+    struct view *view = queue_first(&station->waiting);
+    if (!view || view->position >= position)
+        return true;
+    struct error error;
+    while (view && view->position < position && station_seek(station, view->position, &error)) {
+        station_lose(station, view, desk, &error);
+        view = queue_first(&station->waiting);
+    }
+    if (!station->has_position && station_seek(station, position, &error)) {
+        station_lose_all(station, desk, &error);
+        return false;
+    }
+    while (reader_position(station->reader) < position) {
+        while ((view = queue_first(&station->waiting)) &&
+               view->position == reader_position(station->reader))
+            station_admit(station, &station->joining, view, desk);
+        if (!station_step(station, &station->joining, desk))
+            return false;
+    }
+    view_vector joined = station_take_views(station, &station->joining);
+    VECTOR_EACH (each, &joined) {
+        viewset_add(&station->views, *each);
+        outbox_current(&desk->outbox, (*each)->id);
+    }
+    VECTOR_FREE(&joined);
+    return true;
+}
+
+/* True when none is left that starts at the reader's position. */
+static bool admit_waiting(struct station *station, struct desk *desk, uint64_t work_limit)
+{
+    for (struct view *view; (view = queue_first(&station->waiting)) &&
+                            view->position == reader_position(station->reader);) {
+        if (desk_work(desk) >= work_limit)
+            return false;
+        bool was_open = !view->opening;
+        if (station_admit(station, &station->views, view, desk) && was_open)
+            outbox_current(&desk->outbox, view->id);
+    }
+    return true;
+}
+
+static bool follow_head(struct station *station, struct desk *desk)
+{
+    uint64_t work_limit = desk_work(desk) + TURN_STEPS;
+    for (;;) {
+        bool is_admitted = admit_waiting(station, desk, work_limit);
+        if (reader_position(station->reader) >= station->head)
+            return true;
+        /* A crowd at one position does not hold up the rest: the sweep takes those left behind. */
+        if (is_admitted && desk_work(desk) >= work_limit)
+            return true;
+        if (!station_step(station, &station->views, desk))
+            return false;
+        if (!is_admitted)
+            return true;
+    }
+}
+
+static bool awaits_tick(struct station *station, const struct opening *opening, int64_t now_ms)
+{
+    struct reader *reader = station->reader;
+    if (reader_next_boundary(reader, slice_of(NULL, 0), reader_time(reader)) > opening->asked_at)
+        return false;
+    if (!station->tick_deadline || station->tick_awaited_at != reader_position(reader))
+        station->tick_deadline = now_ms + TICK_WAIT_MS;
+    station->tick_awaited_at = reader_position(reader);
+    return now_ms < station->tick_deadline;
+}
+
+/* Returns when the next request can be answered, if that does not hang on the head. */
+static int64_t answer_requests(struct station *station, struct desk *desk)
+{
+    uint64_t work_limit = desk_work(desk) + TURN_STEPS;
+    for (struct view *view; (view = queue_first(&station->requests));) {
+        if (desk_work(desk) >= work_limit || view->position > reader_position(station->reader))
+            return desk->now_ms;
+        if (awaits_tick(station, view->opening, desk->now_ms))
+            return station->tick_deadline;
+        if (view->opening->purpose == WIRE__OPEN__PURPOSE__EXPLAIN)
+            explain_view(desk, view, &station->statistics, station->reader);
+        else
+            station_admit(station, &station->views, view, desk);
+    }
+    return NO_DEADLINE;
+}
+
+int64_t live_turn(struct station *station, struct desk *desk)
+{
+    if (!reach_start(station, desk))
+        return NO_DEADLINE;
+    if (!collect_stragglers(station, desk) || !follow_head(station, desk))
+        return desk->now_ms;
+    int64_t deadline = answer_requests(station, desk);
+    release_holds(&station->views, desk, station->reader, desk->now_ms);
+    if (station->views.view_count)
+        outbox_scanned(&desk->outbox, station->database, reader_position(station->reader));
+    if (reader_position(station->reader) < station->head || station->waiting.root)
+        return desk->now_ms;
+    const struct view *held = queue_first(&station->views.holding);
+    return held && (int64_t)view_rank(held) < deadline ? (int64_t)view_rank(held) : deadline;
+}

@@ -1,0 +1,82 @@
+#include "worker/station.h"
+
+#include "worker/views/advance.h"
+#include "worker/views/open.h"
+
+int station_seek(struct station *station, uint64_t position, struct error *error)
+{
+    int code = reader_seek(station->reader, position, error);
+    station->has_position = !code;
+    return code;
+}
+
+view_vector station_take_views(struct station *station, struct viewset *set)
+{
+    view_vector views = {0};
+    viewset_list(set, &views);
+    VECTOR_EACH (view, &views) {
+        viewset_remove(set, *view);
+        view_dequeue(*view);
+        if (station->has_position)
+            (*view)->position = reader_position(station->reader);
+    }
+    return views;
+}
+
+void station_lose(struct station *station, struct view *view, struct desk *desk,
+                  const struct error *error)
+{
+    struct opening *opening = view->opening;
+    struct error cause = *error;
+    bool is_watch = !opening || opening->purpose == WIRE__OPEN__PURPOSE__WATCH;
+    if (is_watch && cause.code == ERROR_TOO_EXPENSIVE)
+        cause.code = ERROR_HISTORY_UNAVAILABLE; /* Too far back is as good as gone. */
+    if (!opening || !is_watch || !opening->is_pinned || cause.code != ERROR_HISTORY_UNAVAILABLE) {
+        desk_fail(desk, view, &cause);
+        return;
+    }
+    opening->is_pinned = opening->has_basis = false;
+    opening->lost_history = true;
+    view->position = reader_head(station->reader);
+    desk_send(desk, view, LANE_LIVE);
+}
+
+void station_lose_all(struct station *station, struct desk *desk, const struct error *error)
+{
+    struct viewset *sets[] = {&station->views, &station->joining};
+    for (size_t i = 0; i < COUNT_OF(sets); i++) {
+        view_vector views = station_take_views(station, sets[i]);
+        VECTOR_EACH (view, &views)
+            station_lose(station, *view, desk, error);
+        VECTOR_FREE(&views);
+    }
+}
+
+bool station_step(struct station *station, struct viewset *set, struct desk *desk)
+{
+    struct step step;
+    struct error error;
+    if (!reader_step(station->reader, &step, &error)) {
+        advance_views(set, desk, station->reader, &step);
+        return true;
+    }
+    station->has_position = false;
+    station_lose_all(station, desk, &error);
+    return false;
+}
+
+bool station_admit(struct station *station, struct viewset *set, struct view *view,
+                   struct desk *desk)
+{
+    view_dequeue(view);
+    desk->work += TURN_STEPS / 256; /* Even a view that needs no evaluation takes some time. */
+    if (atomic_load(&view->cancelled)) {
+        desk_send(desk, view, LANE_NONE);
+        return false;
+    }
+    struct plan *plan = viewset_plan(set, view);
+    if (!(view->opening ? open_view : restore_view)(desk, view, plan, station->reader))
+        return false;
+    viewset_add(set, view);
+    return true;
+}

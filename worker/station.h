@@ -1,0 +1,64 @@
+/* A station: one database in one lane. Each kind of lane has its own way to take a turn there. */
+#pragma once
+
+#include "worker/lane.h"
+#include "worker/views/viewset.h"
+
+enum {
+    TURN_STEPS = 8000,           /* A turn ends with the first job or position that passes this. */
+    REWIND_POSITIONS_MAX = 1024, /* How far the live lane goes back to pick up a view. */
+};
+
+struct station {
+    struct slice key;
+    uint32_t database;
+    uint32_t tenant;
+    struct reading *reading;
+    struct reader *reader;
+    bool has_position;
+    uint64_t head; /* As far as known. */
+    struct statistics statistics;
+
+    struct viewset views;   /* At the reader's position. */
+    struct viewset joining; /* Live: views being stepped up to it. */
+    struct tree waiting;    /* Views that start at a position, by that position. */
+    struct tree requests;   /* The others, in the order that they came. */
+    uint64_t request_count;
+
+    uint64_t tick_awaited_at; /* Live: the position after which a tick is due. */
+    int64_t tick_deadline;
+    uint64_t turns_in_pass; /* Sweep. */
+    uint64_t work_at_last_mark;
+
+    bool has_turn_coming;
+    struct station *next_in_turn;
+    struct tree_node alarm; /* Its key is empty unless the station waits for a deadline. */
+    uint8_t alarm_key[8 + 4];
+    int64_t last_used;
+};
+
+/* Each takes one turn, and returns when it wants the next: now, later, or at NO_DEADLINE. */
+int64_t live_turn(struct station *station, struct desk *desk);
+int64_t sweep_turn(struct station *station, struct desk *desk);
+int64_t query_turn(struct station *station, struct desk *desk);
+
+int station_seek(struct station *station, uint64_t position, struct error *error);
+
+/* Steps the reader and `set`. On failure every view of the station's sets fails too. */
+bool station_step(struct station *station, struct viewset *set, struct desk *desk);
+
+/* Ends the views of the station's sets, after the reader has lost its position. */
+void station_lose_all(struct station *station, struct desk *desk, const struct error *error);
+
+/* Opens or restores a view that stands at the reader's position, and adds it to `set`. False if it
+ * departed instead. */
+bool station_admit(struct station *station, struct viewset *set, struct view *view,
+                   struct desk *desk);
+
+/* Empties `set`, whose views are then at the reader's position. The caller frees the vector. */
+view_vector station_take_views(struct station *station, struct viewset *set);
+
+/* For a view whose position cannot be reached: a watch that has not opened starts over at the head,
+ * with a rehydrate, and any other fails. */
+void station_lose(struct station *station, struct view *view, struct desk *desk,
+                  const struct error *error);

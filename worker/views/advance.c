@@ -1,0 +1,251 @@
+#include "worker/views/advance.h"
+
+#include "base/memory.h"
+#include "worker/datalog/arguments.h"
+#include "worker/views/hold.h"
+#include "worker/views/record.h"
+
+enum { SLACK_DOUBLINGS_MAX = 8, LIVE_RERUNS_MAX = 4 /* Allowances in one step, for all views. */ };
+
+struct advance {
+    struct viewset *set;
+    struct desk *desk;
+    struct reader *reader;
+    enum update_reason reason;
+    uint64_t rerun_steps;
+};
+
+static void fail(struct advance *advance, struct view *view, int code)
+{
+    viewset_remove(advance->set, view);
+    desk_fail_evaluation(advance->desk, view, code);
+}
+
+/* Sends the hold as of the reader's position, or of the one before. */
+static int send_hold(struct advance *advance, struct view *view, bool before)
+{
+    struct desk *desk = advance->desk;
+    struct hold *hold = view->hold;
+    desk_begin(desk, &view->family->plan, advance->reader, view, desk_allowance(desk));
+    run_look_back(&desk->run, before);
+    VECTOR_EACH (change, &hold->rows.changes)
+        rows_add(&desk->rows, change->row, change->sign);
+    bool is_alone = hold->first_position == reader_position(advance->reader) - before;
+    int code =
+        record_change(desk, view, hold->page, is_alone ? hold->first_reason : REASON_COALESCED);
+    run_look_back(&desk->run, false);
+    view_dequeue(view);
+    hold_destroy(&view->hold);
+    return code;
+}
+
+static void hold_change(struct advance *advance, struct view *view, struct page page)
+{
+    struct desk *desk = advance->desk;
+    if (!view->hold) {
+        view->hold = memory_new(sizeof *view->hold);
+        view->hold->first_position = reader_position(advance->reader);
+        view->hold->first_reason = advance->reason;
+        view_enqueue(view, &advance->set->holding, (uint64_t)desk->now_ms + view->coalesce_ms);
+        outbox_behind(&desk->outbox, view->id, view->hold->first_position - 1);
+    }
+    view->hold->page = page;
+    hold_add(view->hold, &desk->rows);
+}
+
+/* The desk's `rows` are what the step did to the view. */
+static void deliver(struct advance *advance, struct view *view)
+{
+    struct desk *desk = advance->desk;
+    struct page page = result_page(view->result, view->query);
+    int code = result_bytes(view->result) > desk->settings->query_bytes ? ERROR_TOO_EXPENSIVE : 0;
+    if (!code && view->coalesce_ms && advance->set->coalesces) {
+        rows_settle(&desk->rows, &(struct order){0}, &desk->run.arena);
+        if (view->hold || desk->rows.changes.count || !page_equal(page, view->page))
+            hold_change(advance, view, page);
+    } else if (!code) {
+        code = record_change(desk, view, page, advance->reason);
+    }
+    if (code)
+        fail(advance, view, code);
+}
+
+/* The view has not taken this step, and goes to the sweep to take it there. */
+static void evict(struct advance *advance, struct view *view)
+{
+    int code = view->hold ? send_hold(advance, view, true) : 0;
+    if (code) {
+        fail(advance, view, code);
+        return;
+    }
+    view->position = reader_position(advance->reader) - 1;
+    outbox_behind(&advance->desk->outbox, view->id, view->position);
+    viewset_remove(advance->set, view);
+    desk_send(advance->desk, view, LANE_SWEEP);
+}
+
+static int list_before(struct desk *desk, struct view *view)
+{
+    if (result_list(view->result, &desk->run, &desk->rows))
+        return 0;
+    struct result *result;
+    run_look_back(&desk->run, true);
+    int code = record_evaluate(desk, view, &result);
+    run_look_back(&desk->run, false);
+    result_destroy(&result, view->query);
+    return code;
+}
+
+/* Leaves the difference between the two states in the desk's `rows`, or the view untouched. */
+static int run_both_states(struct desk *desk, struct view *view)
+{
+    struct budget *budget = &desk->run.budget;
+    int code = list_before(desk, view);
+    if (code)
+        return code;
+    struct rows before = desk->rows;
+    desk->rows = (struct rows){0};
+    uint64_t spent = budget->steps;
+    budget->step_limit += spent;
+    budget->bytes = 0;
+    struct result *result;
+    if (!(code = record_evaluate(desk, view, &result))) {
+        VECTOR_EACH (change, &before.changes)
+            rows_add(&desk->rows, change->row, -1);
+        result_destroy(&view->result, view->query);
+        view->result = result;
+        view->family->cost -= view->cost;
+        view->cost = budget_steps_since(budget, spent);
+        view->family->cost += view->cost;
+    }
+    VECTOR_FREE(&before.changes);
+    return code;
+}
+
+/* The fallback, which is always right. */
+static void rerun(struct advance *advance, struct view *view)
+{
+    struct desk *desk = advance->desk;
+    uint64_t allowance = desk_allowance(desk);
+    bool is_live = desk->lane == LANE_LIVE;
+    if (is_live && (view->cost > allowance || advance->rerun_steps > LIVE_RERUNS_MAX * allowance)) {
+        evict(advance, view);
+        return;
+    }
+    desk_begin(desk, &view->family->plan, advance->reader, view, allowance);
+    int code = run_both_states(desk, view);
+    advance->rerun_steps += desk->run.budget.steps;
+    if (code == ERROR_TOO_EXPENSIVE && is_live) {
+        evict(advance, view);
+        return;
+    }
+    desk->counters.reruns++;
+    if (code)
+        fail(advance, view, code);
+    else
+        deliver(advance, view);
+}
+
+/* False if the view has to run again instead. */
+static bool apply_touch(struct advance *advance, const struct touch *touch)
+{
+    struct desk *desk = advance->desk;
+    struct view *view = touch->view;
+    if (touch->overran)
+        return false;
+    rows_clear(&desk->rows);
+    for (const struct candidate *tuple = touch->tuples; tuple; tuple = tuple->next)
+        if (tuple->holds[BEFORE] != tuple->holds[AFTER])
+            rows_add(&desk->rows, tuple->tuple, tuple->holds[AFTER] ? 1 : -1);
+    if (!desk->rows.changes.count)
+        return true;
+    arguments_load(view_arguments(view), view->query, desk->run.slots);
+    desk->run.budget.step_limit = desk->run.budget.steps + desk->settings->query_steps;
+    desk->run.budget.bytes = 0;
+    if (view->result && !result_change(view->result, &desk->run, &desk->rows)) {
+        result_destroy(&view->result, view->query);
+        view->slack_doublings += view->slack_doublings < SLACK_DOUBLINGS_MAX;
+        return false;
+    }
+    deliver(advance, view);
+    return true;
+}
+
+static void advance_family(struct advance *advance, struct family *family)
+{
+    struct viewset *set = advance->set;
+    enum probe_outcome outcome = probe_family(&set->probe, advance->desk, family, advance->reader);
+    set->reruns.count = 0;
+    if (outcome == PROBE_DONE) {
+        VECTOR_EACH (touch, &set->probe.touches)
+            if (!apply_touch(advance, touch))
+                VECTOR_PUSH(&set->reruns, touch->view);
+    } else {
+        VECTOR_EACH (view, &family->views)
+            VECTOR_PUSH(&set->reruns, *view);
+    }
+    /* These come last, since each begins a run of its own, which ends the probe's tuples. */
+    VECTOR_EACH (view, &set->reruns)
+        (outcome == PROBE_TOO_LONG ? evict : rerun)(advance, *view);
+}
+
+static void feed_change(struct viewset *set, struct feed *feed, const struct change *change)
+{
+    if (!feed)
+        return;
+    VECTOR_PUSH(&feed->changes, change);
+    if (feed->changes.count > 1)
+        return;
+    VECTOR_PUSH(&set->fed, feed);
+    VECTOR_EACH (family, &feed->families) {
+        if (!(*family)->is_touched)
+            VECTOR_PUSH(&set->touched, *family);
+        (*family)->is_touched = true;
+    }
+}
+
+static void feed_changes(struct viewset *set, const struct step *step)
+{
+    struct feed *any = table_find(&set->feeds, slice_of("", 0));
+    struct feed *feed = NULL;
+    for (size_t i = 0; i < step->change_count; i++) {
+        const struct change *change = &step->changes[i];
+        if (i == 0 || !slice_equal(change->attribute, change[-1].attribute))
+            feed = table_find(&set->feeds, change->attribute);
+        feed_change(set, feed, change);
+        feed_change(set, any, change);
+    }
+}
+
+void advance_views(struct viewset *set, struct desk *desk, struct reader *reader,
+                   const struct step *step)
+{
+    struct advance advance = {set, desk, reader, step->is_tick ? REASON_TIME : REASON_COMMIT, 0};
+    desk->work += 1 + step->change_count;
+    if (!set->view_count)
+        return;
+    feed_changes(set, step);
+    VECTOR_EACH (family, &set->touched) {
+        (*family)->is_touched = false;
+        advance_family(&advance, *family);
+    }
+    VECTOR_EACH (feed, &set->fed)
+        if (*feed)
+            (*feed)->changes.count = 0;
+    set->touched.count = set->fed.count = 0;
+    if (step->is_tick)
+        release_holds(set, desk, reader, INT64_MAX);
+}
+
+void release_holds(struct viewset *set, struct desk *desk, struct reader *reader, int64_t deadline)
+{
+    struct advance advance = {.set = set, .desk = desk, .reader = reader};
+    for (struct view *view;
+         (view = queue_first(&set->holding)) && (int64_t)view_rank(view) <= deadline;) {
+        int code = send_hold(&advance, view, false);
+        if (code)
+            fail(&advance, view, code);
+        else
+            outbox_current(&desk->outbox, view->id);
+    }
+}

@@ -1,0 +1,75 @@
+#include "worker/views/desk.h"
+
+#include <inttypes.h>
+
+#include "proto/limits.h"
+#include "worker/datalog/arguments.h"
+
+enum {
+    LIVE_STEPS_MAX = 8000, /* About a third of a millisecond. */
+    QUICK_STEPS_MAX = 2000000,
+    KEPT_ROWS_MAX = 4096,
+};
+
+uint64_t desk_allowance(const struct desk *desk)
+{
+    uint64_t most = desk->settings->query_steps;
+    uint64_t own = desk->lane == LANE_LIVE    ? LIVE_STEPS_MAX
+                   : desk->lane == LANE_QUICK ? QUICK_STEPS_MAX
+                                              : most;
+    return own < most ? own : most;
+}
+
+void desk_begin(struct desk *desk, struct plan *plan, struct reader *reader,
+                const struct view *view, uint64_t step_limit)
+{
+    desk->work = desk_work(desk);
+    run_begin(&desk->run, plan, reader,
+              (struct budget){.step_limit = step_limit,
+                              .byte_limit = desk->settings->query_bytes,
+                              .cancelled = view ? &view->cancelled : desk->stopping});
+    if (view)
+        arguments_load(view_arguments(view), plan->query, desk->run.slots);
+    if (desk->rows.changes.capacity > KEPT_ROWS_MAX)
+        VECTOR_FREE(&desk->rows.changes);
+    rows_clear(&desk->rows);
+}
+
+void desk_send(struct desk *desk, struct view *view, enum lane_kind next_lane)
+{
+    view_dequeue(view);
+    view->next_lane = next_lane;
+    view->is_swept = desk->lane == LANE_SWEEP;
+    VECTOR_PUSH(&desk->departures, view);
+}
+
+void desk_fail(struct desk *desk, struct view *view, const struct error *error)
+{
+    outbox_failed(&desk->outbox, view->id, error);
+    desk_send(desk, view, LANE_NONE);
+}
+
+void desk_fail_evaluation(struct desk *desk, struct view *view, int code)
+{
+    struct error error;
+    if (code == ERROR_RESULT_TOO_LARGE)
+        error_set(&error, ERROR_RESULT_TOO_LARGE,
+                  "the result has more than %" PRIu32
+                  " rows (maxRows) or %d MiB; narrow the query, "
+                  "give it a window, or raise maxRows up to %d",
+                  view->max_rows, RESULT_BYTES_MAX >> 20, MAX_ROWS_MAX);
+    else
+        error_set(&error, ERROR_TOO_EXPENSIVE,
+                  "the query needs more than %" PRIu64 " steps (query-steps) or %" PRIu64
+                  " bytes (query-bytes); `freshet explain` shows its plan",
+                  desk->settings->query_steps, desk->settings->query_bytes);
+    desk_fail(desk, view, &error);
+}
+
+void desk_free(struct desk *desk)
+{
+    run_free(&desk->run);
+    VECTOR_FREE(&desk->rows.changes);
+    outbox_free(&desk->outbox);
+    VECTOR_FREE(&desk->departures);
+}

@@ -1,0 +1,45 @@
+/* What one lane works with, whichever view or database is at hand. */
+#pragma once
+
+#include "base/settings.h"
+#include "worker/views/outbox.h"
+#include "worker/views/view.h"
+
+struct counters {
+    uint64_t evaluations;
+    uint64_t reruns;
+    uint64_t sweeps;
+};
+
+struct desk {
+    enum lane_kind lane;
+    const struct settings *settings;
+    const atomic_bool *stopping;
+    int64_t now_ms; /* Steady. */
+    struct run run;
+    struct rows rows; /* Scratch. */
+    uint64_t work;    /* Steps of finished runs. */
+    struct outbox outbox;
+    view_vector departures; /* Each with its next_lane. They are in no viewset or queue. */
+    struct counters counters;
+};
+
+/* Steps that one evaluation may take in this lane. */
+uint64_t desk_allowance(const struct desk *desk);
+
+static inline uint64_t desk_work(const struct desk *desk)
+{
+    return desk->work + desk->run.budget.steps;
+}
+
+/* Begins a run with the view's arguments, or with none, and empties `rows`. */
+void desk_begin(struct desk *desk, struct plan *plan, struct reader *reader,
+                const struct view *view, uint64_t step_limit);
+
+void desk_send(struct desk *desk, struct view *view, enum lane_kind next_lane);
+void desk_fail(struct desk *desk, struct view *view, const struct error *error);
+
+/* Words a code from result_build(), and fails the view with it. */
+void desk_fail_evaluation(struct desk *desk, struct view *view, int code);
+
+void desk_free(struct desk *desk);

@@ -1,0 +1,87 @@
+#include "worker/views/family.h"
+
+#include "base/memory.h"
+#include "worker/datalog/arguments.h"
+
+struct family *family_new(struct query *query, struct statistics *statistics)
+{
+    struct family *family = memory_new(sizeof *family);
+    family->key = query->key;
+    plan_init(&family->plan, query, statistics);
+    return family;
+}
+
+static void drop_indexes(struct family *family)
+{
+    while (family->indexes) {
+        struct view_index *index = family->indexes;
+        family->indexes = index->next;
+        view_index_destroy(&index);
+    }
+}
+
+void family_destroy(struct family **family)
+{
+    plan_free(&(*family)->plan);
+    free(*family);
+    *family = NULL;
+}
+
+static void note_differences(struct family *family, const struct view *view)
+{
+    struct slot_list parameters = family->plan.query->parameter_list;
+    struct slice model = buffer_slice(&family->model);
+    struct slice own = view_arguments(view);
+    for (size_t i = 0; i < parameters.count; i++) {
+        if (!slice_equal(arguments_take(&model), arguments_take(&own)) &&
+            !slots_has(&family->varying, parameters.items[i])) {
+            slots_add(&family->varying, parameters.items[i]);
+            drop_indexes(family);
+        }
+    }
+}
+
+void family_add(struct family *family, struct view *view)
+{
+    if (family->views.count == 0)
+        buffer_put(&family->model, view_arguments(view));
+    note_differences(family, view);
+    view->family = family;
+    view->family_index = (uint32_t)family->views.count;
+    VECTOR_PUSH(&family->views, view);
+    family->cost += view->cost;
+    for (struct view_index *index = family->indexes; index; index = index->next)
+        view_index_add(index, view);
+}
+
+void family_remove(struct family *family, struct view *view)
+{
+    for (struct view_index *index = family->indexes; index; index = index->next)
+        view_index_remove(index, view);
+    struct view *last = family->views.items[--family->views.count];
+    family->views.items[view->family_index] = last;
+    last->family_index = view->family_index;
+    family->cost -= view->cost;
+    view->family = NULL;
+    if (family->views.count)
+        return;
+    drop_indexes(family);
+    VECTOR_FREE(&family->views);
+    buffer_free(&family->model);
+    family->varying = (struct slot_set){0};
+}
+
+const struct view_index *family_index(struct family *family, const struct view_key *key)
+{
+    struct view_index *index = family->indexes;
+    while (index && memcmp(&index->key, key, sizeof *key) != 0)
+        index = index->next;
+    if (index)
+        return index;
+    index = memory_new(sizeof *index);
+    index->key = *key;
+    index->next = family->indexes;
+    VECTOR_EACH (view, &family->views)
+        view_index_add(index, *view);
+    return family->indexes = index;
+}

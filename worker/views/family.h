@@ -1,0 +1,35 @@
+/* A family: one plan, and the views that share it. */
+#pragma once
+
+#include "worker/views/view_index.h"
+
+/* The changes to one attribute, or to any, in the step at hand. */
+struct feed {
+    struct slice attribute; /* Empty for any. */
+    VECTOR(struct family *) families;
+    VECTOR(const struct change *) changes;
+    uint8_t bytes[];
+};
+
+struct family {
+    struct slice key; /* Its query's. */
+    struct plan plan;
+    view_vector views;
+    uint64_t cost;       /* Of its views. */
+    struct buffer model; /* The first view's arguments: everyone's, where they do not vary. */
+    struct slot_set varying;
+    struct view_index *indexes;
+    struct feed **feeds; /* One for each trigger, while it has views. */
+    uint64_t
+        changes_unchecked; /* That may pass before the plan is held against the counts again. */
+    bool is_touched;
+};
+
+struct family *family_new(struct query *query, struct statistics *statistics);
+void family_destroy(struct family **family); /* It must have no views. */
+
+void family_add(struct family *family, struct view *view);
+void family_remove(struct family *family, struct view *view);
+
+/* Built when first asked for, and kept up from then on. */
+const struct view_index *family_index(struct family *family, const struct view_key *key);

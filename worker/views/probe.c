@@ -1,0 +1,270 @@
+#include "worker/views/probe.h"
+
+#include "base/value.h"
+#include "worker/datalog/arguments.h"
+
+/* Following changes is given up, for a view or for all, once it has cost this much beyond a few
+ * whole runs. */
+enum {
+    STEPS_GRANTED = 2000,
+    STEPS_PER_CHANGE = 200,
+    STEPS_PER_VIEW = 200,
+    WHOLE_RUNS_GRANTED = 4,
+    LIVE_FAMILY_STEPS_MAX = 400000, /* Over: the family goes to the sweep. */
+    CHANGES_BETWEEN_REFRESHES = 16,
+    NO_TRIGGER = INT32_MAX,
+    CANDIDATE_PREFIX_BYTES = 8,
+};
+
+static bool holds_at(struct slice spans, const struct query *query, int64_t instant)
+{
+    if (query->time_mode == TIME_ALL || spans.size <= 1)
+        return spans.size;
+    for (size_t i = 0; i < spans_count(spans); i++)
+        if (span_holds_at(spans_get(spans, i), instant))
+            return true;
+    return false;
+}
+
+/* Whether the pattern sees the fact on this side of the step, and not the same on the other. */
+static bool is_seed(const struct query *query, const struct clause *pattern,
+                    const struct change *change, const int64_t instants[2], int side)
+{
+    struct slice spans[] = {change->before, change->after};
+    if (!holds_at(spans[side], query, instants[side]))
+        return false;
+    bool sees_ends = pattern->terms.count == PATTERN_TERMS_MAX;
+    return sees_ends || !holds_at(spans[!side], query, instants[!side]);
+}
+
+static uint64_t steps_granted(const struct probe *probe, uint64_t cost)
+{
+    return STEPS_GRANTED + STEPS_PER_CHANGE * probe->change_count + WHOLE_RUNS_GRANTED * cost;
+}
+
+static struct touch *touch_of(struct probe *probe, struct view *view)
+{
+    if (!view->touch) {
+        VECTOR_PUSH(&probe->touches,
+                    (struct touch){.view = view, .steps_left = steps_granted(probe, view->cost)});
+        view->touch = (uint32_t)probe->touches.count;
+    }
+    return &probe->touches.items[view->touch - 1];
+}
+
+/* Runs under the view's own allowance, so that one costly view does not sink its family. */
+static enum flow run_for(struct probe *probe, struct touch *touch, const struct action *action,
+                         struct sink sink)
+{
+    struct run *run = &probe->desk->run;
+    struct budget *budget = &run->budget;
+    uint64_t family_limit = budget->step_limit;
+    uint64_t own_limit = budget->steps + touch->steps_left;
+    probe->touch = touch;
+    budget->step_limit = own_limit < family_limit ? own_limit : family_limit;
+    enum flow flow = run_into(run, action, sink);
+    budget->step_limit = family_limit;
+    touch->steps_left = own_limit > budget->steps ? own_limit - budget->steps : 0;
+    touch->overran |= flow == FLOW_HALT;
+    return flow == FLOW_HALT && budget_spend(budget, 0) ? FLOW_MORE : flow;
+}
+
+static struct candidate *note(struct probe *probe, struct run *run, struct slot_list slots,
+                              uint32_t trigger, struct candidate **list)
+{
+    buffer_clear(&run->key);
+    buffer_put_le64(&run->key, (uint64_t)probe->touch->view->touch << 32 | trigger);
+    run_put_row(run, slots, &run->key);
+    struct slice key = buffer_slice(&run->key);
+    uint64_t hash = hash_for_table(key);
+    struct candidate *candidate = table_find_hashed(&probe->candidates, key, hash);
+    if (candidate)
+        return candidate;
+    key = arena_copy(&run->arena, key);
+    candidate = arena_alloc(&run->arena, sizeof *candidate);
+    *candidate = (struct candidate){.key = key, .tuple = key, .trigger = trigger, .next = *list};
+    slice_take(&candidate->tuple, CANDIDATE_PREFIX_BYTES);
+    table_insert_hashed(&probe->candidates, candidate, hash);
+    budget_hold(&run->budget, sizeof *candidate + key.size + 2 * sizeof(struct table_slot));
+    return *list = candidate;
+}
+
+static enum flow take_tuple(struct run *run, void *context)
+{
+    struct probe *probe = context;
+    note(probe, run, run->query->tuple, NO_TRIGGER, &probe->touch->tuples)
+        ->holds[run->looks_back ? BEFORE : AFTER] = true;
+    return FLOW_MORE;
+}
+
+static enum flow take_anchor(struct run *run, void *context)
+{
+    struct probe *probe = context;
+    note(probe, run, plan_trigger(run->plan, probe->trigger)->anchors, probe->trigger,
+         &probe->touch->anchors);
+    return FLOW_MORE;
+}
+
+static enum flow visit_view(void *context, struct view *view)
+{
+    struct probe *probe = context;
+    struct run *run = &probe->desk->run;
+    struct touch *touch = touch_of(probe, view);
+    if (touch->overran)
+        return budget_spend(&run->budget, 1) ? FLOW_MORE : FLOW_HALT;
+    arguments_load(view_arguments(view), run->query, run->slots);
+    return run_for(probe, touch, probe->after_join, run->sink);
+}
+
+static enum flow join_views(struct run *run, const struct action *action, void *context)
+{
+    struct probe *probe = context;
+    probe->after_join = action->next;
+    return view_index_find(family_index(probe->family, action->view_key), run, visit_view, probe);
+}
+
+static enum flow run_seeds(struct probe *probe, const int64_t instants[2], int side)
+{
+    struct run *run = &probe->desk->run;
+    struct plan *plan = &probe->family->plan;
+    enum flow flow = FLOW_MORE;
+    for (probe->trigger = 0; probe->trigger < plan->triggers.count; probe->trigger++) {
+        const struct trigger *trigger = &plan->triggers.items[probe->trigger];
+        struct sink sink = {trigger->kind == TRIGGER_LOOSE ? take_anchor : take_tuple, probe};
+        VECTOR_EACH (fed, &probe->family->feeds[probe->trigger]->changes) {
+            const struct change *change = *fed;
+            if (!is_seed(run->query, trigger->pattern, change, instants, side))
+                continue;
+            run->seed = (struct fact){change->entity, change->attribute, change->value,
+                                      side == BEFORE ? change->before : change->after};
+            if (trigger->kind == TRIGGER_RERUN)
+                return FLOW_FOUND;
+            if ((flow = run_into(run, plan_trigger(plan, probe->trigger)->first, sink)) !=
+                FLOW_MORE)
+                return flow;
+        }
+    }
+    return flow;
+}
+
+static enum flow expand_anchors(struct probe *probe, struct touch *touch)
+{
+    struct run *run = &probe->desk->run;
+    enum flow flow = FLOW_MORE;
+    for (const struct candidate *anchor = touch->anchors;
+         anchor && flow == FLOW_MORE && !touch->overran; anchor = anchor->next) {
+        run_load_row(run, plan_trigger(run->plan, anchor->trigger)->anchors, anchor->tuple);
+        flow = run_for(probe, touch, plan_from_anchors(run->plan, anchor->trigger)->first,
+                       (struct sink){take_tuple, probe});
+    }
+    return flow;
+}
+
+/* Variables that can be null are not bound beforehand, so the solution may be another tuple. */
+static enum flow take_if_same(struct run *run, void *context)
+{
+    struct slice rest = ((const struct candidate *)context)->tuple;
+    for (size_t i = 0; i < run->query->tuple.count; i++)
+        if (!slice_equal(value_take(&rest), run->slots[run->query->tuple.items[i]]))
+            return FLOW_MORE;
+    return FLOW_FOUND;
+}
+
+/* A tuple may have other reasons to be there than the fact that led to it. */
+static enum flow recheck_tuples(struct probe *probe, struct touch *touch)
+{
+    struct run *run = &probe->desk->run;
+    int side = run->looks_back ? BEFORE : AFTER;
+    for (struct candidate *tuple = touch->tuples; tuple && !touch->overran; tuple = tuple->next) {
+        if (tuple->holds[side])
+            continue;
+        run_load_row(run, run->query->tuple, tuple->tuple);
+        enum flow flow = run_for(probe, touch, plan_recheck(run->plan)->first,
+                                 (struct sink){take_if_same, tuple});
+        if (flow == FLOW_HALT)
+            return flow;
+        tuple->holds[side] = flow == FLOW_FOUND;
+    }
+    return FLOW_MORE;
+}
+
+static enum flow examine(struct probe *probe, int side, bool expands, bool rechecks)
+{
+    struct run *run = &probe->desk->run;
+    run_look_back(run, side == BEFORE);
+    VECTOR_EACH (touch, &probe->touches) {
+        if (!(expands && touch->anchors) && !(rechecks && touch->tuples))
+            continue;
+        arguments_load(view_arguments(touch->view), run->query, run->slots);
+        if ((expands && expand_anchors(probe, touch) == FLOW_HALT) ||
+            (rechecks && recheck_tuples(probe, touch) == FLOW_HALT))
+            return FLOW_HALT;
+    }
+    return FLOW_MORE;
+}
+
+/* FLOW_FOUND if a change needs a whole run. */
+static enum flow follow_changes(struct probe *probe)
+{
+    struct run *run = &probe->desk->run;
+    int64_t instants[2] = {[AFTER] = run->instant};
+    run->join_views = join_views;
+    run->join_context = probe;
+    arguments_load(buffer_slice(&probe->family->model), run->query, run->slots);
+    run_look_back(run, true);
+    instants[BEFORE] = run->instant;
+    enum flow flow = run_seeds(probe, instants, BEFORE);
+    run_look_back(run, false);
+    if (flow == FLOW_MORE)
+        flow = run_seeds(probe, instants, AFTER);
+    if (flow != FLOW_MORE || !probe->touches.count)
+        return flow;
+    if ((flow = examine(probe, AFTER, true, false)) == FLOW_MORE)
+        flow = examine(probe, BEFORE, true, true);
+    return flow == FLOW_MORE ? examine(probe, AFTER, false, true) : flow;
+}
+
+static void prepare_plan(struct probe *probe, struct reader *reader)
+{
+    struct family *family = probe->family;
+    probe->change_count = 0;
+    for (size_t i = 0; i < family->plan.triggers.count; i++)
+        probe->change_count += family->feeds[i]->changes.count;
+    plan_fit_views(&family->plan, family->varying, family->views.count);
+    /* Counts must double to matter, so the larger they are the less often they need a look. */
+    if (family->changes_unchecked > probe->change_count) {
+        family->changes_unchecked -= probe->change_count;
+        return;
+    }
+    plan_refresh(&family->plan, reader);
+    uint64_t smallest = UINT32_MAX;
+    for (size_t i = 0; i < family->plan.query->read_count; i++)
+        smallest = family->plan.counts[i] < smallest ? family->plan.counts[i] : smallest;
+    family->changes_unchecked = CHANGES_BETWEEN_REFRESHES + smallest / 4;
+}
+
+enum probe_outcome probe_family(struct probe *probe, struct desk *desk, struct family *family,
+                                struct reader *reader)
+{
+    probe->desk = desk;
+    probe->family = family;
+    probe->touches.count = 0;
+    prepare_plan(probe, reader);
+    uint64_t granted = steps_granted(probe, family->cost) + STEPS_PER_VIEW * family->views.count;
+    bool is_capped = desk->lane == LANE_LIVE && granted > LIVE_FAMILY_STEPS_MAX;
+    desk_begin(desk, &family->plan, reader, NULL, is_capped ? LIVE_FAMILY_STEPS_MAX : granted);
+    enum flow flow = follow_changes(probe);
+    run_look_back(&desk->run, false);
+    table_clear(&probe->candidates);
+    VECTOR_EACH (touch, &probe->touches)
+        touch->view->touch = 0;
+    if (flow == FLOW_MORE)
+        return PROBE_DONE;
+    return flow == FLOW_HALT && is_capped ? PROBE_TOO_LONG : PROBE_RERUN;
+}
+
+void probe_free(struct probe *probe)
+{
+    VECTOR_FREE(&probe->touches);
+    table_free(&probe->candidates);
+}

@@ -1,0 +1,120 @@
+#include "worker/views/record.h"
+
+#include "proto/limits.h"
+#include "worker/datalog/cursor.h"
+
+enum { SLACK_MIN = 16 };
+
+struct digest record_digest(const struct view *view)
+{
+    struct digest digest = view->digest;
+    if (view->query->includes_count) {
+        uint8_t count[1 + 8] = {0}; /* No row starts with a zero. */
+        store_le64(count + 1, view->page.total_count);
+        digest_add(&digest, slice_of(count, sizeof count));
+    }
+    return digest;
+}
+
+static int64_t next_boundary(const struct run *run)
+{
+    const struct query *query = run->query;
+    if (query->time_mode != TIME_NOW)
+        return INSTANT_NEVER;
+    int64_t of_any = reader_next_boundary(run->reader, slice_of(NULL, 0), run->instant);
+    if (of_any == INSTANT_NEVER || query->reads_any_attribute)
+        return of_any;
+    int64_t next = INSTANT_NEVER;
+    for (size_t i = 0; i < query->read_count && next != of_any; i++) {
+        int64_t boundary = reader_next_boundary(run->reader, query->read_set[i], run->instant);
+        next = boundary < next ? boundary : next;
+    }
+    return next;
+}
+
+static struct slice next_cursor(const struct view *view, uint64_t position,
+                                char text[CURSOR_TEXT_BYTES])
+{
+    if (!view->page.has_next)
+        return slice_of(NULL, 0);
+    const struct cut_rule *window = &view->query->cuts[view->query->cut_count - 1];
+    struct cursor cursor = {position, window->offset + window->limit, 0};
+    cursor.seal = cursor_seal(&cursor, &view->cursor_key);
+    cursor_format(&cursor, text);
+    return slice_of_text(text);
+}
+
+void record_put(struct buffer *out, const struct view *view, const struct run *run,
+                const struct rows *rows, enum update_kind kind, enum update_reason reason)
+{
+    char cursor[CURSOR_TEXT_BYTES];
+    uint64_t position = reader_position(run->reader) - run->looks_back;
+    bool has_valid_at = view->query->time_mode != TIME_ALL;
+    struct update update = {.kind = kind,
+                            .reason = reason,
+                            .has_valid_at = has_valid_at,
+                            .has_total_count = view->query->includes_count,
+                            .is_window = view->query->is_window,
+                            .position = position,
+                            .valid_at = has_valid_at ? run->instant : 0,
+                            .next_boundary = next_boundary(run),
+                            .total_count = view->page.total_count,
+                            .digest = record_digest(view),
+                            .row_count = view->row_count,
+                            .cursor = next_cursor(view, position, cursor),
+                            .rows.size = rows->bytes};
+    VECTOR_EACH (change, &rows->changes)
+        ++*(change->sign > 0 ? &update.add_count : &update.remove_count);
+    struct resume resume = resume_of_update(&update);
+    update.seal = resume_seal(&resume, view->seal_key);
+    update_put_header(out, &update);
+    for (int sign = 1; sign >= -1; sign -= 2)
+        VECTOR_EACH (change, &rows->changes)
+            if (change->sign == sign)
+                buffer_put(out, change->row);
+}
+
+int record_evaluate(struct desk *desk, struct view *view, struct result **result)
+{
+    bool is_once = view->opening && view->opening->purpose != WIRE__OPEN__PURPOSE__WATCH;
+    uint64_t slack =
+        view->query->cuts[0].limit / 4 + ((uint64_t)SLACK_MIN << view->slack_doublings);
+    rows_clear(&desk->rows);
+    return result_build(&desk->run, view->max_rows, is_once ? 0 : slack, result, &desk->rows);
+}
+
+/* The change is already made, so this cannot be handed to another lane. */
+static int list_whole(struct desk *desk, struct view *view)
+{
+    struct result *result = NULL;
+    rows_clear(&desk->rows);
+    desk->run.budget.step_limit = desk->run.budget.steps + desk->settings->query_steps;
+    int code = result_list(view->result, &desk->run, &desk->rows)
+                   ? 0
+                   : record_evaluate(desk, view, &result);
+    result_destroy(&result, view->query);
+    rows_settle(&desk->rows, &view->query->order, &desk->run.arena);
+    return !code && desk->rows.bytes > RESULT_BYTES_MAX ? ERROR_RESULT_TOO_LARGE : code;
+}
+
+int record_change(struct desk *desk, struct view *view, struct page page, enum update_reason reason)
+{
+    struct rows *rows = &desk->rows;
+    rows_settle(rows, &view->query->order, &desk->run.arena);
+    if (!rows->changes.count && page_equal(page, view->page))
+        return 0;
+    view->page = page;
+    VECTOR_EACH (change, &rows->changes) {
+        (change->sign > 0 ? digest_add : digest_remove)(&view->digest, change->row);
+        view->row_count += (uint32_t)change->sign;
+    }
+    if (view->row_count > view->max_rows)
+        return ERROR_RESULT_TOO_LARGE;
+    enum update_kind kind = view->snapshots                                 ? UPDATE_SNAPSHOT
+                            : rows->bytes > desk->settings->max_delta_bytes ? UPDATE_REHYDRATE_SIZE
+                                                                            : UPDATE_DELTA;
+    int code = kind == UPDATE_DELTA ? 0 : list_whole(desk, view);
+    if (!code)
+        record_put(outbox_update(&desk->outbox, view->id), view, &desk->run, rows, kind, reason);
+    return code;
+}

@@ -1,0 +1,20 @@
+/* From a view's rows to update records. The desk's run must be the view's, in the state that the
+ * record describes. */
+#pragma once
+
+#include "worker/views/desk.h"
+
+/* What the view sends: its rows' digest with a window's count added. */
+struct digest record_digest(const struct view *view);
+
+/* Appends a record of `rows`, which are settled, and of the view's digest, count and page. */
+void record_put(struct buffer *out, const struct view *view, const struct run *run,
+                const struct rows *rows, enum update_kind kind, enum update_reason reason);
+
+/* Folds the change in the desk's `rows` into the view and sends it, unless nothing changed.
+ * Fails as result_build() does. */
+int record_change(struct desk *desk, struct view *view, struct page page,
+                  enum update_reason reason);
+
+/* Evaluates the view into the desk's `rows`, not yet settled, and gives the caller the result. */
+int record_evaluate(struct desk *desk, struct view *view, struct result **result);

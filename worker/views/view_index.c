@@ -1,0 +1,151 @@
+#include "worker/views/view_index.h"
+
+#include "base/memory.h"
+#include "base/value.h"
+#include "worker/datalog/arguments.h"
+#include "worker/datalog/list.h"
+
+enum { ID_BYTES = 8 };
+
+struct bucket {
+    struct slice key;
+    struct tree entries;
+    uint8_t bytes[];
+};
+
+struct entry {
+    struct tree_node node; /* Its key is the low end, if any, and the view's id. */
+    struct view *view;
+    struct slice high;
+    struct slice highest; /* In this subtree. */
+};
+
+static void summarise(struct tree_node *node)
+{
+    struct entry *entry = (struct entry *)node;
+    entry->highest = entry->high;
+    for (size_t side = 0; side < 2; side++) {
+        const struct entry *child = (struct entry *)node->child[side];
+        if (child && slice_compare(child->highest, entry->highest) > 0)
+            entry->highest = child->highest;
+    }
+}
+
+static void put_equal_part(struct buffer *out, const struct view_key *key,
+                           const struct query *query, const struct slice *slots)
+{
+    buffer_clear(out);
+    buffer_put_byte(out, 0); /* So that the key is never empty. */
+    for (size_t i = 0; i < query->parameter_list.count; i++)
+        if (slots_has(&key->equal, query->parameter_list.items[i]))
+            buffer_put(out, slots[query->parameter_list.items[i]]);
+}
+
+struct placement {
+    struct view *view;
+    struct slice bucket_key;
+    struct slice entry_key;
+    struct slice high;
+};
+
+static void place(struct view_index *index, const struct placement *placement)
+{
+    struct slice key = placement->bucket_key;
+    struct bucket *bucket = table_find(&index->buckets, key);
+    if (!bucket) {
+        bucket = memory_new(sizeof *bucket + key.size);
+        bucket->key = slice_of(memcpy(bucket->bytes, key.data, key.size), key.size);
+        bucket->entries.summarise = summarise;
+        table_insert(&index->buckets, bucket);
+    }
+    struct entry *entry = tree_node_new(sizeof *entry, placement->entry_key);
+    entry->view = placement->view;
+    entry->high = placement->high;
+    tree_insert(&bucket->entries, &entry->node);
+}
+
+static void unplace(struct view_index *index, const struct placement *placement)
+{
+    struct bucket *bucket = table_find(&index->buckets, placement->bucket_key);
+    free(tree_remove(&bucket->entries, placement->entry_key));
+    if (!bucket->entries.root)
+        free(table_remove(&index->buckets, placement->bucket_key));
+}
+
+static void each_placement(struct view_index *index, struct view *view,
+                           void (*apply)(struct view_index *, const struct placement *))
+{
+    const struct view_key *key = &index->key;
+    struct slice slots[SLOTS_MAX];
+    struct buffer bucket_key = {0}, entry_key = {0};
+    arguments_load(view_arguments(view), view->query, slots);
+    put_equal_part(&bucket_key, key, view->query, slots);
+    if (key->low != NO_SLOT)
+        buffer_put(&entry_key, slots[key->low]);
+    buffer_put_le64(&entry_key, view->id);
+    struct slice high = key->high != NO_SLOT ? slots[key->high] : value_null();
+    size_t equal_size = bucket_key.size;
+    for (size_t i = 0; i < (key->list != NO_SLOT ? list_count(slots[key->list]) : 1); i++) {
+        bucket_key.size = equal_size;
+        if (key->list != NO_SLOT)
+            buffer_put(&bucket_key, list_get(slots[key->list], i));
+        apply(index,
+              &(struct placement){view, buffer_slice(&bucket_key), buffer_slice(&entry_key), high});
+    }
+    buffer_free(&bucket_key);
+    buffer_free(&entry_key);
+}
+
+void view_index_add(struct view_index *index, struct view *view)
+{
+    each_placement(index, view, place);
+}
+
+void view_index_remove(struct view_index *index, struct view *view)
+{
+    each_placement(index, view, unplace);
+}
+
+void view_index_destroy(struct view_index **index)
+{
+    TABLE_EACH (struct bucket, bucket, &(*index)->buckets) {
+        tree_free(&bucket->entries);
+        free(bucket);
+    }
+    table_free(&(*index)->buckets);
+    free(*index);
+    *index = NULL;
+}
+
+struct stab {
+    struct slice point; /* Empty if there is no range, which lies within every entry. */
+    enum flow (*visit)(void *context, struct view *view);
+    void *context;
+};
+
+static enum flow visit_around(const struct stab *stab, const struct tree_node *node)
+{
+    const struct entry *entry = (const struct entry *)node;
+    if (!node || slice_compare(entry->highest, stab->point) < 0)
+        return FLOW_MORE;
+    enum flow flow = visit_around(stab, node->child[0]);
+    struct slice low = slice_of(node->key.data, node->key.size - ID_BYTES);
+    if (flow != FLOW_MORE || slice_compare(low, stab->point) > 0)
+        return flow;
+    if (slice_compare(entry->high, stab->point) >= 0)
+        flow = stab->visit(stab->context, entry->view);
+    return flow == FLOW_MORE ? visit_around(stab, node->child[1]) : flow;
+}
+
+enum flow view_index_find(const struct view_index *index, struct run *run,
+                          enum flow (*visit)(void *context, struct view *view), void *context)
+{
+    const struct view_key *key = &index->key;
+    put_equal_part(&run->key, key, run->query, run->slots);
+    if (key->list != NO_SLOT)
+        buffer_put(&run->key, run->slots[key->member]);
+    const struct bucket *bucket = table_find(&index->buckets, buffer_slice(&run->key));
+    struct stab stab = {key->point != NO_SLOT ? run->slots[key->point] : slice_of(NULL, 0), visit,
+                        context};
+    return bucket ? visit_around(&stab, bucket->entries.root) : FLOW_MORE;
+}

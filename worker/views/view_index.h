@@ -1,0 +1,19 @@
+/* The views of one plan, found by their arguments: hashed on the parameters that must be equal and
+ * on each member of a list, and within a bucket kept as intervals for a range. */
+#pragma once
+
+#include "worker/views/view.h"
+
+struct view_index {
+    struct view_key key;
+    struct table buckets;
+    struct view_index *next;
+};
+
+void view_index_add(struct view_index *index, struct view *view);
+void view_index_remove(struct view_index *index, struct view *view);
+void view_index_destroy(struct view_index **index);
+
+/* Visits at least the views that fit the run's slots, until one gives other than FLOW_MORE. */
+enum flow view_index_find(const struct view_index *index, struct run *run,
+                          enum flow (*visit)(void *context, struct view *view), void *context);

@@ -1,0 +1,197 @@
+#include "worker/worker.h"
+
+#include <czmq.h>
+#include <poll.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "base/invariant.h"
+#include "base/memory.h"
+#include "proto/endpoints.h"
+#include "worker/mailbox.h"
+
+enum {
+    STACK_BYTES =
+        32 << 20, /* Each clause of a query takes a few frames; only what is used is paid for. */
+    FRAMES_PER_TURN = 64,
+    SEND_WAIT_MS = 100,
+    SEND_QUEUE_FRAMES = 64,
+    NAME_BYTES = 16,
+};
+
+struct thread {
+    struct worker *worker;
+    enum lane_kind kind;
+    struct lane *lane;
+    struct mailbox mailbox;
+    pthread_t handle;
+};
+
+struct worker {
+    atomic_bool stopping;
+    char name[NAME_BYTES];
+    struct thread threads[LANE_COUNT];
+    struct dispatch dispatch;
+    zsock_t *router;
+    zsock_t *envelopes;
+};
+
+static int wait_ms(int64_t deadline)
+{
+    int64_t left = deadline == NO_DEADLINE ? -1 : deadline - clock_steady_ms();
+    return left < 0 && deadline != NO_DEADLINE ? 0 : (int)left;
+}
+
+static void *run_side_lane(void *context)
+{
+    static const int niceness[LANE_COUNT] = {[LANE_QUICK] = 10, [LANE_LONG] = 15};
+    struct thread *thread = context;
+    struct worker *worker = thread->worker;
+    /* On Linux this is the thread's own. */
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + niceness[thread->kind]);
+    for (int64_t deadline = NO_DEADLINE; !atomic_load(&worker->stopping);) {
+        int timeout = wait_ms(deadline);
+        if (timeout)
+            poll(&(struct pollfd){thread->mailbox.descriptor, POLLIN, 0}, 1, timeout);
+        parcel_vector parcels = mailbox_take(&thread->mailbox);
+        VECTOR_EACH (parcel, &parcels) {
+            VECTOR_EACH (view, &(*parcel)->views)
+                lane_accept(thread->lane, *view);
+            parcel_destroy(parcel);
+        }
+        VECTOR_FREE(&parcels);
+        deadline = lane_work(thread->lane, clock_steady_ms());
+        struct parcel *output = parcel_from_lane(thread->lane);
+        if (output)
+            mailbox_post(&worker->threads[LANE_LIVE].mailbox, output);
+    }
+    return NULL;
+}
+
+static void receive(struct worker *worker, zsock_t *socket,
+                    void (*take)(struct dispatch *, struct slice))
+{
+    zmq_msg_t message;
+    zmq_msg_init(&message);
+    for (int i = 0;
+         i < FRAMES_PER_TURN && zmq_msg_recv(&message, zsock_resolve(socket), ZMQ_DONTWAIT) >= 0;
+         i++)
+        take(&worker->dispatch, slice_of(zmq_msg_data(&message), zmq_msg_size(&message)));
+    zmq_msg_close(&message);
+}
+
+static void receive_parcels(struct worker *worker)
+{
+    parcel_vector parcels = mailbox_take(&worker->threads[LANE_LIVE].mailbox);
+    VECTOR_EACH (parcel, &parcels) {
+        dispatch_parcel(&worker->dispatch, *parcel);
+        parcel_destroy(parcel);
+    }
+    VECTOR_FREE(&parcels);
+}
+
+static void send_output(struct worker *worker)
+{
+    struct outbox *outbox = &lane_desk(worker->dispatch.live)->outbox;
+    struct slice frame = outbox_frame(outbox);
+    while (frame.size && zmq_send(zsock_resolve(worker->router), frame.data, frame.size, 0) < 0 &&
+           !atomic_load(&worker->stopping))
+        continue;
+    outbox_clear(outbox);
+    for (size_t lane = LANE_LIVE + 1; lane < LANE_COUNT; lane++) {
+        view_vector *views = &worker->dispatch.outgoing[lane];
+        if (!views->count)
+            continue;
+        struct parcel *parcel = memory_new(sizeof *parcel);
+        parcel->views = *views;
+        *views = (view_vector){0};
+        mailbox_post(&worker->threads[lane].mailbox, parcel);
+    }
+}
+
+static void *run_live_lane(void *context)
+{
+    struct thread *thread = context;
+    struct worker *worker = thread->worker;
+    zmq_pollitem_t items[] = {{zsock_resolve(worker->envelopes), 0, ZMQ_POLLIN, 0},
+                              {zsock_resolve(worker->router), 0, ZMQ_POLLIN, 0},
+                              {NULL, thread->mailbox.descriptor, ZMQ_POLLIN, 0}};
+    for (int64_t deadline = 0; !atomic_load(&worker->stopping);) {
+        if (zmq_poll(items, COUNT_OF(items), wait_ms(deadline)) < 0)
+            continue;
+        if (items[0].revents)
+            receive(worker, worker->envelopes, dispatch_publication);
+        if (items[1].revents)
+            receive(worker, worker->router, dispatch_router_frame);
+        if (items[2].revents)
+            receive_parcels(worker);
+        deadline = dispatch_work(&worker->dispatch, clock_steady_ms());
+        send_output(worker);
+    }
+    dispatch_cancel_all(&worker->dispatch);
+    return NULL;
+}
+
+static void connect_sockets(struct worker *worker)
+{
+    worker->envelopes = zsock_new_sub(">" ENDPOINT_ENVELOPES, "");
+    worker->router = zsock_new(ZMQ_DEALER);
+    INVARIANT(worker->envelopes && worker->router);
+    zsock_set_sndhwm(worker->router, SEND_QUEUE_FRAMES);
+    zsock_set_sndtimeo(worker->router, SEND_WAIT_MS);
+    INVARIANT(zsock_connect(worker->router, ENDPOINT_WORKERS) == 0);
+}
+
+static void start_thread(struct thread *thread)
+{
+    static const char *const names[LANE_COUNT] = {"worker-live", "worker-sweep", "worker-quick",
+                                                  "worker-long"};
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    INVARIANT(pthread_create(&thread->handle, &attributes,
+                             thread->kind == LANE_LIVE ? run_live_lane : run_side_lane,
+                             thread) == 0);
+    pthread_attr_destroy(&attributes);
+    pthread_setname_np(thread->handle, names[thread->kind]);
+}
+
+struct worker *worker_start(struct store *store, const struct settings *settings, unsigned number)
+{
+    struct worker *worker = memory_new(sizeof *worker);
+    (void)snprintf(worker->name, sizeof worker->name, "local-%u", number);
+    for (enum lane_kind kind = LANE_LIVE; kind < LANE_COUNT; kind++) {
+        struct thread *thread = &worker->threads[kind];
+        thread->worker = worker;
+        thread->kind = kind;
+        thread->lane = lane_new(kind, store, settings, &worker->stopping);
+        mailbox_init(&thread->mailbox);
+    }
+    dispatch_init(&worker->dispatch, worker->threads[LANE_LIVE].lane, worker->name);
+    connect_sockets(worker);
+    send_output(worker); /* So the router knows of it before any client comes. */
+    for (size_t kind = 0; kind < LANE_COUNT; kind++)
+        start_thread(&worker->threads[kind]);
+    return worker;
+}
+
+void worker_stop(struct worker **worker)
+{
+    if (!*worker)
+        return;
+    struct thread *threads = (*worker)->threads;
+    atomic_store(&(*worker)->stopping, true);
+    for (size_t kind = 0; kind < LANE_COUNT; kind++)
+        mailbox_close(&threads[kind].mailbox);
+    for (size_t kind = 0; kind < LANE_COUNT; kind++)
+        pthread_join(threads[kind].handle, NULL);
+    for (size_t kind = 0; kind < LANE_COUNT; kind++) {
+        lane_destroy(&threads[kind].lane);
+        mailbox_free(&threads[kind].mailbox);
+    }
+    dispatch_free(&(*worker)->dispatch);
+    zsock_destroy(&(*worker)->router);
+    zsock_destroy(&(*worker)->envelopes);
+    free(*worker);
+    *worker = NULL;
+}
