@@ -133,7 +133,7 @@ static void send_receipts(struct router_core *core, struct connection *connectio
     Wire__ToClient message = WIRE__TO_CLIENT__INIT;
     message.kind_case = WIRE__TO_CLIENT__KIND_RECEIPTS;
     message.receipts = receipts;
-    outbox_put(core, connection, &message);
+    outbox_put_message(core, connection, &message);
 }
 
 static void send_refusal(struct router_core *core, const struct batch *batch)

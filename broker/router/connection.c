@@ -128,7 +128,7 @@ void connection_attached(struct router_core *core, const Wire__Attached *attache
     Wire__ToClient message = WIRE__TO_CLIENT__INIT;
     message.kind_case = WIRE__TO_CLIENT__KIND_WELCOME;
     message.welcome = &welcome;
-    outbox_put(core, connection, &message);
+    outbox_put_message(core, connection, &message);
 }
 
 int connection_require(const struct connection *connection, enum right right, struct error *error)
@@ -151,7 +151,7 @@ void connection_free(struct router_core *core, struct connection *connection)
     link_remove(&connection->in_listeners);
     link_remove(&connection->in_askers);
     database_release(core, &connection->database);
-    outbox_clear(&connection->outbox);
+    outbox_release(&connection->outbox);
     VECTOR_FREE(&connection->current_by_worker);
     free(connection->farewell);
     free(connection);
@@ -164,7 +164,7 @@ void connection_dismiss(struct router_core *core, struct connection *connection,
     Wire__Dismissal dismissal;
     Wire__Error wire;
     Wire__ToClient message = dismissal_message(&dismissal, &wire, error);
-    outbox_put(core, connection, &message);
+    outbox_put_message(core, connection, &message);
     outbox_send(core, connection);
     connection_free(core, connection);
 }
@@ -207,7 +207,7 @@ void connections_ping(struct router_core *core)
         connection->ping_at = core->now + PING_PERIOD;
         list_append(&core->by_ping, &connection->in_all);
         if (!link_is_listed(&connection->outbox.in_unsent) && !connection->outbox.is_blocked)
-            outbox_clear(&connection->outbox);
+            outbox_release(&connection->outbox);
         if (connection->outbox.is_blocked)
             list_include(&core->unsent, &connection->outbox.in_unsent);
         else if (connection->database)

@@ -27,8 +27,8 @@ static void move_updates(struct outbox *outbox, struct buffer *frame)
     outbox->last_record = 0;
 }
 
-void outbox_put(struct router_core *core, struct connection *connection,
-                const Wire__ToClient *message)
+void outbox_put_message(struct router_core *core, struct connection *connection,
+                        const Wire__ToClient *message)
 {
     struct outbox *outbox = &connection->outbox;
     move_updates(outbox, &outbox->frame);
@@ -56,7 +56,7 @@ void outbox_put_failure(struct router_core *core, struct connection *connection,
     Wire__ToClient message = WIRE__TO_CLIENT__INIT;
     message.kind_case = WIRE__TO_CLIENT__KIND_ENDED;
     message.ended = &ended;
-    outbox_put(core, connection, &message);
+    outbox_put_message(core, connection, &message);
 }
 
 void outbox_put_answer(struct router_core *core, struct connection *connection, uint32_t stream,
@@ -68,7 +68,7 @@ void outbox_put_answer(struct router_core *core, struct connection *connection, 
     Wire__ToClient message = WIRE__TO_CLIENT__INIT;
     message.kind_case = WIRE__TO_CLIENT__KIND_ANSWER;
     message.answer = &answer;
-    outbox_put(core, connection, &message);
+    outbox_put_message(core, connection, &message);
 }
 
 void outbox_retry(struct router_core *core, struct connection *connection)
@@ -104,7 +104,7 @@ static void free_updates(struct outbox *outbox)
     VECTOR_FREE(&outbox->streams);
 }
 
-void outbox_clear(struct outbox *outbox)
+void outbox_release(struct outbox *outbox)
 {
     link_remove(&outbox->in_unsent);
     buffer_free(&outbox->frame);

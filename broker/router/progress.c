@@ -128,7 +128,7 @@ static void send_progress(struct router_core *core, struct connection *connectio
     Wire__ToClient message = WIRE__TO_CLIENT__INIT;
     message.kind_case = WIRE__TO_CLIENT__KIND_PROGRESS;
     message.progress = &progress;
-    outbox_put(core, connection, &message);
+    outbox_put_message(core, connection, &message);
     if (!is_ping)
         connection->owes_progress = false;
 }

@@ -126,7 +126,7 @@ static size_t send_chunk(struct router_core *core, struct connection *connection
     Wire__ToClient message = WIRE__TO_CLIENT__INIT;
     message.kind_case = WIRE__TO_CLIENT__KIND_CHUNK;
     message.chunk = &chunk;
-    outbox_put(core, connection, &message);
+    outbox_put_message(core, connection, &message);
     connection->outbox.credit_bytes -= (int64_t)size;
     connection->chunking.sent += size;
     if (size == left) {

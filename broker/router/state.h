@@ -352,8 +352,8 @@ static inline bool outbox_has_room(const struct outbox *outbox)
 {
     return outbox->credit_bytes > 0 && !outbox->is_blocked;
 }
-void outbox_put(struct router_core *core, struct connection *connection,
-                const Wire__ToClient *message);
+void outbox_put_message(struct router_core *core, struct connection *connection,
+                        const Wire__ToClient *message);
 /* The caller then adds the record's streams, and counts them in the last fanout. */
 void outbox_put_record(struct router_core *core, struct connection *connection,
                        struct slice record);
@@ -363,7 +363,7 @@ void outbox_put_answer(struct router_core *core, struct connection *connection, 
                        struct slice json);
 void outbox_retry(struct router_core *core, struct connection *connection);
 enum delivery outbox_send(struct router_core *core, struct connection *connection);
-void outbox_clear(struct outbox *outbox);
+void outbox_release(struct outbox *outbox);
 void outboxes_send(struct router_core *core);
 
 /* commits.c */

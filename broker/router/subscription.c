@@ -174,7 +174,7 @@ static void put_ended(struct router_core *core, const struct subscription *subsc
     Wire__ToClient message = WIRE__TO_CLIENT__INIT;
     message.kind_case = WIRE__TO_CLIENT__KIND_ENDED;
     message.ended = &ended;
-    outbox_put(core, subscription->connection, &message);
+    outbox_put_message(core, subscription->connection, &message);
 }
 
 void subscription_end(struct router_core *core, struct subscription *subscription,

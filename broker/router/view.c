@@ -127,7 +127,7 @@ void view_begin(struct router_core *core, struct view *view, struct subscription
     Wire__ToClient message = WIRE__TO_CLIENT__INIT;
     message.kind_case = WIRE__TO_CLIENT__KIND_BEGUN;
     message.begun = &begun;
-    outbox_put(core, subscription->connection, &message);
+    outbox_put_message(core, subscription->connection, &message);
 }
 
 void view_join(struct router_core *core, struct subscription *subscription)
