@@ -15,6 +15,14 @@ struct router_core *router_core_new(const struct router_core_options *options)
     return core;
 }
 
+static void free_buffers(struct router_core *core)
+{
+    buffer_free(&core->scratch);
+    buffer_free(&core->records);
+    buffer_free(&core->gathered);
+    buffer_free(&core->journal_frame);
+}
+
 void router_core_free(struct router_core **owned)
 {
     struct router_core *core = *owned;
@@ -38,8 +46,7 @@ void router_core_free(struct router_core **owned)
     handles_free(&core->connections);
     handles_free(&core->views);
     block_release(&core->backlogs.loaded);
-    buffer_free(&core->journal_frame);
-    buffer_free(&core->scratch);
+    free_buffers(core);
     arena_free(&core->arena);
     free(core);
     *owned = NULL;
@@ -182,19 +189,6 @@ static void send_to_parts(struct router_core *core)
     }
 }
 
-/* Gives back what a burst took. */
-static void tidy(struct router_core *core)
-{
-    core->tidy_at = core->now + TIDY_INTERVAL;
-    views_tidy(core);
-    tenants_forget_unused(core, core->now - SECOND);
-    block_release(&core->backlogs.loaded);
-    buffer_free(&core->scratch);
-    buffer_free(&core->journal_frame);
-    VECTOR_EACH (worker, &core->workers)
-        buffer_free(&(*worker)->frame);
-}
-
 static bool has_frames_for_parts(const struct router_core *core)
 {
     VECTOR_EACH (worker, &core->workers)
@@ -203,18 +197,32 @@ static bool has_frames_for_parts(const struct router_core *core)
     return core->journal_frame.size;
 }
 
+/* Gives back what a burst took. Only at the end of a turn. */
+static void tidy(struct router_core *core)
+{
+    core->tidy_at = core->now + TIDY_INTERVAL;
+    views_tidy(core);
+    tenants_forget_unused(core, core->now - SECOND);
+    block_release(&core->backlogs.loaded);
+    if (has_frames_for_parts(core))
+        return;
+    VECTOR_EACH (worker, &core->workers)
+        buffer_free(&(*worker)->frame);
+    free_buffers(core);
+}
+
 int router_core_end_turn(struct router_core *core)
 {
     commits_pass_on(core);
     replay_run(core);
     replay_bound_memory(core);
     send_to_parts(core);
-    if (core->now >= core->tidy_at)
-        tidy(core);
     core->wake_at = core->now + TIDY_INTERVAL;
     progress_report(core);
     connections_ping(core);
     outboxes_send(core);
+    if (core->now >= core->tidy_at)
+        tidy(core);
 
     /* Sending may have found connections gone, or able to take more. */
     if (has_frames_for_parts(core) || !list_is_empty(&core->replaying))

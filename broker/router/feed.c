@@ -49,17 +49,17 @@ static void fall_behind(struct router_core *core, struct view *view,
 /* The hot path: once for each update of each view, and its loop once for each delivery. */
 static void deliver(struct router_core *core, struct view *view, struct slice record, bool is_first)
 {
-    uint64_t serial = ++core->last_record;
-    bool fits = record.size <= CHUNK_BYTES_MAX;
+    bool fits = record.size <= CHUNK_BYTES_MAX && !list_is_empty(&view->live);
+    struct span span = fits ? outboxes_share(core, record) : (struct span){0};
     LIST_EACH (struct subscription, subscription, &view->live, in_view) {
         struct outbox *outbox = &subscription->connection->outbox;
-        bool is_there = outbox->last_record == serial;
+        bool is_there = outbox_ends_with(outbox, span);
         if (!subscription->credit || !(is_there || (fits && outbox_has_room(outbox)))) {
             fall_behind(core, view, subscription, is_first);
             continue;
         }
         if (!is_there)
-            outbox_put_record(core, subscription->connection, record);
+            outbox_put_record(core, outbox, span);
         subscription->credit--;
         VECTOR_PUSH(&outbox->streams, subscription->stream);
         outbox->fanouts.items[outbox->fanouts.count - 1]++;

@@ -8,12 +8,27 @@ enum { UNSENT_BYTES_MAX = 64 << 20 };
  * long after its last sign of life, and after that with each ping. */
 #define RETRY_TIME (50 * MILLISECOND)
 
-static void move_updates(struct outbox *outbox, struct buffer *frame)
+static struct slice slice_of_span(const struct router_core *core, struct span span)
 {
-    if (!outbox->records.size)
+    return slice_of(core->records.data + span.start, span.end - span.start);
+}
+
+static struct slice gather_records(struct router_core *core, const struct outbox *outbox)
+{
+    if (outbox->spans.count == 1)
+        return slice_of_span(core, outbox->spans.items[0]);
+    buffer_clear(&core->gathered);
+    VECTOR_EACH (span, &outbox->spans)
+        buffer_put(&core->gathered, slice_of_span(core, *span));
+    return buffer_slice(&core->gathered);
+}
+
+static void move_updates(struct router_core *core, struct outbox *outbox, struct buffer *frame)
+{
+    if (!outbox->spans.count)
         return;
     Wire__Updates updates = WIRE__UPDATES__INIT;
-    updates.records = wire_bytes(buffer_slice(&outbox->records));
+    updates.records = wire_bytes(gather_records(core, outbox));
     updates.n_fanouts = outbox->fanouts.count;
     updates.fanouts = outbox->fanouts.items;
     updates.n_streams = outbox->streams.count;
@@ -22,27 +37,32 @@ static void move_updates(struct outbox *outbox, struct buffer *frame)
     message.kind_case = WIRE__TO_CLIENT__KIND_UPDATES;
     message.updates = &updates;
     frame_put(frame, &message.base);
-    buffer_clear(&outbox->records);
-    outbox->fanouts.count = outbox->streams.count = 0;
-    outbox->last_record = 0;
+    outbox->spans.count = outbox->fanouts.count = outbox->streams.count = 0;
 }
 
 void outbox_put_message(struct router_core *core, struct connection *connection,
                         const Wire__ToClient *message)
 {
     struct outbox *outbox = &connection->outbox;
-    move_updates(outbox, &outbox->frame);
+    move_updates(core, outbox, &outbox->frame);
     frame_put(&outbox->frame, &message->base);
     list_include(&core->unsent, &outbox->in_unsent);
 }
 
-void outbox_put_record(struct router_core *core, struct connection *connection, struct slice record)
+struct span outboxes_share(struct router_core *core, struct slice record)
 {
-    struct outbox *outbox = &connection->outbox;
-    buffer_put(&outbox->records, record);
+    buffer_put(&core->records, record);
+    return (struct span){core->records.size - record.size, core->records.size};
+}
+
+void outbox_put_record(struct router_core *core, struct outbox *outbox, struct span record)
+{
+    if (outbox_ends_with(outbox, (struct span){.end = record.start}))
+        outbox->spans.items[outbox->spans.count - 1].end = record.end;
+    else
+        VECTOR_PUSH(&outbox->spans, record);
     VECTOR_PUSH(&outbox->fanouts, 0);
-    outbox->credit_bytes -= (int64_t)record.size;
-    outbox->last_record = core->last_record;
+    outbox->credit_bytes -= (int64_t)(record.end - record.start);
     list_include(&core->unsent, &outbox->in_unsent);
 }
 
@@ -86,7 +106,7 @@ enum delivery outbox_send(struct router_core *core, struct connection *connectio
     struct outbox *outbox = &connection->outbox;
     struct buffer *frame = outbox->frame.size ? &outbox->frame : &core->scratch;
     buffer_clear(&core->scratch);
-    move_updates(outbox, frame);
+    move_updates(core, outbox, frame);
     const struct router_core_ports *ports = &core->options.ports;
     enum delivery delivery =
         ports->to_client(ports->context, connection->peer, buffer_slice(frame));
@@ -99,7 +119,7 @@ enum delivery outbox_send(struct router_core *core, struct connection *connectio
 
 static void free_updates(struct outbox *outbox)
 {
-    buffer_free(&outbox->records);
+    VECTOR_FREE(&outbox->spans);
     VECTOR_FREE(&outbox->fanouts);
     VECTOR_FREE(&outbox->streams);
 }
@@ -147,4 +167,5 @@ void outboxes_send(struct router_core *core)
         else
             connection_free(core, connection);
     }
+    buffer_clear(&core->records);
 }

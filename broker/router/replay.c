@@ -166,9 +166,8 @@ static void send_records(struct router_core *core, struct serving *serving,
     uint32_t count = 0;
     size_t size = 0;
     struct slice record = {0};
-    core->last_record++;
     while (count < credit && can_serve(serving) && update_take(&records, &record)) {
-        outbox_put_record(core, serving->connection, record);
+        outbox_put_record(core, outbox, outboxes_share(core, record));
         outbox->fanouts.items[outbox->fanouts.count - 1] = (uint32_t)group_size;
         for (size_t i = 0; i < group_size; i++)
             VECTOR_PUSH(&outbox->streams, streams[i]);

@@ -73,10 +73,15 @@ struct database {
 /* What a connection is about to be sent. */
 struct outbox {
     struct buffer frame;
-    struct buffer records; /* With the next two, an Updates that is yet to join the frame. */
+    /* These three make an Updates that is yet to join the frame. Its bytes stay in the core's
+     * `records` till then, so that a turn holds each record once however many get it. */
+    VECTOR(struct span {
+        size_t start;
+        size_t end;
+    })
+    spans;
     VECTOR(uint32_t) fanouts;
     VECTOR(uint32_t) streams;
-    uint64_t last_record; /* Which of the core's records ends `records`; 0 if none. */
     int64_t credit_bytes;
     bool is_blocked;
     int64_t retry_until;
@@ -276,6 +281,8 @@ struct router_core {
     struct handles connections;
     struct list by_ping; /* Every connection, the next to ping first. */
     struct list unsent;
+    struct buffer records; /* Those of this turn. */
+    struct buffer gathered;
     int64_t first_expiry; /* No token expires before it. */
 
     struct table tenants;
@@ -304,7 +311,6 @@ struct router_core {
     struct list unplaced;   /* Views. */
     struct list duplicates; /* Views. */
     struct list kept;       /* Openings. */
-    uint64_t last_record;
 
     struct backlogs backlogs;
     struct list replaying; /* Tenants. */
@@ -354,9 +360,14 @@ static inline bool outbox_has_room(const struct outbox *outbox)
 }
 void outbox_put_message(struct router_core *core, struct connection *connection,
                         const Wire__ToClient *message);
+/* Copies a record to where outboxes can refer to it, until the end of the turn. */
+struct span outboxes_share(struct router_core *core, struct slice record);
+static inline bool outbox_ends_with(const struct outbox *outbox, struct span record)
+{
+    return outbox->spans.count && outbox->spans.items[outbox->spans.count - 1].end == record.end;
+}
 /* The caller then adds the record's streams, and counts them in the last fanout. */
-void outbox_put_record(struct router_core *core, struct connection *connection,
-                       struct slice record);
+void outbox_put_record(struct router_core *core, struct outbox *outbox, struct span record);
 void outbox_put_failure(struct router_core *core, struct connection *connection, uint32_t stream,
                         const struct error *error);
 void outbox_put_answer(struct router_core *core, struct connection *connection, uint32_t stream,
