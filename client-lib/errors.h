@@ -25,3 +25,13 @@ static inline struct error error_import(const freshet_error *from)
     memcpy(&to, from, sizeof to);
     return to;
 }
+
+static inline int error_no_memory(struct error *error)
+{
+    return FAIL(error, ERROR_NO_MEMORY, "out of memory");
+}
+
+static inline int error_protocol(struct error *error, const char *what)
+{
+    return FAIL(error, ERROR_PROTOCOL, "the server sent %s", what);
+}

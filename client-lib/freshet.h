@@ -275,7 +275,7 @@ freshet_code freshet_drain(freshet_client *client, size_t at_most, freshet_error
 
 enum { FRESHET_RECEIPT_JSON_BYTES = 96 };
 
-/* Writes {"position": …, "time": …} and a NUL; returns its length, or 0 when out of memory. */
+/* Writes {"position": …, "time": …} and a NUL; returns its length. */
 size_t freshet_receipt_json(const freshet_receipt *receipt, char json[FRESHET_RECEIPT_JSON_BYTES]);
 
 /* ---- Asking once ----
@@ -321,7 +321,8 @@ void freshet_hold(freshet_subscription *subscription, bool held);
  * known yet. Without `on_progress` it moves about once a second. */
 int64_t freshet_progress(const freshet_client *client);
 
-/* Asks the server to say so as soon as progress reaches this position. */
+/* Asks the server to say so as soon as progress reaches this position, in place of any earlier ask.
+ */
 void freshet_ask_progress(freshet_client *client, uint64_t position);
 
 /* Blocks until freshet_progress() reaches this position: a receipt's, to read your own write. */
@@ -386,7 +387,8 @@ freshet_rows
 freshet_event_rows(const freshet_event *event); /* A whole result, or a delta's adds. */
 freshet_rows freshet_event_removes(const freshet_event *event);
 
-/* Fills `values` with the next row's first `capacity` columns; false when there is no next row. */
+/* Fills `values` with the next row's first `capacity` columns, and with nulls past its last; false
+ * when there is no next row. */
 bool freshet_rows_next(freshet_rows *rows, freshet_value *values, size_t capacity);
 
 /* The event as one line of JSON, with a NUL; NULL when out of memory. `size` may be NULL. Rows are

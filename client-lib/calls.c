@@ -1,0 +1,231 @@
+/* The public calls that give the core work, and their blocking forms. */
+#include "client-lib/client.h"
+
+static freshet_code outcome(int code, const struct error *cause, freshet_error *error)
+{
+    return code ? error_export(cause, error) : FRESHET_OK;
+}
+
+freshet_code freshet_transact_async(freshet_client *client, const freshet_commit *commit,
+                                    freshet_receipt_fn *callback, void *context,
+                                    freshet_error *error)
+{
+    struct error cause;
+    struct outbox *outbox = &client->core.outbox;
+    if (client_check_open(client, &cause) || outbox_add(outbox, commit, callback, context, &cause))
+        return error_export(&cause, error);
+    if (outbox_has_full_batch(outbox))
+        freshet_flush(client);
+    client_stir(client);
+    return FRESHET_OK;
+}
+
+size_t freshet_pending(const freshet_client *client)
+{
+    return outbox_count(&client->core.outbox);
+}
+
+static bool is_drained(const freshet_client *client, const void *at_most)
+{
+    return freshet_pending(client) <= *(const size_t *)at_most;
+}
+
+freshet_code freshet_drain(freshet_client *client, size_t at_most, freshet_error *error)
+{
+    struct error cause;
+    return outcome(client_await(client, is_drained, &at_most, "receipts", &cause), &cause, error);
+}
+
+/* What a blocking call is waiting for. */
+struct reply {
+    bool has_come;
+    struct error refusal;
+    freshet_receipt receipt;
+    freshet_event *event;
+};
+
+static bool has_come(const freshet_client *client, const void *reply)
+{
+    (void)client;
+    return ((const struct reply *)reply)->has_come;
+}
+
+/* A reply that came stands, whatever befell the client in the same turn. */
+static freshet_code await_reply(freshet_client *client, struct reply *reply, const char *what,
+                                freshet_error *error)
+{
+    struct error cause;
+    int code = client_await(client, has_come, reply, what, &cause);
+    return reply->has_come ? outcome((int)reply->refusal.code, &reply->refusal, error)
+                           : outcome(code, &cause, error);
+}
+
+static void keep_receipt(void *context, const freshet_receipt *receipt,
+                         const freshet_error *refusal)
+{
+    struct reply *reply = context;
+    reply->has_come = true;
+    if (refusal)
+        reply->refusal = error_import(refusal);
+    else
+        reply->receipt = *receipt;
+}
+
+freshet_code freshet_transact(freshet_client *client, const freshet_commit *commit,
+                              freshet_receipt *receipt, freshet_error *error)
+{
+    struct error cause;
+    struct reply reply = {0};
+    if (client_check_may_block(client, &cause) ||
+        outbox_add(&client->core.outbox, commit, keep_receipt, &reply, &cause))
+        return error_export(&cause, error);
+    freshet_code code = await_reply(client, &reply, "receipt", error);
+    if (!reply.has_come)
+        outbox_forget(&client->core.outbox, &reply);
+    if (receipt)
+        *receipt = reply.receipt;
+    return code;
+}
+
+freshet_code freshet_transact_json(freshet_client *client, const char *json,
+                                   freshet_receipt *receipt, freshet_error *error)
+{
+    struct error cause;
+    freshet_commit *commit = freshet_commit_new();
+    if (!commit)
+        return outcome(error_no_memory(&cause), &cause, error);
+    freshet_commit_parse(commit, json);
+    freshet_code code = freshet_transact(client, commit, receipt, error);
+    freshet_commit_free(commit);
+    return code;
+}
+
+static freshet_code open_stream(freshet_client *client, enum stream_kind kind, const char *json,
+                                freshet_event_fn *callback, void *context, stream **opened,
+                                freshet_error *error)
+{
+    struct error cause;
+    if (opened)
+        *opened = NULL;
+    if (client_check_open(client, &cause) ||
+        streams_open(&client->core.streams, kind, json, callback, context, opened, &cause))
+        return error_export(&cause, error);
+    client_stir(client);
+    return FRESHET_OK;
+}
+
+static void keep_event(void *context, const freshet_event *event)
+{
+    struct reply *reply = context;
+    reply->has_come = true;
+    if (event->error) {
+        reply->refusal = error_import(event->error);
+        return;
+    }
+    reply->event = freshet_event_copy(event);
+    if (!reply->event)
+        error_no_memory(&reply->refusal);
+}
+
+static freshet_code ask(freshet_client *client, enum stream_kind kind, const char *json,
+                        freshet_event **event, freshet_error *error)
+{
+    struct error cause;
+    struct reply reply = {0};
+    stream *asked = NULL;
+    *event = NULL;
+    if (client_check_may_block(client, &cause) ||
+        streams_open(&client->core.streams, kind, json, keep_event, &reply, &asked, &cause))
+        return error_export(&cause, error);
+    freshet_code code = await_reply(client, &reply, "answer", error);
+    if (!reply.has_come)
+        stream_abandon(asked);
+    *event = reply.event;
+    return code;
+}
+
+freshet_code freshet_query(freshet_client *client, const char *request, freshet_event **result,
+                           freshet_error *error)
+{
+    return ask(client, STREAM_QUERY, request, result, error);
+}
+
+freshet_code freshet_explain(freshet_client *client, const char *request, freshet_event **answer,
+                             freshet_error *error)
+{
+    return ask(client, STREAM_EXPLAIN, request, answer, error);
+}
+
+freshet_code freshet_command(freshet_client *client, const char *command, freshet_event **answer,
+                             freshet_error *error)
+{
+    return ask(client, STREAM_COMMAND, command, answer, error);
+}
+
+freshet_code freshet_query_async(freshet_client *client, const char *request,
+                                 freshet_event_fn *callback, void *context, freshet_error *error)
+{
+    return open_stream(client, STREAM_QUERY, request, callback, context, NULL, error);
+}
+
+freshet_code freshet_explain_async(freshet_client *client, const char *request,
+                                   freshet_event_fn *callback, void *context, freshet_error *error)
+{
+    return open_stream(client, STREAM_EXPLAIN, request, callback, context, NULL, error);
+}
+
+freshet_code freshet_command_async(freshet_client *client, const char *command,
+                                   freshet_event_fn *callback, void *context, freshet_error *error)
+{
+    return open_stream(client, STREAM_COMMAND, command, callback, context, NULL, error);
+}
+
+freshet_code freshet_watch(freshet_client *client, const char *request, freshet_event_fn *callback,
+                           void *context, freshet_subscription **subscription, freshet_error *error)
+{
+    return open_stream(client, STREAM_WATCH, request, callback, context, subscription, error);
+}
+
+static freshet_client *client_of(const freshet_subscription *subscription)
+{
+    return (freshet_client *)((char *)subscription->owner - offsetof(freshet_client, core.streams));
+}
+
+void freshet_unsubscribe(freshet_subscription *subscription)
+{
+    if (!subscription)
+        return;
+    stream_unsubscribe(subscription);
+    client_stir(client_of(subscription));
+}
+
+void freshet_hold(freshet_subscription *subscription, bool held)
+{
+    stream_hold(subscription, held);
+    client_stir(client_of(subscription));
+}
+
+int64_t freshet_progress(const freshet_client *client)
+{
+    return client->core.streams.progress;
+}
+
+void freshet_ask_progress(freshet_client *client, uint64_t position)
+{
+    streams_want_progress(&client->core.streams, position);
+    client_stir(client);
+}
+
+static bool has_progressed(const freshet_client *client, const void *position)
+{
+    int64_t progress = freshet_progress(client);
+    return progress >= 0 && (uint64_t)progress >= *(const uint64_t *)position;
+}
+
+freshet_code freshet_wait(freshet_client *client, uint64_t position, freshet_error *error)
+{
+    struct error cause;
+    streams_want_progress(&client->core.streams, position);
+    return outcome(client_await(client, has_progressed, &position, "progress", &cause), &cause,
+                   error);
+}

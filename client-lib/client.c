@@ -1,0 +1,302 @@
+#include "client-lib/client.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <sodium.h>
+
+#include "base/clock.h"
+#include "base/instant.h"
+#include "base/memory.h"
+
+enum {
+    TIMEOUT_MS_DEFAULT = 30000,
+    FRAMES_PER_TURN = 64, /* Then the host gets its thread back. */
+    GOODBYE_LINGER_MS = 200,
+    IDLE_FRAME_BYTES_MAX = 1 << 20,
+};
+
+const char *freshet_version(void)
+{
+    return FRESHET_VERSION;
+}
+
+static void send_frame(freshet_client *client)
+{
+    struct buffer *frame = &client->frame;
+    client->send_failed = frame->failed || !link_send(&client->link, buffer_slice(frame));
+    if (frame->capacity > IDLE_FRAME_BYTES_MAX)
+        buffer_free(frame);
+    buffer_clear(frame);
+}
+
+static void send_queued(freshet_client *client)
+{
+    while (!client->send_failed && core_output(&client->core, &client->frame))
+        send_frame(client);
+}
+
+static void close_link(freshet_client *client, int linger_ms)
+{
+    doorbell_remove_link(&client->doorbell, &client->link);
+    link_close(&client->link, linger_ms);
+    client->send_failed = client->monitor_rang = false;
+}
+
+static void dial(freshet_client *client, int64_t now)
+{
+    struct error cause;
+    if (client->core.cause.code)
+        creds_refresh(&client->creds);
+    int code = link_open(&client->link, client->creds.endpoint, &cause);
+    if (!code && !doorbell_add_link(&client->doorbell, &client->link))
+        code = FAIL(&cause, ERROR_UNAVAILABLE, "cannot watch a socket: %m");
+    if (code) {
+        close_link(client, 0);
+        core_link_lost(&client->core, &cause, now);
+        return;
+    }
+    core_greet(&client->core, slice_of_text(client->creds.token), now, &client->frame);
+    send_frame(client);
+}
+
+static void report_broken_link(freshet_client *client, int64_t now)
+{
+    struct error cause;
+    if (client->core.state == CORE_UP)
+        error_set(&cause, ERROR_UNAVAILABLE, "the link to %.200s was lost", client->creds.endpoint);
+    else
+        error_set(&cause, ERROR_UNAVAILABLE, "no server answers at %.200s%s",
+                  client->creds.endpoint,
+                  client->core.was_ever_up ? "" : "; " HOW_TO_START_A_SERVER);
+    core_link_lost(&client->core, &cause, now);
+}
+
+struct turn {
+    bool has_news; /* Callbacks may have been made. */
+    bool ran_out_of_memory;
+};
+
+static void exchange(freshet_client *client, int64_t now, struct turn *turn)
+{
+    struct core *core = &client->core;
+    zmq_msg_t frame;
+    send_queued(client);
+    for (int left = FRAMES_PER_TURN;
+         left && core_has_link(core) && link_receive(&client->link, &frame); left--) {
+        turn->has_news = true;
+        struct slice bytes = slice_of(zmq_msg_data(&frame), zmq_msg_size(&frame));
+        turn->ran_out_of_memory |= core_receive(core, bytes, now) != 0;
+        zmq_msg_close(&frame);
+        send_queued(client);
+    }
+}
+
+static void check_link(freshet_client *client, int64_t now, struct turn *turn)
+{
+    if (client->send_failed) {
+        struct error cause;
+        error_no_memory(&cause);
+        core_link_lost(&client->core, &cause, now);
+        turn->ran_out_of_memory = true;
+    } else if (client->monitor_rang && !client->link.may_have_input) {
+        /* Only now, as the last frame may be a Dismissal that says why. */
+        client->monitor_rang = false;
+        if (link_is_broken(&client->link))
+            report_broken_link(client, now);
+    }
+}
+
+static struct turn take_turn(freshet_client *client, int64_t now)
+{
+    struct core *core = &client->core;
+    enum core_state state_before = core->state;
+    struct turn turn = {0};
+    client->is_processing = true;
+    if (core_has_link(core))
+        exchange(client, now, &turn);
+    if (core_has_link(core))
+        check_link(client, now, &turn);
+    core_tick(core, now);
+    if (client->link.socket && !core_has_link(core))
+        close_link(client, 0);
+    if (core->state == CORE_DIALING)
+        dial(client, now);
+    turn.has_news |= core_settle(core) || core->state != state_before;
+    client->is_processing = false;
+    return turn;
+}
+
+static bool is_due(const freshet_client *client)
+{
+    return client->link.may_have_input || client->send_failed || client->monitor_rang ||
+           core_has_work(&client->core);
+}
+
+void client_stir(freshet_client *client)
+{
+    if (client->doorbell.is_open && !client->is_processing)
+        doorbell_set(&client->doorbell, is_due(client), client->core.deadline);
+}
+
+/* False if a signal cut it short. */
+static bool sleep_until(freshet_client *client, int64_t until, int64_t now)
+{
+    if (client->core.deadline < until)
+        until = client->core.deadline;
+    int64_t wait_ms = is_due(client) || until < now ? 0 : until - now;
+    struct pollfd fds[LINK_FD_COUNT] = {{client->link.fds[0], POLLIN, 0},
+                                        {client->link.fds[1], POLLIN, 0}};
+    int ready = poll(fds, client->link.socket ? LINK_FD_COUNT : 0,
+                     wait_ms < INT_MAX ? (int)wait_ms : INT_MAX);
+    client->monitor_rang |= fds[LINK_MONITOR_FD].revents != 0;
+    return ready >= 0;
+}
+
+static int process_until(freshet_client *client, int64_t until, int64_t now, struct error *error)
+{
+    struct turn turn = take_turn(client, now);
+    /* Even with no time to wait it looks once, which is how the monitor is heard. */
+    while (!turn.has_news && sleep_until(client, until, now)) {
+        now = clock_steady_ms();
+        turn = take_turn(client, now);
+        if (now >= until)
+            break;
+    }
+    client_stir(client);
+    if (client_check_open(client, error))
+        return (int)error->code;
+    return turn.ran_out_of_memory ? error_no_memory(error) : 0;
+}
+
+int client_check_open(const freshet_client *client, struct error *error)
+{
+    if (client->core.state != CORE_ENDED)
+        return 0;
+    *error = client->core.cause;
+    return (int)error->code;
+}
+
+int client_check_may_block(const freshet_client *client, struct error *error)
+{
+    if (client->is_processing)
+        return FAIL(error, ERROR_USAGE, "a callback must not process or block; use an _async call");
+    return client_check_open(client, error);
+}
+
+static int64_t deadline_after(int timeout_ms, int64_t now)
+{
+    return timeout_ms < 0 ? INSTANT_NEVER : now + timeout_ms;
+}
+
+freshet_code freshet_process(freshet_client *client, int timeout_ms, freshet_error *error)
+{
+    struct error cause;
+    int64_t now = clock_steady_ms();
+    if (client_check_may_block(client, &cause) ||
+        process_until(client, deadline_after(timeout_ms, now), now, &cause))
+        return error_export(&cause, error);
+    return FRESHET_OK;
+}
+
+int client_await(freshet_client *client, bool (*is_done)(const freshet_client *, const void *),
+                 const void *goal, const char *what, struct error *error)
+{
+    if (client_check_may_block(client, error))
+        return (int)error->code;
+    int timeout_ms = client->core.options.timeout_ms;
+    int64_t now = clock_steady_ms();
+    for (int64_t until = deadline_after(timeout_ms, now); !is_done(client, goal);
+         now = clock_steady_ms()) {
+        if (now >= until)
+            return FAIL(error, ERROR_TIMEOUT, "no %s from %.200s within %d ms%s", what,
+                        client->creds.endpoint, timeout_ms,
+                        client->core.state == CORE_UP ? "" : "; the link is down");
+        if (process_until(client, until, now, error))
+            return (int)error->code;
+    }
+    return 0;
+}
+
+void freshet_flush(freshet_client *client)
+{
+    if (client->is_processing) /* It sends when the callback returns. */
+        return;
+    send_queued(client);
+    if (client->doorbell.is_open && client->link.may_have_input)
+        link_check_input(&client->link);
+    client_stir(client);
+}
+
+int freshet_fd(freshet_client *client)
+{
+    struct doorbell *doorbell = &client->doorbell;
+    if (!doorbell->is_open &&
+        !(doorbell_open(doorbell) && doorbell_add_link(doorbell, &client->link))) {
+        doorbell_close(doorbell);
+        return -1;
+    }
+    client_stir(client);
+    return doorbell->epoll;
+}
+
+static bool is_up(const freshet_client *client, const void *goal)
+{
+    (void)goal;
+    return client->core.state == CORE_UP;
+}
+
+static int open_client(freshet_options options, freshet_client **opened, struct error *error)
+{
+    if (sodium_init() < 0)
+        return FAIL(error, ERROR_UNAVAILABLE, "there is no source of random numbers");
+    if (link_hold_context(error))
+        return (int)error->code;
+    freshet_client *client = *opened = memory_new(sizeof *client);
+    if (!client) {
+        link_release_context();
+        return error_no_memory(error);
+    }
+    if (!options.timeout_ms)
+        options.timeout_ms = TIMEOUT_MS_DEFAULT;
+    uint8_t session[SESSION_BYTES];
+    randombytes_buf(session, sizeof session);
+    core_init(&client->core, &options, session, clock_steady_ms());
+    if (creds_find(&client->creds, &options, error))
+        return (int)error->code;
+    return client_await(client, is_up, NULL, "welcome", error);
+}
+
+freshet_code freshet_connect(const freshet_options *options, freshet_client **client,
+                             freshet_error *error)
+{
+    struct error cause;
+    *client = NULL;
+    if (!open_client(options ? *options : (freshet_options){0}, client, &cause))
+        return FRESHET_OK;
+    freshet_close(*client);
+    *client = NULL;
+    return error_export(&cause, error);
+}
+
+void freshet_close(freshet_client *client)
+{
+    if (!client)
+        return;
+    bool says_goodbye = client->core.state == CORE_UP;
+    if (says_goodbye) {
+        core_put_goodbye(&client->frame);
+        send_frame(client);
+    }
+    close_link(client, says_goodbye ? GOODBYE_LINGER_MS : 0);
+    doorbell_close(&client->doorbell);
+    core_free(&client->core);
+    creds_free(&client->creds);
+    buffer_free(&client->frame);
+    free(client);
+    link_release_context();
+}
+
+uint64_t freshet_generation(const freshet_client *client)
+{
+    return client->core.streams.generation;
+}

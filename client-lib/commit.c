@@ -1,0 +1,186 @@
+#include "client-lib/commit.h"
+
+#include <math.h>
+
+#include "base/memory.h"
+#include "base/value.h"
+#include "proto/commit_json.h"
+#include "proto/limits.h"
+#include "proto/ops.h"
+
+_Static_assert((int)FRESHET_OP_ASSERT == (int)OP_ASSERT &&
+                   (int)FRESHET_OP_INVALIDATE == (int)OP_INVALIDATE,
+               "the two lists of ops must agree");
+
+freshet_commit *freshet_commit_new(void)
+{
+    return memory_new(sizeof(freshet_commit));
+}
+
+void freshet_commit_clear(freshet_commit *commit)
+{
+    buffer_clear(&commit->ops);
+    buffer_clear(&commit->id);
+    buffer_clear(&commit->parts);
+    commit->op_count = 0;
+    commit->mistake.code = ERROR_NONE;
+}
+
+void freshet_commit_free(freshet_commit *commit)
+{
+    if (!commit)
+        return;
+    buffer_free(&commit->ops);
+    buffer_free(&commit->id);
+    buffer_free(&commit->parts);
+    free(commit);
+}
+
+void freshet_commit_parse(freshet_commit *commit, const char *json)
+{
+    freshet_commit_clear(commit);
+    commit_from_json(slice_of_text(json), &commit->ops, &commit->id, &commit->mistake);
+}
+
+void freshet_commit_set_id(freshet_commit *commit, const char *id)
+{
+    buffer_clear(&commit->id);
+    if (id)
+        buffer_put_text(&commit->id, id);
+}
+
+static int put_text(struct buffer *out, const freshet_value *value, const char *role, size_t limit,
+                    struct error *error)
+{
+    if (value->type != FRESHET_TEXT)
+        return FAIL(error, ERROR_COMMIT_INVALID, "%s must be text", role);
+    if (value->size > limit)
+        return FAIL(error, ERROR_TOO_LARGE, "%s of %zu bytes is over the limit of %zu", role,
+                    value->size, limit);
+    value_put_string(out, slice_of(value->text, value->size));
+    return 0;
+}
+
+static int put_value(struct buffer *out, const freshet_value *value, struct error *error)
+{
+    if (value->type == FRESHET_TEXT)
+        return put_text(out, value, "a string", VALUE_TEXT_BYTES_MAX, error);
+    if (value->type == FRESHET_INTEGER)
+        value_put_integer(out, value->integer);
+    else if (value->type == FRESHET_BOOLEAN)
+        buffer_put(out, value_boolean(value->boolean));
+    else if (value->type == FRESHET_REAL && isfinite(value->real))
+        value_put_real(out, value->real);
+    else
+        return FAIL(error, ERROR_COMMIT_INVALID,
+                    "a value must be text, a finite number or a boolean");
+    return 0;
+}
+
+/* The journal checks the rest: that text is UTF-8, and that the parts suit the op's kind. */
+static int encode(freshet_commit *commit, const freshet_op *given, struct error *error)
+{
+    struct buffer *parts = &commit->parts;
+    parts->size = 0;
+    if (put_text(parts, &given->entity, "an entity", NAME_BYTES_MAX, error))
+        return (int)error->code;
+    size_t entity_size = parts->size;
+    if (given->attribute.type == FRESHET_NULL)
+        buffer_put(parts, value_null());
+    else if (put_text(parts, &given->attribute, "an attribute", NAME_BYTES_MAX, error))
+        return (int)error->code;
+    size_t attribute_size = parts->size - entity_size;
+    for (size_t i = 0; i < given->value_count; i++)
+        if (put_value(parts, &given->values[i], error))
+            return (int)error->code;
+
+    struct op op = {.kind = (enum op_kind)given->kind, .values = buffer_slice(parts)};
+    op.entity = slice_take(&op.values, entity_size);
+    op.attribute = slice_take(&op.values, attribute_size);
+    if (given->interval) {
+        op.has_interval = true;
+        op.from = given->interval->from;
+        op.to = given->interval->to;
+    }
+    op_put(&commit->ops, &op);
+    return 0;
+}
+
+void freshet_commit_add(freshet_commit *commit, const freshet_op *op)
+{
+    if (!commit->mistake.code && encode(commit, op, &commit->mistake))
+        error_locate(&commit->mistake, "ops[%zu]", commit->op_count);
+    commit->op_count++;
+}
+
+static void add_fact(freshet_commit *commit, freshet_op_kind kind, const char *entity,
+                     const char *attribute, const freshet_value *value)
+{
+    freshet_op op = {.kind = kind,
+                     .entity = freshet_text(entity),
+                     .attribute = freshet_text(attribute),
+                     .values = value,
+                     .value_count = kind == FRESHET_OP_ASSERT || value->type != FRESHET_NULL};
+    freshet_commit_add(commit, &op);
+}
+
+void freshet_assert(freshet_commit *commit, const char *entity, const char *attribute,
+                    freshet_value value)
+{
+    add_fact(commit, FRESHET_OP_ASSERT, entity, attribute, &value);
+}
+
+void freshet_set(freshet_commit *commit, const char *entity, const char *attribute,
+                 freshet_value value)
+{
+    add_fact(commit, FRESHET_OP_PUT, entity, attribute, &value);
+}
+
+void freshet_retract(freshet_commit *commit, const char *entity, const char *attribute,
+                     freshet_value value)
+{
+    add_fact(commit, FRESHET_OP_RETRACT, entity, attribute, &value);
+}
+
+void freshet_expect(freshet_commit *commit, const char *entity, const char *attribute,
+                    freshet_value value)
+{
+    add_fact(commit, FRESHET_OP_EXPECT, entity, attribute, &value);
+}
+
+size_t freshet_commit_size(const freshet_commit *commit)
+{
+    return commit->ops.size;
+}
+
+int commit_check(const freshet_commit *commit, struct error *error)
+{
+    if (commit->mistake.code) {
+        *error = commit->mistake;
+        return (int)error->code;
+    }
+    if (commit->ops.failed || commit->id.failed || commit->parts.failed)
+        return error_no_memory(error);
+    if (commit->id.size > COMMIT_ID_BYTES_MAX)
+        return FAIL(error, ERROR_TOO_LARGE, "id: %zu bytes is over the limit of %d",
+                    commit->id.size, COMMIT_ID_BYTES_MAX);
+    if (commit->ops.size > COMMIT_BYTES_MAX)
+        return FAIL(error, ERROR_TOO_LARGE, "a commit of %zu bytes is over the limit of %d",
+                    commit->ops.size, COMMIT_BYTES_MAX);
+    return 0;
+}
+
+freshet_code freshet_commit_check(const freshet_commit *commit, freshet_error *error)
+{
+    struct error cause;
+    return commit_check(commit, &cause) ? error_export(&cause, error) : FRESHET_OK;
+}
+
+size_t freshet_receipt_json(const freshet_receipt *receipt, char json[FRESHET_RECEIPT_JSON_BYTES])
+{
+    /* The longest receipt fits, so this buffer never grows. */
+    struct buffer out = {.data = (uint8_t *)json, .capacity = FRESHET_RECEIPT_JSON_BYTES};
+    receipt_put_json(&out, receipt->position, receipt->time, receipt->duplicate);
+    json[out.size] = '\0';
+    return out.size;
+}

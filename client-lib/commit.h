@@ -1,0 +1,16 @@
+/* A commit as its builder holds it. */
+#pragma once
+
+#include "base/buffer.h"
+#include "client-lib/errors.h"
+
+struct freshet_commit {
+    struct buffer ops;
+    struct buffer id;
+    struct buffer parts; /* Scratch: one op's entity, attribute and values. */
+    size_t op_count;
+    struct error mistake;
+};
+
+/* Fails with the first mistake in building it, or if it is over a limit. */
+int commit_check(const freshet_commit *commit, struct error *error);

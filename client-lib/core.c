@@ -1,0 +1,224 @@
+#include "client-lib/core.h"
+
+#include <errno.h>
+
+#include "base/instant.h"
+#include "client-lib/message.h"
+
+enum { FRAME_BYTES_ENOUGH = 256 << 10 };
+
+_Static_assert(FRAME_BYTES_ENOUGH + COMMIT_BYTES_MAX + (256 << 10) < CLIENT_FRAME_BYTES_MAX,
+               "a frame may end with a batch that ends with the largest commit");
+
+void core_init(struct core *core, const freshet_options *options,
+               const uint8_t session[SESSION_BYTES], int64_t now)
+{
+    *core = (struct core){.options = *options,
+                          .state = CORE_DIALING,
+                          .deadline = now,
+                          .down_since = now,
+                          .backoff_ms = BACKOFF_MS_MIN,
+                          .jitter = load_le64(session)};
+    core->options.creds = core->options.endpoint = core->options.token = NULL;
+    memcpy(core->session, session, SESSION_BYTES);
+    streams_init(&core->streams, options->credit ? options->credit : CREDIT_DEFAULT);
+}
+
+void core_free(struct core *core)
+{
+    outbox_free(&core->outbox);
+    streams_free(&core->streams);
+    arena_free(&core->arena);
+}
+
+void core_greet(struct core *core, struct slice token, int64_t now, struct buffer *frame)
+{
+    Wire__Hello hello = WIRE__HELLO__INIT;
+    hello.protocol_version = PROTOCOL_VERSION;
+    hello.token = wire_bytes(token);
+    hello.session = wire_bytes(slice_of(core->session, SESSION_BYTES));
+    hello.wants_progress = core->options.on_progress != NULL;
+    PUT_MESSAGE(frame, HELLO, hello, &hello);
+    core->state = CORE_GREETING;
+    core->pings_missed = 0;
+    core->deadline = now + PING_INTERVAL_MS;
+}
+
+void core_put_goodbye(struct buffer *frame)
+{
+    Wire__Goodbye goodbye = WIRE__GOODBYE__INIT;
+    PUT_MESSAGE(frame, GOODBYE, goodbye, &goodbye);
+}
+
+bool core_output(struct core *core, struct buffer *frame)
+{
+    if (core->state != CORE_UP)
+        return false;
+    while (frame->size < FRAME_BYTES_ENOUGH && outbox_can_send(&core->outbox))
+        outbox_put_batch(&core->outbox, frame);
+    while (frame->size < FRAME_BYTES_ENOUGH && streams_can_send(&core->streams))
+        streams_put_message(&core->streams, frame);
+    return frame->size > 0 || frame->failed;
+}
+
+static bool has_callbacks_due(const struct core *core)
+{
+    return outbox_has_refusal_due(&core->outbox) || !TAILQ_EMPTY(&core->streams.to_end);
+}
+
+bool core_has_work(const struct core *core)
+{
+    return has_callbacks_due(core) ||
+           (core->state == CORE_UP &&
+            (outbox_can_send(&core->outbox) || streams_can_send(&core->streams)));
+}
+
+bool core_settle(struct core *core)
+{
+    if (!has_callbacks_due(core))
+        return false;
+    outbox_report_refusals(&core->outbox);
+    streams_report_endings(&core->streams);
+    return true;
+}
+
+/* Between half and all of a wait that doubles, so that a fleet does not come back in step. */
+static int64_t next_backoff(struct core *core)
+{
+    core->jitter = hash_checksum(slice_of(&core->jitter, sizeof core->jitter));
+    int64_t half = core->backoff_ms / 2;
+    core->backoff_ms =
+        2 * core->backoff_ms < BACKOFF_MS_MAX ? 2 * core->backoff_ms : BACKOFF_MS_MAX;
+    return half + (int64_t)(core->jitter % (uint64_t)(half + 1));
+}
+
+static int64_t patience_ends(const struct core *core)
+{
+    if (!core->was_ever_up)
+        return core->down_since + core->options.connect_retry_ms;
+    return core->options.give_up_ms > 0 ? core->down_since + core->options.give_up_ms
+                                        : INSTANT_NEVER;
+}
+
+static void end(struct core *core)
+{
+    core->state = CORE_ENDED;
+    core->deadline = INSTANT_NEVER;
+    outbox_refuse_all(&core->outbox, &core->cause);
+    streams_fail_all(&core->streams, &core->cause);
+}
+
+void core_link_lost(struct core *core, const struct error *cause, int64_t now)
+{
+    bool was_up = core->state == CORE_UP;
+    core->cause = *cause;
+    if (was_up) {
+        core->down_since = now;
+        outbox_link_lost(&core->outbox);
+        streams_link_lost(&core->streams);
+    }
+    int64_t last_try = patience_ends(core);
+    if (now >= last_try || !(error_is_retryable(cause->code) || cause->code == ERROR_NO_MEMORY)) {
+        end(core);
+        return;
+    }
+    int64_t next_try = now + next_backoff(core) + cause->retry_after_ms;
+    core->state = CORE_RESTING;
+    core->deadline = next_try < last_try ? next_try : last_try;
+    if (was_up && core->options.on_link) {
+        freshet_error told;
+        error_export(cause, &told);
+        core->options.on_link(core->options.context, &told);
+    }
+}
+
+void core_tick(struct core *core, int64_t now)
+{
+    if (now < core->deadline)
+        return;
+    if (!core_has_link(core)) {
+        core->state = CORE_DIALING;
+        return;
+    }
+    /* A tick counts once however late it is: time spent not listening is no sign of a dead link. */
+    core->deadline = now + PING_INTERVAL_MS;
+    if (core->state == CORE_UP)
+        core->backoff_ms = BACKOFF_MS_MIN;
+    if (++core->pings_missed >= PINGS_MISSED_MAX) {
+        struct error cause;
+        error_set(&cause, ERROR_UNAVAILABLE, "the server has not answered for several seconds");
+        core_link_lost(core, &cause, now);
+    }
+}
+
+static void enter_generation(struct core *core, uint64_t generation)
+{
+    static const struct error replaced = {
+        .code = ERROR_CONFLICT,
+        .message = "the database was restored or dropped before this commit was acknowledged"};
+    core->streams.generation = generation;
+    core->streams.progress = -1;
+    core->outbox.known_position = 0;
+    if (core->was_ever_up)
+        outbox_refuse_all(&core->outbox, &replaced);
+}
+
+static void take_welcome(struct core *core, const Wire__Welcome *welcome)
+{
+    core->state = CORE_UP;
+    if (welcome->generation != core->streams.generation)
+        enter_generation(core, welcome->generation);
+    outbox_learn_position(&core->outbox, welcome->position);
+    if (core->was_ever_up && core->options.on_link)
+        core->options.on_link(core->options.context, NULL);
+    core->was_ever_up = true;
+}
+
+/* A failure is the end of this link. */
+static int take_message(struct core *core, const Wire__ToClient *message, struct error *error)
+{
+    if (message->kind_case == WIRE__TO_CLIENT__KIND_DISMISSAL)
+        return message->dismissal->error
+                   ? error_from_wire(error, message->dismissal->error)
+                   : FAIL(error, ERROR_UNAVAILABLE, "the server is shutting down");
+    if ((core->state == CORE_GREETING) != (message->kind_case == WIRE__TO_CLIENT__KIND_WELCOME))
+        return error_protocol(error, "a message out of place");
+    switch (message->kind_case) {
+    case WIRE__TO_CLIENT__KIND_WELCOME:
+        take_welcome(core, message->welcome);
+        return 0;
+    case WIRE__TO_CLIENT__KIND_RECEIPTS:
+        return outbox_take_receipts(&core->outbox, message->receipts, error);
+    case WIRE__TO_CLIENT__KIND_PROGRESS:
+        outbox_learn_position(&core->outbox, message->progress->position);
+        streams_take_progress(&core->streams, message->progress, core->options.on_progress,
+                              core->options.context);
+        return 0;
+    default:
+        return streams_receive(&core->streams, message, error);
+    }
+}
+
+static int take_next(struct core *core, struct slice *rest, struct error *error)
+{
+    errno = 0; /* The only way to tell the two failures of unpacking apart. */
+    Wire__ToClient *message = frame_take(rest, &wire__to_client__descriptor, &core->arena);
+    if (message)
+        return take_message(core, message, error);
+    return errno == ENOMEM ? error_no_memory(error) : error_protocol(error, "a malformed message");
+}
+
+int core_receive(struct core *core, struct slice frame, int64_t now)
+{
+    core->pings_missed = 0;
+    while (frame.size && core_has_link(core)) {
+        struct error cause;
+        int code = take_next(core, &frame, &cause);
+        arena_clear(&core->arena);
+        if (code)
+            core_link_lost(core, &cause, now);
+        if (code == ERROR_NO_MEMORY)
+            return code;
+    }
+    return 0;
+}

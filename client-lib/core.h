@@ -1,0 +1,73 @@
+/* The client without its sockets. It is told what arrived and what time it is (steady
+ * milliseconds), gives frames to send, and makes the application's callbacks. One thread.
+ *
+ *   DIALING --core_greet--> GREETING --Welcome--> UP
+ *      ^                       |                  |
+ *      +---- back-off ---- RESTING <---- lost ----+        any --> ENDED
+ *
+ * A shell has a socket exactly while the core is GREETING or UP, and a fresh one each time. */
+#pragma once
+
+#include "client-lib/outbox.h"
+#include "client-lib/streams.h"
+#include "proto/limits.h"
+
+enum core_state { CORE_DIALING, CORE_GREETING, CORE_UP, CORE_RESTING, CORE_ENDED };
+
+enum {
+    CREDIT_DEFAULT = 16384,
+    PINGS_MISSED_MAX = 5, /* Then the link counts as dead. */
+    BACKOFF_MS_MIN = 10,
+    BACKOFF_MS_MAX = 2000,
+};
+
+struct core {
+    freshet_options options; /* Its text is not kept. */
+    uint8_t session[SESSION_BYTES];
+    enum core_state state;
+    int64_t deadline;   /* When core_tick() is next due. */
+    struct error cause; /* Why it is RESTING or has ENDED. */
+    bool was_ever_up;
+    int64_t down_since;
+    int64_t backoff_ms;
+    uint64_t jitter;
+    unsigned pings_missed;
+    struct outbox outbox;
+    struct streams streams;
+    struct arena arena;
+};
+
+/* `session` must be random; it seeds the jitter too. The core must not move afterwards. */
+void core_init(struct core *core, const freshet_options *options,
+               const uint8_t session[SESSION_BYTES], int64_t now);
+void core_free(struct core *core);
+
+static inline bool core_has_link(const struct core *core)
+{
+    return core->state == CORE_GREETING || core->state == CORE_UP;
+}
+
+/* When DIALING: appends the Hello for a new socket. */
+void core_greet(struct core *core, struct slice token, int64_t now, struct buffer *frame);
+
+/* Appends the next frame's worth; false if there is nothing to send. If the frame cannot be built
+ * or sent, the link is lost. */
+bool core_output(struct core *core, struct buffer *frame);
+
+void core_put_goodbye(struct buffer *frame);
+
+/* Whether core_output() or core_settle() has something to do. */
+bool core_has_work(const struct core *core);
+
+/* The rest make callbacks. */
+
+/* Fails with ERROR_NO_MEMORY, having dropped the link so that nothing is lost. */
+int core_receive(struct core *core, struct slice frame, int64_t now);
+
+/* A cause that is neither retryable nor lack of memory ends the client. */
+void core_link_lost(struct core *core, const struct error *cause, int64_t now);
+
+void core_tick(struct core *core, int64_t now);
+
+/* Makes the callbacks that need no word from the server; false if there were none. */
+bool core_settle(struct core *core);

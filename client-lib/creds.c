@@ -1,0 +1,86 @@
+#include "client-lib/creds.h"
+
+#include <errno.h>
+#include <jansson.h>
+
+#include "base/memory.h"
+
+static bool replace(char **field, const char *text)
+{
+    char *copy = memory_copy(text, strlen(text));
+    if (!copy)
+        return false;
+    free(*field);
+    *field = copy;
+    return true;
+}
+
+static int unreadable(const char *path, struct error *error)
+{
+    if (errno == ENOMEM)
+        return error_no_memory(error);
+    if (errno == ENOENT)
+        return FAIL(error, ERROR_UNAVAILABLE,
+                    "found no server, as there is no %.200s; " HOW_TO_START_A_SERVER
+                    ", or set FRESHET_CREDS to its admin.creds",
+                    path);
+    return FAIL(error, ERROR_USAGE, "cannot read %.200s: %m", path);
+}
+
+/* The parser's own message is left out, as it quotes the text, which may be a token. */
+static int read_file(struct creds *creds, struct error *error)
+{
+    FILE *file = fopen(creds->path, "re");
+    if (!file)
+        return unreadable(creds->path, error);
+    json_t *json = json_loadf(file, 0, NULL);
+    (void)fclose(file);
+    const char *endpoint = json_string_value(json_object_get(json, "endpoint"));
+    const char *token = json_string_value(json_object_get(json, "token"));
+    int code = 0;
+    if ((!endpoint && !creds->endpoint_is_given) || (!token && !creds->token_is_given))
+        code = FAIL(error, ERROR_USAGE,
+                    "%.200s is not a creds file: JSON with an \"endpoint\" and a \"token\"",
+                    creds->path);
+    else if ((!creds->endpoint_is_given && !replace(&creds->endpoint, endpoint)) ||
+             (!creds->token_is_given && !replace(&creds->token, token)))
+        code = error_no_memory(error);
+    json_decref(json);
+    return code;
+}
+
+static const char *chosen(const char *option, const char *variable, const char *fallback)
+{
+    const char *text = option ? option : getenv(variable);
+    return text && (*text || option) ? text : fallback;
+}
+
+int creds_find(struct creds *creds, const freshet_options *options, struct error *error)
+{
+    const char *token = chosen(options->token, "FRESHET_TOKEN", NULL);
+    creds->endpoint_is_given = options->endpoint != NULL;
+    creds->token_is_given = token != NULL;
+    if ((options->endpoint && !replace(&creds->endpoint, options->endpoint)) ||
+        (token && !replace(&creds->token, token)))
+        return error_no_memory(error);
+    if (options->endpoint && token)
+        return 0;
+    const char *path = chosen(options->creds, "FRESHET_CREDS", "./freshet-data/admin.creds");
+    creds->path = realpath(path, NULL);
+    return creds->path ? read_file(creds, error) : unreadable(path, error);
+}
+
+void creds_refresh(struct creds *creds)
+{
+    struct error ignored;
+    if (creds->path)
+        read_file(creds, &ignored);
+}
+
+void creds_free(struct creds *creds)
+{
+    free(creds->endpoint);
+    free(creds->token);
+    free(creds->path);
+    *creds = (struct creds){0};
+}

@@ -1,0 +1,23 @@
+/* Where the server is, and the token to show it. */
+#pragma once
+
+#include "client-lib/errors.h"
+
+/* Empty when zeroed. */
+struct creds {
+    char *endpoint;
+    char *token;
+    char *path; /* Absolute; NULL if no file is needed. */
+    bool endpoint_is_given;
+    bool token_is_given;
+};
+
+/* From the options, the environment and the file. Call creds_free() after a failure too. */
+int creds_find(struct creds *creds, const freshet_options *options, struct error *error);
+
+/* A restarted server may have a new port and token. What cannot be read stays as it was. */
+void creds_refresh(struct creds *creds);
+
+void creds_free(struct creds *creds);
+
+#define HOW_TO_START_A_SERVER "start one with 'freshet serve --data freshet-data'"

@@ -1,0 +1,19 @@
+/* What a callback is given. It borrows everything, so that making one costs a few stores. */
+#pragma once
+
+#include "client-lib/freshet.h"
+#include "client-lib/record.h"
+
+struct freshet_event {
+    freshet_event_kind kind;
+    bool of_watch;
+    struct record *record; /* Only for the kinds that have rows. */
+    struct slice watch_id; /* With a NUL after it; NULL data if there is none. */
+    uint64_t generation;
+    uint64_t position;
+    int64_t covered_after;
+    const freshet_error *error;
+    const char *cause;   /* Of FRESHET_EVENT_CLOSED; a literal. */
+    struct slice answer; /* Of FRESHET_EVENT_ANSWER. */
+    struct buffer *json; /* Where freshet_event_json() writes. */
+};

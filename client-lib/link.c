@@ -1,0 +1,126 @@
+#include "client-lib/link.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+enum {
+    SOCKETS_MAX = 65535, /* Three for each link. */
+    /* ZeroMQ must not reconnect behind our back, but reports a refusal only when it plans to. */
+    NEVER_MS = 24 * 3600 * 1000,
+};
+
+static pthread_mutex_t context_lock = PTHREAD_MUTEX_INITIALIZER;
+static void *context;
+static size_t context_holders;
+
+int link_hold_context(struct error *error)
+{
+    pthread_mutex_lock(&context_lock);
+    if (!context) {
+        context = zmq_ctx_new();
+        if (context)
+            zmq_ctx_set(context, ZMQ_MAX_SOCKETS, SOCKETS_MAX);
+    }
+    int code = context ? 0 : FAIL(error, ERROR_UNAVAILABLE, "cannot start ZeroMQ: %m");
+    context_holders += !code;
+    pthread_mutex_unlock(&context_lock);
+    return code;
+}
+
+void link_release_context(void)
+{
+    pthread_mutex_lock(&context_lock);
+    if (--context_holders == 0) {
+        while (zmq_ctx_term(context) != 0 && errno == EINTR)
+            continue;
+        context = NULL;
+    }
+    pthread_mutex_unlock(&context_lock);
+}
+
+static bool set_option(void *socket, int option, int value)
+{
+    return zmq_setsockopt(socket, option, &value, sizeof value) == 0;
+}
+
+static bool get_option(void *socket, int option, int *value)
+{
+    size_t size = sizeof *value;
+    return zmq_getsockopt(socket, option, value, &size) == 0;
+}
+
+static bool open_sockets(struct link *link)
+{
+    static atomic_ulong links_opened;
+    char address[64];
+    (void)snprintf(address, sizeof address, "inproc://link-%lu", ++links_opened);
+    link->socket = zmq_socket(context, ZMQ_DEALER);
+    link->monitor = link->socket ? zmq_socket(context, ZMQ_PAIR) : NULL;
+    /* What we send is bounded by the protocol's limits, so it needs no high-water mark. */
+    return link->monitor && set_option(link->socket, ZMQ_SNDHWM, 0) &&
+           set_option(link->socket, ZMQ_RECONNECT_IVL, NEVER_MS) &&
+           zmq_socket_monitor(link->socket, address,
+                              ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED) == 0 &&
+           zmq_connect(link->monitor, address) == 0 &&
+           get_option(link->socket, ZMQ_FD, &link->fds[LINK_SOCKET_FD]) &&
+           get_option(link->monitor, ZMQ_FD, &link->fds[LINK_MONITOR_FD]);
+}
+
+int link_open(struct link *link, const char *endpoint, struct error *error)
+{
+    int code = 0;
+    /* The monitor signals only after it has once been found empty. */
+    if (!open_sockets(link) || link_is_broken(link))
+        code = FAIL(error, ERROR_UNAVAILABLE, "cannot open a socket: %s", zmq_strerror(errno));
+    else if (zmq_connect(link->socket, endpoint) != 0)
+        code = FAIL(error, errno == EINTR ? ERROR_UNAVAILABLE : ERROR_USAGE,
+                    "\"%.200s\" is not an endpoint such as tcp://127.0.0.1:7410: %s", endpoint,
+                    zmq_strerror(errno));
+    if (code)
+        link_close(link, 0);
+    return code;
+}
+
+void link_close(struct link *link, int linger_ms)
+{
+    if (link->socket) {
+        /* First, since an event with no one to take it would block ZeroMQ's thread. */
+        zmq_socket_monitor(link->socket, NULL, 0);
+        set_option(link->socket, ZMQ_LINGER, linger_ms);
+        zmq_close(link->socket);
+    }
+    if (link->monitor)
+        zmq_close(link->monitor);
+    *link = (struct link){0};
+}
+
+bool link_send(struct link *link, struct slice frame)
+{
+    link->may_have_input = true;
+    while (zmq_send(link->socket, frame.data, frame.size, ZMQ_DONTWAIT) < 0)
+        if (errno != EINTR)
+            return false;
+    return true;
+}
+
+bool link_receive(struct link *link, zmq_msg_t *frame)
+{
+    zmq_msg_init(frame);
+    bool received = zmq_msg_recv(frame, link->socket, ZMQ_DONTWAIT) >= 0;
+    link->may_have_input = received || errno == EINTR;
+    return received;
+}
+
+void link_check_input(struct link *link)
+{
+    int events;
+    link->may_have_input = !get_option(link->socket, ZMQ_EVENTS, &events) || events & ZMQ_POLLIN;
+}
+
+bool link_is_broken(struct link *link)
+{
+    int events;
+    return get_option(link->monitor, ZMQ_EVENTS, &events) && events & ZMQ_POLLIN;
+}

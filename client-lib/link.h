@@ -1,0 +1,36 @@
+/* One try at a connection: a DEALER socket, and a monitor that tells when it is refused or cut. All
+ * links of a process share one ZeroMQ context and its one thread. One thread a link. */
+#pragma once
+
+#include <zmq.h>
+
+#include "base/error.h"
+#include "base/slice.h"
+
+enum { LINK_SOCKET_FD, LINK_MONITOR_FD, LINK_FD_COUNT };
+
+/* Closed when zeroed. */
+struct link {
+    void *socket;
+    void *monitor;
+    /* Edge signals: the socket's says nothing of what came before a send or receive. */
+    int fds[LINK_FD_COUNT];
+    bool may_have_input; /* So it is not safe to sleep on `fds`. */
+};
+
+/* The context lives from the first hold to the last release. Any thread. */
+int link_hold_context(struct error *error);
+void link_release_context(void);
+
+int link_open(struct link *link, const char *endpoint, struct error *error);
+
+/* What is still to be sent gets `linger_ms` more, in the background. */
+void link_close(struct link *link, int linger_ms);
+
+bool link_send(struct link *link, struct slice frame); /* Never blocks; false if out of memory. */
+
+/* True if `frame` now holds one, for the caller to close. */
+bool link_receive(struct link *link, zmq_msg_t *frame);
+
+void link_check_input(struct link *link); /* Makes `may_have_input` exact. */
+bool link_is_broken(struct link *link);

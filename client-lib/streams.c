@@ -1,0 +1,273 @@
+#include "client-lib/streams.h"
+
+#include "base/memory.h"
+#include "client-lib/errors.h"
+#include "proto/frame.h"
+#include "proto/limits.h"
+
+void streams_init(struct streams *streams, uint32_t credit)
+{
+    *streams = (struct streams){.credit = credit, .progress = -1, .progress_wanted = -1};
+    TAILQ_INIT(&streams->to_subscribe);
+    TAILQ_INIT(&streams->to_ask);
+    TAILQ_INIT(&streams->to_credit);
+    TAILQ_INIT(&streams->to_unsubscribe);
+    TAILQ_INIT(&streams->to_end);
+}
+
+void stream_enqueue(stream *subject, struct stream_queue *queue)
+{
+    if (subject->queue)
+        TAILQ_REMOVE(subject->queue, subject, in_queue);
+    subject->queue = queue;
+    if (queue)
+        TAILQ_INSERT_TAIL(queue, subject, in_queue);
+}
+
+static bool is_opening(const stream *subject)
+{
+    return subject->kind == STREAM_WATCH && subject->state < STREAM_LIVE;
+}
+
+static bool is_ask_in_flight(const stream *subject)
+{
+    return subject->kind != STREAM_WATCH &&
+           (subject->state == STREAM_ASKED || subject->state == STREAM_BEGUN);
+}
+
+void stream_move(stream *subject, enum stream_state state)
+{
+    struct streams *streams = subject->owner;
+    streams->opening -= is_opening(subject);
+    streams->asks_in_flight -= is_ask_in_flight(subject);
+    subject->state = state;
+    streams->opening += is_opening(subject);
+    streams->asks_in_flight += is_ask_in_flight(subject);
+    if (state == STREAM_LIVE)
+        subject->live_since = streams->progress_count;
+    else if (state == STREAM_ENDING)
+        stream_enqueue(subject, &streams->to_end);
+    else if (state == STREAM_WAITING)
+        stream_enqueue(subject,
+                       subject->kind == STREAM_WATCH ? &streams->to_subscribe : &streams->to_ask);
+}
+
+void stream_drop_chunks(stream *subject)
+{
+    if (subject->chunks)
+        buffer_free(subject->chunks);
+    free(subject->chunks);
+    subject->chunks = NULL;
+}
+
+static void stream_free(stream *subject)
+{
+    shape_release(&subject->owner->shapes, subject->shape);
+    stream_drop_chunks(subject);
+    free(subject->request.text);
+    free(subject->failure);
+    free(subject);
+}
+
+void streams_free(struct streams *streams)
+{
+    for (size_t i = 0; i < streams->by_number.count; i++)
+        if (streams->by_number.items[i])
+            stream_free(streams->by_number.items[i]);
+    VECTOR_FREE(&streams->by_number);
+    VECTOR_FREE(&streams->free_numbers);
+    table_free(&streams->shapes);
+    record_free(&streams->record);
+    buffer_free(&streams->json);
+}
+
+static int read_command(struct slice json, struct parsed_request *request, struct error *error)
+{
+    if (json.size > REQUEST_BYTES_MAX)
+        return FAIL(error, ERROR_TOO_LARGE, "a command of %zu bytes is over the limit of %d",
+                    json.size, REQUEST_BYTES_MAX);
+    request->text = memory_copy(json.data, json.size);
+    request->wire.query = wire_bytes(slice_of(request->text, json.size));
+    return request->text ? 0 : error_no_memory(error);
+}
+
+/* False when out of memory. */
+static bool read_request(stream *subject, struct slice json)
+{
+    static const enum request_use uses[] = {[STREAM_WATCH] = REQUEST_WATCH,
+                                            [STREAM_QUERY] = REQUEST_ONCE,
+                                            [STREAM_EXPLAIN] = REQUEST_EXPLAIN};
+    struct error refusal;
+    int code = subject->kind == STREAM_COMMAND
+                   ? read_command(json, &subject->request, &refusal)
+                   : request_from_json(json, uses[subject->kind], &subject->request, &refusal);
+    if (code && code != ERROR_NO_MEMORY)
+        subject->failure = (struct error *)memory_copy(&refusal, sizeof refusal);
+    return !code || subject->failure;
+}
+
+/* Keeps room to give every number back, so that ending a stream cannot fail. */
+static bool give_number(struct streams *streams, stream *subject)
+{
+    size_t count = streams->by_number.count;
+    if (streams->free_numbers.count)
+        subject->number = streams->free_numbers.items[--streams->free_numbers.count];
+    else if (VECTOR_RESERVE(&streams->by_number, count + 1) &&
+             VECTOR_RESERVE(&streams->free_numbers, count + 1))
+        subject->number = (uint32_t)streams->by_number.count++;
+    else
+        return false;
+    streams->by_number.items[subject->number] = subject;
+    return true;
+}
+
+int streams_open(struct streams *streams, enum stream_kind kind, const char *json,
+                 freshet_event_fn *callback, void *context, stream **opened, struct error *error)
+{
+    stream *subject = memory_new(sizeof *subject);
+    if (!subject)
+        return error_no_memory(error);
+    *subject = (stream){.kind = kind,
+                        .state = STREAM_ENDING, /* Counted nowhere yet. */
+                        .callback = callback,
+                        .context = context,
+                        .owner = streams};
+    if (!read_request(subject, slice_of_text(json)) || !give_number(streams, subject)) {
+        stream_free(subject);
+        return error_no_memory(error);
+    }
+    stream_move(subject, subject->failure ? STREAM_ENDING : STREAM_WAITING);
+    if (is_opening(subject)) {
+        streams->progress = -1;
+        streams->progress_asked = false;
+    }
+    if (opened)
+        *opened = subject;
+    return 0;
+}
+
+void stream_unsubscribe(stream *subscription)
+{
+    if (subscription->closing)
+        return;
+    subscription->closing = true;
+    if (subscription->state == STREAM_WAITING)
+        stream_move(subscription, STREAM_ENDING);
+    else if (subscription->state != STREAM_ENDING)
+        stream_enqueue(subscription, &subscription->owner->to_unsubscribe);
+}
+
+void stream_abandon(stream *asked)
+{
+    asked->callback = NULL;
+    if (asked->state == STREAM_WAITING)
+        stream_move(asked, STREAM_ENDING);
+}
+
+/* Credit goes back once half is used, so the server has the other half to go on with. */
+void stream_offer_credit(stream *subscription)
+{
+    struct streams *streams = subscription->owner;
+    if (subscription->owed > (streams->credit - 1) / 2 && !subscription->queue &&
+        !subscription->held && !subscription->closing && subscription->state != STREAM_ENDING)
+        stream_enqueue(subscription, &streams->to_credit);
+}
+
+void stream_hold(stream *subscription, bool held)
+{
+    subscription->held = held;
+    if (held && subscription->queue == &subscription->owner->to_credit)
+        stream_enqueue(subscription, NULL);
+    stream_offer_credit(subscription);
+}
+
+void streams_want_progress(struct streams *streams, uint64_t position)
+{
+    int64_t wanted = position < INT64_MAX ? (int64_t)position : INT64_MAX;
+    streams->progress_wanted = wanted > streams->progress ? wanted : -1;
+    streams->progress_asked = false;
+}
+
+static void prepare_to_ask_again(stream *subject)
+{
+    struct streams *streams = subject->owner;
+    /* A Progress speaks only for those that were live before it. */
+    if (subject->state == STREAM_LIVE && subject->live_since < streams->progress_count &&
+        subject->request.through < streams->progress_position)
+        subject->request.through = streams->progress_position;
+    stream_drop_chunks(subject);
+    /* A command may have been carried out, and twice need not be the same as once. */
+    bool ends = subject->closing || subject->kind == STREAM_COMMAND;
+    stream_move(subject, ends ? STREAM_ENDING : STREAM_WAITING);
+}
+
+void streams_link_lost(struct streams *streams)
+{
+    for (size_t i = 0; i < streams->by_number.count; i++) {
+        stream *subject = streams->by_number.items[i];
+        if (subject && subject->state != STREAM_WAITING && subject->state != STREAM_ENDING)
+            prepare_to_ask_again(subject);
+    }
+    streams->subscribes_sent = 0;
+    streams->bytes_owed = 0;
+    streams->progress_count = 0;
+    streams->progress_asked = false;
+}
+
+freshet_event stream_event(const stream *subject, freshet_event_kind kind)
+{
+    return (freshet_event){.kind = kind,
+                           .of_watch = subject->kind == STREAM_WATCH,
+                           .watch_id = subject->request.watch_id,
+                           .generation = subject->owner->generation,
+                           .json = &subject->owner->json};
+}
+
+void stream_finish(stream *subject, const freshet_event *last)
+{
+    struct streams *streams = subject->owner;
+    stream_move(subject, STREAM_ENDING);
+    stream_enqueue(subject, NULL);
+    if (subject->callback)
+        subject->callback(subject->context, last);
+    streams->by_number.items[subject->number] = NULL;
+    streams->free_numbers.items[streams->free_numbers.count++] = subject->number;
+    stream_free(subject);
+}
+
+void stream_close(stream *subscription, const char *cause)
+{
+    freshet_event event = stream_event(subscription, FRESHET_EVENT_CLOSED);
+    event.cause = cause;
+    stream_finish(subscription, &event);
+}
+
+void stream_fail(stream *subject, const struct error *cause)
+{
+    if (subject->closing) {
+        stream_close(subject, "unsubscribed");
+        return;
+    }
+    freshet_error error;
+    error_export(subject->failure ? subject->failure : cause, &error);
+    freshet_event event = stream_event(subject, FRESHET_EVENT_ERROR);
+    event.error = &error;
+    stream_finish(subject, &event);
+}
+
+void streams_report_endings(struct streams *streams)
+{
+    static const struct error interrupted = {
+        .code = ERROR_UNAVAILABLE,
+        .message = "the link to the server was lost; the command may or may not have been done"};
+    /* Bounded, since a callback may answer each refusal with another bad request. */
+    for (size_t left = streams->by_number.count; left && !TAILQ_EMPTY(&streams->to_end); left--)
+        stream_fail(TAILQ_FIRST(&streams->to_end), &interrupted);
+}
+
+void streams_fail_all(struct streams *streams, const struct error *cause)
+{
+    for (size_t i = 0; i < streams->by_number.count; i++)
+        if (streams->by_number.items[i])
+            stream_fail(streams->by_number.items[i], cause);
+}

@@ -1,0 +1,229 @@
+/* What the server says to the streams. Nothing in it is trusted before it is checked. */
+#include "client-lib/streams.h"
+
+#include "base/memory.h"
+#include "client-lib/errors.h"
+#include "proto/frame.h"
+#include "proto/limits.h"
+
+enum {
+    RECORD_BYTES_MAX = 2 * RESULT_BYTES_MAX + (1 << 10), /* A delta may replace a whole result. */
+    SCRATCH_BYTES_MAX = 1 << 20, /* What stays allocated after a record that came in chunks. */
+};
+
+/* NULL unless the server has been told of it. */
+static stream *find(const struct streams *streams, uint32_t number)
+{
+    stream *subject = number < streams->by_number.count ? streams->by_number.items[number] : NULL;
+    return subject && subject->state != STREAM_WAITING && subject->state != STREAM_ENDING ? subject
+                                                                                          : NULL;
+}
+
+static int take_begun(struct streams *streams, const Wire__Begun *begun, struct error *error)
+{
+    stream *subject = find(streams, begun->stream);
+    if (!subject || subject->state != STREAM_ASKED ||
+        (subject->kind != STREAM_WATCH && subject->kind != STREAM_QUERY))
+        return error_protocol(error, "a beginning that was not asked for");
+    struct shape *shape;
+    if (shape_acquire(&streams->shapes, begun->shape, &shape, error))
+        return (int)error->code;
+    shape_release(&streams->shapes, subject->shape);
+    subject->shape = shape;
+    stream_move(subject, subject->request.have_rows ? STREAM_LIVE : STREAM_BEGUN);
+    return 0;
+}
+
+/* Whether this update can come next, for one who holds what the request says. */
+static bool follows(const struct update *update, const struct parsed_request *request)
+{
+    if (update->kind == UPDATE_INITIAL)
+        return !request->have_rows;
+    if (update->kind != UPDATE_DELTA && update->kind != UPDATE_SNAPSHOT)
+        return true;
+    const struct resume *held = &request->resume;
+    return request->have_rows && update->position > held->position &&
+           (update->kind == UPDATE_SNAPSHOT ||
+            held->row_count + update->add_count - update->remove_count == update->row_count);
+}
+
+static freshet_event update_event(stream *subject, struct record *record)
+{
+    static const freshet_event_kind kinds[UPDATE_KIND_COUNT] = {
+        [UPDATE_INITIAL] = FRESHET_EVENT_INITIAL,
+        [UPDATE_DELTA] = FRESHET_EVENT_DELTA,
+        [UPDATE_SNAPSHOT] = FRESHET_EVENT_SNAPSHOT,
+        [UPDATE_REHYDRATE_HISTORY] = FRESHET_EVENT_REHYDRATE,
+        [UPDATE_REHYDRATE_SIZE] = FRESHET_EVENT_REHYDRATE,
+    };
+    const struct update *update = &record->update;
+    const struct parsed_request *request = &subject->request;
+    bool is_first = update->kind == UPDATE_INITIAL || !request->has_resume;
+    freshet_event event = stream_event(subject, kinds[update->kind]);
+    event.record = record;
+    event.position = update->position;
+    event.covered_after = is_first ? -1 : (int64_t)request->resume.position;
+    return event;
+}
+
+static void deliver(stream *subject, struct record *record)
+{
+    freshet_event event = update_event(subject, record);
+    if (subject->kind == STREAM_QUERY) {
+        event.kind = FRESHET_EVENT_RESULT;
+        stream_finish(subject, &event);
+        return;
+    }
+    subject->request.resume = resume_of_update(&record->update);
+    subject->request.has_resume = subject->request.have_rows = true;
+    if (subject->state != STREAM_LIVE)
+        stream_move(subject, STREAM_LIVE);
+    if (subject->callback && !subject->closing)
+        subject->callback(subject->context, &event);
+    if (++subject->owed > (subject->owner->credit - 1) / 2)
+        stream_offer_credit(subject);
+}
+
+/* One record, to each of these streams. */
+static int fan_out(struct streams *streams, struct slice bytes, const uint32_t *numbers,
+                   size_t count, struct error *error)
+{
+    struct record *record = &streams->record;
+    const struct shape *checked_for = NULL;
+    for (size_t i = 0; i < count; i++) {
+        stream *subject = find(streams, numbers[i]);
+        if (!subject || subject->state == STREAM_ASKED || subject->chunks ||
+            subject->owed >= streams->credit)
+            return error_protocol(error, "an update that was not asked for");
+        if (subject->shape != checked_for &&
+            record_load(record, bytes, subject->shape->wire, error))
+            return (int)error->code;
+        checked_for = subject->shape;
+        if (!follows(&record->update, &subject->request))
+            return error_protocol(error, "an update that does not follow the one before");
+        deliver(subject, record);
+    }
+    return 0;
+}
+
+static int take_updates(struct streams *streams, const Wire__Updates *updates, struct error *error)
+{
+    struct slice rest = slice_of_wire(updates->records);
+    streams->bytes_owed += rest.size;
+    size_t done = 0;
+    for (size_t i = 0; i < updates->n_fanouts; i++) {
+        struct slice bytes;
+        size_t count = updates->fanouts[i];
+        if (!update_take(&rest, &bytes) || count > updates->n_streams - done)
+            return error_protocol(error, "a malformed batch of updates");
+        if (count && fan_out(streams, bytes, updates->streams + done, count, error))
+            return (int)error->code;
+        done += count;
+    }
+    if (rest.size || done != updates->n_streams)
+        return error_protocol(error, "a malformed batch of updates");
+    return 0;
+}
+
+static int deliver_chunks(stream *subject, struct error *error)
+{
+    struct streams *streams = subject->owner;
+    uint32_t number = subject->number;
+    struct buffer whole = *subject->chunks;
+    *subject->chunks = (struct buffer){0};
+    stream_drop_chunks(subject);
+    int code = fan_out(streams, buffer_slice(&whole), &number, 1, error);
+    if (whole.size > SCRATCH_BYTES_MAX) {
+        record_free(&streams->record);
+        buffer_free(&streams->json);
+    }
+    buffer_free(&whole);
+    return code;
+}
+
+static int take_chunk(struct streams *streams, const Wire__Chunk *chunk, struct error *error)
+{
+    stream *subject = find(streams, chunk->stream);
+    if (!subject)
+        return error_protocol(error, "a chunk that was not asked for");
+    streams->bytes_owed += chunk->bytes.len;
+    if (!subject->chunks)
+        subject->chunks = memory_new(sizeof *subject->chunks);
+    struct buffer *chunks = subject->chunks;
+    if (chunks)
+        buffer_put(chunks, slice_of_wire(chunk->bytes));
+    if (!chunks || chunks->failed)
+        return error_no_memory(error);
+    if (chunks->size < sizeof(uint32_t))
+        return 0;
+    size_t size = load_le32(chunks->data);
+    if (size < UPDATE_HEADER_BYTES || size > RECORD_BYTES_MAX || chunks->size > size)
+        return error_protocol(error, "a malformed chunk");
+    return chunks->size == size ? deliver_chunks(subject, error) : 0;
+}
+
+static int take_ended(struct streams *streams, const Wire__Ended *ended, struct error *error)
+{
+    stream *subject = find(streams, ended->stream);
+    if (!subject)
+        return error_protocol(error, "the end of nothing that is open");
+    struct error cause;
+    if (ended->cause != WIRE__ENDED__CAUSE__TOKEN_EXPIRED)
+        error_from_wire(&cause, ended->error);
+    else
+        error_set(&cause, ERROR_UNAUTHENTICATED, "the token has expired");
+    if (ended->cause == WIRE__ENDED__CAUSE__TOKEN_EXPIRED && subject->kind == STREAM_WATCH &&
+        !subject->closing)
+        stream_close(subject, "token_expired");
+    else
+        stream_fail(subject, &cause);
+    return 0;
+}
+
+static int take_answer(struct streams *streams, const Wire__Answer *answer, struct error *error)
+{
+    stream *subject = find(streams, answer->stream);
+    if (!subject || (subject->kind != STREAM_EXPLAIN && subject->kind != STREAM_COMMAND))
+        return error_protocol(error, "an answer that was not asked for");
+    freshet_event event = stream_event(subject, FRESHET_EVENT_ANSWER);
+    event.answer = slice_of_wire(answer->json);
+    stream_finish(subject, &event);
+    return 0;
+}
+
+int streams_receive(struct streams *streams, const Wire__ToClient *message, struct error *error)
+{
+    switch (message->kind_case) {
+    case WIRE__TO_CLIENT__KIND_UPDATES:
+        return take_updates(streams, message->updates, error);
+    case WIRE__TO_CLIENT__KIND_BEGUN:
+        return take_begun(streams, message->begun, error);
+    case WIRE__TO_CLIENT__KIND_CHUNK:
+        return take_chunk(streams, message->chunk, error);
+    case WIRE__TO_CLIENT__KIND_ENDED:
+        return take_ended(streams, message->ended, error);
+    case WIRE__TO_CLIENT__KIND_ANSWER:
+        return take_answer(streams, message->answer, error);
+    default:
+        return error_protocol(error, "a message out of place");
+    }
+}
+
+void streams_take_progress(struct streams *streams, const Wire__Progress *progress,
+                           freshet_event_fn *callback, void *context)
+{
+    streams->progress_count++;
+    streams->progress_position = progress->position;
+    if (streams->opening > 0 || progress->subscribes_covered < streams->subscribes_sent ||
+        (int64_t)progress->position <= streams->progress)
+        return;
+    streams->progress = (int64_t)progress->position;
+    if (streams->progress >= streams->progress_wanted)
+        streams->progress_wanted = -1;
+    freshet_event event = {.kind = FRESHET_EVENT_PROGRESS,
+                           .generation = streams->generation,
+                           .position = progress->position,
+                           .json = &streams->json};
+    if (callback)
+        callback(context, &event);
+}

@@ -1,0 +1,127 @@
+/* What the streams say to the server. */
+#include "client-lib/streams.h"
+
+#include "client-lib/message.h"
+#include "proto/limits.h"
+
+enum { BYTES_OWED_MAX = CONNECTION_CREDIT_BYTES / 4, GRANTS_PER_MESSAGE = 512 };
+
+static bool credit_is_due(const struct streams *streams)
+{
+    return !TAILQ_EMPTY(&streams->to_credit) || streams->bytes_owed >= BYTES_OWED_MAX;
+}
+
+static bool may_ask(const struct streams *streams)
+{
+    return !TAILQ_EMPTY(&streams->to_ask) && streams->asks_in_flight < QUERIES_IN_FLIGHT_MAX;
+}
+
+/* Asked any sooner, the one answer would not cover the subscriptions that are still opening. */
+static bool may_ask_progress(const struct streams *streams)
+{
+    return streams->progress_wanted >= 0 && !streams->progress_asked && streams->opening == 0;
+}
+
+bool streams_can_send(const struct streams *streams)
+{
+    return credit_is_due(streams) || !TAILQ_EMPTY(&streams->to_unsubscribe) ||
+           !TAILQ_EMPTY(&streams->to_subscribe) || may_ask(streams) || may_ask_progress(streams);
+}
+
+static stream *dequeue(struct stream_queue *queue)
+{
+    stream *subject = TAILQ_FIRST(queue);
+    stream_enqueue(subject, NULL);
+    return subject;
+}
+
+static void put_credit(struct streams *streams, struct buffer *frame)
+{
+    uint32_t numbers[GRANTS_PER_MESSAGE];
+    uint32_t updates[GRANTS_PER_MESSAGE];
+    size_t count = 0;
+    for (; count < GRANTS_PER_MESSAGE && !TAILQ_EMPTY(&streams->to_credit); count++) {
+        stream *subscription = dequeue(&streams->to_credit);
+        numbers[count] = subscription->number;
+        updates[count] = subscription->owed;
+        subscription->owed = 0;
+    }
+    Wire__Credit credit = WIRE__CREDIT__INIT;
+    credit.n_streams = credit.n_updates = count;
+    credit.streams = numbers;
+    credit.updates = updates;
+    credit.bytes = streams->bytes_owed;
+    streams->bytes_owed = 0;
+    PUT_MESSAGE(frame, CREDIT, credit, &credit);
+}
+
+static void put_unsubscribe(const stream *subscription, struct buffer *frame)
+{
+    Wire__Unsubscribe unsubscribe = WIRE__UNSUBSCRIBE__INIT;
+    unsubscribe.stream = subscription->number;
+    PUT_MESSAGE(frame, UNSUBSCRIBE, unsubscribe, &unsubscribe);
+}
+
+static void put_subscribe(stream *subscription, struct buffer *frame)
+{
+    struct streams *streams = subscription->owner;
+    struct parsed_request *request = &subscription->request;
+    if (!subscription->held)
+        subscription->owed = 0;
+    Wire__Subscribe subscribe = WIRE__SUBSCRIBE__INIT;
+    subscribe.stream = subscription->number;
+    subscribe.request = &request->wire;
+    subscribe.credit = streams->credit - subscription->owed;
+    char token[RESUME_TEXT_BYTES];
+    if (request->has_resume) {
+        resume_format(&request->resume, token);
+        subscribe.resume = wire_bytes(slice_of_text(token));
+        subscribe.have_rows = request->have_rows;
+        subscribe.through = request->through > request->resume.position ? request->through : 0;
+    }
+    PUT_MESSAGE(frame, SUBSCRIBE, subscribe, &subscribe);
+    stream_move(subscription, STREAM_ASKED);
+    streams->subscribes_sent++;
+}
+
+static void put_ask(stream *subject, struct buffer *frame)
+{
+    struct parsed_request *request = &subject->request;
+    stream_move(subject, STREAM_ASKED);
+    if (subject->kind == STREAM_COMMAND) {
+        Wire__Command command = WIRE__COMMAND__INIT;
+        command.stream = subject->number;
+        command.json = request->wire.query;
+        PUT_MESSAGE(frame, COMMAND, command, &command);
+        return;
+    }
+    Wire__Query query = WIRE__QUERY__INIT;
+    query.stream = subject->number;
+    query.request = &request->wire;
+    query.when_case = request->has_at ? WIRE__QUERY__WHEN_AT : WIRE__QUERY__WHEN__NOT_SET;
+    query.at = request->at;
+    query.explain = subject->kind == STREAM_EXPLAIN;
+    PUT_MESSAGE(frame, QUERY, query, &query);
+}
+
+static void put_ask_progress(struct streams *streams, struct buffer *frame)
+{
+    Wire__AskProgress ask = WIRE__ASK_PROGRESS__INIT;
+    ask.position = (uint64_t)streams->progress_wanted;
+    PUT_MESSAGE(frame, ASK_PROGRESS, ask_progress, &ask);
+    streams->progress_asked = true;
+}
+
+void streams_put_message(struct streams *streams, struct buffer *frame)
+{
+    if (credit_is_due(streams))
+        put_credit(streams, frame);
+    else if (!TAILQ_EMPTY(&streams->to_unsubscribe))
+        put_unsubscribe(dequeue(&streams->to_unsubscribe), frame);
+    else if (may_ask(streams))
+        put_ask(dequeue(&streams->to_ask), frame);
+    else if (!TAILQ_EMPTY(&streams->to_subscribe))
+        put_subscribe(dequeue(&streams->to_subscribe), frame);
+    else if (may_ask_progress(streams))
+        put_ask_progress(streams, frame);
+}

@@ -1,0 +1,31 @@
+/* The JSON forms of results, events and errors: one line each, and the same bytes for the same
+ * input, so that a replayed event equals the live one. An update's rows must have been checked
+ * against its shape. A watch id with NULL data is written as null. Any thread. */
+#pragma once
+
+#include "base/error.h"
+#include "proto/common.pb-c.h"
+#include "proto/update.h"
+
+enum { DIGEST_TEXT_BYTES = 32 + 1 };
+
+/* The digest that users see, in hexadecimal: that of the rows, with a totalCount as one more row.
+ */
+void update_format_digest(const struct update *update, char text[DIGEST_TEXT_BYTES]);
+
+const char *update_reason_name(const struct update *update);
+const char *update_cause_name(const struct update *update); /* NULL unless it is a rehydrate. */
+
+void result_put_json(struct buffer *out, const struct update *update, const Wire__Shape *shape);
+
+/* A result event is its head, which is one subscriber's own, and then its body, which all
+ * subscribers of a view share. `covered_after` is negative if no event came before. */
+void event_put_json_head(struct buffer *out, const struct update *update, struct slice watch_id,
+                         uint64_t generation, int64_t covered_after);
+void event_put_json_body(struct buffer *out, const struct update *update, const Wire__Shape *shape);
+
+void progress_put_json(struct buffer *out, uint64_t position);
+void closed_put_json(struct buffer *out, struct slice watch_id, const char *cause);
+void failure_put_json(struct buffer *out, struct slice watch_id, const struct error *error);
+
+void error_put_json(struct buffer *out, const struct error *error); /* {"error": {…}} */

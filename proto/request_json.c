@@ -1,0 +1,206 @@
+#include "proto/request_json.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/instant.h"
+#include "base/json.h"
+#include "base/memory.h"
+#include "proto/limits.h"
+
+#define INVALID(error, ...) FAIL(error, ERROR_QUERY_INVALID, __VA_ARGS__)
+
+/* A null option counts as absent. */
+static json_t *option(json_t *request, const char *key)
+{
+    json_t *json = json_object_get(request, key);
+    return json_is_null(json) ? NULL : json;
+}
+
+static int check_keys(json_t *json, enum request_use use, struct error *error)
+{
+    static const char *const keys[] = {"query",   "bindings", "window",     "validTime", "maxRows",
+                                       "at",      "watchId",  "coalesceMs", "mode",      "resume",
+                                       "through", "haveRows", NULL};
+    enum { FIRST_WATCH_KEY = 6 };
+    if (!json_is_object(json))
+        return INVALID(error, "a request must be an object");
+    if (json_check_keys(json, keys, ERROR_QUERY_INVALID, error))
+        return (int)error->code;
+    if (use == REQUEST_WATCH && option(json, "at"))
+        return INVALID(error, "at: only a one-shot query takes this; a watch takes \"resume\"");
+    for (const char *const *key = keys + FIRST_WATCH_KEY; use == REQUEST_ONCE && *key; key++)
+        if (option(json, *key))
+            return INVALID(error, "%s: only a watch takes this", *key);
+    return 0;
+}
+
+static int read_whole(json_t *request, const char *key, uint64_t min, uint64_t max,
+                      uint64_t *number, struct error *error)
+{
+    json_t *json = option(request, key);
+    if (!json)
+        return 0;
+    double real = json_number_value(json);
+    if (!json_is_number(json) || real != floor(real) || real < (double)min || real > (double)max)
+        return INVALID(error, "%s: must be a whole number from %" PRIu64 " to %" PRIu64, key, min,
+                       max);
+    *number = (uint64_t)real;
+    return 0;
+}
+
+static int read_valid_time(json_t *json, Wire__Request *wire, struct error *error)
+{
+    static const char *const keys[] = {"mode", "at", NULL};
+    if (json_check_keys(json, keys, ERROR_QUERY_INVALID, error))
+        return (int)error->code;
+    json_t *mode = option(json, "mode");
+    json_t *at = option(json, "at");
+    if (json_is_word(mode, "now") && !at) {
+        wire->valid_time_case = WIRE__REQUEST__VALID_TIME_NOW;
+        wire->now = true;
+        return 0;
+    }
+    if (!json_is_word(mode, "fixed") || !at)
+        return INVALID(error,
+                       "must be {\"mode\": \"now\"} or {\"mode\": \"fixed\", \"at\": instant}");
+    wire->valid_time_case = WIRE__REQUEST__VALID_TIME_FIXED_AT;
+    return json_to_instant(at, &wire->fixed_at, ERROR_QUERY_INVALID, error);
+}
+
+static int read_view_options(json_t *json, Wire__Request *wire, struct error *error)
+{
+    json_t *valid_time = option(json, "validTime");
+    if (valid_time && read_valid_time(valid_time, wire, error))
+        return error_locate(error, "validTime");
+    uint64_t max_rows = MAX_ROWS_DEFAULT;
+    uint64_t coalesce_ms = 0;
+    if (read_whole(json, "maxRows", 1, MAX_ROWS_MAX, &max_rows, error) ||
+        read_whole(json, "coalesceMs", 0, COALESCE_MS_MAX, &coalesce_ms, error))
+        return (int)error->code;
+    wire->max_rows = max_rows == MAX_ROWS_DEFAULT ? 0 : (uint32_t)max_rows;
+    wire->coalesce_ms = (uint32_t)coalesce_ms;
+    json_t *mode = option(json, "mode");
+    wire->snapshots = json_is_word(mode, "snapshots");
+    if (mode && !wire->snapshots && !json_is_word(mode, "deltas"))
+        return INVALID(error, "mode: must be \"deltas\" or \"snapshots\"");
+    return 0;
+}
+
+static int read_start(json_t *json, struct parsed_request *request, struct error *error)
+{
+    request->has_at = option(json, "at") != NULL;
+    if (read_whole(json, "at", 0, INSTANT_MAX, &request->at, error) ||
+        read_whole(json, "through", 0, INSTANT_MAX, &request->through, error))
+        return (int)error->code;
+    json_t *have_rows = option(json, "haveRows");
+    if (have_rows && !json_is_boolean(have_rows))
+        return INVALID(error, "haveRows: must be true or false");
+    request->have_rows = json_is_true(have_rows);
+    json_t *resume = option(json, "resume");
+    request->has_resume = resume != NULL;
+    if (resume && !resume_parse(json_text(resume), &request->resume))
+        return FAIL(error, ERROR_RESUME_INVALID, "resume: the token is malformed");
+    if (!resume && (request->have_rows || request->through))
+        return INVALID(error, "%s: needs \"resume\"", request->have_rows ? "haveRows" : "through");
+    return 0;
+}
+
+static int append_dumped(const char *text, size_t size, void *out)
+{
+    buffer_put(out, slice_of(text, size));
+    return 0;
+}
+
+/* Sets the field's size; its place is only known once `out` has stopped growing. */
+static int dump_part(json_t *json, const char *key, struct buffer *out, ProtobufCBinaryData *field,
+                     struct error *error)
+{
+    if (!json)
+        return 0;
+    if (!json_is_object(json))
+        return INVALID(error, "%s: must be an object", key);
+    size_t start = out->size;
+    if (json_dump_callback(json, append_dumped, out, JSON_COMPACT | JSON_SORT_KEYS) != 0)
+        out->failed = true;
+    field->len = out->size - start;
+    return 0;
+}
+
+static int dump_parts(json_t *json, json_t *query, struct buffer *out, Wire__Request *wire,
+                      struct error *error)
+{
+    if (!query)
+        return INVALID(error, "a request needs a \"query\"");
+    json_t *bindings = option(json, "bindings");
+    if (json_is_object(bindings) && json_object_size(bindings) == 0)
+        bindings = NULL;
+    if (dump_part(query, "query", out, &wire->query, error) ||
+        dump_part(bindings, "bindings", out, &wire->bindings, error) ||
+        dump_part(option(json, "window"), "window", out, &wire->window, error))
+        return (int)error->code;
+    size_t size = wire->query.len + wire->bindings.len + wire->window.len;
+    if (size > REQUEST_BYTES_MAX)
+        return FAIL(error, ERROR_TOO_LARGE, "a request of %zu bytes is over the limit of %d", size,
+                    REQUEST_BYTES_MAX);
+    return 0;
+}
+
+static int read_watch_id(json_t *json, struct buffer *out, struct error *error)
+{
+    if (!json)
+        return 0;
+    if (!json_is_string(json))
+        return INVALID(error, "watchId: must be a string");
+    if (json_string_length(json) > WATCH_ID_BYTES_MAX)
+        return FAIL(error, ERROR_TOO_LARGE, "watchId: over the limit of %d bytes",
+                    WATCH_ID_BYTES_MAX);
+    buffer_put(out, slice_of(json_string_value(json), json_string_length(json) + 1));
+    return 0;
+}
+
+static int read_request(json_t *json, enum request_use use, struct parsed_request *request,
+                        struct buffer *out, struct error *error)
+{
+    if (!option(json, "query") &&
+        (option(json, "find") || option(json, "where") || option(json, "inner")))
+        return dump_parts(NULL, json, out, &request->wire, error);
+    if (check_keys(json, use, error) || read_view_options(json, &request->wire, error) ||
+        read_start(json, request, error))
+        return (int)error->code;
+    return dump_parts(json, option(json, "query"), out, &request->wire, error);
+}
+
+/* A subscription keeps its request for life, so the block is cut to size. */
+static bool keep_text(struct parsed_request *request, const struct buffer *out, size_t label_size)
+{
+    request->text = out->failed ? NULL : memory_copy(out->data, out->size);
+    if (!request->text)
+        return false;
+    if (label_size)
+        request->watch_id = slice_of(request->text, label_size - 1);
+    Wire__Request *wire = &request->wire;
+    wire->query.data = (uint8_t *)request->text + label_size;
+    wire->bindings.data = wire->query.data + wire->query.len;
+    wire->window.data = wire->bindings.data + wire->bindings.len;
+    return true;
+}
+
+int request_from_json(struct slice text, enum request_use use, struct parsed_request *request,
+                      struct error *error)
+{
+    *request = (struct parsed_request){.wire = WIRE__REQUEST__INIT};
+    json_t *json = json_parse(text, ERROR_QUERY_INVALID, error);
+    if (!json)
+        return (int)error->code;
+    struct buffer out = {0};
+    int code = read_watch_id(option(json, "watchId"), &out, error);
+    size_t label_size = out.size;
+    if (!code)
+        code = read_request(json, use, request, &out, error);
+    if (!keep_text(request, &out, label_size))
+        code = FAIL(error, ERROR_NO_MEMORY, "out of memory");
+    buffer_free(&out);
+    json_decref(json);
+    return code;
+}
