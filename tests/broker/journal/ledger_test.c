@@ -1,0 +1,142 @@
+#include "tests/broker/journal/story.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "proto/frame.h"
+
+STORY_SUITE(ledger);
+
+static const struct commit_group *prepare_and_seal(void)
+{
+    buffer_clear(&fixture->effects.replies);
+    ledger_prepare(fixture->ledger, fixture->now);
+    return ledger_seal(fixture->ledger);
+}
+
+static void write_and_settle(const struct commit_group *group)
+{
+    struct error outcome;
+    cr_assert_eq(group_write(fixture->store, group, &outcome), 0);
+    ledger_settle(fixture->ledger, &outcome, &fixture->effects);
+}
+
+static void fail_with(enum error_code code)
+{
+    ledger_settle(fixture->ledger, &(struct error){.code = code}, &fixture->effects);
+}
+
+static void limit_files(rlim_t bytes)
+{
+    struct rlimit limit;
+    signal(SIGXFSZ, SIG_IGN);
+    cr_assert_eq(getrlimit(RLIMIT_FSIZE, &limit), 0);
+    limit.rlim_cur = bytes ? bytes : limit.rlim_max;
+    cr_assert_eq(setrlimit(RLIMIT_FSIZE, &limit), 0);
+}
+
+Test(ledger, the_next_group_is_prepared_while_one_is_written)
+{
+    story_send(1, NOT_RESENT, "k#put e a x");
+    const struct commit_group *first = prepare_and_seal();
+    story_send(2, NOT_RESENT, "expect e a x; put e a y|k#put e a x");
+    cr_assert_null(prepare_and_seal());
+    write_and_settle(first);
+    cr_assert_str_eq(story_receipts(), "1@1000");
+    write_and_settle(prepare_and_seal());
+    cr_assert_str_eq(story_receipts(), "2@1000 1@1000(duplicate)");
+}
+
+Test(ledger, what_is_not_written_is_lost_and_what_is_survives)
+{
+    COMMIT("put e a x");
+    journal_fixture_checkpoint(fixture);
+    COMMIT("put e b y");
+    uint64_t generation = journal_fixture_attach(fixture, "default", "default")->generation;
+    story_send(3, NOT_RESENT, "put e c z");
+    prepare_and_seal();
+    journal_fixture_restart(fixture);
+    cr_assert_eq(journal_fixture_attach(fixture, "default", "default")->generation, generation);
+    cr_assert_str_eq(story_write(3, NOT_RESENT, "expect e b y; expect e c"), "3@1000");
+    cr_assert_str_eq(text_entity(fixture, "e"), "a=x b=y");
+}
+
+Test(ledger, a_failed_group_takes_the_next_one_with_it)
+{
+    story_write(1, NOT_RESENT, "put e a kept");
+    story_send(1, 0, "put e a kept|k#put e a x");
+    prepare_and_seal();
+    story_send(3, NOT_RESENT, "put e b y|expect e a kept");
+    prepare_and_seal();
+    fail_with(ERROR_STORAGE_FULL);
+    cr_assert_str_eq(story_receipts(), "1@1000 storage_full storage_full storage_full");
+    cr_assert_str_eq(story_write(5, NOT_RESENT, "k#expect e a kept; expect e b"), "2@1000");
+}
+
+Test(ledger, a_failed_sync_stops_acknowledgements)
+{
+    COMMIT("put e a x");
+    story_send(2, NOT_RESENT, "put e a y");
+    prepare_and_seal();
+    fail_with(ERROR_UNAVAILABLE);
+    cr_assert_str_eq(story_receipts(), "unavailable");
+    cr_assert_str_eq(story_write(3, NOT_RESENT, "put e a z"), "unavailable");
+    cr_assert_eq(journal_fixture_attach(fixture, "default", "default")->position, 1);
+}
+
+Test(ledger, a_full_disk_refuses_commits_until_there_is_room)
+{
+    COMMIT("put e a x");
+    limit_files(256 << 10);
+    ASSERT_STARTS(story_commit_many("put e%d a y; put e a y", 50000), "storage_full");
+    cr_assert_eq(journal_fixture_attach(fixture, "default", "default")->position, 1);
+    cr_assert_str_eq(text_entity(fixture, "e"), "a=x");
+    limit_files(0);
+    COMMIT("expect e a x; put e a z");
+    cr_assert_str_eq(text_entity(fixture, "e"), "a=z");
+}
+
+Test(ledger, a_flooding_database_does_not_hold_up_another)
+{
+    uint32_t flooded = fixture->database;
+    uint32_t quiet = journal_fixture_attach(fixture, "quiet", "default")->id;
+    fixture->database = flooded;
+    struct buffer flood = {0};
+    for (int i = 0; i < 5000; i++)
+        buffer_printf(&flood, "put e a %d|", i);
+    story_send(1, NOT_RESENT, buffer_text(&flood));
+    buffer_free(&flood);
+    fixture->database = quiet;
+    story_send(1, NOT_RESENT, "put e a x");
+    write_and_settle(prepare_and_seal());
+    cr_assert_str_eq(story_receipts(), "1@1000");
+    cr_assert_eq(journal_fixture_run(fixture)->written->receipts->positions[4999], 5000);
+}
+
+Test(ledger, commits_wait_for_slow_checkpoints_and_are_refused_for_failing_ones)
+{
+    ledger_hold(fixture->ledger, true, &(struct error){0});
+    story_send(1, NOT_RESENT, "put e a x");
+    cr_assert_null(prepare_and_seal());
+    ledger_hold(fixture->ledger, false, &(struct error){0});
+    journal_fixture_run(fixture);
+    cr_assert_str_eq(story_receipts(), "1@1000");
+    ledger_hold(fixture->ledger, true, &(struct error){.code = ERROR_STORAGE_FULL});
+    cr_assert_str_eq(story_write(2, NOT_RESENT, "put e a y"), "storage_full");
+}
+
+Test(ledger, heartbeats_follow_a_commit_and_then_stop)
+{
+    COMMIT("put e a x");
+    buffer_clear(&fixture->effects.publications);
+    for (int beats = 0; ledger_heartbeat(fixture->ledger, &fixture->effects); beats++)
+        cr_assert_lt(beats, 10);
+    struct slice rest = buffer_slice(&fixture->effects.publications);
+    const Wire__Publication *beat =
+        frame_take(&rest, &wire__publication__descriptor, &fixture->arena);
+    cr_assert_eq(beat->kind_case, WIRE__PUBLICATION__KIND_HEAD);
+    cr_assert_eq(beat->head->position, 1);
+    buffer_clear(&fixture->effects.publications);
+    ledger_heartbeat(fixture->ledger, &fixture->effects);
+    cr_assert_eq(fixture->effects.publications.size, 0);
+}

@@ -1,0 +1,92 @@
+/* Stored bytes outlive the code: changing these needs a new format in store.c. */
+#include <criterion/criterion.h>
+#include <sodium.h>
+
+#include "store/blocks.h"
+#include "store/history.h"
+#include "tests/support/scratch.h"
+#include "tests/support/text_facts.h"
+
+static struct journal_fixture *fixture;
+
+static void begin(void)
+{
+    fixture = journal_fixture_new();
+    memset(fixture->session, 0x55, SESSION_BYTES);
+    fixture->now = 0x100;
+    cr_assert_str_eq(text_commit(fixture, "put e a x; put e b y @..512"), "ok");
+}
+
+static void end(void)
+{
+    journal_fixture_destroy(&fixture);
+}
+
+TestSuite(format, .init = begin, .fini = end, .timeout = 60);
+
+static void assert_first_record(MDB_env *env, MDB_dbi table, const char *key, const char *value)
+{
+    MDB_txn *txn = disk_read(env);
+    MDB_cursor *cursor = disk_cursor(txn, table);
+    struct slice stored[2] = {0};
+    cr_assert(disk_move(cursor, MDB_FIRST, &stored[0], &stored[1]));
+    for (size_t i = 0; i < 2; i++) {
+        char hex[1024];
+        sodium_bin2hex(hex, sizeof hex, stored[i].data, stored[i].size);
+        cr_assert_str_eq(hex, i ? value : key, "it is %s", hex);
+    }
+    mdb_cursor_close(cursor);
+    mdb_txn_abort(txn);
+}
+
+Test(format, a_run)
+{
+    assert_first_record(fixture->store->journal, fixture->store->runs, "000000010000000000000001",
+                        "a745288cecd9a536"                 /* Checksum. */
+                        "010000000000000001000000"         /* From position 1, one envelope. */
+                        "01000000"                         /* Has intervals. */
+                        "00000000000000000001000000000000" /* Times. */
+                        "23000000000000000000000000000000" /* Fact bytes, offset. */
+                        "0002000000000000"                 /* Next tick. */
+                        "4a000000000001000000000000"       /* Size, flags, time. */
+                        "555555555555555555555555555555550100000000000000" /* Session, sequence. */
+                        "13306500306100307800"                       /* e a x, for all time. */
+                        "22306200307900"                             /* b y, */
+                        "1000000000000000000000800002000000000000"); /* until 512. */
+}
+
+Test(format, a_block)
+{
+    journal_fixture_checkpoint(fixture);
+    assert_first_record(fixture->store->indexes, fixture->store->blocks,
+                        "0000000145306500306200307900",
+                        "000a014130610030780030650000"                           /* A a x e. */
+                        "020810620030790030650000000000000000800002000000000000" /* A b y e. */
+                        "00120142306200800000000000020030650030790000"           /* B b 512 e y. */
+                        "01120140800000000000020030650030620030790000"       /* B null 512 e b y. */
+                        "000408433061000100000000000000"                     /* C a. */
+                        "02020862000100000000000000"                         /* C b. */
+                        "000a014530650030610030780000"                       /* E e a x. */
+                        "050510620030790000000000000000800002000000000000"); /* E e b y. */
+}
+
+Test(format, damage_to_the_journal_is_reported_and_never_served)
+{
+    cr_assert_str_eq(text_commit(fixture, "put f a x"), "ok");
+    struct writing writing = disk_write(fixture->store->journal);
+    struct slice run;
+    cr_assert(
+        history_peek(&(struct history){fixture->store, writing.txn, fixture->database}, 1, &run));
+    struct buffer damaged = {0};
+    buffer_put(&damaged, run);
+    damaged.data[damaged.size - 1] ^= 1;
+    uint8_t key[HISTORY_KEY_BYTES];
+    disk_put(&writing, fixture->store->runs, history_key(key, fixture->database, 1),
+             buffer_slice(&damaged));
+    struct error error;
+    cr_assert_eq(disk_commit(&writing, &error), 0);
+    buffer_free(&damaged);
+    cr_assert_str_eq(text_entity(fixture, "e"), error_name(ERROR_CORRUPT));
+    journal_fixture_restart(fixture);
+    cr_assert_not_null(strstr(text_commit(fixture, "put e a z"), "damaged at position 1"));
+}

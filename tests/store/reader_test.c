@@ -1,0 +1,115 @@
+#include <criterion/criterion.h>
+
+#include "proto/frame.h"
+#include "store/reader_state.h"
+#include "tests/support/scratch.h"
+#include "tests/support/text_facts.h"
+
+static struct journal_fixture *fixture;
+static struct reading *reading;
+static struct reader *reader;
+static struct error error;
+
+static void begin(void)
+{
+    fixture = journal_fixture_new();
+    reading = reading_new(fixture->store);
+    reader = reader_new(reading, fixture->database);
+}
+
+static void end(void)
+{
+    reader_destroy(&reader);
+    reading_destroy(&reading);
+    journal_fixture_destroy(&fixture);
+}
+
+TestSuite(reader, .init = begin, .fini = end, .timeout = 120);
+
+static bool count_fact(void *count, const struct fact *fact)
+{
+    (void)fact;
+    ++*(size_t *)count;
+    return true;
+}
+
+static size_t count_facts_of_e(void)
+{
+    size_t count = 0;
+    struct slice any = {0};
+    reader_scan_entity(reader, slice_of("0e", 3), any, any, count_fact, &count);
+    return count;
+}
+
+/* Each value takes 60 kB. */
+static void commit_large_values(const char *op, int count)
+{
+    for (int i = 0; i < count; i++) {
+        struct buffer text = {0};
+        buffer_printf(&text, "%s %060000d", op, i);
+        cr_assert_str_eq(text_commit(fixture, buffer_text(&text)), "ok");
+        buffer_free(&text);
+    }
+}
+
+Test(reader, a_position_past_the_head_is_unavailable)
+{
+    cr_assert_eq(reader_seek(reader, 1, &error), ERROR_HISTORY_UNAVAILABLE);
+    text_commit(fixture, "put e a x");
+    cr_assert_eq(reader_head(reader), 1);
+    cr_assert_eq(reader_seek(reader, 1, &error), 0);
+}
+
+Test(reader, takes_an_offered_run_only_if_it_comes_next)
+{
+    cr_assert_eq(reader_seek(reader, 0, &error), 0);
+    for (int i = 1; i <= 3; i++) {
+        text_commit(fixture, scratch_printf("assert e a %d", i));
+        struct slice rest = buffer_slice(&fixture->effects.publications);
+        const Wire__Publication *publication =
+            frame_take(&rest, &wire__publication__descriptor, &fixture->arena);
+        if (i != 2)
+            reader_offer(reader, slice_of_wire(publication->envelopes->run));
+    }
+    cr_assert_eq(reader->tail.envelopes.count, 1);
+    for (size_t i = 1; i <= 3; i++) {
+        struct step step;
+        cr_assert_eq(reader_step(reader, &step, &error), 0);
+        cr_assert_eq(count_facts_of_e(), i);
+    }
+}
+
+Test(reader, says_so_if_its_position_is_trimmed_while_it_rests)
+{
+    fixture->settings.retain_positions = fixture->settings.retain_ms = 0;
+    commit_large_values("put e a", 4);
+    cr_assert_eq(reader_seek(reader, 1, &error), 0);
+    reading_rest(reading);
+    journal_fixture_trim(fixture);
+    cr_assert_eq(count_facts_of_e(), 0);
+    cr_assert_eq(reader_check(reader, &error), ERROR_HISTORY_UNAVAILABLE);
+}
+
+Test(reader, the_way_back_is_refused_if_it_takes_too_much_memory)
+{
+    fixture->settings.query_bytes = 1 << 20;
+    commit_large_values("assert e a", 50);
+    journal_fixture_checkpoint(fixture);
+    cr_assert_eq(reader_seek(reader, 0, &error), ERROR_TOO_EXPENSIVE);
+    cr_assert_eq(reader_seek(reader, 45, &error), 0);
+    cr_assert_eq(count_facts_of_e(), 45);
+}
+
+Test(reader, memory_follows_the_net_difference_and_not_the_distance)
+{
+    fixture->settings.query_bytes = 1 << 20;
+    commit_large_values("put e a", 100);
+    journal_fixture_checkpoint(fixture);
+    cr_assert_eq(reader_seek(reader, 1, &error), 0);
+    cr_assert_eq(count_facts_of_e(), 1);
+    for (struct step step; reader_position(reader) < 100;) {
+        cr_assert_eq(reader_step(reader, &step, &error), 0);
+        cr_assert_eq(count_facts_of_e(), 1);
+        cr_assert_lt(reader->tail.arena.size, 1 << 20);
+    }
+}
