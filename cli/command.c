@@ -31,6 +31,11 @@ static void say(const char *command, const char *message)
     buffer_free(&line);
 }
 
+void command_say(const char *message)
+{
+    say("", message);
+}
+
 int command_misused(const struct invocation *invocation, const char *format, ...)
 {
     char message[ERROR_MESSAGE_BYTES];

@@ -64,6 +64,8 @@ int command_number(const struct invocation *invocation, const char *name, uint64
 int command_connect(const struct invocation *invocation, const freshet_options *options,
                     freshet_client **client);
 
+void command_say(const char *message); /* One line on standard error. */
+
 /* Says what is wrong and points to --help: EXIT_USAGE. */
 int command_misused(const struct invocation *invocation, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

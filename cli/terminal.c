@@ -1,6 +1,11 @@
 #include "cli/terminal.h"
 
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 #include <utf8proc.h>
+
+enum { USUAL_WIDTH = 100 };
 
 static bool is_unsafe(utf8proc_int32_t character)
 {
@@ -66,4 +71,30 @@ size_t terminal_put_clipped(struct buffer *out, struct slice text, size_t width_
 size_t terminal_put_text(struct buffer *out, struct slice text)
 {
     return terminal_put_clipped(out, text, SIZE_MAX);
+}
+
+static bool wants_colour(void)
+{
+    static int answer = -1;
+    if (answer < 0) {
+        const char *refusal = getenv("NO_COLOR");
+        const char *kind = getenv("TERM");
+        answer =
+            isatty(STDOUT_FILENO) && !(refusal && *refusal) && kind && strcmp(kind, "dumb") != 0;
+    }
+    return answer;
+}
+
+void terminal_put_styled(struct buffer *out, const char *style, const char *text)
+{
+    if (style && wants_colour())
+        buffer_printf(out, "\033[%sm%s\033[0m", style, text);
+    else
+        buffer_put_text(out, text);
+}
+
+size_t terminal_width(void)
+{
+    struct winsize size;
+    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : USUAL_WIDTH;
 }

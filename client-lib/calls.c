@@ -25,6 +25,11 @@ size_t freshet_pending(const freshet_client *client)
     return outbox_count(&client->core.outbox);
 }
 
+size_t freshet_pending_bytes(const freshet_client *client)
+{
+    return outbox_size(&client->core.outbox);
+}
+
 static bool is_drained(const freshet_client *client, const void *at_most)
 {
     return freshet_pending(client) <= *(const size_t *)at_most;

@@ -269,6 +269,7 @@ freshet_code freshet_transact_async(freshet_client *client, const freshet_commit
                                     freshet_error *error);
 
 size_t freshet_pending(const freshet_client *client); /* Commits that await their callback. */
+size_t freshet_pending_bytes(const freshet_client *client);
 
 /* Blocks until at most this many commits are pending. */
 freshet_code freshet_drain(freshet_client *client, size_t at_most, freshet_error *error);

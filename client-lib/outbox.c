@@ -22,7 +22,7 @@ static void compact(struct outbox *outbox)
 {
     struct outbox_mark *first = &outbox->first;
     size_t count = outbox_count(outbox);
-    size_t size = outbox->bytes.size - first->offset;
+    size_t size = outbox_size(outbox);
     if (first->index == 0 || first->index * sizeof(struct queued_commit) + first->offset <
                                  count * sizeof(struct queued_commit) + size)
         return;
@@ -62,7 +62,7 @@ static bool keep_refusal(const struct error *refusal, struct queued_commit *queu
 int outbox_add(struct outbox *outbox, const freshet_commit *commit, freshet_receipt_fn *callback,
                void *context, struct error *error)
 {
-    size_t size = outbox->bytes.size - outbox->first.offset;
+    size_t size = outbox_size(outbox);
     if (outbox_count(outbox) >= OUTBOX_COMMITS_MAX || size >= OUTBOX_BYTES_MAX)
         return FAIL(error, ERROR_UNAVAILABLE,
                     "%zu commits (%zu bytes) already await their receipts; drain them first",

@@ -44,6 +44,11 @@ static inline size_t outbox_count(const struct outbox *outbox)
     return outbox->commits.count - outbox->first.index;
 }
 
+static inline size_t outbox_size(const struct outbox *outbox)
+{
+    return outbox->bytes.size - outbox->first.offset;
+}
+
 static inline void outbox_learn_position(struct outbox *outbox, uint64_t position)
 {
     if (position > outbox->known_position)

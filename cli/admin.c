@@ -1,0 +1,185 @@
+/* The subcommands that send one command to the server and print its answer. */
+#include <unistd.h>
+
+#include "base/json.h"
+#include "cli/command.h"
+#include "cli/show.h"
+#include "client-lib/errors.h"
+
+static int print_answer(freshet_client *client, const char *command)
+{
+    freshet_event *answer;
+    freshet_error refusal;
+    struct buffer out = {0};
+    bool is_terminal = isatty(STDOUT_FILENO);
+    freshet_code code = freshet_command(client, command, &answer, &refusal);
+    if (code) {
+        struct error error = error_import(&refusal);
+        show_error(&out, &error, is_terminal);
+    } else {
+        show_event(&out, answer, is_terminal);
+    }
+    show_flush(&out);
+    buffer_free(&out);
+    freshet_event_free(answer);
+    return code ? EXIT_REFUSED : EXIT_DONE;
+}
+
+/* Takes `command`, which is NULL if an argument was not UTF-8. */
+static int send_command(const struct invocation *invocation, json_t *command)
+{
+    if (!command)
+        return command_misused(invocation, "an argument is not UTF-8");
+    char *text = json_dumps(command, JSON_COMPACT);
+    json_decref(command);
+    /* A backup takes as long as it takes; a server that has gone is noticed anyway. */
+    const freshet_options options = {.timeout_ms = -1};
+    freshet_client *client;
+    int status = command_connect(invocation, &options, &client);
+    if (!status)
+        status = print_answer(client, text);
+    freshet_close(client);
+    free(text);
+    return status;
+}
+
+static const char *tenant_of(const struct invocation *invocation)
+{
+    const char *tenant = command_flag(invocation, "tenant");
+    return tenant ? tenant : "default";
+}
+
+static int run_status(const struct invocation *invocation)
+{
+    return send_command(invocation, json_pack("{ss}", "command", "status"));
+}
+
+const struct command status_command = {
+    .name = "status",
+    .summary = "show the database's position and the server's workers",
+    .examples = "  freshet status\n  freshet status | jq .position\n",
+    .connects = true,
+    .run = run_status,
+};
+
+static int run_databases(const struct invocation *invocation)
+{
+    const char *action = invocation->operand_count ? invocation->operands[0] : "list";
+    if (strcmp(action, "list") == 0 && invocation->operand_count < 2)
+        return send_command(invocation, json_pack("{ss}", "command", "databases"));
+    if (strcmp(action, "drop") != 0 || invocation->operand_count != 3)
+        return command_misused(invocation, "expected \"list\", or \"drop TENANT DATABASE\"");
+    return send_command(invocation,
+                        json_pack("{ssssss}", "command", "drop", "tenant", invocation->operands[1],
+                                  "database", invocation->operands[2]));
+}
+
+const struct command databases_command = {
+    .name = "databases",
+    .summary = "list the databases, or drop one",
+    .operands = "[list | drop TENANT DATABASE]",
+    .operands_max = 3,
+    .details = "Dropping a database deletes its facts and its history for good.\n",
+    .examples = "  freshet databases\n  freshet databases drop acme staging\n",
+    .connects = true,
+    .run = run_databases,
+};
+
+#define CEILING(flag, member)                   \
+    {                                           \
+        flag, offsetof(struct settings, member) \
+    }
+
+static const struct ceiling {
+    const char *name;
+    size_t offset;
+} ceilings[] = {
+    CEILING("connection-subscription-ceiling", connection_subscription_ceiling),
+    CEILING("tenant-live-subscription-ceiling", tenant_live_subscription_ceiling),
+    CEILING("tenant-commit-rate-ceiling", tenant_commit_rate_ceiling),
+    CEILING("tenant-storage-ceiling", tenant_storage_ceiling),
+};
+
+/* A value is read as the server reads its setting of the same name. */
+static int add_ceiling(json_t *set, const struct ceiling *ceiling, const char *text,
+                       struct error *error)
+{
+    if (strcmp(text, "default") == 0)
+        return json_object_set_new(set, ceiling->name, json_null());
+    struct settings settings = {0};
+    if (settings_set(&settings, ceiling->name, text, error))
+        return (int)error->code;
+    json_int_t number;
+    memcpy(&number, (const char *)&settings + ceiling->offset, sizeof number);
+    return json_object_set_new(set, ceiling->name, json_integer(number));
+}
+
+static int run_ceilings(const struct invocation *invocation)
+{
+    json_t *set = json_object();
+    for (size_t i = 0; i < COUNT_OF(ceilings); i++) {
+        struct error error;
+        const char *text = command_flag(invocation, ceilings[i].name);
+        if (text && add_ceiling(set, &ceilings[i], text, &error)) {
+            json_decref(set);
+            return command_misused(invocation, "%s", error.message);
+        }
+    }
+    json_t *command = json_pack("{sssssO*}", "command", "ceilings", "tenant", tenant_of(invocation),
+                                "set", json_object_size(set) ? set : NULL);
+    json_decref(set);
+    return send_command(invocation, command);
+}
+
+const struct command ceilings_command = {
+    .name = "ceilings",
+    .summary = "show or change a tenant's ceilings",
+    .details = "A change takes effect at once and survives restarts. 0 is no ceiling, and\n"
+               "\"default\" goes back to the server's setting.\n",
+    .examples = "  freshet ceilings --tenant acme\n"
+                "  freshet ceilings --tenant acme --tenant-commit-rate-ceiling 500\n"
+                "  freshet ceilings --tenant acme --tenant-storage-ceiling default\n",
+    .flags =
+        (const struct flag[]){
+            {"tenant", "NAME", "whose ceilings (default: default)"},
+            {"connection-subscription-ceiling", "N", "subscriptions on one connection"},
+            {"tenant-live-subscription-ceiling", "N", "subscriptions on all its connections"},
+            {"tenant-commit-rate-ceiling", "N", "commits a second"},
+            {"tenant-storage-ceiling", "BYTES", "size of its facts, such as 10GiB"},
+            {0},
+        },
+    .connects = true,
+    .run = run_ceilings,
+};
+
+static int run_backup(const struct invocation *invocation)
+{
+    const char *folder = invocation->operands[0];
+    if (!*folder)
+        return command_misused(invocation, "the folder's name is empty");
+    struct buffer path = {0};
+    if (*folder != '/') {
+        char *here = get_current_dir_name();
+        if (!here)
+            return command_misused(invocation, "cannot find the current folder: %m");
+        buffer_printf(&path, "%s/", here);
+        free(here);
+    }
+    buffer_put_text(&path, folder);
+    json_t *command = json_pack("{ssss}", "command", "backup", "path", buffer_text(&path));
+    buffer_free(&path);
+    return send_command(invocation, command);
+}
+
+const struct command backup_command = {
+    .name = "backup",
+    .summary = "copy a running server's data to a new folder",
+    .operands = "DIR",
+    .operands_min = 1,
+    .operands_max = 1,
+    .details = "The server writes DIR, on its own host, while commits go on.\n"
+               "'freshet restore' makes a data folder from it.\n",
+    .examples = "  freshet backup /var/backups/freshet-monday\n",
+    .connects = true,
+    .run = run_backup,
+};

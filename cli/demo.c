@@ -1,0 +1,256 @@
+/* A guided tour on a private server. Every table in it is an event that the server sent. */
+#include <inttypes.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "cli/command.h"
+#include "cli/private_server.h"
+#include "cli/show.h"
+#include "cli/terminal.h"
+
+enum {
+    INDENT = 4,
+    READING_MS = 2000, /* The pause after each step, for a person. */
+    CERTIFICATE_MS_FOR_PERSON = 4000,
+    CERTIFICATE_MS = 1000,
+    EXPIRY_PATIENCE_MS = 10000,
+};
+
+static const char team[] =
+    "{\"ops\": [[\"set\", \"user:ana\", \":user/name\", \"Ana\"],"
+    "[\"set\", \"user:bo\", \":user/name\", \"Bo\"],"
+    "[\"put\", \"task:1\", {\":task/title\": \"Fix login\", \":task/status\": \"doing\","
+    " \":task/assignee\": \"user:ana\"}],"
+    "[\"put\", \"task:2\", {\":task/title\": \"Write docs\", \":task/status\": \"todo\","
+    " \":task/assignee\": \"user:bo\"}],"
+    "[\"put\", \"task:3\", {\":task/title\": \"Ship 1.0\", \":task/status\": \"todo\","
+    " \":task/assignee\": \"user:ana\"}]]}";
+
+static const char board_query[] =
+    "{\"find\": [\"?title\", \"?status\", \"?owner\"],\n"
+    "     \"where\": [[\"?task\", \":task/title\", \"?title\"],\n"
+    "               [\"?task\", \":task/status\", \"?status\"], [\"!=\", \"?status\", \"done\"],\n"
+    "               [\"?task\", \":task/assignee\", \"?user\"], "
+    "[\"?user\", \":user/name\", \"?owner\"]]}";
+
+static const char cleared_query[] =
+    "{\"find\": [\"?name\", \"?site\"],\n"
+    "     \"where\": [[\"?user\", \":user/trained-for\", \"?site\"], "
+    "[\"?user\", \":user/name\", \"?name\"]]}";
+
+static const struct step {
+    const char *story;
+    const char *op;
+} board_steps[] = {
+    {"Bo starts on the docs.", "[\"set\", \"task:2\", \":task/status\", \"doing\"]"},
+    {"Ana changes her name: one fact, and each row that joins to it.",
+     "[\"set\", \"user:ana\", \":user/name\", \"Ana Silva\"]"},
+    {"A change that the board does not show sends nothing.",
+     "[\"set\", \"task:3\", \":task/estimate\", 5]"},
+    {"A finished task leaves the board.", "[\"set\", \"task:1\", \":task/status\", \"done\"]"},
+};
+
+static const char next_steps[] =
+    "    freshet serve --data freshet-data\n\n"
+    "  Then, from the same folder, in two more terminals:\n\n"
+    "    freshet watch '{\"find\": [\"?title\"], \"where\": [[\"?t\", \":task/title\", "
+    "\"?title\"]]}'\n"
+    "    freshet commit '{\"ops\": [[\"set\", \"task:1\", \":task/title\", \"Hello\"]]}'\n\n"
+    "  'freshet import --help' shows how to bring your own data, and docs/queries.md\n"
+    "  teaches the language.\n";
+
+struct demo {
+    freshet_client *client;
+    freshet_error error; /* Once it has a code, every step does nothing. */
+    bool for_person;
+    struct buffer out;
+    struct buffer board; /* As last sent. */
+    size_t deltas;
+};
+
+static volatile sig_atomic_t stop_signal;
+
+static void note_signal(int number)
+{
+    stop_signal = number;
+}
+
+static bool goes_on(const struct demo *demo)
+{
+    return !demo->error.code && !stop_signal;
+}
+
+static void tell(struct demo *demo, const char *story, const char *code)
+{
+    if (!goes_on(demo))
+        return;
+    buffer_put_byte(&demo->out, '\n');
+    terminal_put_styled(&demo->out, STYLE_BOLD, story);
+    buffer_put_byte(&demo->out, '\n');
+    if (code)
+        buffer_printf(&demo->out, "%*s%s\n", INDENT, "", code);
+}
+
+static void caption(struct demo *demo, const char *text)
+{
+    buffer_put_text(&demo->out, "  ");
+    terminal_put_styled(&demo->out, STYLE_FAINT, text);
+    buffer_put_byte(&demo->out, '\n');
+}
+
+/* Serves the client for this long, or until the count of deltas is reached. */
+static void linger(struct demo *demo, int64_t ms, size_t deltas)
+{
+    int64_t until = clock_steady_ms() + ms;
+    show_flush(&demo->out);
+    for (; goes_on(demo) && ms > 0 && demo->deltas < deltas; ms = until - clock_steady_ms()) {
+        freshet_process(demo->client, (int)ms, &demo->error);
+        show_flush(&demo->out);
+    }
+}
+
+static void let_read(struct demo *demo)
+{
+    linger(demo, demo->for_person ? READING_MS : 0, SIZE_MAX);
+}
+
+static bool has_rows(struct demo *demo, const freshet_event *event)
+{
+    if (freshet_event_error(event))
+        demo->error = *freshet_event_error(event);
+    return !freshet_event_is_terminal(event);
+}
+
+static void show_change(void *context, const freshet_event *event)
+{
+    struct demo *demo = context;
+    if (!has_rows(demo, event))
+        return;
+    bool is_delta = freshet_event_kind_of(event) == FRESHET_EVENT_DELTA;
+    struct buffer text = {0};
+    buffer_printf(&text, "%s at position %" PRIu64 " (reason: %s)", is_delta ? "delta" : "result",
+                  freshet_event_position(event), freshet_event_reason(event));
+    caption(demo, buffer_text(&text));
+    buffer_free(&text);
+    show_rows(&demo->out, event, INDENT);
+    demo->deltas += is_delta;
+}
+
+static void keep_board(void *context, const freshet_event *event)
+{
+    struct demo *demo = context;
+    buffer_clear(&demo->board);
+    if (has_rows(demo, event))
+        show_rows(&demo->board, event, INDENT);
+}
+
+static void watch(struct demo *demo, const char *request, freshet_event_fn *callback)
+{
+    if (goes_on(demo) && !freshet_watch(demo->client, request, callback, demo, NULL, &demo->error))
+        freshet_wait(demo->client, 0, &demo->error);
+}
+
+static void commit(struct demo *demo, const char *json)
+{
+    freshet_receipt receipt;
+    if (goes_on(demo) && !freshet_transact_json(demo->client, json, &receipt, &demo->error))
+        freshet_wait(demo->client, receipt.position, &demo->error);
+}
+
+static void commit_and_tell(struct demo *demo, const char *story, const char *op)
+{
+    struct buffer json = {0};
+    buffer_printf(&json, "{\"ops\": [%s]}", op);
+    tell(demo, story, buffer_text(&json));
+    commit(demo, buffer_text(&json));
+    buffer_free(&json);
+}
+
+static void run_board(struct demo *demo)
+{
+    commit(demo, team);
+    tell(demo, "A team board is one live query: open tasks, joined to their owners.", board_query);
+    watch(demo, board_query, show_change);
+    struct buffer request = {0};
+    buffer_printf(&request, "{\"query\": %s, \"mode\": \"snapshots\"}", board_query);
+    watch(demo, buffer_text(&request), keep_board);
+    buffer_free(&request);
+    let_read(demo);
+    for (size_t i = 0; i < COUNT_OF(board_steps) && goes_on(demo); i++) {
+        size_t deltas_before = demo->deltas;
+        commit_and_tell(demo, board_steps[i].story, board_steps[i].op);
+        caption(demo, demo->deltas == deltas_before ? "no delta" : "the board now");
+        if (demo->deltas != deltas_before)
+            buffer_put(&demo->out, buffer_slice(&demo->board));
+        let_read(demo);
+    }
+}
+
+static void run_certificate(struct demo *demo)
+{
+    tell(demo, "Facts can hold for a time. Who is cleared for which site?", cleared_query);
+    watch(demo, cleared_query, show_change);
+    let_read(demo);
+    struct buffer op = {0};
+    size_t deltas_at_expiry = demo->deltas + 2;
+    buffer_printf(&op,
+                  "[\"assert\", \"user:bo\", \":user/trained-for\", \"harbor\",\n"
+                  "              {\"validTo\": %" PRId64 "}]",
+                  clock_wall_ms() +
+                      (demo->for_person ? CERTIFICATE_MS_FOR_PERSON : CERTIFICATE_MS));
+    commit_and_tell(demo, "Bo gets a certificate that expires in a moment.", buffer_text(&op));
+    buffer_free(&op);
+    tell(demo, "No one writes and no one polls. The clock alone takes the row away.", NULL);
+    linger(demo, EXPIRY_PATIENCE_MS, deltas_at_expiry);
+    if (goes_on(demo) && demo->deltas < deltas_at_expiry)
+        demo->error = (freshet_error){.code = FRESHET_TIMEOUT,
+                                      .message = "the certificate was not seen to expire"};
+    let_read(demo);
+}
+
+static int run_tour(const char *creds)
+{
+    struct demo demo = {.for_person = isatty(STDOUT_FILENO)};
+    unsetenv("FRESHET_TOKEN"); /* It is for some other server. */
+    freshet_options options = {.creds = creds, .give_up_ms = 1};
+    freshet_connect(&options, &demo.client, &demo.error);
+    run_board(&demo);
+    run_certificate(&demo);
+    tell(&demo, "Try it yourself. Start a server:", NULL);
+    if (goes_on(&demo))
+        buffer_printf(&demo.out, "\n%s", next_steps);
+    show_flush(&demo.out);
+    freshet_close(demo.client);
+    buffer_free(&demo.out);
+    buffer_free(&demo.board);
+    return demo.error.code ? command_fail_client(&demo.error) : EXIT_DONE;
+}
+
+static struct private_server server;
+
+static void stop_server(void)
+{
+    private_server_stop(&server);
+}
+
+static int run(const struct invocation *invocation)
+{
+    (void)invocation;
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        sigaction(signals[i], &(struct sigaction){.sa_handler = note_signal}, NULL);
+    (void)atexit(stop_server); /* A failed write ends the process too. */
+    struct error error;
+    int status =
+        private_server_start(&server, &error) ? command_fail(&error) : run_tour(server.creds);
+    return stop_signal ? 128 + stop_signal : status;
+}
+
+const struct command demo_command = {
+    .name = "demo",
+    .summary = "see a board change live, on a private server",
+    .details = "It needs no server and leaves nothing behind.\n",
+    .examples = "  freshet demo\n",
+    .run = run,
+};

@@ -1,0 +1,155 @@
+#include "cli/pump.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/show.h"
+#include "client-lib/errors.h"
+
+enum { READ_BYTES = 64 << 10, SPILL_BYTES = 64 << 10, PENDING_BYTES_MAX = 32 << 20 };
+
+struct input {
+    const char *name;
+    int fd; /* -1 once there is no more to read. */
+    struct documents documents;
+    bool needs_bytes;
+    int status;
+};
+
+static int open_input(struct input *input, const struct invocation *invocation)
+{
+    struct error error;
+    const char *operand = invocation->operand_count ? invocation->operands[0] : "-";
+    *input = (struct input){.name = "standard input", .fd = STDIN_FILENO};
+    if (*operand == '{') {
+        input->fd = -1;
+        if (documents_feed(&input->documents, slice_of_text(operand), &error) ||
+            documents_feed(&input->documents, slice_of(NULL, 0), &error))
+            return command_fail(&error);
+    } else if (strcmp(operand, "-") != 0) {
+        input->name = operand;
+        input->fd = open(operand, O_RDONLY | O_CLOEXEC);
+        if (input->fd < 0)
+            return command_misused(invocation, "cannot read %.200s: %m", operand);
+    }
+    return EXIT_DONE;
+}
+
+static void close_input(struct input *input)
+{
+    if (input->fd > STDIN_FILENO)
+        close(input->fd);
+    input->fd = -1;
+}
+
+/* After a failure, what was asked so far still gets its answers. */
+static void read_input(struct input *input)
+{
+    struct error error;
+    char bytes[READ_BYTES];
+    ssize_t size = read(input->fd, bytes, sizeof bytes);
+    if (size < 0 && (errno == EINTR || errno == EAGAIN))
+        return;
+    int code = size < 0 ? FAIL(&error, ERROR_USAGE, "cannot read %.200s: %m", input->name)
+                        : documents_feed(&input->documents, slice_of(bytes, (size_t)size), &error);
+    if (code)
+        input->status = command_fail(&error);
+    if (code || size == 0)
+        close_input(input);
+    input->needs_bytes = code != 0;
+}
+
+static bool may_take(const struct pump *pump, const struct input *input)
+{
+    /* Large commits fill memory long before their number matters. */
+    return !input->needs_bytes && pump->open < pump->open_max &&
+           freshet_pending_bytes(pump->client) < PENDING_BYTES_MAX;
+}
+
+static freshet_code take_documents(struct pump *pump, struct input *input, freshet_error *error)
+{
+    while (may_take(pump, input)) {
+        struct document document;
+        input->needs_bytes = !documents_next(&input->documents, &document);
+        if (input->needs_bytes)
+            break;
+        if (pump->take(pump, document, error))
+            return error->code;
+        pump->open++;
+    }
+    return FRESHET_OK;
+}
+
+void pump_spill(struct pump *pump)
+{
+    if (pump->out.size >= SPILL_BYTES)
+        show_flush(&pump->out);
+}
+
+struct error pump_refusal(struct pump *pump, const freshet_error *error, size_t line)
+{
+    struct error located = error_import(error);
+    error_locate(&located, "line %zu", line);
+    pump->was_refused = true;
+    return located;
+}
+
+static int run_loop(struct pump *pump, struct input *input, int client_fd)
+{
+    for (;;) {
+        freshet_error error;
+        bool has_failed =
+            take_documents(pump, input, &error) || freshet_process(pump->client, 0, &error);
+        show_flush(&pump->out);
+        if (has_failed)
+            return command_fail_client(&error);
+        if (input->needs_bytes && input->fd < 0 &&
+            (pump->open == 0 || (pump->may_stop && pump->may_stop(pump))))
+            return input->status ? input->status : pump->was_refused ? EXIT_REFUSED : EXIT_DONE;
+        struct pollfd fds[] = {{client_fd, POLLIN, 0},
+                               {input->needs_bytes ? input->fd : -1, POLLIN, 0}};
+        poll(fds, COUNT_OF(fds), may_take(pump, input) ? 0 : -1);
+        if (fds[1].revents)
+            read_input(input);
+    }
+}
+
+static void tell_of_link(void *context, const freshet_error *cause)
+{
+    (void)context;
+    command_say(cause ? "lost the server; trying again" : "connected again");
+}
+
+static int run_connected(struct pump *pump, struct input *input)
+{
+    int client_fd = freshet_fd(pump->client);
+    if (client_fd < 0) {
+        struct error error;
+        error_set(&error, ERROR_UNAVAILABLE, "cannot watch the connection: %m");
+        return command_fail(&error);
+    }
+    if (input->fd >= 0 && isatty(input->fd))
+        command_say("reading JSON from the terminal; Ctrl-D ends it");
+    return run_loop(pump, input, client_fd);
+}
+
+int pump_run(struct pump *pump, const struct invocation *invocation)
+{
+    struct input input;
+    pump->is_terminal = isatty(STDOUT_FILENO);
+    pump->options.context = pump;
+    pump->options.on_link = isatty(STDERR_FILENO) ? tell_of_link : NULL;
+    int status = open_input(&input, invocation);
+    if (!status)
+        status = command_connect(invocation, &pump->options, &pump->client);
+    if (!status)
+        status = run_connected(pump, &input);
+    freshet_close(pump->client);
+    close_input(&input);
+    documents_free(&input.documents);
+    buffer_free(&pump->out);
+    return status;
+}

@@ -1,0 +1,108 @@
+#include "base/arena.h"
+#include "base/instant.h"
+#include "cli/pump.h"
+#include "cli/show.h"
+#include "proto/event_json.h"
+
+struct watcher {
+    struct pump pump;
+    uint64_t until;
+    bool has_asked;
+    struct arena watches;
+};
+
+struct watch {
+    struct pump *pump;
+    size_t line;
+};
+
+static void show_failure(const struct watch *watch, const freshet_event *event)
+{
+    struct pump *pump = watch->pump;
+    struct error error = pump_refusal(pump, freshet_event_error(event), watch->line);
+    const char *id = freshet_event_watch_id(event);
+    if (pump->is_terminal) {
+        show_error(&pump->out, &error, true);
+        return;
+    }
+    failure_put_json(&pump->out, id ? slice_of_text(id) : slice_of(NULL, 0), &error);
+    buffer_put_byte(&pump->out, '\n');
+}
+
+static void print_event(void *context, const freshet_event *event)
+{
+    struct pump *pump = context;
+    show_event(&pump->out, event, pump->is_terminal);
+    pump_spill(pump);
+}
+
+static void on_event(void *context, const freshet_event *event)
+{
+    const struct watch *watch = context;
+    if (freshet_event_error(event))
+        show_failure(watch, event);
+    else
+        print_event(watch->pump, event);
+    if (freshet_event_is_terminal(event)) { /* Never at our wish. */
+        watch->pump->was_refused = true;
+        watch->pump->open--;
+    }
+}
+
+static freshet_code take(struct pump *pump, struct document document, freshet_error *error)
+{
+    struct watch *watch = arena_new(&((struct watcher *)pump)->watches, sizeof *watch);
+    *watch = (struct watch){pump, document.line};
+    return freshet_watch(pump->client, document.text, on_event, watch, NULL, error);
+}
+
+static bool has_reached_until(struct pump *pump)
+{
+    struct watcher *watcher = (struct watcher *)pump;
+    if (!watcher->has_asked)
+        freshet_ask_progress(pump->client, watcher->until);
+    watcher->has_asked = true;
+    return freshet_progress(pump->client) >= (int64_t)watcher->until;
+}
+
+static int run(const struct invocation *invocation)
+{
+    struct watcher watcher = {.pump = {.open_max = SIZE_MAX, .take = take}};
+    uint64_t credit = 0;
+    if (command_number(invocation, "until", 0, INSTANT_MAX, &watcher.until) ||
+        command_number(invocation, "credit", 1, INT32_MAX, &credit))
+        return EXIT_USAGE;
+    watcher.pump.may_stop = command_flag(invocation, "until") ? has_reached_until : NULL;
+    watcher.pump.options = (freshet_options){
+        .give_up_ms = -1,
+        .credit = (uint32_t)credit,
+        .on_progress = command_flag(invocation, "progress") ? print_event : NULL,
+    };
+    int status = pump_run(&watcher.pump, invocation);
+    arena_free(&watcher.watches);
+    return status;
+}
+
+const struct command watch_command = {
+    .name = "watch",
+    .summary = "print the results of queries, then every change to them",
+    .operands = "[FILE]",
+    .operands_max = 1,
+    .details = PUMP_INPUT_HELP
+    "It runs until stopped, and resumes by itself after an outage.\n\n"
+    "A request is a query, or {\"query\": …} with any of \"bindings\", \"watchId\", \"window\",\n"
+    "\"validTime\", \"maxRows\", \"coalesceMs\", \"mode\", \"resume\", \"haveRows\" and "
+    "\"through\".\n",
+    .examples = "  freshet watch '{\"find\": [\"?title\"], \"where\": [[\"?task\", "
+                "\":task/title\", \"?title\"]]}'\n"
+                "  freshet watch requests.jsonl --until 1200 > events.jsonl\n",
+    .flags =
+        (const struct flag[]){
+            {"progress", NULL, "also print each position that all watches are current through"},
+            {"until", "POSITION", "exit once all watches are current through this position"},
+            {"credit", "N", "events of one watch that may be on their way (default: 16384)"},
+            {0},
+        },
+    .connects = true,
+    .run = run,
+};
