@@ -1,6 +1,7 @@
 /* A guided tour on a private server. Every table in it is an event that the server sent. */
 #include <inttypes.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"

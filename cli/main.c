@@ -7,6 +7,19 @@
 /* In the order of --help. NAME stands for `const struct command NAME_command`, in its own file. */
 // clang-format off
 #define EACH_COMMAND(X) \
+    X(demo) \
+    X(serve) \
+    X(commit) \
+    X(query) \
+    X(watch) \
+    X(explain) \
+    X(import) \
+    X(status) \
+    X(token) \
+    X(databases) \
+    X(ceilings) \
+    X(backup) \
+    X(restore) \
     /* end */
 // clang-format on
 

@@ -11,10 +11,11 @@ freshet_code freshet_transact_async(freshet_client *client, const freshet_commit
                                     freshet_error *error)
 {
     struct error cause;
-    struct outbox *outbox = &client->core.outbox;
-    if (client_check_open(client, &cause) || outbox_add(outbox, commit, callback, context, &cause))
+    struct pipeline *pipeline = &client->core.pipeline;
+    if (client_check_open(client, &cause) ||
+        pipeline_add(pipeline, commit, callback, context, &cause))
         return error_export(&cause, error);
-    if (outbox_has_full_batch(outbox))
+    if (pipeline_has_full_batch(pipeline))
         freshet_flush(client);
     client_stir(client);
     return FRESHET_OK;
@@ -22,12 +23,12 @@ freshet_code freshet_transact_async(freshet_client *client, const freshet_commit
 
 size_t freshet_pending(const freshet_client *client)
 {
-    return outbox_count(&client->core.outbox);
+    return pipeline_count(&client->core.pipeline);
 }
 
 size_t freshet_pending_bytes(const freshet_client *client)
 {
-    return outbox_size(&client->core.outbox);
+    return pipeline_size(&client->core.pipeline);
 }
 
 static bool is_drained(const freshet_client *client, const void *at_most)
@@ -82,11 +83,11 @@ freshet_code freshet_transact(freshet_client *client, const freshet_commit *comm
     struct error cause;
     struct reply reply = {0};
     if (client_check_may_block(client, &cause) ||
-        outbox_add(&client->core.outbox, commit, keep_receipt, &reply, &cause))
+        pipeline_add(&client->core.pipeline, commit, keep_receipt, &reply, &cause))
         return error_export(&cause, error);
     freshet_code code = await_reply(client, &reply, "receipt", error);
     if (!reply.has_come)
-        outbox_forget(&client->core.outbox, &reply);
+        pipeline_forget(&client->core.pipeline, &reply);
     if (receipt)
         *receipt = reply.receipt;
     return code;

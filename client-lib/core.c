@@ -26,7 +26,7 @@ void core_init(struct core *core, const freshet_options *options,
 
 void core_free(struct core *core)
 {
-    outbox_free(&core->outbox);
+    pipeline_free(&core->pipeline);
     streams_free(&core->streams);
     arena_free(&core->arena);
 }
@@ -54,8 +54,8 @@ bool core_output(struct core *core, struct buffer *frame)
 {
     if (core->state != CORE_UP)
         return false;
-    while (frame->size < FRAME_BYTES_ENOUGH && outbox_can_send(&core->outbox))
-        outbox_put_batch(&core->outbox, frame);
+    while (frame->size < FRAME_BYTES_ENOUGH && pipeline_can_send(&core->pipeline))
+        pipeline_put_batch(&core->pipeline, frame);
     while (frame->size < FRAME_BYTES_ENOUGH && streams_can_send(&core->streams))
         streams_put_message(&core->streams, frame);
     return frame->size > 0 || frame->failed;
@@ -63,21 +63,21 @@ bool core_output(struct core *core, struct buffer *frame)
 
 static bool has_callbacks_due(const struct core *core)
 {
-    return outbox_has_refusal_due(&core->outbox) || !TAILQ_EMPTY(&core->streams.to_end);
+    return pipeline_has_refusal_due(&core->pipeline) || !TAILQ_EMPTY(&core->streams.to_end);
 }
 
 bool core_has_work(const struct core *core)
 {
     return has_callbacks_due(core) ||
            (core->state == CORE_UP &&
-            (outbox_can_send(&core->outbox) || streams_can_send(&core->streams)));
+            (pipeline_can_send(&core->pipeline) || streams_can_send(&core->streams)));
 }
 
 bool core_settle(struct core *core)
 {
     if (!has_callbacks_due(core))
         return false;
-    outbox_report_refusals(&core->outbox);
+    pipeline_report_refusals(&core->pipeline);
     streams_report_endings(&core->streams);
     return true;
 }
@@ -104,7 +104,7 @@ static void end(struct core *core)
 {
     core->state = CORE_ENDED;
     core->deadline = INSTANT_NEVER;
-    outbox_refuse_all(&core->outbox, &core->cause);
+    pipeline_refuse_all(&core->pipeline, &core->cause);
     streams_fail_all(&core->streams, &core->cause);
 }
 
@@ -114,7 +114,7 @@ void core_link_lost(struct core *core, const struct error *cause, int64_t now)
     core->cause = *cause;
     if (was_up) {
         core->down_since = now;
-        outbox_link_lost(&core->outbox);
+        pipeline_link_lost(&core->pipeline);
         streams_link_lost(&core->streams);
     }
     int64_t last_try = patience_ends(core);
@@ -158,9 +158,9 @@ static void enter_generation(struct core *core, uint64_t generation)
         .message = "the database was restored or dropped before this commit was acknowledged"};
     core->streams.generation = generation;
     core->streams.progress = -1;
-    core->outbox.known_position = 0;
+    core->pipeline.known_position = 0;
     if (core->was_ever_up)
-        outbox_refuse_all(&core->outbox, &replaced);
+        pipeline_refuse_all(&core->pipeline, &replaced);
 }
 
 static void take_welcome(struct core *core, const Wire__Welcome *welcome)
@@ -168,7 +168,7 @@ static void take_welcome(struct core *core, const Wire__Welcome *welcome)
     core->state = CORE_UP;
     if (welcome->generation != core->streams.generation)
         enter_generation(core, welcome->generation);
-    outbox_learn_position(&core->outbox, welcome->position);
+    pipeline_learn_position(&core->pipeline, welcome->position);
     if (core->was_ever_up && core->options.on_link)
         core->options.on_link(core->options.context, NULL);
     core->was_ever_up = true;
@@ -188,9 +188,9 @@ static int take_message(struct core *core, const Wire__ToClient *message, struct
         take_welcome(core, message->welcome);
         return 0;
     case WIRE__TO_CLIENT__KIND_RECEIPTS:
-        return outbox_take_receipts(&core->outbox, message->receipts, error);
+        return pipeline_take_receipts(&core->pipeline, message->receipts, error);
     case WIRE__TO_CLIENT__KIND_PROGRESS:
-        outbox_learn_position(&core->outbox, message->progress->position);
+        pipeline_learn_position(&core->pipeline, message->progress->position);
         streams_take_progress(&core->streams, message->progress, core->options.on_progress,
                               core->options.context);
         return 0;

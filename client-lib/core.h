@@ -8,7 +8,7 @@
  * A shell has a socket exactly while the core is GREETING or UP, and a fresh one each time. */
 #pragma once
 
-#include "client-lib/outbox.h"
+#include "client-lib/pipeline.h"
 #include "client-lib/streams.h"
 #include "proto/limits.h"
 
@@ -32,7 +32,7 @@ struct core {
     int64_t backoff_ms;
     uint64_t jitter;
     unsigned pings_missed;
-    struct outbox outbox;
+    struct pipeline pipeline;
     struct streams streams;
     struct arena arena;
 };

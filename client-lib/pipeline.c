@@ -1,0 +1,231 @@
+#include "client-lib/pipeline.h"
+
+#include "base/memory.h"
+#include "client-lib/message.h"
+#include "proto/limits.h"
+
+enum {
+    BATCH_COMMITS = 256,
+    BATCH_BYTES = 128 << 10,
+    IDLE_BYTES_MAX = 16 << 20, /* An empty one keeps no more memory than this. */
+};
+
+static void pass(struct pipeline_mark *mark, const struct queued_commit *commit)
+{
+    mark->index++;
+    mark->offset += commit->ops_size + commit->id_size;
+    mark->sequence += !commit->refusal;
+}
+
+/* Moves what is left to the front once half is answered, so each byte moves about once. */
+static void compact(struct pipeline *pipeline)
+{
+    struct pipeline_mark *first = &pipeline->first;
+    size_t count = pipeline_count(pipeline);
+    size_t size = pipeline_size(pipeline);
+    if (first->index == 0 || first->index * sizeof(struct queued_commit) + first->offset <
+                                 count * sizeof(struct queued_commit) + size)
+        return;
+    memmove(pipeline->commits.items, pipeline->commits.items + first->index,
+            count * sizeof(struct queued_commit));
+    if (size)
+        memmove(pipeline->bytes.data, pipeline->bytes.data + first->offset, size);
+    pipeline->commits.count = count;
+    pipeline->bytes.size = size;
+    pipeline->unsent.index -= first->index;
+    pipeline->unsent.offset -= first->offset;
+    first->index = 0;
+    first->offset = 0;
+    if (count == 0 && pipeline->bytes.capacity > IDLE_BYTES_MAX)
+        buffer_free(&pipeline->bytes);
+}
+
+static bool keep_bytes(struct pipeline *pipeline, const freshet_commit *commit,
+                       struct queued_commit *queued)
+{
+    if (!buffer_grow(&pipeline->bytes, commit->ops.size + commit->id.size))
+        return false;
+    buffer_put(&pipeline->bytes, buffer_slice(&commit->ops));
+    buffer_put(&pipeline->bytes, buffer_slice(&commit->id));
+    queued->ops_size = (uint32_t)commit->ops.size;
+    queued->id_size = (uint32_t)commit->id.size;
+    return true;
+}
+
+static bool keep_refusal(const struct error *refusal, struct queued_commit *queued)
+{
+    queued->refusal = memory_new(sizeof *queued->refusal);
+    error_export(refusal, queued->refusal);
+    return queued->refusal != NULL;
+}
+
+int pipeline_add(struct pipeline *pipeline, const freshet_commit *commit,
+                 freshet_receipt_fn *callback, void *context, struct error *error)
+{
+    size_t size = pipeline_size(pipeline);
+    if (pipeline_count(pipeline) >= PIPELINE_COMMITS_MAX || size >= PIPELINE_BYTES_MAX)
+        return FAIL(error, ERROR_UNAVAILABLE,
+                    "%zu commits (%zu bytes) already await their receipts; drain them first",
+                    pipeline_count(pipeline), size);
+    if (!VECTOR_RESERVE(&pipeline->commits, pipeline->commits.count + 1))
+        return error_no_memory(error);
+    struct queued_commit queued = {.callback = callback, .context = context};
+    int code = commit_check(commit, error);
+    if (code == ERROR_NO_MEMORY ||
+        !(code ? keep_refusal(error, &queued) : keep_bytes(pipeline, commit, &queued)))
+        return error_no_memory(error);
+    pipeline->commits.items[pipeline->commits.count++] = queued;
+    return 0;
+}
+
+void pipeline_forget(struct pipeline *pipeline, const void *context)
+{
+    for (size_t i = pipeline->first.index; i < pipeline->commits.count; i++)
+        if (pipeline->commits.items[i].context == context)
+            pipeline->commits.items[i].callback = NULL;
+}
+
+bool pipeline_can_send(const struct pipeline *pipeline)
+{
+    if (pipeline->unsent.index == pipeline->commits.count)
+        return false;
+    uint64_t count = pipeline->unsent.sequence - pipeline->first.sequence;
+    size_t size = pipeline->unsent.offset - pipeline->first.offset +
+                  pipeline->commits.items[pipeline->unsent.index].ops_size;
+    return count == 0 || (count < COMMITS_IN_FLIGHT_MAX && size <= COMMIT_BYTES_IN_FLIGHT_MAX);
+}
+
+bool pipeline_has_full_batch(const struct pipeline *pipeline)
+{
+    return (pipeline->commits.count - pipeline->unsent.index >= BATCH_COMMITS ||
+            pipeline->bytes.size - pipeline->unsent.offset >= BATCH_BYTES) &&
+           pipeline_can_send(pipeline);
+}
+
+void pipeline_put_batch(struct pipeline *pipeline, struct buffer *frame)
+{
+    Wire__Commit commits[BATCH_COMMITS];
+    Wire__Commit *pointers[BATCH_COMMITS];
+    Wire__Commits batch = WIRE__COMMITS__INIT;
+    batch.first_sequence = pipeline->unsent.sequence + 1;
+    batch.commits = pointers;
+    bool resent = batch.first_sequence <= pipeline->ever_sent;
+    size_t offset_end = pipeline->unsent.offset + BATCH_BYTES;
+    while (batch.n_commits < BATCH_COMMITS && pipeline->unsent.offset < offset_end &&
+           resent == (pipeline->unsent.sequence < pipeline->ever_sent) &&
+           pipeline_can_send(pipeline)) {
+        struct queued_commit *queued = &pipeline->commits.items[pipeline->unsent.index];
+        size_t offset = pipeline->unsent.offset;
+        pass(&pipeline->unsent, queued);
+        if (queued->refusal)
+            continue;
+        if (!resent) {
+            queued->known_position = pipeline->known_position;
+            pipeline->ever_sent++;
+        } else if (batch.n_commits == 0) {
+            batch.history_case = WIRE__COMMITS__HISTORY_RESENT_AFTER;
+            batch.resent_after = queued->known_position;
+        }
+        Wire__Commit *commit = pointers[batch.n_commits] = &commits[batch.n_commits];
+        batch.n_commits++;
+        *commit = (Wire__Commit)WIRE__COMMIT__INIT;
+        commit->ops = (ProtobufCBinaryData){queued->ops_size, pipeline->bytes.data + offset};
+        commit->id = (ProtobufCBinaryData){queued->id_size, commit->ops.data + queued->ops_size};
+    }
+    if (batch.n_commits)
+        PUT_MESSAGE(frame, COMMITS, commits, &batch);
+}
+
+void pipeline_link_lost(struct pipeline *pipeline)
+{
+    pipeline->unsent = pipeline->first;
+}
+
+/* A commit that was refused here gets its own refusal, whatever is given. */
+static void answer_first(struct pipeline *pipeline, const freshet_receipt *receipt,
+                         const freshet_error *refusal)
+{
+    struct queued_commit queued = pipeline->commits.items[pipeline->first.index];
+    pass(&pipeline->first, &queued);
+    if (pipeline->unsent.index < pipeline->first.index)
+        pipeline->unsent = pipeline->first;
+    if (queued.callback)
+        queued.callback(queued.context, receipt, queued.refusal ? queued.refusal : refusal);
+    if (queued.refusal)
+        free(queued.refusal);
+}
+
+bool pipeline_has_refusal_due(const struct pipeline *pipeline)
+{
+    return pipeline_count(pipeline) && pipeline->commits.items[pipeline->first.index].refusal;
+}
+
+void pipeline_report_refusals(struct pipeline *pipeline)
+{
+    /* Bounded, since a callback may answer each refusal with another bad commit. */
+    for (size_t left = pipeline_count(pipeline); left && pipeline_has_refusal_due(pipeline); left--)
+        answer_first(pipeline, NULL, NULL);
+    compact(pipeline);
+}
+
+static void answer_sent(struct pipeline *pipeline, freshet_receipt receipt,
+                        const Wire__Receipts__Exception *exception)
+{
+    while (pipeline_has_refusal_due(pipeline))
+        answer_first(pipeline, NULL, NULL);
+    if (exception && exception->error) {
+        struct error cause;
+        freshet_error refusal;
+        error_from_wire(&cause, exception->error);
+        error_export(&cause, &refusal);
+        answer_first(pipeline, NULL, &refusal);
+        return;
+    }
+    receipt.duplicate = exception && exception->duplicate;
+    pipeline_learn_position(pipeline, receipt.position);
+    answer_first(pipeline, &receipt, NULL);
+}
+
+static bool answers_what_was_sent(const struct pipeline *pipeline, const Wire__Receipts *receipts)
+{
+    for (size_t i = 0; i < receipts->n_exceptions; i++)
+        if (receipts->exceptions[i]->index >= receipts->n_positions ||
+            (i && receipts->exceptions[i]->index <= receipts->exceptions[i - 1]->index))
+            return false;
+    return receipts->first_sequence == pipeline->first.sequence + 1 &&
+           receipts->n_positions == receipts->n_times &&
+           receipts->n_positions <= pipeline->unsent.sequence - pipeline->first.sequence;
+}
+
+int pipeline_take_receipts(struct pipeline *pipeline, const Wire__Receipts *receipts,
+                           struct error *error)
+{
+    if (!answers_what_was_sent(pipeline, receipts))
+        return error_protocol(error, "receipts that match no commits");
+    for (size_t i = 0, next = 0; i < receipts->n_positions; i++) {
+        bool excepted = next < receipts->n_exceptions && receipts->exceptions[next]->index == i;
+        answer_sent(pipeline, (freshet_receipt){receipts->positions[i], receipts->times[i], false},
+                    excepted ? receipts->exceptions[next++] : NULL);
+    }
+    pipeline_report_refusals(pipeline);
+    return 0;
+}
+
+void pipeline_refuse_all(struct pipeline *pipeline, const struct error *cause)
+{
+    freshet_error refusal;
+    error_export(cause, &refusal);
+    for (size_t left = pipeline_count(pipeline); left; left--)
+        answer_first(pipeline, NULL, &refusal);
+    pipeline->first.sequence = pipeline->ever_sent; /* Numbers that were never sent leave no gap. */
+    pipeline->unsent = pipeline->first;
+    compact(pipeline);
+}
+
+void pipeline_free(struct pipeline *pipeline)
+{
+    for (size_t i = pipeline->first.index; i < pipeline->commits.count; i++)
+        free(pipeline->commits.items[i].refusal);
+    VECTOR_FREE(&pipeline->commits);
+    buffer_free(&pipeline->bytes);
+}
