@@ -181,7 +181,6 @@ static Wire__Head durable_head(const struct database *database)
     Wire__Head head = WIRE__HEAD__INIT;
     head.database = database->id;
     head.position = database->durable;
-    head.next_tick = database->durable_next_tick;
     return head;
 }
 
@@ -209,7 +208,6 @@ static void announce_runs(struct ledger *ledger, struct ledger_effects *effects)
         if (!database)
             continue;
         database->durable = header.last;
-        database->durable_next_tick = header.next_tick;
         if (!database->heartbeats_left)
             VECTOR_PUSH(&ledger->heartbeats, database->id);
         database->heartbeats_left = HEARTBEATS;

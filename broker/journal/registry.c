@@ -54,7 +54,6 @@ static struct database *add(struct ledger *ledger, const struct catalog_database
     database->head = extent->head;
     database->head.offset = extent->end;
     database->durable = extent->head.last;
-    database->durable_next_tick = extent->head.next_tick;
     database->tenant->fact_bytes += extent->head.fact_bytes;
     if (extent->head.next_tick < ledger->next_tick)
         ledger->next_tick = extent->head.next_tick;

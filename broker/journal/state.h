@@ -66,7 +66,6 @@ struct database {
     struct run_header head; /* That of the open run, which may have no envelope yet. */
     struct buffer run;
     uint64_t durable;
-    int64_t durable_next_tick;
 
     struct requests writes; /* Waiting, the first perhaps partly decided. */
     struct table resends;   /* What resend.c has found out, by session. */

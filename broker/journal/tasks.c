@@ -47,7 +47,6 @@ static Wire__Database *describe(const struct ledger *ledger, const struct databa
     wire->generation = database->generation;
     wire->position = database->head.last;
     wire->fact_bytes = database->head.fact_bytes;
-    wire->next_tick = database->head.next_tick;
     struct history history = {ledger->store, disk_read(ledger->store->journal), database->id};
     wire->oldest_position = history_extent(&history).oldest;
     mdb_txn_abort(history.txn);

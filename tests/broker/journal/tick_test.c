@@ -71,7 +71,7 @@ Test(tick, each_database_has_its_own)
     cr_assert(journal_fixture_tick(fixture, 2000));
     const Wire__Database *first = journal_fixture_attach(fixture, "default", "default");
     cr_assert_eq(first->position, 1);
-    cr_assert_eq(first->next_tick, 3000);
+    cr_assert_eq(ledger_deadline(fixture->ledger), 3000);
 }
 
 Test(tick, many_facts_expire_at_one_position)
