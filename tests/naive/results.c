@@ -237,7 +237,7 @@ json_t *naive_evaluate(const json_t *facts, const json_t *request, int64_t now)
     return result;
 }
 
-/* The attributes in a request's patterns; NULL if one of them is a variable. */
+/* The attributes in a request's patterns; NULL if one is a variable, even an `in` one. */
 static json_t *attributes_read(struct solver *solver, const json_t *query)
 {
     json_t *leaves = solver_leaves(solver, json_object_get(query, "where"));
@@ -249,7 +249,7 @@ static json_t *attributes_read(struct solver *solver, const json_t *query)
         json_t *terms = json_is_object(clause) ? json_object_get(clause, "pattern") : clause;
         if (solver_kind(solver, clause) != CLAUSE_PATTERN)
             continue;
-        json_t *attribute = term_value(json_array_get(terms, ENTRY_ATTRIBUTE), solver->constants);
+        json_t *attribute = term_value(json_array_get(terms, ENTRY_ATTRIBUTE), NULL);
         if (!attribute)
             return NULL;
         json_array_append(attributes, attribute);
