@@ -130,7 +130,9 @@ static void take_opened(struct router_core *core, struct view *view, const Wire_
     INVARIANT(view->state == VIEW_OPENING && opened->shape);
     INVARIANT(opened->record.len >= UPDATE_HEADER_BYTES || view->last.kind == START_FROM_BASIS);
     keep_or_close_opening(core, view, opened);
-    turn_back_latecomers(core, view, opened->position);
+    /* A one-shot has a view of its own, which a cursor may pin to an earlier position. */
+    if (view->purpose == PURPOSE_WATCH)
+        turn_back_latecomers(core, view, opened->position);
     view->shape = shape_intern(core, opened->shape);
     view_set_state(core, view, VIEW_BEHIND);
     LIST_EACH (struct subscription, subscription, &view->live, in_view) {

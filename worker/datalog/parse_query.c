@@ -97,7 +97,8 @@ static int parse_inner(struct parser *parser, const Wire__Request *request, json
                           &query->where))
         return (int)parser->error->code;
     if (check_order_exists(parser, &query->where, query->parameters))
-        return error_locate(parser->error, "where");
+        return error_locate(parser->error, "where[%zu]",
+                            first_stuck_clause(&query->where, query->parameters));
     return parse_output(parser, &scope, inner, window);
 }
 

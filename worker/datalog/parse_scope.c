@@ -114,18 +114,26 @@ int declare_variables(struct parser *parser, struct scope *scope, struct clause_
     return code;
 }
 
-bool can_be_ordered(const struct conjunction *conjunction, struct slot_set bound)
+size_t first_stuck_clause(const struct conjunction *conjunction, struct slot_set bound)
 {
     for (size_t runnable = 0;;) {
         size_t before = runnable;
+        size_t stuck = conjunction->count;
         runnable = 0;
         for (size_t i = 0; i < conjunction->count; i++) {
             if (slots_within(&conjunction->clauses[i]->needs, &bound)) {
                 bound = slots_union(bound, conjunction->clauses[i]->binds);
                 runnable++;
+            } else if (i < stuck) {
+                stuck = i;
             }
         }
         if (runnable == conjunction->count || runnable == before)
-            return runnable == conjunction->count;
+            return stuck;
     }
+}
+
+bool can_be_ordered(const struct conjunction *conjunction, struct slot_set bound)
+{
+    return first_stuck_clause(conjunction, bound) == conjunction->count;
 }

@@ -130,8 +130,10 @@ int parse_expression(struct parser *parser, const struct scope *scope, const jso
     }
     int function = word_index(json_array_get(json, 0), function_names, FUNCTION_COUNT);
     if (function < 0)
-        return REFUSE(parser, "an expression must start with one of + - * / floor casefold left "
-                              "coalesce");
+        return REFUSE(parser,
+                      "an expression must start with one of + - * / floor casefold left coalesce, "
+                      "not \"%.*s\"",
+                      QUOTED(json_text(json_array_get(json, 0))));
     size_t count = json_array_size(json) - 1;
     *expression =
         (struct expression){NO_SLOT, (enum function)function,

@@ -66,6 +66,9 @@ enum clause_kind clause_kind_of(const struct parser *parser, const json_t *claus
 /* Gives a slot to each variable that the clauses bind and that is not yet in scope. */
 int declare_variables(struct parser *parser, struct scope *scope, struct clause_list list);
 
+/* The first clause that no order lets run, starting from `bound`; their count if there is none. */
+size_t first_stuck_clause(const struct conjunction *conjunction, struct slot_set bound);
+
 /* True if, starting from `bound`, some order lets every clause run. */
 bool can_be_ordered(const struct conjunction *conjunction, struct slot_set bound);
 
