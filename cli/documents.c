@@ -56,7 +56,7 @@ static void scan_line(struct document_scan *scan, char *at, const char *end)
         } else if (character == ' ' || character == '\t' || character == '\r') {
             continue;
         }
-        scan->last = character;
+        scan->last = (char)(character ? character : '?');
     }
 }
 

@@ -27,7 +27,7 @@ struct documents {
     size_t searched;        /* Bytes of that line that are known to hold no newline. */
     struct document_scan {
         long depth;
-        char last; /* The last character that is not white space. */
+        char last; /* The last character that is not white space; 0 if none. */
         bool is_broken;
         bool has_restart;
         struct line_mark restart; /* Where the next one starts, if this one proves broken. */
