@@ -106,3 +106,10 @@ int op_take(struct slice *rest, struct op *op, struct error *error)
     slice_take(rest, 1);
     return 0;
 }
+
+struct slice ops_first_entity(struct slice ops)
+{
+    struct op op;
+    const uint8_t *end = take_header(&ops, &op) ? memchr(ops.data, 0, ops.size) : NULL;
+    return slice_of(ops.data, end ? (size_t)(end - ops.data) + 1 : 0);
+}

@@ -39,3 +39,6 @@ void op_put(struct buffer *out, const struct op *op);
  * may depend on the commit's time. `op` borrows from them, and has both ends even without an
  * interval. Fails with ERROR_COMMIT_INVALID or ERROR_TOO_LARGE; the caller adds the place. */
 int op_take(struct slice *rest, struct op *op, struct error *error);
+
+/* The first op's entity, unchecked, as a hint of what will be read; it may be empty. */
+struct slice ops_first_entity(struct slice ops);

@@ -3,7 +3,7 @@
 #include "base/bytes.h"
 #include "base/memory.h"
 
-enum { WORD_BYTES = 8, INSERTION_COUNT_MAX = 24, BYTE_VALUES = 256, PREFETCH_DISTANCE = 8 };
+enum { WORD_BYTES = 8, INSERTION_COUNT_MAX = 24, BYTE_VALUES = 256, PREFETCH_DISTANCE = 16 };
 
 /* Zero past the key's end, which is safe to read: see batch_add(). */
 static inline uint64_t word_at(const struct batch_entry *entry, size_t depth)
@@ -58,7 +58,7 @@ static void go_deeper(struct sorting *sorting, struct pile pile)
     }
     for (size_t i = 0; i < pile.count; i++) {
         if (i + PREFETCH_DISTANCE < pile.count)
-            __builtin_prefetch(items[i + PREFETCH_DISTANCE].entry);
+            __builtin_prefetch(items[i + PREFETCH_DISTANCE].entry->bytes + depth);
         items[i].word = word_at(items[i].entry, depth);
     }
     push_pile(sorting, pile.start, pile.count, depth);

@@ -7,6 +7,9 @@ enum {
     NEW_ENTITY_BYTES = 224, /* An entity with no facts is most likely about to get some. */
     OVERHEAD_BYTES = 48,    /* In malloc and in the shelf's table. */
     ROOM_FRACTION = 32,
+    AWAITED_COUNT_MIN = 2048, /* Fewer stay in the processor's cache anyway. */
+    AWAITED_LINES = 6,
+    LINE_BYTES = 64,
 };
 
 static size_t record_size(const struct fact *fact)
@@ -38,6 +41,21 @@ bool image_add(void *image, const struct fact *fact)
     return true;
 }
 
+void shelf_await(struct shelf *shelf, struct slice entity)
+{
+    const struct table *table = &shelf->entities;
+    if (table->count < AWAITED_COUNT_MIN)
+        return;
+    size_t mask = table->capacity - 1, at = shelf->awaited_hash & mask;
+    while (table->slots[at].item && table->slots[at].hash != shelf->awaited_hash)
+        at = (at + 1) & mask;
+    const uint8_t *cached = table->slots[at].item;
+    for (size_t line = 0; cached && line < AWAITED_LINES; line++)
+        __builtin_prefetch(cached + line * LINE_BYTES);
+    shelf->awaited_hash = hash_for_table(entity);
+    __builtin_prefetch(&table->slots[shelf->awaited_hash & mask]);
+}
+
 static size_t footprint(const struct cached *cached)
 {
     return sizeof *cached + cached->entity.size + cached->capacity + OVERHEAD_BYTES;
@@ -66,6 +84,7 @@ static struct cached *add(struct cache *cache, struct shelf *shelf, struct slice
     *cached = (struct cached){.entity = slice_of(cached + 1, entity.size),
                               .image = *image,
                               .capacity = (uint16_t)capacity,
+                              .changed_at = shelf->others_changed_at,
                               .shelf = shelf};
     cached->image.bytes = mempcpy(cached + 1, entity.data, entity.size);
     memcpy(cached->image.bytes, image->bytes, image->size);
@@ -95,6 +114,7 @@ static struct cached *enlarge(struct cache *cache, struct cached *cached, size_t
         add(cache, cached->shelf, cached->entity, &cached->image, needed + needed / 2);
     larger->move = cached->move;
     larger->before = cached->before;
+    larger->changed_at = cached->changed_at;
     larger->was_used = cached->was_used;
     free(cached);
     return larger;
@@ -140,6 +160,8 @@ void cache_trim(struct cache *cache, size_t limit)
             unlink_entry(cache, cached);
             link_as_newest(cache, cached);
         } else {
+            if (cached->changed_at > cached->shelf->others_changed_at)
+                cached->shelf->others_changed_at = cached->changed_at;
             detach(cache, cached);
             free(cached);
         }

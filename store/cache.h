@@ -25,6 +25,7 @@ struct cached {
     /* For the reader: the move that last loaded or changed it, and its image before that move. */
     uint64_t move;
     const struct image *before;
+    uint64_t changed_at; /* It has not changed since this position. */
     bool was_used;
     uint16_t capacity;
     struct shelf *shelf;
@@ -35,6 +36,10 @@ struct cached {
 struct shelf {
     struct table entities;
     struct cached *last; /* Queries read several attributes of one entity in a row. */
+    /* No entity that is missing here has changed since this position. The reader raises it for
+     * such a change, and the cache for what it evicts. */
+    uint64_t others_changed_at;
+    uint64_t awaited_hash; /* See shelf_await(). */
 };
 
 struct cache {
@@ -54,6 +59,12 @@ static inline struct cached *shelf_find(struct shelf *shelf, struct slice entity
     }
     return cached;
 }
+
+enum { AWAIT_TURNS = 2 };
+
+/* Says that an entity will be looked up AWAIT_TURNS from now. A lookup misses the processor's cache
+ * twice, so this call fetches its slot, and the next call what that points to. */
+void shelf_await(struct shelf *shelf, struct slice entity);
 
 /* Cuts the next fact off an image's bytes, and leaves its entity as it is. */
 static inline void image_take(const uint8_t **next, struct fact *fact)

@@ -251,6 +251,15 @@ bool reader_prepare(struct reader *reader, enum order order)
     return reader->has_position;
 }
 
+bool reader_snapshot_serves_uncached(struct reader *reader)
+{
+    if (!reader->has_position)
+        return false;
+    look_at_snapshots(reader);
+    return reader->exists && reader->shelf.others_changed_at <= reader->checkpoint &&
+           reader->checkpoint <= reader->position;
+}
+
 struct overlay *reader_undoing(struct reader *reader, enum order order)
 {
     if (!reader_looks_back(reader) || reader->is_tick)
@@ -307,6 +316,7 @@ static void step_by(struct reader *reader, struct slice bytes, bool is_observed)
         reader->has_intervals |= change.after.size > 1;
         if (change.entity.data != previous_entity)
             cached = shelf_find(&reader->shelf, change.entity);
+        *(cached ? &cached->changed_at : &reader->shelf.others_changed_at) = reader->position + 1;
         if (!cached || !reader_keeps(reader, change.attribute))
             continue;
         if (is_observed && cached->move != reader->moves)
@@ -317,6 +327,16 @@ static void step_by(struct reader *reader, struct slice bytes, bool is_observed)
     reader->is_tick = envelope.is_tick;
     reader->previous_time = reader->time;
     reader->time = envelope.time;
+}
+
+static void await_first_entity(struct reader *reader, struct slice bytes)
+{
+    struct slice changes = envelope_decode(bytes).changes;
+    struct change change;
+    if (!changes.size)
+        return;
+    envelope_take_change(&changes, &change);
+    shelf_await(&reader->shelf, change.entity);
 }
 
 static int take_step(struct reader *reader, bool is_observed, struct error *error)
@@ -335,6 +355,8 @@ static int take_step(struct reader *reader, bool is_observed, struct error *erro
             return (int)error->code;
         tail_add_run(tail, run);
     }
+    if (next + AWAIT_TURNS < tail_end(tail))
+        await_first_entity(reader, tail->envelopes.items[next + AWAIT_TURNS - tail->first]);
     step_by(reader, tail->envelopes.items[next - tail->first], is_observed);
     return 0;
 }
@@ -377,7 +399,7 @@ static int jump(struct reader *reader, uint64_t position, struct error *error)
 {
     cache_clear_shelf(&reader->reading->cache, &reader->shelf);
     tail_begin_at(&reader->tail, position + 1);
-    reader->position = position;
+    reader->position = reader->shelf.others_changed_at = position;
     reader->has_position = true;
     if (find_time(reader, error))
         return (int)error->code;
@@ -421,6 +443,11 @@ void reader_apply(struct reader *reader, struct slice envelope, uint64_t durable
     envelope = arena_copy(&tail->arena, envelope);
     VECTOR_PUSH(&tail->envelopes, envelope);
     step_by(reader, envelope, false);
+}
+
+void reader_await(struct reader *reader, struct slice entity)
+{
+    shelf_await(&reader->shelf, entity);
 }
 
 int reader_walk(struct reader *reader, uint64_t *after, envelope_visitor *visit, void *context,

@@ -79,5 +79,9 @@ static inline bool reader_keeps(const struct reader *reader, struct slice attrib
 /* Takes the snapshots and brings an overlay up to date. False if that loses the position. */
 bool reader_prepare(struct reader *reader, enum order order);
 
+/* Takes the snapshots. True if they are exact, with no overlay, for every entity that is not in the
+ * cache: the usual case for the journal's core, which reads each entity before it changes it. */
+bool reader_snapshot_serves_uncached(struct reader *reader);
+
 /* What leads from the reader's position back to the one before; NULL unless it looks back. */
 struct overlay *reader_undoing(struct reader *reader, enum order order);

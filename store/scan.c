@@ -12,6 +12,7 @@ struct key_range {
     struct key low; /* Inclusive. */
     struct key end; /* Exclusive. */
     bool descending;
+    bool is_unchanged; /* Since the snapshot, so that no overlay is needed. */
 };
 
 typedef bool entry_visitor(void *context, struct slice key, struct slice payload);
@@ -21,7 +22,7 @@ static void range_begin(struct key_range *range, enum order order, struct slice 
 {
     range->order = order;
     range->partition = partition;
-    range->descending = false;
+    range->descending = range->is_unchanged = false;
     key_begin(&range->low, order);
     key_add_value(&range->low, partition);
     range->end.size = 0;
@@ -91,14 +92,16 @@ static bool merge(struct merging *merging, entry_visitor *visit, void *context)
 static bool scan_range(struct reader *reader, const struct key_range *range, entry_visitor *visit,
                        void *context)
 {
-    if (!reader_prepare(reader, range->order))
+    if (!range->is_unchanged && !reader_prepare(reader, range->order))
         return false;
     struct overlay *undoing = reader_undoing(reader, range->order);
     struct slice start = key_slice(range->descending ? &range->end : &range->low);
     struct merging merging;
     merging.range = range;
     merging.trees[0] = undoing ? overlay_tree(undoing, range->partition) : NULL;
-    merging.trees[1] = overlay_tree(&reader->overlays[range->order], range->partition);
+    merging.trees[1] = range->is_unchanged
+                           ? NULL
+                           : overlay_tree(&reader->overlays[range->order], range->partition);
     for (size_t i = 0; i < LAYER_COUNT; i++)
         merging.entries[i] =
             overlay_seek(merging.trees[i], start, range->descending, !range->descending);
@@ -145,10 +148,15 @@ scan_indexed_entity(struct reader *reader, struct slice entity, struct slice att
 }
 
 /* False if the reader has lost its position. */
-static bool read_image(struct reader *reader, struct slice entity, struct image *image)
+static bool read_image(struct reader *reader, struct slice entity, bool is_unchanged,
+                       struct image *image)
 {
-    struct slice any = {0};
-    scan_indexed_entity(reader, entity, any, any, image_add, image);
+    struct key_range range;
+    range_begin(&range, ORDER_ENTITY, entity);
+    range_end_with_low(&range);
+    range.is_unchanged = is_unchanged;
+    scan_range(reader, &range, visit_fact,
+               &(struct fact_scan){.visit = image_add, .context = image});
     return reader->has_position;
 }
 
@@ -162,7 +170,7 @@ __attribute__((noinline)) static struct cached *load(struct reader *reader, stru
     struct image image = {.bytes = bytes};
     uint64_t looking_back_in = reader->looking_back_in;
     reader->looking_back_in = 0;
-    bool is_read = read_image(reader, entity, &image);
+    bool is_read = read_image(reader, entity, reader_snapshot_serves_uncached(reader), &image);
     reader->looking_back_in = looking_back_in;
     if (!is_read)
         return NULL;
@@ -179,7 +187,7 @@ __attribute__((noinline)) static const struct image *load_before(struct reader *
         return cached->before = &cached->image;
     uint8_t bytes[IMAGE_BYTES_MAX];
     struct image image = {.bytes = bytes};
-    if (!read_image(reader, cached->entity, &image))
+    if (!read_image(reader, cached->entity, false, &image))
         return NULL;
     struct image *before = arena_alloc(&reader->befores, sizeof *before + image.size);
     *before = image;

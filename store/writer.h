@@ -2,11 +2,15 @@
  * rest the reading before it passes a higher `durable`, and destroy the reader if a write fails. */
 #pragma once
 
+#include "store/cache.h"
 #include "store/entry.h"
 #include "store/history.h"
 
 /* Steps by an envelope that is not in the journal yet, which holds all through `durable`. */
 void reader_apply(struct reader *reader, struct slice envelope, uint64_t durable);
+
+/* For speed alone: the commit AWAIT_TURNS after this one will read this entity. */
+void reader_await(struct reader *reader, struct slice entity);
 
 /* False if no retained commit had this id. */
 bool reader_find_id(struct reader *reader, const struct identity *name, struct used_id *used);
