@@ -128,15 +128,16 @@ static void start_tally(freshet_client *client, const char *request, struct tall
     freshet_flush(client);
 }
 
-/* Each commit makes a delta of 16 KB, which the client itself waits for. */
+#define CHOSEN_TEXT "{'find': ['?v'], 'where': [['e', ':a', '?page'], ['?page', ':text', '?v']]}"
+
+/* Each commit makes a delta of 16 KB, which the client itself waits for. The commits are tiny, so
+ * that the store's memory, which rises and falls between checkpoints, stays out of the picture. */
 static void churn(freshet_client *client, uint64_t from, uint64_t to)
 {
-    char text[8000];
     freshet_commit *draft = freshet_commit_new();
     for (uint64_t position = from + 1; position <= to; position++) {
-        memset(text, 'a' + (int)(position % 26), sizeof text);
         freshet_commit_clear(draft);
-        freshet_set(draft, "e", ":a", freshet_text_sized(text, sizeof text));
+        freshet_set(draft, "e", ":a", freshet_text(position % 2 ? "page1" : "page0"));
         cr_assert_eq(freshet_transact_async(client, draft, NULL, NULL, NULL), FRESHET_OK);
         if (position % 50 == 0)
             catch_up(client, position);
@@ -146,32 +147,36 @@ static void churn(freshet_client *client, uint64_t from, uint64_t to)
 
 Test(overload, a_reader_that_stops_costs_no_memory_disturbs_no_one_and_catches_up_exactly)
 {
-    enum { WARM = 1000, ALL = 4000, GROWTH_MIB_MAX = 16 }; /* It misses 48 MB in between. */
+    /* The first 40 MB that it misses fill the server's fixed buffers; then it misses 48 MB more. */
+    enum { WARM = 2500, ALL = 5500, GROWTH_MIB_MAX = 16 };
     struct server *server = server_start(NULL);
     freshet_client *frozen = connect_to(server);
     freshet_client *lively = connect_to(server);
     struct tally missed = {0};
     struct tally seen = {0};
-    start_tally(frozen, VALUES, &missed);
-    start_tally(lively, VALUES, &seen);
-    catch_up(frozen, 0);
-    catch_up(lively, 0);
+    commit_each(lively, 2,
+                scratch_printf("['set', 'page%%1$d', ':text', '%%1$d%s']", repeated("x", 8000)));
+    start_tally(frozen, CHOSEN_TEXT, &missed);
+    start_tally(lively, CHOSEN_TEXT, &seen);
+    catch_up(frozen, 1);
+    catch_up(lively, 1);
 
-    churn(lively, 0, WARM);
+    churn(lively, 1, WARM);
     long before = memory_of(server, "RssAnon:");
     churn(lively, WARM, ALL);
     long growth = memory_of(server, "RssAnon:") - before;
     cr_assert_lt(growth, GROWTH_MIB_MAX, "the server grew by %ld MiB", growth);
-    cr_assert_eq(seen.events, 1 + ALL);
+    cr_assert_eq(seen.events, ALL);
     cr_assert_eq(missed.events, 1);
 
     catch_up(frozen, ALL);
-    cr_assert(missed.events == 1 + ALL && missed.position == ALL && missed.rows == 1);
+    cr_assert(missed.events == ALL && missed.position == ALL && missed.rows == 1);
 }
 
 Test(overload, a_million_facts_go_in_one_commit_or_are_refused_beforehand)
 {
-    enum { SIDE = 1000, PEAK_MIB_MAX = 768 };
+    /* One commit may take 512 MiB; the rest is for caches and for each reader's overlay. */
+    enum { SIDE = 1000, PEAK_MIB_MAX = 1024 };
     struct server *server = server_start(NULL);
     freshet_client *client = connect_to(server);
     freshet_value values[SIDE];
