@@ -205,14 +205,6 @@ static int next_row(struct check *check, struct error *error)
     return code;
 }
 
-static struct slice trimmed(struct slice text)
-{
-    slice_take(&text, strspn((const char *)text.data, " \t\n"));
-    while (text.size && strchr(" \t\n", text.data[text.size - 1]))
-        text.size--;
-    return text;
-}
-
 static int start_csv(struct check *check, struct error *error)
 {
     check->layout = check->columns->options->layout;
@@ -223,6 +215,7 @@ static int start_csv(struct check *check, struct error *error)
         return (int)error->code;
     if (!check->row.line)
         return FAIL(error, ERROR_COMMIT_INVALID, "there is no header and no row");
+    csv_rows_follow_header(&check->csv);
     check->file->header_line = check->layout.header_line = check->row.line;
     for (struct slice rest = buffer_slice(&check->row.cells); rest.size;)
         if (columns_add(check->columns, trimmed(cell_take(&rest).text), error))

@@ -238,9 +238,12 @@ void columns_free(struct columns *columns)
 /* Data frames write 7 as 7.0 in a column that has gaps, and the reference must still find 7. */
 struct slice cell_key(const struct cell *cell)
 {
-    const char *text = (const char *)cell->text.data;
-    size_t size = cell->text.size;
-    if (cell->kind == CELL_UNTYPED && size > 2 && memcmp(text + size - 2, ".0", 2) == 0 &&
+    if (cell->kind != CELL_UNTYPED)
+        return cell->text;
+    struct slice key = trimmed(cell->text);
+    const char *text = (const char *)key.data;
+    size_t size = key.size;
+    if (size > 2 && memcmp(text + size - 2, ".0", 2) == 0 &&
         strspn(text, "-0123456789") == size - 2)
         size -= 2;
     return slice_of(text, size);

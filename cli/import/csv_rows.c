@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "cli/import/spelling.h"
 
 enum { OPTIONS = CSV_STRICT | CSV_REPALL_NL, GROWTH_BYTES = 64 << 10 };
 
@@ -20,11 +21,30 @@ void csv_rows_close(struct csv_rows *rows)
     csv_free(&rows->parser);
 }
 
+static int is_never_layout(unsigned char byte)
+{
+    (void)byte;
+    return false;
+}
+
+void csv_rows_follow_header(struct csv_rows *rows)
+{
+    const struct slice line = rows->last_line;
+    bool in_quotes = false;
+    for (size_t i = 0; i + 1 < line.size; i++) {
+        in_quotes ^= line.data[i] == '"';
+        if (!in_quotes && line.data[i] == csv_get_delim(&rows->parser) && line.data[i + 1] == ' ')
+            return;
+    }
+    csv_set_space_func(&rows->parser, is_never_layout);
+}
+
 static void on_cell(void *text, size_t size, void *context)
 {
     struct row *row = ((struct csv_rows *)context)->row;
+    enum cell_kind kind = trimmed(slice_of(text, size)).size ? CELL_UNTYPED : CELL_EMPTY;
     if (row->count <= COLUMNS_MAX)
-        row_add(row, row->count, size ? CELL_UNTYPED : CELL_EMPTY, slice_of(text, size));
+        row_add(row, row->count, kind, slice_of(text, size));
 }
 
 static void on_row_end(int terminator, void *context)
@@ -61,6 +81,7 @@ int csv_rows_next(struct csv_rows *rows, struct row *row, struct error *error)
             return 0;
         if (!row->line)
             row->line = rows->source->line;
+        rows->last_line = line;
         bytes += line.size;
         if (!line.size || bytes > LINE_BYTES_MAX)
             return FAIL(error, ERROR_COMMIT_INVALID,

@@ -88,6 +88,7 @@ bool spelling_read_number(struct slice text, char decimal_mark, struct spelled_n
 {
     static const double powers[] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                     1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+    text = trimmed(text);
     struct scan scan = {.at = (const char *)text.data};
     char sign = scan_sign(&scan);
     *spelled = (struct spelled_number){.is_padded = sign == '+'};
@@ -124,9 +125,10 @@ bool spelling_read_number(struct slice text, char decimal_mark, struct spelled_n
 
 bool spelling_read_boolean(struct slice text, bool *truth)
 {
+    text = trimmed(text);
     *truth = text.size == strlen("true");
     return (*truth || text.size == strlen("false")) &&
-           strcasecmp((const char *)text.data, *truth ? "true" : "false") == 0;
+           strncasecmp((const char *)text.data, *truth ? "true" : "false", text.size) == 0;
 }
 
 static bool read_formatted_time(struct slice text, const char *format, int64_t *instant)
@@ -162,6 +164,7 @@ static bool read_iso_time(struct slice text, int64_t *instant)
 
 bool spelling_read_time(struct slice text, const char *format, int64_t *instant)
 {
+    text = trimmed(text);
     bool is_ms = format && strcmp(format, "ms") == 0;
     if ((format && !is_ms && read_formatted_time(text, format, instant)) ||
         read_iso_time(text, instant))

@@ -1,7 +1,22 @@
-/* How cells spell numbers, booleans and times. Each text is followed by a NUL. */
+/* How cells spell numbers, booleans and times. Spaces around them are ignored. Each text is
+ * followed by a NUL. */
 #pragma once
 
 #include "base/value.h"
+
+static inline bool is_spacing(uint8_t byte)
+{
+    return byte == ' ' || byte == '\t' || byte == '\n';
+}
+
+static inline struct slice trimmed(struct slice text)
+{
+    while (text.size && is_spacing(text.data[0]))
+        slice_take(&text, 1);
+    while (text.size && is_spacing(text.data[text.size - 1]))
+        text.size--;
+    return text;
+}
 
 struct spelled_number {
     struct number number;

@@ -40,7 +40,8 @@ static pid_t spawn(const char *const *first, const char *const *rest,
     if (creds)
         add_words(&environment, WORDS(scratch_printf("FRESHET_CREDS=%s", creds)));
     for (char **variable = environ; *variable; variable++)
-        if (strstr(*variable, "SAN_OPTIONS="))
+        if (strstr(*variable, "SAN_OPTIONS=") || strncmp(*variable, "TMPDIR=", 7) == 0 ||
+            strncmp(*variable, "TZ=", 3) == 0)
             add_words(&environment, WORDS(*variable));
     pid_t pid = fork();
     if (pid == 0) {
