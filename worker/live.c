@@ -143,6 +143,12 @@ int64_t live_turn(struct station *station, struct desk *desk)
         return desk->now_ms;
     int64_t deadline = answer_requests(station, desk);
     release_holds(&station->views, desk, station->reader, desk->now_ms);
+    struct error error;
+    if (reader_check(station->reader, &error)) {
+        station->has_position = false;
+        station_lose_all(station, desk, &error);
+        return desk->now_ms;
+    }
     if (station->views.view_count)
         outbox_scanned(&desk->outbox, station->database, reader_position(station->reader));
     if (reader_position(station->reader) < station->head || station->waiting.root)

@@ -58,7 +58,8 @@ bool station_step(struct station *station, struct viewset *set, struct desk *des
     struct error error;
     if (!reader_step(station->reader, &step, &error)) {
         advance_views(set, desk, station->reader, &step);
-        return true;
+        if (!reader_check(station->reader, &error))
+            return true;
     }
     station->has_position = false;
     station_lose_all(station, desk, &error);

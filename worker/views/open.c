@@ -45,11 +45,18 @@ static void put_first_record(struct buffer *out, struct desk *desk, const struct
                is_resume ? REASON_RESUME : REASON_INITIAL);
 }
 
-static void announce(struct desk *desk, const struct view *view)
+/* False, with the view failed, if the reader lost its position on the way. */
+static bool announce(struct desk *desk, struct view *view)
 {
     struct buffer record = {0};
     if (!view->opening->has_basis)
         put_first_record(&record, desk, view);
+    struct error error;
+    if (reader_check(desk->run.reader, &error)) {
+        buffer_free(&record);
+        desk_fail(desk, view, &error);
+        return false;
+    }
     struct digest digest = record_digest(view);
     Wire__Shape shape = shape_of(view->query, &desk->run.arena);
     Wire__Basis basis = WIRE__BASIS__INIT;
@@ -66,6 +73,7 @@ static void announce(struct desk *desk, const struct view *view)
         desk->lane == LANE_LIVE && view->opening->purpose == WIRE__OPEN__PURPOSE__WATCH;
     outbox_put(&desk->outbox, FROM_WORKER(OPENED, opened, &opened));
     buffer_free(&record);
+    return true;
 }
 
 static bool looks_too_long(const struct desk *desk, struct plan *plan)
@@ -108,7 +116,8 @@ bool open_view(struct desk *desk, struct view *view, struct plan *plan, struct r
         view->row_count = (uint32_t)desk->rows.changes.count;
         view->page = result_page(view->result, view->query);
     }
-    announce(desk, view);
+    if (!announce(desk, view))
+        return false;
     bool goes_on = view->opening->purpose == WIRE__OPEN__PURPOSE__WATCH;
     free(view->opening);
     view->opening = NULL;

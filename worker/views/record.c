@@ -100,6 +100,9 @@ static int list_whole(struct desk *desk, struct view *view)
 int record_change(struct desk *desk, struct view *view, struct page page, enum update_reason reason)
 {
     struct rows *rows = &desk->rows;
+    struct error failure;
+    if (reader_check(desk->run.reader, &failure))
+        return 0; /* The rows mean nothing. The station ends every view when it finds out. */
     rows_settle(rows, &view->query->order, &desk->run.arena);
     if (!rows->changes.count && page_equal(page, view->page))
         return 0;
