@@ -15,8 +15,10 @@ enum {
     /* What one turn takes from one socket, so that none waits long for another. */
     TURN_FRAMES = 256,
     TURN_BYTES = 256 << 10,
-    /* Frames that ZeroMQ holds for one peer, each way. Credit bounds their size. */
-    QUEUED_FRAMES = 64,
+    /* Frames that ZeroMQ holds for one peer. A frozen client pins those queued for it, so they are
+     * few: past them its updates wait in backlogs, once for each view. */
+    QUEUED_FRAMES_IN = 64,
+    QUEUED_FRAMES_OUT = 8,
     LISTEN_BACKLOG = 65535, /* The kernel lowers it to its own limit. */
     HANDSHAKE_MS = 5000,
     KEEPALIVE_IDLE_S = 15,
@@ -194,7 +196,7 @@ static zsock_t *new_socket(int type, int send_queue, int receive_queue)
 
 static int listen_for_clients(struct router *router, struct error *error)
 {
-    zsock_t *socket = router->clients = new_socket(ZMQ_ROUTER, QUEUED_FRAMES, QUEUED_FRAMES);
+    zsock_t *socket = router->clients = new_socket(ZMQ_ROUTER, QUEUED_FRAMES_OUT, QUEUED_FRAMES_IN);
     zsock_set_maxmsgsize(socket, CLIENT_FRAME_BYTES_MAX);
     zsock_set_backlog(socket, LISTEN_BACKLOG);
     zsock_set_handshake_ivl(socket, HANDSHAKE_MS);
@@ -220,7 +222,7 @@ int router_start(struct store *store, const struct settings *settings, struct ro
         router_stop(&router);
         return (int)error->code;
     }
-    router->workers = new_socket(ZMQ_ROUTER, 0, QUEUED_FRAMES);
+    router->workers = new_socket(ZMQ_ROUTER, 0, QUEUED_FRAMES_IN);
     router->journal = new_socket(ZMQ_PAIR, 0, 0);
     INVARIANT(zsock_bind(router->workers, ENDPOINT_WORKERS) == 0);
     INVARIANT(zsock_connect(router->journal, ENDPOINT_JOURNAL) == 0);
