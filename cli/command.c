@@ -18,8 +18,8 @@ enum {
 };
 
 static const struct flag connection_flags[] = {
-    {"creds", "FILE", "creds file (default: $FRESHET_CREDS, or ./freshet-data/admin.creds)"},
-    {"token", "TOKEN", "use this token instead of the file's (default: $FRESHET_TOKEN)"},
+    {"creds", "FILE", "default: $FRESHET_CREDS, or ./freshet-data/admin.creds"},
+    {"token", "TOKEN", "default: $FRESHET_TOKEN, or the one in the creds file"},
     {0},
 };
 

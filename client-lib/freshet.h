@@ -254,8 +254,8 @@ typedef struct freshet_receipt {
 typedef void freshet_receipt_fn(void *context, const freshet_receipt *receipt,
                                 const freshet_error *refusal);
 
-/* Block until the commit is on disk. `receipt` may be NULL. After FRESHET_TIMEOUT the commit stays
- * queued, and may yet be applied. */
+/* Block until the commit is on disk. `receipt` may be NULL. After FRESHET_TIMEOUT or
+ * FRESHET_NO_MEMORY the commit may stay queued, and may yet be applied. */
 freshet_code freshet_transact(freshet_client *client, const freshet_commit *commit,
                               freshet_receipt *receipt, freshet_error *error);
 freshet_code freshet_transact_json(freshet_client *client, const char *json,

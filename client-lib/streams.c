@@ -262,6 +262,7 @@ void streams_report_endings(struct streams *streams)
         .message = "the link to the server was lost; the command may or may not have been done"};
     /* Bounded, since a callback may answer each refusal with another bad request. */
     for (size_t left = streams->by_number.count; left && !TAILQ_EMPTY(&streams->to_end); left--)
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a stream leaves its queue before it is freed.
         stream_fail(TAILQ_FIRST(&streams->to_end), &interrupted);
 }
 

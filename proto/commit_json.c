@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/value.h"
+#include "proto/limits.h"
 #include "proto/ops.h"
 
 #define INVALID(error, ...) FAIL(error, ERROR_COMMIT_INVALID, __VA_ARGS__)
@@ -100,6 +101,10 @@ static int encode_put(struct encoder *encoder, json_t *record, struct error *err
         if (add_values(encoder, json_object_iter_value(at), error))
             return error_locate(error, "%.100s", json_object_iter_key(at));
         finish_op(encoder);
+        /* Each repeats the entity, so a small document could otherwise fill all memory. */
+        if (encoder->out->size > COMMIT_BYTES_MAX)
+            return FAIL(error, ERROR_TOO_LARGE, "the commit is over the limit of %d bytes",
+                        COMMIT_BYTES_MAX);
     }
     if (json_object_size(record) == 0) {
         /* Still one op, which changes no fact, so that errors number the later ones rightly. */

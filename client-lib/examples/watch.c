@@ -2,11 +2,20 @@
  *
  *   watch '{"find": ["?title"], "where": [["?task", ":task/title", "?title"]]}'
  */
+#include <ctype.h>
 #include <freshet.h>
 #include <inttypes.h>
 #include <stdio.h>
 
 enum { COLUMNS_SHOWN = 16 };
+
+/* Anyone who can commit chooses this text, so it must not drive the terminal. */
+static void print_text(freshet_value value)
+{
+    putchar('\t');
+    for (size_t i = 0; i < value.size; i++)
+        putchar(iscntrl((unsigned char)value.text[i]) ? '?' : value.text[i]);
+}
 
 static void print_rows(char sign, freshet_rows rows, size_t columns)
 {
@@ -15,7 +24,7 @@ static void print_rows(char sign, freshet_rows rows, size_t columns)
         putchar(sign);
         for (size_t i = 0; i < columns && i < COLUMNS_SHOWN; i++) {
             if (row[i].type == FRESHET_TEXT)
-                printf("\t%s", row[i].text);
+                print_text(row[i]);
             else if (row[i].type == FRESHET_INTEGER)
                 printf("\t%" PRId64, row[i].integer);
             else if (row[i].type == FRESHET_REAL)

@@ -1,5 +1,6 @@
 /* The program as a user runs it, with its output piped. */
 #include <criterion/criterion.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -40,6 +41,25 @@ Test(commands, commit_answers_each_line_in_order)
            WORDS("{\"position\":1,", "\"commit.invalid\",\"message\":\"line 2: malformed JSON",
                  "{\"position\":2,", "\"commit.conflict\",\"message\":\"line 4: ops[0]",
                  "{\"position\":3,", "\"duplicate\":true"));
+}
+
+Test(commands, commit_answers_while_its_input_is_still_open)
+{
+    struct server *server = server_start(NULL);
+    const char *fifo = scratch_printf("%s/fifo", scratch_folder());
+    cr_assert_eq(mkfifo(fifo, 0600), 0);
+    // NOLINTNEXTLINE(cert-env33-c): the words are our own paths.
+    FILE *replies = popen(
+        scratch_printf("'%s' commit --creds '%s' '%s'", FRESHET_BINARY, server->creds, fifo), "re");
+    FILE *commits = fopen(fifo, "we");
+    for (int position = 1; position <= 3; position++) {
+        char line[100];
+        cr_assert(fputs(SET(1), commits) >= 0 && fflush(commits) == 0);
+        cr_assert_not_null(fgets(line, sizeof line, replies));
+        cr_assert_not_null(strstr(line, scratch_printf("{\"position\":%d,", position)), "%s", line);
+    }
+    fclose(commits);
+    cr_assert_eq(pclose(replies), 0);
 }
 
 Test(commands, query_answers_each_request_in_order)

@@ -28,6 +28,23 @@ Test(commit_json, a_put_is_an_op_for_each_attribute)
     buffer_free(&id);
 }
 
+Test(commit_json, a_put_that_repeats_a_long_entity_stops_at_the_limit)
+{
+    struct buffer text = {0};
+    struct buffer ops = {0};
+    struct buffer id = {0};
+    struct error error;
+    buffer_printf(&text, "{\"ops\": [[\"put\", \"%60000s\", {\"a\": 1", "");
+    for (int i = 0; i < 2000; i++)
+        buffer_printf(&text, ", \"a%d\": 1", i);
+    buffer_put_text(&text, "}]]}");
+    cr_assert_eq(commit_from_json(buffer_slice(&text), &ops, &id, &error), ERROR_TOO_LARGE);
+    cr_assert_lt(ops.size, 65 << 20);
+    buffer_free(&text);
+    buffer_free(&ops);
+    buffer_free(&id);
+}
+
 Test(commit_json, mistakes_are_named_with_their_place)
 {
     static const char *const cases[][2] = {
