@@ -97,7 +97,7 @@ struct client *rig_client(struct client client); /* Not yet connected. */
 void client_send(struct client *client, const Wire__FromClient *message);
 void client_send_bytes(struct client *client, struct slice frame);
 void client_hello(struct client *client, const char *token);
-struct client *client_connect(struct client client); /* Its Welcome is not traced. */
+struct client *client_connect(struct client fields); /* Its Welcome is not traced. */
 #define CONNECT(...) client_connect((struct client){.name = __VA_ARGS__})
 
 struct watch {
@@ -135,14 +135,14 @@ struct result {
     bool has_no_record; /* Likewise. */
 };
 void worker_ready(unsigned worker);
-void worker_opened(size_t view, struct result result);
+void worker_opened(size_t number, struct result result);
 #define OPENED(view, ...) worker_opened(view, (struct result){.position = __VA_ARGS__})
-void worker_update(size_t view, struct result result);
+void worker_update(size_t number, struct result result);
 #define UPDATE(view, ...) worker_update(view, (struct result){.position = __VA_ARGS__})
-void worker_behind(size_t view, uint64_t through);
-void worker_current(size_t view);
+void worker_behind(size_t number, uint64_t through);
+void worker_current(size_t number);
 void worker_scanned(unsigned worker, uint64_t position);
-void worker_failed(size_t view, enum error_code code);
+void worker_failed(size_t number, enum error_code code);
 const char *worker_token(size_t view, struct result result);
 
 /* Opens a stream on a new view that is current at the head, tracing none of it. */
