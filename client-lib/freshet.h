@@ -363,7 +363,7 @@ int64_t freshet_event_total_count(const freshet_event *event);   /* A window's; 
 freshet_value
 freshet_event_next_cursor(const freshet_event *event); /* Text with no NUL after it. */
 
-enum { FRESHET_DIGEST_BYTES = 33, FRESHET_RESUME_BYTES = 49 };
+enum { FRESHET_DIGEST_BYTES = 33, FRESHET_RESUME_BYTES = 60 };
 
 /* These write text with a NUL, and return it. */
 const char *freshet_event_digest(const freshet_event *event, char text[FRESHET_DIGEST_BYTES]);

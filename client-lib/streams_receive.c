@@ -54,6 +54,7 @@ static freshet_event update_event(stream *subject, struct record *record)
         [UPDATE_DELTA] = FRESHET_EVENT_DELTA,
         [UPDATE_SNAPSHOT] = FRESHET_EVENT_SNAPSHOT,
         [UPDATE_REHYDRATE_HISTORY] = FRESHET_EVENT_REHYDRATE,
+        [UPDATE_REHYDRATE_ACCESS] = FRESHET_EVENT_REHYDRATE,
         [UPDATE_REHYDRATE_SIZE] = FRESHET_EVENT_REHYDRATE,
     };
     const struct update *update = &record->update;

@@ -37,6 +37,7 @@ const char *update_cause_name(const struct update *update)
 {
     static const char *const names[UPDATE_KIND_COUNT] = {
         [UPDATE_REHYDRATE_HISTORY] = "history_unavailable",
+        [UPDATE_REHYDRATE_ACCESS] = "access_changed",
         [UPDATE_REHYDRATE_SIZE] = "delta_too_large",
     };
     return names[update->kind];
@@ -149,8 +150,11 @@ void event_put_json_head(struct buffer *out, const struct update *update, struct
                          uint64_t generation, int64_t covered_after)
 {
     static const char *const kinds[UPDATE_KIND_COUNT] = {
-        [UPDATE_INITIAL] = "initial",          [UPDATE_DELTA] = "delta",
-        [UPDATE_SNAPSHOT] = "snapshot",        [UPDATE_REHYDRATE_HISTORY] = "rehydrate",
+        [UPDATE_INITIAL] = "initial",
+        [UPDATE_DELTA] = "delta",
+        [UPDATE_SNAPSHOT] = "snapshot",
+        [UPDATE_REHYDRATE_HISTORY] = "rehydrate",
+        [UPDATE_REHYDRATE_ACCESS] = "rehydrate",
         [UPDATE_REHYDRATE_SIZE] = "rehydrate",
     };
     begin_event(out, kinds[update->kind], watch_id);

@@ -2,7 +2,7 @@
 
 #include <sodium.h>
 
-enum { SEALED_BYTES = 28, TOKEN_BYTES = 36, BASE64 = sodium_base64_VARIANT_URLSAFE_NO_PADDING };
+enum { SEALED_BYTES = 36, TOKEN_BYTES = 44, BASE64 = sodium_base64_VARIANT_URLSAFE_NO_PADDING };
 
 static void encode(const struct resume *resume, uint8_t bytes[TOKEN_BYTES])
 {
@@ -10,6 +10,7 @@ static void encode(const struct resume *resume, uint8_t bytes[TOKEN_BYTES])
     store_le64(bytes + 8, resume->digest.low);
     store_le64(bytes + 16, resume->digest.high);
     store_le32(bytes + 24, resume->row_count);
+    store_le64(bytes + 28, resume->scope);
     store_le64(bytes + SEALED_BYTES, resume->seal);
 }
 
@@ -39,6 +40,7 @@ bool resume_parse(struct slice text, struct resume *resume)
     *resume = (struct resume){load_le64(bytes),
                               {load_le64(bytes + 8), load_le64(bytes + 16)},
                               load_le32(bytes + 24),
-                              load_le64(bytes + SEALED_BYTES)};
+                              load_le64(bytes + SEALED_BYTES),
+                              load_le64(bytes + 28)};
     return true;
 }

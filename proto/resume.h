@@ -1,32 +1,34 @@
 /* Resume tokens: unpadded base64url of these bytes, little-endian.
  *
- *   0          8        24          28     36
- *   +----------+--------+-----------+------+
- *   | position | digest | row count | seal |
- *   +----------+--------+-----------+------+
+ *   0          8        24          28      36     44
+ *   +----------+--------+-----------+-------+------+
+ *   | position | digest | row count | scope | seal |
+ *   +----------+--------+-----------+-------+------+
  *
  * The seal is SipHash-2-4 of what precedes it, under a key that the router derives from its secret,
- * the database, its generation and the request. Every update carries the four fields, so a client
+ * the database, its generation and the request. Every update carries these fields, so a client
  * writes a token only when asked for one, and replay gives the same token. */
 #pragma once
 
 #include "proto/update.h"
 
-enum { SEAL_KEY_BYTES = 16, RESUME_TEXT_BYTES = 48 + 1 };
+enum { SEAL_KEY_BYTES = 16, RESUME_TEXT_BYTES = 59 + 1 };
 
 struct resume {
     uint64_t position;
     struct digest digest;
     uint32_t row_count;
     uint64_t seal;
+    uint64_t scope;
 };
 
 static inline struct resume resume_of_update(const struct update *update)
 {
-    return (struct resume){update->position, update->digest, update->row_count, update->seal};
+    return (struct resume){update->position, update->digest, update->row_count, update->seal,
+                           update->scope};
 }
 
-/* The seal that the other three fields should have. */
+/* The seal that the other fields should have. */
 uint64_t resume_seal(const struct resume *resume, const uint8_t key[SEAL_KEY_BYTES]);
 
 void resume_format(const struct resume *resume, char text[RESUME_TEXT_BYTES]);

@@ -2,11 +2,12 @@
 
 #include "base/instant.h"
 
-enum { HAS_VALID_AT = 1, HAS_BOUNDARY = 2, HAS_TOTAL_COUNT = 4, IS_WINDOW = 8 };
+enum { HAS_VALID_AT = 1, HAS_BOUNDARY = 2, HAS_TOTAL_COUNT = 4, IS_WINDOW = 8, HAS_SCOPE = 16 };
 
 static size_t optional_size(unsigned flags)
 {
-    return (flags & HAS_BOUNDARY ? 8 : 0) + (flags & HAS_TOTAL_COUNT ? 8 : 0);
+    return (flags & HAS_BOUNDARY ? 8 : 0) + (flags & HAS_TOTAL_COUNT ? 8 : 0) +
+           (flags & HAS_SCOPE ? 8 : 0);
 }
 
 void update_put_header(struct buffer *out, const struct update *update)
@@ -14,7 +15,7 @@ void update_put_header(struct buffer *out, const struct update *update)
     unsigned flags = (update->has_valid_at ? HAS_VALID_AT : 0) |
                      (update->next_boundary != INSTANT_NEVER ? HAS_BOUNDARY : 0) |
                      (update->has_total_count ? HAS_TOTAL_COUNT : 0) |
-                     (update->is_window ? IS_WINDOW : 0);
+                     (update->is_window ? IS_WINDOW : 0) | (update->scope ? HAS_SCOPE : 0);
     uint8_t *to = buffer_extend(out, UPDATE_HEADER_BYTES);
     if (!to)
         return;
@@ -36,6 +37,8 @@ void update_put_header(struct buffer *out, const struct update *update)
         buffer_put_le64(out, (uint64_t)update->next_boundary);
     if (flags & HAS_TOTAL_COUNT)
         buffer_put_le64(out, update->total_count);
+    if (flags & HAS_SCOPE)
+        buffer_put_le64(out, update->scope);
     buffer_put(out, update->cursor);
 }
 
@@ -61,6 +64,7 @@ bool update_decode(struct slice record, struct update *update)
     update->next_boundary =
         flags & HAS_BOUNDARY ? (int64_t)load_le64(slice_take(&record, 8).data) : INSTANT_NEVER;
     update->total_count = flags & HAS_TOTAL_COUNT ? load_le64(slice_take(&record, 8).data) : 0;
+    update->scope = flags & HAS_SCOPE ? load_le64(slice_take(&record, 8).data) : 0;
     update->cursor = slice_take(&record, from[7]);
     update->rows = record;
     return true;

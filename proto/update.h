@@ -6,13 +6,13 @@
  *   | size | kind | reason | flags | cursor size | position | validAt | digest | seal |
  *   +------+------+--------+-------+-------------+----------+---------+--------+------+
  *   48          52          56             60
- *   +-----------+-----------+--------------+------------+--------------+--------+------+---------+
- *   | row count | add count | remove count | [boundary] | [totalCount] | cursor | adds | removes |
- *   +-----------+-----------+--------------+------------+--------------+--------+------+---------+
+ *   +-----------+-----------+--------------+----------+--------+------+---------+
+ *   | row count | add count | remove count | optional | cursor | adds | removes |
+ *   +-----------+-----------+--------------+----------+--------+------+---------+
  *
- * Flags: 1 validAt means something, 2 an 8-byte boundary follows, 4 an 8-byte totalCount follows,
- * 8 the query is a window. A row is its columns' values (base/value.h) end to end, and each list
- * is in result order. Whole results travel as adds. */
+ * Flags: 1 validAt means something, 8 the query is a window; 2, 4 and 16 each add 8 optional bytes:
+ * the next boundary, totalCount and the scope, in that order. A row is its columns' values
+ * (base/value.h) end to end, and each list is in result order. Whole results travel as adds. */
 #pragma once
 
 #include "base/buffer.h"
@@ -25,6 +25,7 @@ enum update_kind {
     UPDATE_SNAPSHOT,
     UPDATE_REHYDRATE_HISTORY, /* The position to go on from is no longer retained. */
     UPDATE_REHYDRATE_SIZE,    /* The delta was too large. */
+    UPDATE_REHYDRATE_ACCESS,  /* Claims or definitions now give the caller another view. */
     UPDATE_KIND_COUNT
 };
 
@@ -51,6 +52,7 @@ struct update {
     uint64_t total_count;
     struct digest digest;
     uint64_t seal;      /* See proto/resume.h. */
+    uint64_t scope;     /* Stands for the claims and definitions behind the view; 0 if none are. */
     uint32_t row_count; /* Of the result after this update. */
     uint32_t add_count;
     uint32_t remove_count;

@@ -4,14 +4,6 @@
 #include "base/memory.h"
 #include "proto/journal.pb-c.h"
 
-enum { PARSED_BYTES_MAX = 8 << 20 }; /* Over: all parsed queries are forgotten. */
-
-struct parsed {
-    struct slice key;
-    struct query *query;
-    uint8_t bytes[];
-};
-
 void dispatch_init(struct dispatch *dispatch, struct lane *live, const char *name)
 {
     dispatch->live = live;
@@ -26,65 +18,26 @@ void dispatch_cancel_all(struct dispatch *dispatch)
         atomic_store(&view->cancelled, true);
 }
 
-static void forget_queries(struct dispatch *dispatch)
-{
-    TABLE_EACH (struct parsed, parsed, &dispatch->queries) {
-        query_release(&parsed->query);
-        free(parsed);
-    }
-    table_free(&dispatch->queries);
-    dispatch->query_bytes = 0;
-}
-
 void dispatch_free(struct dispatch *dispatch)
 {
     TABLE_EACH (struct view, view, &dispatch->views)
         view_destroy(&view);
     table_free(&dispatch->views);
-    forget_queries(dispatch);
     arena_free(&dispatch->arena);
-    buffer_free(&dispatch->key);
     for (size_t lane = 0; lane < LANE_COUNT; lane++)
         VECTOR_FREE(&dispatch->outgoing[lane]);
 }
 
-/* The query is borrowed until the next call. */
-static int parse(struct dispatch *dispatch, const Wire__Request *request, struct query **query,
-                 struct error *error)
-{
-    Wire__Request shared = *request;
-    shared.bindings.len = shared.max_rows = shared.coalesce_ms = 0;
-    buffer_clear(&dispatch->key);
-    frame_put(&dispatch->key, &shared.base);
-    struct slice key = buffer_slice(&dispatch->key);
-    struct parsed *parsed = table_find(&dispatch->queries, key);
-    if (parsed) {
-        *query = parsed->query;
-        return 0;
-    }
-    if (query_parse(request, query, error))
-        return (int)error->code;
-    if (dispatch->query_bytes > PARSED_BYTES_MAX)
-        forget_queries(dispatch);
-    parsed = memory_new(sizeof *parsed + key.size);
-    parsed->key = slice_of(memcpy(parsed->bytes, key.data, key.size), key.size);
-    parsed->query = *query;
-    table_insert(&dispatch->queries, parsed);
-    dispatch->query_bytes += key.size + sizeof **query + (*query)->arena.size;
-    return 0;
-}
-
 static void open_requested(struct dispatch *dispatch, const Wire__Open *open)
 {
-    struct query *query;
     struct view *view;
     struct error error;
-    if (parse(dispatch, open->request, &query, &error) || view_new(open, query, &view, &error)) {
+    if (view_new(open, &view, &error)) {
         outbox_failed(&lane_desk(dispatch->live)->outbox, open->view, &error);
         return;
     }
     table_insert(&dispatch->views, view);
-    lane_hear(dispatch->live, open->database, open->head, slice_of(NULL, 0));
+
     lane_accept(dispatch->live, view);
 }
 

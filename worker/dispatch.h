@@ -15,10 +15,7 @@ struct parcel {
 struct dispatch {
     struct lane *live;
     struct table views;
-    struct table queries; /* Parsed, by their text. */
-    size_t query_bytes;
     struct arena arena;
-    struct buffer key;
     view_vector outgoing[LANE_COUNT]; /* For the caller to pass to the other lanes. */
     struct counters reported;
 };

@@ -146,9 +146,7 @@ void lane_accept(struct lane *lane, struct view *view)
     struct station *station = find_station(lane, view->database);
     if (!station)
         station = station_new(lane, view);
-    struct opening *opening = view->opening;
-    bool starts_anywhere =
-        opening && (!opening->is_pinned || opening->purpose == WIRE__OPEN__PURPOSE__EXPLAIN);
+    bool starts_anywhere = view->opening && !view->opening->is_pinned;
     if (kind == LANE_QUICK || kind == LANE_LONG || starts_anywhere)
         view_enqueue(view, &station->requests, station->request_count++);
     else

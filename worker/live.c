@@ -1,7 +1,7 @@
 /* The live lane's turn: take in views from other lanes, follow the head, answer what is quick. */
 #include "worker/station.h"
 #include "worker/views/advance.h"
-#include "worker/views/open.h"
+#include "worker/views/resolve.h"
 
 enum { TICK_WAIT_MS = 1000 }; /* A tick that cannot be written stops reads no longer than this. */
 
@@ -29,9 +29,7 @@ static void pass_on_stragglers(struct station *station, struct desk *desk, uint6
     for (struct view *view; (view = queue_first(&station->waiting)) && view->position < position;) {
         view_dequeue(view);
         if (view->opening)
-            desk_send(desk, view,
-                      view->opening->purpose == WIRE__OPEN__PURPOSE__WATCH ? LANE_SWEEP
-                                                                           : LANE_QUICK);
+            desk_send(desk, view, opening_goes_on(view->opening) ? LANE_SWEEP : LANE_QUICK);
         else if (!view->is_swept && position - view->position > REWIND_POSITIONS_MAX)
             desk_send(desk, view, LANE_SWEEP);
         else
@@ -127,10 +125,15 @@ static int64_t answer_requests(struct station *station, struct desk *desk)
             return desk->now_ms;
         if (awaits_tick(station, view->opening, desk->now_ms))
             return station->tick_deadline;
-        if (view->opening->purpose == WIRE__OPEN__PURPOSE__EXPLAIN)
-            explain_view(desk, view, &station->statistics, station->reader);
-        else
+        desk->work += TURN_STEPS / 256;
+        if (!view->query && !resolve_view(desk, view, station->reader))
+            continue;
+        if (view->opening->is_pinned && view->position != reader_position(station->reader)) {
+            view_dequeue(view);
+            view_enqueue(view, &station->waiting, view->position);
+        } else {
             station_admit(station, &station->views, view, desk);
+        }
     }
     return NO_DEADLINE;
 }

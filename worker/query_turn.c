@@ -1,14 +1,30 @@
 /* A turn of the quick or the long lane: one evaluation. */
 #include "worker/station.h"
 #include "worker/views/open.h"
+#include "worker/views/resolve.h"
+
+/* A cursor ages from when its position stopped being the head. */
+static int check_cursor_age(const struct view *view, struct reader *reader, struct error *error)
+{
+    if (view->opening->superseded_since == INSTANT_PAST || !view->opening->is_pinned ||
+        view->position == reader_head(reader))
+        return 0;
+    if (reader_seek(reader, view->position + 1, error))
+        return (int)error->code;
+    if (reader_time(reader) >= view->opening->superseded_since)
+        return 0;
+    return FAIL(error, ERROR_HISTORY_UNAVAILABLE,
+                "the cursor has expired: without the \"history\" right one lasts five minutes");
+}
 
 static void evaluate_at(struct station *station, struct view *view, struct desk *desk,
                         struct reader *reader, uint64_t position)
 {
     struct error error;
-    if (reader_seek(reader, position, &error))
+    if (check_cursor_age(view, reader, &error) || reader_seek(reader, position, &error))
         station_lose(station, view, desk, &error);
-    else if (open_view(desk, view, viewset_plan(&station->views, view), reader))
+    else if ((view->opening->is_pinned || resolution_stands(desk, view, reader)) &&
+             open_view(desk, view, &station->views, reader))
         desk_send(desk, view, LANE_LIVE);
 }
 
@@ -28,8 +44,8 @@ int64_t query_turn(struct station *station, struct desk *desk)
     } else {
         /* The far past is rebuilt for this query's attributes alone, and then forgotten. */
         struct reader *past = reader_new(station->reading, station->database);
-        if (!query->reads_any_attribute)
-            reader_restrict(past, query->read_set, query->read_count);
+        if (!query->reads.has_any && !view->opening->guard)
+            reader_restrict(past, query->reads.attributes, query->reads.count);
         evaluate_at(station, view, desk, past, view->position);
         reader_destroy(&past);
     }

@@ -2,6 +2,7 @@
 
 #include "worker/views/advance.h"
 #include "worker/views/open.h"
+#include "worker/views/resolve.h"
 
 int station_seek(struct station *station, uint64_t position, struct error *error)
 {
@@ -28,7 +29,7 @@ void station_lose(struct station *station, struct view *view, struct desk *desk,
 {
     struct opening *opening = view->opening;
     struct error cause = *error;
-    bool is_watch = !opening || opening->purpose == WIRE__OPEN__PURPOSE__WATCH;
+    bool is_watch = !opening || opening_goes_on(opening);
     if (is_watch && cause.code == ERROR_TOO_EXPENSIVE)
         cause.code = ERROR_HISTORY_UNAVAILABLE; /* Too far back is as good as gone. */
     if (!opening || !is_watch || !opening->is_pinned || cause.code != ERROR_HISTORY_UNAVAILABLE) {
@@ -36,9 +37,8 @@ void station_lose(struct station *station, struct view *view, struct desk *desk,
         return;
     }
     opening->is_pinned = opening->has_basis = false;
-    opening->lost_history = true;
-    view->position = reader_head(station->reader);
-    desk_send(desk, view, LANE_LIVE);
+    opening->first_kind = UPDATE_REHYDRATE_HISTORY;
+    resolve_again(desk, view, reader_head(station->reader));
 }
 
 void station_lose_all(struct station *station, struct desk *desk, const struct error *error)
@@ -75,8 +75,7 @@ bool station_admit(struct station *station, struct viewset *set, struct view *vi
         desk_send(desk, view, LANE_NONE);
         return false;
     }
-    struct plan *plan = viewset_plan(set, view);
-    if (!(view->opening ? open_view : restore_view)(desk, view, plan, station->reader))
+    if (!(view->opening ? open_view : restore_view)(desk, view, set, station->reader))
         return false;
     viewset_add(set, view);
     return true;

@@ -4,9 +4,9 @@
 
 TestSuite(resume_token, .timeout = 30);
 
-#define TOKEN "AQAAAAAAAAACAAAAAAAAAAMAAAAAAAAABAAAAP__________"
+#define TOKEN "AQAAAAAAAAACAAAAAAAAAAMAAAAAAAAABAAAAAUAAAAAAAAA__________8"
 
-static const struct resume sample = {1, {2, 3}, 4, UINT64_MAX};
+static const struct resume sample = {1, {2, 3}, 4, UINT64_MAX, 5};
 
 Test(resume_token, has_this_text)
 {
@@ -16,7 +16,7 @@ Test(resume_token, has_this_text)
     struct resume parsed;
     cr_assert(resume_parse(slice_of_text(TOKEN), &parsed));
     cr_assert(parsed.position == 1 && digest_equal(parsed.digest, sample.digest) &&
-              parsed.row_count == 4 && parsed.seal == UINT64_MAX);
+              parsed.row_count == 4 && parsed.scope == 5 && parsed.seal == UINT64_MAX);
 }
 
 Test(resume_token, other_text_is_malformed)
@@ -31,11 +31,14 @@ Test(resume_token, other_text_is_malformed)
 
 Test(resume_token, the_seal_covers_each_field_and_the_key)
 {
-    static const struct resume edited[] = {
-        {9, {2, 3}, 4, 0}, {1, {9, 3}, 4, 0}, {1, {2, 9}, 4, 0}, {1, {2, 3}, 9, 0}};
+    static const struct resume edited[] = {{9, {2, 3}, 4, 0, 5},
+                                           {1, {9, 3}, 4, 0, 5},
+                                           {1, {2, 9}, 4, 0, 5},
+                                           {1, {2, 3}, 9, 0, 5},
+                                           {1, {2, 3}, 4, 0, 9}};
     uint8_t key[SEAL_KEY_BYTES] = {0};
     uint64_t seal = resume_seal(&sample, key);
-    cr_expect_eq(resume_seal(&(struct resume){1, {2, 3}, 4, seal}, key), seal);
+    cr_expect_eq(resume_seal(&(struct resume){1, {2, 3}, 4, seal, 5}, key), seal);
     for (size_t i = 0; i < COUNT_OF(edited); i++)
         cr_expect_neq(resume_seal(&edited[i], key), seal);
     key[SEAL_KEY_BYTES - 1] = 1;

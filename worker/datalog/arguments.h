@@ -5,10 +5,13 @@
 #include "base/bytes.h"
 #include "worker/datalog/query.h"
 
-/* Appends them, from the query's own lifted constants and a request's JSON `bindings`, which may be
- * empty. Fails with ERROR_QUERY_INVALID or ERROR_TOO_LARGE. */
+/* Appends them, from the query's own lifted constants and two JSON objects, either of which may be
+ * empty. Fails with ERROR_QUERY_INVALID, ERROR_TOO_LARGE, or for a claim ERROR_FORBIDDEN. */
 int arguments_put(struct buffer *out, const struct query *query, struct slice bindings,
-                  struct error *error);
+                  struct slice claims, struct error *error);
+
+/* Appends a JSON object of just the claims that the query reads, which must all be there. */
+void arguments_put_claims(struct buffer *out, const struct query *query, struct slice claims);
 
 static inline struct slice arguments_take(struct slice *rest)
 {

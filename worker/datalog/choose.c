@@ -149,7 +149,7 @@ static struct estimate estimate_pattern(struct planner *planner, const struct ag
     struct plan *plan = planner->plan;
     slot_t attribute = terms[TERM_ATTRIBUTE];
     struct spread spread = slots_has(&agenda->bound, attribute) ? SOME_ATTRIBUTE : ANY_ATTRIBUTE;
-    if (slots_has(&planner->query->constants, attribute))
+    if (plan->statistics && slots_has(&planner->query->constants, attribute))
         spread = statistics_spread(plan->statistics, plan->reader,
                                    planner->query->slots[attribute].value);
     bool has_value = slots_has(&agenda->bound, terms[TERM_VALUE]);

@@ -175,11 +175,11 @@ static json_t *describe_read_set(const struct query *query)
 {
     json_t *names = json_array();
     struct buffer scratch = {0};
-    for (size_t i = 0; i < query->read_count; i++) {
-        struct slice name = value_text(query->read_set[i], &scratch);
+    for (size_t i = 0; i < query->own_reads.count; i++) {
+        struct slice name = value_text(query->own_reads.attributes[i], &scratch);
         json_array_append_new(names, json_stringn((const char *)name.data, name.size));
     }
-    if (query->reads_any_attribute)
+    if (query->own_reads.has_any)
         json_array_append_new(names, json_string("*"));
     buffer_free(&scratch);
     return names;

@@ -91,6 +91,7 @@ static int parse_pattern(struct parser *parser, const struct scope *scope, const
          parse_interval_end(parser, scope, json_object_get(valid, "to"), &slots[TERM_TO])))
         return (int)parser->error->code;
     (*out)->binds = terms_that_vary(parser, *out);
+    (*out)->is_policy = parser->in_policy;
     return 0;
 }
 
@@ -168,8 +169,8 @@ int finish_branches(struct parser *parser, struct clause *clause, size_t first_l
     return 0;
 }
 
-static struct clause *branching_clause_new(struct parser *parser, enum clause_kind kind,
-                                           size_t branch_count)
+struct clause *branching_clause_new(struct parser *parser, enum clause_kind kind,
+                                    size_t branch_count)
 {
     struct clause *clause = clause_new(parser, kind, 0);
     if (clause) {
@@ -271,5 +272,5 @@ int parse_conjunction(struct parser *parser, struct scope *scope, struct clause_
                                       : error_locate(parser->error, "%s[%zu]", place, i);
         }
     }
-    return 0;
+    return apply_policies(parser, conjunction);
 }

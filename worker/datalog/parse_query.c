@@ -31,10 +31,9 @@ static bool is_modest(json_t *json, size_t depth, struct bulk *bulk)
     return modest;
 }
 
-static int parse_object(struct parser *parser, ProtobufCBinaryData text, const char *what,
-                        json_t **json)
+static int parse_object(struct parser *parser, struct slice text, const char *what, json_t **json)
 {
-    if (!(*json = json_parse(slice_of_wire(text), ERROR_QUERY_INVALID, parser->error)))
+    if (!(*json = json_parse(text, ERROR_QUERY_INVALID, parser->error)))
         return error_locate(parser->error, "%s", what);
     if (!json_is_object(*json))
         return REFUSE(parser, "the %s must be an object", what);
@@ -46,19 +45,49 @@ static int parse_object(struct parser *parser, ProtobufCBinaryData text, const c
     return 0;
 }
 
+static bool is_claim(const json_t *term)
+{
+    return json_is_string(term) &&
+           strncmp(json_string_value(term), CLAIM_PREFIX, strlen(CLAIM_PREFIX)) == 0;
+}
+
+static int declare_input(struct parser *parser, const json_t *variable)
+{
+    struct name name = {.text = json_text(variable)};
+    if (slot_new(parser, name.text, &name.slot))
+        return (int)parser->error->code;
+    parser->query->slots[name.slot].is_claim = is_claim(variable);
+    slots_add(&parser->query->parameters, name.slot);
+    name_push(parser, &parser->inputs, name);
+    return 0;
+}
+
+/* Claims need no declaration, so each that is mentioned anywhere gets one. */
+static int declare_claims(struct parser *parser, json_t *json)
+{
+    int code = is_claim(json) && !name_find(parser->inputs, json_text(json))
+                   ? declare_input(parser, json)
+                   : 0;
+    for (size_t i = 0; !code && i < json_array_size(json); i++)
+        code = declare_claims(parser, json_array_get(json, i));
+    for (void *at = json_object_iter(json); !code && at; at = json_object_iter_next(json, at))
+        code = declare_claims(parser, json_object_iter_value(at));
+    parser->claims = parser->inputs;
+    return code;
+}
+
 static int parse_inputs(struct parser *parser, const json_t *inputs)
 {
     if (inputs && !json_is_array(inputs))
         return REFUSE(parser, "\"in\" must be an array of variables");
     for (size_t i = 0; i < json_array_size(inputs); i++) {
         const json_t *input = json_array_get(inputs, i);
-        struct name name = {.text = json_text(input)};
-        if (!is_variable(input) || name_find(parser->inputs, name.text))
+        if (is_claim(input))
+            continue;
+        if (!is_variable(input) || name_find(parser->inputs, json_text(input)))
             return REFUSE(parser, "in[%zu]: expected a variable that is not yet listed", i);
-        if (slot_new(parser, name.text, &name.slot))
+        if (declare_input(parser, input))
             return (int)parser->error->code;
-        slots_add(&parser->query->parameters, name.slot);
-        name_push(parser, &parser->inputs, name);
     }
     return 0;
 }
@@ -76,34 +105,50 @@ static int parse_time(struct parser *parser, const Wire__Request *request, const
     return 0;
 }
 
-static int parse_inner(struct parser *parser, const Wire__Request *request, json_t *inner,
-                       json_t *window)
+static int parse_where(struct parser *parser, const json_t *inner, const json_t *where,
+                       const char *place, struct scope *scope)
+{
+    const json_t *rules = json_object_get(inner, "rules");
+    if (parse_inputs(parser, json_object_get(inner, "in")) || (rules && parse_rules(parser, rules)))
+        return (int)parser->error->code;
+    *scope = (struct scope){.names = parser->inputs};
+    if (parse_conjunction(parser, scope, (struct clause_list){where, 0, false}, place,
+                          &parser->query->where))
+        return (int)parser->error->code;
+    if (check_order_exists(parser, &parser->query->where, parser->query->parameters))
+        return error_locate(parser->error, "%s[%zu]", place,
+                            first_stuck_clause(&parser->query->where, parser->query->parameters));
+    return 0;
+}
+
+/* A guard shares its query's `in` variables and rules. */
+static int parse_guard(struct parser *parser, const json_t *outer, const json_t *allow)
+{
+    const json_t *inner = json_object_get(outer, "inner");
+    struct query *query = parser->query;
+    query->is_guard = true;
+    query->tuple.items = NEW_ARRAY(&query->arena, slot_t, 1);
+    return parse_where(parser, inner ? inner : outer, allow, "allow", &(struct scope){0});
+}
+
+static int parse_inner(struct parser *parser, json_t *inner, json_t *window)
 {
     static const char *const keys[] = {"in",        "find",      "where",   "rules",
                                        "aggregate", "having",    "orderBy", "limit",
                                        "offset",    "validTime", NULL};
-    struct query *query = parser->query;
     const json_t *where = json_object_get(inner, "where");
-    const json_t *rules = json_object_get(inner, "rules");
     if (json_check_keys(inner, keys, ERROR_QUERY_INVALID, parser->error))
         return error_locate(parser->error, "query");
     if (!json_is_array(where) || !json_object_get(inner, "find"))
         return REFUSE(parser, "a query needs \"find\", its columns, and \"where\", its clauses");
-    if (parse_time(parser, request, json_object_get(inner, "validTime")) ||
-        parse_inputs(parser, json_object_get(inner, "in")) || (rules && parse_rules(parser, rules)))
+    struct scope scope;
+    if (parse_time(parser, parser->source->request, json_object_get(inner, "validTime")) ||
+        parse_where(parser, inner, where, "where", &scope))
         return (int)parser->error->code;
-    struct scope scope = {.names = parser->inputs};
-    if (parse_conjunction(parser, &scope, (struct clause_list){where, 0, false}, "where",
-                          &query->where))
-        return (int)parser->error->code;
-    if (check_order_exists(parser, &query->where, query->parameters))
-        return error_locate(parser->error, "where[%zu]",
-                            first_stuck_clause(&query->where, query->parameters));
     return parse_output(parser, &scope, inner, window);
 }
 
-static int parse_documents(struct parser *parser, const Wire__Request *request, json_t *outer,
-                           json_t *window)
+static int parse_outer(struct parser *parser, json_t *outer, json_t *window)
 {
     static const char *const keys[] = {"inner", "filters",      "orderBy", "offset",
                                        "limit", "includeCount", "cursor",  NULL};
@@ -112,72 +157,121 @@ static int parse_documents(struct parser *parser, const Wire__Request *request, 
         return REFUSE(parser, "a window cannot wrap another window");
     if (json_check_keys(inner ? outer : window, keys + !inner, ERROR_QUERY_INVALID, parser->error))
         return error_locate(parser->error, "window");
-    return parse_inner(parser, request, inner ? inner : outer, inner ? outer : window);
+    return parse_inner(parser, inner ? inner : outer, inner ? outer : window);
+}
+
+static int parse_definition(struct parser *parser, json_t *definition, json_t *window)
+{
+    static const char *const keys[] = {"query", "allow", NULL};
+    json_t *outer = json_object_get(definition, "query");
+    const json_t *allow = json_object_get(definition, "allow");
+    if (json_check_keys(definition, keys, ERROR_QUERY_INVALID, parser->error))
+        return ERROR_QUERY_INVALID;
+    if (!json_is_object(outer) || (allow && !json_is_array(allow)))
+        return REFUSE(parser, "a named query must be {\"query\": query, \"allow\": [clause, …]}");
+    if (parser->source->part == PART_GUARD)
+        return parse_guard(parser, outer, allow);
+    parser->query->has_guard = allow;
+    return parse_outer(parser, outer, window);
+}
+
+static int parse_documents(struct parser *parser, json_t **outer, json_t **window)
+{
+    const struct query_source *source = parser->source;
+    bool is_named = source->definition.size;
+    bool has_window = source->request->window.len && source->part != PART_GUARD;
+    if (parse_object(parser, is_named ? source->definition : slice_of_wire(source->request->query),
+                     "query", outer) ||
+        (has_window &&
+         parse_object(parser, slice_of_wire(source->request->window), "window", window)) ||
+        (source->policies.size &&
+         !(parser->policies = json_parse(source->policies, ERROR_QUERY_INVALID, parser->error))) ||
+        declare_claims(parser, *outer) || declare_claims(parser, *window) ||
+        declare_claims(parser, parser->policies))
+        return (int)parser->error->code;
+    return (is_named ? parse_definition : parse_outer)(parser, *outer, *window);
 }
 
 struct attributes {
-    struct query *query;
+    const struct query *query;
+    bool with_policies;
+    bool has_any;
     VECTOR(struct slice) names;
 };
 
 static void note_attribute(void *context, const struct clause *clause)
 {
     struct attributes *read = context;
-    if (clause->kind != CLAUSE_PATTERN)
+    if (clause->kind != CLAUSE_PATTERN || (clause->is_policy && !read->with_policies))
         return;
     slot_t slot = clause->terms.items[TERM_ATTRIBUTE];
     if (slots_has(&read->query->constants, slot))
         VECTOR_PUSH(&read->names, read->query->slots[slot].value);
     else
-        read->query->reads_any_attribute = true;
+        read->has_any = true;
 }
 
-static void list_read_set(struct query *query)
+static struct read_set list_reads(struct query *query, bool with_policies)
 {
-    struct attributes read = {.query = query};
+    struct attributes read = {.query = query, .with_policies = with_policies};
     conjunction_walk_deep(&query->where, note_attribute, &read);
     if (read.names.count)
         qsort(read.names.items, read.names.count, sizeof(struct slice), slice_order);
-    query->read_set = NEW_ARRAY(&query->arena, struct slice, read.names.count);
+    struct read_set set = {NEW_ARRAY(&query->arena, struct slice, read.names.count), 0,
+                           read.has_any};
     VECTOR_EACH (name, &read.names)
         if (name == read.names.items || !slice_equal(name[-1], *name))
-            query->read_set[query->read_count++] = *name;
+            set.attributes[set.count++] = *name;
     VECTOR_FREE(&read.names);
+    return set;
 }
 
-static void finish(struct parser *parser, bool snapshots)
+/* Views are told apart only by the claims that they read, and guards by the bindings. */
+static void drop_unread_parameters(struct query *query)
+{
+    struct slot_set unread = {0};
+    for (size_t i = 0; i < query->slot_count; i++) {
+        const struct slot *slot = &query->slots[i];
+        if ((slot->is_claim || query->is_guard) && slot->name.size && !slot->used_as_list &&
+            !slot->used_as_value)
+            slots_add(&unread, i);
+    }
+    query->parameters = slots_without(query->parameters, unread);
+}
+
+static void finish(struct parser *parser)
 {
     struct query *query = parser->query;
-    if (snapshots && !query->cut_count) /* Only a cut keeps rows. */
+    /* Only a cut keeps rows. */
+    if (parser->source->request->snapshots && !query->cut_count && !query->is_guard)
         query->cuts[query->cut_count++] =
             (struct cut_rule){.order = query->order, .limit = NO_LIMIT};
     struct slice slots = slice_of(query->slots, query->slot_count * sizeof *query->slots);
     query->slots = (struct slot *)arena_copy(&query->arena, slots).data;
+    drop_unread_parameters(query);
     query->parameter_list = slot_list_of_set(&query->arena, query->parameters);
     query->required = slots_without(conjunction_binds(&query->where),
                                     slots_union(query->nullable, query->parameters));
-    list_read_set(query);
+    query->reads = list_reads(query, true);
+    query->own_reads = list_reads(query, false);
     buffer_clear(&parser->bytes);
     query->page_free_key_size = print_key(&parser->bytes, query);
     query->key = arena_copy(&query->arena, buffer_slice(&parser->bytes));
 }
 
-int query_parse(const Wire__Request *request, struct query **query, struct error *error)
+int query_parse(const struct query_source *source, struct query **query, struct error *error)
 {
-    struct parser parser = {.query = memory_new(sizeof **query), .error = error};
+    struct parser parser = {.query = memory_new(sizeof **query), .error = error, .source = source};
     atomic_init(&parser.query->references, 1);
     parser.query->slots = arena_alloc(&parser.scratch, SLOTS_MAX * sizeof(struct slot));
     json_t *outer = NULL;
     json_t *window = NULL;
-    int code = parse_object(&parser, request->query, "query", &outer);
-    if (!code && request->window.len)
-        code = parse_object(&parser, request->window, "window", &window);
-    if (!code)
-        code = parse_documents(&parser, request, outer, window);
+    int code = parse_documents(&parser, &outer, &window);
     if (code)
         query_release(&parser.query);
     else
-        finish(&parser, request->snapshots);
+        finish(&parser);
+    json_decref(parser.policies);
     json_decref(outer);
     json_decref(window);
     arena_free(&parser.scratch);

@@ -132,7 +132,7 @@ static void survey(struct rulebook *book, struct rule *rule, const struct conjun
     for (size_t i = 0; i < where->count; i++) {
         const struct clause *clause = where->clauses[i];
         rule->clause_count++;
-        rule->negates |= clause->kind == CLAUSE_NOT;
+        rule->negates |= !clause->is_monotone;
         for (size_t callee = 0; clause->relation && callee < book->count; callee++) {
             if (book->rules[callee].relation == clause->relation) {
                 rule->calls[callee]++;
@@ -152,7 +152,8 @@ static int check_definition(struct parser *parser, const json_t *definition)
     struct rule *rule = find_rule(parser->rules, json_object_get(definition, "name"));
     struct slot_list head = fresh_head(parser, rule->arity);
     struct conjunction where;
-    size_t slot_count = query->slot_count;
+    const struct query before = *query;
+    size_t clause_count = parser->clause_count;
     if (parse_body(parser, definition, whole_body(definition), head, &where))
         return (int)parser->error->code;
     struct slot_set binds = conjunction_binds(&where);
@@ -163,9 +164,11 @@ static int check_definition(struct parser *parser, const json_t *definition)
     survey(parser->rules, rule, &where, false);
     rule->parameters = slots_union(rule->parameters,
                                    slots_common(conjunction_mentions(&where), query->parameters));
-    query->slot_count = slot_count;
-    query->constants = query->nullable = (struct slot_set){0};
-    parser->clause_count = 0;
+    query->slot_count = before.slot_count;
+    query->body_count = before.body_count;
+    query->constants = before.constants;
+    query->nullable = before.nullable;
+    parser->clause_count = clause_count;
     return check_order_exists(parser, &where, query->parameters);
 }
 
@@ -204,8 +207,10 @@ int parse_rules(struct parser *parser, const json_t *rules)
             return error_locate(parser->error, "rules[%zu]", i);
 
     book->checking = true;
-    for (size_t i = 0; i < book->count; i++)
+    for (size_t i = 0; i < book->count; i++) {
         book->rules[i].relation = NEW_ARRAY(&parser->scratch, struct relation, 1);
+        book->rules[i].relation->is_monotone = true; /* Until the call graph says otherwise. */
+    }
     for (size_t i = 0; i < count; i++)
         if (check_definition(parser, json_array_get(rules, i)))
             return error_locate(parser->error, "rules[%zu]", i);

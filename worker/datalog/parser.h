@@ -25,7 +25,11 @@ struct parser {
     struct error *error;
     struct arena scratch;
     struct buffer bytes;
-    const struct name *inputs; /* The `in` variables. */
+    const struct query_source *source;
+    const struct name *claims;
+    const struct name *inputs; /* The `in` variables, and then the claims. */
+    json_t *policies;
+    bool in_policy;
     struct rulebook *rules;
     size_t clause_count;
 };
@@ -75,6 +79,8 @@ bool can_be_ordered(const struct conjunction *conjunction, struct slot_set bound
 /* parse_clause.c */
 
 struct clause *clause_new(struct parser *parser, enum clause_kind kind, size_t term_count);
+struct clause *branching_clause_new(struct parser *parser, enum clause_kind kind,
+                                    size_t branch_count);
 int parse_test(struct parser *parser, const struct scope *scope, const json_t *json,
                struct clause **clause);
 
@@ -98,6 +104,9 @@ int parse_call(struct parser *parser, const struct scope *scope, const json_t *j
 
 /* parse_closure.c: rewrites the relation as a closure if it is one. */
 void recognise_closure(struct parser *parser, struct relation *relation);
+
+/* parse_policy.c: adds the clauses that its patterns need. */
+int apply_policies(struct parser *parser, struct conjunction *conjunction);
 
 /* parse_output.c: everything after `where`. `window` may be NULL. */
 int parse_output(struct parser *parser, const struct scope *scope, json_t *inner, json_t *window);

@@ -25,7 +25,7 @@ static void forget_programs(struct plan *plan)
 void plan_init(struct plan *plan, struct query *query, struct statistics *statistics)
 {
     *plan = (struct plan){.query = query_retain(query), .statistics = statistics, .view_count = 1};
-    plan->counts = NEW_ARRAY(&plan->trigger_arena, uint64_t, query->read_count);
+    plan->counts = NEW_ARRAY(&plan->trigger_arena, uint64_t, query->reads.count);
     triggers_list(query, &plan->trigger_arena, &plan->triggers);
 }
 
@@ -40,8 +40,8 @@ void plan_free(struct plan *plan)
 void plan_refresh(struct plan *plan, struct reader *reader)
 {
     const struct query *query = plan->query;
-    for (size_t i = 0; i < query->read_count; i++) {
-        uint64_t count = reader_count(reader, query->read_set[i]);
+    for (size_t i = 0; i < query->reads.count; i++) {
+        uint64_t count = reader_count(reader, query->reads.attributes[i]);
         if (counts_differ_much(plan->counts[i], count)) {
             plan->counts[i] = count;
             forget_programs(plan);

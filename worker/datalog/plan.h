@@ -7,8 +7,8 @@
 
 struct plan {
     struct query *query;
-    struct statistics *statistics;
-    struct reader *reader; /* For statistics. */
+    struct statistics *statistics; /* NULL to plan from guesses alone. */
+    struct reader *reader;         /* For statistics. */
 
     struct slot_set varying; /* The parameters in which the live views differ. */
     size_t view_count;       /* Roughly. */

@@ -69,7 +69,7 @@ void print_clause(const struct printer *printer, const struct clause *clause)
                                                        [CLAUSE_OR] = "or",
                                                        [CLAUSE_OPTIONAL] = "optional"};
     struct buffer *out = printer->out;
-    buffer_put_byte(out, '[');
+    buffer_put_text(out, clause->is_policy ? "[policy " : "[");
     if (clause->kind == CLAUSE_TEST)
         buffer_printf(out, "%s ", test_names[clause->test]);
     else if (clause->kind == CLAUSE_CALL)
@@ -125,7 +125,8 @@ size_t print_key(struct buffer *out, const struct query *query)
 {
     const struct printer printer = {out, query, true};
     size_t start = out->size;
-    buffer_printf(out, "time %d %" PRId64 " in ", query->time_mode, query->fixed_at);
+    buffer_printf(out, "time %d %" PRId64 " access %d%d in ", query->time_mode, query->fixed_at,
+                  query->has_policy, query->has_guard);
     print_slots(&printer, query->parameter_list);
     buffer_put_text(out, " find ");
     print_slots(&printer, query->find);

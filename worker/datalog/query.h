@@ -20,12 +20,14 @@ enum {
     WINDOW_LIMIT_MAX = 1000,
 };
 
+#define CLAIM_PREFIX "?auth."
 #define NO_LIMIT (UINT64_C(1) << 60)
 #define NEW_ARRAY(arena, type, count) ((type *)arena_new(arena, (count) * sizeof(type)))
 
 struct slot {
     struct slice name;  /* "?task" or "_"; empty for a constant, lifted or not. */
     struct slice value; /* A constant's, lifted or not. */
+    bool is_claim;
     bool used_as_list;
     bool used_as_value;
 };
@@ -95,6 +97,8 @@ struct clause {
     struct slot_set needs; /* Bound before it can run. */
     struct slot_set binds; /* Bound once it has run, if they were not before. */
     bool is_monotone;      /* More facts never make it false. */
+    bool is_policy; /* A pattern of a policy: it reads facts that hold now, whatever the query asks.
+                     */
     /* A pattern's three or five terms, a test's operands, a call's arguments, a bind's target, or
      * the variables that an optional leaves null. */
     struct slot_list terms;
@@ -155,6 +159,12 @@ struct cut_rule {
 
 enum time_mode { TIME_NOW, TIME_FIXED, TIME_ALL };
 
+struct read_set {
+    struct slice *attributes; /* Encoded, and sorted. */
+    size_t count;
+    bool has_any; /* A variable attribute. */
+};
+
 struct query {
     atomic_size_t references;
     struct arena arena;
@@ -174,9 +184,11 @@ struct query {
     size_t body_count;
     enum time_mode time_mode;
     int64_t fixed_at;
-    struct slice *read_set; /* Encoded attributes, sorted. */
-    size_t read_count;
-    bool reads_any_attribute;
+    struct read_set reads;
+    struct read_set own_reads; /* Without its policies', which a caller must not learn. */
+    bool has_policy;
+    bool has_guard;
+    bool is_guard; /* It has no columns: one empty row, or none. */
 
     /* `where` yields a set of tuples: the rows themselves, or what the aggregates fold. */
     struct slot_list tuple;
@@ -196,9 +208,23 @@ struct query {
     uint64_t cursor_seal;
 };
 
-/* Reads all of `request` but its bindings, maxRows and coalesceMs. The caller gets one reference.
- * Fails with ERROR_QUERY_INVALID or ERROR_TOO_LARGE. */
-int query_parse(const Wire__Request *request, struct query **query, struct error *error);
+enum query_part {
+    PART_QUERY,
+    PART_EXPLAINED, /* Without the clauses of policies. */
+    PART_GUARD,     /* A named query's `allow`, if PART_QUERY has_guard. */
+};
+
+struct query_source {
+    const Wire__Request *request; /* Its bindings, maxRows and coalesceMs are not read. */
+    struct slice definition; /* A named query's text, which then stands for the request's query. */
+    struct slice policies;   /* A JSON array of those that apply to the caller; may be empty. */
+    bool sees_sensitive;
+    enum query_part part;
+};
+
+/* The caller gets one reference. Fails with ERROR_QUERY_INVALID, ERROR_TOO_LARGE, or for naming a
+ * sensitive attribute ERROR_FORBIDDEN. */
+int query_parse(const struct query_source *source, struct query **query, struct error *error);
 
 struct query *query_retain(struct query *query);
 void query_release(struct query **query);
@@ -220,5 +246,18 @@ void conjunction_walk(const struct conjunction *conjunction,
 void conjunction_walk_deep(const struct conjunction *conjunction,
                            void (*visit)(void *context, const struct clause *clause),
                            void *context);
+
+/* Whether the pattern takes a fact whatever its intervals. */
+static inline bool pattern_ignores_time(const struct query *query, const struct clause *pattern)
+{
+    return query->time_mode == TIME_ALL && !pattern->is_policy;
+}
+
+/* Otherwise, the instant at which the fact must hold. */
+static inline int64_t pattern_instant(const struct query *query, const struct clause *pattern,
+                                      int64_t now)
+{
+    return query->time_mode == TIME_FIXED && !pattern->is_policy ? query->fixed_at : now;
+}
 
 bool relation_in_cycle(const struct relation *relation, const struct relation *member);

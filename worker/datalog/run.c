@@ -30,8 +30,7 @@ void run_look_back(struct run *run, bool before)
 {
     reader_look_back(run->reader, before);
     run->looks_back = before;
-    run->instant =
-        run->query->time_mode == TIME_FIXED ? run->query->fixed_at : reader_time(run->reader);
+    run->now = reader_time(run->reader);
 }
 
 enum flow run_into(struct run *run, const struct action *action, struct sink sink)

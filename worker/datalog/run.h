@@ -24,7 +24,7 @@ struct run {
     const struct query *query;
     struct budget budget;
     bool looks_back;
-    int64_t instant; /* At which facts must hold, unless all time counts. */
+    int64_t now; /* In the state being read. */
     struct slice *slots;
     struct sink sink; /* Takes each solution, which is in `slots`. */
 

@@ -1,7 +1,7 @@
 /* Patterns: from an action to a scan of the right index, and from a fact to bound slots. */
 #include "worker/datalog/run.h"
 
-#include "base/value.h"
+#include "proto/definition.h"
 #include "worker/datalog/text.h"
 
 enum { PREFIX_BYTES_MAX = 64 };
@@ -21,7 +21,8 @@ static enum flow match_spans(struct run *run, const struct action *action, const
     enum flow flow = budget_spend(&run->budget, 1) ? FLOW_MORE : FLOW_HALT;
     for (size_t i = 0; flow == FLOW_MORE && i < spans_count(fact->spans); i++) {
         struct span span = spans_get(fact->spans, i);
-        if (run->query->time_mode != TIME_ALL && !span_holds_at(span, run->instant))
+        if (!pattern_ignores_time(run->query, action->clause) &&
+            !span_holds_at(span, pattern_instant(run->query, action->clause, run->now)))
             continue;
         uint8_t from[VALUE_NUMBER_BYTES], to[VALUE_NUMBER_BYTES];
         values[TERM_FROM] =
@@ -60,6 +61,8 @@ static bool visit_fact(void *context, const struct fact *fact)
 static bool visit_attribute(void *context, struct slice attribute)
 {
     struct scan *scan = context;
+    if (name_is_reserved(attribute))
+        return true;
     if (budget_spend(&scan->run->budget, 1))
         return reader_scan_attribute(scan->run->reader, attribute, &scan->range, visit_fact, scan);
     scan->flow = FLOW_HALT;

@@ -1,9 +1,11 @@
 #include "worker/views/advance.h"
 
 #include "base/memory.h"
+#include "proto/definition.h"
 #include "worker/datalog/arguments.h"
 #include "worker/views/hold.h"
 #include "worker/views/record.h"
+#include "worker/views/resolve.h"
 
 enum { SLACK_DOUBLINGS_MAX = 8, LIVE_RERUNS_MAX = 4 /* Allowances in one step, for all views. */ };
 
@@ -53,10 +55,22 @@ static void hold_change(struct advance *advance, struct view *view, struct page 
     hold_add(view->hold, &desk->rows);
 }
 
+static void end(struct advance *advance, struct view *view, Wire__Failed__Cause cause)
+{
+    viewset_remove(advance->set, view);
+    desk_end(advance->desk, view, cause, reader_position(advance->reader));
+}
+
 /* The desk's `rows` are what the step did to the view. */
 static void deliver(struct advance *advance, struct view *view)
 {
     struct desk *desk = advance->desk;
+    if (view->query->is_guard) { /* It held, so any change is its loss. */
+        rows_settle(&desk->rows, &view->query->order, &desk->run.arena);
+        if (desk->rows.changes.count)
+            end(advance, view, WIRE__FAILED__CAUSE__REVOKED);
+        return;
+    }
     struct page page = result_page(view->result, view->query);
     int code = result_bytes(view->result) > desk->settings->query_bytes ? ERROR_TOO_EXPENSIVE : 0;
     if (!code && view->coalesce_ms && advance->set->coalesces) {
@@ -204,6 +218,21 @@ static void feed_change(struct viewset *set, struct feed *feed, const struct cha
     }
 }
 
+static void end_redefined(struct advance *advance, const struct change *change)
+{
+    struct error unused; /* It was checked when it was stored. */
+    json_t *policy = slice_equal(change->attribute, definition_attribute(DEFINITION_POLICY))
+                         ? json_parse(definition_text(change->value), ERROR_CORRUPT, &unused)
+                         : NULL;
+    view_vector views = {0};
+    viewset_list(advance->set, &views);
+    VECTOR_EACH (view, &views)
+        if (view_is_redefined(*view, reader_position(advance->reader), change, policy))
+            end(advance, *view, WIRE__FAILED__CAUSE__REDEFINED);
+    VECTOR_FREE(&views);
+    json_decref(policy);
+}
+
 static void feed_changes(struct viewset *set, const struct step *step)
 {
     struct feed *any = table_find(&set->feeds, slice_of("", 0));
@@ -224,10 +253,21 @@ void advance_views(struct viewset *set, struct desk *desk, struct reader *reader
     desk->work += 1 + step->change_count;
     if (!set->view_count)
         return;
+    /* A definition takes a position of its own. */
+    if (step->change_count && name_is_reserved(step->changes[0].attribute)) {
+        for (size_t i = 0; i < step->change_count; i++)
+            end_redefined(&advance, &step->changes[i]);
+        return;
+    }
     feed_changes(set, step);
-    VECTOR_EACH (family, &set->touched) {
-        (*family)->is_touched = false;
-        advance_family(&advance, *family);
+    /* Guards go first, so the router hears of a loss of access before the rows of that position. */
+    for (int guards = 1; guards >= 0; guards--) {
+        VECTOR_EACH (family, &set->touched) {
+            if ((*family)->plan.query->is_guard == guards) {
+                (*family)->is_touched = false;
+                advance_family(&advance, *family);
+            }
+        }
     }
     VECTOR_EACH (feed, &set->fed)
         if (*feed)

@@ -49,6 +49,25 @@ void desk_fail(struct desk *desk, struct view *view, const struct error *error)
     desk_send(desk, view, LANE_NONE);
 }
 
+void desk_end(struct desk *desk, struct view *view, Wire__Failed__Cause cause, uint64_t position)
+{
+    Wire__Failed failed = WIRE__FAILED__INIT;
+    failed.view = view->id;
+    failed.cause = cause;
+    failed.position = position;
+    outbox_put(&desk->outbox, FROM_WORKER(FAILED, failed, &failed));
+    desk_send(desk, view, LANE_NONE);
+}
+
+void desk_answer(struct desk *desk, struct view *view, struct slice json)
+{
+    Wire__Explained explained = WIRE__EXPLAINED__INIT;
+    explained.view = view->id;
+    explained.json = wire_bytes(json);
+    outbox_put(&desk->outbox, FROM_WORKER(EXPLAINED, explained, &explained));
+    desk_send(desk, view, LANE_NONE);
+}
+
 void desk_fail_evaluation(struct desk *desk, struct view *view, int code)
 {
     struct error error;
@@ -72,4 +91,9 @@ void desk_free(struct desk *desk)
     VECTOR_FREE(&desk->rows.changes);
     outbox_free(&desk->outbox);
     VECTOR_FREE(&desk->departures);
+    query_cache_free(&desk->queries);
+    arena_free(&desk->unpacked);
+    buffer_free(&desk->definition);
+    buffer_free(&desk->policies);
+    buffer_free(&desk->bytes);
 }

@@ -3,6 +3,7 @@
 
 #include "base/settings.h"
 #include "worker/views/outbox.h"
+#include "worker/views/query_cache.h"
 #include "worker/views/view.h"
 
 struct counters {
@@ -22,6 +23,13 @@ struct desk {
     struct outbox outbox;
     view_vector departures; /* Each with its next_lane. They are in no viewset or queue. */
     struct counters counters;
+
+    /* For resolving. */
+    struct query_cache queries;
+    struct arena unpacked;
+    struct buffer definition;
+    struct buffer policies;
+    struct buffer bytes;
 };
 
 /* Steps that one evaluation may take in this lane. */
@@ -38,6 +46,9 @@ void desk_begin(struct desk *desk, struct plan *plan, struct reader *reader,
 
 void desk_send(struct desk *desk, struct view *view, enum lane_kind next_lane);
 void desk_fail(struct desk *desk, struct view *view, const struct error *error);
+
+void desk_end(struct desk *desk, struct view *view, Wire__Failed__Cause cause, uint64_t position);
+void desk_answer(struct desk *desk, struct view *view, struct slice json);
 
 /* Words a code from result_build(), and fails the view with it. */
 void desk_fail_evaluation(struct desk *desk, struct view *view, int code);

@@ -24,11 +24,11 @@ static Wire__Shape shape_of(const struct query *query, struct arena *arena)
         shape.order_by[shape.n_order_by] = key;
     }
     struct buffer scratch = {0};
-    shape.read_set = NEW_ARRAY(arena, ProtobufCBinaryData, query->read_count + 1);
-    for (; shape.n_read_set < query->read_count; shape.n_read_set++)
-        shape.read_set[shape.n_read_set] =
-            wire_bytes(arena_copy(arena, value_text(query->read_set[shape.n_read_set], &scratch)));
-    if (query->reads_any_attribute)
+    shape.read_set = NEW_ARRAY(arena, ProtobufCBinaryData, query->own_reads.count + 1);
+    for (; shape.n_read_set < query->own_reads.count; shape.n_read_set++)
+        shape.read_set[shape.n_read_set] = wire_bytes(
+            arena_copy(arena, value_text(query->own_reads.attributes[shape.n_read_set], &scratch)));
+    if (query->own_reads.has_any)
         shape.read_set[shape.n_read_set++] = wire_bytes(slice_of_text("*"));
     buffer_free(&scratch);
     return shape;
@@ -37,31 +37,42 @@ static Wire__Shape shape_of(const struct query *query, struct arena *arena)
 static void put_first_record(struct buffer *out, struct desk *desk, const struct view *view)
 {
     const struct opening *opening = view->opening;
-    bool is_resume = opening->purpose == WIRE__OPEN__PURPOSE__WATCH &&
-                     (opening->is_pinned || opening->lost_history);
+    bool is_resume =
+        opening_goes_on(opening) && (opening->is_pinned || opening->first_kind != UPDATE_INITIAL);
     rows_settle(&desk->rows, &view->query->order, &desk->run.arena);
-    record_put(out, view, &desk->run, &desk->rows,
-               opening->lost_history ? UPDATE_REHYDRATE_HISTORY : UPDATE_INITIAL,
+    record_put(out, view, &desk->run, &desk->rows, opening->first_kind,
                is_resume ? REASON_RESUME : REASON_INITIAL);
 }
 
-/* False, with the view failed, if the reader lost its position on the way. */
-static bool announce(struct desk *desk, struct view *view)
+static void announce_admission(struct desk *desk, const struct view *view)
+{
+    Wire__Admitted admitted = WIRE__ADMITTED__INIT;
+    admitted.view = view->id;
+    admitted.scope = view->scope;
+    admitted.claims = wire_bytes(buffer_slice(&view->opening->claims));
+    admitted.is_guarded = view->query->is_guard;
+    admitted.position = view->position;
+    admitted.current = admitted.is_guarded && desk->lane == LANE_LIVE;
+    admitted.first_kind = view->opening->first_kind;
+    outbox_put(&desk->outbox, FROM_WORKER(ADMITTED, admitted, &admitted));
+}
+
+void admit_unguarded(struct desk *desk, struct view *view)
+{
+    announce_admission(desk, view);
+    desk_send(desk, view, LANE_NONE);
+}
+
+static void announce(struct desk *desk, const struct view *view)
 {
     struct buffer record = {0};
     if (!view->opening->has_basis)
         put_first_record(&record, desk, view);
-    struct error error;
-    if (reader_check(desk->run.reader, &error)) {
-        buffer_free(&record);
-        desk_fail(desk, view, &error);
-        return false;
-    }
-    struct digest digest = record_digest(view);
+
     Wire__Shape shape = shape_of(view->query, &desk->run.arena);
     Wire__Basis basis = WIRE__BASIS__INIT;
-    basis.digest_low = digest.low;
-    basis.digest_high = digest.high;
+    basis.digest_low = view->digest.low;
+    basis.digest_high = view->digest.high;
     basis.row_count = view->row_count;
     Wire__Opened opened = WIRE__OPENED__INIT;
     opened.view = view->id;
@@ -69,80 +80,116 @@ static bool announce(struct desk *desk, struct view *view)
     opened.position = view->position;
     opened.basis = &basis;
     opened.record = wire_bytes(buffer_slice(&record));
-    opened.current =
-        desk->lane == LANE_LIVE && view->opening->purpose == WIRE__OPEN__PURPOSE__WATCH;
+    opened.current = desk->lane == LANE_LIVE && opening_goes_on(view->opening);
     outbox_put(&desk->outbox, FROM_WORKER(OPENED, opened, &opened));
     buffer_free(&record);
-    return true;
 }
 
 static bool looks_too_long(const struct desk *desk, struct plan *plan)
 {
     const struct cut_rule *cut = &plan->query->cuts[0];
-    return desk->lane == LANE_LIVE && !plan_ordered(plan, cut->offset + cut->limit) &&
+    return desk->lane == LANE_LIVE && !plan->query->is_guard &&
+           !plan_ordered(plan, cut->offset + cut->limit) &&
            plan_whole(plan)->estimate.cost > (double)(ESTIMATE_MARGIN * desk_allowance(desk));
 }
 
-static bool evaluate(struct desk *desk, struct view *view, struct plan *plan)
+/* Evaluates `part`, which is the view or its guard. If that fails, the view departs. */
+static bool evaluate(struct desk *desk, struct view *view, struct view *part, struct viewset *set,
+                     struct reader *reader)
 {
-    plan_refresh(plan, desk->run.reader);
+    struct plan *plan = viewset_plan(set, part);
+    desk_begin(desk, plan, reader, part, desk_allowance(desk));
+    desk->run.budget.cancelled = &view->cancelled;
+    plan_refresh(plan, reader);
     int code = looks_too_long(desk, plan) ? ERROR_TOO_EXPENSIVE
-                                          : record_evaluate(desk, view, &view->result);
+                                          : record_evaluate(desk, part, &part->result);
+    struct error error;
+    if (reader_check(reader, &error)) {
+        desk_fail(desk, view, &error);
+        return false;
+    }
     if (code == ERROR_TOO_EXPENSIVE && (desk->lane == LANE_LIVE || desk->lane == LANE_QUICK)) {
-        bool is_behind = !view->opening;
-        desk_send(desk, view,
-                  is_behind                 ? LANE_SWEEP
-                  : desk->lane == LANE_LIVE ? LANE_QUICK
-                                            : LANE_LONG);
+        enum lane_kind slower = desk->lane == LANE_LIVE ? LANE_QUICK : LANE_LONG;
+        desk_send(desk, view, view->opening ? slower : LANE_SWEEP);
     } else if (code) {
         desk_fail_evaluation(desk, view, code);
     } else {
-        view->cost = budget_steps_since(&desk->run.budget, 0);
-        desk->counters.evaluations++;
+        part->cost = budget_steps_since(&desk->run.budget, 0);
+        desk->counters.evaluations += !part->query->is_guard;
     }
     return !code;
 }
 
-bool open_view(struct desk *desk, struct view *view, struct plan *plan, struct reader *reader)
+static bool passes_guard(struct desk *desk, struct view *view, struct view *guard,
+                         struct viewset *set, struct reader *reader)
 {
-    desk_begin(desk, plan, reader, view, desk_allowance(desk));
-    view->position = reader_position(reader);
-    if (!view->opening->has_basis || query_keeps_state(view->query)) {
-        if (!evaluate(desk, view, plan))
-            return false;
+    if (!evaluate(desk, view, guard, set, reader))
+        return false;
+    guard->row_count = (uint32_t)desk->rows.changes.count;
+    if (!guard->row_count) {
+        struct error error;
+        error_set(&error, ERROR_FORBIDDEN, "the named query's guard does not allow this request");
+        desk_fail(desk, view, &error);
+    }
+    return guard->row_count;
+}
+
+static void explain(struct desk *desk, struct view *view, struct viewset *set,
+                    struct reader *reader)
+{
+    struct buffer json = {0};
+    explain_put(&json, view->query, view->opening->hides_statistics ? NULL : set->statistics,
+                reader);
+    desk_answer(desk, view, buffer_slice(&json));
+    buffer_free(&json);
+}
+
+static bool open_result(struct desk *desk, struct view *view, struct viewset *set,
+                        struct reader *reader)
+{
+    if (view->opening->has_basis && !query_keeps_state(view->query)) {
+        arena_clear(&desk->run.arena);
+    } else if (evaluate(desk, view, view, set, reader)) {
         view->digest = (struct digest){0, 0};
         VECTOR_EACH (change, &desk->rows.changes)
             digest_add(&view->digest, change->row);
         view->row_count = (uint32_t)desk->rows.changes.count;
         view->page = result_page(view->result, view->query);
-    }
-    if (!announce(desk, view))
+    } else {
         return false;
-    bool goes_on = view->opening->purpose == WIRE__OPEN__PURPOSE__WATCH;
-    free(view->opening);
-    view->opening = NULL;
-    if (!goes_on)
+    }
+    announce(desk, view);
+    if (!opening_goes_on(view->opening))
         desk_send(desk, view, LANE_NONE);
-    return goes_on;
+    return opening_goes_on(view->opening);
 }
 
-bool restore_view(struct desk *desk, struct view *view, struct plan *plan, struct reader *reader)
+bool open_view(struct desk *desk, struct view *view, struct viewset *set, struct reader *reader)
 {
-    if (view->result || !query_keeps_state(view->query))
-        return true;
-    desk_begin(desk, plan, reader, view, desk_allowance(desk));
-    return evaluate(desk, view, plan);
+    struct opening *opening = view->opening;
+    struct view *guard = view->query->is_guard ? view : opening->guard;
+    view->position = reader_position(reader);
+    if (guard && !passes_guard(desk, view, guard, set, reader))
+        return false;
+    if (opening->purpose == WIRE__OPEN__PURPOSE__EXPLAIN) {
+        explain(desk, view, set, reader);
+        return false;
+    }
+    if (opening->has_start) {
+        view_pin(view);
+        desk_send(desk, view, LANE_LIVE);
+        return false;
+    }
+    if (guard == view)
+        announce_admission(desk, view);
+    else if (!open_result(desk, view, set, reader))
+        return false;
+    view_end_opening(view);
+    return true;
 }
 
-void explain_view(struct desk *desk, struct view *view, struct statistics *statistics,
-                  struct reader *reader)
+bool restore_view(struct desk *desk, struct view *view, struct viewset *set, struct reader *reader)
 {
-    struct buffer json = {0};
-    explain_put(&json, view->query, statistics, reader);
-    Wire__Explained explained = WIRE__EXPLAINED__INIT;
-    explained.view = view->id;
-    explained.json = wire_bytes(buffer_slice(&json));
-    outbox_put(&desk->outbox, FROM_WORKER(EXPLAINED, explained, &explained));
-    buffer_free(&json);
-    desk_send(desk, view, LANE_NONE);
+    return view->result || !query_keeps_state(view->query) ||
+           evaluate(desk, view, view, set, reader);
 }

@@ -1,14 +1,14 @@
-/* A view's beginning: its first evaluation, and the Opened or Explained that answers it. */
+/* A view's beginning: its first evaluation, and the message that answers its Open. */
 #pragma once
 
-#include "worker/views/desk.h"
+#include "worker/views/viewset.h"
 
-/* Opens the view at the reader's position, with `plan` as its query's. True if it is a watch that
- * goes on; otherwise it is among the desk's departures: ended, or passed to a slower lane. */
-bool open_view(struct desk *desk, struct view *view, struct plan *plan, struct reader *reader);
+/* Opens a resolved view at the reader's position, with the plans of `set`, which it does not join.
+ * True if it goes on; otherwise it is among the desk's departures: ended, or passed to a lane. */
+bool open_view(struct desk *desk, struct view *view, struct viewset *set, struct reader *reader);
 
 /* Builds again the state that an open view has lost, if any. Departs likewise on failure. */
-bool restore_view(struct desk *desk, struct view *view, struct plan *plan, struct reader *reader);
+bool restore_view(struct desk *desk, struct view *view, struct viewset *set, struct reader *reader);
 
-void explain_view(struct desk *desk, struct view *view, struct statistics *statistics,
-                  struct reader *reader);
+/* Answers an admission that has no guard to open. */
+void admit_unguarded(struct desk *desk, struct view *view);

@@ -16,12 +16,13 @@ enum {
     CANDIDATE_PREFIX_BYTES = 8,
 };
 
-static bool holds_at(struct slice spans, const struct query *query, int64_t instant)
+static bool is_seen(const struct query *query, const struct clause *pattern, struct slice spans,
+                    int64_t now)
 {
-    if (query->time_mode == TIME_ALL || spans.size <= 1)
+    if (spans.size <= 1 || pattern_ignores_time(query, pattern))
         return spans.size;
     for (size_t i = 0; i < spans_count(spans); i++)
-        if (span_holds_at(spans_get(spans, i), instant))
+        if (span_holds_at(spans_get(spans, i), pattern_instant(query, pattern, now)))
             return true;
     return false;
 }
@@ -31,10 +32,10 @@ static bool is_seed(const struct query *query, const struct clause *pattern,
                     const struct change *change, const int64_t instants[2], int side)
 {
     struct slice spans[] = {change->before, change->after};
-    if (!holds_at(spans[side], query, instants[side]))
+    if (!is_seen(query, pattern, spans[side], instants[side]))
         return false;
     bool sees_ends = pattern->terms.count == PATTERN_TERMS_MAX;
-    return sees_ends || !holds_at(spans[!side], query, instants[!side]);
+    return sees_ends || !is_seen(query, pattern, spans[!side], instants[!side]);
 }
 
 static uint64_t steps_granted(const struct probe *probe, uint64_t cost)
@@ -207,12 +208,12 @@ static enum flow examine(struct probe *probe, int side, bool expands, bool reche
 static enum flow follow_changes(struct probe *probe)
 {
     struct run *run = &probe->desk->run;
-    int64_t instants[2] = {[AFTER] = run->instant};
+    int64_t instants[2] = {[AFTER] = run->now};
     run->join_views = join_views;
     run->join_context = probe;
     arguments_load(buffer_slice(&probe->family->model), run->query, run->slots);
     run_look_back(run, true);
-    instants[BEFORE] = run->instant;
+    instants[BEFORE] = run->now;
     enum flow flow = run_seeds(probe, instants, BEFORE);
     run_look_back(run, false);
     if (flow == FLOW_MORE)
@@ -238,7 +239,7 @@ static void prepare_plan(struct probe *probe, struct reader *reader)
     }
     plan_refresh(&family->plan, reader);
     uint64_t smallest = UINT32_MAX;
-    for (size_t i = 0; i < family->plan.query->read_count; i++)
+    for (size_t i = 0; i < family->plan.query->reads.count; i++)
         smallest = family->plan.counts[i] < smallest ? family->plan.counts[i] : smallest;
     family->changes_unchecked = CHANGES_BETWEEN_REFRESHES + smallest / 4;
 }

@@ -5,28 +5,17 @@
 
 enum { SLACK_MIN = 16 };
 
-struct digest record_digest(const struct view *view)
-{
-    struct digest digest = view->digest;
-    if (view->query->includes_count) {
-        uint8_t count[1 + 8] = {0}; /* No row starts with a zero. */
-        store_le64(count + 1, view->page.total_count);
-        digest_add(&digest, slice_of(count, sizeof count));
-    }
-    return digest;
-}
-
 static int64_t next_boundary(const struct run *run)
 {
     const struct query *query = run->query;
-    if (query->time_mode != TIME_NOW)
+    if (query->time_mode != TIME_NOW || query->has_policy)
         return INSTANT_NEVER;
-    int64_t of_any = reader_next_boundary(run->reader, slice_of(NULL, 0), run->instant);
-    if (of_any == INSTANT_NEVER || query->reads_any_attribute)
+    int64_t of_any = reader_next_boundary(run->reader, slice_of(NULL, 0), run->now);
+    if (of_any == INSTANT_NEVER || query->reads.has_any)
         return of_any;
     int64_t next = INSTANT_NEVER;
-    for (size_t i = 0; i < query->read_count && next != of_any; i++) {
-        int64_t boundary = reader_next_boundary(run->reader, query->read_set[i], run->instant);
+    for (size_t i = 0; i < query->reads.count && next != of_any; i++) {
+        int64_t boundary = reader_next_boundary(run->reader, query->reads.attributes[i], run->now);
         next = boundary < next ? boundary : next;
     }
     return next;
@@ -56,10 +45,12 @@ void record_put(struct buffer *out, const struct view *view, const struct run *r
                             .has_total_count = view->query->includes_count,
                             .is_window = view->query->is_window,
                             .position = position,
-                            .valid_at = has_valid_at ? run->instant : 0,
+                            .valid_at = view->query->time_mode == TIME_NOW ? run->now
+                                                                           : view->query->fixed_at,
+                            .scope = view->scope,
                             .next_boundary = next_boundary(run),
                             .total_count = view->page.total_count,
-                            .digest = record_digest(view),
+                            .digest = view->digest,
                             .row_count = view->row_count,
                             .cursor = next_cursor(view, position, cursor),
                             .rows.size = rows->bytes};
@@ -76,7 +67,7 @@ void record_put(struct buffer *out, const struct view *view, const struct run *r
 
 int record_evaluate(struct desk *desk, struct view *view, struct result **result)
 {
-    bool is_once = view->opening && view->opening->purpose != WIRE__OPEN__PURPOSE__WATCH;
+    bool is_once = view->opening && !opening_goes_on(view->opening);
     uint64_t slack =
         view->query->cuts[0].limit / 4 + ((uint64_t)SLACK_MIN << view->slack_doublings);
     rows_clear(&desk->rows);

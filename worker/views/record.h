@@ -4,9 +4,6 @@
 
 #include "worker/views/desk.h"
 
-/* What the view sends: its rows' digest with a window's count added. */
-struct digest record_digest(const struct view *view);
-
 /* Appends a record of `rows`, which are settled, and of the view's digest, count and page. */
 void record_put(struct buffer *out, const struct view *view, const struct run *run,
                 const struct rows *rows, enum update_kind kind, enum update_reason reason);

@@ -17,23 +17,44 @@ enum lane_kind {
 
 /* What is needed only until a view has opened. */
 struct opening {
+    struct buffer open; /* The router's message. */
+    uint64_t definitions_hash;
     Wire__Open__Purpose purpose;
+    int64_t asked_at;
+    bool has_start; /* It is to open at `start`, once the head has been consulted. */
+    uint64_t start;
     bool is_pinned; /* To the view's position; else it opens at that or any later one. */
     bool has_basis;
-    bool lost_history; /* Its first record is a rehydrate. */
-    int64_t asked_at;
+    enum update_kind first_kind;
+    struct view *guard;       /* A one-shot request's. */
+    struct buffer claims;     /* An admission's. */
+    int64_t superseded_since; /* A cursor's position must have been the head until then. */
+    bool hides_statistics;
 };
+
+/* Whether it is to follow the journal once open. */
+static inline bool opening_goes_on(const struct opening *opening)
+{
+    return opening->purpose == WIRE__OPEN__PURPOSE__WATCH ||
+           opening->purpose == WIRE__OPEN__PURPOSE__ADMIT;
+}
 
 struct view {
     struct slice name; /* The id, as a table's key. */
     uint64_t id;
     uint32_t database;
     uint32_t tenant;
-    struct query *query;
+    struct query *query; /* NULL until it is resolved. */
+    uint8_t *argument_bytes;
+    uint32_t argument_size;
+    bool is_restricted; /* Policies apply to it. */
+    uint64_t resolved_at;
+    uint64_t name_hash; /* 0 unless its query is a named one. */
+    uint64_t scope;
     struct opening *opening;
 
     uint64_t position;    /* While it is in no viewset. */
-    struct digest digest; /* Of the rows last sent, without a window's count. */
+    struct digest digest; /* Of the rows last sent. */
     struct page page;
     uint32_t row_count;
     uint32_t max_rows;
@@ -57,16 +78,16 @@ struct view {
     struct tree *queue; /* That it is in, by view_enqueue(). */
     struct tree_node node;
     uint8_t queue_key[16];
-
-    uint32_t argument_size;
-    uint8_t argument_bytes[];
 };
 
 typedef VECTOR(struct view *) view_vector;
 
-/* Checks the request's bindings, options and cursor. Takes its own reference to `query`. */
-int view_new(const Wire__Open *open, struct query *query, struct view **view, struct error *error);
+/* A view that is yet to be resolved. */
+int view_new(const Wire__Open *open, struct view **view, struct error *error);
 void view_destroy(struct view **view);
+
+void view_pin(struct view *view); /* To its opening's `start`. */
+void view_end_opening(struct view *view);
 
 static inline struct slice view_arguments(const struct view *view)
 {

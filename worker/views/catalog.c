@@ -1,0 +1,180 @@
+#include "worker/views/catalog.h"
+
+#include <stdlib.h>
+
+#include "proto/frame.h"
+#include "worker/datalog/policy.h"
+#include "worker/datalog/query.h"
+
+static const struct value_range everything = {0};
+
+static bool take_text(void *context, const struct fact *fact)
+{
+    buffer_put(context, definition_text(fact->value));
+    return false;
+}
+
+int catalog_find(struct reader *reader, enum definition_kind kind, struct slice name,
+                 struct buffer *text, struct error *error)
+{
+    struct buffer entity = {0};
+    buffer_clear(text);
+    if (definition_name_is_valid(name)) {
+        definition_put_entity(&entity, name);
+        reader_scan_entity(reader, buffer_slice(&entity), definition_attribute(kind),
+                           slice_of(NULL, 0), take_text, text);
+    }
+    buffer_free(&entity);
+    if (text->size)
+        return 0;
+    return FAIL(
+        error, ERROR_NOT_FOUND, "there is no %s \"%.*s\"",
+        kind == DEFINITION_QUERY ? "named query" : "policy",
+        (int)(name.size < DEFINITION_NAME_BYTES_MAX ? name.size : DEFINITION_NAME_BYTES_MAX),
+        name.size ? (const char *)name.data : "");
+}
+
+static bool list_text(void *context, const struct fact *fact)
+{
+    struct buffer *text = context;
+    buffer_put_byte(text, text->size ? ',' : '[');
+    buffer_put(text, definition_text(fact->value));
+    return true;
+}
+
+void catalog_policies(struct reader *reader, struct buffer *text)
+{
+    struct slice attribute = definition_attribute(DEFINITION_POLICY);
+    buffer_clear(text);
+    reader_scan_attribute(reader, attribute, &everything, list_text, text);
+    if (text->size)
+        buffer_put_byte(text, ']');
+}
+
+static bool list_name(void *context, const struct fact *fact)
+{
+    struct slice name = definition_name(fact->entity);
+    json_object_setn_new(context, (const char *)name.data, name.size, json_null());
+    return true;
+}
+
+/* The caller owns the object, whose keys are the names. */
+static json_t *names_of(struct reader *reader, enum definition_kind kind)
+{
+    json_t *names = json_object();
+    reader_scan_attribute(reader, definition_attribute(kind), &everything, list_name, names);
+    return names;
+}
+
+static int by_text(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static void put_names(struct reader *reader, enum definition_kind kind, struct buffer *json)
+{
+    json_t *names = names_of(reader, kind);
+    struct arena arena = {0};
+    const char **sorted = NEW_ARRAY(&arena, const char *, json_object_size(names));
+    size_t count = 0;
+    for (void *at = json_object_iter(names); at; at = json_object_iter_next(names, at))
+        sorted[count++] = json_object_iter_key(at);
+    qsort(sorted, count, sizeof *sorted, by_text);
+    buffer_put_text(json, "{\"names\":[");
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(json, "%s\"%s\"", i ? "," : "", sorted[i]);
+    buffer_put_text(json, "]}");
+    arena_free(&arena);
+    json_decref(names);
+}
+
+static int try_parse(struct query_source source, bool *has_guard, struct error *error)
+{
+    struct query *query;
+    if (query_parse(&source, &query, error))
+        return (int)error->code;
+    *has_guard = query->has_guard;
+    int code =
+        query->has_cursor ? FAIL(error, ERROR_QUERY_INVALID, "a named query takes no cursor") : 0;
+    query_release(&query);
+    return code;
+}
+
+static int check_query(struct slice text, struct error *error)
+{
+    Wire__Request request = WIRE__REQUEST__INIT;
+    struct query_source source = {.request = &request, .definition = text};
+    bool has_guard = false;
+    int code = try_parse(source, &has_guard, error);
+    source.part = PART_GUARD;
+    return code || !has_guard ? code : try_parse(source, &has_guard, error);
+}
+
+/* By joining it into a query that reads everything. */
+static int check_policy(json_t *policy, struct slice text, struct error *error)
+{
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.query =
+        wire_bytes(slice_of_text("{\"find\":[\"?e\"],\"where\":[[\"?e\",\"_\",\"_\"]]}"));
+    struct buffer policies = {0};
+    buffer_printf(&policies, "[%.*s]", (int)text.size, (const char *)text.data);
+    bool has_guard = false;
+    int code = policy_check_shape(policy, error);
+    if (!code)
+        code = try_parse((struct query_source){.request = &request,
+                                               .policies = buffer_slice(&policies),
+                                               .sees_sensitive = true},
+                         &has_guard, error);
+    buffer_free(&policies);
+    return code;
+}
+
+static int check_room_for_policy(struct reader *reader, struct slice name, struct error *error)
+{
+    json_t *names = names_of(reader, DEFINITION_POLICY);
+    bool is_full = json_object_size(names) >= POLICIES_MAX &&
+                   !json_object_getn(names, (const char *)name.data, name.size);
+    json_decref(names);
+    return is_full
+               ? FAIL(error, ERROR_TOO_LARGE, "a database holds at most %d policies", POLICIES_MAX)
+               : 0;
+}
+
+/* Appends the definition as it is to be stored. */
+static int check(struct reader *reader, const Wire__Definition *definition, struct buffer *stored,
+                 struct error *error)
+{
+    struct slice name = slice_of_wire(definition->name);
+    if (!definition_name_is_valid(name))
+        return FAIL(error, ERROR_QUERY_INVALID,
+                    "a name has from 1 to %d letters, digits and characters of -_.:",
+                    DEFINITION_NAME_BYTES_MAX);
+    if (definition->json.len > DEFINITION_BYTES_MAX)
+        return FAIL(error, ERROR_TOO_LARGE, "the definition is over %d bytes",
+                    DEFINITION_BYTES_MAX);
+    json_t *json = json_parse(slice_of_wire(definition->json), ERROR_QUERY_INVALID, error);
+    if (!json)
+        return (int)error->code;
+    char *text = json_dumps(json, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
+    buffer_put_text(stored, text);
+    int code = definition->is_policy ? check_room_for_policy(reader, name, error) : 0;
+    if (!code)
+        code = definition->is_policy ? check_policy(json, slice_of_text(text), error)
+                                     : check_query(slice_of_text(text), error);
+    free(text);
+    json_decref(json);
+    return code;
+}
+
+int catalog_answer(struct reader *reader, const Wire__Open *open, struct buffer *json,
+                   struct error *error)
+{
+    const Wire__Definition *definition = open->definition;
+    enum definition_kind kind = definition->is_policy ? DEFINITION_POLICY : DEFINITION_QUERY;
+    if (open->purpose == WIRE__OPEN__PURPOSE__CHECK)
+        return check(reader, definition, json, error);
+    if (definition->name.len)
+        return catalog_find(reader, kind, slice_of_wire(definition->name), json, error);
+    put_names(reader, kind, json);
+    return 0;
+}

@@ -1,0 +1,61 @@
+#include "worker/views/query_cache.h"
+
+#include "base/memory.h"
+#include "proto/frame.h"
+
+enum { CACHE_BYTES_MAX = 8 << 20 }; /* Over: all are forgotten. */
+
+struct entry {
+    struct slice key;
+    struct query *query;
+    uint8_t bytes[];
+};
+
+static void forget_all(struct query_cache *cache)
+{
+    TABLE_EACH (struct entry, entry, &cache->entries) {
+        query_release(&entry->query);
+        free(entry);
+    }
+    table_free(&cache->entries);
+    cache->bytes = 0;
+}
+
+void query_cache_free(struct query_cache *cache)
+{
+    forget_all(cache);
+    buffer_free(&cache->key);
+}
+
+static struct slice make_key(struct buffer *key, const struct query_source *source)
+{
+    Wire__Request shared = *source->request;
+    shared.bindings.len = shared.max_rows = shared.coalesce_ms = 0;
+    buffer_clear(key);
+    frame_put(key, &shared.base);
+    buffer_put(key, slice_of((uint8_t[]){(uint8_t)source->part, source->sees_sensitive}, 2));
+    buffer_put_le32(key, (uint32_t)source->definition.size);
+    buffer_put(key, source->definition);
+    buffer_put(key, source->policies);
+    return buffer_slice(key);
+}
+
+int query_cache_parse(struct query_cache *cache, const struct query_source *source,
+                      struct query **query, struct error *error)
+{
+    struct slice key = make_key(&cache->key, source);
+    struct entry *entry = table_find(&cache->entries, key);
+    if (!entry) {
+        if (query_parse(source, query, error))
+            return (int)error->code;
+        if (cache->bytes > CACHE_BYTES_MAX)
+            forget_all(cache);
+        entry = memory_new(sizeof *entry + key.size);
+        entry->key = slice_of(memcpy(entry->bytes, key.data, key.size), key.size);
+        entry->query = *query;
+        table_insert(&cache->entries, entry);
+        cache->bytes += key.size + sizeof **query + (*query)->arena.size;
+    }
+    *query = query_retain(entry->query);
+    return 0;
+}

@@ -1,0 +1,228 @@
+#include "worker/views/resolve.h"
+
+#include "base/memory.h"
+#include "worker/datalog/arguments.h"
+#include "worker/datalog/cursor.h"
+#include "worker/datalog/policy.h"
+#include "worker/views/catalog.h"
+#include "worker/views/open.h"
+
+enum { CURSOR_LIFE_MS = 5 * 60 * 1000 }; /* For a caller without the `history` right. */
+
+struct resolution {
+    struct desk *desk;
+    const Wire__Open *open;
+    struct query_source source;
+    struct slice claims;
+    struct error error;
+};
+
+static int bind_query(struct resolution *resolution, struct view *view, enum query_part part)
+{
+    struct desk *desk = resolution->desk;
+    struct slice bindings = slice_of_wire(resolution->open->request->bindings);
+    resolution->source.part = part;
+    query_release(&view->query);
+    buffer_clear(&desk->bytes);
+    if (query_cache_parse(&desk->queries, &resolution->source, &view->query, &resolution->error) ||
+        arguments_put(&desk->bytes, view->query, bindings, resolution->claims, &resolution->error))
+        return (int)resolution->error.code;
+    free(view->argument_bytes);
+    view->argument_size = (uint32_t)desk->bytes.size;
+    view->argument_bytes = (uint8_t *)memory_copy(desk->bytes.data, desk->bytes.size);
+    return 0;
+}
+
+/* Stands for the first `key_size` bytes of the query's key, the arguments and `salt`. */
+static struct identity identify(struct buffer *bytes, const struct view *view, size_t key_size,
+                                struct slice salt)
+{
+    buffer_clear(bytes);
+    buffer_put_le32(bytes, (uint32_t)salt.size);
+    buffer_put(bytes, salt);
+    buffer_put(bytes, slice_of(view->query->key.data, key_size));
+    buffer_put(bytes, view_arguments(view));
+    return hash_identity(buffer_slice(bytes));
+}
+
+static int follow_cursor(struct resolution *resolution, struct view *view)
+{
+    const struct query *query = view->query;
+    const Wire__Caller *caller = resolution->open->caller;
+    struct opening *opening = view->opening;
+    struct cursor cursor = {query->cursor_position, query->cuts[query->cut_count - 1].offset, 0};
+    if (opening_goes_on(opening))
+        return FAIL(&resolution->error, ERROR_QUERY_INVALID,
+                    "window: a watch takes no \"cursor\"; use \"offset\" to watch a later page");
+    if (cursor_seal(&cursor, &view->cursor_key) != query->cursor_seal)
+        return FAIL(&resolution->error, ERROR_QUERY_INVALID,
+                    "window: the \"cursor\" was edited, or belongs to another query or database");
+    if (opening->has_start && opening->start != cursor.position)
+        return FAIL(&resolution->error, ERROR_QUERY_INVALID,
+                    "\"at\" is not the position of the \"cursor\"");
+    opening->has_start = true;
+    opening->start = cursor.position;
+    if (caller && !caller->has_history)
+        opening->superseded_since = opening->asked_at - CURSOR_LIFE_MS;
+    return 0;
+}
+
+static int gather_definitions(struct resolution *resolution, struct view *view,
+                              struct reader *reader)
+{
+    struct desk *desk = resolution->desk;
+    const Wire__Caller *caller = resolution->open->caller;
+    struct slice name = slice_of_wire(resolution->open->request->name);
+    if (name.size) {
+        if (catalog_find(reader, DEFINITION_QUERY, name, &desk->definition, &resolution->error))
+            return (int)resolution->error.code;
+        resolution->source.definition = buffer_slice(&desk->definition);
+        view->name_hash = hash_for_table(name) | 1;
+    }
+    view->resolved_at = reader_position(reader);
+    view->is_restricted = caller && !caller->is_admin;
+    if (view->is_restricted) {
+        catalog_policies(reader, &desk->policies);
+        resolution->source.policies = buffer_slice(&desk->policies);
+        resolution->source.sees_sensitive = caller->sees_sensitive;
+        view->opening->hides_statistics = desk->policies.size;
+    }
+    resolution->claims = caller ? slice_of_wire(caller->claims) : slice_of_text("{}");
+    return 0;
+}
+
+static uint64_t hash_definitions(const struct query_source *source)
+{
+    return hash_for_table(source->definition) + 3 * hash_for_table(source->policies);
+}
+
+static int bind_guard(struct resolution *resolution, struct view *guard)
+{
+    resolution->source.policies = slice_of(NULL, 0);
+    guard->coalesce_ms = 0;
+    guard->snapshots = false;
+    guard->max_rows = 1;
+    return bind_query(resolution, guard, PART_GUARD);
+}
+
+/* The view that was asked for has been checked, and its scope is known; what opens is its guard. */
+static int prepare_admission(struct resolution *resolution, struct view *view, bool is_guarded)
+{
+    struct opening *opening = view->opening;
+    buffer_clear(&opening->claims);
+    arguments_put_claims(&opening->claims, view->query, resolution->claims);
+    if (opening->has_start && resolution->open->scope != view->scope) {
+        opening->has_start = false;
+        opening->first_kind = UPDATE_REHYDRATE_ACCESS;
+    }
+    return is_guarded ? bind_guard(resolution, view) : 0;
+}
+
+static int resolve(struct resolution *resolution, struct view *view, struct reader *reader)
+{
+    const Wire__Open *open = resolution->open;
+    struct buffer *bytes = &resolution->desk->bytes;
+    bool is_admission = open->purpose == WIRE__OPEN__PURPOSE__ADMIT;
+    bool is_explain = open->purpose == WIRE__OPEN__PURPOSE__EXPLAIN;
+    if (gather_definitions(resolution, view, reader) ||
+        bind_query(resolution, view, is_explain ? PART_EXPLAINED : PART_QUERY))
+        return (int)resolution->error.code;
+    view->opening->definitions_hash = hash_definitions(&resolution->source);
+    const struct query *query = view->query;
+    if (query->is_window)
+        view->cursor_key =
+            identify(bytes, view, query->page_free_key_size, slice_of_wire(open->cursor_key));
+    if (query->has_cursor && follow_cursor(resolution, view))
+        return (int)resolution->error.code;
+    if (is_admission || open->scope)
+        view->scope =
+            load_le64(identify(bytes, view, query->key.size, resolution->source.definition).bytes) |
+            1;
+    bool is_guarded = query->has_guard && view->is_restricted;
+    if (is_admission)
+        return prepare_admission(resolution, view, is_guarded);
+    if (!is_guarded || open->purpose == WIRE__OPEN__PURPOSE__WATCH)
+        return 0;
+    view->opening->guard = memory_new(sizeof *view);
+    return bind_guard(resolution, view->opening->guard);
+}
+
+static void answer_about_definition(struct desk *desk, struct view *view, const Wire__Open *open,
+                                    struct reader *reader)
+{
+    struct error error;
+    struct buffer json = {0};
+    if (catalog_answer(reader, open, &json, &error))
+        desk_fail(desk, view, &error);
+    else
+        desk_answer(desk, view, buffer_slice(&json));
+    buffer_free(&json);
+}
+
+static bool resolve_open(struct desk *desk, struct view *view, const Wire__Open *open,
+                         struct reader *reader)
+{
+    struct resolution resolution = {.desk = desk, .open = open, .source.request = open->request};
+    if (open->definition)
+        answer_about_definition(desk, view, open, reader);
+    else if (resolve(&resolution, view, reader))
+        desk_fail(desk, view, &resolution.error);
+    else if (open->purpose == WIRE__OPEN__PURPOSE__WATCH && open->scope != view->scope)
+        desk_end(desk, view, WIRE__FAILED__CAUSE__REDEFINED, 0); /* Since it was admitted. */
+    else if (open->purpose == WIRE__OPEN__PURPOSE__ADMIT && !view->query->is_guard)
+        admit_unguarded(desk, view);
+    else
+        return true;
+    return false;
+}
+
+static const Wire__Open *unpack_open(struct desk *desk, const struct view *view)
+{
+    struct slice packed = buffer_slice(&view->opening->open);
+    arena_clear(&desk->unpacked);
+    return frame_take(&packed, &wire__open__descriptor, &desk->unpacked);
+}
+
+void resolve_again(struct desk *desk, struct view *view, uint64_t head)
+{
+    query_release(&view->query);
+    view_destroy(&view->opening->guard);
+    view->position = head;
+    desk_send(desk, view, LANE_LIVE);
+}
+
+bool resolution_stands(struct desk *desk, struct view *view, struct reader *reader)
+{
+    struct resolution resolution = {.desk = desk, .open = unpack_open(desk, view)};
+    if (!gather_definitions(&resolution, view, reader) &&
+        hash_definitions(&resolution.source) == view->opening->definitions_hash)
+        return true;
+    resolve_again(desk, view, reader_position(reader));
+    return false;
+}
+
+bool resolve_view(struct desk *desk, struct view *view, struct reader *reader)
+{
+    const Wire__Open *open = unpack_open(desk, view);
+    if (!resolve_open(desk, view, open, reader))
+        return false;
+    /* A past read must first pass its guard here at the head. */
+    if (view->opening->has_start && !view->opening->guard &&
+        open->purpose != WIRE__OPEN__PURPOSE__EXPLAIN)
+        view_pin(view);
+    return true;
+}
+
+bool view_is_redefined(const struct view *view, uint64_t position, const struct change *change,
+                       const json_t *policy)
+{
+    if (position <= view->resolved_at)
+        return false;
+    if (!policy)
+        return view->name_hash == (hash_for_table(definition_name(change->entity)) | 1);
+    const struct read_set *reads = &view->query->own_reads;
+    bool is_covered = reads->has_any;
+    for (size_t i = 0; !is_covered && i < reads->count; i++)
+        is_covered = policy_covers(policy, reads->attributes[i]);
+    return is_covered && view->is_restricted && !view->query->is_guard;
+}

@@ -1,0 +1,20 @@
+/* From an Open to the query that its caller may run: the named query looked up, policies joined in,
+ * claims bound. Definitions are always those at the head, wherever the view then starts. */
+#pragma once
+
+#include "base/json.h"
+#include "worker/views/desk.h"
+
+/* The reader is at the head. True if the view is now ready to open; otherwise it has been answered
+ * or refused, and is among the desk's departures. */
+bool resolve_view(struct desk *desk, struct view *view, struct reader *reader);
+
+/* For a view that is to open at a later head than the one it was resolved at. False if the
+ * definitions have changed since; it has then departed, to be resolved again. */
+bool resolution_stands(struct desk *desk, struct view *view, struct reader *reader);
+void resolve_again(struct desk *desk, struct view *view, uint64_t head);
+
+/* Whether a change to a definition at `position` ends the view. `policy` is the parsed value of a
+ * change to one, and NULL for a named query. */
+bool view_is_redefined(const struct view *view, uint64_t position, const struct change *change,
+                       const json_t *policy);
