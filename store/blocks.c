@@ -62,7 +62,7 @@ static inline size_t shared_size(struct slice a, struct slice b, size_t known)
 
 static inline bool is_at_block_end(const struct block_cursor *cursor)
 {
-    return cursor->next == cursor->block.data + cursor->block.size;
+    return !cursor->block.size || cursor->next == cursor->block.data + cursor->block.size;
 }
 
 /* Returns how many bytes the new key shares with the last. */
@@ -255,8 +255,9 @@ static bool take_block(struct merge *merge, struct slice key, bool or_last)
     }
     mdb_cursor_close(cursor);
     buffer_clear(&merge->copy);
-    buffer_put(&merge->copy, found ? block : slice_of(NULL, 0));
-    merge->old.block = buffer_slice(&merge->copy);
+    if (found)
+        buffer_put(&merge->copy, block);
+    merge->old.block = found ? buffer_slice(&merge->copy) : slice_of("", 0);
     merge->old.next = merge->old.block.data;
     merge->old_key.size = found ? name.size : 0;
     if (found)

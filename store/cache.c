@@ -1,5 +1,6 @@
 #include "store/cache.h"
 
+#include "base/invariant.h"
 #include "base/memory.h"
 
 enum {
@@ -155,6 +156,7 @@ void cache_trim(struct cache *cache, size_t limit)
 {
     while (cache->bytes > limit - limit / ROOM_FRACTION) {
         struct cached *cached = cache->oldest;
+        INVARIANT(cached && !cached->older);
         if (cached->was_used) {
             cached->was_used = false;
             unlink_entry(cache, cached);

@@ -1,5 +1,6 @@
 #include "store/envelope.h"
 
+#include "base/invariant.h"
 #include "base/value.h"
 #include "proto/limits.h"
 
@@ -88,6 +89,7 @@ void envelope_add(struct envelope_writer *writer, const struct change *change)
     size_t flags_at = out->size;
     unsigned flags = 0;
     buffer_put_byte(out, 0);
+    INVARIANT(out->data);
     if (put_name(out, change->entity, &writer->entity_at, &writer->entity_size))
         flags |= HAS_ENTITY;
     if (put_name(out, change->attribute, &writer->attribute_at, &writer->attribute_size))

@@ -1,5 +1,6 @@
 #include "broker/journal/draft.h"
 
+#include "base/invariant.h"
 #include "base/value.h"
 #include "proto/ops.h"
 
@@ -110,6 +111,7 @@ static void enliven(struct branch *parent, struct node *node, struct span span)
 
 static void enliven_leaf(struct branch *attribute, struct leaf *leaf)
 {
+    INVARIANT(leaf->after.data);
     struct span hull = {spans_get(leaf->after, 0).from,
                         spans_get(leaf->after, spans_count(leaf->after) - 1).to};
     enliven(attribute, &leaf->node, hull);
