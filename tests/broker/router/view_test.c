@@ -175,6 +175,16 @@ Test(view, a_query_is_answered_once_and_frees_its_stream)
     EXPECT("ann: ended 1 query.history_unavailable\n");
 }
 
+Test(view, a_page_cursor_may_answer_a_query_from_before_the_head)
+{
+    struct client *ann = CONNECT("ann");
+    journal_head(1, 9);
+    client_query(ann, 1, 0);
+    EXPECT("w0: open v1 once\n");
+    OPENED(1, 4);
+    EXPECT("ann: begun 1\nann: update 1 @4\n");
+}
+
 Test(view, without_workers_commits_go_on_and_watches_wait)
 {
     rig_stop();
