@@ -1,11 +1,11 @@
 #include "store/batch.h"
 
 #include "base/bytes.h"
-#include "base/memory.h"
+#include "base/invariant.h"
 
 enum { WORD_BYTES = 8, INSERTION_COUNT_MAX = 24, BYTE_VALUES = 256, PREFETCH_DISTANCE = 16 };
 
-/* Zero past the key's end, which is safe to read: see batch_add(). */
+/* Zero past the key's end, which is safe to read: see entry_size(). */
 static inline uint64_t word_at(const struct batch_entry *entry, size_t depth)
 {
     if (depth >= entry->key_size)
@@ -15,16 +15,23 @@ static inline uint64_t word_at(const struct batch_entry *entry, size_t depth)
     return left >= WORD_BYTES ? word : word & ~(UINT64_MAX >> (8 * left));
 }
 
+/* In whole words, on one of which the key starts. */
+static size_t entry_size(size_t key_size, size_t payload_size)
+{
+    return (sizeof(struct batch_entry) + key_size + payload_size + WORD_BYTES - 1) &
+           ~(size_t)(WORD_BYTES - 1);
+}
+
 void batch_add(struct batch *batch, struct slice key, struct slice payload)
 {
-    /* The arena rounds sizes up to whole words, and the key starts on one. */
-    struct batch_entry *entry = arena_alloc(&batch->arena, sizeof *entry + key.size + payload.size);
+    struct batch_entry *entry =
+        (void *)buffer_extend(&batch->entries, entry_size(key.size, payload.size));
     entry->key_size = (uint32_t)key.size;
     entry->payload_size = (uint32_t)payload.size;
     memcpy(entry->bytes, key.data, key.size);
     if (payload.size)
         memcpy(entry->bytes + key.size, payload.data, payload.size);
-    VECTOR_PUSH(&batch->items, (struct batch_item){word_at(entry, 0), entry});
+    batch->count++;
 }
 
 /* Items that agree in all bytes before `depth`, and whose words hold the eight from there. */
@@ -116,13 +123,18 @@ static void sort_pile(struct sorting *sorting, struct pile pile)
 
 void batch_sort(struct batch *batch)
 {
-    size_t count = batch->items.count;
-    struct sorting sorting = {.items = batch->items.items,
-                              .spare = memory_resize(NULL, count * sizeof *sorting.spare)};
+    size_t count = batch->count;
+    bool has_room = VECTOR_RESERVE(&batch->items, count) && VECTOR_RESERVE(&batch->spare, count);
+    INVARIANT(has_room);
+    struct sorting sorting = {.items = batch->items.items, .spare = batch->spare.items};
+    for (size_t i = 0, offset = 0; i < count; i++) {
+        const struct batch_entry *entry = (const void *)(batch->entries.data + offset);
+        sorting.items[i] = (struct batch_item){word_at(entry, 0), entry};
+        offset += entry_size(entry->key_size, entry->payload_size);
+    }
     push_pile(&sorting, 0, count, 0);
     while (sorting.piles.count)
         sort_pile(&sorting, sorting.piles.items[--sorting.piles.count]);
-    free(sorting.spare);
     VECTOR_FREE(&sorting.piles);
     batch->items.count = 0;
     for (size_t i = 0; i < count; i++)
@@ -130,8 +142,15 @@ void batch_sort(struct batch *batch)
             sorting.items[batch->items.count++] = sorting.items[i];
 }
 
+void batch_clear(struct batch *batch)
+{
+    batch->items.count = batch->entries.size = batch->count = 0;
+}
+
 void batch_free(struct batch *batch)
 {
     VECTOR_FREE(&batch->items);
-    arena_free(&batch->arena);
+    VECTOR_FREE(&batch->spare);
+    buffer_free(&batch->entries);
+    batch->count = 0;
 }

@@ -1,7 +1,7 @@
 /* Entries gathered for a checkpoint, and then sorted. Empty when zeroed. One thread at a time. */
 #pragma once
 
-#include "base/arena.h"
+#include "base/buffer.h"
 #include "base/vector.h"
 
 struct batch_entry {
@@ -16,8 +16,10 @@ struct batch_item {
 };
 
 struct batch {
-    VECTOR(struct batch_item) items;
-    struct arena arena;
+    VECTOR(struct batch_item) items; /* After batch_sort(). */
+    VECTOR(struct batch_item) spare;
+    struct buffer entries;
+    size_t count;
 };
 
 static inline struct slice batch_key(struct batch_item item)
@@ -35,4 +37,5 @@ void batch_add(struct batch *batch, struct slice key, struct slice payload);
 /* Sorts by key. Of equal keys, only the last one added remains. */
 void batch_sort(struct batch *batch);
 
+void batch_clear(struct batch *batch); /* Keeps its memory. */
 void batch_free(struct batch *batch);

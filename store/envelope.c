@@ -66,6 +66,7 @@ struct envelope_writer envelope_begin(struct buffer *out, const struct envelope 
 /* True if the name had to be written, being other than the last one. */
 static bool put_name(struct buffer *out, struct slice name, size_t *at, size_t *size)
 {
+    INVARIANT(out->data && name.data);
     if (slice_equal(name, slice_of(out->data + *at, *size)))
         return false;
     *at = out->size;
@@ -89,7 +90,6 @@ void envelope_add(struct envelope_writer *writer, const struct change *change)
     size_t flags_at = out->size;
     unsigned flags = 0;
     buffer_put_byte(out, 0);
-    INVARIANT(out->data);
     if (put_name(out, change->entity, &writer->entity_at, &writer->entity_size))
         flags |= HAS_ENTITY;
     if (put_name(out, change->attribute, &writer->attribute_at, &writer->attribute_size))

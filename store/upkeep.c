@@ -29,6 +29,7 @@ struct upkeep {
     struct store *store;
     VECTOR(struct tracked) databases; /* By id. */
     uint64_t journal_bytes;
+    struct batch batch;
 };
 
 static struct tracked *track(struct upkeep *upkeep, uint32_t database)
@@ -78,8 +79,14 @@ void upkeep_destroy(struct upkeep **upkeep)
     VECTOR_EACH (tracked, &(*upkeep)->databases)
         buffer_free(&tracked->trimmed_ids);
     VECTOR_FREE(&(*upkeep)->databases);
+    upkeep_rest(*upkeep);
     free(*upkeep);
     *upkeep = NULL;
+}
+
+void upkeep_rest(struct upkeep *upkeep)
+{
+    batch_free(&upkeep->batch);
 }
 
 void upkeep_touch(struct upkeep *upkeep, uint32_t database)
@@ -104,7 +111,8 @@ struct count_change {
 
 /* One database's share of a checkpoint. */
 struct gathering {
-    struct batch batch;
+    struct batch *batch;
+    struct arena names;
     struct edit_sink sink;
     struct table counts;
     uint64_t position;
@@ -120,8 +128,8 @@ static void gather_count(struct gathering *gathering, const struct change *chang
 {
     struct count_change *count = table_find(&gathering->counts, change->attribute);
     if (!count) {
-        count = arena_new(&gathering->batch.arena, sizeof *count);
-        count->attribute = arena_copy(&gathering->batch.arena, change->attribute);
+        count = arena_new(&gathering->names, sizeof *count);
+        count->attribute = arena_copy(&gathering->names, change->attribute);
         table_insert(&gathering->counts, count);
     }
     count->surplus += (change->after.size > 0) - (change->before.size > 0);
@@ -153,7 +161,7 @@ static void gather_trimmed_ids(struct gathering *gathering, struct slice names)
         struct key key;
         key_begin(&key, ORDER_ID);
         key_add_bytes(&key, slice_take(&names, IDENTITY_BYTES));
-        batch_add(&gathering->batch, key_slice(&key), slice_of(NULL, 0));
+        batch_add(gathering->batch, key_slice(&key), slice_of(NULL, 0));
     }
 }
 
@@ -165,8 +173,8 @@ static void write_gathered(const struct store *store, struct writing *writing, u
             entry_edit_count(&gathering->sink, count->attribute,
                              blocks_count(store, writing->txn, database, count->attribute) +
                                  (uint64_t)count->surplus);
-    batch_sort(&gathering->batch);
-    blocks_merge(store, writing, database, &gathering->batch);
+    batch_sort(gathering->batch);
+    blocks_merge(store, writing, database, gathering->batch);
     uint8_t key[4], position[8];
     store_be32(key, database);
     store_le64(position, gathering->position);
@@ -185,7 +193,8 @@ static int advance_database(struct upkeep *upkeep, struct writing *writing, stru
 {
     const struct store *store = upkeep->store;
     const struct tracked *tracked = track(upkeep, advance->database);
-    struct gathering gathering = {.sink = {gather_edit, &gathering.batch},
+    struct gathering gathering = {.batch = &upkeep->batch,
+                                  .sink = {gather_edit, &upkeep->batch},
                                   .position = tracked->checkpoint,
                                   .bytes_left = bytes_left};
     gather_trimmed_ids(&gathering, buffer_slice(&tracked->trimmed_ids));
@@ -201,7 +210,8 @@ static int advance_database(struct upkeep *upkeep, struct writing *writing, stru
     code = code == STEP_IS_FULL ? 0 : code;
     if (exists && !code)
         write_gathered(store, writing, advance->database, &gathering);
-    batch_free(&gathering.batch);
+    batch_clear(&upkeep->batch);
+    arena_free(&gathering.names);
     buffer_free(&gathering.sink.scratch);
     table_free(&gathering.counts);
     return code;

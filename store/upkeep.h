@@ -16,6 +16,9 @@ void upkeep_touch(struct upkeep *upkeep, uint32_t database);
 bool upkeep_needs_checkpoint(const struct upkeep *upkeep);
 int upkeep_checkpoint(struct upkeep *upkeep, struct error *error);
 
+/* Frees the memory that checkpoints keep for each other, to spare them page faults. */
+void upkeep_rest(struct upkeep *upkeep);
+
 /* Removes some of what retention no longer covers, or of a dropped database. Sets `again` to the
  * time of the next call: at most `now` if there is more, INSTANT_NEVER if only a write makes more.
  */

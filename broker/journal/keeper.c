@@ -94,13 +94,17 @@ static bool checkpoint(struct keeper *keeper)
 {
     VECTOR_EACH (database, &keeper->touched)
         upkeep_touch(keeper->upkeep, *database);
+    /* An urgent one is followed by another, if only to let its memory go once writes stop. */
+    bool is_urgent = is_checkpoint_urgent(keeper);
     keeper->touched.count = keeper->positions = keeper->bytes = 0;
-    keeper->idle_at = INSTANT_NEVER;
+    keeper->idle_at = is_urgent ? clock_steady_ms() + IDLE_MS : INSTANT_NEVER;
     uint64_t covered_bytes = keeper->backlog_bytes;
     pthread_mutex_unlock(&keeper->lock);
     struct error error = {0};
     while (!error.code && !keeper->is_stopping && upkeep_needs_checkpoint(keeper->upkeep))
         upkeep_checkpoint(keeper->upkeep, &error);
+    if (!is_urgent)
+        upkeep_rest(keeper->upkeep);
     pthread_mutex_lock(&keeper->lock);
     if (error.code && !keeper->failure.code)
         log_line(LOG_LEVEL_ERROR, "journal", "checkpoints are failing: %s", error.message);
