@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/instant.h"
+#include "base/invariant.h"
 #include "base/memory.h"
 
 static const char *const right_names[] = {"named",  "query",    "history", "sensitive",
@@ -76,6 +77,24 @@ static int read_claims(const json_t *claims, struct access *access, int64_t *sta
     return 0;
 }
 
+static void keep_claims(json_t *claims, struct access *access)
+{
+    static const char *const passing[] = {"exp", "nbf", "iat", "jti"};
+    for (size_t i = 0; i < COUNT_OF(passing); i++)
+        json_object_del(claims, passing[i]);
+    struct slice sub = json_text(json_object_get(claims, "sub"));
+    access->sub = memory_copy(sub.data, sub.size);
+    access->claims = json_dumps(claims, JSON_COMPACT | JSON_SORT_KEYS);
+    INVARIANT(access->claims);
+}
+
+void access_free(struct access *access)
+{
+    free(access->sub);
+    free(access->claims);
+    access->sub = access->claims = NULL;
+}
+
 /* NULL unless the token is well formed and signed with `secret`. */
 static json_t *decode(struct slice token, struct slice secret)
 {
@@ -103,14 +122,16 @@ int access_verify(struct slice token, struct slice secret, int64_t now_ms, struc
                     "the token is malformed, or was not signed with this server's key");
     int64_t starts_at;
     int code = read_claims(claims, access, &starts_at, error);
-    json_decref(claims);
     if (code)
-        return error_locate(error, "the token");
-    if (now_ms >= access->expires_at)
-        return FAIL(error, ERROR_UNAUTHENTICATED, "the token has expired");
-    if (now_ms < starts_at)
-        return FAIL(error, ERROR_UNAUTHENTICATED, "the token is not valid yet");
-    return 0;
+        error_locate(error, "the token");
+    else if (now_ms >= access->expires_at)
+        code = FAIL(error, ERROR_UNAUTHENTICATED, "the token has expired");
+    else if (now_ms < starts_at)
+        code = FAIL(error, ERROR_UNAUTHENTICATED, "the token is not valid yet");
+    else
+        keep_claims(claims, access);
+    json_decref(claims);
+    return code;
 }
 
 static char *encode(const json_t *claims, struct slice secret)

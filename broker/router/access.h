@@ -24,11 +24,19 @@ struct access {
     char database[ACCESS_NAME_BYTES_MAX + 1];
     unsigned rights; /* With those that they imply. */
     int64_t expires_at;
+    /* These two are owned: access_free() frees them, unless a holder has taken and nulled them. */
+    char *sub;
+    /* Every claim but those that tell one issue of a token from the next (exp, nbf, iat, jti), as
+     * compact JSON with sorted keys: equal text means equal claims. */
+    char *claims;
 };
+
+void access_free(struct access *access);
 
 const char *right_name(enum right right);
 
-/* Fails with ERROR_UNAUTHENTICATED, in words that never quote the token. */
+/* Fails with ERROR_UNAUTHENTICATED, in words that never quote the token, and then there is
+ * nothing to free. */
 int access_verify(struct slice token, struct slice secret, int64_t now_ms, struct access *access,
                   struct error *error);
 

@@ -89,6 +89,7 @@ void connection_greet(struct router_core *core, struct slice peer, struct slice 
     if (access.expires_at < core->first_expiry)
         core->first_expiry = access.expires_at;
     ask_to_attach(core, connection->handle, &access);
+    access_free(&access);
 }
 
 static void take_over_session(struct router_core *core, struct connection *connection)
