@@ -140,6 +140,9 @@ typedef void freshet_event_fn(void *context, const freshet_event *event);
 /* `cause` says why the link was lost, and is NULL when it is back. */
 typedef void freshet_link_fn(void *context, const freshet_error *cause);
 
+/* Gives a fresh token, which is copied, or NULL if there is none to be had now. */
+typedef const char *freshet_token_fn(void *context);
+
 /* Zero or NULL gives each its default. */
 typedef struct freshet_options {
     /* The server's creds file, read again at each reconnect. Default: $FRESHET_CREDS, else
@@ -148,6 +151,11 @@ typedef struct freshet_options {
     const char *endpoint; /* Such as "tcp://127.0.0.1:7410". Default: the file's. */
     const char *token;    /* Default: $FRESHET_TOKEN, else the file's. */
 
+    /* An operator may connect to any database, in order to act there for others. That gives the
+     * connection no rights in it. Default: the token's. */
+    const char *tenant;
+    const char *database;
+
     int timeout_ms;       /* The longest that a call blocks. Default 30,000; negative: no limit. */
     int connect_retry_ms; /* How long freshet_connect() tries again when refused. Default: not. */
     int give_up_ms;       /* An outage this long ends the client. Default: none does. */
@@ -155,7 +163,8 @@ typedef struct freshet_options {
 
     freshet_event_fn *on_progress; /* Gets FRESHET_EVENT_PROGRESS as freshet_progress() moves. */
     freshet_link_fn *on_link;
-    void *context; /* For these two. */
+    freshet_token_fn *on_token; /* Asked shortly before the token expires, and at each reconnect. */
+    void *context;              /* For these three. */
 } freshet_options;
 
 /* Blocks until the server has accepted the token. `options` may be NULL. */
@@ -167,6 +176,25 @@ freshet_code freshet_connect(const freshet_options *options, freshet_client **cl
 void freshet_close(freshet_client *client);
 
 uint64_t freshet_generation(const freshet_client *client);
+
+/* ---- Tokens ---- */
+
+/* Blocks until the server has taken this token in place of the connection's. No subscription or
+ * event is lost, and reconnects use it. It must be of the same tenant and database. After a refusal
+ * the old one stands; after FRESHET_TIMEOUT the new one is still on offer. */
+freshet_code freshet_renew(freshet_client *client, const char *token, freshet_error *error);
+
+/* The queries, watches, commands and commits made from now on run under this token, and keep it
+ * through reconnects; with NULL, under the connection's. Each is refused if the token is invalid or
+ * of another database, and a watch is closed when it expires. The command "whoami" alone answers
+ * for a valid token of any database. Fails only if memory is out or the token is over 16 KiB; then
+ * all that is made is refused, until the next call. */
+freshet_code freshet_act_as(freshet_client *client, const char *token, freshet_error *error);
+
+/* Moves one subscription to this token, with no event lost. If the server refuses it, that is the
+ * subscription's terminal event. Fails as freshet_act_as() does, and then changes nothing. */
+freshet_code freshet_renew_watch(freshet_subscription *subscription, const char *token,
+                                 freshet_error *error);
 
 /* ---- The event loop ---- */
 
@@ -281,8 +309,9 @@ size_t freshet_receipt_json(const freshet_receipt *receipt, char json[FRESHET_RE
 
 /* ---- Asking once ----
  *
- * `request` is JSON: {"query": …, "bindings": …} with options, or a bare query or window.
- * `command` is JSON too, such as {"command": "status"}. */
+ * `request` is JSON: {"query": …, "bindings": …} or {"name": …, "bindings": …} with options, or a
+ * bare query or window. `command` is JSON too, such as {"command": "status"}. {"command": "whoami"}
+ * gives the caller's "tenant", "database", "sub", "rights" and "exp" (seconds, as in a token). */
 
 /* Block. The caller frees `*result` (FRESHET_EVENT_RESULT) or `*answer` (FRESHET_EVENT_ANSWER)
  * with freshet_event_free(); on failure it is NULL. */
@@ -301,6 +330,33 @@ freshet_code freshet_explain_async(freshet_client *client, const char *request,
                                    freshet_event_fn *callback, void *context, freshet_error *error);
 freshet_code freshet_command_async(freshet_client *client, const char *command,
                                    freshet_event_fn *callback, void *context, freshet_error *error);
+
+/* ---- Named queries and policies ----
+ *
+ * These block, and need the right "admin". Each is also a command, for freshet_command_async():
+ *
+ *   {"command": "define", "kind": "query" | "policy", "name": …, "definition": object | JSON text}
+ *   {"command": "undefine", "kind": …, "name": …}      both answer {"position": …, "time": …}
+ *   {"command": "show", "kind": …, "name": …}          answers with the definition
+ *   {"command": "list", "kind": …}                     answers {"names": […]} */
+
+typedef enum freshet_definition_kind {
+    FRESHET_NAMED_QUERY,
+    FRESHET_POLICY
+} freshet_definition_kind;
+
+/* `receipt` may be NULL. */
+freshet_code freshet_define(freshet_client *client, freshet_definition_kind kind, const char *name,
+                            const char *json, freshet_receipt *receipt, freshet_error *error);
+freshet_code freshet_undefine(freshet_client *client, freshet_definition_kind kind,
+                              const char *name, freshet_receipt *receipt, freshet_error *error);
+
+/* `*answer` is as from freshet_command(). */
+freshet_code freshet_show_definition(freshet_client *client, freshet_definition_kind kind,
+                                     const char *name, freshet_event **answer,
+                                     freshet_error *error);
+freshet_code freshet_list_definitions(freshet_client *client, freshet_definition_kind kind,
+                                      freshet_event **answer, freshet_error *error);
 
 /* ---- Watching ---- */
 
@@ -341,9 +397,10 @@ typedef enum freshet_event_kind {
     FRESHET_EVENT_REHYDRATE, /* Rows that replace everything; has a cause. */
     FRESHET_EVENT_PROGRESS,  /* A position only. */
     FRESHET_EVENT_ERROR,
-    FRESHET_EVENT_CLOSED, /* Has a cause. */
-    FRESHET_EVENT_RESULT, /* Rows of a one-shot query. */
-    FRESHET_EVENT_ANSWER  /* JSON only, from explain or a command. */
+    FRESHET_EVENT_REVOKED, /* A position only: the first at which the guard did not hold. */
+    FRESHET_EVENT_CLOSED,  /* Has a cause: "unsubscribed", "token_expired" or "query.redefined". */
+    FRESHET_EVENT_RESULT,  /* Rows of a one-shot query. */
+    FRESHET_EVENT_ANSWER   /* JSON only, from explain or a command. */
 } freshet_event_kind;
 
 freshet_event_kind freshet_event_kind_of(const freshet_event *event);

@@ -38,7 +38,7 @@ Test(event_json, a_rehydrate_has_these_bytes)
                 "\"orderBy\":[{\"variable\":\"?x\",\"direction\":\"desc\"}],"
                 "\"rows\":[{\"x\":\"\\\"\"},{\"x\":null}],\"nextCursor\":null,"
                 "\"digest\":\"00000000000000020000000000000001\",\"nextTemporalBoundary\":null,"
-                "\"resume\":\"CQAAAAAAAAABAAAAAAAAAAIAAAAAAAAAAAAAAAAAAAAAAAAA\"}");
+                "\"resume\":\"CQAAAAAAAAABAAAAAAAAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA\"}");
 }
 
 Test(event_json, the_total_count_is_part_of_the_digest)
