@@ -3,7 +3,7 @@
 enum { LOWER, HIGHER, NEXT_PENDING = HIGHER };
 enum { UNFOLDED_BYTES_MAX = 64 << 20 };
 
-static struct partition *find_or_add_partition(struct overlay *overlay, struct slice name)
+struct partition *overlay_partition(struct overlay *overlay, struct slice name)
 {
     if (overlay->last && slice_equal(overlay->last->name, name))
         return overlay->last;
@@ -40,7 +40,7 @@ static struct overlay_entry *new_entry(struct arena *arena, struct slice key, st
 
 void overlay_add(struct overlay *overlay, const struct edit *edit, bool moves_base)
 {
-    struct partition *partition = find_or_add_partition(overlay, edit->partition);
+    struct partition *partition = overlay_partition(overlay, edit->partition);
     /* As it would stand if the two sides had agreed on this key until now. */
     struct overlay_entry *entry =
         new_entry(&overlay->arena, edit->key, moves_base ? edit->after : edit->before,
@@ -150,14 +150,18 @@ static struct overlay_entry *copy_tree(struct arena *arena, const struct overlay
 
 void overlay_compact(struct overlay *overlay)
 {
-    struct overlay fresh = {
-        .base = overlay->base, .position = overlay->position, .random = overlay->random};
+    struct overlay fresh = {.base = overlay->base,
+                            .position = overlay->position,
+                            .is_selective = overlay->is_selective,
+                            .listings = overlay->listings,
+                            .random = overlay->random};
     TABLE_EACH (struct partition, partition, &overlay->partitions) {
         fold(partition);
-        if (!partition->root)
+        if (!partition->root && !overlay->is_selective)
             continue;
-        struct partition *copy = find_or_add_partition(&fresh, partition->name);
+        struct partition *copy = overlay_partition(&fresh, partition->name);
         copy->surplus = partition->surplus;
+        copy->is_listed = partition->is_listed;
         copy->root = copy_tree(&fresh.arena, partition->root);
     }
     fresh.kept_bytes = fresh.arena.size;
@@ -175,6 +179,7 @@ void overlay_clear(struct overlay *overlay)
     table_clear(&overlay->partitions);
     arena_clear(&overlay->arena);
     overlay->last = NULL;
+    overlay->listings = 0;
     overlay->base = overlay->position = overlay->kept_bytes = 0;
 }
 

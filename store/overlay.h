@@ -21,6 +21,7 @@ struct overlay_entry {
 struct partition {
     struct slice name;
     int64_t surplus; /* Entries that the reader has, less those of the snapshot. */
+    bool is_listed;  /* In a selective overlay: it has its entries, and not only their count. */
     struct overlay_entry *root;
     struct overlay_entry *first_pending;
     struct overlay_entry *last_pending;
@@ -29,12 +30,16 @@ struct partition {
 struct overlay {
     uint64_t base; /* The positions of the two sides; the owner keeps them. */
     uint64_t position;
+    bool is_selective; /* The owner lists a partition only once someone looks there. */
+    unsigned listings;
     struct table partitions;
     struct partition *last;
     struct arena arena;
     size_t kept_bytes; /* As of the last compaction. */
     uint32_t random;
 };
+
+struct partition *overlay_partition(struct overlay *overlay, struct slice name); /* Made if new. */
 
 /* Applies an edit to the reader's side or, if `moves_base`, to the snapshot's. */
 void overlay_add(struct overlay *overlay, const struct edit *edit, bool moves_base);

@@ -13,6 +13,9 @@ enum {
     TAIL_BYTES_MAX = 16 << 20,   /* Over: offers are ignored. */
     STEPS_PER_CACHED_ENTITY = 4, /* A seek steps this far rather than empty the cache. */
     CHANGES_KEPT_MAX = 4096,
+    SELECTIVE_LAG_MAX =
+        65536, /* Positions behind the checkpoint. Listing cannot compact, so it must be short. */
+    SINGLE_LISTINGS_MAX = 3, /* Each reads the journal again, so the next lists all attributes. */
 };
 
 /* ---- Snapshots */
@@ -171,6 +174,18 @@ static struct edit_sink *sink_for(struct catching_up *job)
     return sink;
 }
 
+/* Most attributes are never scanned between two checkpoints, and then only their counts matter. */
+static bool is_only_counted(struct catching_up *job, const struct change *change)
+{
+    if (!job->overlay->is_selective)
+        return false;
+    struct partition *partition = overlay_partition(job->overlay, change->attribute);
+    int surplus = (change->after.size > 0) - (change->before.size > 0);
+    if (!partition->is_listed)
+        partition->surplus += job->moves_base ? -surplus : surplus;
+    return !partition->is_listed;
+}
+
 static int add_envelope(void *context, uint64_t position, struct slice bytes)
 {
     struct catching_up *job = context;
@@ -181,7 +196,7 @@ static int add_envelope(void *context, uint64_t position, struct slice bytes)
     for (struct change change;
          job->order != ORDER_ID && !envelope.is_tick && envelope.changes.size;) {
         envelope_take_change(&envelope.changes, &change);
-        if (reader_keeps(job->reader, change.attribute))
+        if (reader_keeps(job->reader, change.attribute) && !is_only_counted(job, &change))
             entry_edit_change(sink, job->order, &change);
     }
     if (overlay_needs_compacting(job->overlay) || job->overlay->arena.size / 2 > job->bytes_max)
@@ -209,8 +224,13 @@ static bool is_worth_keeping(const struct reader *reader, const struct overlay *
 static int catch_up(struct reader *reader, enum order order, size_t bytes_max, struct error *error)
 {
     struct overlay *overlay = &reader->overlays[order];
-    if (!is_worth_keeping(reader, overlay)) {
+    bool may_select =
+        order == ORDER_ATTRIBUTE && reader->position + SELECTIVE_LAG_MAX >= reader->checkpoint;
+    /* Starting a selective one afresh at each checkpoint forgets what was listed only once. */
+    if (!is_worth_keeping(reader, overlay) || overlay->base == overlay->position ||
+        (overlay->is_selective && overlay->base != reader->checkpoint)) {
         overlay_clear(overlay);
+        overlay->is_selective = may_select;
         overlay->base = overlay->position =
             reader->position < reader->checkpoint ? reader->position : reader->checkpoint;
     }
@@ -248,6 +268,52 @@ bool reader_prepare(struct reader *reader, enum order order)
     if (check_retained(reader, reader->position, &error) ||
         catch_up(reader, order, SIZE_MAX, &error))
         lose_position(reader, &error);
+    return reader->has_position;
+}
+
+struct listing {
+    struct catching_up job;
+    struct slice attribute; /* Empty for all that are not yet listed. */
+};
+
+static int list_envelope(void *context, uint64_t position, struct slice bytes)
+{
+    struct listing *listing = context;
+    struct envelope envelope = envelope_decode(bytes);
+    (void)position;
+    for (struct change change; !envelope.is_tick && envelope.changes.size;) {
+        envelope_take_change(&envelope.changes, &change);
+        if (listing->attribute.size
+                ? slice_equal(change.attribute, listing->attribute)
+                : reader_keeps(listing->job.reader, change.attribute) &&
+                      !overlay_partition(listing->job.overlay, change.attribute)->is_listed)
+            entry_edit_change(sink_for(&listing->job), ORDER_ATTRIBUTE, &change);
+    }
+    return 0;
+}
+
+bool reader_list_attribute(struct reader *reader, struct slice attribute)
+{
+    struct overlay *overlay = &reader->overlays[ORDER_ATTRIBUTE];
+    struct partition *wanted =
+        overlay->is_selective ? table_find(&overlay->partitions, attribute) : NULL;
+    if (!wanted || wanted->is_listed)
+        return true;
+    bool lists_all = overlay->listings++ >= SINGLE_LISTINGS_MAX;
+    bool is_behind = overlay->position < overlay->base;
+    struct listing listing = {{.reader = reader, .overlay = overlay, .moves_base = is_behind},
+                              lists_all ? slice_of(NULL, 0) : attribute};
+    TABLE_EACH (struct partition, partition, &overlay->partitions)
+        if (!partition->is_listed && (lists_all || partition == wanted))
+            partition->surplus = 0; /* Its entries count themselves. */
+    struct error error;
+    if (walk(reader, is_behind ? overlay->position : overlay->base,
+             is_behind ? overlay->base : overlay->position, list_envelope, &listing, &error))
+        lose_position(reader, &error);
+    TABLE_EACH (struct partition, partition, &overlay->partitions)
+        partition->is_listed |= lists_all || partition == wanted;
+    if (!reader->has_position)
+        overlay->base = UINT64_MAX; /* So that it is not kept. */
     return reader->has_position;
 }
 

@@ -79,6 +79,9 @@ static inline bool reader_keeps(const struct reader *reader, struct slice attrib
 /* Takes the snapshots and brings an overlay up to date. False if that loses the position. */
 bool reader_prepare(struct reader *reader, enum order order);
 
+/* After that, before reading an attribute's tree; also within a scan. Fails likewise. */
+bool reader_list_attribute(struct reader *reader, struct slice attribute);
+
 /* Takes the snapshots. True if they are exact, with no overlay, for every entity that is not in the
  * cache: the usual case for the journal's core, which reads each entity before it changes it. */
 bool reader_snapshot_serves_uncached(struct reader *reader);

@@ -94,6 +94,8 @@ static bool scan_range(struct reader *reader, const struct key_range *range, ent
 {
     if (!range->is_unchanged && !reader_prepare(reader, range->order))
         return false;
+    if (range->order == ORDER_ATTRIBUTE && !reader_list_attribute(reader, range->partition))
+        return false;
     struct overlay *undoing = reader_undoing(reader, range->order);
     struct slice start = key_slice(range->descending ? &range->end : &range->low);
     struct merging merging;
