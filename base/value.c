@@ -171,3 +171,16 @@ bool value_take_checked(struct slice *rest, struct slice *value)
     *value = slice_take(rest, size);
     return size > 0;
 }
+
+/* No value is a prefix of another, so inverting the bytes inverts the order. */
+void value_put_sort_key(struct buffer *out, struct slice value, bool descending)
+{
+    uint8_t *to = buffer_extend(out, value.size);
+    if (!to)
+        return;
+    uint8_t flip = descending ? UINT8_MAX : 0;
+    for (size_t at = 0; at < value.size; at++)
+        to[at] = value.data[at] ^ flip;
+    if (value_tag(value) == VALUE_NULL)
+        *to = UINT8_MAX;
+}

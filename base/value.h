@@ -58,9 +58,20 @@ static inline struct slice value_take(struct slice *rest)
     return slice_take(rest, tag == VALUE_NUMBER ? VALUE_NUMBER_BYTES : 1);
 }
 
-/* The same for a peer's bytes: false unless they start with a canonical value (null included)
- * whose text is UTF-8. The caller limits its size. */
+static inline struct slice row_column(struct slice row, size_t column)
+{
+    struct slice value = value_take(&row);
+    while (column--)
+        value = value_take(&row);
+    return value;
+}
+
+/* As value_take(), for a peer's bytes: false unless they start with a canonical value (null
+ * included) whose text is UTF-8. The caller limits its size. */
 bool value_take_checked(struct slice *rest, struct slice *value);
+
+/* Appends bytes that sort as the value does in this direction, with null last in both. */
+void value_put_sort_key(struct buffer *out, struct slice value, bool descending);
 
 struct number value_number(struct slice value);
 

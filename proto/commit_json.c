@@ -108,7 +108,7 @@ static int encode_put(struct encoder *encoder, json_t *record, struct error *err
     }
     if (json_object_size(record) == 0) {
         /* Still one op, which changes no fact, so that errors number the later ones rightly. */
-        encoder->op = (struct op){.kind = OP_INVALIDATE};
+        encoder->op = (struct op){.kind = OP_NOTHING};
         begin_attribute(encoder, slice_of(NULL, 0));
         finish_op(encoder);
     }

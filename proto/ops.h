@@ -20,6 +20,7 @@ enum op_kind {
     OP_RETRACT,    /* No value or one. A null attribute stands for all. */
     OP_EXPECT,     /* One value, or none for "has no value". */
     OP_INVALIDATE, /* The entity is the key; a null attribute and no value. */
+    OP_NOTHING,    /* A `put` of no attributes; shaped like OP_INVALIDATE. */
 };
 
 struct op {

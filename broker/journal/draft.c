@@ -320,7 +320,7 @@ static int expect(struct draft *draft, struct branch *attribute, const struct op
 static int apply(struct draft *draft, const struct op *op, int64_t time, struct error *error)
 {
     const struct slice any = {0};
-    if (op->kind == OP_INVALIDATE)
+    if (op->kind == OP_INVALIDATE || op->kind == OP_NOTHING)
         return 0;
     struct branch *entity = branch_of(draft, draft->root, op->entity);
     if (value_tag(op->attribute) == VALUE_NULL) {

@@ -2,9 +2,9 @@
  * slack after them, which lets rows leave for a while before the query has to run again. */
 #pragma once
 
+#include "base/tree.h"
 #include "worker/datalog/rows.h"
 #include "worker/datalog/run.h"
-#include "worker/datalog/tree.h"
 
 struct cut {
     struct tree kept;

@@ -1,9 +1,9 @@
 #include "worker/datalog/groups.h"
 
 #include "base/memory.h"
+#include "base/tree.h"
 #include "worker/datalog/exact_sum.h"
 #include "worker/datalog/predicate.h"
-#include "worker/datalog/tree.h"
 
 struct counted {
     struct tree_node node;

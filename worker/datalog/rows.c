@@ -2,26 +2,10 @@
 
 #include "base/value.h"
 
-struct slice row_column(struct slice row, size_t column)
-{
-    struct slice value = value_take(&row);
-    while (column--)
-        value = value_take(&row);
-    return value;
-}
-
-/* No value is a prefix of another, so inverting the bytes inverts the order. */
 void order_put_key(struct buffer *out, const struct order *order, struct slice row)
 {
-    for (size_t i = 0; i < order->count; i++) {
-        struct slice value = row_column(row, order->keys[i].column);
-        uint8_t *to = buffer_extend(out, value.size);
-        uint8_t flip = order->keys[i].descending ? UINT8_MAX : 0;
-        for (size_t at = 0; at < value.size; at++)
-            to[at] = value.data[at] ^ flip;
-        if (value_tag(value) == VALUE_NULL)
-            *to = UINT8_MAX; /* Last either way. */
-    }
+    for (size_t i = 0; i < order->count; i++)
+        value_put_sort_key(out, row_column(row, order->keys[i].column), order->keys[i].descending);
     buffer_put(out, row);
 }
 

@@ -1,6 +1,7 @@
 /* Rows that come and go, and their order. */
 #pragma once
 
+#include "base/value.h"
 #include "base/vector.h"
 #include "worker/datalog/query.h"
 
@@ -31,5 +32,3 @@ void rows_settle(struct rows *rows, const struct order *order, struct arena *are
 
 /* Appends bytes that compare as the row does in `order`, and that end with the row itself. */
 void order_put_key(struct buffer *out, const struct order *order, struct slice row);
-
-struct slice row_column(struct slice row, size_t column);

@@ -21,7 +21,8 @@ static inline size_t tree_size(const struct tree *tree)
     return tree->root ? tree->root->size : 0;
 }
 
-/* A node of `size` zeroed bytes followed by its own copy of the key; release it with free(). */
+/* A node of `size` zeroed bytes followed by its own copy of the key; release it with free().
+ * NULL when out of memory. */
 void *tree_node_new(size_t size, struct slice key);
 
 void tree_insert(struct tree *tree, struct tree_node *node);

@@ -1,4 +1,4 @@
-#include "worker/datalog/tree.h"
+#include "base/tree.h"
 
 #include "base/memory.h"
 
@@ -41,6 +41,8 @@ static struct tree_node *balance(const struct tree *tree, struct tree_node *node
 void *tree_node_new(size_t size, struct slice key)
 {
     struct tree_node *node = memory_resize(NULL, size + key.size);
+    if (!node)
+        return NULL;
     memset(node, 0, size);
     node->key = slice_of((uint8_t *)node + size, key.size);
     if (key.size)
