@@ -23,9 +23,22 @@ static inline struct slice slice_of_text(const char *text)
     return slice_of(text, strlen(text));
 }
 
+static inline bool words_equal(const uint8_t *a, const uint8_t *b)
+{
+    return memcmp(a, b, sizeof(uint64_t)) == 0;
+}
+
+/* Most names and values are one or two words long and differ at the end, which needs no call. */
 static inline bool slice_equal(struct slice a, struct slice b)
 {
-    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
+    const size_t word = sizeof(uint64_t);
+    if (a.size != b.size)
+        return false;
+    if (a.size < word)
+        return a.size == 0 || memcmp(a.data, b.data, a.size) == 0;
+    if (!words_equal(a.data + a.size - word, b.data + a.size - word))
+        return false;
+    return a.size <= 2 * word ? words_equal(a.data, b.data) : memcmp(a.data, b.data, a.size) == 0;
 }
 
 /* Byte order; a prefix comes first. */

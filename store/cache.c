@@ -8,7 +8,7 @@ enum {
     NEW_ENTITY_BYTES = 224, /* An entity with no facts is most likely about to get some. */
     OVERHEAD_BYTES = 48,    /* In malloc and in the shelf's table. */
     ROOM_FRACTION = 32,
-    AWAITED_COUNT_MIN = 2048, /* Fewer stay in the processor's cache anyway. */
+
     AWAITED_LINES = 6,
     LINE_BYTES = 64,
 };
@@ -42,19 +42,30 @@ bool image_add(void *image, const struct fact *fact)
     return true;
 }
 
-void shelf_await(struct shelf *shelf, struct slice entity)
+uint64_t shelf_prefetch_slot(const struct shelf *shelf, struct slice entity)
+{
+    uint64_t hash = hash_for_table(entity);
+    __builtin_prefetch(&shelf->entities.slots[hash & (shelf->entities.capacity - 1)]);
+    return hash;
+}
+
+void shelf_prefetch_entry(const struct shelf *shelf, uint64_t hash)
 {
     const struct table *table = &shelf->entities;
-    if (table->count < AWAITED_COUNT_MIN)
-        return;
-    size_t mask = table->capacity - 1, at = shelf->awaited_hash & mask;
-    while (table->slots[at].item && table->slots[at].hash != shelf->awaited_hash)
+    size_t mask = table->capacity - 1, at = hash & mask;
+    while (table->slots[at].item && table->slots[at].hash != hash)
         at = (at + 1) & mask;
     const uint8_t *cached = table->slots[at].item;
     for (size_t line = 0; cached && line < AWAITED_LINES; line++)
         __builtin_prefetch(cached + line * LINE_BYTES);
-    shelf->awaited_hash = hash_for_table(entity);
-    __builtin_prefetch(&table->slots[shelf->awaited_hash & mask]);
+}
+
+void shelf_await(struct shelf *shelf, struct slice entity)
+{
+    if (!shelf_needs_prefetching(shelf))
+        return;
+    shelf_prefetch_entry(shelf, shelf->awaited_hash);
+    shelf->awaited_hash = shelf_prefetch_slot(shelf, entity);
 }
 
 static size_t footprint(const struct cached *cached)

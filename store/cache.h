@@ -60,10 +60,20 @@ static inline struct cached *shelf_find(struct shelf *shelf, struct slice entity
     return cached;
 }
 
+/* A lookup misses the processor's cache twice: at its slot, and at what that points to. These fetch
+ * each ahead of time; the first returns the hash for the second. */
+uint64_t shelf_prefetch_slot(const struct shelf *shelf, struct slice entity);
+void shelf_prefetch_entry(const struct shelf *shelf, uint64_t hash);
+
+/* Fewer entities stay in the processor's cache anyway. */
+static inline bool shelf_needs_prefetching(const struct shelf *shelf)
+{
+    return shelf->entities.count >= 2048;
+}
+
 enum { AWAIT_TURNS = 2 };
 
-/* Says that an entity will be looked up AWAIT_TURNS from now. A lookup misses the processor's cache
- * twice, so this call fetches its slot, and the next call what that points to. */
+/* Says that an entity will be looked up AWAIT_TURNS from now. */
 void shelf_await(struct shelf *shelf, struct slice entity);
 
 /* Cuts the next fact off an image's bytes, and leaves its entity as it is. */

@@ -78,6 +78,7 @@ struct value_range {
     struct slice low;  /* Inclusive, compared as bytes, so a bare tag will do; empty for none. */
     struct slice high; /* Likewise. */
     bool descending;
+    bool leads_to_entities; /* A hint: the visitor will read the entities that it is given. */
 };
 
 /* The facts of one attribute whose values lie in the range, in the order of their values. */

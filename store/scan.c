@@ -256,6 +256,70 @@ static void narrow_to_values(struct key_range *range, struct slice low, struct s
         key_make_end(&range->end);
 }
 
+enum { LOOKAHEAD_FACTS = 16, LOOKAHEAD_BYTES = 1536 };
+
+/* Holds a few facts back while their entities are fetched from memory, all at once. */
+struct lookahead {
+    const struct shelf *shelf;
+    fact_visitor *visit;
+    void *context;
+    size_t count;
+    size_t size;
+    struct fact facts[LOOKAHEAD_FACTS];
+    uint64_t hashes[LOOKAHEAD_FACTS];
+    uint8_t bytes[LOOKAHEAD_BYTES];
+};
+
+static bool visit_held_facts(struct lookahead *ahead)
+{
+    size_t count = ahead->count;
+    ahead->count = ahead->size = 0;
+    for (size_t i = 0; i < count; i++)
+        shelf_prefetch_entry(ahead->shelf, ahead->hashes[i]);
+    for (size_t i = 0; i < count; i++)
+        if (!ahead->visit(ahead->context, &ahead->facts[i]))
+            return false;
+    return true;
+}
+
+static struct slice hold_bytes(struct lookahead *ahead, struct slice bytes)
+{
+    ahead->size += bytes.size;
+    return slice_of(memcpy(ahead->bytes + ahead->size - bytes.size, bytes.data, bytes.size),
+                    bytes.size);
+}
+
+static bool hold_fact(void *context, const struct fact *fact)
+{
+    struct lookahead *ahead = context;
+    size_t size = fact->entity.size + fact->attribute.size + fact->value.size + fact->spans.size;
+    if ((ahead->count == LOOKAHEAD_FACTS || ahead->size + size > LOOKAHEAD_BYTES) &&
+        !visit_held_facts(ahead))
+        return false;
+    if (size > LOOKAHEAD_BYTES)
+        return ahead->visit(ahead->context, fact);
+    struct fact *held = &ahead->facts[ahead->count];
+    held->entity = hold_bytes(ahead, fact->entity);
+    held->attribute = hold_bytes(ahead, fact->attribute);
+    held->value = hold_bytes(ahead, fact->value);
+    held->spans = hold_bytes(ahead, fact->spans);
+    ahead->hashes[ahead->count++] = shelf_prefetch_slot(ahead->shelf, fact->entity);
+    return true;
+}
+
+__attribute__((noinline)) static bool
+scan_looking_ahead(struct reader *reader, const struct key_range *keys, struct fact_scan scan)
+{
+    struct lookahead ahead;
+    ahead.shelf = &reader->shelf;
+    ahead.visit = scan.visit;
+    ahead.context = scan.context;
+    ahead.count = ahead.size = 0;
+    scan.visit = hold_fact;
+    scan.context = &ahead;
+    return scan_range(reader, keys, visit_fact, &scan) && visit_held_facts(&ahead);
+}
+
 bool reader_scan_attribute(struct reader *reader, struct slice attribute,
                            const struct value_range *range, fact_visitor *visit, void *context)
 {
@@ -272,6 +336,8 @@ bool reader_scan_attribute(struct reader *reader, struct slice attribute,
         scan.low = range->low;
         scan.high = range->high;
     }
+    if (range->leads_to_entities && shelf_needs_prefetching(&reader->shelf))
+        return scan_looking_ahead(reader, &keys, scan);
     return scan_range(reader, &keys, visit_fact, &scan);
 }
 
