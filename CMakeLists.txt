@@ -34,7 +34,7 @@ foreach(package libzmq libczmq lmdb libprotobuf-c jansson libjwt libsodium libxx
 endforeach()
 
 # One target a folder, each linking only to folders before it.
-foreach(folder base proto store broker/journal broker/router worker client-lib cli)
+foreach(folder base proto store broker/gate broker/journal broker/router worker client-lib cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -24,6 +24,8 @@ static const struct setting {
 } table[] = {
     {"data", "freshet-data", TEXT(data), "the data folder, made if missing"},
     {"listen", "tcp://127.0.0.1:7410", TEXT(listen), "where clients connect; port 0 picks one"},
+    {"encrypt-loopback", "0", NUMBER(encrypt_loopback, 0, 1),
+     "1 to encrypt and ask for a key on loopback too, as on every other address"},
     {"env", "default", TEXT(env), "the name under which this server's databases live"},
     {"workers", NULL, NUMBER(workers, 0, 64),
      "evaluators; by default one less than the cores, from 1 to 4"},

@@ -9,6 +9,7 @@ struct settings {
     const char *data;
     const char *listen;
     const char *env;
+    uint64_t encrypt_loopback;
     uint64_t workers;
     uint64_t idle_check_ms;
     uint64_t checkpoint_positions;

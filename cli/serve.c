@@ -4,10 +4,12 @@
 
 #include "base/clock.h"
 #include "base/vector.h"
+#include "broker/gate/gate.h"
 #include "broker/journal/journal.h"
 #include "broker/router/access.h"
 #include "broker/router/router.h"
 #include "cli/command.h"
+#include "cli/creds_file.h"
 #include "cli/terminal.h"
 #include "store/store.h"
 #include "worker/worker.h"
@@ -17,6 +19,7 @@
 
 struct parts {
     struct store *store;
+    struct keyring keyring;
     struct journal *journal;
     struct router *router;
     VECTOR(struct worker *) workers;
@@ -34,9 +37,12 @@ static void allow_many_files(void)
 
 static int start(const struct settings *settings, struct parts *parts, struct error *error)
 {
-    if (router_check_endpoint(settings->listen, error) ||
+    if (gate_check_endpoint("listen", settings->listen, error) ||
         store_open(settings, &parts->store, error) ||
-        journal_start(parts->store, settings, &parts->journal, error) ||
+        keyring_open(settings->data, &parts->keyring, error))
+        return (int)error->code;
+    gate_admit(&parts->keyring);
+    if (journal_start(parts->store, settings, &parts->journal, error) ||
         router_start(parts->store, settings, &parts->router, error))
         return (int)error->code;
     for (unsigned i = 0; i < settings->workers; i++)
@@ -53,39 +59,34 @@ static void stop(struct parts *parts)
     VECTOR_FREE(&parts->workers);
     router_stop(&parts->router);
     journal_stop(&parts->journal);
+    gate_close();
+    keyring_free(&parts->keyring);
     store_close(&parts->store);
 }
 
-/* Readers see the old file or the new one, whole, and only its owner ever can. */
-static int replace_file(const char *path, struct slice contents, struct error *error)
+/* Where the server's parts listen, for admin.creds. */
+static json_t *list_endpoints(const struct parts *parts)
 {
-    struct buffer draft = {0};
-    buffer_printf(&draft, "%s.new", path);
-    (void)unlink(buffer_text(&draft));
-    int file = open(buffer_text(&draft), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    errno = file < 0 ? errno : ENOSPC; /* What a short write means. */
-    bool is_done = file >= 0 &&
-                   write(file, contents.data, contents.size) == (ssize_t)contents.size &&
-                   rename(buffer_text(&draft), path) == 0;
-    int code = is_done ? 0 : FAIL(error, ERROR_USAGE, "cannot write %s: %s", path, strerror(errno));
-    if (file >= 0)
-        (void)close(file);
-    buffer_free(&draft);
-    return code;
+    json_t *creds = json_object();
+    creds_file_set_endpoint(creds, "endpoint", router_endpoint(parts->router));
+    json_object_set_new(creds, "encrypted", json_boolean(router_is_encrypted(parts->router)));
+    return creds;
 }
 
 static int write_creds(const char *path, const struct parts *parts, struct error *error)
 {
     json_t *claims = json_pack("{s:s, s:s, s:[s,s]}", "tenant", "default", "sub", "admin", "rights",
                                "admin", "operator");
-    struct buffer creds = {0};
-    buffer_printf(&creds, "{\"endpoint\":\"%s\",\"token\":\"", router_endpoint(parts->router));
+    json_t *creds = list_endpoints(parts);
+    struct buffer token = {0};
     int code = access_sign(claims, clock_wall_ms() + ADMIN_TOKEN_MS, store_secret(parts->store),
-                           &creds, error);
-    buffer_put_text(&creds, "\"}\n");
-    if (!code)
-        code = replace_file(path, buffer_slice(&creds), error);
-    buffer_free(&creds);
+                           &token, error);
+    if (!code) {
+        creds_file_set_secrets(creds, buffer_text(&token), &parts->keyring, &parts->keyring.admin);
+        code = creds_file_write(path, creds, error);
+    }
+    buffer_free(&token);
+    json_decref(creds);
     json_decref(claims);
     return code;
 }

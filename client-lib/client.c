@@ -11,6 +11,7 @@
 enum {
     TIMEOUT_MS_DEFAULT = 30000,
     FRAMES_PER_TURN = 64, /* Then the host gets its thread back. */
+    HANDSHAKE_TRIES = 3,
     GOODBYE_LINGER_MS = 200,
     IDLE_FRAME_BYTES_MAX = 1 << 20,
 };
@@ -47,7 +48,8 @@ static void dial(freshet_client *client, int64_t now)
     struct error cause;
     if (client->core.cause.code)
         creds_refresh(&client->creds);
-    int code = link_open(&client->link, client->creds.endpoint, &cause);
+    int code = link_open(&client->link, client->creds.endpoint,
+                         client->creds.is_encrypted ? &client->creds.keys : NULL, &cause);
     if (!code && !doorbell_add_link(&client->doorbell, &client->link))
         code = FAIL(&cause, ERROR_UNAVAILABLE, "cannot watch a socket: %m");
     if (code) {
@@ -59,10 +61,39 @@ static void dial(freshet_client *client, int64_t now)
     send_frame(client);
 }
 
+/* A server hangs up without a word on a wrong server key, just as one does that is ending. Only the
+ * first kind does so again and again. Keys that have worked before are given every chance. */
+static void report_failed_handshake(freshet_client *client, int64_t now)
+{
+    if (!client->core.was_ever_up && ++client->failed_handshakes < HANDSHAKE_TRIES) {
+        close_link(client, 0);
+        dial(client, now);
+        return;
+    }
+    struct error cause;
+    error_set(&cause, client->core.was_ever_up ? ERROR_UNAVAILABLE : ERROR_UNAUTHENTICATED,
+              "the handshake with %.200s failed: %s", client->creds.endpoint,
+              client->creds.is_encrypted
+                  ? "the creds file's \"serverKey\" is not that server's, or it does not encrypt"
+                  : "if that server encrypts, connect with a creds file from 'freshet creds'");
+    core_link_lost(&client->core, &cause, now);
+}
+
 static void report_broken_link(freshet_client *client, int64_t now)
 {
     struct error cause;
-    if (client->core.state == CORE_UP)
+    enum link_break kind = link_take_break(&client->link);
+    if (kind == LINK_HANDSHAKE_FAILED) {
+        report_failed_handshake(client, now);
+        return;
+    }
+    client->failed_handshakes = 0;
+    if (kind == LINK_KEY_REFUSED)
+        error_set(
+            &cause, ERROR_UNAUTHENTICATED,
+            "%.200s does not admit the creds file's \"clientKey\"; it may have been withdrawn",
+            client->creds.endpoint);
+    else if (client->core.state == CORE_UP)
         error_set(&cause, ERROR_UNAVAILABLE, "the link to %.200s was lost", client->creds.endpoint);
     else
         error_set(&cause, ERROR_UNAVAILABLE, "no server answers at %.200s%s",

@@ -11,8 +11,9 @@ struct freshet_client {
     struct link link;
     struct doorbell doorbell;
     struct buffer frame;
-    bool is_processing; /* So the caller is a callback. */
-    bool send_failed;   /* The next turn drops the link. */
+    bool is_processing;         /* So the caller is a callback. */
+    unsigned failed_handshakes; /* In a row. */
+    bool send_failed;           /* The next turn drops the link. */
     bool monitor_rang;
 };
 

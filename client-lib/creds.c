@@ -27,6 +27,32 @@ static int unreadable(const char *path, struct error *error)
     return FAIL(error, ERROR_USAGE, "cannot read %.200s: %m", path);
 }
 
+static int adopt(struct creds *creds, const json_t *json, struct error *error)
+{
+    const char *endpoint = creds->endpoint_is_given
+                               ? creds->endpoint
+                               : json_string_value(json_object_get(json, "endpoint"));
+    const char *token =
+        creds->token_is_given ? creds->token : json_string_value(json_object_get(json, "token"));
+    if (!endpoint || !token)
+        return FAIL(error, ERROR_USAGE,
+                    "%.200s is not a creds file: JSON with an \"endpoint\" and a \"token\"",
+                    creds->path);
+    struct curve_keys keys = {0};
+    bool is_encrypted =
+        json_is_true(json_object_get(json, "encrypted")) || !curve_is_loopback(endpoint);
+    if (is_encrypted && !curve_keys_from_creds(json, &keys))
+        return FAIL(error, ERROR_USAGE,
+                    "%.150s lacks the \"serverKey\" and \"clientKey\" that a link to \"%.100s\" "
+                    "needs; 'freshet creds' writes a file with both",
+                    creds->path, endpoint);
+    if (!replace(&creds->token, token) || !replace(&creds->endpoint, endpoint))
+        return error_no_memory(error);
+    creds->keys = keys;
+    creds->is_encrypted = is_encrypted;
+    return 0;
+}
+
 /* The parser's own message is left out, as it quotes the text, which may be a token. */
 static int read_file(struct creds *creds, struct error *error)
 {
@@ -35,16 +61,7 @@ static int read_file(struct creds *creds, struct error *error)
         return unreadable(creds->path, error);
     json_t *json = json_loadf(file, 0, NULL);
     (void)fclose(file);
-    const char *endpoint = json_string_value(json_object_get(json, "endpoint"));
-    const char *token = json_string_value(json_object_get(json, "token"));
-    int code = 0;
-    if ((!endpoint && !creds->endpoint_is_given) || (!token && !creds->token_is_given))
-        code = FAIL(error, ERROR_USAGE,
-                    "%.200s is not a creds file: JSON with an \"endpoint\" and a \"token\"",
-                    creds->path);
-    else if ((!creds->endpoint_is_given && !replace(&creds->endpoint, endpoint)) ||
-             (!creds->token_is_given && !replace(&creds->token, token)))
-        code = error_no_memory(error);
+    int code = adopt(creds, json, error);
     json_decref(json);
     return code;
 }
@@ -63,8 +80,15 @@ int creds_find(struct creds *creds, const freshet_options *options, struct error
     if ((options->endpoint && !replace(&creds->endpoint, options->endpoint)) ||
         (token && !replace(&creds->token, token)))
         return error_no_memory(error);
-    if (options->endpoint && token)
-        return 0;
+    if (options->endpoint && token && !options->creds) {
+        if (curve_is_loopback(options->endpoint))
+            return 0;
+        if (!chosen(NULL, "FRESHET_CREDS", NULL))
+            return FAIL(error, ERROR_USAGE,
+                        "\"%.100s\" is not a loopback endpoint such as tcp://127.0.0.1:7410, so it "
+                        "needs the keys in a creds file; 'freshet creds' writes one",
+                        options->endpoint);
+    }
     const char *path = chosen(options->creds, "FRESHET_CREDS", "./freshet-data/admin.creds");
     creds->path = realpath(path, NULL);
     return creds->path ? read_file(creds, error) : unreadable(path, error);

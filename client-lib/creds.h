@@ -1,13 +1,16 @@
-/* Where the server is, and the token to show it. */
+/* Where the server is, and the keys and the token to show it. */
 #pragma once
 
 #include "client-lib/errors.h"
+#include "proto/curve.h"
 
 /* Empty when zeroed. */
 struct creds {
     char *endpoint;
     char *token;
     char *path; /* Absolute; NULL if no file is needed. */
+    struct curve_keys keys;
+    bool is_encrypted; /* Always, off loopback. */
     bool endpoint_is_given;
     bool token_is_given;
 };

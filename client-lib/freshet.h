@@ -146,7 +146,8 @@ typedef const char *freshet_token_fn(void *context);
 /* Zero or NULL gives each its default. */
 typedef struct freshet_options {
     /* The server's creds file, read again at each reconnect. Default: $FRESHET_CREDS, else
-     * ./freshet-data/admin.creds. With both `endpoint` and a token, none is read. */
+     * ./freshet-data/admin.creds. It has the keys that a link off loopback needs. With a token
+     * and an `endpoint` on loopback, none is read unless it is named here. */
     const char *creds;
     const char *endpoint; /* Such as "tcp://127.0.0.1:7410". Default: the file's. */
     const char *token;    /* Default: $FRESHET_TOKEN, else the file's. */

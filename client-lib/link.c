@@ -9,6 +9,9 @@ enum {
     SOCKETS_MAX = 65535, /* Three for each link. */
     /* ZeroMQ must not reconnect behind our back, but reports a refusal only when it plans to. */
     NEVER_MS = 24 * 3600 * 1000,
+    BREAK_EVENTS = ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED |
+                   ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
+                   ZMQ_EVENT_HANDSHAKE_FAILED_AUTH,
 };
 
 static pthread_mutex_t context_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -61,18 +64,19 @@ static bool open_sockets(struct link *link)
     /* What we send is bounded by the protocol's limits, so it needs no high-water mark. */
     return link->monitor && set_option(link->socket, ZMQ_SNDHWM, 0) &&
            set_option(link->socket, ZMQ_RECONNECT_IVL, NEVER_MS) &&
-           zmq_socket_monitor(link->socket, address,
-                              ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED) == 0 &&
+           zmq_socket_monitor(link->socket, address, BREAK_EVENTS) == 0 &&
            zmq_connect(link->monitor, address) == 0 &&
            get_option(link->socket, ZMQ_FD, &link->fds[LINK_SOCKET_FD]) &&
            get_option(link->monitor, ZMQ_FD, &link->fds[LINK_MONITOR_FD]);
 }
 
-int link_open(struct link *link, const char *endpoint, struct error *error)
+int link_open(struct link *link, const char *endpoint, const struct curve_keys *keys,
+              struct error *error)
 {
     int code = 0;
     /* The monitor signals only after it has once been found empty. */
-    if (!open_sockets(link) || link_is_broken(link))
+    if (!open_sockets(link) || link_is_broken(link) ||
+        (keys && !curve_use_keys(link->socket, keys)))
         code = FAIL(error, ERROR_UNAVAILABLE, "cannot open a socket: %s", zmq_strerror(errno));
     else if (zmq_connect(link->socket, endpoint) != 0)
         code = FAIL(error, errno == EINTR ? ERROR_UNAVAILABLE : ERROR_USAGE,
@@ -123,4 +127,16 @@ bool link_is_broken(struct link *link)
 {
     int events;
     return get_option(link->monitor, ZMQ_EVENTS, &events) && events & ZMQ_POLLIN;
+}
+
+/* An event starts with its number, in 16 bits. */
+enum link_break link_take_break(struct link *link)
+{
+    uint16_t event = 0;
+    zmq_recv(link->monitor, &event, sizeof event, ZMQ_DONTWAIT);
+    if (event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH)
+        return LINK_KEY_REFUSED;
+    return event & (ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL)
+               ? LINK_HANDSHAKE_FAILED
+               : LINK_LOST;
 }

@@ -4,8 +4,7 @@
 
 #include <zmq.h>
 
-#include "base/error.h"
-#include "base/slice.h"
+#include "proto/curve.h"
 
 enum { LINK_SOCKET_FD, LINK_MONITOR_FD, LINK_FD_COUNT };
 
@@ -22,7 +21,9 @@ struct link {
 int link_hold_context(struct error *error);
 void link_release_context(void);
 
-int link_open(struct link *link, const char *endpoint, struct error *error);
+/* In the clear if `keys` is NULL. */
+int link_open(struct link *link, const char *endpoint, const struct curve_keys *keys,
+              struct error *error);
 
 /* What is still to be sent gets `linger_ms` more, in the background. */
 void link_close(struct link *link, int linger_ms);
@@ -34,3 +35,11 @@ bool link_receive(struct link *link, zmq_msg_t *frame);
 
 void link_check_input(struct link *link); /* Makes `may_have_input` exact. */
 bool link_is_broken(struct link *link);
+
+enum link_break {
+    LINK_LOST,
+    LINK_KEY_REFUSED,
+    LINK_HANDSHAKE_FAILED, /* The ends disagree on keys or encryption, or the server just ended. */
+};
+
+enum link_break link_take_break(struct link *link); /* Once, when it is broken. */

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "store/catalog.h"
+#include "store/keyring.h"
 
 enum { COPY_STEP_BYTES = 1 << 30 };
 
@@ -42,7 +43,8 @@ static int finish_file(int file, int status)
 static void release(int folder, bool discard)
 {
     static const char *const names[] = {JOURNAL_FILE,         INDEXES_FILE, JOURNAL_FILE "-lock",
-                                        INDEXES_FILE "-lock", "secret",     "unfinished"};
+                                        INDEXES_FILE "-lock", "secret",     "unfinished",
+                                        KEYRING_FILE};
     for (size_t i = 0; discard && i < COUNT_OF(names); i++)
         unlinkat(folder, names[i], 0);
     if (folder >= 0)
@@ -53,6 +55,27 @@ static int copy_environment(MDB_env *env, int folder, const char *name)
 {
     int file = create_file(folder, name);
     return file < 0 ? errno : finish_file(file, mdb_env_copyfd2(env, file, MDB_CP_COMPACT));
+}
+
+static int copy_file(int from_folder, int to_folder, const char *name)
+{
+    int from = openat(from_folder, name, O_RDONLY | O_CLOEXEC);
+    if (from < 0)
+        return errno;
+    int to = create_file(to_folder, name);
+    ssize_t copied = to < 0 ? -1 : 1;
+    while (copied > 0)
+        copied = sendfile(to, from, NULL, COPY_STEP_BYTES);
+    int status = copied < 0 ? errno : 0;
+    close(from);
+    return to < 0 ? status : finish_file(to, status);
+}
+
+/* A folder that no server has listened for has none. */
+static int copy_keys(int from_folder, int to_folder)
+{
+    int status = copy_file(from_folder, to_folder, KEYRING_FILE);
+    return status == ENOENT ? 0 : status;
 }
 
 int store_backup(struct store *store, const char *backup, struct error *error)
@@ -68,24 +91,12 @@ int store_backup(struct store *store, const char *backup, struct error *error)
     if (!status)
         status = copy_environment(store->journal, folder, JOURNAL_FILE);
     pthread_mutex_unlock(&store->removal);
+    if (!status)
+        status = copy_keys(store->folder, folder);
     int code = status ? disk_fail(status, "write the backup", backup, error)
                       : folder_seal(folder, backup, store_secret(store), error);
     release(folder, code);
     return code;
-}
-
-static int copy_file(int from_folder, int to_folder, const char *name)
-{
-    int from = openat(from_folder, name, O_RDONLY | O_CLOEXEC);
-    if (from < 0)
-        return errno;
-    int to = create_file(to_folder, name);
-    ssize_t copied = to < 0 ? -1 : 1;
-    while (copied > 0)
-        copied = sendfile(to, from, NULL, COPY_STEP_BYTES);
-    int status = copied < 0 ? errno : 0;
-    close(from);
-    return to < 0 ? status : finish_file(to, status);
 }
 
 static int renew_generations(const char *data, struct error *error)
@@ -111,6 +122,8 @@ static int restore_from(int source, const char *backup, const char *data, struct
     int status = copy_file(source, folder, INDEXES_FILE);
     if (!status)
         status = copy_file(source, folder, JOURNAL_FILE);
+    if (!status)
+        status = copy_keys(source, folder);
     int code = status ? disk_fail(status, "copy", backup, error) : renew_generations(data, error);
     if (!code)
         code = folder_seal(folder, data, slice_of(secret, sizeof secret), error);

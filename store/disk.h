@@ -75,3 +75,6 @@ int folder_claim(const char *path, int *folder, struct error *error);
 int folder_check_format(int folder, const char *path, struct error *error);
 int folder_seal(int folder, const char *path, struct slice secret, struct error *error);
 int store_open_environments(struct store *store, const char *path, struct error *error);
+
+/* For its owner's eyes; whole or not at all, even if the power fails. Returns an errno. */
+int folder_write_file(int folder, const char *name, struct slice bytes);

@@ -20,7 +20,7 @@
 
 enum { MAP_BYTES_MIN = 16 << 20, READERS_MAX = 1024, MAPS_IN_ADDRESS_LIMIT = 8 };
 
-/* These two return an errno. */
+/* Returns an errno. */
 static int read_file(int folder, const char *name, void *to, size_t capacity, size_t *size)
 {
     int file = openat(folder, name, O_RDONLY | O_CLOEXEC);
@@ -33,8 +33,7 @@ static int read_file(int folder, const char *name, void *to, size_t capacity, si
     return status;
 }
 
-/* Whole or not at all, even if the power fails. */
-static int write_file(int folder, const char *name, struct slice bytes)
+int folder_write_file(int folder, const char *name, struct slice bytes)
 {
     int file = openat(folder, "unfinished", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (file < 0)
@@ -93,9 +92,9 @@ int folder_check_format(int folder, const char *path, struct error *error)
 
 int folder_seal(int folder, const char *path, struct slice secret, struct error *error)
 {
-    int status = write_file(folder, SECRET_FILE, secret);
+    int status = folder_write_file(folder, SECRET_FILE, secret);
     if (!status)
-        status = write_file(folder, FORMAT_FILE, slice_of_text(FORMAT));
+        status = folder_write_file(folder, FORMAT_FILE, slice_of_text(FORMAT));
     /* The folder's own name must survive too, where we are allowed to see to that. */
     int parent = openat(folder, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (parent >= 0) {

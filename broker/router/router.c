@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/invariant.h"
 #include "base/memory.h"
+#include "broker/gate/gate.h"
 #include "broker/router/core.h"
 #include "proto/endpoints.h"
 #include "proto/limits.h"
@@ -19,18 +20,13 @@ enum {
      * few: past them its updates wait in backlogs, once for each view. */
     QUEUED_FRAMES_IN = 64,
     QUEUED_FRAMES_OUT = 8,
-    LISTEN_BACKLOG = 65535, /* The kernel lowers it to its own limit. */
-    HANDSHAKE_MS = 5000,
-    KEEPALIVE_IDLE_S = 15,
-    KEEPALIVE_INTERVAL_S = 5,
-    KEEPALIVE_PROBES = 3,
     DRAIN_MS = 10000,
     LINGER_MS = 1000, /* For the last frames to reach clients. */
 };
 
 struct router {
     const struct settings *settings;
-    char endpoint[64];
+    char endpoint[GATE_ENDPOINT_BYTES];
     zactor_t *actor;
 
     /* The actor's alone, once it runs. */
@@ -41,23 +37,6 @@ struct router {
     struct router_core *core;
     int64_t drain_until; /* 0 unless a drain is awaited. */
 };
-
-int router_check_endpoint(const char *endpoint, struct error *error)
-{
-    char host[INET_ADDRSTRLEN];
-    char port[6];
-    char extra;
-    struct in_addr address;
-    if (sscanf(endpoint, "tcp://%15[0-9.]:%5[0-9]%c", host, port, &extra) != 2 ||
-        inet_pton(AF_INET, host, &address) != 1 || strtol(port, NULL, 10) > UINT16_MAX)
-        return FAIL(error, ERROR_USAGE, "listen must look like tcp://127.0.0.1:7410, not \"%.80s\"",
-                    endpoint);
-    if (ntohl(address.s_addr) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET)
-        return FAIL(error, ERROR_USAGE,
-                    "listen must be on loopback, since connections are not encrypted; %s is not",
-                    host);
-    return 0;
-}
 
 static int send_part(zsock_t *socket, struct slice part, int flags)
 {
@@ -194,23 +173,18 @@ static zsock_t *new_socket(int type, int send_queue, int receive_queue)
     return socket;
 }
 
+static enum gate_audience audience(const struct settings *settings)
+{
+    return settings->encrypt_loopback ? GATE_CLIENTS : GATE_LOCAL_CLIENTS;
+}
+
 static int listen_for_clients(struct router *router, struct error *error)
 {
     zsock_t *socket = router->clients = new_socket(ZMQ_ROUTER, QUEUED_FRAMES_OUT, QUEUED_FRAMES_IN);
     zsock_set_maxmsgsize(socket, CLIENT_FRAME_BYTES_MAX);
-    zsock_set_backlog(socket, LISTEN_BACKLOG);
-    zsock_set_handshake_ivl(socket, HANDSHAKE_MS);
-    zsock_set_tcp_keepalive(socket, 1);
-    zsock_set_tcp_keepalive_idle(socket, KEEPALIVE_IDLE_S);
-    zsock_set_tcp_keepalive_intvl(socket, KEEPALIVE_INTERVAL_S);
-    zsock_set_tcp_keepalive_cnt(socket, KEEPALIVE_PROBES);
     zsock_set_linger(socket, LINGER_MS);
-    size_t size = sizeof router->endpoint;
-    if (zmq_bind(zsock_resolve(socket), router->settings->listen) ||
-        zmq_getsockopt(zsock_resolve(socket), ZMQ_LAST_ENDPOINT, router->endpoint, &size))
-        return FAIL(error, ERROR_USAGE, "cannot listen on %s: %s; --listen chooses another port",
-                    router->settings->listen, zmq_strerror(errno));
-    return 0;
+    return gate_listen(socket, "listen", router->settings->listen, audience(router->settings),
+                       router->endpoint, error);
 }
 
 int router_start(struct store *store, const struct settings *settings, struct router **started,
@@ -218,7 +192,7 @@ int router_start(struct store *store, const struct settings *settings, struct ro
 {
     struct router *router = memory_new(sizeof *router);
     router->settings = settings;
-    if (router_check_endpoint(settings->listen, error) || listen_for_clients(router, error)) {
+    if (listen_for_clients(router, error)) {
         router_stop(&router);
         return (int)error->code;
     }
@@ -242,6 +216,11 @@ int router_start(struct store *store, const struct settings *settings, struct ro
 const char *router_endpoint(const struct router *router)
 {
     return router->endpoint;
+}
+
+bool router_is_encrypted(const struct router *router)
+{
+    return gate_encrypts(router->endpoint, audience(router->settings));
 }
 
 void router_drain(struct router *router)

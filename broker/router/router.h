@@ -6,9 +6,6 @@
 struct router;
 struct store;
 
-/* Fails with ERROR_USAGE unless `endpoint` is a TCP port on loopback. */
-int router_check_endpoint(const char *endpoint, struct error *error);
-
 /* Binds `settings->listen` and ENDPOINT_WORKERS, and connects to ENDPOINT_JOURNAL. Clients are
  * heard once `settings->workers` workers have reported. Borrows the store and the settings until
  * stopped. */
@@ -17,6 +14,7 @@ int router_start(struct store *store, const struct settings *settings, struct ro
 
 /* Where clients connect, with the port that was picked. */
 const char *router_endpoint(const struct router *router);
+bool router_is_encrypted(const struct router *router);
 
 /* Answers the commits already accepted and dismisses every client, or gives up after some seconds.
  * The journal must still be running. Workers may be stopped once this returns. */

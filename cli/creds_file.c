@@ -1,0 +1,43 @@
+#include "cli/creds_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+void creds_file_set_endpoint(json_t *creds, const char *key, const char *bound)
+{
+    static const char any[] = "//0.0.0.0:";
+    const char *host = strstr(bound, any);
+    json_object_set_new(
+        creds, key,
+        host ? json_sprintf("%.*s//127.0.0.1:%s", (int)(host - bound), bound, host + strlen(any))
+             : json_string(bound));
+}
+
+void creds_file_set_secrets(json_t *creds, const char *token, const struct keyring *keyring,
+                            const struct curve_key *client)
+{
+    struct curve_key server = curve_key_public(&keyring->server);
+    json_object_set_new(creds, "token", json_string(token));
+    json_object_set_new(creds, "serverKey", curve_key_to_json(&server));
+    json_object_set_new(creds, "clientKey", curve_key_to_json(client));
+}
+
+int creds_file_write(const char *path, const json_t *creds, struct error *error)
+{
+    struct buffer draft = {0};
+    buffer_printf(&draft, "%s.XXXXXX", path);
+    char *name = (char *)buffer_text(&draft);
+    int file = mkostemp(name, O_CLOEXEC);
+    errno = file < 0 ? errno : ENOSPC; /* What a short write means. */
+    bool is_done = file >= 0 && json_dumpfd(creds, file, JSON_COMPACT) == 0 &&
+                   write(file, "\n", 1) == 1 && rename(name, path) == 0;
+    int code = is_done ? 0 : FAIL(error, ERROR_USAGE, "cannot write %.200s: %m", path);
+    if (file >= 0) {
+        (void)close(file);
+        if (code)
+            (void)unlink(name);
+    }
+    buffer_free(&draft);
+    return code;
+}
