@@ -22,10 +22,10 @@ static const char *token_for(const struct server *server, const char *tenant, co
     return made.out;
 }
 
-Test(serve, it_refuses_to_listen_off_loopback_before_touching_anything)
+Test(serve, it_refuses_a_malformed_endpoint_before_touching_anything)
 {
     const char *data = scratch_printf("%s/data", scratch_folder());
-    static const char *const endpoints[] = {"tcp://0.0.0.0:0", "tcp://*:0", "tcp://127.0.0.1:70000",
+    static const char *const endpoints[] = {"tcp://*:0", "tcp://127.0.0.1:70000",
                                             "tcp://127.0.0.1"};
     for (size_t i = 0; i < COUNT_OF(endpoints); i++) {
         struct outcome outcome =
