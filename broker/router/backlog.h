@@ -3,7 +3,7 @@
  * touches no disk; the router moves older ones to the update log. */
 #pragma once
 
-#include "broker/router/list.h"
+#include "base/list.h"
 #include "store/update_log.h"
 
 /* Whole records, shared by count. One that is too large to send whole has a block to itself. */
