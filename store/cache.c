@@ -163,11 +163,19 @@ struct cached *cache_patch(struct cache *cache, struct cached *cached, const str
     return cached;
 }
 
+static bool spares_an_overlay(const struct cached *cached)
+{
+    const struct shelf *shelf = cached->shelf;
+    return cached->changed_at > shelf->checkpoint && shelf->others_changed_at <= shelf->checkpoint;
+}
+
 void cache_trim(struct cache *cache, size_t limit)
 {
     while (cache->bytes > limit - limit / ROOM_FRACTION) {
         struct cached *cached = cache->oldest;
         INVARIANT(cached && !cached->older);
+        if (spares_an_overlay(cached) && cache->bytes < (CACHE_SWELLING_MAX - 1) * limit)
+            return;
         if (cached->was_used) {
             cached->was_used = false;
             unlink_entry(cache, cached);

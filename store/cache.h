@@ -39,6 +39,7 @@ struct shelf {
     /* No entity that is missing here has changed since this position. The reader raises it for
      * such a change, and the cache for what it evicts. */
     uint64_t others_changed_at;
+    uint64_t checkpoint;   /* The reader's, as last seen. */
     uint64_t awaited_hash; /* See shelf_await(). */
 };
 
@@ -94,6 +95,10 @@ struct cached *cache_add(struct cache *cache, struct shelf *shelf, struct slice 
 
 /* Returns the entry, which may have moved. Like the two below, never during a scan. */
 struct cached *cache_patch(struct cache *cache, struct cached *cached, const struct change *change);
+
+/* While a checkpoint is on its way, entities that it lacks may swell the cache to this many times
+ * its limit: evicting one would take an overlay of them all, which is larger and slower. */
+enum { CACHE_SWELLING_MAX = 4 };
 
 /* Evicts what was least lately used, until there is some room under `limit`. */
 void cache_trim(struct cache *cache, size_t limit);

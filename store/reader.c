@@ -60,6 +60,7 @@ static void look_at_snapshots(struct reader *reader)
     reader->hold = reading->hold;
     reader->exists = catalog_has(reading->store, reading->journal, reader->database);
     reader->checkpoint = disk_checkpoint(reading->store, reading->indexes, reader->database);
+    reader->shelf.checkpoint = reader->checkpoint;
     reader->oldest = extent.oldest;
     reader->head = extent.head.last;
     reader->has_intervals |= extent.head.has_intervals;
@@ -614,7 +615,7 @@ void reader_destroy(struct reader **reader)
  */
 static void follow_checkpoint(struct reader *reader)
 {
-    bool holds_memory = reader->tail.arena.size;
+    bool holds_memory = reader->tail.arena.size || reader->shelf.entities.count;
     for (size_t order = 0; order < JOURNALED_ORDERS; order++)
         holds_memory |= reader->overlays[order].arena.size > 0;
     if (!holds_memory)
@@ -631,14 +632,14 @@ void reading_rest(struct reading *reading)
 {
     reading->rests++;
     release_snapshots(reading);
-    cache_trim(&reading->cache, reading->store->settings->cache_bytes);
     uint64_t count = reading->store->checkpoint_count;
-    if (count == reading->checkpoint_count)
-        return;
-    reading->checkpoint_count = count;
-    VECTOR_EACH (reader, &reading->readers)
-        follow_checkpoint(*reader);
-    release_snapshots(reading);
+    if (count != reading->checkpoint_count) {
+        reading->checkpoint_count = count;
+        VECTOR_EACH (reader, &reading->readers)
+            follow_checkpoint(*reader);
+        release_snapshots(reading);
+    }
+    cache_trim(&reading->cache, reading->store->settings->cache_bytes);
 }
 
 struct reading *reading_new(struct store *store)

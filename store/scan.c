@@ -166,7 +166,8 @@ static bool read_image(struct reader *reader, struct slice entity, bool is_uncha
 __attribute__((noinline)) static struct cached *load(struct reader *reader, struct slice entity)
 {
     struct reading *reading = reader->reading;
-    if (reading->cache.bytes >= reading->store->settings->cache_bytes)
+    size_t swelling = reader_snapshot_serves_uncached(reader) ? CACHE_SWELLING_MAX : 1;
+    if (reading->cache.bytes >= swelling * reading->store->settings->cache_bytes)
         return NULL;
     uint8_t bytes[IMAGE_BYTES_MAX];
     struct image image = {.bytes = bytes};
