@@ -12,9 +12,9 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "broker/journal/errand.h"
-#include "broker/journal/keeper.h"
 #include "broker/journal/ledger.h"
 #include "proto/endpoints.h"
+#include "store/keeper.h"
 
 enum {
     /* Handing a group to another thread costs two wake-ups, which is only worth it if the next

@@ -1,4 +1,4 @@
-#include "broker/journal/keeper.h"
+#include "store/keeper.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
