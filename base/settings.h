@@ -11,6 +11,8 @@ struct settings {
     const char *env;
     uint64_t encrypt_loopback;
     uint64_t workers;
+    uint64_t worker_port;
+    uint64_t worker_lease_ms;
     uint64_t idle_check_ms;
     uint64_t checkpoint_positions;
     uint64_t cache_bytes;

@@ -22,6 +22,8 @@ enum {
     COMMIT_BYTES_IN_FLIGHT_MAX = 8 << 20,
     QUERIES_IN_FLIGHT_MAX = 256, /* Queries and commands, likewise. */
 
+    REMOTE_WORKERS_MAX = 128, /* Over: the next is turned away, and keeps trying. */
+
     CONNECTION_CREDIT_BYTES = 4 << 20,
     CHUNK_BYTES_MAX = 256 << 10,                           /* A larger record travels in chunks. */
     CLIENT_FRAME_BYTES_MAX = COMMIT_BYTES_MAX + (1 << 20), /* Over: the connection is cut. */

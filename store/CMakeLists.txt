@@ -1,3 +1,3 @@
-add_library(freshet_store STATIC backup.c batch.c blocks.c cache.c catalog.c disk.c entry.c
-            envelope.c group.c history.c keyring.c overlay.c reader.c scan.c store.c update_log.c upkeep.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(freshet_store STATIC ${sources})
 target_link_libraries(freshet_store PUBLIC freshet_proto PkgConfig::lmdb)

@@ -131,3 +131,12 @@ uint64_t disk_checkpoint(const struct store *store, MDB_txn *indexes, uint32_t d
                ? load_le64(value.data)
                : 0;
 }
+
+void disk_put_checkpoint(const struct store *store, struct writing *writing, uint32_t database,
+                         uint64_t position)
+{
+    uint8_t key[4], value[8];
+    store_be32(key, database);
+    store_le64(value, position);
+    disk_put(writing, store->checkpoints, slice_of(key, sizeof key), slice_of(value, sizeof value));
+}

@@ -7,6 +7,7 @@
 
 #include "store/store.h"
 
+#define FORMAT_FILE "format"
 #define JOURNAL_FILE "journal.mdb"
 #define INDEXES_FILE "indexes.mdb"
 
@@ -69,12 +70,15 @@ int disk_fail(int status, const char *action, const char *path, struct error *er
 
 /* The position that a database's indexes hold. */
 uint64_t disk_checkpoint(const struct store *store, MDB_txn *indexes, uint32_t database);
+void disk_put_checkpoint(const struct store *store, struct writing *writing, uint32_t database,
+                         uint64_t position);
 
-/* In store.c, for backups. A folder counts as a store once it has been sealed. */
+/* In store.c, for backups and replicas. A folder counts as a store once it has been sealed. */
 int folder_claim(const char *path, int *folder, struct error *error);
 int folder_check_format(int folder, const char *path, struct error *error);
 int folder_seal(int folder, const char *path, struct slice secret, struct error *error);
 int store_open_environments(struct store *store, const char *path, struct error *error);
 
-/* For its owner's eyes; whole or not at all, even if the power fails. Returns an errno. */
+/* These two return an errno. A file is written whole or not at all, even if the power fails. */
+int folder_read_file(int folder, const char *name, void *to, size_t capacity, size_t *size);
 int folder_write_file(int folder, const char *name, struct slice bytes);

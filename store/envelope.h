@@ -53,6 +53,11 @@ void run_seal(struct buffer *run, const struct run_header *header);
 bool run_is_intact(struct slice run);
 struct run_header run_header(struct slice run);
 
+static inline uint64_t run_checksum(struct slice run)
+{
+    return load_le64(run.data);
+}
+
 static inline struct slice run_envelopes(struct slice run)
 {
     return slice_of(run.data + RUN_HEADER_BYTES, run.size - RUN_HEADER_BYTES);

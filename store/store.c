@@ -13,15 +13,13 @@
 #include "base/memory.h"
 #include "store/disk.h"
 
-#define FORMAT_FILE "format"
 #define SECRET_FILE "secret"
 #define FORMAT "freshet 1\n"
 #define MAP_BYTES_MAX ((size_t)1 << 40) /* Address space only. Past the map: storage_full. */
 
 enum { MAP_BYTES_MIN = 16 << 20, READERS_MAX = 1024, MAPS_IN_ADDRESS_LIMIT = 8 };
 
-/* Returns an errno. */
-static int read_file(int folder, const char *name, void *to, size_t capacity, size_t *size)
+int folder_read_file(int folder, const char *name, void *to, size_t capacity, size_t *size)
 {
     int file = openat(folder, name, O_RDONLY | O_CLOEXEC);
     if (file < 0)
@@ -80,7 +78,7 @@ int folder_check_format(int folder, const char *path, struct error *error)
 {
     char text[sizeof FORMAT];
     size_t size = 0;
-    int status = read_file(folder, FORMAT_FILE, text, sizeof text, &size);
+    int status = folder_read_file(folder, FORMAT_FILE, text, sizeof text, &size);
     if (status == ENOENT)
         return FAIL(error, ERROR_USAGE, "%.200s is not a complete data folder or backup", path);
     if (status)
@@ -111,7 +109,7 @@ int store_read_secret(const char *data, uint8_t secret[STORE_SECRET_BYTES], stru
     if (folder < 0)
         return disk_fail(errno, "open the folder", data, error);
     size_t size = 0;
-    int status = read_file(folder, SECRET_FILE, secret, STORE_SECRET_BYTES, &size);
+    int status = folder_read_file(folder, SECRET_FILE, secret, STORE_SECRET_BYTES, &size);
     close(folder);
     if (status)
         return disk_fail(status, "read the secret in", data, error);

@@ -175,11 +175,7 @@ static void write_gathered(const struct store *store, struct writing *writing, u
                                  (uint64_t)count->surplus);
     batch_sort(gathering->batch);
     blocks_merge(store, writing, database, gathering->batch);
-    uint8_t key[4], position[8];
-    store_be32(key, database);
-    store_le64(position, gathering->position);
-    disk_put(writing, store->checkpoints, slice_of(key, sizeof key),
-             slice_of(position, sizeof position));
+    disk_put_checkpoint(store, writing, database, gathering->position);
 }
 
 struct advance {
