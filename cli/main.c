@@ -9,6 +9,7 @@
 #define EACH_COMMAND(X) \
     X(demo) \
     X(serve) \
+    X(worker) \
     X(commit) \
     X(query) \
     X(watch) \

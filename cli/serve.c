@@ -6,6 +6,7 @@
 #include "base/vector.h"
 #include "broker/gate/gate.h"
 #include "broker/journal/journal.h"
+#include "broker/journal/relay.h"
 #include "broker/router/access.h"
 #include "broker/router/router.h"
 #include "cli/command.h"
@@ -21,6 +22,7 @@ struct parts {
     struct store *store;
     struct keyring keyring;
     struct journal *journal;
+    struct relay *relay;
     struct router *router;
     VECTOR(struct worker *) workers;
 };
@@ -35,7 +37,7 @@ static void allow_many_files(void)
     }
 }
 
-static int start(const struct settings *settings, struct parts *parts, struct error *error)
+static int start(struct settings *settings, struct parts *parts, struct error *error)
 {
     if (gate_check_endpoint("listen", settings->listen, error) ||
         store_open(settings, &parts->store, error) ||
@@ -43,6 +45,7 @@ static int start(const struct settings *settings, struct parts *parts, struct er
         return (int)error->code;
     gate_admit(&parts->keyring);
     if (journal_start(parts->store, settings, &parts->journal, error) ||
+        relay_start(parts->store, settings, &parts->relay, error) ||
         router_start(parts->store, settings, &parts->router, error))
         return (int)error->code;
     for (unsigned i = 0; i < settings->workers; i++)
@@ -57,6 +60,7 @@ static void stop(struct parts *parts)
     VECTOR_EACH (worker, &parts->workers)
         worker_stop(worker);
     VECTOR_FREE(&parts->workers);
+    relay_stop(&parts->relay);
     router_stop(&parts->router);
     journal_stop(&parts->journal);
     gate_close();
@@ -121,11 +125,11 @@ static int serve(const struct invocation *invocation)
     allow_many_files();
     zsys_handler_set(NULL);
 
+    struct settings settings = invocation->settings;
     struct parts parts = {0};
     struct error error;
     int received;
-    bool is_up = !start(&invocation->settings, &parts, &error) &&
-                 !announce(&invocation->settings, &parts, &error);
+    bool is_up = !start(&settings, &parts, &error) && !announce(&settings, &parts, &error);
     if (is_up)
         sigwait(&stops, &received);
     stop(&parts);

@@ -41,7 +41,7 @@ static int adopt(struct creds *creds, const json_t *json, struct error *error)
     struct curve_keys keys = {0};
     bool is_encrypted =
         json_is_true(json_object_get(json, "encrypted")) || !curve_is_loopback(endpoint);
-    if (is_encrypted && !curve_keys_from_creds(json, &keys))
+    if (!curve_keys_from_creds(json, &keys) && is_encrypted)
         return FAIL(error, ERROR_USAGE,
                     "%.150s lacks the \"serverKey\" and \"clientKey\" that a link to \"%.100s\" "
                     "needs; 'freshet creds' writes a file with both",

@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/table.h"
 #include "base/vector.h"
+#include "broker/gate/gate.h"
 #include "proto/endpoints.h"
 #include "proto/frame.h"
 #include "proto/limits.h"
@@ -354,15 +355,37 @@ static void run(zsock_t *pipe, void *context)
     destroy_ended_sessions(relay);
 }
 
-struct relay *relay_start(struct store *store, const struct settings *settings, void *socket)
+static int listen_for_workers(zsock_t *socket, struct settings *settings, struct error *error)
 {
-    struct relay *relay = memory_new(sizeof *relay);
+    zsock_set_sndhwm(socket, 0);
+    zsock_set_router_mandatory(socket, 1);
+    zsock_set_maxmsgsize(socket, 2 * TUNNEL_PIECE_BYTES);
+    char wanted[GATE_ENDPOINT_BYTES], bound[GATE_ENDPOINT_BYTES];
+    int host_size = (int)(strrchr(settings->listen, ':') - settings->listen);
+    (void)snprintf(wanted, sizeof wanted, "%.*s:%u", host_size, settings->listen,
+                   (unsigned)settings->worker_port);
+    const char *at_fault = settings->worker_port ? "worker-port" : "listen";
+    if (gate_listen(socket, at_fault, wanted, GATE_OPERATORS, bound, error))
+        return (int)error->code;
+    settings->worker_port = strtoul(strrchr(bound, ':') + 1, NULL, 10);
+    return 0;
+}
+
+int relay_start(struct store *store, struct settings *settings, struct relay **started,
+                struct error *error)
+{
+    struct relay *relay = *started = memory_new(sizeof *relay);
     relay->store = store;
     relay->settings = settings;
-    relay->workers = socket;
+    relay->workers = zsock_new(ZMQ_ROUTER);
+    INVARIANT(relay->workers);
+    if (listen_for_workers(relay->workers, settings, error)) {
+        relay_stop(started);
+        return (int)error->code;
+    }
     relay->actor = zactor_new(run, relay);
     INVARIANT(relay->actor);
-    return relay;
+    return 0;
 }
 
 void relay_stop(struct relay **relay)

@@ -11,9 +11,10 @@
 
 struct relay;
 
-/* Takes a bound ROUTER (a zsock_t) that admits only operators, set up by relay_prepare_socket().
- * Connects to ENDPOINT_ENVELOPES and ENDPOINT_WORKERS. Borrows the rest until stopped. */
-struct relay *relay_start(struct store *store, const struct settings *settings, void *socket);
+/* Listens through the gate, for operators' keys only, and sets `settings->worker_port` to the port.
+ * Connects to ENDPOINT_ENVELOPES and ENDPOINT_WORKERS. Borrows both arguments until stopped. */
+int relay_start(struct store *store, struct settings *settings, struct relay **started,
+                struct error *error);
 
 /* While the router still runs. */
 void relay_stop(struct relay **relay);

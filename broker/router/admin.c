@@ -49,8 +49,8 @@ static void put_status(const struct router_core *core, const struct database *da
                       worker->view_count, worker->evaluations, worker->reruns, worker->sweeps);
         views += worker->view_count;
     }
-    buffer_printf(out,
-                  "],\"connections\":%zu,\"subscriptions\":%zu,\"views\":%zu,\"laggards\":%zu}",
+    buffer_printf(out, "],\"workerPort\":%" PRIu64, core->options.settings->worker_port);
+    buffer_printf(out, ",\"connections\":%zu,\"subscriptions\":%zu,\"views\":%zu,\"laggards\":%zu}",
                   core->peers.count, core->subscription_count, views, core->laggard_count);
 }
 

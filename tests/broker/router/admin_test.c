@@ -11,7 +11,8 @@ Test(admin, status_counts_what_is_open)
     UPDATE(1, 4);
     client_command(ann, "{\"command\":\"status\"}");
     EXPECT("ann: answer {\"position\":4,\"generation\":7,\"workers\":[{\"name\":\"w0\",\"views\":2,"
-           "\"evaluations\":0,\"reruns\":0,\"sweeps\":0}],\"connections\":1,\"subscriptions\":2,"
+           "\"evaluations\":0,\"reruns\":0,\"sweeps\":0}],\"workerPort\":0,\"connections\":1,"
+           "\"subscriptions\":2,"
            "\"views\":2,\"laggards\":1}\n");
 }
 

@@ -1,0 +1,152 @@
+/* `freshet worker`: joins a running server as one more evaluator, and joins again after any loss.
+ */
+#include <czmq.h>
+#include <poll.h>
+#include <sodium.h>
+#include <sys/signalfd.h>
+
+#include "base/invariant.h"
+#include "base/log.h"
+#include "cli/command.h"
+#include "client-lib/creds.h"
+#include "worker/remote.h"
+
+enum { ASK_MS = 3000, RETRY_MS = 250, HOST_BYTES = 65, NAME_BYTES = 100, GOODBYE_MS = 200 };
+
+/* The server's status names the port, so a worker needs no endpoint but the one that clients have.
+ */
+static int ask_for_port(const char *creds, json_int_t *port, struct error *error)
+{
+    freshet_client *client = NULL;
+    freshet_event *answer = NULL;
+    freshet_error failure;
+    if (freshet_connect(&(freshet_options){.creds = creds, .timeout_ms = ASK_MS}, &client,
+                        &failure) ||
+        freshet_command(client, "{\"command\":\"status\"}", &answer, &failure)) {
+        freshet_close(client);
+        *error = error_import(&failure);
+        return (int)error->code;
+    }
+    json_t *status = json_loads(freshet_event_json(answer, NULL), 0, NULL);
+    *port = json_integer_value(json_object_get(status, "workerPort"));
+    json_decref(status);
+    freshet_event_free(answer);
+    freshet_close(client);
+    return 0;
+}
+
+static int run_session(const struct remote_options *options, const struct creds *creds,
+                       json_int_t port, struct error *error)
+{
+    zsock_t *socket = zsock_new(ZMQ_DEALER);
+    INVARIANT(socket);
+    zsock_set_unbounded(socket);
+    zsock_set_linger(socket, GOODBYE_MS);
+    int host_size = (int)(strrchr(creds->endpoint, ':') - creds->endpoint);
+    int code = curve_use_keys(zsock_resolve(socket), &creds->keys) &&
+                       !zsock_connect(socket, "%.*s:%lld", host_size, creds->endpoint, port)
+                   ? remote_run(options, socket, error)
+                   : FAIL(error, ERROR_UNAVAILABLE, "cannot connect to the port for workers: %s",
+                          zmq_strerror(errno));
+    zsock_destroy(&socket);
+    return code;
+}
+
+static int join(const struct remote_options *options, const char *path, struct error *error)
+{
+    struct creds creds = {0};
+    json_int_t port = 0;
+    int code = creds_find(&creds, &(freshet_options){.creds = path}, error);
+    if (!code && sodium_is_zero(creds.keys.client.bytes, CURVE_KEY_BYTES))
+        code = FAIL(error, ERROR_USAGE,
+                    "%.200s lacks the \"serverKey\" and \"clientKey\" that a worker needs", path);
+    if (!code)
+        code = ask_for_port(path, &port, error);
+    if (!code)
+        code = run_session(options, &creds, port, error);
+    creds_free(&creds);
+    return code;
+}
+
+static int keep_joining(const struct remote_options *options, const char *path, struct error *error)
+{
+    struct error logged = {0};
+    do {
+        if (!join(options, path, error))
+            return 0;
+        if (error->code != ERROR_UNAVAILABLE && error->code != ERROR_TIMEOUT &&
+            error->code != ERROR_PROTOCOL)
+            return (int)error->code;
+        if (strcmp(error->message, logged.message) != 0)
+            log_line(LOG_LEVEL_WARNING, "worker", "trying again: %s", error->message);
+        logged = *error;
+    } while (poll(&(struct pollfd){options->stop, POLLIN, 0}, 1, RETRY_MS) <= 0);
+    return 0;
+}
+
+static void announce(void)
+{
+    static bool has_announced;
+    if (!has_announced)
+        (void)puts("The worker has caught up, and takes views");
+    has_announced = true;
+    (void)fflush(stdout);
+}
+
+/* Every thread inherits the mask, so these signals reach only the descriptor. */
+static int catch_stops(void)
+{
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
+    zsys_handler_set(NULL);
+    return signalfd(-1, &stops, SFD_CLOEXEC);
+}
+
+static int run(const struct invocation *invocation)
+{
+    const char *path = command_flag(invocation, "join");
+    const char *cache_bytes = command_flag(invocation, "cache-bytes");
+    if (!path)
+        return command_misused(invocation,
+                               "expected --join CREDS, such as the server's admin.creds");
+    if (access(path, R_OK))
+        return command_misused(invocation, "cannot read %.200s: %s", path, strerror(errno));
+    struct error error;
+    struct settings settings = settings_defaults();
+    if (settings_read_environment(&settings, &error) ||
+        (cache_bytes && settings_set(&settings, "cache-bytes", cache_bytes, &error)))
+        return command_misused(invocation, "%s", error.message);
+    settings.data = command_data_folder(invocation);
+
+    char host[HOST_BYTES] = "", name[NAME_BYTES];
+    (void)gethostname(host, sizeof host - 1);
+    (void)snprintf(name, sizeof name, "%s:%d", host, getpid());
+    struct remote_options options = {.name = name, .stop = catch_stops(), .on_ready = announce};
+    bool failed =
+        replica_open(&settings, &options.replica, &error) || keep_joining(&options, path, &error);
+    replica_close(&options.replica);
+    close(options.stop);
+    return failed ? command_fail(&error) : EXIT_DONE;
+}
+
+const struct command worker_command = {
+    .name = "worker",
+    .summary = "add an evaluator to a running server, from any host",
+    .details =
+        "It copies the server's data, follows every commit, and takes its share of the views.\n"
+        "It prints one line once it has caught up, and outlasts restarts of the server.\n"
+        "SIGTERM or Ctrl-C stops it once its views have moved to other workers.\n",
+    .examples = "  freshet worker --join freshet-data/admin.creds --data worker-1\n",
+    .flags =
+        (const struct flag[]){
+            {"join", "CREDS", "an operator's creds file for the server"},
+            {"data", "DIR", "a folder for this worker's copy (FRESHET_DATA, or freshet-data)"},
+            {"cache-bytes", "N", "as for serve; all other settings are the server's"},
+            {0}},
+    .run = run,
+};
