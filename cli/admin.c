@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/show.h"
 #include "client-lib/errors.h"
+#include "proto/definition.h"
 
 static int print_answer(freshet_client *client, const char *command)
 {
@@ -150,6 +151,106 @@ const struct command ceilings_command = {
         },
     .connects = true,
     .run = run_ceilings,
+};
+
+/* Reads one byte more than a definition may have, so that the server refuses a longer one. */
+static int read_definition(const struct invocation *invocation, struct buffer *text)
+{
+    const char *operand = invocation->operand_count > 1 ? invocation->operands[1] : "-";
+    if (*operand == '{') {
+        buffer_put_text(text, operand);
+        return EXIT_DONE;
+    }
+    FILE *file = strcmp(operand, "-") == 0 ? stdin : fopen(operand, "re");
+    if (file)
+        text->size =
+            fread(buffer_extend(text, DEFINITION_BYTES_MAX + 1), 1, DEFINITION_BYTES_MAX + 1, file);
+    int status = file && !ferror(file)
+                     ? EXIT_DONE
+                     : command_misused(invocation, "cannot read %.200s: %m", operand);
+    if (file && file != stdin)
+        (void)fclose(file);
+    return status;
+}
+
+static int store_definition(const struct invocation *invocation, const char *kind)
+{
+    struct buffer text = {0};
+    int status = read_definition(invocation, &text);
+    struct slice json = buffer_slice(&text);
+    if (json.size >= 3 && memcmp(json.data, "\xef\xbb\xbf", 3) == 0)
+        slice_take(&json, 3); /* A byte order mark. */
+    if (!status)
+        status = send_command(invocation, json_pack("{ssssssss%}", "command", "define", "kind", kind,
+                                                    "name", invocation->operands[0], "definition",
+                                                    json.data, json.size));
+    buffer_free(&text);
+    return status;
+}
+
+static int run_definitions(const struct invocation *invocation, const char *kind)
+{
+    const char *shown = command_flag(invocation, "show");
+    const char *deleted = command_flag(invocation, "delete");
+    bool lists = command_flag(invocation, "list");
+    if (lists + (shown != NULL) + (deleted != NULL) + (invocation->operand_count > 0) != 1)
+        return command_misused(invocation,
+                               "expected one of NAME [FILE], --list, --show and --delete");
+    if (invocation->operand_count)
+        return store_definition(invocation, kind);
+    const char *verb = lists ? "list" : shown ? "show" : "undefine";
+    if (lists)
+        return send_command(invocation, json_pack("{ssss}", "command", verb, "kind", kind));
+    return send_command(invocation, json_pack("{ssssss}", "command", verb, "kind", kind, "name",
+                                              shown ? shown : deleted));
+}
+
+static int run_define(const struct invocation *invocation)
+{
+    return run_definitions(invocation, "query");
+}
+
+static int run_policy(const struct invocation *invocation)
+{
+    return run_definitions(invocation, "policy");
+}
+
+static const struct flag definition_flags[] = {
+    {"list", NULL, "list the names"},
+    {"show", "NAME", "print one"},
+    {"delete", "NAME", "delete one"},
+    {0},
+};
+
+#define DEFINITION_HELP                                                                    \
+    "It reads FILE, or standard input; an argument that starts with \"{\" is itself the\n" \
+    "input. A change closes the watches that it affects, with \"query.redefined\".\n"
+
+const struct command define_command = {
+    .name = "define",
+    .summary = "store, list, show or delete named queries",
+    .operands = "[NAME [FILE]]",
+    .operands_max = 2,
+    .details = "A named query is {\"query\": …}, perhaps with a guard: \"allow\": "
+               "[clause…].\n" DEFINITION_HELP,
+    .examples = "  freshet define board board.json\n  freshet define --show board\n",
+    .flags = definition_flags,
+    .connects = true,
+    .run = run_define,
+};
+
+const struct command policy_command = {
+    .name = "policy",
+    .summary = "store, list, show or delete row policies",
+    .operands = "[NAME [FILE]]",
+    .operands_max = 2,
+    .details = "A policy is {\"attributes\": […]} with \"where\": [clause…], or \"sensitive\": "
+               "true.\n" DEFINITION_HELP,
+    .examples = "  freshet policy pay '{\"attributes\": [\":user/salary\"], \"sensitive\": "
+                "true}'\n  freshet policy --list\n",
+    .flags = definition_flags,
+    .connects = true,
+    .run = run_policy,
 };
 
 static int run_backup(const struct invocation *invocation)

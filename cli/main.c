@@ -15,6 +15,8 @@
     X(watch) \
     X(explain) \
     X(import) \
+    X(define) \
+    X(policy) \
     X(status) \
     X(token) \
     X(databases) \

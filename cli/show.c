@@ -89,6 +89,8 @@ static void put_event_caption(struct buffer *out, const freshet_event *event)
     }
     if (kind == FRESHET_EVENT_CLOSED) {
         buffer_printf(out, "closed (%s)", cause);
+    } else if (kind == FRESHET_EVENT_REVOKED) {
+        buffer_printf(out, "access revoked at position %" PRIu64, freshet_event_position(event));
     } else if (kind == FRESHET_EVENT_PROGRESS) {
         buffer_printf(out, "current through position %" PRIu64, freshet_event_position(event));
     } else {

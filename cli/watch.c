@@ -1,5 +1,6 @@
 #include "base/arena.h"
 #include "base/instant.h"
+#include "base/json.h"
 #include "cli/pump.h"
 #include "cli/show.h"
 #include "proto/event_json.h"
@@ -14,6 +15,7 @@ struct watcher {
 struct watch {
     struct pump *pump;
     size_t line;
+    const char *request;
 };
 
 static void show_failure(const struct watch *watch, const freshet_event *event)
@@ -36,14 +38,35 @@ static void print_event(void *context, const freshet_event *event)
     pump_spill(pump);
 }
 
+static void on_event(void *context, const freshet_event *event);
+
+/* The new definition gives another result, so the watch starts afresh. */
+static bool subscribe_anew(struct watch *watch, const freshet_event *closed)
+{
+    if (freshet_event_kind_of(closed) != FRESHET_EVENT_CLOSED ||
+        strcmp(freshet_event_cause(closed), "query.redefined") != 0)
+        return false;
+    json_t *request = json_loads(watch->request, JSON_ALLOW_NUL, NULL);
+    json_object_del(request, "resume");
+    json_object_del(request, "haveRows");
+    json_object_del(request, "through");
+    char *text = json_dumps(request, JSON_COMPACT);
+    bool is_open = text && !freshet_watch(watch->pump->client, text, on_event, watch, NULL, NULL);
+    free(text);
+    json_decref(request);
+    ((struct watcher *)watch->pump)->has_asked = false;
+    return is_open;
+}
+
 static void on_event(void *context, const freshet_event *event)
 {
-    const struct watch *watch = context;
+    struct watch *watch = context;
     if (freshet_event_error(event))
         show_failure(watch, event);
     else
         print_event(watch->pump, event);
-    if (freshet_event_is_terminal(event)) { /* Never at our wish. */
+    if (freshet_event_is_terminal(event) &&
+        !subscribe_anew(watch, event)) { /* Never at our wish. */
         watch->pump->was_refused = true;
         watch->pump->open--;
     }
@@ -51,8 +74,10 @@ static void on_event(void *context, const freshet_event *event)
 
 static freshet_code take(struct pump *pump, struct document document, freshet_error *error)
 {
-    struct watch *watch = arena_new(&((struct watcher *)pump)->watches, sizeof *watch);
-    *watch = (struct watch){pump, document.line};
+    struct arena *arena = &((struct watcher *)pump)->watches;
+    struct watch *watch = arena_new(arena, sizeof *watch);
+    struct slice text = arena_copy(arena, slice_of(document.text, strlen(document.text) + 1));
+    *watch = (struct watch){pump, document.line, (const char *)text.data};
     return freshet_watch(pump->client, document.text, on_event, watch, NULL, error);
 }
 
@@ -88,11 +113,12 @@ const struct command watch_command = {
     .summary = "print the results of queries, then every change to them",
     .operands = "[FILE]",
     .operands_max = 1,
-    .details = PUMP_INPUT_HELP
-    "It runs until stopped, and resumes by itself after an outage.\n\n"
-    "A request is a query, or {\"query\": …} with any of \"bindings\", \"watchId\", \"window\",\n"
-    "\"validTime\", \"maxRows\", \"coalesceMs\", \"mode\", \"resume\", \"haveRows\" and "
-    "\"through\".\n",
+    .details = PUMP_INPUT_HELP "It runs until stopped, and resumes by itself after an outage.\n\n"
+                               "A request is a query, or {\"query\": …} or {\"name\": …} with any "
+                               "of \"bindings\", \"watchId\",\n"
+                               "\"window\", \"validTime\", \"maxRows\", \"coalesceMs\", \"mode\", "
+                               "\"resume\", \"haveRows\" and "
+                               "\"through\".\n",
     .examples = "  freshet watch '{\"find\": [\"?title\"], \"where\": [[\"?task\", "
                 "\":task/title\", \"?title\"]]}'\n"
                 "  freshet watch requests.jsonl --until 1200 > events.jsonl\n",

@@ -13,7 +13,7 @@ freshet_code freshet_transact_async(freshet_client *client, const freshet_commit
     struct error cause;
     struct pipeline *pipeline = &client->core.pipeline;
     if (client_check_open(client, &cause) ||
-        pipeline_add(pipeline, commit, callback, context, &cause))
+        pipeline_add(pipeline, commit, client->core.streams.acting, callback, context, &cause))
         return error_export(&cause, error);
     if (pipeline_has_full_batch(pipeline))
         freshet_flush(client);
@@ -83,7 +83,8 @@ freshet_code freshet_transact(freshet_client *client, const freshet_commit *comm
     struct error cause;
     struct reply reply = {0};
     if (client_check_may_block(client, &cause) ||
-        pipeline_add(&client->core.pipeline, commit, keep_receipt, &reply, &cause))
+        pipeline_add(&client->core.pipeline, commit, client->core.streams.acting, keep_receipt,
+                     &reply, &cause))
         return error_export(&cause, error);
     freshet_code code = await_reply(client, &reply, "receipt", error);
     if (!reply.has_come)
@@ -209,6 +210,42 @@ void freshet_hold(freshet_subscription *subscription, bool held)
 {
     stream_hold(subscription, held);
     client_stir(client_of(subscription));
+}
+
+static bool is_renewed(const freshet_client *client, const void *goal)
+{
+    (void)goal;
+    return renewal_is_settled(&client->core.renewal);
+}
+
+freshet_code freshet_renew(freshet_client *client, const char *token, freshet_error *error)
+{
+    struct error cause;
+    struct renewal *renewal = &client->core.renewal;
+    if (client_check_may_block(client, &cause) || renewal_offer(renewal, token, &cause) ||
+        client_await(client, is_renewed, NULL, "answer", &cause))
+        return error_export(&cause, error);
+    return outcome((int)renewal->refusal.code, &renewal->refusal, error);
+}
+
+freshet_code freshet_act_as(freshet_client *client, const char *token, freshet_error *error)
+{
+    struct error cause;
+    struct token **acting = &client->core.streams.acting;
+    token_release(acting);
+    return token ? outcome(token_new(token, acting, &cause), &cause, error) : FRESHET_OK;
+}
+
+freshet_code freshet_renew_watch(freshet_subscription *subscription, const char *token,
+                                 freshet_error *error)
+{
+    struct error cause;
+    struct token *made;
+    if (token_new(token, &made, &cause))
+        return error_export(&cause, error);
+    stream_renew(subscription, made);
+    client_stir(client_of(subscription));
+    return FRESHET_OK;
 }
 
 int64_t freshet_progress(const freshet_client *client)

@@ -166,14 +166,14 @@ static bool is_due(const freshet_client *client)
 void client_stir(freshet_client *client)
 {
     if (client->doorbell.is_open && !client->is_processing)
-        doorbell_set(&client->doorbell, is_due(client), client->core.deadline);
+        doorbell_set(&client->doorbell, is_due(client), core_deadline(&client->core));
 }
 
 /* False if a signal cut it short. */
 static bool sleep_until(freshet_client *client, int64_t until, int64_t now)
 {
-    if (client->core.deadline < until)
-        until = client->core.deadline;
+    if (core_deadline(&client->core) < until)
+        until = core_deadline(&client->core);
     int64_t wait_ms = is_due(client) || until < now ? 0 : until - now;
     struct pollfd fds[LINK_FD_COUNT] = {{client->link.fds[0], POLLIN, 0},
                                         {client->link.fds[1], POLLIN, 0}};
@@ -294,6 +294,8 @@ static int open_client(freshet_options options, freshet_client **opened, struct 
     core_init(&client->core, &options, session, clock_steady_ms());
     if (creds_find(&client->creds, &options, error))
         return (int)error->code;
+    client->core.options.tenant = client->creds.tenant;
+    client->core.options.database = client->creds.database;
     return client_await(client, is_up, NULL, "welcome", error);
 }
 

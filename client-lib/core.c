@@ -26,16 +26,43 @@ void core_init(struct core *core, const freshet_options *options,
 
 void core_free(struct core *core)
 {
+    renewal_free(&core->renewal);
     pipeline_free(&core->pipeline);
     streams_free(&core->streams);
     arena_free(&core->arena);
+}
+
+static void ask_for_token(struct core *core)
+{
+    struct error ignored; /* The old one stands, and it asks again. */
+    renewal_offer(&core->renewal, core->options.on_token(core->options.context), &ignored);
+}
+
+static bool renews(const struct core *core)
+{
+    return core->state == CORE_UP && core->options.on_token;
+}
+
+int64_t core_deadline(const struct core *core)
+{
+    int64_t due_at = core->renewal.due_at;
+    return renews(core) && due_at < core->deadline ? due_at : core->deadline;
+}
+
+static ProtobufCBinaryData wire_text(const char *text)
+{
+    return wire_bytes(slice_of_text(text ? text : ""));
 }
 
 void core_greet(struct core *core, struct slice token, int64_t now, struct buffer *frame)
 {
     Wire__Hello hello = WIRE__HELLO__INIT;
     hello.protocol_version = PROTOCOL_VERSION;
-    hello.token = wire_bytes(token);
+    if (core->was_ever_up && core->options.on_token)
+        ask_for_token(core);
+    hello.token = wire_bytes(renewal_greet(&core->renewal, token));
+    hello.tenant = wire_text(core->options.tenant);
+    hello.database = wire_text(core->options.database);
     hello.session = wire_bytes(slice_of(core->session, SESSION_BYTES));
     hello.wants_progress = core->options.on_progress != NULL;
     PUT_MESSAGE(frame, HELLO, hello, &hello);
@@ -54,6 +81,8 @@ bool core_output(struct core *core, struct buffer *frame)
 {
     if (core->state != CORE_UP)
         return false;
+    if (renewal_can_send(&core->renewal))
+        renewal_put_message(&core->renewal, frame);
     while (frame->size < FRAME_BYTES_ENOUGH && pipeline_can_send(&core->pipeline))
         pipeline_put_batch(&core->pipeline, frame);
     while (frame->size < FRAME_BYTES_ENOUGH && streams_can_send(&core->streams))
@@ -70,7 +99,8 @@ bool core_has_work(const struct core *core)
 {
     return has_callbacks_due(core) ||
            (core->state == CORE_UP &&
-            (pipeline_can_send(&core->pipeline) || streams_can_send(&core->streams)));
+            (renewal_can_send(&core->renewal) || pipeline_can_send(&core->pipeline) ||
+             streams_can_send(&core->streams)));
 }
 
 bool core_settle(struct core *core)
@@ -108,9 +138,23 @@ static void end(struct core *core)
     streams_fail_all(&core->streams, &core->cause);
 }
 
+/* A token that was refused or has expired is not the end while there may be another. */
+static bool has_another_token(struct core *core, const struct error *cause)
+{
+    if (cause->code != ERROR_UNAUTHENTICATED && cause->code != ERROR_FORBIDDEN)
+        return false;
+    if (core->state == CORE_UP)
+        return core->options.on_token || !renewal_is_settled(&core->renewal);
+    bool was_new = core->renewal.sent;
+    renewal_refuse(&core->renewal, cause);
+    return was_new && !core->options.on_token;
+}
+
 void core_link_lost(struct core *core, const struct error *cause, int64_t now)
 {
     bool was_up = core->state == CORE_UP;
+    bool may_retry = error_is_retryable(cause->code) || cause->code == ERROR_NO_MEMORY ||
+                     has_another_token(core, cause);
     core->cause = *cause;
     if (was_up) {
         core->down_since = now;
@@ -118,7 +162,7 @@ void core_link_lost(struct core *core, const struct error *cause, int64_t now)
         streams_link_lost(&core->streams);
     }
     int64_t last_try = patience_ends(core);
-    if (now >= last_try || !(error_is_retryable(cause->code) || cause->code == ERROR_NO_MEMORY)) {
+    if (now >= last_try || !may_retry) {
         end(core);
         return;
     }
@@ -134,6 +178,10 @@ void core_link_lost(struct core *core, const struct error *cause, int64_t now)
 
 void core_tick(struct core *core, int64_t now)
 {
+    if (renews(core) && now >= core->renewal.due_at) {
+        renewal_plan(&core->renewal, now);
+        ask_for_token(core);
+    }
     if (now < core->deadline)
         return;
     if (!core_has_link(core)) {
@@ -163,8 +211,9 @@ static void enter_generation(struct core *core, uint64_t generation)
         pipeline_refuse_all(&core->pipeline, &replaced);
 }
 
-static void take_welcome(struct core *core, const Wire__Welcome *welcome)
+static void take_welcome(struct core *core, const Wire__Welcome *welcome, int64_t now)
 {
+    renewal_accept(&core->renewal, welcome->token_life_ms, now);
     core->state = CORE_UP;
     if (welcome->generation != core->streams.generation)
         enter_generation(core, welcome->generation);
@@ -174,8 +223,20 @@ static void take_welcome(struct core *core, const Wire__Welcome *welcome)
     core->was_ever_up = true;
 }
 
+static void take_renewed(struct core *core, const Wire__Renewed *renewed, int64_t now)
+{
+    if (renewed->error) {
+        struct error cause;
+        error_from_wire(&cause, renewed->error);
+        renewal_refuse(&core->renewal, &cause);
+    } else {
+        renewal_accept(&core->renewal, renewed->token_life_ms, now);
+    }
+}
+
 /* A failure is the end of this link. */
-static int take_message(struct core *core, const Wire__ToClient *message, struct error *error)
+static int take_message(struct core *core, const Wire__ToClient *message, int64_t now,
+                        struct error *error)
 {
     if (message->kind_case == WIRE__TO_CLIENT__KIND_DISMISSAL)
         return message->dismissal->error
@@ -185,7 +246,10 @@ static int take_message(struct core *core, const Wire__ToClient *message, struct
         return error_protocol(error, "a message out of place");
     switch (message->kind_case) {
     case WIRE__TO_CLIENT__KIND_WELCOME:
-        take_welcome(core, message->welcome);
+        take_welcome(core, message->welcome, now);
+        return 0;
+    case WIRE__TO_CLIENT__KIND_RENEWED:
+        take_renewed(core, message->renewed, now);
         return 0;
     case WIRE__TO_CLIENT__KIND_RECEIPTS:
         return pipeline_take_receipts(&core->pipeline, message->receipts, error);
@@ -199,12 +263,12 @@ static int take_message(struct core *core, const Wire__ToClient *message, struct
     }
 }
 
-static int take_next(struct core *core, struct slice *rest, struct error *error)
+static int take_next(struct core *core, struct slice *rest, int64_t now, struct error *error)
 {
     errno = 0; /* The only way to tell the two failures of unpacking apart. */
     Wire__ToClient *message = frame_take(rest, &wire__to_client__descriptor, &core->arena);
     if (message)
-        return take_message(core, message, error);
+        return take_message(core, message, now, error);
     return errno == ENOMEM ? error_no_memory(error) : error_protocol(error, "a malformed message");
 }
 
@@ -213,7 +277,7 @@ int core_receive(struct core *core, struct slice frame, int64_t now)
     core->pings_missed = 0;
     while (frame.size && core_has_link(core)) {
         struct error cause;
-        int code = take_next(core, &frame, &cause);
+        int code = take_next(core, &frame, now, &cause);
         arena_clear(&core->arena);
         if (code)
             core_link_lost(core, &cause, now);

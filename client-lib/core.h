@@ -9,6 +9,7 @@
 #pragma once
 
 #include "client-lib/pipeline.h"
+#include "client-lib/renewal.h"
 #include "client-lib/streams.h"
 #include "proto/limits.h"
 
@@ -22,16 +23,17 @@ enum {
 };
 
 struct core {
-    freshet_options options; /* Its text is not kept. */
+    freshet_options options; /* Of its text, it borrows the tenant and database. */
     uint8_t session[SESSION_BYTES];
     enum core_state state;
-    int64_t deadline;   /* When core_tick() is next due. */
+    int64_t deadline;   /* Of the next dial, or look at the pings. */
     struct error cause; /* Why it is RESTING or has ENDED. */
     bool was_ever_up;
     int64_t down_since;
     int64_t backoff_ms;
     uint64_t jitter;
     unsigned pings_missed;
+    struct renewal renewal;
     struct pipeline pipeline;
     struct streams streams;
     struct arena arena;
@@ -47,7 +49,10 @@ static inline bool core_has_link(const struct core *core)
     return core->state == CORE_GREETING || core->state == CORE_UP;
 }
 
-/* When DIALING: appends the Hello for a new socket. */
+/* When core_tick() is next due. */
+int64_t core_deadline(const struct core *core);
+
+/* When DIALING: appends the Hello for a new socket, with this token unless it has been renewed. */
 void core_greet(struct core *core, struct slice token, int64_t now, struct buffer *frame);
 
 /* Appends the next frame's worth; false if there is nothing to send. If the frame cannot be built

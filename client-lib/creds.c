@@ -74,10 +74,14 @@ static const char *chosen(const char *option, const char *variable, const char *
 
 int creds_find(struct creds *creds, const freshet_options *options, struct error *error)
 {
-    const char *token = chosen(options->token, "FRESHET_TOKEN", NULL);
+    const char *given =
+        options->token || !options->on_token ? options->token : options->on_token(options->context);
+    const char *token = chosen(given, "FRESHET_TOKEN", NULL);
     creds->endpoint_is_given = options->endpoint != NULL;
     creds->token_is_given = token != NULL;
     if ((options->endpoint && !replace(&creds->endpoint, options->endpoint)) ||
+        (options->tenant && !replace(&creds->tenant, options->tenant)) ||
+        (options->database && !replace(&creds->database, options->database)) ||
         (token && !replace(&creds->token, token)))
         return error_no_memory(error);
     if (options->endpoint && token && !options->creds) {
@@ -105,6 +109,8 @@ void creds_free(struct creds *creds)
 {
     free(creds->endpoint);
     free(creds->token);
+    free(creds->tenant);
+    free(creds->database);
     free(creds->path);
     *creds = (struct creds){0};
 }

@@ -8,6 +8,8 @@
 struct creds {
     char *endpoint;
     char *token;
+    char *tenant; /* These two are NULL unless the options name them. */
+    char *database;
     char *path; /* Absolute; NULL if no file is needed. */
     struct curve_keys keys;
     bool is_encrypted; /* Always, off loopback. */

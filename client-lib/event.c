@@ -218,6 +218,8 @@ const char *freshet_event_json(const freshet_event *event, size_t *size)
         progress_put_json(out, event->position);
     else if (event->kind == FRESHET_EVENT_CLOSED)
         closed_put_json(out, event->watch_id, event->cause);
+    else if (event->kind == FRESHET_EVENT_REVOKED)
+        revoked_put_json(out, event->watch_id, event->position);
     else if (event->kind == FRESHET_EVENT_ERROR)
         put_error_json(out, event);
     else

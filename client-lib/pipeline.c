@@ -59,7 +59,7 @@ static bool keep_refusal(const struct error *refusal, struct queued_commit *queu
     return queued->refusal != NULL;
 }
 
-int pipeline_add(struct pipeline *pipeline, const freshet_commit *commit,
+int pipeline_add(struct pipeline *pipeline, const freshet_commit *commit, struct token *token,
                  freshet_receipt_fn *callback, void *context, struct error *error)
 {
     size_t size = pipeline_size(pipeline);
@@ -74,6 +74,7 @@ int pipeline_add(struct pipeline *pipeline, const freshet_commit *commit,
     if (code == ERROR_NO_MEMORY ||
         !(code ? keep_refusal(error, &queued) : keep_bytes(pipeline, commit, &queued)))
         return error_no_memory(error);
+    queued.token = token_share(token);
     pipeline->commits.items[pipeline->commits.count++] = queued;
     return 0;
 }
@@ -109,11 +110,14 @@ void pipeline_put_batch(struct pipeline *pipeline, struct buffer *frame)
     Wire__Commits batch = WIRE__COMMITS__INIT;
     batch.first_sequence = pipeline->unsent.sequence + 1;
     batch.commits = pointers;
+    const struct token *token = pipeline->commits.items[pipeline->unsent.index].token;
+    batch.token = token_to_wire(token);
     bool resent = batch.first_sequence <= pipeline->ever_sent;
     size_t offset_end = pipeline->unsent.offset + BATCH_BYTES;
     while (batch.n_commits < BATCH_COMMITS && pipeline->unsent.offset < offset_end &&
            resent == (pipeline->unsent.sequence < pipeline->ever_sent) &&
-           pipeline_can_send(pipeline)) {
+           pipeline_can_send(pipeline) &&
+           pipeline->commits.items[pipeline->unsent.index].token == token) {
         struct queued_commit *queued = &pipeline->commits.items[pipeline->unsent.index];
         size_t offset = pipeline->unsent.offset;
         pass(&pipeline->unsent, queued);
@@ -153,6 +157,7 @@ static void answer_first(struct pipeline *pipeline, const freshet_receipt *recei
         queued.callback(queued.context, receipt, queued.refusal ? queued.refusal : refusal);
     if (queued.refusal)
         free(queued.refusal);
+    token_release(&queued.token);
 }
 
 bool pipeline_has_refusal_due(const struct pipeline *pipeline)
@@ -224,8 +229,10 @@ void pipeline_refuse_all(struct pipeline *pipeline, const struct error *cause)
 
 void pipeline_free(struct pipeline *pipeline)
 {
-    for (size_t i = pipeline->first.index; i < pipeline->commits.count; i++)
+    for (size_t i = pipeline->first.index; i < pipeline->commits.count; i++) {
         free(pipeline->commits.items[i].refusal);
+        token_release(&pipeline->commits.items[i].token);
+    }
     VECTOR_FREE(&pipeline->commits);
     buffer_free(&pipeline->bytes);
 }

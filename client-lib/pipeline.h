@@ -7,6 +7,7 @@
 
 #include "base/vector.h"
 #include "client-lib/commit.h"
+#include "client-lib/token.h"
 #include "proto/client.pb-c.h"
 
 enum {
@@ -17,7 +18,8 @@ enum {
 struct queued_commit {
     freshet_receipt_fn *callback;
     void *context;
-    freshet_error *refusal;  /* Refused here: it keeps its place, but takes no sequence number. */
+    freshet_error *refusal; /* Refused here: it keeps its place, but takes no sequence number. */
+    struct token *token;
     uint64_t known_position; /* When it was first sent. */
     uint32_t ops_size;
     uint32_t id_size;
@@ -55,7 +57,7 @@ static inline void pipeline_learn_position(struct pipeline *pipeline, uint64_t p
         pipeline->known_position = position;
 }
 
-int pipeline_add(struct pipeline *pipeline, const freshet_commit *commit,
+int pipeline_add(struct pipeline *pipeline, const freshet_commit *commit, struct token *token,
                  freshet_receipt_fn *callback, void *context, struct error *error);
 
 /* The callback with this context will not be made. */

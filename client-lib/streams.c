@@ -12,6 +12,7 @@ void streams_init(struct streams *streams, uint32_t credit)
     TAILQ_INIT(&streams->to_ask);
     TAILQ_INIT(&streams->to_credit);
     TAILQ_INIT(&streams->to_unsubscribe);
+    TAILQ_INIT(&streams->to_renew);
     TAILQ_INIT(&streams->to_end);
 }
 
@@ -64,6 +65,7 @@ static void stream_free(stream *subject)
 {
     shape_release(&subject->owner->shapes, subject->shape);
     stream_drop_chunks(subject);
+    token_release(&subject->token);
     free(subject->request.text);
     free(subject->failure);
     free(subject);
@@ -76,6 +78,7 @@ void streams_free(struct streams *streams)
             stream_free(streams->by_number.items[i]);
     VECTOR_FREE(&streams->by_number);
     VECTOR_FREE(&streams->free_numbers);
+    token_release(&streams->acting);
     table_free(&streams->shapes);
     record_free(&streams->record);
     buffer_free(&streams->json);
@@ -131,6 +134,7 @@ int streams_open(struct streams *streams, enum stream_kind kind, const char *jso
                         .state = STREAM_ENDING, /* Counted nowhere yet. */
                         .callback = callback,
                         .context = context,
+                        .token = token_share(streams->acting),
                         .owner = streams};
     if (!read_request(subject, slice_of_text(json)) || !give_number(streams, subject)) {
         stream_free(subject);
@@ -155,6 +159,15 @@ void stream_unsubscribe(stream *subscription)
         stream_move(subscription, STREAM_ENDING);
     else if (subscription->state != STREAM_ENDING)
         stream_enqueue(subscription, &subscription->owner->to_unsubscribe);
+}
+
+void stream_renew(stream *subscription, struct token *token)
+{
+    token_release(&subscription->token);
+    subscription->token = token;
+    if (!subscription->closing && subscription->state != STREAM_WAITING &&
+        subscription->state != STREAM_ENDING)
+        stream_enqueue(subscription, &subscription->owner->to_renew);
 }
 
 void stream_abandon(stream *asked)
@@ -188,7 +201,7 @@ void streams_want_progress(struct streams *streams, uint64_t position)
     streams->progress_asked = false;
 }
 
-static void prepare_to_ask_again(stream *subject)
+void stream_ask_again(stream *subject)
 {
     struct streams *streams = subject->owner;
     /* A Progress speaks only for those that were live before it. */
@@ -206,7 +219,7 @@ void streams_link_lost(struct streams *streams)
     for (size_t i = 0; i < streams->by_number.count; i++) {
         stream *subject = streams->by_number.items[i];
         if (subject && subject->state != STREAM_WAITING && subject->state != STREAM_ENDING)
-            prepare_to_ask_again(subject);
+            stream_ask_again(subject);
     }
     streams->subscribes_sent = 0;
     streams->bytes_owed = 0;

@@ -13,6 +13,7 @@
 #include "base/vector.h"
 #include "client-lib/event.h"
 #include "client-lib/shape.h"
+#include "client-lib/token.h"
 #include "proto/client.pb-c.h"
 #include "proto/request_json.h"
 
@@ -38,6 +39,7 @@ struct freshet_subscription {
     struct parsed_request request;
 
     uint32_t number;
+    struct token *token;   /* NULL: the connection's. */
     uint64_t live_since;   /* The owner's `progress_count` when it became LIVE. */
     struct error *failure; /* Why it is ENDING, unless it is closing. */
     struct streams *owner;
@@ -48,12 +50,14 @@ struct freshet_subscription {
 struct streams {
     uint32_t credit; /* For each subscription. */
     uint64_t generation;
+    struct token *acting; /* For the streams and commits made from now on. */
     VECTOR(stream *) by_number;
     VECTOR(uint32_t) free_numbers;
     struct table shapes;
     struct stream_queue to_subscribe;
     struct stream_queue to_ask;
     struct stream_queue to_credit;
+    struct stream_queue to_renew;
     struct stream_queue to_unsubscribe;
     struct stream_queue to_end;
 
@@ -80,6 +84,7 @@ void streams_free(struct streams *streams);
 int streams_open(struct streams *streams, enum stream_kind kind, const char *json,
                  freshet_event_fn *callback, void *context, stream **opened, struct error *error);
 void stream_unsubscribe(stream *subscription);
+void stream_renew(stream *subscription, struct token *token); /* Takes the token. */
 void stream_abandon(stream *asked); /* No one waits for its answer any more. */
 void stream_hold(stream *subscription, bool held);
 void streams_want_progress(struct streams *streams, uint64_t position);
@@ -104,6 +109,7 @@ void streams_fail_all(struct streams *streams, const struct error *cause);
 /* Between streams.c, which has the life of a stream, and the two files for the wire. */
 void stream_enqueue(stream *subject, struct stream_queue *queue); /* NULL: leaves its queue. */
 void stream_move(stream *subject, enum stream_state state);
+void stream_ask_again(stream *subject); /* The server has forgotten it. */
 void stream_offer_credit(stream *subscription);
 freshet_event stream_event(const stream *subject, freshet_event_kind kind);
 void stream_finish(stream *subject, const freshet_event *last);

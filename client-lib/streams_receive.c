@@ -168,16 +168,23 @@ static int take_ended(struct streams *streams, const Wire__Ended *ended, struct 
     stream *subject = find(streams, ended->stream);
     if (!subject)
         return error_protocol(error, "the end of nothing that is open");
-    struct error cause;
-    if (ended->cause != WIRE__ENDED__CAUSE__TOKEN_EXPIRED)
-        error_from_wire(&cause, ended->error);
-    else
-        error_set(&cause, ERROR_UNAUTHENTICATED, "the token has expired");
-    if (ended->cause == WIRE__ENDED__CAUSE__TOKEN_EXPIRED && subject->kind == STREAM_WATCH &&
-        !subject->closing)
+    bool is_watching = subject->kind == STREAM_WATCH && !subject->closing;
+    if (is_watching && ended->cause == WIRE__ENDED__CAUSE__RESUBSCRIBE) {
+        stream_ask_again(subject);
+        subject->owner->progress_asked = false;
+    } else if (is_watching && ended->cause == WIRE__ENDED__CAUSE__TOKEN_EXPIRED) {
         stream_close(subject, "token_expired");
-    else
+    } else if (is_watching && ended->cause == WIRE__ENDED__CAUSE__REDEFINED) {
+        stream_close(subject, "query.redefined");
+    } else if (is_watching && ended->cause == WIRE__ENDED__CAUSE__REVOKED) {
+        freshet_event event = stream_event(subject, FRESHET_EVENT_REVOKED);
+        event.position = ended->position;
+        stream_finish(subject, &event);
+    } else {
+        struct error cause;
+        error_from_wire(&cause, ended->error);
         stream_fail(subject, &cause);
+    }
     return 0;
 }
 

@@ -25,7 +25,8 @@ static bool may_ask_progress(const struct streams *streams)
 bool streams_can_send(const struct streams *streams)
 {
     return credit_is_due(streams) || !TAILQ_EMPTY(&streams->to_unsubscribe) ||
-           !TAILQ_EMPTY(&streams->to_subscribe) || may_ask(streams) || may_ask_progress(streams);
+           !TAILQ_EMPTY(&streams->to_renew) || !TAILQ_EMPTY(&streams->to_subscribe) ||
+           may_ask(streams) || may_ask_progress(streams);
 }
 
 static stream *dequeue(struct stream_queue *queue)
@@ -62,6 +63,15 @@ static void put_unsubscribe(const stream *subscription, struct buffer *frame)
     PUT_MESSAGE(frame, UNSUBSCRIBE, unsubscribe, &unsubscribe);
 }
 
+static void put_renew_watch(stream *subscription, struct buffer *frame)
+{
+    Wire__RenewWatch renew = WIRE__RENEW_WATCH__INIT;
+    renew.stream = subscription->number;
+    renew.token = token_to_wire(subscription->token);
+    PUT_MESSAGE(frame, RENEW_WATCH, renew_watch, &renew);
+    stream_offer_credit(subscription); /* It may have left that queue for this one. */
+}
+
 static void put_subscribe(stream *subscription, struct buffer *frame)
 {
     struct streams *streams = subscription->owner;
@@ -71,6 +81,7 @@ static void put_subscribe(stream *subscription, struct buffer *frame)
     Wire__Subscribe subscribe = WIRE__SUBSCRIBE__INIT;
     subscribe.stream = subscription->number;
     subscribe.request = &request->wire;
+    subscribe.token = token_to_wire(subscription->token);
     subscribe.credit = streams->credit - subscription->owed;
     char token[RESUME_TEXT_BYTES];
     if (request->has_resume) {
@@ -91,6 +102,7 @@ static void put_ask(stream *subject, struct buffer *frame)
     if (subject->kind == STREAM_COMMAND) {
         Wire__Command command = WIRE__COMMAND__INIT;
         command.stream = subject->number;
+        command.token = token_to_wire(subject->token);
         command.json = request->wire.query;
         PUT_MESSAGE(frame, COMMAND, command, &command);
         return;
@@ -99,6 +111,7 @@ static void put_ask(stream *subject, struct buffer *frame)
     query.stream = subject->number;
     query.request = &request->wire;
     query.when_case = request->has_at ? WIRE__QUERY__WHEN_AT : WIRE__QUERY__WHEN__NOT_SET;
+    query.token = token_to_wire(subject->token);
     query.at = request->at;
     query.explain = subject->kind == STREAM_EXPLAIN;
     PUT_MESSAGE(frame, QUERY, query, &query);
@@ -118,6 +131,8 @@ void streams_put_message(struct streams *streams, struct buffer *frame)
         put_credit(streams, frame);
     else if (!TAILQ_EMPTY(&streams->to_unsubscribe))
         put_unsubscribe(dequeue(&streams->to_unsubscribe), frame);
+    else if (!TAILQ_EMPTY(&streams->to_renew))
+        put_renew_watch(dequeue(&streams->to_renew), frame);
     else if (may_ask(streams))
         put_ask(dequeue(&streams->to_ask), frame);
     else if (!TAILQ_EMPTY(&streams->to_subscribe))

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/error.h"
 #include "base/value.h"
 
 enum {
@@ -34,6 +35,10 @@ static inline struct slice definition_attribute(enum definition_kind kind)
 
 /* Names have letters, digits and "-_.:" only, so they are the same in a URL, a log and a shell. */
 bool definition_name_is_valid(struct slice name);
+int definition_check_name(struct slice name, struct error *error); /* ERROR_QUERY_INVALID. */
+
+/* Fails with ERROR_NOT_FOUND. */
+int definition_not_found(enum definition_kind kind, struct slice name, struct error *error);
 
 /* Appends the entity of a valid name. */
 void definition_put_entity(struct buffer *out, struct slice name);

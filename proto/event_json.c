@@ -206,6 +206,14 @@ void closed_put_json(struct buffer *out, struct slice watch_id, const char *caus
     buffer_put_byte(out, '}');
 }
 
+void revoked_put_json(struct buffer *out, struct slice watch_id, uint64_t position)
+{
+    begin_event(out, "revoked", watch_id);
+    buffer_put_text(out, KEY("position"));
+    json_put_integer(out, (int64_t)position);
+    buffer_put_byte(out, '}');
+}
+
 static void put_error(struct buffer *out, const struct error *error)
 {
     put_word(out, "\"error\":{\"code\":", error_name(error->code));

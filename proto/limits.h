@@ -6,6 +6,7 @@ enum {
     SESSION_BYTES = 16,
     PING_INTERVAL_MS = 1000,
 
+    TOKEN_BYTES_MAX = 16 << 10,   /* Over: unauthenticated. */
     NAME_BYTES_MAX = 64 << 10,    /* An entity or attribute. Over: too_large. */
     COMMIT_ID_BYTES_MAX = 256,    /* Over: too_large. */
     COMMIT_BYTES_MAX = 64 << 20,  /* Encoded ops. Over: too_large. */

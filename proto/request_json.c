@@ -6,6 +6,7 @@
 #include "base/instant.h"
 #include "base/json.h"
 #include "base/memory.h"
+#include "proto/definition.h"
 #include "proto/limits.h"
 
 #define INVALID(error, ...) FAIL(error, ERROR_QUERY_INVALID, __VA_ARGS__)
@@ -19,10 +20,10 @@ static json_t *option(json_t *request, const char *key)
 
 static int check_keys(json_t *json, enum request_use use, struct error *error)
 {
-    static const char *const keys[] = {"query",   "bindings", "window",     "validTime", "maxRows",
-                                       "at",      "watchId",  "coalesceMs", "mode",      "resume",
-                                       "through", "haveRows", NULL};
-    enum { FIRST_WATCH_KEY = 6 };
+    static const char *const keys[] = {"query",   "name",    "bindings", "window",     "validTime",
+                                       "maxRows", "at",      "watchId",  "coalesceMs", "mode",
+                                       "resume",  "through", "haveRows", NULL};
+    enum { FIRST_WATCH_KEY = 7 };
     if (!json_is_object(json))
         return INVALID(error, "a request must be an object");
     if (json_check_keys(json, keys, ERROR_QUERY_INVALID, error))
@@ -130,8 +131,14 @@ static int dump_part(json_t *json, const char *key, struct buffer *out, Protobuf
 static int dump_parts(json_t *json, json_t *query, struct buffer *out, Wire__Request *wire,
                       struct error *error)
 {
-    if (!query)
-        return INVALID(error, "a request needs a \"query\"");
+    json_t *name = option(json, "name");
+    if (!query == !name)
+        return INVALID(error, "a request needs a \"query\" or a \"name\"%s",
+                       name ? ", not both" : "");
+    if (name && definition_check_name(json_text(name), error))
+        return error_locate(error, "name");
+    buffer_put(out, json_text(name));
+    wire->name.len = json_string_length(name);
     json_t *bindings = option(json, "bindings");
     if (json_is_object(bindings) && json_object_size(bindings) == 0)
         bindings = NULL;
@@ -180,7 +187,8 @@ static bool keep_text(struct parsed_request *request, const struct buffer *out, 
     if (label_size)
         request->watch_id = slice_of(request->text, label_size - 1);
     Wire__Request *wire = &request->wire;
-    wire->query.data = (uint8_t *)request->text + label_size;
+    wire->name.data = (uint8_t *)request->text + label_size;
+    wire->query.data = wire->name.data + wire->name.len;
     wire->bindings.data = wire->query.data + wire->query.len;
     wire->window.data = wire->bindings.data + wire->bindings.len;
     return true;

@@ -99,11 +99,13 @@ static int check_storage(const struct ledger *ledger, const struct tenant *tenan
 }
 
 int database_commit(struct ledger *ledger, struct database *database, struct slice ops,
-                    struct envelope *envelope, struct error *error)
+                    const Wire__Definition *definition, struct envelope *envelope,
+                    struct error *error)
 {
     struct draft *draft = &ledger->draft;
     envelope->time = ledger->now > database->head.time ? ledger->now : database->head.time;
-    if (draft_apply(draft, database->reader, ops, envelope->time, error) ||
+    if ((definition ? draft_define(draft, database->reader, definition, error)
+                    : draft_apply(draft, database->reader, ops, envelope->time, error)) ||
         check_storage(ledger, database->tenant, draft->growth, error))
         return (int)error->code;
     struct envelope_writer writer = begin_position(ledger, database, envelope);

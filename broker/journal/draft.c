@@ -2,6 +2,7 @@
 
 #include "base/invariant.h"
 #include "base/value.h"
+#include "proto/definition.h"
 #include "proto/ops.h"
 
 enum { LISTED_CHILDREN_MAX = 8 }; /* A branch with more finds them in a table. */
@@ -391,12 +392,17 @@ static void measure_change(void *context, const struct change *change)
     draft->has_intervals |= change->before.size > 1 || change->after.size > 1;
 }
 
-int draft_apply(struct draft *draft, struct reader *reader, struct slice ops, int64_t time,
-                struct error *error)
+static void begin(struct draft *draft, struct reader *reader)
 {
     draft_clear(draft);
     draft->reader = reader;
     draft->root = new_branch(draft, NULL, slice_of(NULL, 0));
+}
+
+int draft_apply(struct draft *draft, struct reader *reader, struct slice ops, int64_t time,
+                struct error *error)
+{
+    begin(draft, reader);
     int code = 0;
     /* The ops after a conflict are still read: an invalid commit is not worth a retry. */
     for (size_t index = 0, is_first = 1; ops.size; is_first = 0) {
@@ -413,6 +419,31 @@ int draft_apply(struct draft *draft, struct reader *reader, struct slice ops, in
     if (!code)
         each_change(draft, measure_change, draft);
     return code;
+}
+
+int draft_define(struct draft *draft, struct reader *reader, const Wire__Definition *definition,
+                 struct error *error)
+{
+    enum definition_kind kind = definition->is_policy ? DEFINITION_POLICY : DEFINITION_QUERY;
+    struct slice name = slice_of_wire(definition->name);
+    struct buffer bytes = {0};
+    begin(draft, reader);
+    definition_put_entity(&bytes, name);
+    struct op op = {.kind = OP_PUT,
+                    .from = INSTANT_PAST,
+                    .to = INSTANT_NEVER,
+                    .entity = arena_copy(&draft->arena, buffer_slice(&bytes)),
+                    .attribute = definition_attribute(kind)};
+    buffer_clear(&bytes);
+    if (definition->json.len) {
+        value_put_string(&bytes, slice_of_wire(definition->json));
+        op.values = arena_copy(&draft->arena, buffer_slice(&bytes));
+    }
+    buffer_free(&bytes);
+    if (apply(draft, &op, 0, error) || reader_check(reader, error))
+        return (int)error->code;
+    each_change(draft, measure_change, draft);
+    return definition->json.len || draft->growth ? 0 : definition_not_found(kind, name, error);
 }
 
 static void write_change(void *writer, const struct change *change)

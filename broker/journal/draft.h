@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "base/table.h"
 #include "base/vector.h"
+#include "proto/frame.h"
 #include "store/envelope.h"
 #include "store/reader.h"
 
@@ -33,6 +34,10 @@ struct draft {
  * `time`. A failure names the op. */
 int draft_apply(struct draft *draft, struct reader *reader, struct slice ops, int64_t time,
                 struct error *error);
+
+/* Likewise for a definition (proto/definition.h), which no op can name. */
+int draft_define(struct draft *draft, struct reader *reader, const Wire__Definition *definition,
+                 struct error *error);
 
 void draft_write(const struct draft *draft, struct envelope_writer *writer);
 

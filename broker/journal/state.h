@@ -132,7 +132,8 @@ int database_tick_if_due(struct ledger *ledger, struct database *database, struc
 
 /* With no tick due: applies a commit, and fills in the envelope's time. */
 int database_commit(struct ledger *ledger, struct database *database, struct slice ops,
-                    struct envelope *envelope, struct error *error);
+                    const Wire__Definition *definition, struct envelope *envelope,
+                    struct error *error);
 
 void database_end_run(struct ledger *ledger, struct database *database);
 

@@ -116,7 +116,8 @@ static int decide(struct ledger *ledger, struct database *database, struct reque
             return answer_from_id(request, &id, &used, error);
     }
     if (check_may_apply(ledger, fate, error) ||
-        database_commit(ledger, database, slice_of_wire(commit->ops), &envelope, error))
+        database_commit(ledger, database, slice_of_wire(commit->ops), write->definition, &envelope,
+                        error))
         return (int)error->code;
     request->positions[index] = database->head.last;
     request->times[index] = envelope.time;

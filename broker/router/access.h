@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "proto/limits.h"
 
 enum right {
     RIGHT_NAMED = 1 << 0,
@@ -15,8 +16,8 @@ enum right {
 };
 
 enum {
-    ACCESS_TOKEN_BYTES_MAX = 16 << 10, /* Over: unauthenticated. */
-    ACCESS_NAME_BYTES_MAX = 128,       /* A tenant's or database's name. Likewise. */
+    ACCESS_TOKEN_BYTES_MAX = TOKEN_BYTES_MAX, /* Over: unauthenticated. */
+    ACCESS_NAME_BYTES_MAX = 128,              /* A tenant's or database's name. Likewise. */
 };
 
 struct access {

@@ -4,8 +4,10 @@
 #include "base/invariant.h"
 #include "base/memory.h"
 #include "broker/router/state.h"
+#include "proto/definition.h"
 
-enum { COMMAND_BYTES_MAX = 64 << 10 };
+/* Over: too_large. An administrator's may hold a definition, as a JSON string. */
+enum { COMMAND_BYTES_MAX = 64 << 10, ADMIN_COMMAND_BYTES_MAX = 4 * DEFINITION_BYTES_MAX };
 
 /* A command that waits for the journal. */
 struct task {
@@ -138,19 +140,41 @@ static void send_task(struct router_core *core, struct task *task, Wire__Ceiling
     task->ceiling_changes = core->ceiling_changes;
 }
 
+enum audience {
+    FOR_ANYONE,
+    FOR_DATABASE_ADMINS,
+    FOR_TENANT_ADMINS, /* Within their own tenant; and for operators. */
+    FOR_OPERATORS,
+};
+
 static const struct form {
     const char *name;
-    bool is_for_admins; /* Within their own tenant. All are for operators. */
+    enum audience audience;
     bool is_task;
     Wire__Task__Kind kind;
     size_t required; /* So many keys after "command" must be there, as text. */
-    const char *keys[4];
+    const char *keys[5];
 } forms[] = {
-    {"status", false, false, 0, 0, {"command"}},
-    {"databases", true, true, WIRE__TASK__KIND__LIST_DATABASES, 0, {"command"}},
-    {"drop", true, true, WIRE__TASK__KIND__DROP_DATABASE, 2, {"command", "tenant", "database"}},
-    {"ceilings", false, true, WIRE__TASK__KIND__GET_CEILINGS, 1, {"command", "tenant", "set"}},
-    {"backup", false, true, WIRE__TASK__KIND__BACKUP, 1, {"command", "path"}},
+    {"status", FOR_OPERATORS, false, 0, 0, {"command"}},
+    {"databases", FOR_TENANT_ADMINS, true, WIRE__TASK__KIND__LIST_DATABASES, 0, {"command"}},
+    {"drop",
+     FOR_TENANT_ADMINS,
+     true,
+     WIRE__TASK__KIND__DROP_DATABASE,
+     2,
+     {"command", "tenant", "database"}},
+    {"ceilings",
+     FOR_OPERATORS,
+     true,
+     WIRE__TASK__KIND__GET_CEILINGS,
+     1,
+     {"command", "tenant", "set"}},
+    {"backup", FOR_OPERATORS, true, WIRE__TASK__KIND__BACKUP, 1, {"command", "path"}},
+    {"whoami", FOR_ANYONE, false, 0, 0, {"command"}},
+    {"define", FOR_DATABASE_ADMINS, false, 0, 2, {"command", "kind", "name", "definition"}},
+    {"undefine", FOR_DATABASE_ADMINS, false, 0, 2, {"command", "kind", "name"}},
+    {"show", FOR_DATABASE_ADMINS, false, 0, 2, {"command", "kind", "name"}},
+    {"list", FOR_DATABASE_ADMINS, false, 0, 1, {"command", "kind"}},
 };
 
 static int check_form(json_t *command, const struct form **found, struct error *error)
@@ -159,7 +183,8 @@ static int check_form(json_t *command, const struct form **found, struct error *
     while (!json_is_word(json_object_get(command, "command"), form->name))
         if (++form == forms + COUNT_OF(forms))
             return FAIL(error, ERROR_USAGE,
-                        "\"command\" must be status, databases, drop, ceilings or backup");
+                        "\"command\" must be status, databases, drop, ceilings, backup, whoami, "
+                        "define, undefine, show or list");
     *found = form;
     for (size_t i = 1; i <= form->required; i++) {
         struct slice text = text_of(command, form->keys[i]);
@@ -178,27 +203,34 @@ static int check_form(json_t *command, const struct form **found, struct error *
 }
 
 /* Narrows an administrator's command to their tenant. */
-static int authorise(const struct connection *connection, const struct form *form, json_t *command,
+static int authorise(const struct actor *actor, const struct form *form, json_t *command,
                      struct error *error)
 {
-    struct slice own = connection->database->tenant->name;
+    struct slice own = slice_of_text(actor->caller->access.tenant);
     struct slice named = text_of(command, "tenant");
-    if (connection->rights & RIGHT_OPERATOR)
+    if (form->audience == FOR_DATABASE_ADMINS)
+        return actor_require(actor, RIGHT_ADMIN, error);
+    if (form->audience == FOR_ANYONE || (actor->rights & RIGHT_OPERATOR))
         return 0;
-    bool is_own = form->is_for_admins && (!named.size || slice_equal(named, own));
+    bool is_own = form->audience == FOR_TENANT_ADMINS && (!named.size || slice_equal(named, own));
     json_object_set_new(command, "tenant", json_stringn((const char *)own.data, own.size));
-    return connection_require(connection, is_own ? RIGHT_ADMIN : RIGHT_OPERATOR, error);
+    return actor_require(actor, is_own ? RIGHT_ADMIN : RIGHT_OPERATOR, error);
 }
 
-static int start(struct router_core *core, struct connection *connection, uint32_t stream,
-                 json_t *command, struct error *error)
+static int start(struct router_core *core, struct connection *connection, const struct actor *actor,
+                 uint32_t stream, json_t *command, struct error *error)
 {
     const struct form *form;
-    if (check_form(command, &form, error) || authorise(connection, form, command, error))
+    if (check_form(command, &form, error) || authorise(actor, form, command, error))
         return (int)error->code;
+    if (form->audience == FOR_DATABASE_ADMINS)
+        return definitions_run(core, connection, stream, command, error);
     if (!form->is_task) {
         buffer_clear(&core->scratch);
-        put_status(core, connection->database, &core->scratch);
+        if (form->audience == FOR_ANYONE)
+            caller_put_json(actor->caller, &core->scratch);
+        else
+            put_status(core, connection->database, &core->scratch);
         outbox_put_answer(core, connection, stream, buffer_slice(&core->scratch));
         return 0;
     }
@@ -213,16 +245,24 @@ static int start(struct router_core *core, struct connection *connection, uint32
     return 0;
 }
 
+static json_t *parse_command(const struct actor *actor, struct slice text, struct error *error)
+{
+    size_t limit = actor->rights & RIGHT_ADMIN ? ADMIN_COMMAND_BYTES_MAX : COMMAND_BYTES_MAX;
+    if (text.size <= limit)
+        return json_parse(text, ERROR_USAGE, error);
+    error_set(error, ERROR_TOO_LARGE, "the command is over %zu bytes", limit);
+    return NULL;
+}
+
 void admin_run(struct router_core *core, struct connection *connection,
                const Wire__Command *command)
 {
     struct error error;
     json_t *json = NULL;
-    if (command->json.len > COMMAND_BYTES_MAX)
-        error_set(&error, ERROR_TOO_LARGE, "the command is over %d bytes", COMMAND_BYTES_MAX);
-    else
-        json = json_parse(slice_of_wire(command->json), ERROR_USAGE, &error);
-    if (!json || start(core, connection, command->stream, json, &error))
+    struct actor actor;
+    if (!actor_find(core, connection, command->token, &actor, &error))
+        json = parse_command(&actor, slice_of_wire(command->json), &error);
+    if (!json || start(core, connection, &actor, command->stream, json, &error))
         outbox_put_failure(core, connection, command->stream, &error);
     json_decref(json);
 }

@@ -3,6 +3,7 @@
  * Commits wait here, not in front of the journal or the workers: here tenants can take turns. While
  * one tenant has the server to itself those queues may be long, which is fastest; while there are
  * others they are kept short. */
+#include <inttypes.h>
 #include <math.h>
 
 #include "base/invariant.h"
@@ -41,6 +42,8 @@ struct batch {
     int64_t sent_at;
     struct buffer write; /* The journal's message, while on hold. */
     struct error *refusal;
+    bool is_definition; /* Then a command awaits its receipt, on `stream`. */
+    uint32_t stream;
 };
 
 void commits_note_activity(struct router_core *core, const struct tenant *tenant)
@@ -106,7 +109,8 @@ static void batch_free(struct router_core *core, struct batch *batch)
     free(batch);
 }
 
-static void hold(struct router_core *core, struct connection *connection, Wire__Commits commits)
+static struct batch *hold(struct router_core *core, struct connection *connection,
+                          Wire__Commits commits, Wire__Definition *definition)
 {
     struct batch *batch = batch_new(core, connection, &commits);
     struct database *database = batch->database;
@@ -114,7 +118,9 @@ static void hold(struct router_core *core, struct connection *connection, Wire__
     write.caller = batch->handle;
     write.database = database->id;
     write.session = wire_bytes(slice_of(connection->session.bytes, SESSION_BYTES));
+    commits.token.len = 0;
     write.commits = &commits;
+    write.definition = definition;
     Wire__ToJournal message = WIRE__TO_JOURNAL__INIT;
     message.kind_case = WIRE__TO_JOURNAL__KIND_WRITE;
     message.write = &write;
@@ -125,6 +131,39 @@ static void hold(struct router_core *core, struct connection *connection, Wire__
     list_append(&database->held, &batch->in_held);
     list_include(&database->tenant->writing, &database->in_writing);
     list_include(&core->writing, &database->tenant->in_writing);
+    return batch;
+}
+
+/* Its sequence number is 0, which no commit of the session has. */
+void commits_define(struct router_core *core, struct connection *connection, uint32_t stream,
+                    Wire__Definition *definition)
+{
+    Wire__Commit commit = WIRE__COMMIT__INIT;
+    Wire__Commits commits = WIRE__COMMITS__INIT;
+    commits.n_commits = 1;
+    commits.commits = (Wire__Commit *[]){&commit};
+    struct batch *batch = hold(core, connection, commits, definition);
+    batch->is_definition = true;
+    batch->stream = stream;
+    /* Its client counts it among the commands in flight, not the commits. */
+    connection->commit_count -= batch->count--;
+    connection->query_count++;
+}
+
+static void answer_definition(struct router_core *core, struct connection *connection,
+                              uint32_t stream, const Wire__Receipts *receipts)
+{
+    connection->query_count--;
+    if (receipts->n_exceptions) {
+        struct error error;
+        error_from_wire(&error, receipts->exceptions[0]->error);
+        outbox_put_failure(core, connection, stream, &error);
+        return;
+    }
+    buffer_clear(&core->scratch);
+    buffer_printf(&core->scratch, "{\"position\":%" PRIu64 ",\"time\":%" PRId64 "}",
+                  receipts->positions[0], receipts->times[0]);
+    outbox_put_answer(core, connection, stream, buffer_slice(&core->scratch));
 }
 
 static void send_receipts(struct router_core *core, struct connection *connection,
@@ -233,7 +272,12 @@ int commits_accept(struct router_core *core, struct connection *connection,
     /* A resent commit may have been applied already, so only the journal may answer it. */
     bool is_resent = commits->history_case && connection->resent_count < COMMITS_IN_FLIGHT_MAX;
     size_t allowed = 0;
-    if (!connection_require(connection, RIGHT_COMMIT, error)) {
+    struct actor actor;
+    if (actor_find(core, connection, commits->token, &actor, error) ||
+        actor_require(&actor, RIGHT_COMMIT, error)) {
+        if (commits->history_case)
+            error_locate(error, "the commit may have been applied before the link was lost");
+    } else {
         if (!check_room(core, tenant, error))
             allowed = charge(core, tenant, commits->n_commits, error);
         else if (is_resent)
@@ -244,7 +288,7 @@ int commits_accept(struct router_core *core, struct connection *connection,
     Wire__Commits rest = *commits;
     while (allowed) {
         Wire__Commits batch = take_batch(core, &rest, allowed);
-        hold(core, connection, batch);
+        hold(core, connection, batch, NULL);
         allowed -= batch.n_commits;
     }
     if (rest.n_commits) {
@@ -323,10 +367,13 @@ void commits_written(struct router_core *core, const Wire__Written *written)
     struct connection *connection = batch->connection;
     batch->database->tenant->commits_at_journal -= weight(batch);
     note_write_time(core, core->now - batch->sent_at);
+    if (connection && batch->is_definition)
+        answer_definition(core, connection, batch->stream, written->receipts);
+    else if (connection)
+        send_receipts(core, connection, written->receipts);
     batch_free(core, batch);
     if (!connection)
         return;
-    send_receipts(core, connection, written->receipts);
     send_due_refusals(core, connection);
     if (connection->is_leaving)
         connection_leave(core, connection, connection->farewell);

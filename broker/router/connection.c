@@ -1,6 +1,5 @@
 /* A connection's life, from its Hello to its Dismissal. Until a peer has shown a valid token the
  * core holds nothing for it. */
-#include "base/instant.h"
 #include "base/memory.h"
 #include "broker/router/state.h"
 
@@ -35,7 +34,7 @@ static void turn_away(struct router_core *core, struct slice peer, const struct 
 }
 
 static int check_hello(struct router_core *core, struct slice frame, const Wire__Hello **hello,
-                       struct access *access, struct error *error)
+                       struct caller **caller, struct error *error)
 {
     const Wire__FromClient *message =
         frame.size <= HELLO_BYTES_MAX
@@ -50,16 +49,49 @@ static int check_hello(struct router_core *core, struct slice frame, const Wire_
     if ((*hello)->session.len != SESSION_BYTES || frame.size)
         return FAIL(error, ERROR_PROTOCOL, "a Hello comes alone, with a session of %d bytes",
                     SESSION_BYTES);
-    return access_verify(slice_of_wire((*hello)->token), core->options.secret, core->wall_ms,
-                         access, error);
+    return caller_find(core, slice_of_wire((*hello)->token), true, caller, error);
 }
 
-static void ask_to_attach(struct router_core *core, uint64_t handle, const struct access *access)
+static int choose_name(ProtobufCBinaryData named, const char *own, const struct caller *caller,
+                       ProtobufCBinaryData *chosen, struct error *error)
 {
-    Wire__Attach attach = WIRE__ATTACH__INIT;
+    *chosen = named.len ? named : wire_bytes(slice_of_text(own));
+    if (slice_equal(slice_of_wire(*chosen), slice_of_text(own)))
+        return 0;
+    if (!(caller->access.rights & RIGHT_OPERATOR))
+        return FAIL(error, ERROR_FORBIDDEN, "only an operator may name another tenant or database");
+    json_t *text = json_stringn((const char *)named.data, named.len); /* NULL unless UTF-8. */
+    bool is_valid = text && named.len <= ACCESS_NAME_BYTES_MAX && !memchr(named.data, 0, named.len);
+    json_decref(text);
+    return is_valid ? 0
+                    : FAIL(error, ERROR_USAGE,
+                           "a tenant's or database's name is text of at most %d bytes",
+                           ACCESS_NAME_BYTES_MAX);
+}
+
+static void take_caller(struct router_core *core, struct connection *connection,
+                        struct caller *caller)
+{
+    caller_hold(core, caller);
+    caller_release(core, &connection->caller);
+    connection->caller = caller;
+    list_append(&caller->connections, &connection->in_caller);
+}
+
+static unsigned rights_in(const struct database *database, const struct caller *caller)
+{
+    return caller->access.rights & (caller_belongs(caller, database) ? ~0U : RIGHT_OPERATOR);
+}
+
+static uint64_t token_life_ms(const struct router_core *core, const struct connection *connection)
+{
+    int64_t left = connection->caller->access.expires_at - core->wall_ms;
+    return left > 0 ? (uint64_t)left : 0;
+}
+
+static void ask_to_attach(struct router_core *core, uint64_t handle, Wire__Attach attach)
+{
     attach.caller = handle;
-    attach.tenant = wire_bytes(slice_of_text(access->tenant));
-    attach.database = wire_bytes(slice_of_text(access->database));
     Wire__ToJournal message = WIRE__TO_JOURNAL__INIT;
     message.kind_case = WIRE__TO_JOURNAL__KIND_ATTACH;
     message.attach = &attach;
@@ -69,9 +101,12 @@ static void ask_to_attach(struct router_core *core, uint64_t handle, const struc
 void connection_greet(struct router_core *core, struct slice peer, struct slice frame)
 {
     const Wire__Hello *hello = NULL;
-    struct access access;
+    struct caller *caller = NULL;
+    Wire__Attach attach = WIRE__ATTACH__INIT;
     struct error error;
-    if (core->is_draining || check_hello(core, frame, &hello, &access, &error)) {
+    if (core->is_draining || check_hello(core, frame, &hello, &caller, &error) ||
+        choose_name(hello->tenant, caller->access.tenant, caller, &attach.tenant, &error) ||
+        choose_name(hello->database, caller->access.database, caller, &attach.database, &error)) {
         turn_away(core, peer, core->is_draining ? NULL : &error);
         return;
     }
@@ -79,17 +114,13 @@ void connection_greet(struct router_core *core, struct slice peer, struct slice 
     connection->peer = slice_of(memcpy(connection + 1, peer.data, peer.size), peer.size);
     connection->handle = handles_add(&core->connections, connection);
     memcpy(connection->session.bytes, hello->session.data, SESSION_BYTES);
-    connection->rights = access.rights;
-    connection->expires_at = access.expires_at;
+    take_caller(core, connection, caller);
     connection->wants_progress = hello->wants_progress;
     connection->outbox.credit_bytes = CONNECTION_CREDIT_BYTES;
     connection->ping_at = core->now + PING_PERIOD;
     table_insert(&core->peers, connection);
     list_append(&core->by_ping, &connection->in_all);
-    if (access.expires_at < core->first_expiry)
-        core->first_expiry = access.expires_at;
-    ask_to_attach(core, connection->handle, &access);
-    access_free(&access);
+    ask_to_attach(core, connection->handle, attach);
 }
 
 static void take_over_session(struct router_core *core, struct connection *connection)
@@ -119,6 +150,7 @@ void connection_attached(struct router_core *core, const Wire__Attached *attache
         return;
     }
     struct database *database = connection->database = database_attach(core, attached);
+    connection->rights = rights_in(database, connection->caller);
     take_over_session(core, connection);
     if (connection->wants_progress)
         list_append(&database->listeners, &connection->in_listeners);
@@ -126,17 +158,46 @@ void connection_attached(struct router_core *core, const Wire__Attached *attache
     Wire__Welcome welcome = WIRE__WELCOME__INIT;
     welcome.generation = database->generation;
     welcome.position = database->head;
+    welcome.token_life_ms = token_life_ms(core, connection);
     Wire__ToClient message = WIRE__TO_CLIENT__INIT;
     message.kind_case = WIRE__TO_CLIENT__KIND_WELCOME;
     message.welcome = &welcome;
     outbox_put_message(core, connection, &message);
 }
 
-int connection_require(const struct connection *connection, enum right right, struct error *error)
+static int renew(struct router_core *core, struct connection *connection, struct slice token,
+                 struct error *error)
 {
-    if (connection->rights & right)
-        return 0;
-    return FAIL(error, ERROR_FORBIDDEN, "the token lacks the right \"%s\"", right_name(right));
+    const struct access *old = &connection->caller->access;
+    struct caller *caller;
+    if (caller_find(core, token, true, &caller, error))
+        return (int)error->code;
+    unsigned rights = rights_in(connection->database, caller);
+    if (strcmp(caller->access.tenant, old->tenant) != 0 ||
+        strcmp(caller->access.database, old->database) != 0 ||
+        (!rights && !caller_belongs(caller, connection->database)))
+        return FAIL(error, ERROR_FORBIDDEN, "the token is of another tenant or database");
+    if (!callers_are_alike(caller, connection->caller))
+        subscriptions_end_own(core, connection, WIRE__ENDED__CAUSE__RESUBSCRIBE);
+    take_caller(core, connection, caller);
+    connection->rights = rights;
+    return 0;
+}
+
+void connection_renew(struct router_core *core, struct connection *connection, struct slice token)
+{
+    struct error error;
+    Wire__Error wire;
+    Wire__Renewed renewed = WIRE__RENEWED__INIT;
+    if (renew(core, connection, token, &error)) {
+        wire = error_to_wire(&error);
+        renewed.error = &wire;
+    }
+    renewed.token_life_ms = token_life_ms(core, connection);
+    Wire__ToClient message = WIRE__TO_CLIENT__INIT;
+    message.kind_case = WIRE__TO_CLIENT__KIND_RENEWED;
+    message.renewed = &renewed;
+    outbox_put_message(core, connection, &message);
 }
 
 void connection_free(struct router_core *core, struct connection *connection)
@@ -147,6 +208,8 @@ void connection_free(struct router_core *core, struct connection *connection)
         table_remove(&core->sessions, connection->session.key);
     table_remove(&core->peers, connection->peer);
     handles_remove(&core->connections, connection->handle);
+    link_remove(&connection->in_caller);
+    caller_release(core, &connection->caller);
     link_remove(&connection->in_all);
     link_remove(&connection->in_replaying);
     link_remove(&connection->in_listeners);
@@ -181,19 +244,12 @@ void connection_leave(struct router_core *core, struct connection *connection,
     }
 }
 
-void connections_expire(struct router_core *core)
+void connection_expire(struct router_core *core, struct connection *connection)
 {
     struct error error;
     error_set(&error, ERROR_UNAUTHENTICATED, "the token has expired");
-    core->first_expiry = INSTANT_NEVER;
-    LIST_EACH (struct connection, connection, &core->by_ping, in_all) {
-        if (connection->expires_at <= core->wall_ms) {
-            subscriptions_expire(core, connection);
-            connection_leave(core, connection, &error);
-        } else if (connection->expires_at < core->first_expiry) {
-            core->first_expiry = connection->expires_at;
-        }
-    }
+    subscriptions_expire(core, connection);
+    connection_leave(core, connection, &error);
 }
 
 /* Only a send reveals that a peer has gone. One that has stopped reading is offered the frame that

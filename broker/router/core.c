@@ -1,5 +1,4 @@
 /* Turns, and the dispatch of messages. */
-#include "base/instant.h"
 #include "base/invariant.h"
 #include "base/memory.h"
 #include "broker/router/state.h"
@@ -11,7 +10,6 @@ struct router_core *router_core_new(const struct router_core_options *options)
     struct router_core *core = memory_new(sizeof *core);
     core->options = *options;
     core->backlogs.log = options->log;
-    core->first_expiry = INSTANT_NEVER;
     return core;
 }
 
@@ -32,6 +30,7 @@ void router_core_free(struct router_core **owned)
         connection_free(core, connection);
     commits_free(core);
     admin_free(core);
+    callers_free(core);
     tenants_forget_unused(core, INT64_MAX);
     VECTOR_EACH (worker, &core->workers) {
         buffer_free(&(*worker)->frame);
@@ -56,8 +55,8 @@ void router_core_set_time(struct router_core *core, int64_t steady_us, int64_t w
 {
     core->now = steady_us;
     core->wall_ms = wall_ms;
-    if (wall_ms >= core->first_expiry)
-        connections_expire(core);
+    if (wall_ms >= core->callers.due_at)
+        callers_expire(core);
 }
 
 static void unsubscribe(struct router_core *core, struct connection *connection, uint32_t stream)
@@ -95,7 +94,16 @@ static int take_request(struct router_core *core, struct connection *connection,
         progress_ask(core, connection, message->ask_progress->position);
         return 0;
     case WIRE__FROM_CLIENT__KIND_COMMAND:
+        if (subscription_find(connection, message->command->stream))
+            return FAIL(error, ERROR_PROTOCOL, "stream %u is already in use",
+                        message->command->stream);
         admin_run(core, connection, message->command);
+        return 0;
+    case WIRE__FROM_CLIENT__KIND_RENEW:
+        connection_renew(core, connection, slice_of_wire(message->renew->token));
+        return 0;
+    case WIRE__FROM_CLIENT__KIND_RENEW_WATCH:
+        subscription_renew(core, connection, message->renew_watch);
         return 0;
     default:
         return FAIL(error, ERROR_PROTOCOL, "a message is of no kind that may follow a Hello");
@@ -227,8 +235,7 @@ int router_core_end_turn(struct router_core *core)
     /* Sending may have found connections gone, or able to take more. */
     if (has_frames_for_parts(core) || !list_is_empty(&core->replaying))
         return 0;
-    if (core->first_expiry - core->wall_ms < TIDY_INTERVAL / MILLISECOND)
-        wake_by(core, core->now + (core->first_expiry - core->wall_ms) * MILLISECOND);
+    wake_by(core, core->now + (core->callers.due_at - core->wall_ms) * MILLISECOND);
     int64_t wait = core->wake_at - core->now;
     return wait > 0 ? (int)((wait + MILLISECOND - 1) / MILLISECOND) : 0;
 }

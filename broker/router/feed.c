@@ -50,11 +50,14 @@ static void fall_behind(struct router_core *core, struct view *view,
 static void deliver(struct router_core *core, struct view *view, struct slice record, bool is_first)
 {
     bool fits = record.size <= CHUNK_BYTES_MAX && !list_is_empty(&view->live);
+    struct start after = start_after(record);
     struct span span = fits ? outboxes_share(core, record) : (struct span){0};
     LIST_EACH (struct subscription, subscription, &view->live, in_view) {
         struct outbox *outbox = &subscription->connection->outbox;
         bool is_there = outbox_ends_with(outbox, span);
-        if (!subscription->credit || !(is_there || (fits && outbox_has_room(outbox)))) {
+        if (!subscription->credit || !(is_there || (fits && outbox_has_room(outbox))) ||
+            (!guard_keeps_pace(subscription, view) &&
+             after.position > guard_through(subscription))) {
             fall_behind(core, view, subscription, is_first);
             continue;
         }
@@ -66,7 +69,7 @@ static void deliver(struct router_core *core, struct view *view, struct slice re
     }
     if (view->backlog)
         backlog_append(&core->backlogs, view->backlog, record);
-    view->last = start_after(record);
+    view->last = after;
     database_reach(core, view->topic->database, view->last.position);
 }
 
@@ -151,6 +154,33 @@ static void take_opened(struct router_core *core, struct view *view, const Wire_
         await_scanned(view);
 }
 
+static struct ending *ending_new(const Wire__Failed *failed)
+{
+    struct ending *ending = memory_new(sizeof *ending);
+    ending->position = failed->position;
+    if (failed->cause == WIRE__FAILED__CAUSE__REVOKED)
+        ending->cause = WIRE__ENDED__CAUSE__REVOKED;
+    else if (failed->cause == WIRE__FAILED__CAUSE__REDEFINED)
+        ending->cause = WIRE__ENDED__CAUSE__REDEFINED;
+    else
+        error_from_wire(&ending->error, failed->error);
+    return ending;
+}
+
+static void review_if_guard(struct router_core *core, const struct view *view)
+{
+    if (view->pass && view->pass->guard)
+        guard_review(core, view->pass->subscription);
+}
+
+static void take_admitted(struct router_core *core, struct view *view,
+                          const Wire__Admitted *admitted)
+{
+    guard_admitted(core, view, admitted);
+    if (admitted->current && view->state != VIEW_OVER)
+        await_scanned(view);
+}
+
 static void take_failed(struct router_core *core, struct view *view, const Wire__Failed *failed)
 {
     if (view->state == VIEW_OPENING && view->opening) {
@@ -158,17 +188,23 @@ static void take_failed(struct router_core *core, struct view *view, const Wire_
         view_close_opening(core, view);
         turn_back_latecomers(core, view, position);
     }
-    view->failure = memory_new(sizeof *view->failure);
-    error_from_wire(view->failure, failed->error);
+    view->ending = ending_new(failed);
+    if (view->purpose == PURPOSE_ADMIT && failed->position)
+        view->last.position = failed->position - 1;
     conclude(core, view);
+    review_if_guard(core, view);
 }
 
 static void take_explained(struct router_core *core, struct view *view,
                            const Wire__Explained *explained)
 {
-    LIST_EACH (struct subscription, subscription, &view->live, in_view)
-        outbox_put_answer(core, subscription->connection, subscription->stream,
-                          slice_of_wire(explained->json));
+    LIST_EACH (struct subscription, subscription, &view->live, in_view) {
+        if (view->purpose == PURPOSE_CHECK)
+            definitions_checked(core, subscription, explained->json);
+        else
+            outbox_put_answer(core, subscription->connection, subscription->stream,
+                              slice_of_wire(explained->json));
+    }
     conclude(core, view);
 }
 
@@ -182,6 +218,7 @@ static void take_behind(struct router_core *core, const Wire__Behind *behind)
         view_set_state(core, view, VIEW_BEHIND);
         view->last.position = later(view->last.position, behind->through);
         progress_note(core, view->topic->database);
+        review_if_guard(core, view);
     }
 }
 
@@ -237,13 +274,16 @@ static void take_scanned(struct router_core *core, const struct worker_link *wor
         struct topic *topic = view->topic;
         link_remove(&view->in_waiting);
         view_set_state(core, view, VIEW_CURRENT);
-        if (!topic->main || topic->main == view)
+        if (view->pass)
+            list_include(&database->gated, &view->pass->in_gated);
+        else if (!topic->main || topic->main == view)
             topic->main = view;
         else if (can_merge(view, topic->main, scanned->position))
             merge(core, view, topic->main);
         else
             list_append(&core->duplicates, &view->in_waiting);
     }
+    guards_review(core, database);
 }
 
 /* The messages that may end a view's last subscription hold the view meanwhile. */
@@ -256,6 +296,8 @@ static void take_turning_point(struct router_core *core, uint64_t handle,
     view->references++;
     if (message->kind_case == WIRE__FROM_WORKER__KIND_OPENED)
         take_opened(core, view, message->opened);
+    else if (message->kind_case == WIRE__FROM_WORKER__KIND_ADMITTED)
+        take_admitted(core, view, message->admitted);
     else if (message->kind_case == WIRE__FROM_WORKER__KIND_FAILED)
         take_failed(core, view, message->failed);
     else
@@ -280,6 +322,9 @@ void feed_take(struct router_core *core, struct slice peer, const Wire__FromWork
         break;
     case WIRE__FROM_WORKER__KIND_OPENED:
         take_turning_point(core, message->opened->view, message);
+        break;
+    case WIRE__FROM_WORKER__KIND_ADMITTED:
+        take_turning_point(core, message->admitted->view, message);
         break;
     case WIRE__FROM_WORKER__KIND_FAILED:
         take_turning_point(core, message->failed->view, message);

@@ -34,7 +34,8 @@ static void file(struct router_core *core, struct subscription *subscription)
     struct connection *connection = subscription->connection;
     const struct view *view = subscription->view;
     unfile(core, subscription);
-    if (!view || subscription->is_lagging || view->state != VIEW_CURRENT) {
+    if (!view || subscription->is_lagging || view->state != VIEW_CURRENT ||
+        !guard_keeps_pace(subscription, view)) {
         subscription->standing = STANDING_TRAILING;
         list_append(&connection->trailing, &subscription->in_standing);
         return;
@@ -81,7 +82,10 @@ void progress_forget(struct router_core *core, struct subscription *subscription
 static uint64_t trailing_through(const struct subscription *subscription)
 {
     const struct view *view = subscription->view;
-    return view && !subscription->is_lagging ? view->last.position : subscription->start.position;
+    uint64_t sent =
+        view && !subscription->is_lagging ? view_through(view) : subscription->start.position;
+    uint64_t allowed = guard_through(subscription);
+    return sent < allowed ? sent : allowed;
 }
 
 /* Raises the connection's progress if it can go above `floor`. */

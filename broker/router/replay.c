@@ -15,7 +15,8 @@ struct start start_after(struct slice record)
 {
     struct update update;
     INVARIANT(update_decode(record, &update));
-    return (struct start){update.position, update.digest, update.row_count, START_FROM_BASIS};
+    return (struct start){update.position, update.digest, update.row_count,
+                          .kind = START_FROM_BASIS};
 }
 
 static struct cursor cursor_of(const struct subscription *subscription)
@@ -92,6 +93,23 @@ static void advance(struct router_core *core, struct subscription *subscription,
     progress_advance(core, subscription, start.position);
 }
 
+static uint64_t first_position(struct slice records)
+{
+    struct slice record;
+    INVARIANT(update_take(&records, &record));
+    return start_after(record).position;
+}
+
+/* Whether a laggard's next record is one that its guard does not yet allow, or never will. */
+static bool is_barred(struct router_core *core, const struct subscription *laggard)
+{
+    struct cursor cursor = cursor_of(laggard);
+    struct slice records;
+    return laggard->gate != GATE_NONE &&
+           backlog_read(&core->backlogs, cursor.backlog, cursor.offset, &records) &&
+           first_position(records) > guard_through(laggard);
+}
+
 /* Puts a subscription where it belongs after it was served. May free it. */
 static void settle(struct router_core *core, struct subscription *subscription)
 {
@@ -102,7 +120,10 @@ static void settle(struct router_core *core, struct subscription *subscription)
     if (subscription->purpose != PURPOSE_WATCH && !subscription->credit) {
         subscription_free(core, subscription);
     } else if (!view || prelude->backlog || subscription->offset < view->backlog->end) {
-        replay_consider(core, subscription);
+        if (view && is_barred(core, subscription))
+            guard_bar(core, subscription);
+        else
+            replay_consider(core, subscription);
     } else {
         laggard_remove(core, subscription);
         list_append(&view->live, &subscription->in_view);
@@ -110,6 +131,8 @@ static void settle(struct router_core *core, struct subscription *subscription)
         view->references++;
         if (view->state == VIEW_OVER)
             subscription_conclude(core, subscription);
+        else if (subscription->gate == GATE_BEHIND)
+            guard_review(core, subscription);
         view_release(core, view);
     }
 }
@@ -159,14 +182,19 @@ static void send_records(struct router_core *core, struct serving *serving,
     struct outbox *outbox = &serving->connection->outbox;
     uint32_t streams[GROUP_MAX];
     uint32_t credit = UINT32_MAX;
+    uint64_t allowed = UINT64_MAX;
     for (size_t i = 0; i < group_size; i++) {
         streams[i] = group[i]->stream;
         credit = group[i]->credit < credit ? group[i]->credit : credit;
+        uint64_t through = guard_through(group[i]);
+        allowed = through < allowed ? through : allowed;
     }
     uint32_t count = 0;
     size_t size = 0;
     struct slice record = {0};
-    while (count < credit && can_serve(serving) && update_take(&records, &record)) {
+    while (count < credit && can_serve(serving) && records.size &&
+           (allowed == UINT64_MAX || first_position(records) <= allowed) &&
+           update_take(&records, &record)) {
         outbox_put_record(core, outbox, outboxes_share(core, record));
         outbox->fanouts.items[outbox->fanouts.count - 1] = (uint32_t)group_size;
         for (size_t i = 0; i < group_size; i++)
@@ -178,6 +206,20 @@ static void send_records(struct router_core *core, struct serving *serving,
     struct start start = start_after(record);
     for (size_t i = 0; i < group_size; i++)
         advance(core, group[i], count, size, start);
+}
+
+/* Moves to the front those who cannot take a record of this position, and counts them. */
+static size_t set_aside(struct subscription **readers, size_t count, uint64_t position)
+{
+    size_t aside = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct subscription *reader = readers[i];
+        if (!reader->credit || guard_through(reader) < position) {
+            readers[i] = readers[aside];
+            readers[aside++] = reader;
+        }
+    }
+    return aside;
 }
 
 /* Moves the rearmost of a backlog's readers, sorted by offset, on towards the next ones. Returns
@@ -193,6 +235,9 @@ static size_t serve_rearmost(struct router_core *core, struct serving *serving,
     if (cursor.offset == cursor.backlog->end ||
         !backlog_read(&core->backlogs, cursor.backlog, cursor.offset, &records))
         return group_size;
+    size_t barred = set_aside(readers, group_size, first_position(records));
+    if (barred)
+        return barred;
     if (records.size > CHUNK_BYTES_MAX) {
         struct connection *connection = serving->connection;
         connection->chunking.subscription = readers[0];
@@ -204,16 +249,7 @@ static size_t serve_rearmost(struct router_core *core, struct serving *serving,
     if (group_size < count && cursor_of(readers[group_size]).offset - cursor.offset < records.size)
         records.size = cursor_of(readers[group_size]).offset - cursor.offset;
     send_records(core, serving, readers, group_size, records);
-
-    size_t spent = 0;
-    for (size_t i = 0; i < group_size; i++) {
-        struct subscription *reader = readers[i];
-        if (!reader->credit) {
-            readers[i] = readers[spent];
-            readers[spent++] = reader;
-        }
-    }
-    return spent;
+    return set_aside(readers, group_size, 0);
 }
 
 static int compare_cursors(const void *left, const void *right)

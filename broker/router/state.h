@@ -52,12 +52,14 @@ struct database {
     struct slice key; /* Of `id`. */
     uint32_t id;
     struct tenant *tenant;
+    struct slice name;
     size_t references;
     uint64_t generation;
     uint64_t head;
     struct identity secret; /* Never leaves the router. */
     struct identity cursor_key;
     VECTOR(struct post *) posts; /* By worker. */
+    struct list gated;           /* Passes to look at again at the next Scanned. */
 
     struct list held; /* Batches of commits. */
     struct link in_writing;
@@ -68,6 +70,36 @@ struct database {
     struct link in_moved;
     bool has_news_for_askers;
     int64_t listeners_due_at;
+};
+
+/* A token that has been verified. */
+struct caller {
+    struct slice key; /* Of `token`. */
+    struct identity token;
+    struct access access;
+    int64_t trusted_until;
+    size_t references;
+    struct list connections;
+    struct list passes; /* Of the watches that run under it as a guest. */
+    struct link in_unused;
+    struct link in_expiring;
+};
+
+struct callers {
+    struct table by_token;
+    struct list unused;
+    size_t unused_count;
+    struct list expiring; /* By `survey_at`. */
+    int64_t survey_at;    /* These two are on the wall clock. */
+    int64_t due_at;
+};
+
+/* Who makes the request in hand. */
+struct actor {
+    struct caller *caller;
+    unsigned rights; /* In the connection's database. */
+    bool is_guest;   /* The token came with the request, and is not the connection's. */
+    bool is_foreign;
 };
 
 /* What a connection is about to be sent. */
@@ -98,8 +130,9 @@ struct connection {
         uint8_t bytes[SESSION_BYTES + sizeof(uint32_t)]; /* The client's, then the database. */
         struct connection *connection;                   /* NULL until attached. */
     } session;
-    unsigned rights;
-    int64_t expires_at;
+    struct caller *caller;
+    struct link in_caller;
+    unsigned rights; /* Its caller's, in this database. */
     int64_t ping_at;
     struct link in_all;
     bool is_leaving; /* It is dismissed once its commits are answered. */
@@ -141,6 +174,7 @@ struct interned {
     size_t references;
 };
 
+/* A query, or the name of one. */
 struct query_text {
     struct interned text;
     struct identity identity;
@@ -153,16 +187,16 @@ struct shape {
     struct arena arena;
 };
 
-/* One request in one database. */
+/* One request in one database, with its terms: who asks, as far as that matters, and the scope. */
 struct topic {
-    struct slice key; /* Of `seal_key`, which is a keyed hash of the two. */
-    struct identity seal_key;
+    struct slice key;         /* A keyed hash of all that; without terms, of `seal_key`. */
+    struct identity seal_key; /* A keyed hash of the database and the request. */
     struct database *database;
     struct query_text *query;
     struct view *main; /* The instance that later ones merge into. */
     uint32_t references;
     uint32_t rest_size;
-    uint8_t rest[]; /* The Request as a frame, without its query. */
+    uint8_t rest[]; /* A frame: the Request without its query, and any terms as an Open. */
 };
 
 enum start_kind {
@@ -176,10 +210,25 @@ struct start {
     uint64_t position;
     struct digest digest;
     uint32_t row_count;
-    uint32_t kind;
+    uint16_t kind;
+    uint16_t first_kind; /* At the head: the enum update_kind of the first record. */
 };
 
-enum purpose { PURPOSE_WATCH, PURPOSE_ONCE, PURPOSE_EXPLAIN };
+enum purpose {
+    PURPOSE_WATCH = WIRE__OPEN__PURPOSE__WATCH,
+    PURPOSE_ONCE = WIRE__OPEN__PURPOSE__ONCE,
+    PURPOSE_EXPLAIN = WIRE__OPEN__PURPOSE__EXPLAIN,
+    PURPOSE_ADMIT = WIRE__OPEN__PURPOSE__ADMIT, /* Only of a view. */
+    PURPOSE_CHECK = WIRE__OPEN__PURPOSE__CHECK,
+    PURPOSE_DESCRIBE = WIRE__OPEN__PURPOSE__DESCRIBE,
+};
+
+/* Why a view is over, as its subscribers are to hear it. */
+struct ending {
+    Wire__Ended__Cause cause;
+    uint64_t position;
+    struct error error;
+};
 
 enum view_state {
     VIEW_OPENING,
@@ -199,7 +248,8 @@ struct view {
     struct worker_link *worker; /* NULL while there is none. */
     struct shape *shape;
     struct opening *opening; /* While others may join it. */
-    struct error *failure;
+    struct ending *ending;
+    struct pass *pass;      /* Of PURPOSE_ADMIT: the one subscription that it is for. */
     struct link in_waiting; /* For a worker, for a Scanned, or for another chance to merge. */
     uint32_t references;    /* Its subscriptions, and whoever is working on it. */
     uint8_t state;
@@ -222,6 +272,19 @@ struct opening {
 /* How a subscription bounds its connection's progress. */
 enum standing { STANDING_NONE, STANDING_UNSTARTED, STANDING_TRAILING, STANDING_CURRENT };
 
+/* What a watch has, unless it is an administrator's plain one under the connection's token. */
+struct pass {
+    struct subscription *subscription;
+    struct caller *guest; /* NULL: the connection's token. */
+    struct link in_caller;
+    uint64_t scope; /* Its resume token's, until it is admitted. */
+    struct view *guard;
+    struct link in_gated;
+};
+
+/* A subscription's guard, as much of it as each delivery needs. */
+enum gate { GATE_NONE, GATE_CURRENT, GATE_BEHIND /* Or over. */ };
+
 /* A query is one too, with credit for one update. */
 struct subscription {
     struct slice key; /* Of `stream`. */
@@ -234,9 +297,12 @@ struct subscription {
     uint8_t purpose;
     uint8_t standing;
     bool is_lagging;
-    bool has_shape;
-    bool has_retried;
-    uint8_t worker; /* If STANDING_CURRENT. */
+    bool has_shape : 1;
+    bool has_retried : 1;
+    bool is_admitting : 1; /* Its topic is the request as asked, and its view the ADMIT. */
+    uint8_t gate;
+    uint8_t guard_worker; /* If GATE_CURRENT. */
+    uint8_t worker;       /* If STANDING_CURRENT. */
 
     /* Where to open a view for it. While it is live, its view's `last` is later than this. */
     struct start start;
@@ -251,6 +317,7 @@ struct subscription {
     } prelude;
     uint64_t offset; /* In its view's backlog. */
     struct link in_ready;
+    struct pass *pass;
 };
 
 enum { WORKERS_MAX = UINT8_MAX }; /* Over: a Ready is ignored. */
@@ -283,7 +350,7 @@ struct router_core {
     struct list unsent;
     struct buffer records; /* Those of this turn. */
     struct buffer gathered;
-    int64_t first_expiry; /* No token expires before it. */
+    struct callers callers;
 
     struct table tenants;
     struct list unused_tenants;
@@ -340,17 +407,32 @@ void tenant_set_ceilings(const struct router_core *core, struct tenant *tenant,
 int tenant_refuse(struct error *error, const char *ceiling, uint64_t limit, uint32_t retry_ms);
 void tenants_forget_unused(struct router_core *core, int64_t unused_since);
 
+/* caller.c. A caller that is not held lasts until the next is looked for. */
+int caller_find(struct router_core *core, struct slice token, bool must_verify,
+                struct caller **caller, struct error *error);
+struct caller *caller_hold(struct router_core *core, struct caller *caller);
+void caller_release(struct router_core *core, struct caller **caller);
+bool caller_belongs(const struct caller *caller, const struct database *database);
+bool callers_are_alike(const struct caller *a, const struct caller *b); /* But for their times. */
+void caller_put_json(const struct caller *caller, struct buffer *out);
+void callers_expire(struct router_core *core);
+void callers_free(struct router_core *core);
+/* With an empty token, the connection's own. */
+int actor_find(struct router_core *core, const struct connection *connection,
+               ProtobufCBinaryData token, struct actor *actor, struct error *error);
+int actor_require(const struct actor *actor, enum right right, struct error *error);
+
 /* connection.c */
 void connection_greet(struct router_core *core, struct slice peer, struct slice frame);
 void connection_attached(struct router_core *core, const Wire__Attached *attached);
-int connection_require(const struct connection *connection, enum right right, struct error *error);
+void connection_renew(struct router_core *core, struct connection *connection, struct slice token);
 /* A NULL error means that the server is stopping. These two may free the connection. */
 void connection_dismiss(struct router_core *core, struct connection *connection,
                         const struct error *error);
 void connection_leave(struct router_core *core, struct connection *connection,
                       const struct error *error);
 void connection_free(struct router_core *core, struct connection *connection);
-void connections_expire(struct router_core *core);
+void connection_expire(struct router_core *core, struct connection *connection); /* May free it. */
 void connections_ping(struct router_core *core);
 
 /* outbox.c */
@@ -380,6 +462,9 @@ void outboxes_send(struct router_core *core);
 /* commits.c */
 int commits_accept(struct router_core *core, struct connection *connection,
                    const Wire__Commits *commits, struct error *error);
+/* Answers on `stream`. */
+void commits_define(struct router_core *core, struct connection *connection, uint32_t stream,
+                    Wire__Definition *definition);
 void commits_note_activity(struct router_core *core, const struct tenant *tenant);
 void commits_pass_on(struct router_core *core);
 void commits_written(struct router_core *core, const Wire__Written *written);
@@ -392,11 +477,17 @@ void admin_run(struct router_core *core, struct connection *connection,
 void admin_done(struct router_core *core, const Wire__TaskDone *done);
 void admin_free(struct router_core *core);
 
-/* topic.c */
+/* definitions.c */
+int definitions_run(struct router_core *core, struct connection *connection, uint32_t stream,
+                    const json_t *command, struct error *error);
+void definitions_checked(struct router_core *core, const struct subscription *check,
+                         ProtobufCBinaryData json);
+
+/* topic.c. Terms are an Open with a request, and perhaps a caller, a scope or a definition. */
 struct topic *topic_get(struct router_core *core, struct database *database,
-                        const Wire__Request *request);
+                        const Wire__Open *terms);
 void topic_release(struct router_core *core, struct topic **topic);
-Wire__Request *topic_request(const struct topic *topic, struct arena *arena);
+Wire__Open topic_terms(const struct topic *topic, struct arena *arena);
 struct shape *shape_intern(struct router_core *core, const Wire__Shape *message);
 void shape_forget(struct router_core *core, struct shape **shape);
 
@@ -405,14 +496,46 @@ int subscription_watch(struct router_core *core, struct connection *connection,
                        const Wire__Subscribe *subscribe, struct error *error);
 int subscription_query(struct router_core *core, struct connection *connection,
                        const Wire__Query *query, struct error *error);
+/* Has a worker check or describe a definition. */
+void subscription_consult(struct router_core *core, struct connection *connection, uint32_t stream,
+                          enum purpose purpose, Wire__Definition *definition);
+void subscription_renew(struct router_core *core, struct connection *connection,
+                        const Wire__RenewWatch *renew);
 struct subscription *subscription_find(const struct connection *connection, uint32_t stream);
 void subscription_end(struct router_core *core, struct subscription *subscription,
                       Wire__Ended__Cause cause);
+void subscription_finish(struct router_core *core, struct subscription *subscription,
+                         const struct ending *ending);
 void subscription_free(struct router_core *core, struct subscription *subscription);
 /* Gives a subscription that has had all of a finished view what comes next; may free it. */
 void subscription_conclude(struct router_core *core, struct subscription *subscription);
+/* The watches under the connection's token end with `cause`. */
+void subscriptions_end_own(struct router_core *core, struct connection *connection,
+                           Wire__Ended__Cause cause);
 void subscriptions_expire(struct router_core *core, struct connection *connection);
 void subscriptions_free(struct router_core *core, struct connection *connection);
+
+/* guard.c */
+struct pass *pass_get(struct subscription *subscription);
+void pass_set_guest(struct router_core *core, struct pass *pass, struct caller *guest);
+void pass_free(struct router_core *core, struct subscription *subscription);
+void guard_admitted(struct router_core *core, struct view *view, const Wire__Admitted *admitted);
+void guard_note_state(struct router_core *core, struct view *guard);
+uint64_t guard_through(const struct subscription *subscription); /* With no guard, for ever. */
+/* Whether any loss of access is heard of before the view's update of that position. */
+static inline bool guard_keeps_pace(const struct subscription *subscription,
+                                    const struct view *view)
+{
+    return subscription->gate == GATE_NONE ||
+           (subscription->gate == GATE_CURRENT && view->state == VIEW_CURRENT &&
+            subscription->guard_worker == view->worker->index);
+}
+/* The rest may free the subscription. Its next record is past its guard: it waits, or ends. */
+void guard_bar(struct router_core *core, struct subscription *subscription);
+/* Why its view ended may tell of a position past its guard. True if it now waits, or has ended. */
+bool guard_takes_over(struct router_core *core, struct subscription *subscription);
+void guard_review(struct router_core *core, struct subscription *subscription); /* It has moved. */
+void guards_review(struct router_core *core, struct database *database);
 
 /* view.c */
 void view_join(struct router_core *core, struct subscription *subscription); /* At its `start`. */

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "broker/router/state.h"
+#include "proto/definition.h"
 
 enum { SUBSCRIPTION_RETRY_MS = 1000 }; /* A guess: there is room when another one ends. */
 
@@ -19,11 +20,14 @@ static int check_protocol(const struct connection *connection, uint32_t stream,
     return request ? 0 : FAIL(error, ERROR_PROTOCOL, "stream %u has no request", stream);
 }
 
-static int check_request(const struct connection *connection, const Wire__Request *request,
+static int check_request(const struct actor *actor, const Wire__Request *request,
                          struct error *error)
 {
-    if (connection_require(connection, RIGHT_QUERY, error))
+    if (actor_require(actor, request->name.len ? RIGHT_NAMED : RIGHT_QUERY, error) ||
+        (request->name.len && definition_check_name(slice_of_wire(request->name), error)))
         return (int)error->code;
+    if (request->name.len && request->query.len)
+        return FAIL(error, ERROR_QUERY_INVALID, "a request has both a query and a name");
     if (request->query.len + request->bindings.len + request->window.len > REQUEST_BYTES_MAX)
         return FAIL(error, ERROR_TOO_LARGE, "the request is over %d bytes", REQUEST_BYTES_MAX);
     if (request->max_rows > MAX_ROWS_MAX)
@@ -31,6 +35,36 @@ static int check_request(const struct connection *connection, const Wire__Reques
     if (request->coalesce_ms > COALESCE_MS_MAX)
         return FAIL(error, ERROR_QUERY_INVALID, "coalesceMs must be from 0 to %d", COALESCE_MS_MAX);
     return 0;
+}
+
+static bool reads_claims(ProtobufCBinaryData json)
+{
+    static const char prefix[] = "?auth.";
+    return json.len && memmem(json.data, json.len, prefix, sizeof prefix - 1);
+}
+
+/* An administrator's own query gives the same whoever asks, unless it reads claims. */
+static bool depends_on_caller(const struct actor *actor, const Wire__Request *request)
+{
+    return !(actor->rights & RIGHT_ADMIN) || request->name.len || reads_claims(request->query) ||
+           reads_claims(request->window);
+}
+
+/* `actor` is NULL if it makes no difference. */
+static struct topic *topic_as_asked(struct router_core *core, struct database *database,
+                                    const struct actor *actor, Wire__Request *request)
+{
+    Wire__Caller caller = WIRE__CALLER__INIT;
+    Wire__Open terms = WIRE__OPEN__INIT;
+    terms.request = request;
+    if (actor) {
+        caller.claims = wire_bytes(slice_of_text(actor->caller->access.claims));
+        caller.is_admin = actor->rights & RIGHT_ADMIN ? 1 : 0;
+        caller.sees_sensitive = actor->rights & RIGHT_SENSITIVE ? 1 : 0;
+        caller.has_history = actor->rights & RIGHT_HISTORY ? 1 : 0;
+        terms.caller = &caller;
+    }
+    return topic_get(core, database, &terms);
 }
 
 static int check_ceilings(const struct connection *connection, struct error *error)
@@ -48,21 +82,18 @@ static int check_ceilings(const struct connection *connection, struct error *err
 }
 
 static int find_start(const struct topic *topic, const Wire__Subscribe *subscribe,
-                      struct start *start, struct error *error)
+                      struct resume resume, struct start *start, struct error *error)
 {
-    struct resume resume;
     *start = (struct start){.kind = START_AT_HEAD};
     if (!subscribe->resume.len)
         return 0;
-    if (!resume_parse(slice_of_wire(subscribe->resume), &resume))
-        return FAIL(error, ERROR_RESUME_INVALID, "the resume token is malformed");
     if (resume.seal != resume_seal(&resume, topic->seal_key.bytes))
         return FAIL(error, ERROR_RESUME_INVALID,
                     "the resume token was edited, or is of another request, database or "
                     "generation");
     if (subscribe->have_rows)
         *start = (struct start){later(resume.position, subscribe->through), resume.digest,
-                                resume.row_count, START_FROM_BASIS};
+                                resume.row_count, .kind = START_FROM_BASIS};
     else
         *start = (struct start){.position = resume.position, .kind = START_AT_POSITION};
     if (start->position > topic->database->head)
@@ -72,7 +103,7 @@ static int find_start(const struct topic *topic, const Wire__Subscribe *subscrib
     return 0;
 }
 
-static void admit(struct router_core *core, struct subscription fields)
+static struct subscription *enrol(struct router_core *core, struct subscription fields)
 {
     struct connection *connection = fields.connection;
     struct subscription *subscription = memory_resize(NULL, sizeof *subscription);
@@ -89,7 +120,34 @@ static void admit(struct router_core *core, struct subscription fields)
         connection->query_count++;
     }
     commits_note_activity(core, connection->database->tenant);
+    return subscription;
+}
+
+static int start_watch(struct router_core *core, struct subscription fields,
+                       const Wire__Subscribe *subscribe, struct error *error)
+{
+    struct connection *connection = fields.connection;
+    struct actor actor;
+    struct resume resume = {0};
+    if (actor_find(core, connection, subscribe->token, &actor, error) ||
+        check_request(&actor, subscribe->request, error) || check_ceilings(connection, error))
+        return (int)error->code;
+    if (subscribe->resume.len && !resume_parse(slice_of_wire(subscribe->resume), &resume))
+        return FAIL(error, ERROR_RESUME_INVALID, "the resume token is malformed");
+    fields.is_admitting = resume.scope || depends_on_caller(&actor, subscribe->request);
+    fields.topic = topic_as_asked(core, connection->database, fields.is_admitting ? &actor : NULL,
+                                  subscribe->request);
+    if (find_start(fields.topic, subscribe, resume, &fields.start, error)) {
+        topic_release(core, &fields.topic);
+        return (int)error->code;
+    }
+    struct subscription *subscription = enrol(core, fields);
+    if (subscription->is_admitting)
+        pass_get(subscription)->scope = resume.scope;
+    if (actor.is_guest)
+        pass_set_guest(core, pass_get(subscription), actor.caller);
     view_join(core, subscription);
+    return 0;
 }
 
 int subscription_watch(struct router_core *core, struct connection *connection,
@@ -102,15 +160,8 @@ int subscription_watch(struct router_core *core, struct connection *connection,
                                   .credit = subscribe->credit,
                                   .purpose = PURPOSE_WATCH,
                                   .ordinal = connection->subscribes++};
-    if (!check_request(connection, subscribe->request, error) &&
-        !check_ceilings(connection, error)) {
-        fields.topic = topic_get(core, connection->database, subscribe->request);
-        if (!find_start(fields.topic, subscribe, &fields.start, error)) {
-            admit(core, fields);
-            return 0;
-        }
-        topic_release(core, &fields.topic);
-    }
+    if (!start_watch(core, fields, subscribe, error))
+        return 0;
     outbox_put_failure(core, connection, subscribe->stream, error);
     connection->owes_progress = true;
     progress_note(core, connection->database);
@@ -122,20 +173,63 @@ int subscription_query(struct router_core *core, struct connection *connection,
 {
     if (check_protocol(connection, query->stream, query->request, error))
         return (int)error->code;
-    if (check_request(connection, query->request, error) ||
-        (query->when_case && connection_require(connection, RIGHT_HISTORY, error))) {
+    struct actor actor;
+    if (actor_find(core, connection, query->token, &actor, error) ||
+        check_request(&actor, query->request, error) ||
+        (query->explain && actor_require(&actor, RIGHT_QUERY, error)) ||
+        (query->when_case && actor_require(&actor, RIGHT_HISTORY, error))) {
         outbox_put_failure(core, connection, query->stream, error);
         return 0;
     }
     struct subscription fields = {.connection = connection,
                                   .stream = query->stream,
                                   .credit = 1,
-                                  .purpose = query->explain ? PURPOSE_EXPLAIN : PURPOSE_ONCE,
-                                  .topic = topic_get(core, connection->database, query->request)};
+                                  .purpose = query->explain ? PURPOSE_EXPLAIN : PURPOSE_ONCE};
+    fields.topic =
+        topic_as_asked(core, connection->database,
+                       depends_on_caller(&actor, query->request) ? &actor : NULL, query->request);
     if (query->when_case)
         fields.start = (struct start){.position = query->at, .kind = START_AT_POSITION};
-    admit(core, fields);
+    view_join(core, enrol(core, fields));
     return 0;
+}
+
+void subscription_consult(struct router_core *core, struct connection *connection, uint32_t stream,
+                          enum purpose purpose, Wire__Definition *definition)
+{
+    Wire__Request none = WIRE__REQUEST__INIT;
+    Wire__Open terms = WIRE__OPEN__INIT;
+    terms.request = &none;
+    terms.definition = definition;
+    struct subscription fields = {.connection = connection,
+                                  .stream = stream,
+                                  .purpose = (uint8_t)purpose,
+                                  .topic = topic_get(core, connection->database, &terms)};
+    view_join(core, enrol(core, fields));
+}
+
+static bool is_guests(const struct subscription *subscription)
+{
+    return subscription->pass && subscription->pass->guest;
+}
+
+void subscription_renew(struct router_core *core, struct connection *connection,
+                        const Wire__RenewWatch *renew)
+{
+    struct subscription *subscription = subscription_find(connection, renew->stream);
+    if (!subscription || subscription->purpose != PURPOSE_WATCH)
+        return;
+    const struct caller *old =
+        is_guests(subscription) ? subscription->pass->guest : connection->caller;
+    struct ending refusal = {0};
+    struct actor actor;
+    if (actor_find(core, connection, renew->token, &actor, &refusal.error) ||
+        actor_require(&actor, RIGHT_NAMED, &refusal.error))
+        subscription_finish(core, subscription, &refusal);
+    else if (callers_are_alike(actor.caller, old))
+        pass_set_guest(core, pass_get(subscription), actor.caller);
+    else
+        subscription_end(core, subscription, WIRE__ENDED__CAUSE__RESUBSCRIBE);
 }
 
 static void discard(struct router_core *core, struct subscription *subscription)
@@ -154,6 +248,7 @@ static void discard(struct router_core *core, struct subscription *subscription)
     }
     progress_forget(core, subscription);
     view_leave(core, subscription);
+    pass_free(core, subscription);
     link_remove(&subscription->in_ready);
     topic_release(core, &subscription->topic);
     free(subscription);
@@ -166,11 +261,12 @@ void subscription_free(struct router_core *core, struct subscription *subscripti
 }
 
 static void put_ended(struct router_core *core, const struct subscription *subscription,
-                      Wire__Ended__Cause cause)
+                      Wire__Ended__Cause cause, uint64_t position)
 {
     Wire__Ended ended = WIRE__ENDED__INIT;
     ended.stream = subscription->stream;
     ended.cause = cause;
+    ended.position = position;
     Wire__ToClient message = WIRE__TO_CLIENT__INIT;
     message.kind_case = WIRE__TO_CLIENT__KIND_ENDED;
     message.ended = &ended;
@@ -180,30 +276,54 @@ static void put_ended(struct router_core *core, const struct subscription *subsc
 void subscription_end(struct router_core *core, struct subscription *subscription,
                       Wire__Ended__Cause cause)
 {
-    put_ended(core, subscription, cause);
+    put_ended(core, subscription, cause, 0);
+    subscription_free(core, subscription);
+}
+
+void subscription_finish(struct router_core *core, struct subscription *subscription,
+                         const struct ending *ending)
+{
+    if (ending->cause == WIRE__ENDED__CAUSE__FAILED)
+        outbox_put_failure(core, subscription->connection, subscription->stream, &ending->error);
+    else
+        put_ended(core, subscription, ending->cause, ending->position);
     subscription_free(core, subscription);
 }
 
 void subscription_conclude(struct router_core *core, struct subscription *subscription)
 {
-    const struct error *failure = subscription->view->failure;
-    if (failure && failure->code == ERROR_HISTORY_UNAVAILABLE &&
-        subscription->purpose == PURPOSE_WATCH && !subscription->has_retried) {
+    const struct ending *ending = subscription->view->ending;
+    if (!ending) {
+        subscription_free(core, subscription);
+    } else if (ending->error.code == ERROR_HISTORY_UNAVAILABLE &&
+               subscription->purpose == PURPOSE_WATCH && !subscription->has_retried) {
         subscription->has_retried = true;
         view_leave(core, subscription);
         replay_consider(core, subscription);
-        return;
+    } else if (!guard_takes_over(core, subscription)) {
+        subscription_finish(core, subscription, ending);
     }
-    if (failure)
-        outbox_put_failure(core, subscription->connection, subscription->stream, failure);
-    subscription_free(core, subscription);
 }
 
+void subscriptions_end_own(struct router_core *core, struct connection *connection,
+                           Wire__Ended__Cause cause)
+{
+    VECTOR(struct subscription *) own = {0};
+    TABLE_EACH (struct subscription, subscription, &connection->streams)
+        if (subscription->purpose == PURPOSE_WATCH && !is_guests(subscription))
+            VECTOR_PUSH(&own, subscription);
+    VECTOR_EACH (subscription, &own)
+        subscription_end(core, *subscription, cause);
+    VECTOR_FREE(&own);
+}
+
+/* Guests' tokens are still good, so their watches go on once the client has connected again. */
 void subscriptions_expire(struct router_core *core, struct connection *connection)
 {
+    subscriptions_end_own(core, connection, WIRE__ENDED__CAUSE__TOKEN_EXPIRED);
     TABLE_EACH (struct subscription, subscription, &connection->streams)
         if (subscription->purpose == PURPOSE_WATCH)
-            put_ended(core, subscription, WIRE__ENDED__CAUSE__TOKEN_EXPIRED);
+            put_ended(core, subscription, WIRE__ENDED__CAUSE__RESUBSCRIBE, 0);
     subscriptions_free(core, connection);
 }
 

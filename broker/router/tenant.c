@@ -84,7 +84,9 @@ struct database *database_attach(struct router_core *core, const Wire__Attached 
     const Wire__Database *wire = attached->database;
     struct database *database = database_find(core, wire->id);
     if (!database) {
-        database = memory_new(sizeof *database);
+        database = memory_new(sizeof *database + wire->name.len);
+        database->name =
+            slice_of(memcpy(database + 1, wire->name.data, wire->name.len), wire->name.len);
         database->key = slice_of(&database->id, sizeof database->id);
         database->id = wire->id;
         database->tenant = tenant_get(core, slice_of_wire(wire->tenant));

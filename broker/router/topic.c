@@ -28,15 +28,36 @@ static void release(struct table *table, struct interned *interned)
         free(table_remove(table, interned->bytes));
 }
 
-struct topic *topic_get(struct router_core *core, struct database *database,
-                        const Wire__Request *request)
+/* Appends the terms beside the request, if there are any. */
+static void put_terms(struct buffer *parts, Wire__Open terms)
 {
-    struct query_text *query =
-        intern(&core->query_texts, slice_of_wire(request->query), sizeof *query);
+    terms.request = NULL;
+    if (terms.caller || terms.definition)
+        frame_put(parts, &terms.base);
+}
+
+static struct topic *topic_new(struct slice rest, struct identity seal_key, struct identity key)
+{
+    bool has_own_key = memcmp(&key, &seal_key, sizeof key) != 0;
+    struct topic *topic = memory_new(sizeof *topic + rest.size + (has_own_key ? sizeof key : 0));
+    void *key_place = has_own_key ? topic->rest + rest.size : topic->seal_key.bytes;
+    topic->seal_key = seal_key;
+    topic->key = slice_of(memcpy(key_place, &key, sizeof key), sizeof key);
+    topic->references = 1;
+    topic->rest_size = (uint32_t)rest.size;
+    memcpy(topic->rest, rest.data, rest.size);
+    return topic;
+}
+
+struct topic *topic_get(struct router_core *core, struct database *database,
+                        const Wire__Open *terms)
+{
+    Wire__Request rest = *terms->request;
+    struct query_text *query = intern(
+        &core->query_texts, slice_of_wire(rest.name.len ? rest.name : rest.query), sizeof *query);
     if (query->text.references == 1)
         query->identity = hash_identity(query->text.bytes);
 
-    Wire__Request rest = *request;
     rest.query.len = 0;
     rest.base.n_unknown_fields = 0;
     struct buffer *parts = &core->scratch;
@@ -45,23 +66,21 @@ struct topic *topic_get(struct router_core *core, struct database *database,
     buffer_put(parts, slice_of(&query->identity, IDENTITY_BYTES));
     size_t rest_offset = parts->size;
     frame_put(parts, &rest.base);
+    size_t sealed_size = parts->size;
     struct identity seal_key = hash_identity(buffer_slice(parts));
+    put_terms(parts, *terms);
+    struct identity key = parts->size > sealed_size ? hash_identity(buffer_slice(parts)) : seal_key;
 
-    struct topic *topic = table_find(&core->topics, slice_of(&seal_key, sizeof seal_key));
+    struct topic *topic = table_find(&core->topics, slice_of(&key, sizeof key));
     if (topic) {
         release(&core->query_texts, &query->text);
         topic->references++;
         return topic;
     }
-    size_t rest_size = parts->size - rest_offset;
-    topic = memory_new(sizeof *topic + rest_size);
-    *topic = (struct topic){.key = slice_of(&topic->seal_key, sizeof seal_key),
-                            .seal_key = seal_key,
-                            .database = database,
-                            .query = query,
-                            .references = 1,
-                            .rest_size = (uint32_t)rest_size};
-    memcpy(topic->rest, parts->data + rest_offset, rest_size);
+    topic =
+        topic_new(slice_of(parts->data + rest_offset, parts->size - rest_offset), seal_key, key);
+    topic->database = database;
+    topic->query = query;
     table_insert(&core->topics, topic);
     return topic;
 }
@@ -75,13 +94,19 @@ void topic_release(struct router_core *core, struct topic **topic)
     *topic = NULL;
 }
 
-Wire__Request *topic_request(const struct topic *topic, struct arena *arena)
+Wire__Open topic_terms(const struct topic *topic, struct arena *arena)
 {
+    static const Wire__Open none = WIRE__OPEN__INIT;
     struct slice framed = slice_of(topic->rest, topic->rest_size);
     Wire__Request *request = frame_take(&framed, &wire__request__descriptor, arena);
-    INVARIANT(request);
-    request->query = wire_bytes(topic->query->text.bytes);
-    return request;
+    const Wire__Open *kept =
+        framed.size ? frame_take(&framed, &wire__open__descriptor, arena) : &none;
+    INVARIANT(request && kept);
+    if (!request->name.len)
+        request->query = wire_bytes(topic->query->text.bytes);
+    Wire__Open terms = *kept;
+    terms.request = request;
+    return terms;
 }
 
 struct shape *shape_intern(struct router_core *core, const Wire__Shape *message)

@@ -7,11 +7,12 @@ static void put_for_worker(struct worker_link *worker, const Wire__ToWorker *mes
     frame_put(&worker->frame, &message->base);
 }
 
-/* All views of one query go to one worker, so that only one looks at each change for them. */
+/* All views of one query go to one worker, so that only one looks at each change for them. So do
+ * its guards, whose news then comes in order with the updates. */
 static struct worker_link *choose_worker(const struct router_core *core, const struct view *view)
 {
     struct query_text *query = view->topic->query;
-    if (view->purpose != PURPOSE_WATCH)
+    if (view->purpose != PURPOSE_WATCH && view->purpose != PURPOSE_ADMIT)
         return core->workers.items[(view->handle ^ view->handle >> 32) % core->workers.count];
     if (!query->worker)
         query->worker = core->workers.items[load_le64(&query->identity) % core->workers.count];
@@ -20,10 +21,6 @@ static struct worker_link *choose_worker(const struct router_core *core, const s
 
 static void place(struct router_core *core, struct view *view)
 {
-    static const Wire__Open__Purpose purposes[] = {[PURPOSE_WATCH] = WIRE__OPEN__PURPOSE__WATCH,
-                                                   [PURPOSE_ONCE] = WIRE__OPEN__PURPOSE__ONCE,
-                                                   [PURPOSE_EXPLAIN] =
-                                                       WIRE__OPEN__PURPOSE__EXPLAIN};
     const struct topic *topic = view->topic;
     view->worker = choose_worker(core, view);
     view->worker->view_count += view->purpose == PURPOSE_WATCH;
@@ -32,12 +29,14 @@ static void place(struct router_core *core, struct view *view)
     basis.digest_low = view->last.digest.low;
     basis.digest_high = view->last.digest.high;
     basis.row_count = view->last.row_count;
-    Wire__Open open = WIRE__OPEN__INIT;
+    Wire__Open open = topic_terms(topic, &core->arena);
     open.view = view->handle;
     open.database = topic->database->id;
     open.tenant = topic->database->tenant->number;
-    open.purpose = purposes[view->purpose];
-    open.request = topic_request(topic, &core->arena);
+    open.purpose = (Wire__Open__Purpose)view->purpose;
+    if (view->pass)
+        open.scope = view->pass->scope;
+    open.first_kind = view->last.first_kind;
     open.head = topic->database->head;
     open.asked_at = core->wall_ms;
     if (view->last.kind != START_AT_HEAD) {
@@ -45,7 +44,7 @@ static void place(struct router_core *core, struct view *view)
         open.at = view->last.position;
     }
     open.basis = view->last.kind == START_FROM_BASIS ? &basis : NULL;
-    open.seal_key = wire_bytes(topic->key);
+    open.seal_key = wire_bytes(slice_of(&topic->seal_key, IDENTITY_BYTES));
     open.cursor_key = wire_bytes(slice_of(&topic->database->cursor_key, IDENTITY_BYTES));
     Wire__ToWorker message = WIRE__TO_WORKER__INIT;
     message.kind_case = WIRE__TO_WORKER__KIND_OPEN;
@@ -67,7 +66,8 @@ static struct view *view_open(struct router_core *core, const struct subscriptio
     view->topic = subscription->topic;
     view->topic->references++;
     view->handle = handles_add(&core->views, view);
-    view->purpose = subscription->purpose;
+    view->purpose = subscription->is_admitting ? PURPOSE_ADMIT : subscription->purpose;
+    view->pass = subscription->is_admitting ? subscription->pass : NULL;
     view->last = subscription->start;
     if (core->workers.count)
         place(core, view);
@@ -132,8 +132,9 @@ void view_begin(struct router_core *core, struct view *view, struct subscription
 
 void view_join(struct router_core *core, struct subscription *subscription)
 {
-    struct view *view = subscription->purpose == PURPOSE_WATCH ? share(core, subscription)
-                                                               : view_open(core, subscription);
+    struct view *view = subscription->purpose == PURPOSE_WATCH && !subscription->is_admitting
+                            ? share(core, subscription)
+                            : view_open(core, subscription);
     subscription->view = view;
     view->references++;
     list_append(&view->live, &subscription->in_view);
@@ -161,6 +162,8 @@ void view_set_state(struct router_core *core, struct view *view, enum view_state
     if (state == VIEW_CURRENT)
         database_post(view->topic->database, view->worker)->current_views++;
     view->state = (uint8_t)state;
+    if (view->pass)
+        guard_note_state(core, view);
     LIST_EACH (struct subscription, subscription, &view->live, in_view)
         progress_refile(core, subscription);
 }
@@ -195,7 +198,7 @@ void view_release(struct router_core *core, struct view *view)
     handles_remove(&core->views, view->handle);
     shape_forget(core, &view->shape);
     topic_release(core, &view->topic);
-    free(view->failure);
+    free(view->ending);
     free(view);
 }
 
@@ -213,6 +216,7 @@ void view_leave(struct router_core *core, struct subscription *subscription)
     }
     link_remove(&subscription->in_view);
     subscription->view = NULL;
+    view->pass = NULL;
     progress_refile(core, subscription);
     view_release(core, view);
 }

@@ -160,7 +160,9 @@ void app_commit(const char *label, const char *json)
     struct error error;
     freshet_commit *commit = freshet_commit_new();
     freshet_commit_parse(commit, json ? json : "{\"ops\":[[\"set\",\"e\",\"a\",1]]}");
-    cr_assert_eq(pipeline_add(&core.pipeline, commit, trace_receipt, (void *)label, &error), 0);
+    cr_assert_eq(pipeline_add(&core.pipeline, commit, core.streams.acting, trace_receipt,
+                              (void *)label, &error),
+                 0);
     freshet_commit_free(commit);
 }
 

@@ -25,13 +25,7 @@ int catalog_find(struct reader *reader, enum definition_kind kind, struct slice 
                            slice_of(NULL, 0), take_text, text);
     }
     buffer_free(&entity);
-    if (text->size)
-        return 0;
-    return FAIL(
-        error, ERROR_NOT_FOUND, "there is no %s \"%.*s\"",
-        kind == DEFINITION_QUERY ? "named query" : "policy",
-        (int)(name.size < DEFINITION_NAME_BYTES_MAX ? name.size : DEFINITION_NAME_BYTES_MAX),
-        name.size ? (const char *)name.data : "");
+    return text->size ? 0 : definition_not_found(kind, name, error);
 }
 
 static bool list_text(void *context, const struct fact *fact)
@@ -145,10 +139,6 @@ static int check(struct reader *reader, const Wire__Definition *definition, stru
                  struct error *error)
 {
     struct slice name = slice_of_wire(definition->name);
-    if (!definition_name_is_valid(name))
-        return FAIL(error, ERROR_QUERY_INVALID,
-                    "a name has from 1 to %d letters, digits and characters of -_.:",
-                    DEFINITION_NAME_BYTES_MAX);
     if (definition->json.len > DEFINITION_BYTES_MAX)
         return FAIL(error, ERROR_TOO_LARGE, "the definition is over %d bytes",
                     DEFINITION_BYTES_MAX);

@@ -1,0 +1,169 @@
+/* Admission and guards.
+ *
+ * A watch whose view may depend on its caller first has an ADMIT for its view. The answer names the
+ * view that it is to share, and if the query has a guard, that ADMIT goes on as the subscription's
+ * own guard. The subscription is sent a record only once the guard is known to hold through its
+ * position, and lags until then. When the guard is over, it gets what came before, and ends. */
+#include "base/memory.h"
+#include "broker/router/state.h"
+
+struct pass *pass_get(struct subscription *subscription)
+{
+    if (!subscription->pass) {
+        subscription->pass = memory_new(sizeof *subscription->pass);
+        subscription->pass->subscription = subscription;
+    }
+    return subscription->pass;
+}
+
+void pass_set_guest(struct router_core *core, struct pass *pass, struct caller *guest)
+{
+    caller_hold(core, guest);
+    caller_release(core, &pass->guest);
+    pass->guest = guest;
+    list_append(&guest->passes, &pass->in_caller);
+}
+
+void pass_free(struct router_core *core, struct subscription *subscription)
+{
+    struct pass *pass = subscription->pass;
+    if (!pass)
+        return;
+    if (pass->guard) {
+        pass->guard->pass = NULL;
+        view_release(core, pass->guard);
+    }
+    link_remove(&pass->in_caller);
+    link_remove(&pass->in_gated);
+    caller_release(core, &pass->guest);
+    free(pass);
+    subscription->pass = NULL;
+}
+
+uint64_t guard_through(const struct subscription *subscription)
+{
+    return subscription->gate == GATE_NONE ? UINT64_MAX : view_through(subscription->pass->guard);
+}
+
+void guard_note_state(struct router_core *core, struct view *guard)
+{
+    struct subscription *subscription = guard->pass->subscription;
+    if (guard != guard->pass->guard)
+        return;
+    subscription->gate = guard->state == VIEW_CURRENT ? GATE_CURRENT : GATE_BEHIND;
+    subscription->guard_worker = guard->worker ? guard->worker->index : 0;
+    progress_refile(core, subscription);
+}
+
+/* A guard that fell behind retention cannot speak for the gap; resuming gives a rehydrate. */
+static void end_as_guard_did(struct router_core *core, struct subscription *subscription)
+{
+    const struct ending *ending = subscription->pass->guard->ending;
+    if (!ending || ending->error.code == ERROR_HISTORY_UNAVAILABLE)
+        subscription_end(core, subscription, WIRE__ENDED__CAUSE__RESUBSCRIBE);
+    else
+        subscription_finish(core, subscription, ending);
+}
+
+static void await_scanned(struct pass *pass)
+{
+    list_include(&pass->guard->topic->database->gated, &pass->in_gated);
+}
+
+void guard_bar(struct router_core *core, struct subscription *subscription)
+{
+    struct pass *pass = subscription->pass;
+    if (pass->guard->state == VIEW_OVER)
+        end_as_guard_did(core, subscription);
+    else if (pass->guard->state == VIEW_CURRENT)
+        await_scanned(pass);
+}
+
+bool guard_takes_over(struct router_core *core, struct subscription *subscription)
+{
+    if (subscription->gate != GATE_BEHIND)
+        return false;
+    const struct ending *ending = subscription->view->ending;
+    if (subscription->pass->guard->state != VIEW_OVER)
+        return true;
+    if (ending && ending->cause == WIRE__ENDED__CAUSE__REDEFINED &&
+        ending->position <= guard_through(subscription))
+        return false;
+    end_as_guard_did(core, subscription);
+    return true;
+}
+
+void guard_review(struct router_core *core, struct subscription *subscription)
+{
+    struct pass *pass = subscription->pass;
+    const struct view *view = subscription->view;
+    bool is_over = pass->guard->state == VIEW_OVER;
+    if (is_over)
+        await_scanned(pass); /* Its view may have yet to get that far. */
+    else
+        link_remove(&pass->in_gated);
+    if (!view || subscription->is_lagging)
+        replay_consider(core, subscription);
+    else if (view->state == VIEW_OVER)
+        subscription_conclude(core, subscription);
+    else if (is_over && view->shape && view_through(view) >= guard_through(subscription))
+        end_as_guard_did(core, subscription);
+}
+
+void guards_review(struct router_core *core, struct database *database)
+{
+    LIST_EACH (struct pass, pass, &database->gated, in_gated)
+        guard_review(core, pass->subscription);
+}
+
+/* The subscription leaves the request as it was asked, for the view that its caller gets. */
+static void enter_scope(struct router_core *core, struct subscription *subscription,
+                        const Wire__Admitted *admitted)
+{
+    struct topic *asked = subscription->topic;
+    Wire__Open terms = topic_terms(asked, &core->arena);
+    terms.caller->claims = admitted->claims;
+    terms.caller->has_history = false;
+    terms.scope = subscription->pass->scope = admitted->scope;
+    subscription->topic = topic_get(core, asked->database, &terms);
+    topic_release(core, &asked);
+    subscription->is_admitting = false;
+
+    /* The guard says nothing of earlier positions, so the first record must not be of one. */
+    database_reach(core, subscription->topic->database, admitted->position);
+    subscription->asked_head = later(subscription->asked_head, admitted->position);
+    if (admitted->first_kind) {
+        subscription->start =
+            (struct start){.kind = START_AT_HEAD, .first_kind = (uint16_t)admitted->first_kind};
+        /* Its client holds old rows, so no progress may pass it before the rehydrate has gone. */
+        progress_advance(core, subscription, 0);
+    }
+}
+
+void guard_admitted(struct router_core *core, struct view *view, const Wire__Admitted *admitted)
+{
+    struct pass *pass = view->pass;
+    struct subscription *subscription = pass->subscription;
+    if (pass->guard && (admitted->first_kind || !admitted->is_guarded)) {
+        /* It was opened again, and could not go on from where it was. */
+        view_retire(core, view, admitted->is_guarded);
+        guard_review(core, subscription);
+        return;
+    }
+    bool is_first = !pass->guard;
+    if (is_first) {
+        pass->guard = admitted->is_guarded ? view : NULL;
+        view->references += admitted->is_guarded;
+        view_leave(core, subscription);
+        view->pass = admitted->is_guarded ? pass : NULL;
+    }
+    view->last = (struct start){.position = admitted->position, .kind = START_AT_POSITION};
+    if (admitted->is_guarded)
+        view_set_state(core, view, VIEW_BEHIND);
+    else
+        view_retire(core, view, false);
+    if (is_first) {
+        enter_scope(core, subscription, admitted);
+        view_join(core, subscription);
+    }
+}
