@@ -6,14 +6,16 @@
 #include "worker/datalog/predicate.h"
 
 struct counted {
-    struct tree_node node;
+    struct tree_node node; /* It starts with its key, so a table can hold it too. */
     int64_t count;
 };
 
 struct accumulator {
     struct exact_sum sum;
     int64_t number_count;
-    struct tree seen; /* Values; for a sum or average with `per`, the bindings that it names. */
+    struct tree ordered; /* The values of a min or max. */
+    struct table
+        seen; /* Those of a count; for a sum or average with `per`, the bindings it names. */
 };
 
 struct group {
@@ -54,7 +56,10 @@ static void group_free(struct group *group, const struct query *query)
 {
     for (size_t i = 0; i < query->aggregate_count; i++) {
         exact_sum_free(&group->accumulators[i].sum);
-        tree_free(&group->accumulators[i].seen);
+        tree_free(&group->accumulators[i].ordered);
+        TABLE_EACH (struct counted, counted, &group->accumulators[i].seen)
+            free(counted);
+        table_free(&group->accumulators[i].seen);
     }
     free(group);
 }
@@ -74,22 +79,27 @@ void groups_free(struct groups *groups, const struct query *query)
 }
 
 /* True if the key has just appeared or disappeared. */
-static bool count_key(struct groups *groups, struct run *run, struct tree *seen, struct slice key,
-                      int sign)
+static bool count_key(struct groups *groups, struct run *run, struct accumulator *accumulator,
+                      bool is_ordered, struct slice key, int sign)
 {
-    struct counted *counted = tree_find(seen, key);
-    size_t size = sizeof *counted + key.size;
+    struct tree *tree = &accumulator->ordered;
+    struct table *table = &accumulator->seen;
+    struct counted *counted = is_ordered ? tree_find(tree, key) : table_find(table, key);
+    size_t size = sizeof *counted + key.size + 2 * sizeof(struct table_slot);
     if (!counted) {
         counted = tree_node_new(sizeof *counted, key);
         counted->count = 1;
-        tree_insert(seen, &counted->node);
+        if (is_ordered)
+            tree_insert(tree, &counted->node);
+        else
+            table_insert(table, counted);
         groups->bytes += size;
         budget_hold(&run->budget, size);
         return true;
     }
     if ((counted->count += sign) > 0)
         return false;
-    free(tree_remove(seen, key));
+    free(is_ordered ? tree_remove(tree, key) : table_remove(table, key));
     groups->bytes -= size;
     return true;
 }
@@ -100,7 +110,7 @@ static void accumulate(struct groups *groups, struct run *run, const struct aggr
     struct slice value = run->slots[aggregate->source];
     if (aggregate->fold != FOLD_SUM && aggregate->fold != FOLD_AVG) {
         if (value_tag(value) != VALUE_NULL)
-            count_key(groups, run, &accumulator->seen, value, sign);
+            count_key(groups, run, accumulator, aggregate->fold != FOLD_COUNT, value, sign);
         return;
     }
     if (value_tag(value) != VALUE_NUMBER)
@@ -109,7 +119,7 @@ static void accumulate(struct groups *groups, struct run *run, const struct aggr
         buffer_clear(&run->key);
         buffer_put(&run->key, value);
         run_put_row(run, aggregate->per, &run->key);
-        if (!count_key(groups, run, &accumulator->seen, buffer_slice(&run->key), sign))
+        if (!count_key(groups, run, accumulator, false, buffer_slice(&run->key), sign))
             return;
     }
     exact_sum_add(&accumulator->sum, value_number(value), sign);
@@ -118,12 +128,12 @@ static void accumulate(struct groups *groups, struct run *run, const struct aggr
 
 static struct slice fold_value(enum fold fold, const struct accumulator *accumulator, uint8_t *to)
 {
-    size_t distinct = tree_size(&accumulator->seen);
+
     if (fold == FOLD_COUNT)
-        return value_integer(to, (int64_t)distinct);
+        return value_integer(to, (int64_t)accumulator->seen.count);
     if (fold == FOLD_MIN || fold == FOLD_MAX) {
-        const struct tree_node *end =
-            tree_at(&accumulator->seen, fold == FOLD_MIN ? 0 : distinct - 1);
+        const struct tree_node *end = tree_at(
+            &accumulator->ordered, fold == FOLD_MIN ? 0 : tree_size(&accumulator->ordered) - 1);
         return end ? end->key : value_null();
     }
     struct slice sum =

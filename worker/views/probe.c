@@ -110,6 +110,7 @@ static enum flow visit_view(void *context, struct view *view)
 {
     struct probe *probe = context;
     struct run *run = &probe->desk->run;
+    view_prefetch(view);
     struct touch *touch = touch_of(probe, view);
     if (touch->overran)
         return budget_spend(&run->budget, 1) ? FLOW_MORE : FLOW_HALT;

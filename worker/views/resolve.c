@@ -27,9 +27,7 @@ static int bind_query(struct resolution *resolution, struct view *view, enum que
     if (query_cache_parse(&desk->queries, &resolution->source, &view->query, &resolution->error) ||
         arguments_put(&desk->bytes, view->query, bindings, resolution->claims, &resolution->error))
         return (int)resolution->error.code;
-    free(view->argument_bytes);
-    view->argument_size = (uint32_t)desk->bytes.size;
-    view->argument_bytes = (uint8_t *)memory_copy(desk->bytes.data, desk->bytes.size);
+    view_set_arguments(view, buffer_slice(&desk->bytes));
     return 0;
 }
 

@@ -47,6 +47,22 @@ int view_new(const Wire__Open *open, struct view **made, struct error *error)
     return 0;
 }
 
+static void free_arguments(struct view *view)
+{
+    if (view->argument_bytes != view->short_arguments)
+        free(view->argument_bytes);
+}
+
+void view_set_arguments(struct view *view, struct slice arguments)
+{
+    free_arguments(view);
+    bool is_short = arguments.size <= sizeof view->short_arguments;
+    view->argument_bytes = is_short ? view->short_arguments : memory_resize(NULL, arguments.size);
+    view->argument_size = (uint32_t)arguments.size;
+    if (arguments.size)
+        memcpy(view->argument_bytes, arguments.data, arguments.size);
+}
+
 void view_pin(struct view *view)
 {
     view->opening->is_pinned = true;
@@ -74,7 +90,7 @@ void view_destroy(struct view **view)
     result_destroy(&(*view)->result, (*view)->query);
     query_release(&(*view)->query);
     view_end_opening(*view);
-    free((*view)->argument_bytes);
+    free_arguments(*view);
     free(*view);
     *view = NULL;
 }

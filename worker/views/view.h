@@ -44,9 +44,10 @@ struct view {
     uint64_t id;
     uint32_t database;
     uint32_t tenant;
-    struct query *query; /* NULL until it is resolved. */
-    uint8_t *argument_bytes;
+    struct query *query;     /* NULL until it is resolved. */
+    uint8_t *argument_bytes; /* In `short_arguments` if they fit. */
     uint32_t argument_size;
+    uint8_t short_arguments[52];
     bool is_restricted; /* Policies apply to it. */
     uint64_t resolved_at;
     uint64_t name_hash; /* 0 unless its query is a named one. */
@@ -85,6 +86,15 @@ typedef VECTOR(struct view *) view_vector;
 /* A view that is yet to be resolved. */
 int view_new(const Wire__Open *open, struct view **view, struct error *error);
 void view_destroy(struct view **view);
+
+void view_set_arguments(struct view *view, struct slice arguments);
+
+/* Starts fetching from memory all of it that a change will need. */
+static inline void view_prefetch(const struct view *view)
+{
+    for (size_t at = 0; at < offsetof(struct view, queue); at += 64)
+        __builtin_prefetch((const char *)view + at);
+}
 
 void view_pin(struct view *view); /* To its opening's `start`. */
 void view_end_opening(struct view *view);

@@ -9,6 +9,7 @@ enum { ID_BYTES = 8 };
 
 struct bucket {
     struct slice key;
+    struct view *sole; /* Its one view, if there is no range: the usual case skips the tree. */
     struct tree entries;
     uint8_t bytes[];
 };
@@ -48,6 +49,12 @@ struct placement {
     struct slice high;
 };
 
+static void note_sole_view(const struct view_index *index, struct bucket *bucket)
+{
+    bool is_sole = tree_size(&bucket->entries) == 1 && index->key.point == NO_SLOT;
+    bucket->sole = is_sole ? ((struct entry *)bucket->entries.root)->view : NULL;
+}
+
 static void place(struct view_index *index, const struct placement *placement)
 {
     struct slice key = placement->bucket_key;
@@ -62,12 +69,14 @@ static void place(struct view_index *index, const struct placement *placement)
     entry->view = placement->view;
     entry->high = placement->high;
     tree_insert(&bucket->entries, &entry->node);
+    note_sole_view(index, bucket);
 }
 
 static void unplace(struct view_index *index, const struct placement *placement)
 {
     struct bucket *bucket = table_find(&index->buckets, placement->bucket_key);
     free(tree_remove(&bucket->entries, placement->entry_key));
+    note_sole_view(index, bucket);
     if (!bucket->entries.root)
         free(table_remove(&index->buckets, placement->bucket_key));
 }
@@ -145,6 +154,8 @@ enum flow view_index_find(const struct view_index *index, struct run *run,
     if (key->list != NO_SLOT)
         buffer_put(&run->key, run->slots[key->member]);
     const struct bucket *bucket = table_find(&index->buckets, buffer_slice(&run->key));
+    if (bucket && bucket->sole)
+        return visit(context, bucket->sole);
     struct stab stab = {key->point != NO_SLOT ? run->slots[key->point] : slice_of(NULL, 0), visit,
                         context};
     return bucket ? visit_around(&stab, bucket->entries.root) : FLOW_MORE;
