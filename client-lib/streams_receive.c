@@ -2,6 +2,7 @@
 #include "client-lib/streams.h"
 
 #include "base/memory.h"
+#include "base/prefetch.h"
 #include "client-lib/errors.h"
 #include "proto/frame.h"
 #include "proto/limits.h"
@@ -109,6 +110,7 @@ static int fan_out(struct streams *streams, struct slice bytes, const uint32_t *
 
 static int take_updates(struct streams *streams, const Wire__Updates *updates, struct error *error)
 {
+    enum { PREFETCH_DISTANCE = 4 };
     struct slice rest = slice_of_wire(updates->records);
     streams->bytes_owed += rest.size;
     size_t done = 0;
@@ -117,6 +119,11 @@ static int take_updates(struct streams *streams, const Wire__Updates *updates, s
         size_t count = updates->fanouts[i];
         if (!update_take(&rest, &bytes) || count > updates->n_streams - done)
             return error_protocol(error, "a malformed batch of updates");
+        uint32_t ahead = done + PREFETCH_DISTANCE < updates->n_streams
+                             ? updates->streams[done + PREFETCH_DISTANCE]
+                             : UINT32_MAX;
+        if (ahead < streams->by_number.count)
+            prefetch(streams->by_number.items[ahead], sizeof(stream));
         if (count && fan_out(streams, bytes, updates->streams + done, count, error))
             return (int)error->code;
         done += count;

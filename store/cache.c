@@ -2,6 +2,7 @@
 
 #include "base/invariant.h"
 #include "base/memory.h"
+#include "base/prefetch.h"
 
 enum {
     SPARE_BYTES = 24,
@@ -9,8 +10,7 @@ enum {
     OVERHEAD_BYTES = 48,    /* In malloc and in the shelf's table. */
     ROOM_FRACTION = 32,
 
-    AWAITED_LINES = 6,
-    LINE_BYTES = 64,
+    PREFETCHED_BYTES = 384,
 };
 
 static size_t record_size(const struct fact *fact)
@@ -55,9 +55,7 @@ void shelf_prefetch_entry(const struct shelf *shelf, uint64_t hash)
     size_t mask = table->capacity - 1, at = hash & mask;
     while (table->slots[at].item && table->slots[at].hash != hash)
         at = (at + 1) & mask;
-    const uint8_t *cached = table->slots[at].item;
-    for (size_t line = 0; cached && line < AWAITED_LINES; line++)
-        __builtin_prefetch(cached + line * LINE_BYTES);
+    prefetch(table->slots[at].item, PREFETCHED_BYTES);
 }
 
 void shelf_await(struct shelf *shelf, struct slice entity)

@@ -1,6 +1,7 @@
 /* What workers send: updates for views, and word of how far each view has got. */
 #include "base/invariant.h"
 #include "base/memory.h"
+#include "base/prefetch.h"
 #include "broker/router/state.h"
 
 /* A first record of this size is kept a little while for others who ask the same. */
@@ -73,12 +74,28 @@ static void deliver(struct router_core *core, struct view *view, struct slice re
     database_reach(core, view->topic->database, view->last.position);
 }
 
+/* With many views, each update would wait for memory thrice: its handle, view and subscription. */
+static void prefetch_ahead(const struct router_core *core, const uint64_t *handles, size_t count)
+{
+    enum { STAGE = 3 };
+    if (count <= 3 * STAGE)
+        return;
+    handles_prefetch(&core->views, handles[3 * STAGE]);
+    prefetch(handles_find(&core->views, handles[2 * STAGE]), sizeof(struct view));
+    const struct view *view = handles_find(&core->views, handles[STAGE]);
+    if (view) {
+        prefetch(view->live.ends.next, CACHE_LINE_BYTES);
+        prefetch(view->topic, CACHE_LINE_BYTES);
+    }
+}
+
 static void take_updates(struct router_core *core, const Wire__ViewUpdates *updates)
 {
     struct slice records = slice_of_wire(updates->records);
     for (size_t i = 0; i < updates->n_views; i++) {
         struct slice record;
         INVARIANT(update_take(&records, &record));
+        prefetch_ahead(core, updates->views + i, updates->n_views - i);
         struct view *view = find_view(core, updates->views[i]);
         if (!view)
             continue;

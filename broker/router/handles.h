@@ -20,6 +20,12 @@ uint64_t handles_add(struct handles *handles, void *item);
 void handles_remove(struct handles *handles, uint64_t handle);
 void handles_free(struct handles *handles);
 
+static inline void handles_prefetch(const struct handles *handles, uint64_t handle)
+{
+    if ((uint32_t)handle < handles->slots.count)
+        __builtin_prefetch(&handles->slots.items[(uint32_t)handle]);
+}
+
 static inline void *handles_find(const struct handles *handles, uint64_t handle)
 {
     uint32_t index = (uint32_t)handle;

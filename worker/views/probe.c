@@ -1,5 +1,6 @@
 #include "worker/views/probe.h"
 
+#include "base/prefetch.h"
 #include "base/value.h"
 #include "worker/datalog/arguments.h"
 
@@ -110,7 +111,7 @@ static enum flow visit_view(void *context, struct view *view)
 {
     struct probe *probe = context;
     struct run *run = &probe->desk->run;
-    view_prefetch(view);
+    prefetch(view, offsetof(struct view, queue));
     struct touch *touch = touch_of(probe, view);
     if (touch->overran)
         return budget_spend(&run->budget, 1) ? FLOW_MORE : FLOW_HALT;

@@ -89,13 +89,6 @@ void view_destroy(struct view **view);
 
 void view_set_arguments(struct view *view, struct slice arguments);
 
-/* Starts fetching from memory all of it that a change will need. */
-static inline void view_prefetch(const struct view *view)
-{
-    for (size_t at = 0; at < offsetof(struct view, queue); at += 64)
-        __builtin_prefetch((const char *)view + at);
-}
-
 void view_pin(struct view *view); /* To its opening's `start`. */
 void view_end_opening(struct view *view);
 
