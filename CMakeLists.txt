@@ -29,7 +29,7 @@ include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(package libzmq libczmq lmdb libprotobuf-c jansson libjwt libsodium libxxhash libutf8proc)
+foreach(package libzmq libczmq lmdb libprotobuf-c jansson libjwt libcrypto libsodium libxxhash libutf8proc)
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
 

@@ -9,7 +9,7 @@
 
 BUILD_PACKAGES := gcc libc6-dev cmake pkg-config protobuf-c-compiler libprotobuf-c-dev \
   libzmq3-dev libczmq-dev liblmdb-dev libjansson-dev libjwt-dev libsodium-dev libxxhash-dev \
-  libutf8proc-dev libcsv-dev
+  libutf8proc-dev libcsv-dev libssl-dev
 TEST_PACKAGES := libcriterion-dev
 PEER_LIBRARIES := libsqlite3-dev libpq-dev
 PEER_SERVERS := postgresql redis-server nats-server

@@ -16,7 +16,7 @@ enum { DEFAULT_WORKERS_MAX = 4, VARIABLE_BYTES = 64 };
 
 static const struct setting {
     const char *name;
-    const char *initial; /* NULL if worked out at start. */
+    const char *initial; /* NULL if there is none, or it is worked out at start. */
     size_t offset;
     uint64_t least;
     uint64_t most; /* 0 for text. */
@@ -26,6 +26,12 @@ static const struct setting {
     {"listen", "tcp://127.0.0.1:7410", TEXT(listen), "where clients connect; port 0 picks one"},
     {"encrypt-loopback", "0", NUMBER(encrypt_loopback, 0, 1),
      "1 to encrypt and ask for a key on loopback too, as on every other address"},
+    {"provider-keys", NULL, TEXT(provider_keys),
+     "PEM files of an identity provider's public keys, with commas between; SIGHUP rereads them"},
+    {"provider-issuer", NULL, TEXT(provider_issuer), "the \"iss\" that its tokens must have"},
+    {"provider-audience", NULL, TEXT(provider_audience), "the \"aud\" that its tokens must have"},
+    {"provider-tenant-claim", "tenant", TEXT(provider_tenant_claim),
+     "the claim of its tokens that names the tenant"},
     {"env", "default", TEXT(env), "the name under which this server's databases live"},
     {"workers", NULL, NUMBER(workers, 0, 64),
      "evaluators; by default one less than the cores, from 1 to 4"},

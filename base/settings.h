@@ -9,6 +9,10 @@ struct settings {
     const char *data;
     const char *listen;
     const char *env;
+    const char *provider_keys; /* This and the next two may be NULL. */
+    const char *provider_issuer;
+    const char *provider_audience;
+    const char *provider_tenant_claim;
     uint64_t encrypt_loopback;
     uint64_t workers;
     uint64_t worker_port;

@@ -4,6 +4,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
+#include "broker/router/access.h"
+
+/* A file's token ends when its key is rotated out or withdrawn, and not before. */
+#define TOKEN_MS (INT64_C(100) * 365 * 24 * 3600 * 1000)
+
 void creds_file_set_endpoint(json_t *creds, const char *key, const char *bound)
 {
     static const char any[] = "//0.0.0.0:";
@@ -14,13 +20,26 @@ void creds_file_set_endpoint(json_t *creds, const char *key, const char *bound)
              : json_string(bound));
 }
 
-void creds_file_set_secrets(json_t *creds, const char *token, const struct keyring *keyring,
-                            const struct curve_key *client)
+int creds_file_set_secrets(json_t *creds, json_t *claims, const struct keyring *keyring,
+                           const struct keyring_entry *entry, const struct curve_key *client,
+                           struct error *error)
 {
     struct curve_key server = curve_key_public(&keyring->server);
-    json_object_set_new(creds, "token", json_string(token));
+    struct buffer token = {0};
+    int code = access_sign(claims, clock_wall_ms() + TOKEN_MS, entry, &token, error);
+    json_object_set_new(creds, "token", json_string(buffer_text(&token)));
     json_object_set_new(creds, "serverKey", curve_key_to_json(&server));
     json_object_set_new(creds, "clientKey", curve_key_to_json(client));
+    buffer_free(&token);
+    return code;
+}
+
+bool creds_file_has_changed(const char *path, struct stat *seen)
+{
+    struct stat before = *seen;
+    return stat(path, seen) == 0 &&
+           (seen->st_ino != before.st_ino || seen->st_mtim.tv_sec != before.st_mtim.tv_sec ||
+            seen->st_mtim.tv_nsec != before.st_mtim.tv_nsec);
 }
 
 int creds_file_write(const char *path, const json_t *creds, struct error *error)

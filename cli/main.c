@@ -19,6 +19,8 @@
     X(policy) \
     X(status) \
     X(token) \
+    X(creds) \
+    X(rotate) \
     X(databases) \
     X(ceilings) \
     X(backup) \

@@ -2,25 +2,22 @@
 #include <czmq.h>
 #include <sys/resource.h>
 
-#include "base/clock.h"
 #include "base/vector.h"
 #include "broker/gate/gate.h"
 #include "broker/journal/journal.h"
 #include "broker/journal/relay.h"
-#include "broker/router/access.h"
 #include "broker/router/router.h"
 #include "cli/command.h"
-#include "cli/creds_file.h"
+#include "cli/serve_keys.h"
 #include "cli/terminal.h"
 #include "store/store.h"
 #include "worker/worker.h"
 
-/* Whoever can read admin.creds can read the key beside it, so a short life would guard nothing. */
-#define ADMIN_TOKEN_MS (INT64_C(10) * 365 * 24 * 3600 * 1000)
+enum { KEYRING_LOOK_NS = 100000000 };
 
 struct parts {
     struct store *store;
-    struct keyring keyring;
+    struct serve_keys keys;
     struct journal *journal;
     struct relay *relay;
     struct router *router;
@@ -40,13 +37,11 @@ static void allow_many_files(void)
 static int start(struct settings *settings, struct parts *parts, struct error *error)
 {
     if (gate_check_endpoint("listen", settings->listen, error) ||
-        store_open(settings, &parts->store, error) ||
-        keyring_open(settings->data, &parts->keyring, error))
-        return (int)error->code;
-    gate_admit(&parts->keyring);
-    if (journal_start(parts->store, settings, &parts->journal, error) ||
+        serve_keys_begin(&parts->keys, settings, error) ||
+        store_open(settings, &parts->store, error) || serve_keys_open(&parts->keys, error) ||
+        journal_start(parts->store, settings, &parts->journal, error) ||
         relay_start(parts->store, settings, &parts->relay, error) ||
-        router_start(parts->store, settings, &parts->router, error))
+        router_start(parts->store, settings, &parts->keys.trust, &parts->router, error))
         return (int)error->code;
     for (unsigned i = 0; i < settings->workers; i++)
         VECTOR_PUSH(&parts->workers, worker_start(parts->store, settings, i));
@@ -63,8 +58,7 @@ static void stop(struct parts *parts)
     relay_stop(&parts->relay);
     router_stop(&parts->router);
     journal_stop(&parts->journal);
-    gate_close();
-    keyring_free(&parts->keyring);
+    serve_keys_close(&parts->keys);
     store_close(&parts->store);
 }
 
@@ -77,49 +71,39 @@ static json_t *list_endpoints(const struct parts *parts)
     return creds;
 }
 
-static int write_creds(const char *path, const struct parts *parts, struct error *error)
+static int announce(const struct settings *settings, struct parts *parts, struct error *error)
 {
-    json_t *claims = json_pack("{s:s, s:s, s:[s,s]}", "tenant", "default", "sub", "admin", "rights",
-                               "admin", "operator");
-    json_t *creds = list_endpoints(parts);
-    struct buffer token = {0};
-    int code = access_sign(claims, clock_wall_ms() + ADMIN_TOKEN_MS, store_secret(parts->store),
-                           &token, error);
-    if (!code) {
-        creds_file_set_secrets(creds, buffer_text(&token), &parts->keyring, &parts->keyring.admin);
-        code = creds_file_write(path, creds, error);
-    }
-    buffer_free(&token);
-    json_decref(creds);
-    json_decref(claims);
-    return code;
-}
-
-static int announce(const struct settings *settings, const struct parts *parts, struct error *error)
-{
-    struct buffer path = {0};
     struct buffer shown = {0};
-    buffer_printf(&path, "%s/admin.creds", settings->data);
-    terminal_put_text(&shown, buffer_slice(&path));
-    int code = write_creds(buffer_text(&path), parts, error);
+    terminal_put_text(&shown, slice_of_text(settings->data));
+    int code = serve_keys_publish(&parts->keys, list_endpoints(parts), error);
     if (!code) {
-        (void)printf("Freshet is ready on %s; commands connect with %s\n",
+        (void)printf("Freshet is ready on %s; commands connect with %s/" ADMIN_CREDS_FILE "\n",
                      router_endpoint(parts->router), buffer_text(&shown));
         (void)fflush(stdout);
     }
-    buffer_free(&path);
     buffer_free(&shown);
     return code;
 }
 
+static void run_until_stopped(struct parts *parts, const sigset_t *signals)
+{
+    for (int received = 0; received != SIGINT && received != SIGTERM;) {
+        received = sigtimedwait(signals, NULL, &(struct timespec){.tv_nsec = KEYRING_LOOK_NS});
+        if (received == SIGHUP)
+            serve_keys_reload_provider(&parts->keys, parts->router);
+        serve_keys_follow_keyring(&parts->keys, parts->router);
+    }
+}
+
 static int serve(const struct invocation *invocation)
 {
-    /* Every thread inherits the mask, so these signals reach only sigwait(). */
-    sigset_t stops;
-    sigemptyset(&stops);
-    sigaddset(&stops, SIGINT);
-    sigaddset(&stops, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    /* Every thread inherits the mask, so these signals reach only sigtimedwait(). */
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN); /* A limit on file size is then one more full disk. */
     allow_many_files();
@@ -128,10 +112,9 @@ static int serve(const struct invocation *invocation)
     struct settings settings = invocation->settings;
     struct parts parts = {0};
     struct error error;
-    int received;
     bool is_up = !start(&settings, &parts, &error) && !announce(&settings, &parts, &error);
     if (is_up)
-        sigwait(&stops, &received);
+        run_until_stopped(&parts, &signals);
     stop(&parts);
     return is_up ? EXIT_DONE : command_fail(&error);
 }

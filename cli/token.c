@@ -1,11 +1,11 @@
 /* `freshet token`: signs an access token with a data folder's key. */
+#include "cli/token.h"
+
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "base/instant.h"
 #include "broker/router/access.h"
-#include "cli/command.h"
-#include "store/store.h"
 
 enum { TTL_MS_DEFAULT = 3600000 };
 
@@ -20,26 +20,33 @@ static json_t *split_rights(const char *list)
     return rights;
 }
 
-static int add_claim(const struct invocation *invocation, json_t *claims, const char *pair)
+static int add_claim(const struct invocation *invocation, json_t *claims, const char *flag,
+                     const char *pair)
 {
     static const char *const reserved[] = {"tenant", "database", "sub", "rights", "exp"};
     const char *equals = strchr(pair, '=');
     if (!equals || equals == pair)
-        return command_misused(invocation, "--claim takes NAME=VALUE");
+        return command_misused(invocation, "--%s takes NAME=VALUE", flag);
     struct slice name = slice_of(pair, (size_t)(equals - pair));
     for (size_t i = 0; i < COUNT_OF(reserved); i++)
         if (slice_equal(name, slice_of_text(reserved[i])))
             return command_misused(invocation, "the claim %s has a flag of its own", reserved[i]);
-    if (json_object_setn_new(claims, pair, name.size, json_string(equals + 1)))
-        return command_misused(invocation, "--claim must be UTF-8");
+    bool is_text = strcmp(flag, "claim") == 0;
+    json_t *value =
+        is_text ? json_string(equals + 1) : json_loads(equals + 1, JSON_DECODE_ANY, NULL);
+    if (json_object_setn_new(claims, pair, name.size, value))
+        return command_misused(invocation, "--%s must be %s", flag, is_text ? "UTF-8" : "JSON");
     return EXIT_DONE;
 }
 
-static int read_claims(const struct invocation *invocation, json_t *claims)
+int token_read_claims(const struct invocation *invocation, json_t *claims)
 {
     static const char *const names[] = {"tenant", "database", "sub"};
-    if (!command_flag(invocation, "sub") || !command_flag(invocation, "rights"))
-        return command_misused(invocation, "--sub and --rights are required");
+    static const char *const flags[] = {"claim", "json-claim"};
+    if (!command_flag(invocation, "sub") && !json_object_get(claims, "sub"))
+        return command_misused(invocation, "--sub is required");
+    if (!command_flag(invocation, "rights"))
+        return command_misused(invocation, "--rights is required");
     json_object_set_new(claims, "tenant", json_string("default"));
     json_object_set_new(claims, "rights", split_rights(command_flag(invocation, "rights")));
     for (size_t i = 0; i < COUNT_OF(names); i++) {
@@ -49,22 +56,24 @@ static int read_claims(const struct invocation *invocation, json_t *claims)
     }
     const char *pair;
     int status = EXIT_DONE;
-    for (size_t i = 0; !status && (pair = command_flag_at(invocation, "claim", i)); i++)
-        status = add_claim(invocation, claims, pair);
+    for (size_t kind = 0; kind < COUNT_OF(flags); kind++)
+        for (size_t i = 0; !status && (pair = command_flag_at(invocation, flags[kind], i)); i++)
+            status = add_claim(invocation, claims, flags[kind], pair);
     return status;
 }
 
 static int print_token(const char *data, json_t *claims, int64_t expires_at)
 {
-    uint8_t secret[STORE_SECRET_BYTES];
+    struct keyring keyring;
     struct buffer token = {0};
     struct error error;
-    if (store_read_secret(data, secret, &error) ||
-        access_sign(claims, expires_at, slice_of(secret, sizeof secret), &token, &error))
-        return command_fail(&error);
-    (void)puts(buffer_text(&token));
+    bool is_signed = !keyring_read(data, &keyring, &error) &&
+                     !access_sign(claims, expires_at, keyring.entries.items, &token, &error);
+    if (is_signed)
+        (void)puts(buffer_text(&token));
     buffer_free(&token);
-    return EXIT_DONE;
+    keyring_free(&keyring);
+    return is_signed ? EXIT_DONE : command_fail(&error);
 }
 
 static int run(const struct invocation *invocation)
@@ -73,7 +82,7 @@ static int run(const struct invocation *invocation)
     uint64_t ttl_ms = TTL_MS_DEFAULT;
     int status = command_number(invocation, "ttl-ms", 1, INSTANT_MAX / 2, &ttl_ms);
     if (!status)
-        status = read_claims(invocation, claims);
+        status = token_read_claims(invocation, claims);
     if (!status)
         status =
             print_token(command_data_folder(invocation), claims, clock_wall_ms() + (int64_t)ttl_ms);
@@ -85,22 +94,18 @@ const struct command token_command = {
     .name = "token",
     .summary = "print an access token",
     .details = "It is signed with the data folder's key; the server need not be running. Rights:\n"
-               "  query     run and watch queries\n"
+               "  named     run and watch named queries and live functions\n"
+               "  query     those, and any other query\n"
                "  history   read past positions, with \"at\"\n"
+               "  sensitive read the attributes that a policy marks as sensitive\n"
                "  commit    change any fact of the database\n"
-               "  admin     all of those, and list and drop the tenant's databases\n"
+               "  function  register a live function\n"
+               "  admin     all of those, past any guard or policy; definitions and databases\n"
                "  operator  the server itself: status, ceilings, backups, every database\n",
     .examples = "  freshet token --sub billing --rights query,commit --tenant acme\n"
                 "  export FRESHET_TOKEN=$(freshet token --sub ann --rights query --ttl-ms 60000)\n",
-    .flags =
-        (const struct flag[]){
-            {"data", "DIR", "the server's data folder (FRESHET_DATA, or freshet-data)"},
-            {"sub", "NAME", "who holds the token"},
-            {"rights", "LIST", "what they may do, separated by commas"},
-            {"tenant", "NAME", "whose databases they use (default)"},
-            {"database", "NAME", "which one of those (default)"},
-            {"claim", "NAME=VALUE", "a further claim, as text; may be repeated"},
-            {"ttl-ms", "N", "how long it lasts (3600000, an hour)"},
-            {0}},
+    .flags = (const struct flag[]){TOKEN_FLAGS,
+                                   {"ttl-ms", "N", "how long it lasts (3600000, an hour)"},
+                                   {0}},
     .run = run,
 };

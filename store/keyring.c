@@ -4,6 +4,8 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sodium.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/instant.h"
@@ -12,7 +14,7 @@
 
 static bool is_name(const char *name)
 {
-    size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
+    size_t size = strspn(name, KEYRING_NAME_LETTERS);
     return !name[size] && size <= KEYRING_NAME_BYTES_MAX;
 }
 
@@ -55,9 +57,10 @@ static FILE *open_keys(const char *data)
 }
 
 /* The parser's own message is left out, as it quotes the text. */
-static int read_from(FILE *file, const char *data, struct keyring *keyring, struct error *error)
+int keyring_read(const char *data, struct keyring *keyring, struct error *error)
 {
     *keyring = (struct keyring){0};
+    FILE *file = open_keys(data);
     if (!file)
         return disk_fail(errno, "read the keys in", data, error);
     json_t *json = json_loadf(file, 0, NULL);
@@ -70,19 +73,34 @@ static int read_from(FILE *file, const char *data, struct keyring *keyring, stru
     return FAIL(error, ERROR_CORRUPT, "%.200s/" KEYRING_FILE " is damaged", data);
 }
 
-int keyring_read(const char *data, struct keyring *keyring, struct error *error)
-{
-    return read_from(open_keys(data), data, keyring, error);
-}
-
-int keyring_open(const char *data, struct keyring *keyring, struct error *error)
+int keyring_make_if_missing(const char *data, struct error *error)
 {
     FILE *file = open_keys(data);
+    if (file)
+        (void)fclose(file);
     if (file || errno != ENOENT)
-        return read_from(file, data, keyring, error);
-    *keyring = (struct keyring){.server = curve_key_random()};
-    INVARIANT(!keyring_rotate(keyring, 0, 0, error));
-    return keyring_write(data, keyring, error);
+        return 0;
+    struct keyring keyring = {.server = curve_key_random()};
+    INVARIANT(!keyring_rotate(&keyring, 0, 0, error));
+    int code = keyring_write(data, &keyring, error);
+    keyring_free(&keyring);
+    return code;
+}
+
+/* The keys' own file is replaced at each change, so the lock is on one that never is. */
+int keyring_lock(const char *data, int *lock, struct error *error)
+{
+    char path[PATH_MAX];
+    struct stat about;
+    (void)snprintf(path, sizeof path, "%s/" FORMAT_FILE, data);
+    *lock = open(path, O_RDONLY | O_CLOEXEC);
+    if (*lock < 0 || flock(*lock, LOCK_EX) || fstat(*lock, &about))
+        return disk_fail(errno, "read the keys in", data, error);
+    if (about.st_uid != geteuid())
+        return FAIL(error, ERROR_USAGE,
+                    "run this as the user who owns %.200s, or its server could not read the keys",
+                    data);
+    return 0;
 }
 
 static json_t *entry_to_json(const struct keyring_entry *entry)

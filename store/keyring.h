@@ -6,6 +6,7 @@
 #include "proto/curve.h"
 
 #define KEYRING_FILE "keys"
+#define KEYRING_NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
 enum {
     KEYRING_NAME_BYTES_MAX = 64,
@@ -32,8 +33,11 @@ struct keyring {
 /* Reads a folder's keys, whether or not a server has it. */
 int keyring_read(const char *data, struct keyring *keyring, struct error *error);
 
-/* The same for the folder's server, which makes them if there are none. */
-int keyring_open(const char *data, struct keyring *keyring, struct error *error);
+/* For the folder's server. */
+int keyring_make_if_missing(const char *data, struct error *error);
+
+/* Waits until no one else is changing the keys. Close `lock`, unless it is -1, when done. */
+int keyring_lock(const char *data, int *lock, struct error *error);
 
 int keyring_write(const char *data, const struct keyring *keyring, struct error *error);
 void keyring_free(struct keyring *keyring);

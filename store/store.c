@@ -227,3 +227,13 @@ struct slice store_secret(const struct store *store)
 {
     return slice_of(store->secret, sizeof store->secret);
 }
+
+bool store_is_in_use(const char *data)
+{
+    int folder = open(data, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return false;
+    bool is_in_use = flock(folder, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK;
+    close(folder);
+    return is_in_use;
+}

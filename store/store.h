@@ -17,11 +17,14 @@ int store_open(const struct settings *settings, struct store **store, struct err
 /* After everything that uses it has stopped. */
 void store_close(struct store **store);
 
-/* STORE_SECRET_BYTES random bytes: the HS256 key, and the root of seal keys. */
+/* STORE_SECRET_BYTES random bytes: the root of seal keys. */
 struct slice store_secret(const struct store *store);
 
 /* The same from a folder, whether or not a server has it. */
 int store_read_secret(const char *data, uint8_t secret[STORE_SECRET_BYTES], struct error *error);
+
+/* Whether some process has the folder open as its store. */
+bool store_is_in_use(const char *data);
 
 /* Copies a running store to a folder that is missing or empty, and syncs it. Any thread. */
 int store_backup(struct store *store, const char *backup, struct error *error);

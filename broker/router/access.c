@@ -1,8 +1,8 @@
 #include "broker/router/access.h"
 
-#include <jwt.h>
 #include <math.h>
 
+#include "base/hash.h"
 #include "base/instant.h"
 #include "base/invariant.h"
 #include "base/memory.h"
@@ -95,60 +95,159 @@ void access_free(struct access *access)
     access->sub = access->claims = NULL;
 }
 
-/* NULL unless the token is well formed and signed with `secret`. */
-static json_t *decode(struct slice token, struct slice secret)
+/* A token whose signature holds. */
+struct signed_token {
+    json_t *claims;
+    const char *key;
+    int64_t key_end;
+    bool is_from_provider;
+};
+
+/* libjwt verifies by whichever algorithm the token names, so the key's own is checked after. */
+static void try_key(const char *text, jwt_alg_t algorithm, const char *key, int64_t key_end,
+                    struct signed_token *token)
 {
-    if (!token.size || token.size > ACCESS_TOKEN_BYTES_MAX || memchr(token.data, 0, token.size))
-        return NULL;
-    char *text = memory_copy(token.data, token.size);
     jwt_t *jwt = NULL;
-    char *grants = NULL;
-    if (jwt_decode(&jwt, text, secret.data, (int)secret.size) == 0 &&
-        jwt_get_alg(jwt) == JWT_ALG_HS256)
-        grants = jwt_get_grants_json(jwt, NULL);
-    json_t *claims = grants ? json_loads(grants, 0, NULL) : NULL;
-    free(grants);
+    if (!token->claims && jwt_decode(&jwt, text, (const uint8_t *)key, (int)strlen(key)) == 0 &&
+        jwt_get_alg(jwt) == algorithm) {
+        char *grants = jwt_get_grants_json(jwt, NULL);
+        *token = (struct signed_token){grants ? json_loads(grants, 0, NULL) : NULL, key, key_end,
+                                       algorithm != JWT_ALG_HS256};
+        free(grants);
+    }
     jwt_free(jwt);
-    free(text);
-    return claims;
 }
 
-int access_verify(struct slice token, struct slice secret, int64_t now_ms, struct access *access,
-                  struct error *error)
+static const char *header_text(jwt_t *jwt, const char *name)
 {
-    json_t *claims = decode(token, secret);
-    if (!claims)
+    const char *text = jwt_get_header(jwt, name);
+    return text ? text : "";
+}
+
+/* The header, which is not yet verified, only picks the keys to try. A service's token has the
+ * service's name as its "kid". */
+static void try_keys(const char *text, jwt_t *unverified, const struct trust *trust,
+                     struct signed_token *token)
+{
+    jwt_alg_t algorithm = jwt_str_alg(header_text(unverified, "alg"));
+    const char *name = header_text(unverified, "kid");
+    VECTOR_EACH (entry, &trust->keyring.entries)
+        if (algorithm == JWT_ALG_HS256 && strcmp(entry->name, name) == 0)
+            try_key(text, JWT_ALG_HS256, entry->signing, entry->until, token);
+    VECTOR_EACH (key, &trust->provider.keys)
+        if (algorithm == key->algorithm)
+            try_key(text, key->algorithm, key->pem, INSTANT_NEVER, token);
+}
+
+/* Has no claims unless the token is well formed and signed with a key that we trust. */
+static struct signed_token decode(struct slice bytes, const struct trust *trust)
+{
+    struct signed_token token = {0};
+    if (!bytes.size || bytes.size > ACCESS_TOKEN_BYTES_MAX || memchr(bytes.data, 0, bytes.size))
+        return token;
+    char *text = memory_copy(bytes.data, bytes.size);
+    jwt_t *unverified = NULL;
+    if (jwt_decode(&unverified, text, NULL, 0) == 0)
+        try_keys(text, unverified, trust, &token);
+    jwt_free(unverified);
+    free(text);
+    return token;
+}
+
+static bool is_or_holds(const json_t *claim, const char *word)
+{
+    bool holds = json_is_word(claim, word);
+    for (size_t i = 0; i < json_array_size(claim); i++)
+        holds |= json_is_word(json_array_get(claim, i), word);
+    return holds;
+}
+
+/* Leaves the claims as the data folder's own token would have them. */
+static int adopt_provider_claims(json_t *claims, const struct settings *settings,
+                                 struct error *error)
+{
+    const json_t *rights = json_object_get(claims, "rights");
+    char tenant[ACCESS_NAME_BYTES_MAX + 1];
+    if (!json_is_word(json_object_get(claims, "iss"), settings->provider_issuer))
+        return FAIL(error, ERROR_UNAUTHENTICATED, "the claim \"iss\" is not the provider-issuer");
+    if (!is_or_holds(json_object_get(claims, "aud"), settings->provider_audience))
+        return FAIL(error, ERROR_UNAUTHENTICATED, "the claim \"aud\" lacks the provider-audience");
+    if (is_or_holds(rights, right_name(RIGHT_ADMIN)) ||
+        is_or_holds(rights, right_name(RIGHT_OPERATOR)))
         return FAIL(error, ERROR_UNAUTHENTICATED,
-                    "the token is malformed, or was not signed with this server's key");
+                    "an identity provider cannot give the right admin or operator");
+    if (read_name(claims, settings->provider_tenant_claim, tenant, error))
+        return (int)error->code;
+    json_object_set_new(claims, "tenant", json_string(tenant));
+    return 0;
+}
+
+static uint64_t id_of_key(const char *key)
+{
+    return hash_checksum(slice_of_text(key));
+}
+
+static int admit(const struct signed_token *token, const struct trust *trust, int64_t now_ms,
+                 struct access *access, struct error *error)
+{
     int64_t starts_at;
-    int code = read_claims(claims, access, &starts_at, error);
-    if (code)
-        error_locate(error, "the token");
-    else if (now_ms >= access->expires_at)
-        code = FAIL(error, ERROR_UNAUTHENTICATED, "the token has expired");
-    else if (now_ms < starts_at)
-        code = FAIL(error, ERROR_UNAUTHENTICATED, "the token is not valid yet");
-    else
-        keep_claims(claims, access);
-    json_decref(claims);
+    if ((token->is_from_provider &&
+         adopt_provider_claims(token->claims, trust->provider.settings, error)) ||
+        read_claims(token->claims, access, &starts_at, error))
+        return error_locate(error, "the token");
+    if (now_ms >= access->expires_at)
+        return FAIL(error, ERROR_UNAUTHENTICATED, "the token has expired");
+    if (now_ms >= token->key_end)
+        return FAIL(error, ERROR_UNAUTHENTICATED, "the token's key has been rotated out");
+    if (now_ms < starts_at)
+        return FAIL(error, ERROR_UNAUTHENTICATED, "the token is not valid yet");
+    if (token->key_end < access->expires_at)
+        access->expires_at = token->key_end;
+    access->key_id = id_of_key(token->key);
+    keep_claims(token->claims, access);
+    return 0;
+}
+
+int access_verify(struct slice token, const struct trust *trust, int64_t now_ms,
+                  struct access *access, struct error *error)
+{
+    struct signed_token decoded = decode(token, trust);
+    if (!decoded.claims)
+        return FAIL(error, ERROR_UNAUTHENTICATED,
+                    "the token is malformed, or was not signed with a key that this server trusts");
+    int code = admit(&decoded, trust, now_ms, access, error);
+    json_decref(decoded.claims);
     return code;
 }
 
-static char *encode(const json_t *claims, struct slice secret)
+int64_t access_key_end(const struct trust *trust, uint64_t key_id)
+{
+    VECTOR_EACH (key, &trust->provider.keys)
+        if (id_of_key(key->pem) == key_id)
+            return INSTANT_NEVER;
+    VECTOR_EACH (entry, &trust->keyring.entries)
+        if (id_of_key(entry->signing) == key_id)
+            return entry->until;
+    return INSTANT_PAST;
+}
+
+static char *encode(const json_t *claims, const struct keyring_entry *signer)
 {
     char *grants = json_dumps(claims, JSON_COMPACT);
     jwt_t *jwt = NULL;
     char *text = NULL;
     if (grants && jwt_new(&jwt) == 0 && jwt_add_grants_json(jwt, grants) == 0 &&
-        jwt_set_alg(jwt, JWT_ALG_HS256, secret.data, (int)secret.size) == 0)
+        (!*signer->name || jwt_add_header(jwt, "kid", signer->name) == 0) &&
+        jwt_set_alg(jwt, JWT_ALG_HS256, (const uint8_t *)signer->signing,
+                    (int)strlen(signer->signing)) == 0)
         text = jwt_encode_str(jwt);
     jwt_free(jwt);
     free(grants);
     return text;
 }
 
-int access_sign(json_t *claims, int64_t expires_at, struct slice secret, struct buffer *token,
-                struct error *error)
+int access_sign(json_t *claims, int64_t expires_at, const struct keyring_entry *signer,
+                struct buffer *token, struct error *error)
 {
     struct access access;
     int64_t starts_at;
@@ -157,7 +256,7 @@ int access_sign(json_t *claims, int64_t expires_at, struct slice secret, struct 
         error->code = ERROR_USAGE;
         return ERROR_USAGE;
     }
-    char *text = encode(claims, secret);
+    char *text = encode(claims, signer);
     bool fits = text && strlen(text) <= ACCESS_TOKEN_BYTES_MAX;
     if (fits)
         buffer_put_text(token, text);

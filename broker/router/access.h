@@ -1,8 +1,10 @@
-/* Access tokens: JWTs signed with the data folder's key (HS256). Any thread. */
+/* Access tokens: JWTs signed with a key of the data folder (HS256) or of an identity provider
+ * (RS256, ES256). Any thread. */
 #pragma once
 
-#include "base/json.h"
+#include "broker/router/provider.h"
 #include "proto/limits.h"
+#include "store/keyring.h"
 
 enum right {
     RIGHT_NAMED = 1 << 0,
@@ -20,11 +22,18 @@ enum {
     ACCESS_NAME_BYTES_MAX = 128,              /* A tenant's or database's name. Likewise. */
 };
 
+/* Whose signatures count. */
+struct trust {
+    struct keyring keyring;
+    struct provider provider;
+};
+
 struct access {
     char tenant[ACCESS_NAME_BYTES_MAX + 1];
     char database[ACCESS_NAME_BYTES_MAX + 1];
-    unsigned rights; /* With those that they imply. */
-    int64_t expires_at;
+    unsigned rights;    /* With those that they imply. */
+    int64_t expires_at; /* No later than its key's end. */
+    uint64_t key_id;    /* For access_key_end(). */
     /* These two are owned: access_free() frees them, unless a holder has taken and nulled them. */
     char *sub;
     /* Every claim but those that tell one issue of a token from the next (exp, nbf, iat, jti), as
@@ -38,10 +47,13 @@ const char *right_name(enum right right);
 
 /* Fails with ERROR_UNAUTHENTICATED, in words that never quote the token, and then there is
  * nothing to free. */
-int access_verify(struct slice token, struct slice secret, int64_t now_ms, struct access *access,
-                  struct error *error);
+int access_verify(struct slice token, const struct trust *trust, int64_t now_ms,
+                  struct access *access, struct error *error);
+
+/* When a key stops counting: INSTANT_PAST if it has been taken away. */
+int64_t access_key_end(const struct trust *trust, uint64_t key_id);
 
 /* Appends a token with these claims, to which it adds `exp`. Claims that access_verify() would
  * refuse fail with ERROR_USAGE. */
-int access_sign(json_t *claims, int64_t expires_at, struct slice secret, struct buffer *token,
-                struct error *error);
+int access_sign(json_t *claims, int64_t expires_at, const struct keyring_entry *signer,
+                struct buffer *token, struct error *error);

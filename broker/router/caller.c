@@ -11,8 +11,7 @@ enum {
     SURVEY_INTERVAL_MS = 5000,  /* An expiry looks only at those that expire before the next. */
 };
 
-#define TRUST_TIME (5 * SECOND) /* Then a token is verified again, in case its key is withdrawn. \
-                                 */
+#define KEEP_TIME (5 * SECOND) /* An unused caller is kept at least this long. */
 
 static void caller_free(struct router_core *core, struct caller *caller)
 {
@@ -51,22 +50,24 @@ static struct caller *caller_new(struct router_core *core, struct identity token
     return caller;
 }
 
-int caller_find(struct router_core *core, struct slice token, bool must_verify,
-                struct caller **caller, struct error *error)
+int caller_find(struct router_core *core, struct slice token, struct caller **caller,
+                struct error *error)
 {
     struct identity identity = hash_identity(token);
     *caller = table_find(&core->callers.by_token, slice_of(&identity, sizeof identity));
-    if (*caller && !must_verify && core->now < (*caller)->trusted_until &&
-        core->wall_ms < (*caller)->access.expires_at)
-        return 0;
-    struct access access;
-    if (access_verify(token, core->options.secret, core->wall_ms, &access, error))
-        return (int)error->code;
-    if (*caller)
-        access_free(&access);
-    else
-        *caller = caller_new(core, identity, &access);
-    (*caller)->trusted_until = core->now + TRUST_TIME;
+    if (!*caller || core->wall_ms >= (*caller)->access.expires_at) {
+        struct access access;
+        if (access_verify(token, core->options.trust, core->wall_ms, &access, error))
+            return (int)error->code;
+        if (*caller) { /* Its key was taken away, and has been put back. */
+            access_free(&(*caller)->access);
+            (*caller)->access = access;
+            watch_expiry(&core->callers, *caller);
+        } else {
+            *caller = caller_new(core, identity, &access);
+        }
+    }
+    (*caller)->kept_until = core->now + KEEP_TIME;
     return 0;
 }
 
@@ -123,7 +124,7 @@ int actor_find(struct router_core *core, const struct connection *connection,
     *actor = (struct actor){connection->caller, connection->rights, .is_guest = token.len > 0};
     if (!actor->is_guest)
         return 0;
-    if (caller_find(core, slice_of_wire(token), false, &actor->caller, error))
+    if (caller_find(core, slice_of_wire(token), &actor->caller, error))
         return (int)error->code;
     actor->is_foreign = !caller_belongs(actor->caller, connection->database);
     actor->rights = actor->is_foreign ? 0 : actor->caller->access.rights;
@@ -153,7 +154,7 @@ static void survey(struct router_core *core)
     struct callers *callers = &core->callers;
     callers->survey_at = core->wall_ms + SURVEY_INTERVAL_MS;
     LIST_EACH (struct caller, caller, &callers->unused, in_unused)
-        if (caller->trusted_until <= core->now)
+        if (caller->kept_until <= core->now)
             caller_free(core, caller);
     TABLE_EACH (struct caller, caller, &callers->by_token)
         watch_expiry(callers, caller);
@@ -171,6 +172,24 @@ void callers_expire(struct router_core *core)
         else
             watch_expiry(callers, caller);
     }
+}
+
+/* A connection is sent away to come back, since that is when a client looks for a new token, and
+ * learns how long the old one lasts. It loses nothing by it. */
+void router_core_review_keys(struct router_core *core)
+{
+    struct error error;
+    error_set(&error, ERROR_UNAVAILABLE, "the token's key has been replaced or withdrawn");
+    TABLE_EACH (struct caller, caller, &core->callers.by_token) {
+        int64_t key_end = access_key_end(core->options.trust, caller->access.key_id);
+        if (key_end >= caller->access.expires_at)
+            continue;
+        caller->access.expires_at = key_end;
+        watch_expiry(&core->callers, caller);
+        LIST_EACH (struct connection, connection, &caller->connections, in_caller)
+            connection_leave(core, connection, &error);
+    }
+    callers_expire(core);
 }
 
 void callers_free(struct router_core *core)

@@ -49,7 +49,7 @@ static int check_hello(struct router_core *core, struct slice frame, const Wire_
     if ((*hello)->session.len != SESSION_BYTES || frame.size)
         return FAIL(error, ERROR_PROTOCOL, "a Hello comes alone, with a session of %d bytes",
                     SESSION_BYTES);
-    return caller_find(core, slice_of_wire((*hello)->token), true, caller, error);
+    return caller_find(core, slice_of_wire((*hello)->token), caller, error);
 }
 
 static int choose_name(ProtobufCBinaryData named, const char *own, const struct caller *caller,
@@ -170,7 +170,7 @@ static int renew(struct router_core *core, struct connection *connection, struct
 {
     const struct access *old = &connection->caller->access;
     struct caller *caller;
-    if (caller_find(core, token, true, &caller, error))
+    if (caller_find(core, token, &caller, error))
         return (int)error->code;
     unsigned rights = rights_in(connection->database, caller);
     if (strcmp(caller->access.tenant, old->tenant) != 0 ||

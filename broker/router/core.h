@@ -9,6 +9,7 @@
 #include "store/update_log.h"
 
 struct router_core;
+struct trust;
 
 enum delivery {
     DELIVERY_SENT,
@@ -26,7 +27,8 @@ struct router_core_ports {
 /* The core borrows what these point to. */
 struct router_core_options {
     const struct settings *settings;
-    struct slice secret; /* Signs tokens; the keys of resume tokens and cursors derive from it. */
+    struct slice secret; /* The keys of resume tokens and cursors derive from it. */
+    const struct trust *trust;
     struct update_log *log;
     size_t backlog_memory_bytes; /* Over: the oldest waiting updates go to the log. */
     struct router_core_ports ports;
@@ -45,6 +47,9 @@ void router_core_from_journal(struct router_core *core, struct slice frame);
 int router_core_end_turn(struct router_core *core);
 
 size_t router_core_worker_count(const struct router_core *core);
+
+/* After `trust` has changed: tokens last no longer than their keys now do. */
+void router_core_review_keys(struct router_core *core);
 
 /* Takes no more requests, and dismisses each connection once its commits are answered. */
 void router_core_drain(struct router_core *core);

@@ -121,8 +121,12 @@ static void receive(struct router *router, zsock_t *from, frame_taker *take)
 static bool obey(struct router *router, zsock_t *pipe)
 {
     char *order = zstr_recv(pipe);
-    bool goes_on = !order || strcmp(order, "DRAIN") == 0;
-    if (order && goes_on) {
+    bool goes_on = !order || strcmp(order, "$TERM") != 0;
+    if (order && strcmp(order, "PAUSE") == 0) {
+        zsock_signal(pipe, 0);
+        INVARIANT(zsock_wait(pipe) == 0);
+        router_core_review_keys(router->core);
+    } else if (order && goes_on) {
         router->drain_until = clock_steady_ms() + DRAIN_MS;
         router_core_drain(router->core);
     }
@@ -187,8 +191,8 @@ static int listen_for_clients(struct router *router, struct error *error)
                        router->endpoint, error);
 }
 
-int router_start(struct store *store, const struct settings *settings, struct router **started,
-                 struct error *error)
+int router_start(struct store *store, const struct settings *settings, const struct trust *trust,
+                 struct router **started, struct error *error)
 {
     struct router *router = memory_new(sizeof *router);
     router->settings = settings;
@@ -204,6 +208,7 @@ int router_start(struct store *store, const struct settings *settings, struct ro
     router->core = router_core_new(
         &(struct router_core_options){.settings = settings,
                                       .secret = store_secret(store),
+                                      .trust = trust,
                                       .log = router->log,
                                       .backlog_memory_bytes = BACKLOG_MEMORY_BYTES,
                                       .ports = {router, to_client, to_worker, to_journal}});
@@ -221,6 +226,17 @@ const char *router_endpoint(const struct router *router)
 bool router_is_encrypted(const struct router *router)
 {
     return gate_encrypts(router->endpoint, audience(router->settings));
+}
+
+void router_pause(struct router *router)
+{
+    zstr_send(router->actor, "PAUSE");
+    zsock_wait(router->actor);
+}
+
+void router_resume(struct router *router)
+{
+    zsock_signal(router->actor, 0);
 }
 
 void router_drain(struct router *router)

@@ -77,7 +77,7 @@ struct caller {
     struct slice key; /* Of `token`. */
     struct identity token;
     struct access access;
-    int64_t trusted_until;
+    int64_t kept_until;
     size_t references;
     struct list connections;
     struct list passes; /* Of the watches that run under it as a guest. */
@@ -408,8 +408,8 @@ int tenant_refuse(struct error *error, const char *ceiling, uint64_t limit, uint
 void tenants_forget_unused(struct router_core *core, int64_t unused_since);
 
 /* caller.c. A caller that is not held lasts until the next is looked for. */
-int caller_find(struct router_core *core, struct slice token, bool must_verify,
-                struct caller **caller, struct error *error);
+int caller_find(struct router_core *core, struct slice token, struct caller **caller,
+                struct error *error);
 struct caller *caller_hold(struct router_core *core, struct caller *caller);
 void caller_release(struct router_core *core, struct caller **caller);
 bool caller_belongs(const struct caller *caller, const struct database *database);

@@ -268,9 +268,13 @@ const char *rig_take_trace(void)
     return text;
 }
 
+struct keyring_entry rig_signer = {.signing = "thirty-two bytes of test secret.",
+                                   .until = INT64_MAX};
+static const struct trust trust = {.keyring.entries = {&rig_signer, 1, 1}};
+
 struct slice rig_secret(void)
 {
-    return slice_of_text("thirty-two bytes of test secret.");
+    return slice_of_text(rig_signer.signing);
 }
 
 struct client *rig_client(struct client client)
@@ -288,6 +292,7 @@ void rig_start(struct rig_options options)
     rig.core = router_core_new(&(struct router_core_options){
         .settings = &rig.settings,
         .secret = rig_secret(),
+        .trust = &trust,
         .log = rig.log,
         .backlog_memory_bytes = options.memory_bytes ? options.memory_bytes : 1 << 20,
         .ports = {NULL, to_client, to_worker, to_journal}});

@@ -10,6 +10,7 @@
 #include <criterion/criterion.h>
 
 #include "base/vector.h"
+#include "broker/router/access.h"
 #include "broker/router/core.h"
 #include "proto/client.pb-c.h"
 #include "proto/journal.pb-c.h"
@@ -90,6 +91,7 @@ const char *rig_take_trace(void); /* Ends the turn first. */
     } while (0)
 #define SKIP_TRACE() ((void)rig_take_trace())
 
+extern struct keyring_entry rig_signer;
 struct slice rig_secret(void);
 struct client *rig_client(struct client client); /* Not yet connected. */
 

@@ -71,7 +71,7 @@ struct client *client_connect(struct client fields)
     int64_t ttl_ms = client->ttl_ms ? client->ttl_ms : 86400000;
     struct buffer token = {0};
     struct error error;
-    cr_assert_eq(access_sign(claims, RIG_WALL_MS + rig.elapsed_us / 1000 + ttl_ms, rig_secret(),
+    cr_assert_eq(access_sign(claims, RIG_WALL_MS + rig.elapsed_us / 1000 + ttl_ms, &rig_signer,
                              &token, &error),
                  0);
     client_hello(client, buffer_text(&token));

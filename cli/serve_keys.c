@@ -1,0 +1,94 @@
+#include "cli/serve_keys.h"
+
+#include "base/log.h"
+#include "broker/gate/gate.h"
+
+int serve_keys_begin(struct serve_keys *keys, const struct settings *settings, struct error *error)
+{
+    *keys = (struct serve_keys){.settings = settings};
+    buffer_printf(&keys->keyring_path, "%s/" KEYRING_FILE, settings->data);
+    buffer_printf(&keys->admin_path, "%s/" ADMIN_CREDS_FILE, settings->data);
+    return provider_load(settings, &keys->trust.provider, error);
+}
+
+static bool keyring_has_changed(struct serve_keys *keys)
+{
+    return creds_file_has_changed(buffer_text(&keys->keyring_path), &keys->keyring_seen);
+}
+
+int serve_keys_open(struct serve_keys *keys, struct error *error)
+{
+    /* The file is looked at before it is read, so that no change falls in between. */
+    if (keyring_make_if_missing(keys->settings->data, error))
+        return (int)error->code;
+    keyring_has_changed(keys);
+    if (keyring_read(keys->settings->data, &keys->trust.keyring, error))
+        return (int)error->code;
+    gate_admit(&keys->trust.keyring);
+    return 0;
+}
+
+static int write_admin_creds(struct serve_keys *keys, const struct keyring *keyring,
+                             struct error *error)
+{
+    json_t *claims = json_pack("{s:s, s:s, s:[s,s]}", "tenant", "default", "sub", "admin", "rights",
+                               "admin", "operator");
+    int code = creds_file_set_secrets(keys->admin_creds, claims, keyring, keyring->entries.items,
+                                      &keyring->admin, error);
+    json_decref(claims);
+    return code ? code : creds_file_write(buffer_text(&keys->admin_path), keys->admin_creds, error);
+}
+
+int serve_keys_publish(struct serve_keys *keys, json_t *endpoints, struct error *error)
+{
+    keys->admin_creds = endpoints;
+    return write_admin_creds(keys, &keys->trust.keyring, error);
+}
+
+void serve_keys_close(struct serve_keys *keys)
+{
+    gate_close();
+    keyring_free(&keys->trust.keyring);
+    provider_free(&keys->trust.provider);
+    json_decref(keys->admin_creds);
+    buffer_free(&keys->admin_path);
+    buffer_free(&keys->keyring_path);
+    *keys = (struct serve_keys){0};
+}
+
+void serve_keys_follow_keyring(struct serve_keys *keys, struct router *router)
+{
+    struct keyring next;
+    struct error error;
+    if (!keyring_has_changed(keys))
+        return;
+    if (keyring_read(keys->settings->data, &next, &error)) {
+        log_line(LOG_LEVEL_ERROR, "keys", "kept the keys in use: %s", error.message);
+        return;
+    }
+    /* In one pause, so that whoever finds the new file is heard under the new keys, and whoever is
+     * sent away by them finds the new file. */
+    router_pause(router);
+    gate_admit(&next);
+    if (write_admin_creds(keys, &next, &error))
+        log_line(LOG_LEVEL_ERROR, "keys", "%s", error.message);
+    keyring_free(&keys->trust.keyring);
+    keys->trust.keyring = next;
+    router_resume(router);
+    log_line(LOG_LEVEL_INFO, "keys", "took up the data folder's changed keys");
+}
+
+void serve_keys_reload_provider(struct serve_keys *keys, struct router *router)
+{
+    struct provider next;
+    struct error error;
+    if (provider_load(keys->settings, &next, &error)) {
+        log_line(LOG_LEVEL_ERROR, "keys", "kept the provider's keys in use: %s", error.message);
+        return;
+    }
+    router_pause(router);
+    provider_free(&keys->trust.provider);
+    keys->trust.provider = next;
+    router_resume(router);
+    log_line(LOG_LEVEL_INFO, "keys", "the provider's keys now number %zu", next.keys.count);
+}
