@@ -1,8 +1,6 @@
 #include "cli/creds_file.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <unistd.h>
+#include "base/file.h"
 
 #include "base/clock.h"
 #include "broker/router/access.h"
@@ -44,19 +42,11 @@ bool creds_file_has_changed(const char *path, struct stat *seen)
 
 int creds_file_write(const char *path, const json_t *creds, struct error *error)
 {
-    struct buffer draft = {0};
-    buffer_printf(&draft, "%s.XXXXXX", path);
-    char *name = (char *)buffer_text(&draft);
-    int file = mkostemp(name, O_CLOEXEC);
-    errno = file < 0 ? errno : ENOSPC; /* What a short write means. */
-    bool is_done = file >= 0 && json_dumpfd(creds, file, JSON_COMPACT) == 0 &&
-                   write(file, "\n", 1) == 1 && rename(name, path) == 0;
-    int code = is_done ? 0 : FAIL(error, ERROR_USAGE, "cannot write %.200s: %m", path);
-    if (file >= 0) {
-        (void)close(file);
-        if (code)
-            (void)unlink(name);
-    }
-    buffer_free(&draft);
+    char *text = json_dumps(creds, JSON_COMPACT);
+    struct buffer line = {0};
+    buffer_printf(&line, "%s\n", text);
+    int code = file_replace(path, buffer_slice(&line), error);
+    buffer_free(&line);
+    free(text);
     return code;
 }

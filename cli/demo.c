@@ -6,7 +6,6 @@
 
 #include "base/clock.h"
 #include "cli/command.h"
-#include "cli/private_server.h"
 #include "cli/show.h"
 #include "cli/terminal.h"
 
@@ -210,11 +209,10 @@ static void run_certificate(struct demo *demo)
     let_read(demo);
 }
 
-static int run_tour(const char *creds)
+static int run_tour(freshet_options options)
 {
     struct demo demo = {.for_person = isatty(STDOUT_FILENO)};
-    unsetenv("FRESHET_TOKEN"); /* It is for some other server. */
-    freshet_options options = {.creds = creds, .give_up_ms = 1};
+    options.give_up_ms = 1;
     freshet_connect(&options, &demo.client, &demo.error);
     run_board(&demo);
     run_certificate(&demo);
@@ -228,11 +226,11 @@ static int run_tour(const char *creds)
     return demo.error.code ? command_fail_client(&demo.error) : EXIT_DONE;
 }
 
-static struct private_server server;
+static freshet_test_server *server;
 
 static void stop_server(void)
 {
-    private_server_stop(&server);
+    freshet_test_server_stop(server);
 }
 
 static int run(const struct invocation *invocation)
@@ -242,9 +240,10 @@ static int run(const struct invocation *invocation)
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         sigaction(signals[i], &(struct sigaction){.sa_handler = note_signal}, NULL);
     (void)atexit(stop_server); /* A failed write ends the process too. */
-    struct error error;
-    int status =
-        private_server_start(&server, &error) ? command_fail(&error) : run_tour(server.creds);
+    freshet_error error;
+    int status = freshet_test_server_start("/proc/self/exe", NULL, &server, &error)
+                     ? command_fail_client(&error)
+                     : run_tour(freshet_test_server_options(server));
     return stop_signal ? 128 + stop_signal : status;
 }
 

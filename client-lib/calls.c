@@ -10,6 +10,7 @@ freshet_code freshet_transact_async(freshet_client *client, const freshet_commit
                                     freshet_receipt_fn *callback, void *context,
                                     freshet_error *error)
 {
+    LOCK_CLIENT(client);
     struct error cause;
     struct pipeline *pipeline = &client->core.pipeline;
     if (client_check_open(client, &cause) ||
@@ -23,21 +24,24 @@ freshet_code freshet_transact_async(freshet_client *client, const freshet_commit
 
 size_t freshet_pending(const freshet_client *client)
 {
+    LOCK_CLIENT(client);
     return pipeline_count(&client->core.pipeline);
 }
 
 size_t freshet_pending_bytes(const freshet_client *client)
 {
+    LOCK_CLIENT(client);
     return pipeline_size(&client->core.pipeline);
 }
 
-static bool is_drained(const freshet_client *client, const void *at_most)
+static bool is_drained(freshet_client *client, const void *at_most)
 {
     return freshet_pending(client) <= *(const size_t *)at_most;
 }
 
 freshet_code freshet_drain(freshet_client *client, size_t at_most, freshet_error *error)
 {
+    LOCK_CLIENT(client);
     struct error cause;
     return outcome(client_await(client, is_drained, &at_most, "receipts", &cause), &cause, error);
 }
@@ -50,7 +54,7 @@ struct reply {
     freshet_event *event;
 };
 
-static bool has_come(const freshet_client *client, const void *reply)
+static bool has_come(freshet_client *client, const void *reply)
 {
     (void)client;
     return ((const struct reply *)reply)->has_come;
@@ -80,6 +84,7 @@ static void keep_receipt(void *context, const freshet_receipt *receipt,
 freshet_code freshet_transact(freshet_client *client, const freshet_commit *commit,
                               freshet_receipt *receipt, freshet_error *error)
 {
+    LOCK_CLIENT(client);
     struct error cause;
     struct reply reply = {0};
     if (client_check_may_block(client, &cause) ||
@@ -111,6 +116,7 @@ static freshet_code open_stream(freshet_client *client, enum stream_kind kind, c
                                 freshet_event_fn *callback, void *context, stream **opened,
                                 freshet_error *error)
 {
+    LOCK_CLIENT(client);
     struct error cause;
     if (opened)
         *opened = NULL;
@@ -137,6 +143,7 @@ static void keep_event(void *context, const freshet_event *event)
 static freshet_code ask(freshet_client *client, enum stream_kind kind, const char *json,
                         freshet_event **event, freshet_error *error)
 {
+    LOCK_CLIENT(client);
     struct error cause;
     struct reply reply = {0};
     stream *asked = NULL;
@@ -202,17 +209,19 @@ void freshet_unsubscribe(freshet_subscription *subscription)
 {
     if (!subscription)
         return;
+    LOCK_CLIENT(client_of(subscription));
     stream_unsubscribe(subscription);
     client_stir(client_of(subscription));
 }
 
 void freshet_hold(freshet_subscription *subscription, bool held)
 {
+    LOCK_CLIENT(client_of(subscription));
     stream_hold(subscription, held);
     client_stir(client_of(subscription));
 }
 
-static bool is_renewed(const freshet_client *client, const void *goal)
+static bool is_renewed(freshet_client *client, const void *goal)
 {
     (void)goal;
     return renewal_is_settled(&client->core.renewal);
@@ -220,6 +229,7 @@ static bool is_renewed(const freshet_client *client, const void *goal)
 
 freshet_code freshet_renew(freshet_client *client, const char *token, freshet_error *error)
 {
+    LOCK_CLIENT(client);
     struct error cause;
     struct renewal *renewal = &client->core.renewal;
     if (client_check_may_block(client, &cause) || renewal_offer(renewal, token, &cause) ||
@@ -230,6 +240,7 @@ freshet_code freshet_renew(freshet_client *client, const char *token, freshet_er
 
 freshet_code freshet_act_as(freshet_client *client, const char *token, freshet_error *error)
 {
+    LOCK_CLIENT(client);
     struct error cause;
     struct token **acting = &client->core.streams.acting;
     token_release(acting);
@@ -239,6 +250,7 @@ freshet_code freshet_act_as(freshet_client *client, const char *token, freshet_e
 freshet_code freshet_renew_watch(freshet_subscription *subscription, const char *token,
                                  freshet_error *error)
 {
+    LOCK_CLIENT(client_of(subscription));
     struct error cause;
     struct token *made;
     if (token_new(token, &made, &cause))
@@ -250,25 +262,40 @@ freshet_code freshet_renew_watch(freshet_subscription *subscription, const char 
 
 int64_t freshet_progress(const freshet_client *client)
 {
+    LOCK_CLIENT(client);
     return client->core.streams.progress;
 }
 
 void freshet_ask_progress(freshet_client *client, uint64_t position)
 {
+    LOCK_CLIENT(client);
     streams_want_progress(&client->core.streams, position);
     client_stir(client);
 }
 
-static bool has_progressed(const freshet_client *client, const void *position)
+static bool has_progressed(freshet_client *client, const void *goal)
 {
-    int64_t progress = freshet_progress(client);
-    return progress >= 0 && (uint64_t)progress >= *(const uint64_t *)position;
+    uint64_t position = *(const uint64_t *)goal;
+    struct streams *streams = &client->core.streams;
+    if (streams->progress >= 0 && (uint64_t)streams->progress >= position)
+        return tables_show(&client->tables, streams, position);
+    /* Asked each time, since another thread may have been waiting for less. */
+    if (streams->opening == 0)
+        streams_need_progress(streams, position);
+    return false;
 }
 
 freshet_code freshet_wait(freshet_client *client, uint64_t position, freshet_error *error)
 {
+    LOCK_CLIENT(client);
     struct error cause;
-    streams_want_progress(&client->core.streams, position);
-    return outcome(client_await(client, has_progressed, &position, "progress", &cause), &cause,
-                   error);
+    if (position == 0)
+        position = client->core.pipeline.known_position;
+    int code = client_await(client, has_progressed, &position, "progress", &cause);
+    const freshet_error *failure = tables_failure(&client->tables);
+    if (!code && failure) {
+        cause = error_import(failure);
+        code = (int)cause.code;
+    }
+    return outcome(code, &cause, error);
 }

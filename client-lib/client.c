@@ -153,6 +153,7 @@ static struct turn take_turn(freshet_client *client, int64_t now)
     if (core->state == CORE_DIALING)
         dial(client, now);
     turn.has_news |= core_settle(core) || core->state != state_before;
+    turn.has_news |= tables_settle(&client->tables, &core->streams);
     client->is_processing = false;
     return turn;
 }
@@ -160,7 +161,7 @@ static struct turn take_turn(freshet_client *client, int64_t now)
 static bool is_due(const freshet_client *client)
 {
     return client->link.may_have_input || client->send_failed || client->monitor_rang ||
-           core_has_work(&client->core);
+           client->tables.has_news || core_has_work(&client->core);
 }
 
 void client_stir(freshet_client *client)
@@ -219,9 +220,19 @@ static int64_t deadline_after(int timeout_ms, int64_t now)
     return timeout_ms < 0 ? INSTANT_NEVER : now + timeout_ms;
 }
 
+int client_process_now(freshet_client *client, struct error *error)
+{
+    int64_t now = clock_steady_ms();
+    return process_until(client, now, now, error);
+}
+
 freshet_code freshet_process(freshet_client *client, int timeout_ms, freshet_error *error)
 {
     struct error cause;
+    if (client->thread) {
+        error_set(&cause, ERROR_USAGE, "the library's thread processes this client");
+        return error_export(&cause, error);
+    }
     int64_t now = clock_steady_ms();
     if (client_check_may_block(client, &cause) ||
         process_until(client, deadline_after(timeout_ms, now), now, &cause))
@@ -229,27 +240,37 @@ freshet_code freshet_process(freshet_client *client, int timeout_ms, freshet_err
     return FRESHET_OK;
 }
 
-int client_await(freshet_client *client, bool (*is_done)(const freshet_client *, const void *),
-                 const void *goal, const char *what, struct error *error)
+static int await_turn(freshet_client *client, int64_t until, int64_t now, struct error *error)
+{
+    if (!client->thread)
+        return process_until(client, until, now, error);
+    freshet_flush(client);
+    thread_await_turn(client->thread, until);
+    return client_check_open(client, error);
+}
+
+int client_await_for(freshet_client *client, int timeout_ms, client_goal_fn *is_done,
+                     const void *goal, const char *what, struct error *error)
 {
     if (client_check_may_block(client, error))
         return (int)error->code;
-    int timeout_ms = client->core.options.timeout_ms;
     int64_t now = clock_steady_ms();
-    for (int64_t until = deadline_after(timeout_ms, now); !is_done(client, goal);
-         now = clock_steady_ms()) {
-        if (now >= until)
+    int64_t until = deadline_after(timeout_ms, now);
+    for (bool has_looked = false; !is_done(client, goal); has_looked = true) {
+        if (has_looked && now >= until)
             return FAIL(error, ERROR_TIMEOUT, "no %s from %.200s within %d ms%s", what,
                         client->creds.endpoint, timeout_ms,
                         client->core.state == CORE_UP ? "" : "; the link is down");
-        if (process_until(client, until, now, error))
+        if (await_turn(client, until, now, error))
             return (int)error->code;
+        now = clock_steady_ms();
     }
     return 0;
 }
 
 void freshet_flush(freshet_client *client)
 {
+    LOCK_CLIENT(client);
     if (client->is_processing) /* It sends when the callback returns. */
         return;
     send_queued(client);
@@ -260,6 +281,7 @@ void freshet_flush(freshet_client *client)
 
 int freshet_fd(freshet_client *client)
 {
+    LOCK_CLIENT(client);
     struct doorbell *doorbell = &client->doorbell;
     if (!doorbell->is_open &&
         !(doorbell_open(doorbell) && doorbell_add_link(doorbell, &client->link))) {
@@ -270,7 +292,7 @@ int freshet_fd(freshet_client *client)
     return doorbell->epoll;
 }
 
-static bool is_up(const freshet_client *client, const void *goal)
+static bool is_up(freshet_client *client, const void *goal)
 {
     (void)goal;
     return client->core.state == CORE_UP;
@@ -292,6 +314,7 @@ static int open_client(freshet_options options, freshet_client **opened, struct 
     uint8_t session[SESSION_BYTES];
     randombytes_buf(session, sizeof session);
     core_init(&client->core, &options, session, clock_steady_ms());
+    TAILQ_INIT(&client->tables.all);
     if (creds_find(&client->creds, &options, error))
         return (int)error->code;
     client->core.options.tenant = client->creds.tenant;
@@ -315,6 +338,7 @@ void freshet_close(freshet_client *client)
 {
     if (!client)
         return;
+    thread_stop(client);
     bool says_goodbye = client->core.state == CORE_UP;
     if (says_goodbye) {
         core_put_goodbye(&client->frame);
@@ -322,6 +346,8 @@ void freshet_close(freshet_client *client)
     }
     close_link(client, says_goodbye ? GOODBYE_LINGER_MS : 0);
     doorbell_close(&client->doorbell);
+    feeds_free(&client->feeds);
+    tables_free(&client->tables);
     core_free(&client->core);
     creds_free(&client->creds);
     buffer_free(&client->frame);
@@ -331,5 +357,6 @@ void freshet_close(freshet_client *client)
 
 uint64_t freshet_generation(const freshet_client *client)
 {
+    LOCK_CLIENT(client);
     return client->core.streams.generation;
 }

@@ -61,7 +61,7 @@ static int put_text(struct buffer *out, const freshet_value *value, const char *
     return 0;
 }
 
-static int put_value(struct buffer *out, const freshet_value *value, struct error *error)
+int commit_put_value(struct buffer *out, const freshet_value *value, struct error *error)
 {
     if (value->type == FRESHET_TEXT)
         return put_text(out, value, "a string", VALUE_TEXT_BYTES_MAX, error);
@@ -91,7 +91,7 @@ static int encode(freshet_commit *commit, const freshet_op *given, struct error 
         return (int)error->code;
     size_t attribute_size = parts->size - entity_size;
     for (size_t i = 0; i < given->value_count; i++)
-        if (put_value(parts, &given->values[i], error))
+        if (commit_put_value(parts, &given->values[i], error))
             return (int)error->code;
 
     struct op op = {.kind = (enum op_kind)given->kind, .values = buffer_slice(parts)};

@@ -14,3 +14,6 @@ struct freshet_commit {
 
 /* Fails with the first mistake in building it, or if it is over a limit. */
 int commit_check(const freshet_commit *commit, struct error *error);
+
+/* Appends the encoding of a value that a fact can have. */
+int commit_put_value(struct buffer *out, const freshet_value *value, struct error *error);

@@ -33,6 +33,18 @@ bool freshet_event_is_terminal(const freshet_event *event)
     return event->kind != FRESHET_EVENT_PROGRESS && !(event->of_watch && event->record);
 }
 
+void event_explain_ending(const freshet_event *event, struct error *error)
+{
+    if (event->error)
+        *error = error_import(event->error);
+    else if (event->kind == FRESHET_EVENT_REVOKED)
+        error_set(error, ERROR_FORBIDDEN, "access was revoked");
+    else if (strcmp(event->cause, "token_expired") == 0)
+        error_set(error, ERROR_UNAUTHENTICATED, "the token has expired");
+    else
+        error_set(error, ERROR_UNAVAILABLE, "the subscription was closed: %s", event->cause);
+}
+
 const freshet_error *freshet_event_error(const freshet_event *event)
 {
     return event->error;

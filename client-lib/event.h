@@ -17,3 +17,6 @@ struct freshet_event {
     struct slice answer; /* Of FRESHET_EVENT_ANSWER. */
     struct buffer *json; /* Where freshet_event_json() writes. */
 };
+
+/* A terminal event as an error, for callers that have no other way to say why. */
+void event_explain_ending(const freshet_event *event, struct error *error);

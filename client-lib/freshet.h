@@ -2,10 +2,12 @@
  *
  * Errors.  A function that can fail returns FRESHET_OK or a code, and describes the failure in
  *          `error`, which may be NULL. The library never aborts, prints or touches signals.
- * Threads. A client, with all that came from it, belongs to one thread at a time. Different clients
- *          are independent. No client survives fork().
- * Callbacks run only inside freshet_process() and the calls marked "Blocks", on the caller's
- *          thread. A callback may call anything except those and freshet_close().
+ * Threads. A client, with all that came from it, belongs to one thread at a time, until
+ *          freshet_start_thread() opens it to all. Different clients are independent. No client
+ *          survives fork().
+ * Callbacks of one client never overlap. They run on the library's thread if there is one, and
+ *          otherwise on the caller's, inside freshet_process() and the calls marked "Blocks". A
+ *          callback may call anything except those and freshet_close().
  * Memory.  Arguments are copied; what a callback is given lasts until it returns. Destructors
  *          accept NULL.
  * Outages. A client reconnects by itself. Subscriptions go on with no gap or repeat, queries are
@@ -28,6 +30,9 @@ typedef struct freshet_client freshet_client;
 typedef struct freshet_commit freshet_commit;
 typedef struct freshet_subscription freshet_subscription;
 typedef struct freshet_event freshet_event;
+typedef struct freshet_feed freshet_feed;
+typedef struct freshet_table freshet_table;
+typedef struct freshet_test_server freshet_test_server;
 
 const char *freshet_version(void);
 
@@ -172,8 +177,8 @@ typedef struct freshet_options {
 freshet_code freshet_connect(const freshet_options *options, freshet_client **client,
                              freshet_error *error);
 
-/* Frees the client and its subscriptions, and makes no callback. A commit that has no receipt yet
- * may or may not be applied: call freshet_drain() first. */
+/* Frees the client with its subscriptions, feeds and tables, and makes no callback. A commit that
+ * has no receipt yet may or may not be applied: call freshet_drain() first. */
 void freshet_close(freshet_client *client);
 
 uint64_t freshet_generation(const freshet_client *client);
@@ -213,6 +218,23 @@ int freshet_fd(freshet_client *client);
 
 /* Sends what is queued now, without waiting for the next freshet_process(). Makes no callback. */
 void freshet_flush(freshet_client *client);
+
+/* Starts a thread that does the processing from now on, in place of freshet_process(). Any thread
+ * may then make any call on the client, its feeds and its tables, except that:
+ *
+ * - freshet_close() and the other destructors must overlap no other use of what they free;
+ * - a feed, a commit and a copied event each belong to one thread at a time;
+ * - a table's rows last only while no callback can run, and a subscription may be freed by its last
+ *   one: use them in a callback, or between freshet_lock() and freshet_unlock();
+ * - freshet_act_as() holds for every thread: keep the lock, and do not block, until it is undone.
+ */
+freshet_code freshet_start_thread(freshet_client *client, freshet_error *error);
+
+/* While a thread holds the lock, no callback runs, no table changes and other threads' calls wait.
+ * Locks nest, callbacks already hold it, and a call that blocks lets go of it meanwhile. Without
+ * the library's thread these do nothing. */
+void freshet_lock(freshet_client *client);
+void freshet_unlock(freshet_client *client);
 
 /* ---- Building a commit ----
  *
@@ -383,8 +405,71 @@ int64_t freshet_progress(const freshet_client *client);
  */
 void freshet_ask_progress(freshet_client *client, uint64_t position);
 
-/* Blocks until freshet_progress() reaches this position: a receipt's, to read your own write. */
+/* Blocks until every subscription has had its events through this position, and every table shows
+ * it: a receipt's, to read your own write, or 0 for the latest that the client has heard of. Fails
+ * with a table's error while one that has failed is open. */
 freshet_code freshet_wait(freshet_client *client, uint64_t position, freshet_error *error);
+
+/* ---- Feeds: a subscription without a callback ---- */
+
+/* A refusal comes from freshet_next(). Events that are not taken wait, mostly at the server. */
+freshet_code freshet_feed_open(freshet_client *client, const char *request, freshet_feed **feed,
+                               freshet_error *error);
+void freshet_feed_close(freshet_feed *feed);
+
+/* Blocks up to `timeout_ms` (negative: no limit) for the next event, which lasts until the next
+ * call on this feed. After FRESHET_TIMEOUT the feed goes on. Its end is a failure that says why. */
+freshet_code freshet_next(freshet_feed *feed, int timeout_ms, const freshet_event **event,
+                          freshet_error *error);
+
+/* ---- Live tables ----
+ *
+ * A table holds a query's rows in result order, keeps them current, and checks them against the
+ * server's digest. All tables of a client change together, so they never show half a commit. A row
+ * is an array of values, one for each column, and lasts until the client is next processed. */
+
+/* The net change since the last one, each list in result order. Valid during the callback. */
+typedef struct freshet_change {
+    uint64_t position; /* That the client's tables now show. */
+    const freshet_value *const *added;
+    size_t added_count;
+    const freshet_value *const *removed;
+    size_t removed_count;
+} freshet_change;
+
+/* Called once all tables have changed. Also called for the first rows, and if the table fails. */
+typedef void freshet_change_fn(void *context, freshet_table *table, const freshet_change *change);
+
+/* The table is empty, or as it was saved, until it joins the others: freshet_wait() waits for that.
+ * `request` is a watch's, without "coalesceMs". `on_change` may be NULL. */
+freshet_code freshet_table_open(freshet_client *client, const char *request,
+                                freshet_change_fn *on_change, void *context, freshet_table **table,
+                                freshet_error *error);
+void freshet_table_close(freshet_table *table);
+
+/* NULL while it is live. A table that has failed keeps its last rows, unless access was lost. It
+ * outlives outages, restores and the redefinition of its named query. */
+const freshet_error *freshet_table_error(const freshet_table *table);
+
+size_t freshet_table_size(const freshet_table *table);
+int64_t freshet_table_total_count(const freshet_table *table); /* A window's; -1 if none. */
+
+/* Each is NULL past the end. */
+const freshet_value *freshet_table_row(const freshet_table *table, size_t index);
+const char *freshet_table_column(const freshet_table *table, size_t index); /* Without the "?". */
+
+/* Of the rows that have this value in this column, the `nth` from 0 in result order, or NULL. The
+ * first lookup in a column indexes it; later ones take logarithmic time. */
+const freshet_value *freshet_table_find(freshet_table *table, const char *column,
+                                        freshet_value value, size_t nth);
+
+/* Replaces a file, atomically, with every live table's rows and resume token. */
+freshet_code freshet_save_tables(freshet_client *client, const char *path, freshet_error *error);
+
+/* A table opened after this, with the same request text as a saved one, has its rows at once, and
+ * its callback gets only what has changed since. A missing file holds no tables; a damaged one is
+ * FRESHET_CORRUPT. */
+freshet_code freshet_load_tables(freshet_client *client, const char *path, freshet_error *error);
 
 /* ---- Events ----
  *
@@ -458,6 +543,24 @@ const char *freshet_event_json(const freshet_event *event, size_t *size);
  * of memory. Only copies, and what the blocking calls give, are to be freed. */
 freshet_event *freshet_event_copy(const freshet_event *event);
 void freshet_event_free(freshet_event *event);
+
+/* ---- A private server, for tests ----
+ *
+ * It has free ports and a temporary folder, and is killed when the thread that started it ends.
+ * `flags` is a command's further words, ending with NULL; it may be NULL itself. */
+
+/* Runs `program serve`, and returns once it is ready. The default program is $FRESHET_PROGRAM, else
+ * "freshet" in $PATH. */
+freshet_code freshet_test_server_start(const char *program, const char *const *flags,
+                                       freshet_test_server **server, freshet_error *error);
+void freshet_test_server_stop(freshet_test_server *server); /* Deletes its data too. */
+
+/* For freshet_connect(), as its admin. They borrow from the server, as a token does. */
+freshet_options freshet_test_server_options(const freshet_test_server *server);
+
+/* Runs `program token` with flags such as "--sub", "ann", "--rights", "named". */
+freshet_code freshet_test_server_token(freshet_test_server *server, const char *const *flags,
+                                       const char **token, freshet_error *error);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -40,6 +40,7 @@ Wire__Shape *shape_copy(const Wire__Shape *wire, struct arena *arena)
     Wire__Shape__Order *orders = arena_new(arena, wire->n_order_by * sizeof *orders);
     if (!copy || !orders)
         return NULL;
+    wire__shape__init(copy);
     copy->n_columns = wire->n_columns;
     copy->columns = copy_names(wire->columns, wire->n_columns, arena);
     copy->n_read_set = wire->n_read_set;
@@ -49,6 +50,7 @@ Wire__Shape *shape_copy(const Wire__Shape *wire, struct arena *arena)
     if (!copy->columns || !copy->read_set || !copy->order_by)
         return NULL;
     for (size_t i = 0; i < wire->n_order_by; i++) {
+        wire__shape__order__init(&orders[i]);
         orders[i].column = wire->order_by[i]->column;
         orders[i].descending = wire->order_by[i]->descending;
         copy->order_by[i] = &orders[i];

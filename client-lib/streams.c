@@ -7,7 +7,8 @@
 
 void streams_init(struct streams *streams, uint32_t credit)
 {
-    *streams = (struct streams){.credit = credit, .progress = -1, .progress_wanted = -1};
+    *streams = (struct streams){
+        .credit = credit, .progress = -1, .progress_wanted = -1, .progress_needed = -1};
     TAILQ_INIT(&streams->to_subscribe);
     TAILQ_INIT(&streams->to_ask);
     TAILQ_INIT(&streams->to_credit);
@@ -201,13 +202,42 @@ void streams_want_progress(struct streams *streams, uint64_t position)
     streams->progress_asked = false;
 }
 
+void stream_disown(stream **subscription)
+{
+    if (!*subscription)
+        return;
+    (*subscription)->callback = NULL;
+    stream_unsubscribe(*subscription);
+    *subscription = NULL;
+}
+
+void streams_need_progress(struct streams *streams, uint64_t position)
+{
+    int64_t needed = position < INT64_MAX ? (int64_t)position : INT64_MAX;
+    if (streams->progress_needed >= 0 && streams->progress_needed <= needed)
+        return;
+    streams->progress_needed = needed;
+    streams->progress_need_is_sent = false;
+}
+
+int64_t stream_through(const stream *subscription)
+{
+    if (subscription->state != STREAM_LIVE)
+        return -1;
+    const struct streams *streams = subscription->owner;
+    const struct parsed_request *request = &subscription->request;
+    uint64_t through =
+        request->through > request->resume.position ? request->through : request->resume.position;
+    /* A Progress speaks only for those that were live before it. */
+    if (subscription->live_since < streams->progress_count && through < streams->progress_position)
+        through = streams->progress_position;
+    return (int64_t)through;
+}
+
 void stream_ask_again(stream *subject)
 {
-    struct streams *streams = subject->owner;
-    /* A Progress speaks only for those that were live before it. */
-    if (subject->state == STREAM_LIVE && subject->live_since < streams->progress_count &&
-        subject->request.through < streams->progress_position)
-        subject->request.through = streams->progress_position;
+    if (subject->state == STREAM_LIVE)
+        subject->request.through = (uint64_t)stream_through(subject);
     stream_drop_chunks(subject);
     /* A command may have been carried out, and twice need not be the same as once. */
     bool ends = subject->closing || subject->kind == STREAM_COMMAND;
@@ -224,6 +254,7 @@ void streams_link_lost(struct streams *streams)
     streams->subscribes_sent = 0;
     streams->bytes_owed = 0;
     streams->progress_count = 0;
+    streams->progress_needed = -1;
     streams->progress_asked = false;
 }
 

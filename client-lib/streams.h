@@ -29,7 +29,8 @@ struct freshet_subscription {
     enum stream_state state;
     uint32_t owed; /* Updates consumed, whose credit has not been given back. */
     bool held;
-    bool closing;               /* The application has unsubscribed. */
+    bool starts_over; /* In place of ending, when it cannot resume or its query is redefined. */
+    bool closing;     /* The application has unsubscribed. */
     freshet_event_fn *callback; /* May be NULL. */
     void *context;
     struct shape *shape;
@@ -67,6 +68,8 @@ struct streams {
     bool progress_asked;
 
     /* Of the present link: */
+    int64_t progress_needed; /* By the library itself; -1 if none. */
+    bool progress_need_is_sent;
     uint64_t subscribes_sent;
     size_t asks_in_flight;
     uint64_t bytes_owed;
@@ -88,6 +91,16 @@ void stream_renew(stream *subscription, struct token *token); /* Takes the token
 void stream_abandon(stream *asked); /* No one waits for its answer any more. */
 void stream_hold(stream *subscription, bool held);
 void streams_want_progress(struct streams *streams, uint64_t position);
+
+/* Unsubscribes with no further callback, and sets the pointer to NULL, which it may already be. */
+void stream_disown(stream **subscription);
+
+/* The position through which it has had all its events, or -1 unless it is LIVE. */
+int64_t stream_through(const stream *subscription);
+
+/* Makes a Progress come soon that reaches this position, or a lower one that is needed too. So call
+ * it again after each turn, for as long as the need lasts. */
+void streams_need_progress(struct streams *streams, uint64_t position);
 
 bool streams_can_send(const struct streams *streams);
 void streams_put_message(struct streams *streams, struct buffer *frame); /* If they can send. */

@@ -170,6 +170,13 @@ static int take_chunk(struct streams *streams, const Wire__Chunk *chunk, struct 
     return chunks->size == size ? deliver_chunks(subject, error) : 0;
 }
 
+static bool should_start_over(const stream *subject, const Wire__Ended *ended)
+{
+    bool is_stale =
+        subject->request.has_resume && ended->error && ended->error->code == ERROR_RESUME_INVALID;
+    return subject->starts_over && (is_stale || ended->cause == WIRE__ENDED__CAUSE__REDEFINED);
+}
+
 static int take_ended(struct streams *streams, const Wire__Ended *ended, struct error *error)
 {
     stream *subject = find(streams, ended->stream);
@@ -179,6 +186,11 @@ static int take_ended(struct streams *streams, const Wire__Ended *ended, struct 
     if (is_watching && ended->cause == WIRE__ENDED__CAUSE__RESUBSCRIBE) {
         stream_ask_again(subject);
         subject->owner->progress_asked = false;
+    } else if (is_watching && should_start_over(subject, ended)) {
+        stream_ask_again(subject);
+        subject->owner->progress_asked = false;
+        subject->request.has_resume = subject->request.have_rows = false;
+        subject->request.through = 0;
     } else if (is_watching && ended->cause == WIRE__ENDED__CAUSE__TOKEN_EXPIRED) {
         stream_close(subject, "token_expired");
     } else if (is_watching && ended->cause == WIRE__ENDED__CAUSE__REDEFINED) {
@@ -229,6 +241,8 @@ void streams_take_progress(struct streams *streams, const Wire__Progress *progre
 {
     streams->progress_count++;
     streams->progress_position = progress->position;
+    if ((int64_t)progress->position >= streams->progress_needed)
+        streams->progress_needed = -1;
     if (streams->opening > 0 || progress->subscribes_covered < streams->subscribes_sent ||
         (int64_t)progress->position <= streams->progress)
         return;

@@ -22,11 +22,16 @@ static bool may_ask_progress(const struct streams *streams)
     return streams->progress_wanted >= 0 && !streams->progress_asked && streams->opening == 0;
 }
 
+static bool needs_progress(const struct streams *streams)
+{
+    return streams->progress_needed >= 0 && !streams->progress_need_is_sent;
+}
+
 bool streams_can_send(const struct streams *streams)
 {
     return credit_is_due(streams) || !TAILQ_EMPTY(&streams->to_unsubscribe) ||
-           !TAILQ_EMPTY(&streams->to_renew) || !TAILQ_EMPTY(&streams->to_subscribe) ||
-           may_ask(streams) || may_ask_progress(streams);
+           !TAILQ_EMPTY(&streams->to_renew) || !TAILQ_EMPTY(&streams->to_subscribe) || may_ask(streams) || may_ask_progress(streams) ||
+           needs_progress(streams);
 }
 
 static stream *dequeue(struct stream_queue *queue)
@@ -117,12 +122,12 @@ static void put_ask(stream *subject, struct buffer *frame)
     PUT_MESSAGE(frame, QUERY, query, &query);
 }
 
-static void put_ask_progress(struct streams *streams, struct buffer *frame)
+static void put_ask_progress(int64_t position, bool *is_sent, struct buffer *frame)
 {
     Wire__AskProgress ask = WIRE__ASK_PROGRESS__INIT;
-    ask.position = (uint64_t)streams->progress_wanted;
+    ask.position = (uint64_t)position;
     PUT_MESSAGE(frame, ASK_PROGRESS, ask_progress, &ask);
-    streams->progress_asked = true;
+    *is_sent = true;
 }
 
 void streams_put_message(struct streams *streams, struct buffer *frame)
@@ -138,5 +143,7 @@ void streams_put_message(struct streams *streams, struct buffer *frame)
     else if (!TAILQ_EMPTY(&streams->to_subscribe))
         put_subscribe(dequeue(&streams->to_subscribe), frame);
     else if (may_ask_progress(streams))
-        put_ask_progress(streams, frame);
+        put_ask_progress(streams->progress_wanted, &streams->progress_asked, frame);
+    else if (needs_progress(streams))
+        put_ask_progress(streams->progress_needed, &streams->progress_need_is_sent, frame);
 }

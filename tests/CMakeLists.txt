@@ -5,7 +5,7 @@ function(collect_libraries folder)
   get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
   foreach(target ${targets})
     get_target_property(type ${target} TYPE)
-    if(type STREQUAL STATIC_LIBRARY)
+    if(type STREQUAL STATIC_LIBRARY AND NOT target STREQUAL freshet_static)
       list(APPEND product ${target})
     endif()
   endforeach()
@@ -44,3 +44,9 @@ foreach(folder ${folders})
   set_tests_properties(${folder} PROPERTIES TIMEOUT 400 FAIL_REGULAR_EXPRESSION "Tested: 0 "
                        ENVIRONMENT "ASAN_OPTIONS=abort_on_error=1;UBSAN_OPTIONS=print_stacktrace=1")
 endforeach()
+
+add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh ${PROJECT_BINARY_DIR})
+set_tests_properties(package PROPERTIES TIMEOUT 400 DISABLED $<BOOL:${FRESHET_SANITIZE}>)
+# Only so that the linter knows how these are compiled.
+add_library(package_programs OBJECT EXCLUDE_FROM_ALL package/first_push.c package/race.c)
+target_link_libraries(package_programs PRIVATE freshet::client)

@@ -1,20 +1,16 @@
 #include "tests/support/server.h"
 
 #include <criterion/criterion.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "base/slice.h"
+#include "base/process.h"
 #include "tests/support/scratch.h"
 
-enum { WORDS_MAX = 64, STREAM_COUNT = 3, CANNOT_RUN = 127, SIGNALLED = 128 };
+enum { WORDS_MAX = 64 };
 
 struct words {
     const char *items[WORDS_MAX + 1];
@@ -29,13 +25,16 @@ static void add_words(struct words *words, const char *const *more)
     }
 }
 
-/* The child dies with the test, even one that crashes or times out. */
-static pid_t spawn(const char *const *first, const char *const *rest,
-                   const int streams[STREAM_COUNT], const char *creds)
+static struct words command_of(const char *const *first, const char *const *rest)
 {
     struct words arguments = {{FRESHET_BINARY}, 1};
     add_words(&arguments, first);
     add_words(&arguments, rest);
+    return arguments;
+}
+
+static struct words environment_with(const char *creds)
+{
     struct words environment = {0};
     if (creds)
         add_words(&environment, WORDS(scratch_printf("FRESHET_CREDS=%s", creds)));
@@ -43,32 +42,15 @@ static pid_t spawn(const char *const *first, const char *const *rest,
         if (strstr(*variable, "SAN_OPTIONS=") || strncmp(*variable, "TMPDIR=", 7) == 0 ||
             strncmp(*variable, "TZ=", 3) == 0)
             add_words(&environment, WORDS(*variable));
-    pid_t pid = fork();
-    if (pid == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        for (int i = 0; i < STREAM_COUNT; i++)
-            dup2(streams[i], i);
-        execve(FRESHET_BINARY, (char **)arguments.items, (char **)environment.items);
-        _exit(CANNOT_RUN);
-    }
-    cr_assert_gt(pid, 0);
-    return pid;
-}
-
-static int wait_for_exit(pid_t pid)
-{
-    int status;
-    if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) != pid)
-        abort();
-    return WIFEXITED(status) ? WEXITSTATUS(status) : SIGNALLED + WTERMSIG(status);
+    return environment;
 }
 
 static int end_server(struct server *server, int signal_number)
 {
-    if (!server->pid)
+    if (server->pid <= 0)
         abort(); /* Signalling 0 would reach the whole process group. */
     kill(server->pid, signal_number);
-    int status = wait_for_exit(server->pid);
+    int status = process_wait(server->pid);
     server->pid = 0;
     return status;
 }
@@ -88,15 +70,14 @@ static void release_server(void *thing)
 void server_restart(struct server *server, const char *const *flags)
 {
     cr_assert_eq(server->pid, 0);
-    int ready[2];
-    cr_assert_eq(pipe2(ready, O_CLOEXEC), 0);
-    server->pid = spawn(WORDS("serve", "--data", server->data, "--listen", server->endpoint), flags,
-                        (int[]){STDIN_FILENO, ready[1], STDERR_FILENO}, NULL);
-    close(ready[1]);
-    char byte = 0;
-    while (byte != '\n')
-        cr_assert_eq(TEMP_FAILURE_RETRY(read(ready[0], &byte, 1)), 1, "the server did not start");
-    close(ready[0]);
+    struct words command =
+        command_of(WORDS("serve", "--data", server->data, "--listen", server->endpoint), flags);
+    struct words environment = environment_with(NULL);
+    struct buffer line = {0};
+    server->pid = process_spawn_for_line(command.items, environment.items, STDERR_FILENO, &line);
+    bool is_ready = line.size > 0;
+    buffer_free(&line);
+    cr_assert(is_ready, "the server did not start");
 
     server->creds = scratch_printf("%s/admin.creds", server->data);
     json_t *creds = scratch_json(json_load_file(server->creds, 0, NULL));
@@ -117,7 +98,8 @@ struct server *server_start(const char *const *flags)
 
 void server_crash(struct server *server)
 {
-    cr_assert_eq(end_server(server, SIGKILL), SIGNALLED + SIGKILL, "the server had already ended");
+    cr_assert_eq(end_server(server, SIGKILL), PROCESS_SIGNALLED + SIGKILL,
+                 "the server had already ended");
 }
 
 void server_stop(struct server *server)
@@ -137,12 +119,16 @@ struct outcome command_run(const struct server *server, const char *input,
                            const char *const *arguments)
 {
     /* Files in memory never fill up, as pipes would. */
-    int streams[STREAM_COUNT];
-    for (int i = 0; i < STREAM_COUNT; i++)
+    int streams[PROCESS_STREAM_COUNT];
+    for (int i = 0; i < PROCESS_STREAM_COUNT; i++)
         cr_assert_geq(streams[i] = memfd_create("stream", MFD_CLOEXEC), 0);
     if (input)
         cr_assert_eq(pwrite(streams[0], input, strlen(input), 0), (ssize_t)strlen(input));
-    int status = wait_for_exit(spawn(arguments, NULL, streams, server ? server->creds : NULL));
+    struct words command = command_of(arguments, NULL);
+    struct words environment = environment_with(server ? server->creds : NULL);
+    pid_t process = process_spawn(command.items, environment.items, streams);
+    cr_assert_gt(process, 0);
+    int status = process_wait(process);
     close(streams[0]);
     return (struct outcome){status, take_contents(streams[1]), take_contents(streams[2])};
 }

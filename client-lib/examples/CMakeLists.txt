@@ -1,0 +1,10 @@
+# Built as a stranger would: C99, with freshet.h and the public library alone.
+set_directory_properties(PROPERTIES INCLUDE_DIRECTORIES "" COMPILE_DEFINITIONS "")
+file(GLOB examples CONFIGURE_DEPENDS *.c)
+foreach(source ${examples})
+  cmake_path(GET source STEM name)
+  add_executable(example-${name} ${source})
+  set_target_properties(example-${name} PROPERTIES C_STANDARD 99)
+  target_compile_options(example-${name} PRIVATE -Wpedantic)
+  target_link_libraries(example-${name} PRIVATE freshet::client)
+endforeach()

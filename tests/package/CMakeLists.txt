@@ -1,0 +1,17 @@
+# A stranger's project, which check.sh copies out of the checkout.
+cmake_minimum_required(VERSION 3.21)
+project(stranger C)
+
+if(FRESHET_URL)
+  include(FetchContent)
+  FetchContent_Declare(freshet GIT_REPOSITORY ${FRESHET_URL} GIT_TAG main)
+  FetchContent_MakeAvailable(freshet)
+  add_executable(race race.c)
+  target_link_libraries(race PRIVATE freshet::client)
+else()
+  find_package(freshet 0.1 CONFIG REQUIRED)
+  foreach(library client client_static)
+    add_executable(with_${library} first_push.c)
+    target_link_libraries(with_${library} PRIVATE freshet::${library})
+  endforeach()
+endif()
