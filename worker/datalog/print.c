@@ -14,6 +14,10 @@ void print_slot(const struct printer *printer, slot_t slot)
         json_put_integer(out, slot);
     } else if (term->name.size) {
         buffer_put(out, term->name);
+        /* A rule's own ?x is not its caller's. */
+        for (slot_t earlier = 0; earlier < slot && term->name.data[0] == '?'; earlier++)
+            if (slice_equal(printer->query->slots[earlier].name, term->name))
+                buffer_put_byte(out, '\'');
     } else if (term->used_as_list) {
         buffer_put_byte(out, '[');
         for (size_t i = 0; i < list_count(term->value); i++) {
