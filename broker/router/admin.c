@@ -43,7 +43,7 @@ static void put_status(const struct router_core *core, const struct database *da
                   database->head, database->generation);
     VECTOR_EACH (entry, &core->workers) {
         const struct worker_link *worker = *entry;
-        buffer_put_text(out, worker->index ? ",{\"name\":" : "{\"name\":");
+        buffer_put_text(out, entry > core->workers.items ? ",{\"name\":" : "{\"name\":");
         json_put_string(out, slice_of_text(worker->name));
         buffer_printf(out,
                       ",\"views\":%zu,\"evaluations\":%" PRIu64 ",\"reruns\":%" PRIu64

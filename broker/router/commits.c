@@ -19,7 +19,7 @@ enum {
     /* A tenant's next batch waits while so many of its commits are at the journal... */
     WINDOW = 4096,
     SHARED_WINDOW = 64,
-    /* ...or a worker is so many windows behind its database's head. */
+    /* ...or a local worker is so many windows behind its database's head. */
     WORKER_LAG_WINDOWS = 2,
     /* A slow disk widens the shared window by a commit for each so many microseconds of a write. */
     WRITE_TIME_PER_COMMIT = 16,
@@ -310,7 +310,7 @@ static size_t window(const struct router_core *core)
 static bool workers_keep_up(const struct router_core *core, const struct database *database)
 {
     VECTOR_EACH (post, &database->posts)
-        if ((*post)->current_views &&
+        if ((*post)->current_views && !(*post)->is_remote &&
             database->head - (*post)->scanned >= WORKER_LAG_WINDOWS * window(core))
             return core->is_draining;
     return true;

@@ -32,12 +32,7 @@ void router_core_free(struct router_core **owned)
     admin_free(core);
     callers_free(core);
     tenants_forget_unused(core, INT64_MAX);
-    VECTOR_EACH (worker, &core->workers) {
-        buffer_free(&(*worker)->frame);
-        free((*worker)->name);
-        free(*worker);
-    }
-    VECTOR_FREE(&core->workers);
+    workers_free(core);
     struct table *tables[] = {&core->peers,       &core->sessions, &core->tenants, &core->databases,
                               &core->query_texts, &core->shapes,   &core->topics,  &core->openings};
     for (size_t i = 0; i < COUNT_OF(tables); i++)
@@ -148,28 +143,21 @@ void router_core_from_client(struct router_core *core, struct slice peer, struct
     }
 }
 
-static void *take_from_part(struct router_core *core, struct slice *frame,
-                            const ProtobufCMessageDescriptor *type)
+static const Wire__FromJournal *take_from_journal(struct router_core *core, struct slice *frame)
 {
     arena_clear(&core->arena);
     if (!frame->size)
         return NULL;
-    void *message = frame_take(frame, type, &core->arena);
+    const Wire__FromJournal *message =
+        frame_take(frame, &wire__from_journal__descriptor, &core->arena);
     INVARIANT(message);
     return message;
-}
-
-void router_core_from_worker(struct router_core *core, struct slice peer, struct slice frame)
-{
-    const Wire__FromWorker *message;
-    while ((message = take_from_part(core, &frame, &wire__from_worker__descriptor)))
-        feed_take(core, peer, message);
 }
 
 void router_core_from_journal(struct router_core *core, struct slice frame)
 {
     const Wire__FromJournal *message;
-    while ((message = take_from_part(core, &frame, &wire__from_journal__descriptor))) {
+    while ((message = take_from_journal(core, &frame))) {
         if (message->kind_case == WIRE__FROM_JOURNAL__KIND_WRITTEN) {
             commits_written(core, message->written);
         } else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_HEAD) {
@@ -221,11 +209,13 @@ static void tidy(struct router_core *core)
 
 int router_core_end_turn(struct router_core *core)
 {
+    int64_t next_step = placement_step(core);
     commits_pass_on(core);
     replay_run(core);
     replay_bound_memory(core);
     send_to_parts(core);
     core->wake_at = core->now + TIDY_INTERVAL;
+    wake_by(core, next_step);
     progress_report(core);
     connections_ping(core);
     outboxes_send(core);

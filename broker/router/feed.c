@@ -1,5 +1,4 @@
 /* What workers send: updates for views, and word of how far each view has got. */
-#include "base/invariant.h"
 #include "base/memory.h"
 #include "base/prefetch.h"
 #include "broker/router/state.h"
@@ -8,31 +7,23 @@
 enum { KEPT_RECORD_BYTES_MIN = 16 << 10 };
 #define KEEP_TIME SECOND
 
-static struct worker_link *find_worker(const struct router_core *core, struct slice peer)
-{
-    VECTOR_EACH (worker, &core->workers)
-        if (slice_equal((*worker)->peer, peer))
-            return *worker;
-    return NULL;
-}
-
-static void add_worker(struct router_core *core, struct slice peer, const Wire__Ready *ready)
-{
-    if (core->workers.count == WORKERS_MAX)
-        return;
-    struct worker_link *worker = memory_new(sizeof *worker + peer.size);
-    worker->peer = slice_of(memcpy(worker + 1, peer.data, peer.size), peer.size);
-    worker->name = memory_copy(ready->name.len ? (char *)ready->name.data : "", ready->name.len);
-    worker->index = (uint8_t)core->workers.count;
-    VECTOR_PUSH(&core->workers, worker);
-    views_place_waiting(core);
-}
-
-/* NULL for one that has been closed since the worker wrote. */
-static struct view *find_view(const struct router_core *core, uint64_t handle)
+/* NULL for one that has been closed or moved since the worker wrote. */
+static struct view *find_view(const struct router_core *core, const struct worker_link *worker,
+                              uint64_t handle)
 {
     struct view *view = handles_find(&core->views, handle);
-    return view && view->state != VIEW_OVER ? view : NULL;
+    return view && view->worker == worker ? view : NULL;
+}
+
+static bool is_open_on_worker(const struct view *view)
+{
+    return view->state != VIEW_OPENING && !view->is_moving;
+}
+
+static bool take_record(struct slice *records, struct slice *record)
+{
+    struct update update;
+    return update_take(records, record) && update_decode(*record, &update);
 }
 
 static void fall_behind(struct router_core *core, struct view *view,
@@ -89,20 +80,25 @@ static void prefetch_ahead(const struct router_core *core, const uint64_t *handl
     }
 }
 
-static void take_updates(struct router_core *core, const Wire__ViewUpdates *updates)
+static bool take_updates(struct router_core *core, const struct worker_link *worker,
+                         const Wire__ViewUpdates *updates)
 {
     struct slice records = slice_of_wire(updates->records);
     for (size_t i = 0; i < updates->n_views; i++) {
         struct slice record;
-        INVARIANT(update_take(&records, &record));
         prefetch_ahead(core, updates->views + i, updates->n_views - i);
-        struct view *view = find_view(core, updates->views[i]);
+        if (!take_record(&records, &record))
+            return false;
+        struct view *view = find_view(core, worker, updates->views[i]);
         if (!view)
             continue;
+        if (view->purpose != PURPOSE_WATCH || !is_open_on_worker(view))
+            return false;
         deliver(core, view, record, false);
         if (view->state == VIEW_BEHIND)
             progress_note(core, view->topic->database);
     }
+    return true;
 }
 
 /* Those who asked once the head was past `position` may have seen a later commit acknowledged, so
@@ -145,10 +141,20 @@ static void await_scanned(struct view *view)
     list_append(&database_post(view->topic->database, view->worker)->arriving, &view->in_waiting);
 }
 
+/* Its subscribers hear nothing of a move, unless the new worker lacks the history to go on. */
+static void take_moved(struct router_core *core, struct view *view, const Wire__Opened *opened)
+{
+    view->is_moving = false;
+    if (opened->record.len) {
+        deliver(core, view, slice_of_wire(opened->record), false);
+        progress_note(core, view->topic->database);
+    }
+    if (opened->current)
+        await_scanned(view);
+}
+
 static void take_opened(struct router_core *core, struct view *view, const Wire__Opened *opened)
 {
-    INVARIANT(view->state == VIEW_OPENING && opened->shape);
-    INVARIANT(opened->record.len >= UPDATE_HEADER_BYTES || view->last.kind == START_FROM_BASIS);
     keep_or_close_opening(core, view, opened);
     /* A one-shot has a view of its own, which a cursor may pin to an earlier position. */
     if (view->purpose == PURPOSE_WATCH)
@@ -193,6 +199,7 @@ static void review_if_guard(struct router_core *core, const struct view *view)
 static void take_admitted(struct router_core *core, struct view *view,
                           const Wire__Admitted *admitted)
 {
+    view->is_moving = false;
     guard_admitted(core, view, admitted);
     if (admitted->current && view->state != VIEW_OVER)
         await_scanned(view);
@@ -225,27 +232,35 @@ static void take_explained(struct router_core *core, struct view *view,
     conclude(core, view);
 }
 
-static void take_behind(struct router_core *core, const Wire__Behind *behind)
+static bool take_behind(struct router_core *core, const struct worker_link *worker,
+                        const Wire__Behind *behind)
 {
     for (size_t i = 0; i < behind->n_views; i++) {
-        struct view *view = find_view(core, behind->views[i]);
+        struct view *view = find_view(core, worker, behind->views[i]);
         if (!view)
             continue;
+        if (!is_open_on_worker(view))
+            return false;
         link_remove(&view->in_waiting);
         view_set_state(core, view, VIEW_BEHIND);
         view->last.position = later(view->last.position, behind->through);
         progress_note(core, view->topic->database);
         review_if_guard(core, view);
     }
+    return true;
 }
 
-static void take_current(struct router_core *core, const Wire__Current *current)
+static bool take_current(struct router_core *core, const struct worker_link *worker,
+                         const Wire__Current *current)
 {
     for (size_t i = 0; i < current->n_views; i++) {
-        struct view *view = find_view(core, current->views[i]);
+        struct view *view = find_view(core, worker, current->views[i]);
+        if (view && !is_open_on_worker(view))
+            return false;
         if (view)
             await_scanned(view);
     }
+    return true;
 }
 
 static bool can_merge(const struct view *view, const struct view *main, uint64_t scanned)
@@ -285,6 +300,7 @@ static void take_scanned(struct router_core *core, const struct worker_link *wor
         return;
     struct post *post = database_post(database, worker);
     post->scanned = scanned->position;
+    post->is_remote = worker->is_remote;
     database_reach(core, database, scanned->position);
     progress_note(core, database);
     LIST_DRAIN (struct view, view, &post->arriving, in_waiting) {
@@ -303,15 +319,39 @@ static void take_scanned(struct router_core *core, const struct worker_link *wor
     guards_review(core, database);
 }
 
-/* The messages that may end a view's last subscription hold the view meanwhile. */
-static void take_turning_point(struct router_core *core, uint64_t handle,
-                               const Wire__FromWorker *message)
+static bool is_whole(const struct view *view, const Wire__Opened *opened)
 {
-    struct view *view = find_view(core, handle);
-    if (!view)
-        return;
+    struct slice rest = slice_of_wire(opened->record), record;
+    return opened->shape && (rest.size ? take_record(&rest, &record) && !rest.size
+                                       : view->last.kind == START_FROM_BASIS);
+}
+
+/* Whether a view of this purpose, in this state, can get this answer. */
+static bool is_due(const struct view *view, const Wire__FromWorker *message)
+{
+    if (message->kind_case == WIRE__FROM_WORKER__KIND_FAILED)
+        return true;
+    if (is_open_on_worker(view))
+        return false;
+    if (view->purpose == PURPOSE_WATCH || view->purpose == PURPOSE_ONCE)
+        return message->kind_case == WIRE__FROM_WORKER__KIND_OPENED &&
+               is_whole(view, message->opened);
+    return message->kind_case == (view->purpose == PURPOSE_ADMIT
+                                      ? WIRE__FROM_WORKER__KIND_ADMITTED
+                                      : WIRE__FROM_WORKER__KIND_EXPLAINED);
+}
+
+/* The messages that may end a view's last subscription hold the view meanwhile. */
+static bool take_turning_point(struct router_core *core, const struct worker_link *worker,
+                               uint64_t handle, const Wire__FromWorker *message)
+{
+    struct view *view = find_view(core, worker, handle);
+    if (!view || !is_due(view, message))
+        return !view;
     view->references++;
-    if (message->kind_case == WIRE__FROM_WORKER__KIND_OPENED)
+    if (message->kind_case == WIRE__FROM_WORKER__KIND_OPENED && view->is_moving)
+        take_moved(core, view, message->opened);
+    else if (message->kind_case == WIRE__FROM_WORKER__KIND_OPENED)
         take_opened(core, view, message->opened);
     else if (message->kind_case == WIRE__FROM_WORKER__KIND_ADMITTED)
         take_admitted(core, view, message->admitted);
@@ -320,41 +360,30 @@ static void take_turning_point(struct router_core *core, uint64_t handle,
     else
         take_explained(core, view, message->explained);
     view_release(core, view);
+    return true;
 }
 
-void feed_take(struct router_core *core, struct slice peer, const Wire__FromWorker *message)
+bool feed_take(struct router_core *core, struct worker_link *worker,
+               const Wire__FromWorker *message)
 {
-    struct worker_link *worker = find_worker(core, peer);
-    if (!worker) {
-        if (message->kind_case == WIRE__FROM_WORKER__KIND_READY)
-            add_worker(core, peer, message->ready);
-        return;
-    }
     switch (message->kind_case) {
     case WIRE__FROM_WORKER__KIND_UPDATES:
-        take_updates(core, message->updates);
-        break;
+        return take_updates(core, worker, message->updates);
     case WIRE__FROM_WORKER__KIND_SCANNED:
         take_scanned(core, worker, message->scanned);
         break;
     case WIRE__FROM_WORKER__KIND_OPENED:
-        take_turning_point(core, message->opened->view, message);
-        break;
+        return take_turning_point(core, worker, message->opened->view, message);
     case WIRE__FROM_WORKER__KIND_ADMITTED:
-        take_turning_point(core, message->admitted->view, message);
-        break;
+        return take_turning_point(core, worker, message->admitted->view, message);
     case WIRE__FROM_WORKER__KIND_FAILED:
-        take_turning_point(core, message->failed->view, message);
-        break;
+        return take_turning_point(core, worker, message->failed->view, message);
     case WIRE__FROM_WORKER__KIND_EXPLAINED:
-        take_turning_point(core, message->explained->view, message);
-        break;
+        return take_turning_point(core, worker, message->explained->view, message);
     case WIRE__FROM_WORKER__KIND_BEHIND:
-        take_behind(core, message->behind);
-        break;
+        return take_behind(core, worker, message->behind);
     case WIRE__FROM_WORKER__KIND_CURRENT:
-        take_current(core, message->current);
-        break;
+        return take_current(core, worker, message->current);
     case WIRE__FROM_WORKER__KIND_COUNTERS:
         worker->evaluations = message->counters->evaluations;
         worker->reruns = message->counters->reruns;
@@ -363,4 +392,5 @@ void feed_take(struct router_core *core, struct slice peer, const Wire__FromWork
     default:
         break;
     }
+    return true;
 }

@@ -60,7 +60,7 @@ static enum delivery to_client(void *context, struct slice peer, struct slice fr
     return send_to_peer(((struct router *)context)->clients, peer, frame);
 }
 
-/* A worker is gone only while the server stops. */
+/* The relay says when a worker is gone, so the core need not hear of it here. */
 static void to_worker(void *context, struct slice peer, struct slice frame)
 {
     INVARIANT(send_to_peer(((struct router *)context)->workers, peer, frame) != DELIVERY_FULL);

@@ -45,6 +45,7 @@ struct tenant {
 struct post {
     uint64_t scanned;
     size_t current_views;
+    bool is_remote;       /* Then writers never wait for it. */
     struct list arriving; /* Views to make current, or to merge, at the next Scanned. */
 };
 
@@ -178,7 +179,6 @@ struct interned {
 struct query_text {
     struct interned text;
     struct identity identity;
-    struct worker_link *worker; /* Where its views are, once there are any. */
 };
 
 struct shape {
@@ -245,15 +245,18 @@ struct view {
     struct start last;       /* Its latest result, and how far that is known to hold. */
     struct topic *topic;
     uint64_t handle;
-    struct worker_link *worker; /* NULL while there is none. */
+    struct worker_link *worker; /* NULL while there is none, and once it is over. */
+    struct lot *lot;            /* Of a watch or a guard. */
+    struct link in_place;       /* Its lot, or the errands of a worker. */
     struct shape *shape;
     struct opening *opening; /* While others may join it. */
     struct ending *ending;
     struct pass *pass;      /* Of PURPOSE_ADMIT: the one subscription that it is for. */
-    struct link in_waiting; /* For a worker, for a Scanned, or for another chance to merge. */
+    struct link in_waiting; /* For a Scanned, or for another chance to merge. */
     uint32_t references;    /* Its subscriptions, and whoever is working on it. */
     uint8_t state;
     uint8_t purpose;
+    bool is_moving; /* It is open, and its new worker has yet to say so. */
 };
 
 /* Lets subscriptions with one topic and one start share a view. */
@@ -325,12 +328,28 @@ enum { WORKERS_MAX = UINT8_MAX }; /* Over: a Ready is ignored. */
 struct worker_link {
     struct slice peer;
     char *name;
-    uint8_t index;
-    size_t view_count;
+    uint8_t index; /* The least that was free. */
+    bool is_remote;
+    bool is_leaving;   /* It is given nothing more. */
+    size_t view_count; /* Watches. */
+    size_t load;       /* Guards too. */
+    struct list lots;
+    struct list errands; /* Views that end with their first answer. */
     struct buffer frame;
     uint64_t evaluations;
     uint64_t reruns;
     uint64_t sweeps;
+};
+
+struct placement {
+    struct table flocks;
+    struct table lots;
+    size_t view_count;         /* In all lots. */
+    size_t errand_count;       /* So far. */
+    struct list unplaced_lots; /* These two wait for a worker. */
+    struct list unplaced_errands;
+    bool is_unsettled; /* A worker has come or gone, and loads are not yet even. */
+    int64_t step_at;
 };
 
 struct router_core {
@@ -370,12 +389,12 @@ struct router_core {
     int64_t write_time_until;
 
     VECTOR(struct worker_link *) workers;
+    struct placement placement;
     struct table query_texts;
     struct table shapes;
     struct table topics;
     struct table openings;
     struct handles views;
-    struct list unplaced;   /* Views. */
     struct list duplicates; /* Views. */
     struct list kept;       /* Openings. */
 
@@ -546,11 +565,25 @@ void view_set_state(struct router_core *core, struct view *view, enum view_state
 void view_retire(struct router_core *core, struct view *view, bool must_close);
 void view_close_opening(struct router_core *core, struct view *view);
 uint64_t view_through(const struct view *view);
-void views_place_waiting(struct router_core *core);
+/* Opens it on this worker, or on none for now, from what the router holds of it. */
+void view_move(struct router_core *core, struct view *view, struct worker_link *worker);
 void views_tidy(struct router_core *core);
 
-/* feed.c */
-void feed_take(struct router_core *core, struct slice peer, const Wire__FromWorker *message);
+/* workers.c */
+void worker_dismiss(struct router_core *core, struct worker_link *worker); /* Frees it. */
+void workers_free(struct router_core *core);
+
+/* placement.c */
+void placement_add(struct router_core *core, struct view *view);
+void placement_remove(struct router_core *core, struct view *view);
+void placement_unsettle(struct router_core *core); /* A worker has come, or wants to leave. */
+void placement_evacuate(struct router_core *core, struct worker_link *worker); /* At once. */
+int64_t placement_step(struct router_core *core); /* Returns when the next is due. */
+void placement_free(struct router_core *core);
+
+/* feed.c. False if the message is not one that this worker may send now. */
+bool feed_take(struct router_core *core, struct worker_link *worker,
+               const Wire__FromWorker *message);
 
 /* replay.c */
 struct start start_after(struct slice record);

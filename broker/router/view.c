@@ -1,4 +1,5 @@
-/* Views: opening one or joining one that is opening, placing it on a worker, and letting it go. */
+/* Views: opening one or joining one that is opening, moving it between workers, and letting it go.
+ */
 #include "base/memory.h"
 #include "broker/router/state.h"
 
@@ -7,24 +8,9 @@ static void put_for_worker(struct worker_link *worker, const Wire__ToWorker *mes
     frame_put(&worker->frame, &message->base);
 }
 
-/* All views of one query go to one worker, so that only one looks at each change for them. So do
- * its guards, whose news then comes in order with the updates. */
-static struct worker_link *choose_worker(const struct router_core *core, const struct view *view)
-{
-    struct query_text *query = view->topic->query;
-    if (view->purpose != PURPOSE_WATCH && view->purpose != PURPOSE_ADMIT)
-        return core->workers.items[(view->handle ^ view->handle >> 32) % core->workers.count];
-    if (!query->worker)
-        query->worker = core->workers.items[load_le64(&query->identity) % core->workers.count];
-    return query->worker;
-}
-
-static void place(struct router_core *core, struct view *view)
+static void ask_to_open(struct router_core *core, const struct view *view)
 {
     const struct topic *topic = view->topic;
-    view->worker = choose_worker(core, view);
-    view->worker->view_count += view->purpose == PURPOSE_WATCH;
-
     Wire__Basis basis = WIRE__BASIS__INIT;
     basis.digest_low = view->last.digest.low;
     basis.digest_high = view->last.digest.high;
@@ -52,12 +38,40 @@ static void place(struct router_core *core, struct view *view)
     put_for_worker(view->worker, &message);
 }
 
-void views_place_waiting(struct router_core *core)
+/* Once it is no longer current. */
+static void leave_worker(struct view *view, bool must_close)
 {
-    LIST_DRAIN (struct view, view, &core->unplaced, in_waiting) {
-        link_remove(&view->in_waiting);
-        place(core, view);
+    link_remove(&view->in_waiting);
+    if (!view->worker)
+        return;
+    if (must_close) {
+        Wire__Close close = WIRE__CLOSE__INIT;
+        close.view = view->handle;
+        Wire__ToWorker message = WIRE__TO_WORKER__INIT;
+        message.kind_case = WIRE__TO_WORKER__KIND_CLOSE;
+        message.close = &close;
+        put_for_worker(view->worker, &message);
     }
+    view->worker->view_count -= view->purpose == PURPOSE_WATCH;
+    view->worker = NULL;
+}
+
+/* It takes a new name, so that nothing that is on its way from the old worker can find it. */
+void view_move(struct router_core *core, struct view *view, struct worker_link *worker)
+{
+    if (view->worker) {
+        view->is_moving = view->state != VIEW_OPENING;
+        if (view->is_moving)
+            view_set_state(core, view, VIEW_BEHIND);
+        leave_worker(view, true);
+        handles_remove(&core->views, view->handle);
+        view->handle = handles_add(&core->views, view);
+    }
+    view->worker = worker;
+    if (!worker)
+        return;
+    worker->view_count += view->purpose == PURPOSE_WATCH;
+    ask_to_open(core, view);
 }
 
 static struct view *view_open(struct router_core *core, const struct subscription *subscription)
@@ -69,10 +83,7 @@ static struct view *view_open(struct router_core *core, const struct subscriptio
     view->purpose = subscription->is_admitting ? PURPOSE_ADMIT : subscription->purpose;
     view->pass = subscription->is_admitting ? subscription->pass : NULL;
     view->last = subscription->start;
-    if (core->workers.count)
-        place(core, view);
-    else
-        list_append(&core->unplaced, &view->in_waiting);
+    placement_add(core, view);
     return view;
 }
 
@@ -172,21 +183,12 @@ void view_retire(struct router_core *core, struct view *view, bool must_close)
 {
     if (view->state == VIEW_OVER)
         return;
-    if (view->worker && must_close) {
-        Wire__Close close = WIRE__CLOSE__INIT;
-        close.view = view->handle;
-        Wire__ToWorker message = WIRE__TO_WORKER__INIT;
-        message.kind_case = WIRE__TO_WORKER__KIND_CLOSE;
-        message.close = &close;
-        put_for_worker(view->worker, &message);
-    }
-    if (view->worker)
-        view->worker->view_count -= view->purpose == PURPOSE_WATCH;
     if (view->topic->main == view)
         view->topic->main = NULL;
     view_set_state(core, view, VIEW_OVER);
     view_close_opening(core, view);
-    link_remove(&view->in_waiting);
+    leave_worker(view, must_close);
+    placement_remove(core, view);
 }
 
 void view_release(struct router_core *core, struct view *view)

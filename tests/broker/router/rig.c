@@ -163,6 +163,10 @@ static void to_worker(void *context, struct slice peer, struct slice frame)
             take_open(peer.data[0], message->open);
             continue;
         }
+        if (message->kind_case == WIRE__TO_WORKER__KIND_DISMISSED) {
+            TRACE("w%u: dismissed\n", peer.data[0]);
+            continue;
+        }
         size_t index = 0;
         while (rig.views.items[index].handle != message->close->view)
             index++;
