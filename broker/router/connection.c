@@ -247,7 +247,7 @@ void connection_leave(struct router_core *core, struct connection *connection,
 void connection_expire(struct router_core *core, struct connection *connection)
 {
     struct error error;
-    error_set(&error, ERROR_UNAUTHENTICATED, "the token has expired");
+    error_set(&error, ERROR_UNAUTHENTICATED, TOKEN_EXPIRED_MESSAGE);
     subscriptions_expire(core, connection);
     connection_leave(core, connection, &error);
 }

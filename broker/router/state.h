@@ -86,6 +86,8 @@ struct caller {
     struct link in_expiring;
 };
 
+#define TOKEN_EXPIRED_MESSAGE "the token has expired" /* As access_verify() says it. */
+
 struct callers {
     struct table by_token;
     struct list unused;

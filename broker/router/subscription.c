@@ -123,6 +123,19 @@ static struct subscription *enrol(struct router_core *core, struct subscription 
     return subscription;
 }
 
+static void put_ended(struct router_core *core, const struct subscription *subscription,
+                      Wire__Ended__Cause cause, uint64_t position)
+{
+    Wire__Ended ended = WIRE__ENDED__INIT;
+    ended.stream = subscription->stream;
+    ended.cause = cause;
+    ended.position = position;
+    Wire__ToClient message = WIRE__TO_CLIENT__INIT;
+    message.kind_case = WIRE__TO_CLIENT__KIND_ENDED;
+    message.ended = &ended;
+    outbox_put_message(core, subscription->connection, &message);
+}
+
 static int start_watch(struct router_core *core, struct subscription fields,
                        const Wire__Subscribe *subscribe, struct error *error)
 {
@@ -162,7 +175,10 @@ int subscription_watch(struct router_core *core, struct connection *connection,
                                   .ordinal = connection->subscribes++};
     if (!start_watch(core, fields, subscribe, error))
         return 0;
-    outbox_put_failure(core, connection, subscribe->stream, error);
+    if (subscribe->resume.len && strcmp(error->message, TOKEN_EXPIRED_MESSAGE) == 0)
+        put_ended(core, &fields, WIRE__ENDED__CAUSE__TOKEN_EXPIRED, 0); /* During an outage. */
+    else
+        outbox_put_failure(core, connection, subscribe->stream, error);
     connection->owes_progress = true;
     progress_note(core, connection->database);
     return 0;
@@ -258,19 +274,6 @@ void subscription_free(struct router_core *core, struct subscription *subscripti
 {
     table_remove(&subscription->connection->streams, subscription->key);
     discard(core, subscription);
-}
-
-static void put_ended(struct router_core *core, const struct subscription *subscription,
-                      Wire__Ended__Cause cause, uint64_t position)
-{
-    Wire__Ended ended = WIRE__ENDED__INIT;
-    ended.stream = subscription->stream;
-    ended.cause = cause;
-    ended.position = position;
-    Wire__ToClient message = WIRE__TO_CLIENT__INIT;
-    message.kind_case = WIRE__TO_CLIENT__KIND_ENDED;
-    message.ended = &ended;
-    outbox_put_message(core, subscription->connection, &message);
 }
 
 void subscription_end(struct router_core *core, struct subscription *subscription,

@@ -122,8 +122,8 @@ static void trace_rows(char sign, freshet_rows rows)
 
 void trace_event(void *label, const freshet_event *event)
 {
-    static const char *const kinds[] = {"initial", "delta",  "snapshot", "rehydrate", "progress",
-                                        "error",   "closed", "result",   "answer"};
+    static const char *const kinds[] = {"initial", "delta",   "snapshot", "rehydrate", "progress",
+                                        "error",   "revoked", "closed",   "result",    "answer"};
     buffer_printf(&trace, "%s: %s", (const char *)label, kinds[freshet_event_kind_of(event)]);
     if (freshet_event_error(event))
         buffer_printf(&trace, " %s", freshet_code_name(freshet_event_error(event)->code));

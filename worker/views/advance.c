@@ -15,6 +15,7 @@ struct advance {
     struct reader *reader;
     enum update_reason reason;
     uint64_t rerun_steps;
+    bool has_revoked;
 };
 
 static void fail(struct advance *advance, struct view *view, int code)
@@ -67,8 +68,10 @@ static void deliver(struct advance *advance, struct view *view)
     struct desk *desk = advance->desk;
     if (view->query->is_guard) { /* It held, so any change is its loss. */
         rows_settle(&desk->rows, &view->query->order, &desk->run.arena);
-        if (desk->rows.changes.count)
+        if (desk->rows.changes.count) {
             end(advance, view, WIRE__FAILED__CAUSE__REVOKED);
+            advance->has_revoked = true;
+        }
         return;
     }
     struct page page = result_page(view->result, view->query);
@@ -246,10 +249,23 @@ static void feed_changes(struct viewset *set, const struct step *step)
     }
 }
 
+static void send_holds(struct advance *advance, int64_t deadline, bool before)
+{
+    for (struct view *view;
+         (view = queue_first(&advance->set->holding)) && (int64_t)view_rank(view) <= deadline;) {
+        int code = send_hold(advance, view, before);
+        if (code)
+            fail(advance, view, code);
+        else
+            outbox_current(&advance->desk->outbox, view->id);
+    }
+}
+
 void advance_views(struct viewset *set, struct desk *desk, struct reader *reader,
                    const struct step *step)
 {
-    struct advance advance = {set, desk, reader, step->is_tick ? REASON_TIME : REASON_COMMIT, 0};
+    struct advance advance = {set, desk, reader, step->is_tick ? REASON_TIME : REASON_COMMIT,
+                              .rerun_steps = 0};
     desk->work += 1 + step->change_count;
     if (!set->view_count)
         return;
@@ -268,6 +284,9 @@ void advance_views(struct viewset *set, struct desk *desk, struct reader *reader
                 advance_family(&advance, *family);
             }
         }
+        /* Who has lost access is still owed what came before, so that is not merged with this. */
+        if (guards && advance.has_revoked)
+            send_holds(&advance, INT64_MAX, true);
     }
     VECTOR_EACH (feed, &set->fed)
         if (*feed)
@@ -279,13 +298,5 @@ void advance_views(struct viewset *set, struct desk *desk, struct reader *reader
 
 void release_holds(struct viewset *set, struct desk *desk, struct reader *reader, int64_t deadline)
 {
-    struct advance advance = {.set = set, .desk = desk, .reader = reader};
-    for (struct view *view;
-         (view = queue_first(&set->holding)) && (int64_t)view_rank(view) <= deadline;) {
-        int code = send_hold(&advance, view, false);
-        if (code)
-            fail(&advance, view, code);
-        else
-            outbox_current(&desk->outbox, view->id);
-    }
+    send_holds(&(struct advance){.set = set, .desk = desk, .reader = reader}, deadline, false);
 }

@@ -3,6 +3,7 @@
 #include "base/value.h"
 #include "worker/datalog/explain.h"
 #include "worker/views/record.h"
+#include "worker/views/resolve.h"
 
 /* Estimates are rough: an evaluation is passed on untried only if it looks far too long. */
 enum { ESTIMATE_MARGIN = 8 };
@@ -126,7 +127,12 @@ static bool passes_guard(struct desk *desk, struct view *view, struct view *guar
     if (!evaluate(desk, view, guard, set, reader))
         return false;
     guard->row_count = (uint32_t)desk->rows.changes.count;
-    if (!guard->row_count) {
+    if (!guard->row_count && guard == view && view->opening->is_pinned) {
+        /* The caller had no access where it would resume, but may have now. */
+        view->opening->is_pinned = false;
+        view->opening->first_kind = UPDATE_REHYDRATE_ACCESS;
+        resolve_again(desk, view, reader_head(reader));
+    } else if (!guard->row_count) {
         struct error error;
         error_set(&error, ERROR_FORBIDDEN, "the named query's guard does not allow this request");
         desk_fail(desk, view, &error);

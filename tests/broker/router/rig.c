@@ -81,13 +81,18 @@ static void trace_receipts(const Wire__Receipts *receipts)
 
 static void trace_notice(struct client *client, const Wire__ToClient *message)
 {
-    static const char *const causes[] = {"", " unsubscribed", " token_expired"};
+    static const char *const causes[] = {"",         " unsubscribed", " token_expired",
+                                         " revoked", " redefined",    " resubscribe"};
     TRACE("%s: ", client->name);
     if (message->kind_case == WIRE__TO_CLIENT__KIND_WELCOME) {
         TRACE("welcome @%" PRIu64, message->welcome->position);
     } else if (message->kind_case == WIRE__TO_CLIENT__KIND_DISMISSAL) {
         TRACE("dismissed");
         trace_error(message->dismissal->error);
+    } else if (message->kind_case == WIRE__TO_CLIENT__KIND_RENEWED) {
+        TRACE("renewed");
+        if (message->renewed->error)
+            trace_error(message->renewed->error);
     } else if (message->kind_case == WIRE__TO_CLIENT__KIND_RECEIPTS) {
         trace_receipts(message->receipts);
     } else if (message->kind_case == WIRE__TO_CLIENT__KIND_BEGUN) {
@@ -95,6 +100,8 @@ static void trace_notice(struct client *client, const Wire__ToClient *message)
         TRACE("begun %u", message->begun->stream);
     } else if (message->kind_case == WIRE__TO_CLIENT__KIND_ENDED) {
         TRACE("ended %u%s", message->ended->stream, causes[message->ended->cause]);
+        if (message->ended->position)
+            TRACE(" @%" PRIu64, message->ended->position);
         if (message->ended->error)
             trace_error(message->ended->error);
     } else if (message->kind_case == WIRE__TO_CLIENT__KIND_PROGRESS) {
@@ -135,15 +142,17 @@ static enum delivery to_client(void *context, struct slice peer, struct slice fr
 
 static void take_open(unsigned worker, const Wire__Open *open)
 {
-    static const char *const purposes[] = {"", " once", " explain"};
-    struct rig_view view = {.handle = open->view,
-                            .worker = worker,
-                            .query = (char)open->request->query.data[0],
-                            .has_at = open->start_case,
-                            .at = open->at,
-                            .has_basis = open->basis,
-                            .basis = open->basis ? open->basis->digest_low : 0,
-                            .head = open->head};
+    static const char *const purposes[] = {"", " once", " explain", " admit"};
+    struct rig_view view = {
+        .handle = open->view,
+        .worker = worker,
+        .query =
+            (char)(open->request->name.len ? open->request->name : open->request->query).data[0],
+        .has_at = open->start_case,
+        .at = open->at,
+        .has_basis = open->basis,
+        .basis = open->basis ? open->basis->digest_low : 0,
+        .head = open->head};
     memcpy(view.seal_key, open->seal_key.data, SEAL_KEY_BYTES);
     VECTOR_PUSH(&rig.views, view);
     TRACE("w%u: open v%zu%s", worker, rig.views.count, purposes[open->purpose]);

@@ -98,6 +98,8 @@ struct client *rig_client(struct client client); /* Not yet connected. */
 /* script.c: what clients say. */
 void client_send(struct client *client, const Wire__FromClient *message);
 void client_send_bytes(struct client *client, struct slice frame);
+const char *rig_token(struct client fields);
+void client_renew(struct client *client, const char *token);
 void client_hello(struct client *client, const char *token);
 struct client *client_connect(struct client fields); /* Its Welcome is not traced. */
 #define CONNECT(...) client_connect((struct client){.name = __VA_ARGS__})
@@ -106,6 +108,8 @@ struct watch {
     uint32_t stream;
     uint32_t credit;
     const char *query; /* "q" if NULL. */
+    const char *name;  /* In place of a query. */
+    const char *token; /* In place of the connection's. */
     const char *bindings;
     const char *resume;
     bool have_rows;
@@ -145,6 +149,14 @@ void worker_behind(size_t number, uint64_t through);
 void worker_current(size_t number);
 void worker_scanned(unsigned worker, uint64_t position);
 void worker_failed(size_t number, enum error_code code);
+struct admission {
+    uint64_t position;
+    uint64_t scope; /* 1 if 0. */
+    enum update_kind first_kind;
+};
+void worker_admitted(size_t number, struct admission admission); /* With a guard that is current. */
+#define ADMITTED(view, ...) worker_admitted(view, (struct admission){.position = __VA_ARGS__})
+void worker_revoked(size_t number, uint64_t position);
 const char *worker_token(size_t view, struct result result);
 
 /* Opens a stream on a new view that is current at the head, tracing none of it. */

@@ -61,9 +61,16 @@ void client_hello(struct client *client, const char *token)
     SAY(client, HELLO, hello, &hello);
 }
 
-struct client *client_connect(struct client fields)
+void client_renew(struct client *client, const char *token)
 {
-    struct client *client = rig_client(fields);
+    Wire__Renew renew = WIRE__RENEW__INIT;
+    renew.token = bytes_of(token);
+    SAY(client, RENEW, renew, &renew);
+}
+
+const char *rig_token(struct client fields)
+{
+    const struct client *client = &fields;
     const char *rights = client->rights ? client->rights : "[\"admin\",\"operator\"]";
     json_t *claims =
         json_pack("{s:s, s:s, s:o}", "tenant", client->tenant ? client->tenant : "acme", "sub",
@@ -74,9 +81,14 @@ struct client *client_connect(struct client fields)
     cr_assert_eq(access_sign(claims, RIG_WALL_MS + rig.elapsed_us / 1000 + ttl_ms, &rig_signer,
                              &token, &error),
                  0);
-    client_hello(client, buffer_text(&token));
-    buffer_free(&token);
     json_decref(claims);
+    return scratch_keep((char *)buffer_text(&token), free);
+}
+
+struct client *client_connect(struct client fields)
+{
+    struct client *client = rig_client(fields);
+    client_hello(client, rig_token(fields));
     rig_wait(0);
     char *welcome = strstr(buffer_text(&rig.trace), scratch_printf("%s: welcome", client->name));
     cr_assert(welcome);
@@ -89,7 +101,8 @@ struct client *client_connect(struct client fields)
 void client_watch(struct client *client, struct watch watch)
 {
     Wire__Request request = WIRE__REQUEST__INIT;
-    request.query = bytes_of(watch.query ? watch.query : "q");
+    request.name = bytes_of(watch.name);
+    request.query = bytes_of(watch.query || watch.name ? watch.query : "q");
     request.bindings = bytes_of(watch.bindings);
     Wire__Subscribe subscribe = WIRE__SUBSCRIBE__INIT;
     subscribe.stream = watch.stream;
@@ -98,6 +111,7 @@ void client_watch(struct client *client, struct watch watch)
     subscribe.resume = bytes_of(watch.resume);
     subscribe.have_rows = watch.have_rows;
     subscribe.through = watch.through;
+    subscribe.token = bytes_of(watch.token);
     SAY(client, SUBSCRIBE, subscribe, &subscribe);
 }
 
@@ -334,6 +348,27 @@ void worker_failed(size_t number, enum error_code code)
     Wire__Failed failed = WIRE__FAILED__INIT;
     failed.view = view_numbered(number)->handle;
     failed.error = &error;
+    REPORT(view_numbered(number)->worker, FAILED, failed, &failed);
+}
+
+void worker_admitted(size_t number, struct admission admission)
+{
+    Wire__Admitted admitted = WIRE__ADMITTED__INIT;
+    admitted.view = view_numbered(number)->handle;
+    admitted.scope = admission.scope ? admission.scope : 1;
+    admitted.claims = bytes_of("{}");
+    admitted.is_guarded = admitted.current = true;
+    admitted.position = admission.position;
+    admitted.first_kind = admission.first_kind;
+    REPORT(view_numbered(number)->worker, ADMITTED, admitted, &admitted);
+}
+
+void worker_revoked(size_t number, uint64_t position)
+{
+    Wire__Failed failed = WIRE__FAILED__INIT;
+    failed.view = view_numbered(number)->handle;
+    failed.cause = WIRE__FAILED__CAUSE__REVOKED;
+    failed.position = position;
     REPORT(view_numbered(number)->worker, FAILED, failed, &failed);
 }
 
