@@ -46,6 +46,7 @@ static struct caller *caller_new(struct router_core *core, struct identity token
     table_insert(&callers->by_token, caller);
     list_append(&callers->unused, &caller->in_unused);
     callers->unused_count++;
+    watch_expiry(callers, caller);
     return caller;
 }
 
