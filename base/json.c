@@ -109,7 +109,7 @@ void json_put_integer(struct buffer *out, int64_t integer)
     buffer_put(out, slice_of(digits + at, sizeof digits - at));
 }
 
-static void put_real(struct buffer *out, double real)
+void json_put_real(struct buffer *out, double real)
 {
     char text[48];
     /* A normal double that has a shorter form prints it at DBL_DIG digits. */
@@ -140,7 +140,7 @@ void json_put_value(struct buffer *out, struct slice value)
         if (number.is_integer)
             json_put_integer(out, number.integer);
         else
-            put_real(out, number.real);
+            json_put_real(out, number.real);
     } else {
         buffer_put_text(out, tag == VALUE_NULL ? "null" : tag == VALUE_TRUE ? "true" : "false");
     }

@@ -36,4 +36,5 @@ int json_to_instant(const json_t *json, int64_t *instant, enum error_code code,
 
 void json_put_string(struct buffer *out, struct slice text);
 void json_put_integer(struct buffer *out, int64_t integer);
+void json_put_real(struct buffer *out, double real);         /* Finite; in its shortest form. */
 void json_put_value(struct buffer *out, struct slice value); /* Doubles in their shortest form. */

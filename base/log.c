@@ -9,9 +9,25 @@
 
 enum { MESSAGE_BYTES = 1024 };
 
+static const char *const levels[] = {"info", "warning", "error"};
+static enum log_level least_level;
+
+int log_set_level(const char *name, struct error *error)
+{
+    for (enum log_level level = LOG_LEVEL_INFO; level <= LOG_LEVEL_ERROR; level++) {
+        if (strcmp(name, levels[level]) == 0) {
+            least_level = level;
+            return 0;
+        }
+    }
+    return FAIL(error, ERROR_USAGE, "log-level must be info, warning or error, not \"%.40s\"",
+                name);
+}
+
 void log_line(enum log_level level, const char *part, const char *format, ...)
 {
-    static const char *const levels[] = {"info", "warning", "error"};
+    if (level < least_level)
+        return;
     char message[MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);

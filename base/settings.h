@@ -8,6 +8,8 @@
 struct settings {
     const char *data;
     const char *listen;
+    const char *metrics_listen;
+    const char *log_level;
     const char *env;
     const char *provider_keys; /* This and the next two may be NULL. */
     const char *provider_issuer;

@@ -7,6 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/vector.h"
 #include "cli/terminal.h"
@@ -161,6 +162,8 @@ static int read_settings(struct invocation *invocation)
         if (text && settings_set(&invocation->settings, settings_name(i), text, &error))
             return command_misused(invocation, "%s", error.message);
     }
+    if (log_set_level(invocation->settings.log_level, &error))
+        return command_misused(invocation, "%s", error.message);
     return EXIT_DONE;
 }
 

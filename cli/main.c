@@ -18,6 +18,8 @@
     X(define) \
     X(policy) \
     X(status) \
+    X(stats) \
+    X(top) \
     X(token) \
     X(creds) \
     X(rotate) \

@@ -67,6 +67,7 @@ static json_t *list_endpoints(const struct parts *parts)
 {
     json_t *creds = json_object();
     creds_file_set_endpoint(creds, "endpoint", router_endpoint(parts->router));
+    creds_file_set_endpoint(creds, "metrics", router_metrics_endpoint(parts->router));
     json_object_set_new(creds, "encrypted", json_boolean(router_is_encrypted(parts->router)));
     return creds;
 }

@@ -5,7 +5,7 @@
 #include <unistd.h>
 #include <utf8proc.h>
 
-enum { USUAL_WIDTH = 100 };
+enum { USUAL_WIDTH = 100, USUAL_HEIGHT = 24 };
 
 static bool is_unsafe(utf8proc_int32_t character)
 {
@@ -97,4 +97,10 @@ size_t terminal_width(void)
 {
     struct winsize size;
     return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : USUAL_WIDTH;
+}
+
+size_t terminal_height(void)
+{
+    struct winsize size;
+    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row ? size.ws_row : USUAL_HEIGHT;
 }

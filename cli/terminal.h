@@ -20,3 +20,4 @@ size_t terminal_put_clipped(struct buffer *out, struct slice text, size_t width_
 void terminal_put_styled(struct buffer *out, const char *style, const char *text);
 
 size_t terminal_width(void); /* Of standard output; a usual one if that is no terminal. */
+size_t terminal_height(void);

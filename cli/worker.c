@@ -118,7 +118,7 @@ static int run(const struct invocation *invocation)
         return command_misused(invocation, "cannot read %.200s: %s", path, strerror(errno));
     struct error error;
     struct settings settings = settings_defaults();
-    if (settings_read_environment(&settings, &error) ||
+    if (settings_read_environment(&settings, &error) || log_set_level(settings.log_level, &error) ||
         (cache_bytes && settings_set(&settings, "cache-bytes", cache_bytes, &error)))
         return command_misused(invocation, "%s", error.message);
     settings.data = command_data_folder(invocation);

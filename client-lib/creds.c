@@ -29,18 +29,21 @@ static int unreadable(const char *path, struct error *error)
 
 static int adopt(struct creds *creds, const json_t *json, struct error *error)
 {
-    const char *endpoint = creds->endpoint_is_given
-                               ? creds->endpoint
-                               : json_string_value(json_object_get(json, "endpoint"));
+    const char *key = creds->is_for_metrics ? "metrics" : "endpoint";
+    const char *endpoint =
+        creds->endpoint_is_given ? creds->endpoint : json_string_value(json_object_get(json, key));
     const char *token =
         creds->token_is_given ? creds->token : json_string_value(json_object_get(json, "token"));
+    if (!endpoint && creds->is_for_metrics)
+        return FAIL(error, ERROR_USAGE, "%.200s has no \"metrics\" endpoint, as admin.creds has",
+                    creds->path);
     if (!endpoint || !token)
         return FAIL(error, ERROR_USAGE,
                     "%.200s is not a creds file: JSON with an \"endpoint\" and a \"token\"",
                     creds->path);
     struct curve_keys keys = {0};
-    bool is_encrypted =
-        json_is_true(json_object_get(json, "encrypted")) || !curve_is_loopback(endpoint);
+    bool is_encrypted = creds->is_for_metrics || json_is_true(json_object_get(json, "encrypted")) ||
+                        !curve_is_loopback(endpoint);
     if (!curve_keys_from_creds(json, &keys) && is_encrypted)
         return FAIL(error, ERROR_USAGE,
                     "%.150s lacks the \"serverKey\" and \"clientKey\" that a link to \"%.100s\" "
@@ -84,7 +87,7 @@ int creds_find(struct creds *creds, const freshet_options *options, struct error
         (options->database && !replace(&creds->database, options->database)) ||
         (token && !replace(&creds->token, token)))
         return error_no_memory(error);
-    if (options->endpoint && token && !options->creds) {
+    if (options->endpoint && token && !options->creds && !creds->is_for_metrics) {
         if (curve_is_loopback(options->endpoint))
             return 0;
         if (!chosen(NULL, "FRESHET_CREDS", NULL))

@@ -12,7 +12,9 @@ struct creds {
     char *database;
     char *path; /* Absolute; NULL if no file is needed. */
     struct curve_keys keys;
-    bool is_encrypted; /* Always, off loopback. */
+    bool is_encrypted;   /* Always, off loopback. */
+    bool is_for_metrics; /* Set first: the endpoint is then the metrics socket's, always encrypted.
+                          */
     bool endpoint_is_given;
     bool token_is_given;
 };

@@ -562,6 +562,34 @@ freshet_options freshet_test_server_options(const freshet_test_server *server);
 freshet_code freshet_test_server_token(freshet_test_server *server, const char *const *flags,
                                        const char **token, freshet_error *error);
 
+/* ---- Metrics ----
+ *
+ * For operators. The commands {"command": "stats"} and {"command": "prometheus"} give every figure
+ * once: as JSON, and as {"text": …}. These functions listen to the metrics socket, which publishes
+ * each topic once a second. A listener needs no client, and belongs to one thread at a time. */
+
+typedef struct freshet_metrics freshet_metrics;
+
+/* All of it lasts until the listener's next call. */
+typedef struct freshet_report {
+    const char *topic;   /* Such as "workers". */
+    const char *json;    /* As from "stats", with this topic alone. */
+    const void *message; /* The same as a Report of metrics.proto, packed. */
+    size_t message_size;
+} freshet_report;
+
+/* Listens to one topic, or with NULL to all. Of `options`, which may be NULL, it reads `creds`,
+ * whose key must be an operator's, and `endpoint`, which replaces that file's "metrics". */
+freshet_code freshet_metrics_open(const freshet_options *options, const char *topic,
+                                  freshet_metrics **metrics, freshet_error *error);
+
+/* Waits up to `timeout_ms` (negative: no limit), or until a signal is handled, and then fails with
+ * FRESHET_TIMEOUT. After FRESHET_UNAVAILABLE the next call connects again. */
+freshet_code freshet_metrics_next(freshet_metrics *metrics, int timeout_ms, freshet_report *report,
+                                  freshet_error *error);
+
+void freshet_metrics_close(freshet_metrics *metrics);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

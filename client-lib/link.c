@@ -54,12 +54,12 @@ static bool get_option(void *socket, int option, int *value)
     return zmq_getsockopt(socket, option, value, &size) == 0;
 }
 
-static bool open_sockets(struct link *link)
+static bool open_sockets(struct link *link, int type)
 {
     static atomic_ulong links_opened;
     char address[64];
     (void)snprintf(address, sizeof address, "inproc://link-%lu", ++links_opened);
-    link->socket = zmq_socket(context, ZMQ_DEALER);
+    link->socket = zmq_socket(context, type);
     link->monitor = link->socket ? zmq_socket(context, ZMQ_PAIR) : NULL;
     /* What we send is bounded by the protocol's limits, so it needs no high-water mark. */
     return link->monitor && set_option(link->socket, ZMQ_SNDHWM, 0) &&
@@ -70,12 +70,12 @@ static bool open_sockets(struct link *link)
            get_option(link->monitor, ZMQ_FD, &link->fds[LINK_MONITOR_FD]);
 }
 
-int link_open(struct link *link, const char *endpoint, const struct curve_keys *keys,
-              struct error *error)
+static int open_link(struct link *link, int type, const char *endpoint,
+                     const struct curve_keys *keys, struct error *error)
 {
     int code = 0;
     /* The monitor signals only after it has once been found empty. */
-    if (!open_sockets(link) || link_is_broken(link) ||
+    if (!open_sockets(link, type) || link_is_broken(link) ||
         (keys && !curve_use_keys(link->socket, keys)))
         code = FAIL(error, ERROR_UNAVAILABLE, "cannot open a socket: %s", zmq_strerror(errno));
     else if (zmq_connect(link->socket, endpoint) != 0)
@@ -85,6 +85,24 @@ int link_open(struct link *link, const char *endpoint, const struct curve_keys *
     if (code)
         link_close(link, 0);
     return code;
+}
+
+int link_open(struct link *link, const char *endpoint, const struct curve_keys *keys,
+              struct error *error)
+{
+    return open_link(link, ZMQ_DEALER, endpoint, keys, error);
+}
+
+int link_subscribe(struct link *link, const char *endpoint, const struct curve_keys *keys,
+                   const char *topic, struct error *error)
+{
+    if (open_link(link, ZMQ_SUB, endpoint, keys, error))
+        return (int)error->code;
+    if (zmq_setsockopt(link->socket, ZMQ_SUBSCRIBE, topic, strlen(topic)) == 0)
+        return 0;
+    error_set(error, ERROR_UNAVAILABLE, "cannot subscribe: %s", zmq_strerror(errno));
+    link_close(link, 0);
+    return ERROR_UNAVAILABLE;
 }
 
 void link_close(struct link *link, int linger_ms)

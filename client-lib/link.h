@@ -25,6 +25,10 @@ void link_release_context(void);
 int link_open(struct link *link, const char *endpoint, const struct curve_keys *keys,
               struct error *error);
 
+/* The same with a SUB socket, which only receives. */
+int link_subscribe(struct link *link, const char *endpoint, const struct curve_keys *keys,
+                   const char *topic, struct error *error);
+
 /* What is still to be sent gets `linger_ms` more, in the background. */
 void link_close(struct link *link, int linger_ms);
 

@@ -1,12 +1,12 @@
 find_program(PROTOC_C protoc-c REQUIRED)
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
-foreach(name common client journal worker replica)
+foreach(name common metrics client journal worker replica)
   add_custom_command(
     OUTPUT ${generated}/proto/${name}.pb-c.c ${generated}/proto/${name}.pb-c.h
     COMMAND ${PROTOC_C} -I${PROJECT_SOURCE_DIR} --c_out=${generated}
             ${CMAKE_CURRENT_SOURCE_DIR}/${name}.proto
-    DEPENDS ${name}.proto common.proto journal.proto)
+    DEPENDS ${name}.proto common.proto metrics.proto journal.proto)
   list(APPEND messages ${generated}/proto/${name}.pb-c.c)
 endforeach()
 

@@ -73,6 +73,11 @@ static inline bool update_take(struct slice *rest, struct slice *record)
     return true;
 }
 
+static inline enum update_kind update_kind_of(struct slice record)
+{
+    return (enum update_kind)record.data[4];
+}
+
 static inline uint64_t update_position(struct slice record)
 {
     return load_le64(record.data + 8);

@@ -39,7 +39,7 @@ static void erase(struct update_log *log)
 struct update_log *update_log_open(const char *data_folder, uint64_t bytes_max)
 {
     struct update_log *log = memory_new(sizeof *log);
-    buffer_printf(&log->path, "%s/updates.mdb", data_folder);
+    buffer_printf(&log->path, "%s/" UPDATE_LOG_FILE, data_folder);
     log->bytes_max = bytes_max;
     erase(log);
     return log;

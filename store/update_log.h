@@ -7,6 +7,8 @@
 
 #include "base/slice.h"
 
+#define UPDATE_LOG_FILE "updates.mdb"
+
 struct update_log;
 
 /* Deletes what an earlier run left in the data folder, which the caller must have locked. */

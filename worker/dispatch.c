@@ -68,6 +68,8 @@ void dispatch_router_frame(struct dispatch *dispatch, struct slice frame)
             open_requested(dispatch, message->open);
         else if (message->kind_case == WIRE__TO_WORKER__KIND_CLOSE)
             close_requested(dispatch, message->close->view);
+        else if (message->kind_case == WIRE__TO_WORKER__KIND_SURVEY)
+            dispatch->is_surveyed = true;
         arena_clear(&dispatch->arena);
     }
 }
@@ -110,6 +112,7 @@ void dispatch_parcel(struct dispatch *dispatch, const struct parcel *parcel)
     desk->counters.evaluations += parcel->counters.evaluations;
     desk->counters.reruns += parcel->counters.reruns;
     desk->counters.sweeps += parcel->counters.sweeps;
+    costs_merge(&desk->costs, &parcel->costs);
     route(dispatch, &parcel->views);
 }
 
@@ -135,6 +138,9 @@ int64_t dispatch_work(struct dispatch *dispatch, int64_t now_ms)
     route(dispatch, &desk->departures);
     desk->departures.count = 0;
     report_counters(dispatch, desk);
+    if (dispatch->is_surveyed)
+        costs_report(&desk->costs, now_ms, &desk->outbox);
+    dispatch->is_surveyed = false;
     return deadline;
 }
 
@@ -144,7 +150,8 @@ struct parcel *parcel_from_lane(struct lane *lane)
     if (!outbox_frame(&desk->outbox).size && !desk->departures.count)
         return NULL;
     struct parcel *parcel = memory_new(sizeof *parcel);
-    *parcel = (struct parcel){desk->outbox.frame, desk->departures, desk->counters};
+    *parcel = (struct parcel){desk->outbox.frame, desk->departures, desk->counters,
+                              costs_take(&desk->costs)};
     desk->outbox.frame = (struct buffer){0};
     desk->departures = (view_vector){0};
     desk->counters = (struct counters){0};
@@ -157,6 +164,7 @@ void parcel_destroy(struct parcel **parcel)
         return;
     buffer_free(&(*parcel)->frame);
     VECTOR_FREE(&(*parcel)->views);
+    costs_free(&(*parcel)->costs);
     free(*parcel);
     *parcel = NULL;
 }

@@ -10,6 +10,7 @@ struct parcel {
     struct buffer frame;
     view_vector views;
     struct counters counters; /* Since the last parcel. */
+    struct costs costs;       /* Likewise. */
 };
 
 struct dispatch {
@@ -18,6 +19,7 @@ struct dispatch {
     struct arena arena;
     view_vector outgoing[LANE_COUNT]; /* For the caller to pass to the other lanes. */
     struct counters reported;
+    bool is_surveyed; /* And has yet to answer. */
 };
 
 /* Zero it first. It borrows the lane, and announces the worker in the lane's outbox. */

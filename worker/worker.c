@@ -42,6 +42,12 @@ static int wait_ms(int64_t deadline)
     return left < 0 && deadline != NO_DEADLINE ? 0 : (int)left;
 }
 
+static void time_turn(struct lane *lane, int64_t began_us)
+{
+    struct desk *desk = lane_desk(lane);
+    costs_add_turn(&desk->costs, desk_work(desk), began_us, clock_steady_us());
+}
+
 static void *run_side_lane(void *context)
 {
     static const int niceness[LANE_COUNT] = {[LANE_QUICK] = 10, [LANE_LONG] = 15};
@@ -60,7 +66,9 @@ static void *run_side_lane(void *context)
             parcel_destroy(parcel);
         }
         VECTOR_FREE(&parcels);
-        deadline = lane_work(thread->lane, clock_steady_ms());
+        int64_t began_us = clock_steady_us();
+        deadline = lane_work(thread->lane, began_us / 1000);
+        time_turn(thread->lane, began_us);
         struct parcel *output = parcel_from_lane(thread->lane);
         if (output)
             mailbox_post(&worker->threads[LANE_LIVE].mailbox, output);
@@ -125,7 +133,9 @@ static void *run_live_lane(void *context)
             receive(worker, worker->router, dispatch_router_frame);
         if (items[2].revents)
             receive_parcels(worker);
-        deadline = dispatch_work(&worker->dispatch, clock_steady_ms());
+        int64_t began_us = clock_steady_us();
+        deadline = dispatch_work(&worker->dispatch, began_us / 1000);
+        time_turn(thread->lane, began_us);
         send_output(worker);
     }
     dispatch_cancel_all(&worker->dispatch);

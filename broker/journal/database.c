@@ -69,6 +69,7 @@ int database_tick_if_due(struct ledger *ledger, struct database *database, struc
         database->run.size = writer.start == RUN_HEADER_BYTES ? 0 : writer.start;
         return (int)error->code;
     }
+    histogram_add(&ledger->tick_lateness, (ledger->now - database->head.next_tick) * 1000, 1);
     end_position(ledger, database, &writer, true);
     return 0;
 }

@@ -13,6 +13,7 @@
 #include "base/memory.h"
 #include "broker/journal/errand.h"
 #include "broker/journal/ledger.h"
+#include "broker/journal/vitals.h"
 #include "proto/endpoints.h"
 #include "store/keeper.h"
 
@@ -39,6 +40,8 @@ struct journal {
 
     const struct commit_group *group; /* Being written. */
     int64_t sync_us;                  /* A moving average. */
+    int64_t last_sync_us;
+    struct histogram syncs;
     bool is_failing;
     const char *backup_path;
 
@@ -97,8 +100,9 @@ static int write_group(void *context, struct error *outcome)
     int64_t start = clock_steady_us();
     if (group_write(journal->store, journal->group, outcome))
         return (int)outcome->code;
+    journal->last_sync_us = clock_steady_us() - start;
     if (journal->group->runs.count)
-        journal->sync_us += (clock_steady_us() - start - journal->sync_us) / SYNC_AVERAGE_WEIGHT;
+        journal->sync_us += (journal->last_sync_us - journal->sync_us) / SYNC_AVERAGE_WEIGHT;
     keeper_note(journal->keeper, journal->group);
     return 0;
 }
@@ -107,6 +111,10 @@ static void settle(struct journal *journal, const struct error *outcome)
 {
     if (outcome->code && !journal->is_failing)
         log_line(LOG_LEVEL_ERROR, "journal", "commits are refused: %s", outcome->message);
+    if (!outcome->code && journal->is_failing && journal->group->runs.count)
+        log_line(LOG_LEVEL_INFO, "journal", "commits are accepted again");
+    if (!outcome->code && journal->group->runs.count)
+        histogram_add(&journal->syncs, journal->last_sync_us, 1);
     if (journal->group->runs.count || outcome->code)
         journal->is_failing = outcome->code;
     if (journal->group->runs.count && journal->heartbeat_at == INSTANT_NEVER)
@@ -152,6 +160,7 @@ static bool work(struct journal *journal)
         }
     }
     attend_to_backups(journal);
+    vitals_answer(journal->ledger, &journal->syncs, journal->is_failing, &journal->effects);
     if (journal->heartbeat_at <= clock_steady_ms())
         journal->heartbeat_at = ledger_heartbeat(journal->ledger, &journal->effects)
                                     ? clock_steady_ms() + (int64_t)journal->settings->idle_check_ms

@@ -141,6 +141,9 @@ bool ledger_prepare(struct ledger *ledger, int64_t now)
     for (struct request *request; (request = requests_pop(&ledger->inbox));) {
         if (is_write(request)) {
             writes_admit(ledger, request);
+        } else if (request->message->kind_case == WIRE__TO_JOURNAL__KIND_SURVEY) {
+            ledger->is_surveyed = true;
+            free_request(ledger, request);
         } else {
             tasks_perform(ledger, request);
             requests_push(&ledger->open.requests, request);

@@ -34,6 +34,7 @@ struct tenant *registry_tenant(struct ledger *ledger, struct slice name)
 
 void registry_set_ceilings(struct tenant *tenant, const Wire__Ceilings *ceilings)
 {
+    tenant->is_surveyed = false;
     tenant->ceilings = ceilings ? *ceilings : (Wire__Ceilings)WIRE__CEILINGS__INIT;
     tenant->ceilings.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&wire__ceilings__descriptor);
 }

@@ -2,6 +2,7 @@
  * open one; if a group cannot be written, all of it is read from the disk again. */
 #pragma once
 
+#include "base/meter.h"
 #include "broker/journal/draft.h"
 #include "broker/journal/ledger.h"
 #include "proto/frame.h"
@@ -54,6 +55,8 @@ struct tenant {
     struct table databases; /* By name. */
     uint64_t fact_bytes;
     Wire__Ceilings ceilings;
+    bool is_surveyed; /* With these ceilings. */
+    uint64_t surveyed_bytes;
 };
 
 struct database {
@@ -103,6 +106,9 @@ struct ledger {
     struct pending sealed;
     bool has_sealed;
     size_t unanswered;
+
+    bool is_surveyed; /* And has yet to answer. */
+    struct histogram tick_lateness;
 
     bool is_held;
     struct error hold_cause;

@@ -156,6 +156,8 @@ static const struct form {
     const char *keys[5];
 } forms[] = {
     {"status", FOR_OPERATORS, false, 0, 0, {"command"}},
+    {"stats", FOR_OPERATORS, false, 0, 0, {"command"}},
+    {"prometheus", FOR_OPERATORS, false, 0, 0, {"command"}},
     {"databases", FOR_TENANT_ADMINS, true, WIRE__TASK__KIND__LIST_DATABASES, 0, {"command"}},
     {"drop",
      FOR_TENANT_ADMINS,
@@ -183,7 +185,8 @@ static int check_form(json_t *command, const struct form **found, struct error *
     while (!json_is_word(json_object_get(command, "command"), form->name))
         if (++form == forms + COUNT_OF(forms))
             return FAIL(error, ERROR_USAGE,
-                        "\"command\" must be status, databases, drop, ceilings, backup, whoami, "
+                        "\"command\" must be status, stats, prometheus, databases, drop, ceilings, "
+                        "backup, whoami, "
                         "define, undefine, show or list");
     *found = form;
     for (size_t i = 1; i <= form->required; i++) {
@@ -225,6 +228,10 @@ static int start(struct router_core *core, struct connection *connection, const 
         return (int)error->code;
     if (form->audience == FOR_DATABASE_ADMINS)
         return definitions_run(core, connection, stream, command, error);
+    if (strcmp(form->name, "stats") == 0 || strcmp(form->name, "prometheus") == 0) {
+        survey_inquire(core, connection, stream, strcmp(form->name, "prometheus") == 0);
+        return 0;
+    }
     if (!form->is_task) {
         buffer_clear(&core->scratch);
         if (form->audience == FOR_ANYONE)

@@ -39,6 +39,7 @@ struct batch {
     uint64_t first_sequence;
     size_t count;
     size_t op_bytes;
+    int64_t arrived_at;
     int64_t sent_at;
     struct buffer write; /* The journal's message, while on hold. */
     struct error *refusal;
@@ -73,6 +74,7 @@ static struct batch *batch_new(struct router_core *core, struct connection *conn
     batch->handle = handles_add(&core->batches, batch);
     batch->first_sequence = commits->first_sequence;
     batch->count = commits->n_commits;
+    batch->arrived_at = core->now;
     for (size_t i = 0; i < commits->n_commits; i++)
         batch->op_bytes += commits->commits[i]->ops.len;
     list_append(&connection->batches, &batch->in_connection);
@@ -371,6 +373,7 @@ void commits_written(struct router_core *core, const Wire__Written *written)
         answer_definition(core, connection, batch->stream, written->receipts);
     else if (connection)
         send_receipts(core, connection, written->receipts);
+    tally_commits(core, batch->database, batch->count, core->now - batch->arrived_at);
     batch_free(core, batch);
     if (!connection)
         return;

@@ -28,6 +28,7 @@ static void turn_away(struct router_core *core, struct slice peer, const struct 
     Wire__Dismissal dismissal;
     Wire__Error wire;
     Wire__ToClient message = dismissal_message(&dismissal, &wire, error);
+    tally_message(core, NULL, &message);
     buffer_clear(&core->scratch);
     frame_put(&core->scratch, &message.base);
     core->options.ports.to_client(core->options.ports.context, peer, buffer_slice(&core->scratch));
@@ -217,6 +218,7 @@ void connection_free(struct router_core *core, struct connection *connection)
     database_release(core, &connection->database);
     outbox_release(&connection->outbox);
     VECTOR_FREE(&connection->current_by_worker);
+
     free(connection->farewell);
     free(connection);
 }

@@ -31,6 +31,7 @@ void router_core_free(struct router_core **owned)
     commits_free(core);
     admin_free(core);
     callers_free(core);
+    survey_free(core);
     tenants_forget_unused(core, INT64_MAX);
     workers_free(core);
     struct table *tables[] = {&core->peers,       &core->sessions, &core->tenants, &core->databases,
@@ -168,6 +169,10 @@ void router_core_from_journal(struct router_core *core, struct slice frame)
             connection_attached(core, message->attached);
         } else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_TASK_DONE) {
             admin_done(core, message->task_done);
+        } else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_USAGE) {
+            tally_usage(core, message->usage);
+        } else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_VITALS) {
+            survey_take(&core->metrics.journal, &message->vitals->base);
         }
     }
 }
@@ -216,6 +221,7 @@ int router_core_end_turn(struct router_core *core)
     send_to_parts(core);
     core->wake_at = core->now + TIDY_INTERVAL;
     wake_by(core, next_step);
+    survey_turn(core);
     progress_report(core);
     connections_ping(core);
     outboxes_send(core);

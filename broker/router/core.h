@@ -8,6 +8,7 @@
 #include "base/settings.h"
 #include "store/update_log.h"
 
+struct reports;
 struct router_core;
 struct trust;
 
@@ -50,6 +51,11 @@ size_t router_core_worker_count(const struct router_core *core);
 
 /* After `trust` has changed: tokens last no longer than their keys now do. */
 void router_core_review_keys(struct router_core *core);
+
+/* While the metrics socket has listeners, a turn leaves reports (proto/report.h) once a second.
+ * They last until the next turn. NULL if there are none. */
+void router_core_set_listeners(struct router_core *core, bool has_listeners);
+const struct reports *router_core_take_reports(struct router_core *core);
 
 /* Takes no more requests, and dismisses each connection once its commits are answered. */
 void router_core_drain(struct router_core *core);

@@ -62,6 +62,7 @@ static void deliver(struct router_core *core, struct view *view, struct slice re
     if (view->backlog)
         backlog_append(&core->backlogs, view->backlog, record);
     view->last = after;
+    tally_record(core, view->topic->database, record);
     database_reach(core, view->topic->database, view->last.position);
 }
 
@@ -384,6 +385,9 @@ bool feed_take(struct router_core *core, struct worker_link *worker,
         return take_behind(core, worker, message->behind);
     case WIRE__FROM_WORKER__KIND_CURRENT:
         return take_current(core, worker, message->current);
+    case WIRE__FROM_WORKER__KIND_COSTS:
+        survey_take(&worker->respondent, &message->costs->base);
+        return true;
     case WIRE__FROM_WORKER__KIND_COUNTERS:
         worker->evaluations = message->counters->evaluations;
         worker->reruns = message->counters->reruns;

@@ -33,6 +33,8 @@ static void move_updates(struct router_core *core, struct outbox *outbox, struct
     updates.fanouts = outbox->fanouts.items;
     updates.n_streams = outbox->streams.count;
     updates.streams = outbox->streams.items;
+    core->metrics.updates += updates.n_streams;
+    core->metrics.update_bytes += updates.records.len;
     Wire__ToClient message = WIRE__TO_CLIENT__INIT;
     message.kind_case = WIRE__TO_CLIENT__KIND_UPDATES;
     message.updates = &updates;
@@ -46,6 +48,7 @@ void outbox_put_message(struct router_core *core, struct connection *connection,
     struct outbox *outbox = &connection->outbox;
     move_updates(core, outbox, &outbox->frame);
     frame_put(&outbox->frame, &message->base);
+    tally_message(core, connection, message);
     list_include(&core->unsent, &outbox->in_unsent);
 }
 

@@ -67,6 +67,7 @@ void laggard_add(struct router_core *core, struct subscription *subscription, ui
     subscription->is_lagging = true;
     subscription->offset = offset;
     core->laggard_count++;
+    core->metrics.replays++;
     progress_refile(core, subscription);
     replay_consider(core, subscription);
 }

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "broker/gate/gate.h"
 #include "broker/router/core.h"
+#include "broker/router/publisher.h"
 #include "proto/endpoints.h"
 #include "proto/limits.h"
 #include "store/store.h"
@@ -33,6 +34,7 @@ struct router {
     zsock_t *clients;
     zsock_t *workers;
     zsock_t *journal;
+    struct publisher publisher;
     struct update_log *log;
     struct router_core *core;
     int64_t drain_until; /* 0 unless a drain is awaited. */
@@ -136,12 +138,14 @@ static bool obey(struct router *router, zsock_t *pipe)
 
 static void run(zsock_t *pipe, void *context)
 {
-    enum { PIPE, JOURNAL, WORKERS, CLIENTS, SOCKET_COUNT };
+    enum { PIPE, JOURNAL, METRICS, WORKERS, CLIENTS, SOCKET_COUNT };
     struct router *router = context;
-    zmq_pollitem_t items[] = {[PIPE] = {zsock_resolve(pipe), 0, ZMQ_POLLIN, 0},
-                              [JOURNAL] = {zsock_resolve(router->journal), 0, ZMQ_POLLIN, 0},
-                              [WORKERS] = {zsock_resolve(router->workers), 0, ZMQ_POLLIN, 0},
-                              [CLIENTS] = {zsock_resolve(router->clients), 0, ZMQ_POLLIN, 0}};
+    zmq_pollitem_t items[] = {
+        [PIPE] = {zsock_resolve(pipe), 0, ZMQ_POLLIN, 0},
+        [JOURNAL] = {zsock_resolve(router->journal), 0, ZMQ_POLLIN, 0},
+        [METRICS] = {zsock_resolve(router->publisher.socket), 0, ZMQ_POLLIN, 0},
+        [WORKERS] = {zsock_resolve(router->workers), 0, ZMQ_POLLIN, 0},
+        [CLIENTS] = {zsock_resolve(router->clients), 0, ZMQ_POLLIN, 0}};
     (void)pthread_setname_np(pthread_self(), "router");
     zsock_signal(pipe, 0);
     for (int wait_ms = 0;;) {
@@ -157,7 +161,10 @@ static void run(zsock_t *pipe, void *context)
             receive(router, router->workers, router_core_from_worker);
         if (items[CLIENTS].revents)
             receive(router, router->clients, router_core_from_client);
+        if (items[METRICS].revents)
+            publisher_receive(&router->publisher, router->core);
         wait_ms = router_core_end_turn(router->core);
+        publisher_send(&router->publisher, router->core);
         if (router->drain_until &&
             (router_core_is_drained(router->core) || clock_steady_ms() > router->drain_until)) {
             router->drain_until = 0;
@@ -196,7 +203,8 @@ int router_start(struct store *store, const struct settings *settings, const str
 {
     struct router *router = memory_new(sizeof *router);
     router->settings = settings;
-    if (listen_for_clients(router, error)) {
+    if (listen_for_clients(router, error) ||
+        publisher_open(&router->publisher, settings->metrics_listen, error)) {
         router_stop(&router);
         return (int)error->code;
     }
@@ -221,6 +229,11 @@ int router_start(struct store *store, const struct settings *settings, const str
 const char *router_endpoint(const struct router *router)
 {
     return router->endpoint;
+}
+
+const char *router_metrics_endpoint(const struct router *router)
+{
+    return router->publisher.endpoint;
 }
 
 bool router_is_encrypted(const struct router *router)
@@ -253,6 +266,7 @@ void router_stop(struct router **owned)
     zactor_destroy(&router->actor);
     router_core_free(&router->core);
     update_log_close(&router->log);
+    publisher_close(&router->publisher);
     zsock_destroy(&router->clients);
     zsock_destroy(&router->workers);
     zsock_destroy(&router->journal);

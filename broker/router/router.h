@@ -16,6 +16,7 @@ int router_start(struct store *store, const struct settings *settings, const str
 /* Where clients connect, with the port that was picked. */
 const char *router_endpoint(const struct router *router);
 bool router_is_encrypted(const struct router *router);
+const char *router_metrics_endpoint(const struct router *router);
 
 /* Its keys may be changed between these two. It hears no one meanwhile, so keep it short. */
 void router_pause(struct router *router);

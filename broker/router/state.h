@@ -9,6 +9,7 @@
 #include "broker/router/backlog.h"
 #include "broker/router/core.h"
 #include "broker/router/handles.h"
+#include "broker/router/metrics.h"
 #include "proto/client.pb-c.h"
 #include "proto/frame.h"
 #include "proto/journal.pb-c.h"
@@ -57,6 +58,7 @@ struct database {
     size_t references;
     uint64_t generation;
     uint64_t head;
+    uint64_t delivered;     /* The last position at which a view had an update. */
     struct identity secret; /* Never leaves the router. */
     struct identity cursor_key;
     VECTOR(struct post *) posts; /* By worker. */
@@ -341,6 +343,7 @@ struct worker_link {
     uint64_t evaluations;
     uint64_t reruns;
     uint64_t sweeps;
+    struct respondent respondent;
 };
 
 struct placement {
@@ -404,6 +407,7 @@ struct router_core {
     struct list replaying; /* Tenants. */
     size_t subscription_count;
     size_t laggard_count;
+    struct metrics metrics;
 };
 
 static inline void wake_by(struct router_core *core, int64_t time)

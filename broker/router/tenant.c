@@ -94,6 +94,7 @@ struct database *database_attach(struct router_core *core, const Wire__Attached 
         database->secret = derive_secret(core, wire);
         database->cursor_key = hash_identity(slice_of(&database->secret, IDENTITY_BYTES));
         table_insert(&core->databases, database);
+        tally_database(core, database);
     }
     tenant_set_ceilings(core, database->tenant, attached->ceilings);
     database_reach(core, database, wire->position);

@@ -38,6 +38,7 @@ static void add_worker(struct router_core *core, struct slice peer, const Wire__
 static void free_worker(struct worker_link *worker)
 {
     buffer_free(&worker->frame);
+    buffer_free(&worker->respondent.answer);
     free(worker->name);
     free(worker);
 }

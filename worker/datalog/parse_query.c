@@ -6,6 +6,7 @@
 #include "proto/frame.h"
 #include "worker/datalog/list.h"
 #include "worker/datalog/print.h"
+#include "worker/datalog/shape.h"
 
 enum {
     NESTING_MAX = 64,       /* Arrays and objects within each other. Over: query.invalid. */
@@ -254,6 +255,8 @@ static void finish(struct parser *parser)
                                     slots_union(query->nullable, query->parameters));
     query->reads = list_reads(query, true);
     query->own_reads = list_reads(query, false);
+    Wire__Shape shape = query_shape(query, &parser->scratch);
+    query_label_make(&query->label, slice_of_wire(parser->source->request->name), &shape);
     buffer_clear(&parser->bytes);
     query->page_free_key_size = print_key(&parser->bytes, query);
     query->key = arena_copy(&query->arena, buffer_slice(&parser->bytes));

@@ -10,7 +10,7 @@
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "base/error.h"
-#include "proto/common.pb-c.h"
+#include "proto/query_label.h"
 #include "worker/datalog/slots.h"
 
 enum {
@@ -171,6 +171,8 @@ struct query {
 
     struct slice key;          /* Equal for queries that differ only in their parameters' values. */
     size_t page_free_key_size; /* This much of it leaves out which page of a window is wanted. */
+
+    struct query_label label;
 
     struct slot *slots;
     size_t slot_count;

@@ -191,6 +191,11 @@ static bool apply_touch(struct advance *advance, const struct touch *touch)
 static void advance_family(struct advance *advance, struct family *family)
 {
     struct viewset *set = advance->set;
+    if (!family->views.count)
+        return;
+    const struct view *first =
+        family->views.items[0]; /* It outlives the turn, even if it leaves. */
+    struct work mark = desk_mark(advance->desk);
     enum probe_outcome outcome = probe_family(&set->probe, advance->desk, family, advance->reader);
     set->reruns.count = 0;
     if (outcome == PROBE_DONE) {
@@ -204,6 +209,7 @@ static void advance_family(struct advance *advance, struct family *family)
     /* These come last, since each begins a run of its own, which ends the probe's tuples. */
     VECTOR_EACH (view, &set->reruns)
         (outcome == PROBE_TOO_LONG ? evict : rerun)(advance, *view);
+    desk_charge(advance->desk, first->database, first->query, mark);
 }
 
 static void feed_change(struct viewset *set, struct feed *feed, const struct change *change)

@@ -35,6 +35,14 @@ void desk_begin(struct desk *desk, struct plan *plan, struct reader *reader,
     rows_clear(&desk->rows);
 }
 
+void desk_charge(struct desk *desk, uint32_t database, const struct query *query, struct work mark)
+{
+    struct work now = desk_mark(desk);
+    costs_charge(&desk->costs, database, &query->label,
+                 (struct work){now.steps - mark.steps, now.evaluations - mark.evaluations,
+                               now.reruns - mark.reruns});
+}
+
 void desk_send(struct desk *desk, struct view *view, enum lane_kind next_lane)
 {
     view_dequeue(view);
@@ -90,6 +98,7 @@ void desk_free(struct desk *desk)
     run_free(&desk->run);
     VECTOR_FREE(&desk->rows.changes);
     outbox_free(&desk->outbox);
+    costs_free(&desk->costs);
     VECTOR_FREE(&desk->departures);
     query_cache_free(&desk->queries);
     arena_free(&desk->unpacked);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/settings.h"
+#include "worker/views/costs.h"
 #include "worker/views/outbox.h"
 #include "worker/views/query_cache.h"
 #include "worker/views/view.h"
@@ -23,6 +24,7 @@ struct desk {
     struct outbox outbox;
     view_vector departures; /* Each with its next_lane. They are in no viewset or queue. */
     struct counters counters;
+    struct costs costs;
 
     /* For resolving. */
     struct query_cache queries;
@@ -39,6 +41,14 @@ static inline uint64_t desk_work(const struct desk *desk)
 {
     return desk->work + desk->run.budget.steps;
 }
+
+/* The work so far. What is done after it can be charged to a view's query. */
+static inline struct work desk_mark(const struct desk *desk)
+{
+    return (struct work){desk_work(desk), desk->counters.evaluations, desk->counters.reruns};
+}
+
+void desk_charge(struct desk *desk, uint32_t database, const struct query *query, struct work mark);
 
 /* Begins a run with the view's arguments, or with none, and empties `rows`. */
 void desk_begin(struct desk *desk, struct plan *plan, struct reader *reader,

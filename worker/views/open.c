@@ -1,39 +1,12 @@
 #include "worker/views/open.h"
 
-#include "base/value.h"
 #include "worker/datalog/explain.h"
+#include "worker/datalog/shape.h"
 #include "worker/views/record.h"
 #include "worker/views/resolve.h"
 
 /* Estimates are rough: an evaluation is passed on untried only if it looks far too long. */
 enum { ESTIMATE_MARGIN = 8 };
-
-static Wire__Shape shape_of(const struct query *query, struct arena *arena)
-{
-    Wire__Shape shape = WIRE__SHAPE__INIT;
-    shape.columns = NEW_ARRAY(arena, ProtobufCBinaryData, query->find.count);
-    for (; shape.n_columns < query->find.count; shape.n_columns++) {
-        struct slice name = query->slots[query->find.items[shape.n_columns]].name;
-        shape.columns[shape.n_columns] = wire_bytes(slice_of(name.data + 1, name.size - 1));
-    }
-    shape.order_by = NEW_ARRAY(arena, Wire__Shape__Order *, query->order.count);
-    for (; shape.n_order_by < query->order.count; shape.n_order_by++) {
-        Wire__Shape__Order *key = NEW_ARRAY(arena, Wire__Shape__Order, 1);
-        wire__shape__order__init(key);
-        key->column = (uint32_t)query->order.keys[shape.n_order_by].column;
-        key->descending = query->order.keys[shape.n_order_by].descending;
-        shape.order_by[shape.n_order_by] = key;
-    }
-    struct buffer scratch = {0};
-    shape.read_set = NEW_ARRAY(arena, ProtobufCBinaryData, query->own_reads.count + 1);
-    for (; shape.n_read_set < query->own_reads.count; shape.n_read_set++)
-        shape.read_set[shape.n_read_set] = wire_bytes(
-            arena_copy(arena, value_text(query->own_reads.attributes[shape.n_read_set], &scratch)));
-    if (query->own_reads.has_any)
-        shape.read_set[shape.n_read_set++] = wire_bytes(slice_of_text("*"));
-    buffer_free(&scratch);
-    return shape;
-}
 
 static void put_first_record(struct buffer *out, struct desk *desk, const struct view *view)
 {
@@ -70,7 +43,7 @@ static void announce(struct desk *desk, const struct view *view)
     if (!view->opening->has_basis)
         put_first_record(&record, desk, view);
 
-    Wire__Shape shape = shape_of(view->query, &desk->run.arena);
+    Wire__Shape shape = query_shape(view->query, &desk->run.arena);
     Wire__Basis basis = WIRE__BASIS__INIT;
     basis.digest_low = view->digest.low;
     basis.digest_high = view->digest.high;
@@ -99,6 +72,7 @@ static bool evaluate(struct desk *desk, struct view *view, struct view *part, st
                      struct reader *reader)
 {
     struct plan *plan = viewset_plan(set, part);
+    struct work mark = desk_mark(desk);
     desk_begin(desk, plan, reader, part, desk_allowance(desk));
     desk->run.budget.cancelled = &view->cancelled;
     plan_refresh(plan, reader);
@@ -118,6 +92,7 @@ static bool evaluate(struct desk *desk, struct view *view, struct view *part, st
         part->cost = budget_steps_since(&desk->run.budget, 0);
         desk->counters.evaluations += !part->query->is_guard;
     }
+    desk_charge(desk, view->database, part->query, mark);
     return !code;
 }
 
