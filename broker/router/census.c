@@ -405,9 +405,11 @@ static void report_server(const struct census *census, const Wire__Vitals *vital
     const struct metrics *metrics = &core->metrics;
     struct reports *reports = census->reports;
     size_t views = 0;
-
-    VECTOR_EACH (worker, &core->workers)
-        views += (*worker)->view_count;
+size_t unplaced = core->placement.view_count;
+VECTOR_EACH (worker, &core->workers) {
+views += (*worker)->view_count;
+unplaced -= (*worker)->load;
+}
 
     reports_number(reports, FIGURE_SERVER_UPTIME,
                    (double)(core->now - metrics->started_at) / SECOND);
@@ -418,7 +420,7 @@ static void report_server(const struct census *census, const Wire__Vitals *vital
     reports_count(reports, FIGURE_SERVER_CONNECTIONS, core->peers.count);
     reports_count(reports, FIGURE_SERVER_SUBSCRIPTIONS, core->subscription_count);
     reports_count(reports, FIGURE_SERVER_VIEWS, views);
-    reports_count(reports, FIGURE_SERVER_UNPLACED, core->placement.view_count - views);
+    reports_count(reports, FIGURE_SERVER_UNPLACED, unplaced);
     reports_count(reports, FIGURE_SERVER_LAGGARDS, census->laggards);
     reports_count(reports, FIGURE_SERVER_BACKLOG, core->backlogs.memory_bytes);
     reports_count(reports, FIGURE_SERVER_COMMITS, histogram_count(&metrics->commit_times));
