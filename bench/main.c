@@ -34,6 +34,8 @@ static const struct row rows[] = {
     {"storm", .run = row_storm},
     {"memory", .run = row_memory},
     {"isolation", .run = row_isolation},
+    {"scaling-queries", .run = row_scaling_queries},
+    {"scaling-bindings", .run = row_scaling_bindings},
 };
 
 static volatile sig_atomic_t running; /* The current run's process. */

@@ -29,3 +29,5 @@ void row_replay(const struct row *row);
 void row_storm(const struct row *row);
 void row_memory(const struct row *row);
 void row_isolation(const struct row *row);
+void row_scaling_queries(const struct row *row);
+void row_scaling_bindings(const struct row *row);

@@ -67,18 +67,22 @@ static void release_server(void *thing)
     }
 }
 
-void server_restart(struct server *server, const char *const *flags)
+static void start_until_ready(struct server *server, struct words command)
 {
     cr_assert_eq(server->pid, 0);
-    struct words command =
-        command_of(WORDS("serve", "--data", server->data, "--listen", server->endpoint), flags);
     struct words environment = environment_with(NULL);
     struct buffer line = {0};
     server->pid = process_spawn_for_line(command.items, environment.items, STDERR_FILENO, &line);
     bool is_ready = line.size > 0;
     buffer_free(&line);
-    cr_assert(is_ready, "the server did not start");
+    cr_assert(is_ready, "freshet %s did not start", command.items[1]);
+}
 
+void server_restart(struct server *server, const char *const *flags)
+{
+    start_until_ready(
+        server,
+        command_of(WORDS("serve", "--data", server->data, "--listen", server->endpoint), flags));
     server->creds = scratch_printf("%s/admin.creds", server->data);
     json_t *creds = scratch_json(json_load_file(server->creds, 0, NULL));
     cr_assert_eq(
@@ -94,6 +98,22 @@ struct server *server_start(const char *const *flags)
     server->endpoint = "tcp://127.0.0.1:0";
     server_restart(server, flags);
     return server;
+}
+
+void remote_worker_restart(struct server *worker)
+{
+    start_until_ready(
+        worker, command_of(WORDS("worker", "--join", worker->creds, "--data", worker->data), NULL));
+}
+
+struct server *remote_worker_start(const struct server *server)
+{
+    const char *data = scratch_folder();
+    struct server *worker = scratch_keep(memory_new(sizeof *worker), release_server);
+    worker->data = data;
+    worker->creds = server->creds;
+    remote_worker_restart(worker);
+    return worker;
 }
 
 void server_crash(struct server *server)

@@ -26,6 +26,11 @@ void server_stop(struct server *server);  /* SIGTERM; it must exit with status 0
 /* Starts a server that is down again, on the same port and on `server->data`. */
 void server_restart(struct server *server, const char *const *flags);
 
+/* Runs `freshet worker` on a new folder, and returns once it has caught up. It is stopped and
+ * crashed as a server is, and has only `data`, `pid` and the `creds` that it joins by. */
+struct server *remote_worker_start(const struct server *server);
+void remote_worker_restart(struct server *worker);
+
 struct outcome {
     int status; /* 128 plus the signal, if one ended it. */
     char *out;

@@ -7,14 +7,14 @@
 #include "tests/naive/naive.h"
 #include "tests/naive/values.h"
 #include "tests/naive/world.h"
-#include "tests/system/story.h"
+#include "tests/system/fleet.h"
 
 TestSuite(parity, .timeout = 3600); /* Long, for FRESHET_SEEDS; no single wait is. */
 
 enum {
     QUERIES = 14,
     FIRST_COMMITS = 25,
-    TURNS = 4,
+    TURNS = FLEET_TURNS,
     COMMITS_A_TURN = 12,
     INSTANTS = 10,
     INSTANT_STEP_MS = 40,
@@ -24,6 +24,8 @@ struct variant {
     bool has_time;
     bool crashes;
     bool coalesces;
+    bool has_fleet; /* Its workers are remote, and meet faults. */
+    bool has_hosts;
     uint32_t credit;
     const char *max_delta_bytes;
 };
@@ -39,6 +41,7 @@ struct run {
     struct world world;
     struct history history;
     struct server *server;
+    struct fleet *fleet;
     const char *const *flags;
     freshet_client *writer;
     freshet_client *early; /* Subscribes while nothing happens. */
@@ -157,6 +160,8 @@ static void take_turn(struct run *run, int turn)
     send_commits(run, COMMITS_A_TURN, chance(run, 30));
     if (turn == 1)
         subscribe(run, run->late, 60);
+    if (run->fleet)
+        fleet_disturb(run->fleet, turn);
     if (run->variant.crashes && turn % 2) {
         await_receipts(run, COMMITS_A_TURN - random_below(&run->world.random, 3));
         server_crash(run->server);
@@ -284,7 +289,8 @@ static size_t run_seed(struct variant variant, uint64_t seed, uint64_t world_see
         WORDS("--workers", workers[seed % 3], "--checkpoint-positions", checkpoints[seed / 3 % 3],
               "--cache-bytes", caches[world_seed % 3], "--max-delta-bytes",
               variant.max_delta_bytes ? variant.max_delta_bytes : "8MiB");
-    run.server = server_start(run.flags);
+    run.fleet = variant.has_fleet ? fleet_start(run.flags, variant.has_hosts) : NULL;
+    run.server = run.fleet ? run.fleet->server : server_start(run.flags);
     run.writer = connect_to(run.server);
     run.early = connect_to(run.server);
     run.late = connect_with(run.server, (freshet_options){.credit = variant.credit});
@@ -358,4 +364,19 @@ Test(parity, holds_when_updates_coalesce)
 Test(parity, holds_when_large_deltas_rehydrate)
 {
     run_seeds((struct variant){.max_delta_bytes = "150"}, 1);
+}
+
+Test(parity, holds_as_workers_are_added_killed_frozen_and_stopped)
+{
+    run_seeds((struct variant){.has_fleet = true, .has_time = true, .credit = 2}, 1);
+}
+
+Test(parity, holds_as_workers_that_coalesce_are_lost)
+{
+    run_seeds((struct variant){.has_fleet = true, .coalesces = true}, 1);
+}
+
+Test(parity, holds_across_hosts_through_a_partition_and_packet_loss)
+{
+    run_seeds((struct variant){.has_fleet = true, .has_hosts = true}, 1);
 }

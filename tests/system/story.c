@@ -82,6 +82,7 @@ static void close_client(void *client)
 
 freshet_client *connect_with(const struct server *server, freshet_options options)
 {
+    options.creds = options.creds ? options.creds : server->creds;
     options.endpoint = server->endpoint;
     options.token = options.token ? options.token : server->token;
     freshet_client *client;

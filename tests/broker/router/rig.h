@@ -141,6 +141,9 @@ struct result {
     bool has_no_record; /* Likewise. */
 };
 void worker_ready(unsigned worker);
+void worker_join(unsigned worker); /* A remote one. */
+void worker_leaving(unsigned worker);
+void worker_gone(unsigned worker);
 void worker_opened(size_t number, struct result result);
 #define OPENED(view, ...) worker_opened(view, (struct result){.position = __VA_ARGS__})
 void worker_update(size_t number, struct result result);

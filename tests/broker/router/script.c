@@ -279,11 +279,32 @@ const char *worker_token(size_t view, struct result result)
     return scratch_printf("%s", text);
 }
 
-void worker_ready(unsigned worker)
+static void report_ready(unsigned worker, bool is_remote)
 {
     Wire__Ready ready = WIRE__READY__INIT;
+    ready.is_remote = is_remote;
     ready.name = bytes_of(scratch_printf("w%u", worker));
     REPORT(worker, READY, ready, &ready);
+}
+
+void worker_ready(unsigned worker)
+{
+    report_ready(worker, false);
+}
+
+void worker_join(unsigned worker)
+{
+    report_ready(worker, true);
+}
+
+void worker_leaving(unsigned worker)
+{
+    REPORT(worker, LEAVING, leaving, &(Wire__Leaving)WIRE__LEAVING__INIT);
+}
+
+void worker_gone(unsigned worker)
+{
+    REPORT(worker, GONE, gone, &(Wire__Gone)WIRE__GONE__INIT);
 }
 
 void worker_opened(size_t number, struct result result)
