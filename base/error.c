@@ -1,5 +1,6 @@
 #include "base/error.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -66,6 +67,15 @@ int error_locate(struct error *error, const char *place_format, ...)
     error_set(&located, error->code, "%s: %s", place, error->message);
     memcpy(error->message, located.message, sizeof error->message);
     return (int)error->code;
+}
+
+int error_backpressure(struct error *error, const char *ceiling, uint64_t limit, uint32_t retry_ms)
+{
+    error_set(error, ERROR_BACKPRESSURE, "the %s of %" PRIu64 " is reached", ceiling, limit);
+    (void)snprintf(error->ceiling, sizeof error->ceiling, "%s", ceiling);
+    error->limit = limit;
+    error->retry_after_ms = retry_ms;
+    return ERROR_BACKPRESSURE;
 }
 
 const char *error_name(enum error_code code)

@@ -51,5 +51,8 @@ void error_set(struct error *error, enum error_code code, const char *format, ..
 int error_locate(struct error *error, const char *place_format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* Says that a ceiling is reached, and returns ERROR_BACKPRESSURE. */
+int error_backpressure(struct error *error, const char *ceiling, uint64_t limit, uint32_t retry_ms);
+
 const char *error_name(enum error_code code); /* Such as "query.invalid". */
 bool error_is_retryable(enum error_code code);

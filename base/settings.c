@@ -9,6 +9,7 @@
 
 #define MIB (UINT64_C(1) << 20)
 #define HUGE_NUMBER (UINT64_C(1) << 53)
+#define YEAR_MS (UINT64_C(365) * 24 * 3600 * 1000)
 #define TEXT(field) offsetof(struct settings, field), 0, 0
 #define NUMBER(field, least, most) offsetof(struct settings, field), least, most
 
@@ -71,6 +72,30 @@ static const struct setting {
      "commits a second by one tenant; 0 for no ceiling"},
     {"tenant-storage-ceiling", "64GiB", NUMBER(tenant_storage_ceiling, 0, HUGE_NUMBER),
      "bytes of one tenant's current facts; 0 for no ceiling"},
+    {"tenant-held-stream-ceiling", "20000", NUMBER(tenant_held_stream_ceiling, 0, HUGE_NUMBER),
+     "event streams of one tenant on each gateway; 0 for no ceiling"},
+    {"tenant-lease-ceiling", "100000", NUMBER(tenant_lease_ceiling, 0, HUGE_NUMBER),
+     "leases of one tenant; 0 for no ceiling"},
+    {"lease-ttl-ms", "600000", NUMBER(lease_ttl_ms, 1, YEAR_MS), "an unused lease lasts this long"},
+    {"lease-reap-interval-ms", "60000", NUMBER(lease_reap_interval_ms, 1, YEAR_MS),
+     "how often expired leases are deleted, and those in use are saved"},
+    {"http", "127.0.0.1:7411", TEXT(http), "where HTTP is served; port 0 picks one"},
+    {"http-public", "0", NUMBER(http_public, 0, 1),
+     "1 lets --http be other than loopback, though it carries tokens in the clear"},
+    {"cors-origin", NULL, TEXT(cors_origin),
+     "the origins whose pages may call, with commas between, or *; by default none"},
+    {"http-body-bytes", "8MiB", NUMBER(http_body_bytes, 1024, 256 * MIB),
+     "the largest body of a request"},
+    {"http-buffer-bytes", "128MiB", NUMBER(http_buffer_bytes, 0, HUGE_NUMBER),
+     "memory for all responses that wait for slow readers"},
+    {"http-idle-ms", "60000", NUMBER(http_idle_ms, 1, YEAR_MS),
+     "a connection that neither asks nor reads for this long is cut"},
+    {"stream-heartbeat-ms", "15000", NUMBER(stream_heartbeat_ms, 1, YEAR_MS),
+     "how often an event stream gets a comment, to keep it open"},
+    {"stream-stall-ms", "10000", NUMBER(stream_stall_ms, 1, YEAR_MS),
+     "a stream whose reader is behind for this long is closed, to be resumed"},
+    {"stream-budget", "100000", NUMBER(stream_budget, 0, HUGE_NUMBER),
+     "events before a stream is closed, to be resumed; 0 for no limit"},
 };
 
 static bool parse_number(const char *text, uint64_t *number)
@@ -123,6 +148,12 @@ const char *settings_name(size_t index)
     return index < COUNT_OF(table) ? table[index].name : NULL;
 }
 
+bool settings_is_within(size_t index, enum settings_scope scope)
+{
+    return scope == SETTINGS_ALL ||
+           (scope == SETTINGS_OF_GATEWAY && table[index].offset >= offsetof(struct settings, http));
+}
+
 int settings_set(struct settings *settings, const char *name, const char *text, struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(table); i++)
@@ -150,9 +181,11 @@ int settings_read_environment(struct settings *settings, struct error *error)
     return 0;
 }
 
-void settings_put_help(struct buffer *out)
+void settings_put_help(struct buffer *out, enum settings_scope scope)
 {
     for (size_t i = 0; i < COUNT_OF(table); i++) {
+        if (!settings_is_within(i, scope))
+            continue;
         char variable[VARIABLE_BYTES];
         name_variable(&table[i], variable);
         buffer_printf(out, "  --%s %s, %s\n      %s", table[i].name, table[i].most ? "N" : "TEXT",

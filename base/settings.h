@@ -33,12 +33,30 @@ struct settings {
     uint64_t tenant_live_subscription_ceiling;
     uint64_t tenant_commit_rate_ceiling;
     uint64_t tenant_storage_ceiling;
+    uint64_t tenant_held_stream_ceiling;
+    uint64_t tenant_lease_ceiling;
+    uint64_t lease_ttl_ms;
+    uint64_t lease_reap_interval_ms;
+
+    /* Each gateway's own, from here to the end: */
+    const char *http;
+    uint64_t http_public;
+    const char *cors_origin; /* May be NULL. */
+    uint64_t http_body_bytes;
+    uint64_t http_buffer_bytes;
+    uint64_t http_idle_ms;
+    uint64_t stream_heartbeat_ms;
+    uint64_t stream_stall_ms;
+    uint64_t stream_budget;
 };
+
+enum settings_scope { SETTINGS_NONE, SETTINGS_ALL, SETTINGS_OF_GATEWAY };
 
 struct settings settings_defaults(void);
 
 /* Names, such as "retain-ms", by index; NULL past the last. */
 const char *settings_name(size_t index);
+bool settings_is_within(size_t index, enum settings_scope scope);
 
 /* Sets one by name. A text setting borrows `text`. Numbers may end in KiB, MiB, GiB or TiB. */
 int settings_set(struct settings *settings, const char *name, const char *text,
@@ -47,4 +65,4 @@ int settings_set(struct settings *settings, const char *name, const char *text,
 /* Applies each FRESHET_NAME that is set. */
 int settings_read_environment(struct settings *settings, struct error *error);
 
-void settings_put_help(struct buffer *out);
+void settings_put_help(struct buffer *out, enum settings_scope scope);

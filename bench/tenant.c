@@ -22,10 +22,10 @@ void server_start(struct server *server)
         server->endpoint = text("tcp://127.0.0.1:%d", port_free());
     }
     const char *output = text("%s/output", folder_new(NULL));
-    server->process = process_start(
-        (struct command){.arguments = ARGUMENTS(path_beside_program("freshet"), "serve", "--data",
-                                                server->data, "--listen", server->endpoint),
-                         .output = output});
+    server->process = process_start((struct command){
+        .arguments = ARGUMENTS(path_beside_program("freshet"), "serve", "--data", server->data,
+                               "--listen", server->endpoint, "--http", "127.0.0.1:0"),
+        .output = output});
     for (struct stat file; stat(output, &file) != 0 || !file.st_size; sleep_until(now() + 0.002))
         if (waitpid(server->process, NULL, WNOHANG))
             die("freshet serve did not start");

@@ -99,6 +99,8 @@ static const struct ceiling {
     CEILING("tenant-live-subscription-ceiling", tenant_live_subscription_ceiling),
     CEILING("tenant-commit-rate-ceiling", tenant_commit_rate_ceiling),
     CEILING("tenant-storage-ceiling", tenant_storage_ceiling),
+    CEILING("tenant-held-stream-ceiling", tenant_held_stream_ceiling),
+    CEILING("tenant-lease-ceiling", tenant_lease_ceiling),
 };
 
 /* A value is read as the server reads its setting of the same name. */
@@ -147,6 +149,8 @@ const struct command ceilings_command = {
             {"tenant-live-subscription-ceiling", "N", "subscriptions on all its connections"},
             {"tenant-commit-rate-ceiling", "N", "commits a second"},
             {"tenant-storage-ceiling", "BYTES", "size of its facts, such as 10GiB"},
+            {"tenant-held-stream-ceiling", "N", "event streams on each gateway"},
+            {"tenant-lease-ceiling", "N", "leases"},
             {0},
         },
     .connects = true,
@@ -181,9 +185,9 @@ static int store_definition(const struct invocation *invocation, const char *kin
     if (json.size >= 3 && memcmp(json.data, "\xef\xbb\xbf", 3) == 0)
         slice_take(&json, 3); /* A byte order mark. */
     if (!status)
-        status = send_command(invocation, json_pack("{ssssssss%}", "command", "define", "kind", kind,
-                                                    "name", invocation->operands[0], "definition",
-                                                    json.data, json.size));
+        status = send_command(invocation, json_pack("{ssssssss%}", "command", "define", "kind",
+                                                    kind, "name", invocation->operands[0],
+                                                    "definition", json.data, json.size));
     buffer_free(&text);
     return status;
 }

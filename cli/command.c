@@ -91,8 +91,7 @@ static void print_help(const struct command *command)
     buffer_put_text(&out, "\nOptions:\n");
     put_flags_help(&out, command->flags);
     put_flags_help(&out, command->connects ? connection_flags : NULL);
-    if (command->takes_settings)
-        settings_put_help(&out);
+    settings_put_help(&out, command->takes_settings);
     put_flags_help(&out, (const struct flag[]){{"help", NULL, "show this text"}, {0}});
     if (command->examples)
         buffer_printf(&out, "\nExamples:\n%s", command->examples);
@@ -119,8 +118,9 @@ static option_list list_options(const struct command *command)
     option_list options = {0};
     add_flags(&options, command->flags);
     add_flags(&options, command->connects ? connection_flags : NULL);
-    for (size_t i = 0; command->takes_settings && settings_name(i); i++)
-        add_option(&options, settings_name(i), true);
+    for (size_t i = 0; settings_name(i); i++)
+        if (settings_is_within(i, command->takes_settings))
+            add_option(&options, settings_name(i), true);
     add_option(&options, "help", false);
     VECTOR_PUSH(&options, (struct option){0});
     return options;

@@ -25,7 +25,7 @@ struct command {
     const char *examples;     /* Likewise, and indented by two spaces. */
     const struct flag *flags; /* Ends with a NULL name; may be NULL. */
     bool connects;            /* Also takes --creds and --token. */
-    bool takes_settings;      /* Also takes each of the server's settings. */
+    enum settings_scope takes_settings; /* Also takes these of the server's settings. */
     int (*run)(const struct invocation *invocation); /* Returns the exit status. */
 };
 

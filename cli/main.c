@@ -10,6 +10,7 @@
     X(demo) \
     X(serve) \
     X(worker) \
+    X(gateway) \
     X(commit) \
     X(query) \
     X(watch) \

@@ -1,13 +1,15 @@
-/* `freshet serve`: wires the store, the journal, the router and the workers into one process. */
-#include <czmq.h>
-#include <sys/resource.h>
+/* `freshet serve`: wires the store, the journal, the router, the workers and a gateway into one
+ * process. */
+#include <stdio.h>
 
 #include "base/vector.h"
 #include "broker/gate/gate.h"
+#include "broker/gateway/gateway.h"
 #include "broker/journal/journal.h"
 #include "broker/journal/relay.h"
 #include "broker/router/router.h"
 #include "cli/command.h"
+#include "cli/daemon.h"
 #include "cli/serve_keys.h"
 #include "cli/terminal.h"
 #include "store/store.h"
@@ -21,18 +23,9 @@ struct parts {
     struct journal *journal;
     struct relay *relay;
     struct router *router;
+    struct gateway *gateway;
     VECTOR(struct worker *) workers;
 };
-
-/* Each client takes a file descriptor. */
-static void allow_many_files(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        (void)setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
 
 static int start(struct settings *settings, struct parts *parts, struct error *error)
 {
@@ -41,7 +34,8 @@ static int start(struct settings *settings, struct parts *parts, struct error *e
         store_open(settings, &parts->store, error) || serve_keys_open(&parts->keys, error) ||
         journal_start(parts->store, settings, &parts->journal, error) ||
         relay_start(parts->store, settings, &parts->relay, error) ||
-        router_start(parts->store, settings, &parts->keys.trust, &parts->router, error))
+        router_start(parts->store, settings, &parts->keys.trust, &parts->router, error) ||
+        gateway_open(settings, &parts->gateway, error))
         return (int)error->code;
     for (unsigned i = 0; i < settings->workers; i++)
         VECTOR_PUSH(&parts->workers, worker_start(parts->store, settings, i));
@@ -50,6 +44,7 @@ static int start(struct settings *settings, struct parts *parts, struct error *e
 
 static void stop(struct parts *parts)
 {
+    gateway_stop(&parts->gateway);
     if (parts->router)
         router_drain(parts->router);
     VECTOR_EACH (worker, &parts->workers)
@@ -68,6 +63,7 @@ static json_t *list_endpoints(const struct parts *parts)
     json_t *creds = json_object();
     creds_file_set_endpoint(creds, "endpoint", router_endpoint(parts->router));
     creds_file_set_endpoint(creds, "metrics", router_metrics_endpoint(parts->router));
+    creds_file_set_endpoint(creds, "http", gateway_url(parts->gateway));
     json_object_set_new(creds, "encrypted", json_boolean(router_is_encrypted(parts->router)));
     return creds;
 }
@@ -75,13 +71,18 @@ static json_t *list_endpoints(const struct parts *parts)
 static int announce(const struct settings *settings, struct parts *parts, struct error *error)
 {
     struct buffer shown = {0};
-    terminal_put_text(&shown, slice_of_text(settings->data));
+    struct buffer path = {0};
+    buffer_printf(&path, "%s/" ADMIN_CREDS_FILE, settings->data);
+    terminal_put_text(&shown, buffer_slice(&path));
     int code = serve_keys_publish(&parts->keys, list_endpoints(parts), error);
     if (!code) {
-        (void)printf("Freshet is ready on %s; commands connect with %s/" ADMIN_CREDS_FILE "\n",
-                     router_endpoint(parts->router), buffer_text(&shown));
+        gateway_start(parts->gateway, buffer_text(&path));
+        (void)printf("Freshet is ready on %s and %s; commands connect with %s\n",
+                     router_endpoint(parts->router), gateway_url(parts->gateway),
+                     buffer_text(&shown));
         (void)fflush(stdout);
     }
+    buffer_free(&path);
     buffer_free(&shown);
     return code;
 }
@@ -98,17 +99,10 @@ static void run_until_stopped(struct parts *parts, const sigset_t *signals)
 
 static int serve(const struct invocation *invocation)
 {
-    /* Every thread inherits the mask, so these signals reach only sigtimedwait(). */
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
+    unsetenv("FRESHET_TOKEN"); /* It would replace the gateway's. */
+    sigset_t signals = daemon_prepare();
     sigaddset(&signals, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    (void)signal(SIGPIPE, SIG_IGN);
-    (void)signal(SIGXFSZ, SIG_IGN); /* A limit on file size is then one more full disk. */
-    allow_many_files();
-    zsys_handler_set(NULL);
 
     struct settings settings = invocation->settings;
     struct parts parts = {0};
@@ -129,6 +123,6 @@ const struct command serve_command = {
     .examples = "  freshet serve\n"
                 "  freshet serve --data /var/lib/freshet --workers 4\n"
                 "  FRESHET_RETAIN_BYTES=20GiB freshet serve --listen tcp://127.0.0.1:0\n",
-    .takes_settings = true,
+    .takes_settings = SETTINGS_ALL,
     .run = serve,
 };

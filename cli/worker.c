@@ -8,6 +8,7 @@
 #include "base/invariant.h"
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/daemon.h"
 #include "client-lib/creds.h"
 #include "worker/remote.h"
 
@@ -93,20 +94,6 @@ static void announce(void)
     (void)fflush(stdout);
 }
 
-/* Every thread inherits the mask, so these signals reach only the descriptor. */
-static int catch_stops(void)
-{
-    sigset_t stops;
-    sigemptyset(&stops);
-    sigaddset(&stops, SIGINT);
-    sigaddset(&stops, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &stops, NULL);
-    (void)signal(SIGPIPE, SIG_IGN);
-    (void)signal(SIGXFSZ, SIG_IGN);
-    zsys_handler_set(NULL);
-    return signalfd(-1, &stops, SFD_CLOEXEC);
-}
-
 static int run(const struct invocation *invocation)
 {
     const char *path = command_flag(invocation, "join");
@@ -126,7 +113,9 @@ static int run(const struct invocation *invocation)
     char host[HOST_BYTES] = "", name[NAME_BYTES];
     (void)gethostname(host, sizeof host - 1);
     (void)snprintf(name, sizeof name, "%s:%d", host, getpid());
-    struct remote_options options = {.name = name, .stop = catch_stops(), .on_ready = announce};
+    sigset_t stops = daemon_prepare();
+    struct remote_options options = {
+        .name = name, .stop = signalfd(-1, &stops, SFD_CLOEXEC), .on_ready = announce};
     bool failed =
         replica_open(&settings, &options.replica, &error) || keep_joining(&options, path, &error);
     replica_close(&options.replica);

@@ -266,6 +266,11 @@ int64_t freshet_progress(const freshet_client *client)
     return client->core.streams.progress;
 }
 
+int64_t freshet_progress_of(const freshet_subscription *subscription)
+{
+    return stream_progress(subscription);
+}
+
 void freshet_ask_progress(freshet_client *client, uint64_t position)
 {
     LOCK_CLIENT(client);

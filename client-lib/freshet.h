@@ -167,6 +167,11 @@ typedef struct freshet_options {
     int give_up_ms;       /* An outage this long ends the client. Default: none does. */
     uint32_t credit;      /* Events of one subscription that may be on their way. Default 16,384. */
 
+    /* For a client whose subscriptions are other people's, so that a held one delays no other:
+     * `on_progress` runs whenever freshet_progress_of() may have moved, and freshet_progress()
+     * stays at -1. */
+    bool separate_progress;
+
     freshet_event_fn *on_progress; /* Gets FRESHET_EVENT_PROGRESS as freshet_progress() moves. */
     freshet_link_fn *on_link;
     freshet_token_fn *on_token; /* Asked shortly before the token expires, and at each reconnect. */
@@ -400,6 +405,10 @@ void freshet_hold(freshet_subscription *subscription, bool held);
 /* A position through which every subscription made so far has had all its events, or -1 if none is
  * known yet. Without `on_progress` it moves about once a second. */
 int64_t freshet_progress(const freshet_client *client);
+
+/* The same for one subscription. It may go back, and is -1 until the server has spoken of it on
+ * this link. */
+int64_t freshet_progress_of(const freshet_subscription *subscription);
 
 /* Asks the server to say so as soon as progress reaches this position, in place of any earlier ask.
  */

@@ -220,24 +220,33 @@ void streams_need_progress(struct streams *streams, uint64_t position)
     streams->progress_need_is_sent = false;
 }
 
+int64_t stream_progress(const stream *subscription)
+{
+    const struct streams *streams = subscription->owner;
+    /* A Progress speaks only for those that were live before it. */
+    if (subscription->state != STREAM_LIVE || subscription->live_since >= streams->progress_count)
+        return -1;
+    return (int64_t)(subscription->trailed_at == streams->progress_count
+                         ? subscription->trailed_through
+                         : streams->progress_position);
+}
+
 int64_t stream_through(const stream *subscription)
 {
     if (subscription->state != STREAM_LIVE)
         return -1;
-    const struct streams *streams = subscription->owner;
     const struct parsed_request *request = &subscription->request;
     uint64_t through =
         request->through > request->resume.position ? request->through : request->resume.position;
-    /* A Progress speaks only for those that were live before it. */
-    if (subscription->live_since < streams->progress_count && through < streams->progress_position)
-        through = streams->progress_position;
-    return (int64_t)through;
+    int64_t progress = stream_progress(subscription);
+    return progress > (int64_t)through ? progress : (int64_t)through;
 }
 
 void stream_ask_again(stream *subject)
 {
     if (subject->state == STREAM_LIVE)
         subject->request.through = (uint64_t)stream_through(subject);
+    subject->trailed_at = 0;
     stream_drop_chunks(subject);
     /* A command may have been carried out, and twice need not be the same as once. */
     bool ends = subject->closing || subject->kind == STREAM_COMMAND;

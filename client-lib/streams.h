@@ -40,9 +40,11 @@ struct freshet_subscription {
     struct parsed_request request;
 
     uint32_t number;
-    struct token *token;   /* NULL: the connection's. */
-    uint64_t live_since;   /* The owner's `progress_count` when it became LIVE. */
-    struct error *failure; /* Why it is ENDING, unless it is closing. */
+    struct token *token;      /* NULL: the connection's. */
+    uint64_t live_since;      /* The owner's `progress_count` when it became LIVE. */
+    uint64_t trailed_at;      /* That count when a Progress last gave it a position of its own, */
+    uint64_t trailed_through; /* and that position. */
+    struct error *failure;    /* Why it is ENDING, unless it is closing. */
     struct streams *owner;
     struct stream_queue *queue; /* It is in at most one. */
     TAILQ_ENTRY(freshet_subscription) in_queue;
@@ -66,6 +68,7 @@ struct streams {
     int64_t progress;        /* As freshet_progress() gives it. */
     int64_t progress_wanted; /* -1 if none. */
     bool progress_asked;
+    bool has_separate_progress;
 
     /* Of the present link: */
     int64_t progress_needed; /* By the library itself; -1 if none. */
@@ -90,6 +93,7 @@ void stream_unsubscribe(stream *subscription);
 void stream_renew(stream *subscription, struct token *token); /* Takes the token. */
 void stream_abandon(stream *asked); /* No one waits for its answer any more. */
 void stream_hold(stream *subscription, bool held);
+int64_t stream_progress(const stream *subscription); /* As told on the present link; -1 if not. */
 void streams_want_progress(struct streams *streams, uint64_t position);
 
 /* Unsubscribes with no further callback, and sets the pointer to NULL, which it may already be. */

@@ -236,6 +236,29 @@ int streams_receive(struct streams *streams, const Wire__ToClient *message, stru
     }
 }
 
+static void note_trailing(struct streams *streams, const Wire__Progress *progress)
+{
+    for (size_t i = 0; i < progress->n_trailing_streams && i < progress->n_trailing_positions;
+         i++) {
+        stream *subject = find(streams, progress->trailing_streams[i]);
+        if (subject) {
+            subject->trailed_at = streams->progress_count;
+            subject->trailed_through = progress->trailing_positions[i];
+        }
+    }
+}
+
+static bool raise_progress(struct streams *streams, const Wire__Progress *progress)
+{
+    if (streams->opening > 0 || progress->subscribes_covered < streams->subscribes_sent ||
+        (int64_t)progress->position <= streams->progress)
+        return false;
+    streams->progress = (int64_t)progress->position;
+    if (streams->progress >= streams->progress_wanted)
+        streams->progress_wanted = -1;
+    return true;
+}
+
 void streams_take_progress(struct streams *streams, const Wire__Progress *progress,
                            freshet_event_fn *callback, void *context)
 {
@@ -243,12 +266,10 @@ void streams_take_progress(struct streams *streams, const Wire__Progress *progre
     streams->progress_position = progress->position;
     if ((int64_t)progress->position >= streams->progress_needed)
         streams->progress_needed = -1;
-    if (streams->opening > 0 || progress->subscribes_covered < streams->subscribes_sent ||
-        (int64_t)progress->position <= streams->progress)
+    if (streams->has_separate_progress)
+        note_trailing(streams, progress);
+    else if (!raise_progress(streams, progress))
         return;
-    streams->progress = (int64_t)progress->position;
-    if (streams->progress >= streams->progress_wanted)
-        streams->progress_wanted = -1;
     freshet_event event = {.kind = FRESHET_EVENT_PROGRESS,
                            .generation = streams->generation,
                            .position = progress->position,

@@ -30,8 +30,8 @@ static bool needs_progress(const struct streams *streams)
 bool streams_can_send(const struct streams *streams)
 {
     return credit_is_due(streams) || !TAILQ_EMPTY(&streams->to_unsubscribe) ||
-           !TAILQ_EMPTY(&streams->to_renew) || !TAILQ_EMPTY(&streams->to_subscribe) || may_ask(streams) || may_ask_progress(streams) ||
-           needs_progress(streams);
+           !TAILQ_EMPTY(&streams->to_renew) || !TAILQ_EMPTY(&streams->to_subscribe) ||
+           may_ask(streams) || may_ask_progress(streams) || needs_progress(streams);
 }
 
 static stream *dequeue(struct stream_queue *queue)
@@ -88,6 +88,7 @@ static void put_subscribe(stream *subscription, struct buffer *frame)
     subscribe.request = &request->wire;
     subscribe.token = token_to_wire(subscription->token);
     subscribe.credit = streams->credit - subscription->owed;
+    subscribe.rehydrates = request->rehydrates;
     char token[RESUME_TEXT_BYTES];
     if (request->has_resume) {
         resume_format(&request->resume, token);

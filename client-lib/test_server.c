@@ -100,8 +100,9 @@ static int start(freshet_test_server *server, const char *program, const char *c
         return FAIL(error, ERROR_UNAVAILABLE, "cannot make a folder in %.200s: %m", parent);
     }
     (void)snprintf(server->creds, sizeof server->creds, "%s/admin.creds", server->folder);
-    const char *words[WORDS_MAX] = {server->program, "serve",    "--data",
-                                    server->folder,  "--listen", "tcp://127.0.0.1:0"};
+    const char *words[WORDS_MAX] = {server->program, "serve",      "--data",
+                                    server->folder,  "--listen",   "tcp://127.0.0.1:0",
+                                    "--http",        "127.0.0.1:0"};
     const char *greeting;
     if (run(server, words, flags, &server->process, &greeting, error))
         return (int)error->code;

@@ -13,6 +13,9 @@ enum {
     REQUEST_BYTES_MAX = 4 << 20,  /* Query, bindings and window. Over: too_large. */
     RESULT_BYTES_MAX = 256 << 20, /* Encoded rows. Over: query.result_too_large. */
 
+    LEASE_ID_BYTES = 32,
+    LEASE_REQUEST_BYTES_MAX = 16 << 10, /* As JSON. Over: too_large. */
+
     MAX_ROWS_DEFAULT = 10000,
     MAX_ROWS_MAX = 100000,
     COALESCE_MS_MAX = 1000,

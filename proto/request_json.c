@@ -22,7 +22,7 @@ static int check_keys(json_t *json, enum request_use use, struct error *error)
 {
     static const char *const keys[] = {"query",   "name",    "bindings", "window",     "validTime",
                                        "maxRows", "at",      "watchId",  "coalesceMs", "mode",
-                                       "resume",  "through", "haveRows", NULL};
+                                       "resume",  "through", "haveRows", "rehydrate",  NULL};
     enum { FIRST_WATCH_KEY = 7 };
     if (!json_is_object(json))
         return INVALID(error, "a request must be an object");
@@ -99,6 +99,10 @@ static int read_start(json_t *json, struct parsed_request *request, struct error
         return INVALID(error, "haveRows: must be true or false");
     request->have_rows = json_is_true(have_rows);
     json_t *resume = option(json, "resume");
+    json_t *rehydrate = option(json, "rehydrate");
+    if (rehydrate && (!json_is_boolean(rehydrate) || resume))
+        return INVALID(error, "rehydrate: must be true or false, and cannot go with \"resume\"");
+    request->rehydrates = json_is_true(rehydrate);
     request->has_resume = resume != NULL;
     if (resume && !resume_parse(json_text(resume), &request->resume))
         return FAIL(error, ERROR_RESUME_INVALID, "resume: the token is malformed");

@@ -15,6 +15,7 @@ struct parsed_request {
     bool has_at;
     bool has_resume;
     bool have_rows;
+    bool rehydrates;
     uint64_t at;
     uint64_t through;
     struct resume resume;

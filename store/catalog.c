@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/hash.h"
+#include "store/leases.h"
 
 enum { DATABASE = 'D', DROPPED = 'X', TENANT = 'T' };
 enum { ID_KEY_BYTES = 5, TENANT_KEY_BYTES = 1 + IDENTITY_BYTES, GENERATION_BITS = 53 };
@@ -149,6 +150,7 @@ int catalog_renew_generations(struct store *store, struct error *error)
         catalog_add(&group, &database);
         group.edits.count--; /* The last id stays: it may be a dropped database's. */
     }
+    leases_delete_all(store, txn, &group);
     mdb_txn_abort(txn);
     int code = group_write(store, &group, error);
     group_free(&group);

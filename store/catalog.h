@@ -3,6 +3,7 @@
  *   | 'D' | id, be32 |                      generation le64, env, tenant, name
  *   | 'X' | id, be32 |                      nothing: dropped, and not yet purged
  *   | 'T' | identity of (env, tenant) |     the tenant's ceilings, as the journal's core packs them
+ *   | 'L' | …                               store/leases.h
  *   | 'N' |                                 the last id given out, le32
  *
  * What is returned is borrowed from the transaction. */
@@ -38,4 +39,5 @@ void catalog_set_ceilings(const struct store *store, struct commit_group *group,
 /* Once nothing is left of a dropped database. */
 void catalog_forget(const struct store *store, struct writing *writing, uint32_t id);
 
+/* For a restore. It drops every lease too, since their cursors are of the old history. */
 int catalog_renew_generations(struct store *store, struct error *error);

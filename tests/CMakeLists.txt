@@ -35,7 +35,7 @@ foreach(folder ${folders})
   list(REMOVE_ITEM sources ${shared})
   add_executable(${program} ${sources})
   target_link_libraries(${program} PRIVATE test_support)
-  if(TARGET freshet AND folder MATCHES "^(cli|client-lib|system)")
+  if(TARGET freshet AND folder MATCHES "^(broker/gateway|cli|client-lib|system)")
     add_dependencies(${program} freshet)
   endif()
   # Criterion can miss a timeout when it runs tests side by side, and exits 0 after a leak

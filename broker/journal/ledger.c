@@ -82,7 +82,7 @@ void ledger_receive(struct ledger *ledger, struct slice frame)
 
 /* ---- Preparing a group */
 
-int64_t ledger_deadline(const struct ledger *ledger)
+static int64_t tick_deadline(const struct ledger *ledger)
 {
     if (ledger->breakdown.code)
         return INSTANT_NEVER;
@@ -90,11 +90,17 @@ int64_t ledger_deadline(const struct ledger *ledger)
                                                        : ledger->ticks_resume_at;
 }
 
+int64_t ledger_deadline(const struct ledger *ledger)
+{
+    int64_t tick = tick_deadline(ledger);
+    return tick < ledger->next_reaping || ledger->breakdown.code ? tick : ledger->next_reaping;
+}
+
 static void make_ticks(struct ledger *ledger)
 {
     if (ledger->ticks_resume_at > ledger->now + TICK_RETRY_MS) /* The clock has gone back. */
         ledger->ticks_resume_at = ledger->now;
-    if (ledger_deadline(ledger) > ledger->now)
+    if (tick_deadline(ledger) > ledger->now)
         return;
     ledger->next_tick = INSTANT_NEVER;
     VECTOR_EACH (slot, &ledger->databases) {
@@ -138,6 +144,7 @@ bool ledger_prepare(struct ledger *ledger, int64_t now)
 {
     ledger->now = now;
     make_ticks(ledger);
+    leases_reap(ledger);
     for (struct request *request; (request = requests_pop(&ledger->inbox));) {
         if (is_write(request)) {
             writes_admit(ledger, request);

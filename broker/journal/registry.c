@@ -68,7 +68,7 @@ int registry_load(struct ledger *ledger, struct error *error)
     const struct store *store = ledger->store;
     MDB_txn *txn = disk_read(store->journal);
     int code = 0;
-    ledger->next_tick = INSTANT_NEVER;
+    ledger->next_tick = ledger->next_reaping = INSTANT_NEVER;
     reserve_ids(ledger, catalog_last_id(store, txn));
     for (struct catalog_database entry = {0}; !code && catalog_next(store, txn, &entry);) {
         if (!slice_equal(entry.env, slice_of_text(ledger->settings->env)))
@@ -80,7 +80,7 @@ int registry_load(struct ledger *ledger, struct error *error)
             code = FAIL(error, ERROR_CORRUPT,
                         "the journal of database %" PRIu32 " is damaged at its head", entry.id);
         else
-            add(ledger, &entry, &extent);
+            leases_load(ledger, add(ledger, &entry, &extent), txn);
     }
     mdb_txn_abort(txn);
     return code;
@@ -100,6 +100,7 @@ struct database *registry_create(struct ledger *ledger, struct tenant *tenant, s
 static void free_database(struct database *database)
 {
     resend_forget(database);
+    leases_unload(database);
     reader_destroy(&database->reader);
     buffer_free(&database->run);
     free(database);
@@ -109,6 +110,7 @@ void registry_drop(struct ledger *ledger, struct database *database)
 {
     writes_refuse_waiting(ledger, database);
     database_end_run(ledger, database);
+    leases_expire(ledger, database, INSTANT_NEVER);
     catalog_drop(&ledger->open.group, database->id);
     database->tenant->fact_bytes -= database->head.fact_bytes;
     table_remove(&database->tenant->databases, database->name);

@@ -7,6 +7,7 @@
 #include "broker/journal/ledger.h"
 #include "proto/frame.h"
 #include "proto/journal.pb-c.h"
+#include "store/disk.h"
 #include "store/writer.h"
 
 /* One ToJournal, from its arrival to its reply. */
@@ -54,6 +55,7 @@ struct tenant {
     struct slice name;
     struct table databases; /* By name. */
     uint64_t fact_bytes;
+    uint64_t lease_count;
     Wire__Ceilings ceilings;
     bool is_surveyed; /* With these ceilings. */
     uint64_t surveyed_bytes;
@@ -72,6 +74,7 @@ struct database {
 
     struct requests writes; /* Waiting, the first perhaps partly decided. */
     struct table resends;   /* What resend.c has found out, by session. */
+    struct table leases;
     bool has_turn;
     uint8_t heartbeats_left;
 };
@@ -98,6 +101,7 @@ struct ledger {
     database_ids heartbeats;
     int64_t next_tick;       /* No database's comes earlier. */
     int64_t ticks_resume_at; /* After a failed group. */
+    int64_t next_reaping;    /* Of leases; never, while there are none. */
     int64_t now;
 
     struct requests inbox;
@@ -171,6 +175,17 @@ int resend_study(struct database *database, const Wire__Write *write, const stru
 enum fate resend_fate(const struct resend *resend, uint64_t sequence, uint64_t *position,
                       int64_t *time);
 void resend_forget(struct database *database);
+
+/* ---- leases.c */
+
+void leases_load(struct ledger *ledger, struct database *database, MDB_txn *txn);
+void leases_unload(struct database *database);
+void leases_expire(struct ledger *ledger, struct database *database, int64_t by);
+void leases_reap(struct ledger *ledger); /* If it is time. */
+
+/* `*opened` is set only by OPEN_LEASE, and lasts until the lease next changes. */
+int leases_perform(struct ledger *ledger, struct request *request, Wire__Lease **opened,
+                   struct error *error);
 
 /* ---- tasks.c: Attach and Task. Each of these writes the request's reply. */
 

@@ -141,6 +141,16 @@ static void plan_backup(const struct ledger *ledger, struct request *request, st
     list(ledger, request, slice_of(NULL, 0));
 }
 
+static void use_lease(struct ledger *ledger, struct request *request)
+{
+    struct error error;
+    Wire__TaskDone done = WIRE__TASK_DONE__INIT;
+    if (leases_perform(ledger, request, &done.lease, &error))
+        tasks_refuse(request, &error);
+    else
+        put_task_done(request, &done);
+}
+
 void tasks_perform(struct ledger *ledger, struct request *request)
 {
     if (request->message->kind_case == WIRE__TO_JOURNAL__KIND_ATTACH) {
@@ -161,6 +171,12 @@ void tasks_perform(struct ledger *ledger, struct request *request)
         break;
     case WIRE__TASK__KIND__BACKUP:
         plan_backup(ledger, request, slice_of_wire(task->path));
+        break;
+    case WIRE__TASK__KIND__CREATE_LEASE:
+    case WIRE__TASK__KIND__OPEN_LEASE:
+    case WIRE__TASK__KIND__RENEW_LEASE:
+    case WIRE__TASK__KIND__DELETE_LEASE:
+        use_lease(ledger, request);
         break;
     default:
         refuse_with(request, ERROR_PROTOCOL, "the journal knows no such task");

@@ -14,6 +14,7 @@ struct task {
     uint64_t handle;
     uint64_t connection; /* Its handle. */
     uint32_t stream;
+    uint32_t database; /* Of a lease; else 0. */
     Wire__Task__Kind kind;
     json_t *command;
     uint64_t ceiling_changes; /* The core's count when the ceilings were asked for. */
@@ -33,6 +34,8 @@ static const struct ceiling {
     CEILING("tenant-live-subscription-ceiling", live_subscriptions),
     CEILING("tenant-commit-rate-ceiling", commit_rate),
     CEILING("tenant-storage-ceiling", storage),
+    CEILING("tenant-held-stream-ceiling", held_streams),
+    CEILING("tenant-lease-ceiling", leases),
 };
 
 static void put_status(const struct router_core *core, const struct database *database,
@@ -81,7 +84,8 @@ static void put_ceilings(const struct router_core *core, struct slice tenant,
     const struct settings *settings = core->options.settings;
     const uint64_t defaults[] = {
         settings->connection_subscription_ceiling, settings->tenant_live_subscription_ceiling,
-        settings->tenant_commit_rate_ceiling, settings->tenant_storage_ceiling};
+        settings->tenant_commit_rate_ceiling,      settings->tenant_storage_ceiling,
+        settings->tenant_held_stream_ceiling,      settings->tenant_lease_ceiling};
     struct buffer overrides = {0};
     buffer_put_text(out, "{\"tenant\":");
     json_put_string(out, tenant);
@@ -98,6 +102,15 @@ static void put_ceilings(const struct router_core *core, struct slice tenant,
     }
     buffer_printf(out, "},\"overridden\":[%s]}", buffer_text(&overrides));
     buffer_free(&overrides);
+}
+
+/* The ceilings that a gateway applies. */
+static void put_limits(const struct tenant *tenant, struct buffer *out)
+{
+    buffer_printf(out,
+                  "{\"tenant-held-stream-ceiling\":%" PRIu64
+                  ",\"connection-subscription-ceiling\":%" PRIu64 "}",
+                  tenant->held_stream_ceiling, tenant->connection_subscription_ceiling);
 }
 
 static int change_ceilings(json_t *changes, Wire__Ceilings *own, struct error *error)
@@ -133,6 +146,9 @@ static void send_task(struct router_core *core, struct task *task, Wire__Ceiling
     wire.database = wire_bytes(text_of(task->command, "database"));
     wire.path = wire_bytes(text_of(task->command, "path"));
     wire.ceilings = own;
+    wire.database_id = task->database;
+    if (task->database)
+        lease_task_fill(&wire, task->command, &core->arena);
     Wire__ToJournal message = WIRE__TO_JOURNAL__INIT;
     message.kind_case = WIRE__TO_JOURNAL__KIND_TASK;
     message.task = &wire;
@@ -142,11 +158,19 @@ static void send_task(struct router_core *core, struct task *task, Wire__Ceiling
 
 enum audience {
     FOR_ANYONE,
+    FOR_READERS, /* Of this database. */
     FOR_DATABASE_ADMINS,
     FOR_TENANT_ADMINS, /* Within their own tenant; and for operators. */
     FOR_OPERATORS,
 };
 
+#define LEASE_FORM(name, kind, ...)                           \
+    {                                                         \
+        name, FOR_READERS, true, WIRE__TASK__KIND__##kind, 1, \
+        {                                                     \
+            "command", "id", __VA_ARGS__                      \
+        }                                                     \
+    }
 static const struct form {
     const char *name;
     enum audience audience;
@@ -177,6 +201,11 @@ static const struct form {
     {"undefine", FOR_DATABASE_ADMINS, false, 0, 2, {"command", "kind", "name"}},
     {"show", FOR_DATABASE_ADMINS, false, 0, 2, {"command", "kind", "name"}},
     {"list", FOR_DATABASE_ADMINS, false, 0, 1, {"command", "kind"}},
+    {"limits", FOR_READERS, false, 0, 0, {"command"}},
+    LEASE_FORM("lease-create", CREATE_LEASE, "request", "marks"),
+    LEASE_FORM("lease-open", OPEN_LEASE, "cursor"),
+    LEASE_FORM("lease-renew", RENEW_LEASE, "marks", "save"),
+    LEASE_FORM("lease-delete", DELETE_LEASE, NULL),
 };
 
 static int check_form(json_t *command, const struct form **found, struct error *error)
@@ -213,6 +242,10 @@ static int authorise(const struct actor *actor, const struct form *form, json_t 
     struct slice named = text_of(command, "tenant");
     if (form->audience == FOR_DATABASE_ADMINS)
         return actor_require(actor, RIGHT_ADMIN, error);
+    if (form->audience == FOR_READERS) {
+        json_object_set_new(command, "owner", json_string(actor->caller->access.sub));
+        return actor_require(actor, RIGHT_NAMED, error);
+    }
     if (form->audience == FOR_ANYONE || (actor->rights & RIGHT_OPERATOR))
         return 0;
     bool is_own = form->audience == FOR_TENANT_ADMINS && (!named.size || slice_equal(named, own));
@@ -236,6 +269,8 @@ static int start(struct router_core *core, struct connection *connection, const 
         buffer_clear(&core->scratch);
         if (form->audience == FOR_ANYONE)
             caller_put_json(actor->caller, &core->scratch);
+        else if (form->audience == FOR_READERS)
+            put_limits(connection->database->tenant, &core->scratch);
         else
             put_status(core, connection->database, &core->scratch);
         outbox_put_answer(core, connection, stream, buffer_slice(&core->scratch));
@@ -245,6 +280,7 @@ static int start(struct router_core *core, struct connection *connection, const 
     *task = (struct task){.handle = handles_add(&core->tasks, task),
                           .connection = connection->handle,
                           .stream = stream,
+                          .database = form->audience == FOR_READERS ? connection->database->id : 0,
                           .kind = form->kind,
                           .command = json_incref(command)};
     connection->query_count++;
@@ -323,6 +359,8 @@ static void reply(struct router_core *core, const struct task *task, const Wire_
     if (task->kind == WIRE__TASK__KIND__GET_CEILINGS ||
         task->kind == WIRE__TASK__KIND__SET_CEILINGS)
         put_ceilings(core, text_of(task->command, "tenant"), own, &core->scratch);
+    else if (task->database)
+        lease_put_json(core, connection->database, done->lease, &core->scratch);
     else
         put_databases(done, &core->scratch);
     outbox_put_answer(core, connection, task->stream, buffer_slice(&core->scratch));

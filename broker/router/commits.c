@@ -220,8 +220,8 @@ static size_t charge(struct router_core *core, struct tenant *tenant, size_t wan
     tenant->commits_charged = charged + (double)allowed;
     tenant->charged_at = core->now;
     if (allowed < wanted)
-        tenant_refuse(error, "tenant-commit-rate-ceiling", tenant->commit_rate_ceiling,
-                      (uint32_t)ceil((tenant->commits_charged + 1 - rate) * 1000 / rate));
+        error_backpressure(error, "tenant-commit-rate-ceiling", tenant->commit_rate_ceiling,
+                           (uint32_t)ceil((tenant->commits_charged + 1 - rate) * 1000 / rate));
     return allowed;
 }
 

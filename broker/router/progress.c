@@ -23,7 +23,7 @@ static void unfile(struct router_core *core, struct subscription *subscription)
     struct connection *connection = subscription->connection;
     if (subscription->standing == STANDING_CURRENT)
         connection->current_by_worker.items[subscription->worker]--;
-    if (subscription->standing == STANDING_UNSTARTED)
+    if (subscription->standing == STANDING_UNSTARTED || connection->has_separate_progress)
         connection->owes_progress = true;
     link_remove(&subscription->in_standing);
     progress_note(core, connection->database);
@@ -88,6 +88,18 @@ static uint64_t trailing_through(const struct subscription *subscription)
     return sent < allowed ? sent : allowed;
 }
 
+/* With separate progress no subscription holds back another: those that trail are listed. */
+static void set_separate_progress(struct connection *connection, uint64_t position)
+{
+    uint64_t sum = 0;
+    LIST_EACH (struct subscription, subscription, &connection->trailing, in_standing)
+        sum += trailing_through(subscription);
+    connection->owes_progress |=
+        position != connection->progress || sum != connection->trailing_sum;
+    connection->progress = position;
+    connection->trailing_sum = sum;
+}
+
 /* Raises the connection's progress if it can go above `floor`. */
 static void raise_progress(struct connection *connection, uint64_t floor)
 {
@@ -96,6 +108,10 @@ static void raise_progress(struct connection *connection, uint64_t floor)
     for (size_t i = 0; i < connection->current_by_worker.count; i++)
         if (connection->current_by_worker.items[i] && database->posts.items[i]->scanned < position)
             position = database->posts.items[i]->scanned;
+    if (connection->has_separate_progress) {
+        set_separate_progress(connection, position);
+        return;
+    }
 
     /* A first update is no earlier than the head when it was asked for. */
     const struct subscription *unstarted =
@@ -129,10 +145,22 @@ static void send_progress(struct router_core *core, struct connection *connectio
     progress.position = connection->progress;
     progress.subscribes_covered = unstarted ? unstarted->ordinal : connection->subscribes;
     progress.is_ping = is_ping;
+    VECTOR(uint32_t) streams = {0};
+    VECTOR(uint64_t) positions = {0};
+    if (connection->has_separate_progress)
+        LIST_EACH (struct subscription, subscription, &connection->trailing, in_standing) {
+            VECTOR_PUSH(&streams, subscription->stream);
+            VECTOR_PUSH(&positions, trailing_through(subscription));
+        }
+    progress.n_trailing_streams = progress.n_trailing_positions = streams.count;
+    progress.trailing_streams = streams.items;
+    progress.trailing_positions = positions.items;
     Wire__ToClient message = WIRE__TO_CLIENT__INIT;
     message.kind_case = WIRE__TO_CLIENT__KIND_PROGRESS;
     message.progress = &progress;
     outbox_put_message(core, connection, &message);
+    VECTOR_FREE(&streams);
+    VECTOR_FREE(&positions);
     if (!is_ping)
         connection->owes_progress = false;
 }

@@ -29,6 +29,7 @@ struct tenant {
     uint64_t connection_subscription_ceiling; /* Each 0 for none. */
     uint64_t live_subscription_ceiling;
     uint64_t commit_rate_ceiling;
+    uint64_t held_stream_ceiling;
     uint64_t subscription_count;
     double commits_charged; /* Drains at the ceiling's rate. */
     int64_t charged_at;
@@ -166,6 +167,9 @@ struct connection {
     uint64_t subscribes;
     uint64_t progress;
     bool wants_progress;
+    bool has_separate_progress;
+    uint64_t
+        trailing_sum; /* With that: of how far the trailing ones were, when it was last told. */
     bool owes_progress;
     uint64_t least_asked;
     uint64_t most_asked;
@@ -429,7 +433,6 @@ void database_reach(struct router_core *core, struct database *database, uint64_
 struct post *database_post(struct database *database, const struct worker_link *worker);
 void tenant_set_ceilings(const struct router_core *core, struct tenant *tenant,
                          const Wire__Ceilings *own);
-int tenant_refuse(struct error *error, const char *ceiling, uint64_t limit, uint32_t retry_ms);
 void tenants_forget_unused(struct router_core *core, int64_t unused_since);
 
 /* caller.c. A caller that is not held lasts until the next is looked for. */
@@ -501,6 +504,11 @@ void admin_run(struct router_core *core, struct connection *connection,
                const Wire__Command *command);
 void admin_done(struct router_core *core, const Wire__TaskDone *done);
 void admin_free(struct router_core *core);
+
+/* leases.c */
+void lease_task_fill(Wire__Task *task, const json_t *command, struct arena *arena);
+void lease_put_json(const struct router_core *core, const struct database *database,
+                    const Wire__Lease *lease, struct buffer *out);
 
 /* definitions.c */
 int definitions_run(struct router_core *core, struct connection *connection, uint32_t stream,

@@ -71,20 +71,24 @@ static int check_ceilings(const struct connection *connection, struct error *err
 {
     const struct tenant *tenant = connection->database->tenant;
     uint64_t limit = tenant->connection_subscription_ceiling;
-    if (limit && connection->subscription_count >= limit)
-        return tenant_refuse(error, "connection-subscription-ceiling", limit,
-                             SUBSCRIPTION_RETRY_MS);
+    /* A gateway's connection is many callers', and it applies this one to each of their streams. */
+    bool is_gateway = connection->has_separate_progress && (connection->rights & RIGHT_OPERATOR);
+    if (limit && connection->subscription_count >= limit && !is_gateway)
+        return error_backpressure(error, "connection-subscription-ceiling", limit,
+                                  SUBSCRIPTION_RETRY_MS);
     limit = tenant->live_subscription_ceiling;
     if (limit && tenant->subscription_count >= limit)
-        return tenant_refuse(error, "tenant-live-subscription-ceiling", limit,
-                             SUBSCRIPTION_RETRY_MS);
+        return error_backpressure(error, "tenant-live-subscription-ceiling", limit,
+                                  SUBSCRIPTION_RETRY_MS);
     return 0;
 }
 
 static int find_start(const struct topic *topic, const Wire__Subscribe *subscribe,
                       struct resume resume, struct start *start, struct error *error)
 {
-    *start = (struct start){.kind = START_AT_HEAD};
+    *start = (struct start){.kind = START_AT_HEAD,
+                            .first_kind =
+                                subscribe->rehydrates ? UPDATE_REHYDRATE_HISTORY : UPDATE_INITIAL};
     if (!subscribe->resume.len)
         return 0;
     if (resume.seal != resume_seal(&resume, topic->seal_key.bytes))

@@ -1,7 +1,4 @@
 /* Tenants and databases. The router holds only those that are in use. */
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "base/memory.h"
 #include "broker/router/state.h"
 
@@ -17,15 +14,9 @@ void tenant_set_ceilings(const struct router_core *core, struct tenant *tenant,
                                             : settings->tenant_live_subscription_ceiling;
     tenant->commit_rate_ceiling =
         own && own->has_commit_rate_case ? own->commit_rate : settings->tenant_commit_rate_ceiling;
-}
-
-int tenant_refuse(struct error *error, const char *ceiling, uint64_t limit, uint32_t retry_ms)
-{
-    error_set(error, ERROR_BACKPRESSURE, "the %s of %" PRIu64 " is reached", ceiling, limit);
-    (void)snprintf(error->ceiling, sizeof error->ceiling, "%s", ceiling);
-    error->limit = limit;
-    error->retry_after_ms = retry_ms;
-    return ERROR_BACKPRESSURE;
+    tenant->held_stream_ceiling = own && own->has_held_streams_case
+                                      ? own->held_streams
+                                      : settings->tenant_held_stream_ceiling;
 }
 
 static struct tenant *tenant_get(struct router_core *core, struct slice name)

@@ -42,7 +42,7 @@ Test(settings, each_is_an_environment_variable_too)
 Test(settings, the_help_lists_them_all)
 {
     struct buffer help = {0};
-    settings_put_help(&help);
+    settings_put_help(&help, SETTINGS_ALL);
     cr_assert_not_null(settings_name(0));
     for (size_t i = 0; settings_name(i); i++)
         cr_expect_not_null(strstr(buffer_text(&help), settings_name(i)));

@@ -81,13 +81,14 @@ static void start_until_ready(struct server *server, struct words command)
 void server_restart(struct server *server, const char *const *flags)
 {
     start_until_ready(
-        server,
-        command_of(WORDS("serve", "--data", server->data, "--listen", server->endpoint), flags));
+        server, command_of(WORDS("serve", "--data", server->data, "--listen", server->endpoint,
+                                 "--http", server->http + strlen("http://")),
+                           flags));
     server->creds = scratch_printf("%s/admin.creds", server->data);
     json_t *creds = scratch_json(json_load_file(server->creds, 0, NULL));
-    cr_assert_eq(
-        json_unpack(creds, "{s:s, s:s}", "endpoint", &server->endpoint, "token", &server->token),
-        0);
+    cr_assert_eq(json_unpack(creds, "{s:s, s:s, s:s}", "endpoint", &server->endpoint, "http",
+                             &server->http, "token", &server->token),
+                 0);
 }
 
 struct server *server_start(const char *const *flags)
@@ -96,6 +97,7 @@ struct server *server_start(const char *const *flags)
     struct server *server = scratch_keep(memory_new(sizeof *server), release_server);
     server->data = data;
     server->endpoint = "tcp://127.0.0.1:0";
+    server->http = "http://127.0.0.1:0";
     server_restart(server, flags);
     return server;
 }

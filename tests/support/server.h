@@ -12,6 +12,7 @@ struct server {
     const char *data;     /* Its folder. */
     const char *creds;    /* The path of its admin.creds. */
     const char *endpoint; /* The same after a restart. */
+    const char *http;     /* Its base URL, likewise. */
     const char *token;    /* An admin of tenant `default`, and an operator. */
     pid_t pid;            /* 0 while it is down. */
 };

@@ -1,0 +1,366 @@
+/* The life of a request with a token: finding its database, asking the server, and replying. */
+#include <stdarg.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "broker/gateway/state.h"
+
+enum { CEILING_RETRY_MS = 1000 }; /* A guess: there is room when another stream ends. */
+
+struct question {
+    struct call *call;
+    call_answer_fn *then;
+    struct link in_call;
+};
+
+/* ---- Ending */
+
+static void finish_if_done(struct call *call)
+{
+    if (call->exchange || call->callbacks_due)
+        return;
+    call->upstream = NULL;
+    list_append(&call->gateway->finished, &call->in_upstream);
+    event_active(call->gateway->sweeping, 0, 0);
+}
+
+/* Takes the exchange from the call, for the last thing that is done with it. */
+static struct http_exchange *conclude(struct call *call)
+{
+    struct http_exchange *exchange = call->exchange;
+    call->exchange = NULL;
+    link_remove(&call->in_progress);
+    evtimer_del(call->deadline);
+    if (call->kind->on_end)
+        call->kind->on_end(call);
+    sse_free(call);
+    for (size_t i = 0; i < call->feed_count; i++)
+        freshet_unsubscribe(call->feeds[i].subscription);
+    finish_if_done(call);
+    return exchange;
+}
+
+void calls_sweep(evutil_socket_t unused, short what, void *context)
+{
+    (void)unused, (void)what;
+    struct gateway *gateway = context;
+    LIST_EACH (struct call, call, &gateway->finished, in_upstream) {
+        if (call->kind->release)
+            call->kind->release(call);
+        LIST_EACH (struct question, question, &call->questions, in_call)
+            free(question);
+        for (size_t i = 0; i < call->feed_count; i++)
+            json_decref(call->feeds[i].watch_id);
+        link_remove(&call->in_upstream);
+        event_free(call->deadline);
+        free(call->feeds);
+        free(call->state);
+        free(call->token);
+        free(call);
+    }
+}
+
+void call_abandon(struct call *call)
+{
+    call->callbacks_due = 0;
+    finish_if_done(call);
+}
+
+void call_end_stream(struct call *call)
+{
+    http_end(conclude(call));
+}
+
+void call_fail(struct call *call, const freshet_error *error)
+{
+    http_fail(conclude(call), error);
+}
+
+static void fail_with(struct call *call, const struct error *error)
+{
+    freshet_error refusal = http_error(error);
+    call_fail(call, &refusal);
+}
+
+void call_refuse(struct call *call, enum error_code code, const char *format, ...)
+{
+    char message[ERROR_MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    struct error error;
+    error_set(&error, code, "%s", message);
+    fail_with(call, &error);
+}
+
+void call_reply(struct call *call, int status, struct slice json)
+{
+    const struct gateway *gateway = call->gateway;
+    if (json.size > UNSENT_BYTES_FREE &&
+        http_unsent_total(gateway->http) > gateway->settings->http_buffer_bytes)
+        call_refuse(call, ERROR_UNAVAILABLE, "the gateway's http-buffer-bytes are all in use");
+    else
+        http_reply(conclude(call), status, json.size ? HTTP_JSON : NULL, json);
+}
+
+void call_push_back(struct call *call, const char *ceiling, uint64_t limit)
+{
+    struct error error;
+    error_backpressure(&error, ceiling, limit, CEILING_RETRY_MS);
+    fail_with(call, &error);
+}
+
+void call_fail_watch(struct call *call, const freshet_event *last)
+{
+    const char *cause = freshet_event_cause(last);
+    if (freshet_event_error(last))
+        call_fail(call, freshet_event_error(last));
+    else if (!cause)
+        call_refuse(call, ERROR_FORBIDDEN, "access has been revoked");
+    else if (strcmp(cause, "token_expired") == 0)
+        call_refuse(call, ERROR_UNAUTHENTICATED, "the token has expired");
+    else
+        call_refuse(call, ERROR_UNAVAILABLE, "the subscription was closed: %s", cause);
+}
+
+void call_relay(struct call *call, const freshet_event *answer)
+{
+    if (freshet_event_error(answer))
+        call_fail(call, freshet_event_error(answer));
+    else
+        call_reply(call, HTTP_OK, event_json(answer));
+}
+
+void call_interrupt(struct call *call)
+{
+    if (call->exchange && sse_is_open(call))
+        sse_close(call, "shutdown");
+    else if (call->exchange)
+        call_refuse(call, ERROR_UNAVAILABLE,
+                    "the server did not answer, or is shutting down; a commit or other change may "
+                    "or may not have been made");
+}
+
+/* ---- Asking the server. Opening a request fails only on a client that has ended, and that
+ * client's calls are about to be interrupted. */
+
+freshet_client *call_client(struct call *call)
+{
+    (void)freshet_act_as(call->upstream->client, call->token, NULL); /* A failure refuses all. */
+    return call->upstream->client;
+}
+
+static void count_callback(struct call *call)
+{
+    call->callbacks_due--;
+    finish_if_done(call);
+}
+
+static void on_answer(void *context, const freshet_event *answer)
+{
+    struct question *question = context;
+    struct call *call = question->call;
+    if (call->exchange && question->then)
+        question->then(call, answer);
+    link_remove(&question->in_call);
+    free(question);
+    count_callback(call);
+}
+
+static struct question *question_new(struct call *call, call_answer_fn *then)
+{
+    struct question *question = memory_new(sizeof *question);
+    *question = (struct question){.call = call, .then = then};
+    list_append(&call->questions, &question->in_call);
+    call->callbacks_due++;
+    return question;
+}
+
+void call_command(struct call *call, json_t *command, call_answer_fn *then)
+{
+    char *text = json_dumps(command, JSON_COMPACT);
+    (void)freshet_command_async(call_client(call), text, on_answer, question_new(call, then), NULL);
+    free(text);
+    json_decref(command);
+}
+
+void call_query(struct call *call, const char *request, call_answer_fn *then)
+{
+    (void)freshet_query_async(call_client(call), request, on_answer, question_new(call, then),
+                              NULL);
+}
+
+static void on_receipt(void *context, const freshet_receipt *receipt, const freshet_error *refusal)
+{
+    struct call *call = context;
+    char json[FRESHET_RECEIPT_JSON_BYTES];
+    if (call->exchange && receipt)
+        call_reply(call, HTTP_OK, slice_of(json, freshet_receipt_json(receipt, json)));
+    else if (call->exchange)
+        call_fail(call, refusal);
+    count_callback(call);
+}
+
+void call_commit(struct call *call, const freshet_commit *commit)
+{
+    freshet_error error;
+    if (freshet_commit_check(commit, &error) ||
+        freshet_transact_async(call_client(call), commit, on_receipt, call, &error))
+        call_fail(call, &error);
+    else
+        call->callbacks_due++;
+}
+
+static void on_feed_event(void *context, const freshet_event *event)
+{
+    struct feed *feed = context;
+    struct call *call = feed->call;
+    bool is_last = freshet_event_is_terminal(event);
+    if (is_last) {
+        feed->subscription = NULL;
+        call->live_feed_count--;
+    }
+    if (call->exchange)
+        call->kind->on_event(call, event);
+    if (is_last)
+        count_callback(call);
+}
+
+void call_watch(struct call *call, const json_t *requests)
+{
+    freshet_client *client = call_client(call);
+    call->feed_count = call->live_feed_count = json_array_size(requests);
+    call->feeds = memory_new(call->feed_count * sizeof *call->feeds);
+    call->callbacks_due += call->feed_count;
+    for (size_t i = 0; i < call->feed_count; i++) {
+        struct feed *feed = &call->feeds[i];
+        const json_t *request = json_array_get(requests, i);
+        char *text = json_dumps(request, JSON_COMPACT | JSON_ENCODE_ANY);
+        feed->call = call;
+        feed->watch_id = json_incref(json_object_get(request, "watchId"));
+        (void)freshet_watch(client, text, on_feed_event, feed, &feed->subscription, NULL);
+        free(text);
+    }
+}
+
+json_t *call_read_answer(struct call *call, const freshet_event *answer)
+{
+    if (freshet_event_error(answer)) {
+        call_fail(call, freshet_event_error(answer));
+        return NULL;
+    }
+    struct error error;
+    json_t *json = json_parse(event_json(answer), ERROR_PROTOCOL, &error);
+    if (!json)
+        fail_with(call, &error);
+    return json;
+}
+
+json_t *call_read_body(struct call *call)
+{
+    struct error error;
+    struct slice body = http_body(call->exchange);
+    json_t *json = body.size ? json_parse(body, ERROR_QUERY_INVALID, &error) : json_object();
+    if (!json)
+        fail_with(call, &error);
+    return json;
+}
+
+bool call_hold(struct call *call, uint64_t wait_ms)
+{
+    if (call->gateway->stop_by || !http_hold(call->exchange)) {
+        http_add_header(call->exchange, "Connection", "close");
+        call_refuse(call, ERROR_UNAVAILABLE, "the gateway can hold no more connections open");
+        return false;
+    }
+    struct timeval patience = http_interval(wait_ms + ANSWER_MS_MAX);
+    evtimer_add(call->deadline, &patience);
+    return call->is_held = true;
+}
+
+/* ---- Beginning */
+
+static void join(struct call *call, struct upstream *upstream)
+{
+    call->upstream = upstream;
+    upstream->used_at = clock_steady_ms();
+    list_append(&upstream->calls, &call->in_upstream);
+}
+
+/* This is inside a callback of the operator's own connection, which is never the one it opens. */
+static void on_identity(struct call *call, const freshet_event *answer)
+{
+    json_t *identity = call_read_answer(call, answer);
+    if (!identity)
+        return;
+    struct error error;
+    struct buffer key = {0};
+    buffer_put(&key, json_text(json_object_get(identity, "tenant")));
+    buffer_put_byte(&key, 0);
+    buffer_put(&key, json_text(json_object_get(identity, "database")));
+    struct upstream *upstream = upstream_get(call->gateway, buffer_slice(&key), &error);
+    buffer_free(&key);
+    json_decref(identity);
+    if (!upstream) {
+        fail_with(call, &error);
+        return;
+    }
+    upstream_remember_token(upstream, call->token);
+    join(call, upstream);
+    call->kind->begin(call);
+}
+
+static void find_database(struct call *call)
+{
+    struct error error;
+    struct gateway *gateway = call->gateway;
+    struct upstream *upstream = gateway->stop_by ? NULL : upstream_of_token(gateway, call->token);
+    if (upstream) {
+        join(call, upstream);
+        call->kind->begin(call);
+    } else if ((upstream = upstream_get(gateway, slice_of_text(""), &error))) {
+        join(call, upstream);
+        call_command(call, json_pack("{s:s}", "command", "whoami"), on_identity);
+    } else {
+        fail_with(call, &error);
+    }
+}
+
+static void on_gone(void *call)
+{
+    conclude(call);
+}
+
+static void on_drained(void *call)
+{
+    sse_drained(call);
+}
+
+static void on_deadline(evutil_socket_t unused, short what, void *call)
+{
+    (void)unused, (void)what;
+    call_interrupt(call);
+}
+
+void call_start(void *gateway, struct http_exchange *exchange, const void *kind)
+{
+    struct call *call = memory_new(sizeof *call);
+    *call = (struct call){.kind = kind, .gateway = gateway, .exchange = exchange};
+    call->state = call->kind->state_size ? memory_new(call->kind->state_size) : NULL;
+    call->deadline = evtimer_new(call->gateway->base, on_deadline, call);
+    struct timeval patience = http_interval(ANSWER_MS_MAX);
+    evtimer_add(call->deadline, &patience);
+    http_defer(exchange, (struct http_listener){on_gone, on_drained, call});
+
+    const char *token = http_bearer_token(exchange);
+    const char *unknown = http_unknown_parameter(exchange, call->kind->url_parameters);
+    if (!token) {
+        call_refuse(call, ERROR_UNAUTHENTICATED, "send the header Authorization: Bearer TOKEN");
+    } else if (unknown) {
+        call_refuse(call, ERROR_QUERY_INVALID, "unknown URL parameter \"%.60s\"", unknown);
+    } else {
+        call->token = memory_copy(token, strlen(token));
+        find_database(call);
+    }
+}

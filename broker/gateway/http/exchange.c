@@ -1,0 +1,287 @@
+/* One request and its response. An exchange outlives its handler's interest, until the socket has
+ * taken the last byte or is lost, so that every unsent byte is counted. */
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "broker/gateway/http/server.h"
+
+enum { EARLY_INPUT_BYTES_MAX = 4096, NUMBER_BYTES = 24, UNAUTHORIZED = 401 };
+
+static void set_unsent(struct http_exchange *exchange, size_t unsent)
+{
+    exchange->server->unsent += unsent - exchange->unsent;
+    exchange->unsent = unsent;
+}
+
+static void exchange_free(struct http_exchange *exchange)
+{
+    set_unsent(exchange, 0);
+    exchange->server->exchange_count--;
+    link_remove(&exchange->in_unflushed);
+    if (exchange->piece)
+        evbuffer_free(exchange->piece);
+    evhttp_clear_headers(&exchange->url_parameters);
+    free(exchange->path_parameter);
+    free(exchange);
+}
+
+static void on_complete(struct evhttp_request *request, void *context)
+{
+    struct http_exchange *exchange = context;
+    evhttp_connection_set_closecb(evhttp_request_get_connection(request), NULL, NULL);
+    if (exchange->is_held) {
+        struct timeval idle = http_interval(exchange->server->options.idle_ms);
+        bufferevent_set_timeouts(exchange->socket, &idle, &idle);
+        bufferevent_setwatermark(exchange->socket, EV_READ, 0, 0);
+    }
+    exchange_free(exchange);
+}
+
+static void on_close(struct evhttp_connection *connection, void *context)
+{
+    (void)connection;
+    struct http_exchange *exchange = context;
+    if (exchange->listener.on_gone)
+        exchange->listener.on_gone(exchange->listener.context);
+    /* libevent leaves an unfinished request to us, and this frees it. */
+    if (!evhttp_request_get_connection(exchange->request))
+        evhttp_send_reply_end(exchange->request);
+    exchange_free(exchange);
+}
+
+struct http_exchange *exchange_new(struct http_server *server, struct evhttp_request *request)
+{
+    struct evhttp_connection *connection = evhttp_request_get_connection(request);
+    struct http_exchange *exchange = memory_new(sizeof *exchange);
+    exchange->server = server;
+    exchange->request = request;
+    exchange->socket = evhttp_connection_get_bufferevent(connection);
+    exchange->url_parameters.tqh_last = &exchange->url_parameters.tqh_first;
+    server->exchange_count++;
+    evhttp_connection_set_closecb(connection, on_close, exchange);
+    evhttp_request_set_on_complete_cb(request, on_complete, exchange);
+    return exchange;
+}
+
+/* ---- The request */
+
+const char *http_header(const struct http_exchange *exchange, const char *name)
+{
+    return evhttp_find_header(evhttp_request_get_input_headers(exchange->request), name);
+}
+
+const char *http_bearer_token(const struct http_exchange *exchange)
+{
+    static const char scheme[] = "Bearer ";
+    const char *header = http_header(exchange, "Authorization");
+    if (!header || strncasecmp(header, scheme, strlen(scheme)) != 0)
+        return NULL;
+    const char *token = header + strlen(scheme);
+    token += strspn(token, " ");
+    return *token ? token : NULL;
+}
+
+const char *http_path_parameter(const struct http_exchange *exchange)
+{
+    return exchange->path_parameter;
+}
+
+const char *http_url_parameter(const struct http_exchange *exchange, const char *name)
+{
+    return evhttp_find_header(&exchange->url_parameters, name);
+}
+
+const char *http_unknown_parameter(const struct http_exchange *exchange, const char *const *known)
+{
+    for (const struct evkeyval *given = exchange->url_parameters.tqh_first; given;
+         given = given->next.tqe_next) {
+        const char *const *name = known;
+        while (name && *name && strcmp(*name, given->key) != 0)
+            name++;
+        if (!name || !*name)
+            return given->key;
+    }
+    return NULL;
+}
+
+struct slice http_body(struct http_exchange *exchange)
+{
+    if (!exchange->body.data) {
+        struct evbuffer *input = evhttp_request_get_input_buffer(exchange->request);
+        size_t size = evbuffer_get_length(input);
+        evbuffer_add(input, "", 1);
+        exchange->body = slice_of(evbuffer_pullup(input, -1), size);
+    }
+    return exchange->body;
+}
+
+/* ---- A whole response */
+
+void http_add_header(struct http_exchange *exchange, const char *name, const char *value)
+{
+    evhttp_add_header(evhttp_request_get_output_headers(exchange->request), name, value);
+}
+
+static void describe_content(struct http_exchange *exchange, const char *type)
+{
+    if (type)
+        http_add_header(exchange, "Content-Type", type);
+    http_add_header(exchange, "Cache-Control", "no-store, no-transform");
+    http_add_header(exchange, "X-Content-Type-Options", "nosniff");
+}
+
+/* libevent knows no status past 417, nor 507. */
+static const char *phrase_of(int status)
+{
+    return status == 422   ? "Unprocessable Content"
+           : status == 429 ? "Too Many Requests"
+           : status == 507 ? "Insufficient Storage"
+                           : NULL;
+}
+
+void http_reply(struct http_exchange *exchange, int status, const char *type, struct slice body)
+{
+    describe_content(exchange, type);
+    if (body.size)
+        evbuffer_add(evhttp_request_get_output_buffer(exchange->request), body.data, body.size);
+    set_unsent(exchange, body.size);
+    exchange->listener = (struct http_listener){0};
+    evhttp_send_reply(exchange->request, status, phrase_of(status), NULL);
+}
+
+int http_status_of(freshet_code code)
+{
+    static const int statuses[] = {
+        [FRESHET_OK] = 200,
+        [FRESHET_QUERY_INVALID] = 400,
+        [FRESHET_COMMIT_INVALID] = 400,
+        [FRESHET_RESUME_INVALID] = 400,
+        [FRESHET_UNAUTHENTICATED] = 401,
+        [FRESHET_FORBIDDEN] = 403,
+        [FRESHET_NOT_FOUND] = 404,
+        [FRESHET_SUBSCRIPTION_NOT_FOUND] = 404,
+        [FRESHET_CONFLICT] = 409,
+        [FRESHET_HISTORY_UNAVAILABLE] = 410,
+        [FRESHET_TOO_LARGE] = 413,
+        [FRESHET_RESULT_TOO_LARGE] = 422,
+        [FRESHET_TOO_EXPENSIVE] = 422,
+        [FRESHET_BACKPRESSURE] = 429,
+        [FRESHET_UNAVAILABLE] = 503,
+        [FRESHET_STORAGE_FULL] = 507,
+        [FRESHET_TIMEOUT] = 503,
+        [FRESHET_USAGE] = 400,
+    };
+    return (size_t)code < COUNT_OF(statuses) && statuses[code] ? statuses[code] : HTTP_INTERNAL;
+}
+
+freshet_error http_error(const struct error *error)
+{
+    freshet_error public = {.code = (freshet_code)error->code,
+                            .limit = error->limit,
+                            .retry_after_ms = error->retry_after_ms};
+    memcpy(public.message, error->message, sizeof public.message);
+    memcpy(public.ceiling, error->ceiling, sizeof public.ceiling);
+    return public;
+}
+
+void exchange_fail(struct http_exchange *exchange, int status, const freshet_error *error)
+{
+    if (status == UNAUTHORIZED)
+        http_add_header(exchange, "WWW-Authenticate", "Bearer");
+    if (freshet_code_is_retryable(error->code)) {
+        char seconds[NUMBER_BYTES];
+        (void)snprintf(seconds, sizeof seconds, "%u",
+                       error->retry_after_ms ? (error->retry_after_ms - 1) / 1000 + 1 : 1);
+        http_add_header(exchange, "Retry-After", seconds);
+    }
+    char *json = freshet_error_json(error);
+    http_reply(exchange, status, HTTP_JSON, slice_of_text(json));
+    free(json);
+}
+
+void http_fail(struct http_exchange *exchange, const freshet_error *error)
+{
+    exchange_fail(exchange, http_status_of(error->code), error);
+}
+
+/* ---- A response that comes later, or in pieces */
+
+void http_defer(struct http_exchange *exchange, struct http_listener listener)
+{
+    exchange->listener = listener;
+}
+
+bool http_hold(struct http_exchange *exchange)
+{
+    struct bufferevent *socket = exchange->socket;
+    if (bufferevent_getfd(socket) >= exchange->server->hold_limit)
+        return false;
+    /* Reading is how an end is noticed, but libevent stops the process if its own callback is given
+     * a next request this early. */
+    bufferevent_data_cb on_write;
+    bufferevent_event_cb on_event;
+    void *connection;
+    bufferevent_getcb(socket, NULL, &on_write, &on_event, &connection);
+    bufferevent_setcb(socket, NULL, on_write, on_event, connection);
+    bufferevent_setwatermark(socket, EV_READ, 0, EARLY_INPUT_BYTES_MAX);
+    struct timeval idle = http_interval(exchange->server->options.idle_ms);
+    bufferevent_set_timeouts(socket, NULL, &idle);
+    bufferevent_enable(socket, EV_READ);
+    return exchange->is_held = true;
+}
+
+void http_begin(struct http_exchange *exchange, const char *type)
+{
+    describe_content(exchange, type);
+    http_add_header(exchange, "X-Accel-Buffering", "no");
+    /* An HTTP/1.0 client that asked to keep its connection would be told a length of 0. */
+    evhttp_remove_header(evhttp_request_get_input_headers(exchange->request), "Connection");
+    exchange->piece = evbuffer_new();
+    evhttp_send_reply_start(exchange->request, HTTP_OK, NULL);
+}
+
+static void on_written(struct evhttp_connection *connection, void *context)
+{
+    (void)connection;
+    struct http_exchange *exchange = context;
+    set_unsent(exchange, evbuffer_get_length(exchange->piece));
+    if (!exchange->unsent && exchange->listener.on_drained)
+        exchange->listener.on_drained(exchange->listener.context);
+}
+
+static void flush(struct http_exchange *exchange)
+{
+    link_remove(&exchange->in_unflushed);
+    evhttp_send_reply_chunk_with_cb(exchange->request, exchange->piece, on_written, exchange);
+    set_unsent(exchange, evbuffer_get_length(bufferevent_get_output(exchange->socket)));
+}
+
+void exchanges_flush(evutil_socket_t unused, short what, void *context)
+{
+    (void)unused, (void)what;
+    struct http_server *server = context;
+    LIST_DRAIN (struct http_exchange, exchange, &server->unflushed, in_unflushed)
+        flush(exchange);
+}
+
+void http_put(struct http_exchange *exchange, struct slice bytes)
+{
+    struct http_server *server = exchange->server;
+    evbuffer_add(exchange->piece, bytes.data, bytes.size);
+    set_unsent(exchange, exchange->unsent + bytes.size);
+    if (list_is_empty(&server->unflushed))
+        event_active(server->flushing, 0, 0);
+    list_include(&server->unflushed, &exchange->in_unflushed);
+}
+
+size_t http_unsent(const struct http_exchange *exchange)
+{
+    return exchange->unsent;
+}
+
+void http_end(struct http_exchange *exchange)
+{
+    flush(exchange);
+    exchange->listener = (struct http_listener){0};
+    evhttp_send_reply_end(exchange->request);
+}

@@ -1,0 +1,399 @@
+/* Reading a lease from a cursor, as a stream or as one batch.
+ *
+ * A cursor is only a position, but resuming takes the token of the last event at or before it. So a
+ * lease keeps marks: a token, the least cursor that it serves, and how far no event is known to
+ * follow. A reading resumes from the latest mark that serves its cursor, passes over any events up
+ * to the cursor, and leaves newer marks behind. Marks are facts about the view, so a lost one costs
+ * only a longer replay. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "broker/gateway/state.h"
+
+enum {
+    RECENT_MARKS = 4, /* A client that lost its stream is seldom further back. */
+    WAIT_MS_MAX = 60000,
+    REPEAT_WAIT_MS = 1000,
+    BATCH_EVENTS_MAX = 1000, /* Then, or past this size, the rest is for the next batch. */
+    BATCH_BYTES_MAX = 1 << 20,
+    RENEWALS_PER_LIFE = 3,
+};
+
+struct mark {
+    int64_t from;
+    int64_t through;
+    char resume[FRESHET_RESUME_BYTES];
+};
+
+/* A lease that this gateway is reading, so that deleting it ends its readings at once. */
+struct lease {
+    struct slice id; /* With a NUL after it. */
+    struct list readings;
+};
+
+struct reading {
+    struct call *call;
+    struct lease *lease;
+    struct link in_lease;
+    struct event *renewal; /* NULL until the lease is known to be the caller's. */
+    int64_t cursor;        /* -1 stands for the initial position, until that is known. */
+    int64_t head;          /* When the request came. */
+    bool coalesces;
+    bool has_caught_up;
+    struct mark marks[RECENT_MARKS]; /* A ring. */
+    size_t mark_count;
+    size_t marks_noted;
+
+    /* A batch: */
+    struct buffer batch;
+    size_t event_count;
+    struct event *waiting; /* NULL once it is to wait for nothing more than `head`. */
+};
+
+static bool is_stream(const struct call *call)
+{
+    return call->kind == &lease_stream_call;
+}
+
+/* ---- Marks */
+
+static struct mark *last_mark(struct reading *reading)
+{
+    return reading->mark_count ? &reading->marks[(reading->mark_count - 1) % RECENT_MARKS] : NULL;
+}
+
+static void extend_mark(struct reading *reading, int64_t through)
+{
+    struct mark *mark = last_mark(reading);
+    if (mark && through > mark->through)
+        mark->through = through;
+}
+
+static int64_t progress_of(const struct call *call)
+{
+    return call->live_feed_count ? freshet_progress_of(call->feeds[0].subscription) : -1;
+}
+
+/* A rehydrate at the cursor itself leaves that cursor meaning two results, since the client may
+ * miss it. If they can differ, the cursor goes on getting the rehydrate. */
+static bool is_ambiguous(const struct reading *reading, const freshet_event *event)
+{
+    const char *cause = freshet_event_cause(event);
+    return (int64_t)freshet_event_position(event) == reading->cursor && cause &&
+           strcmp(cause, "access_changed") == 0;
+}
+
+static void add_mark(struct reading *reading, const freshet_event *event)
+{
+    int64_t position = (int64_t)freshet_event_position(event);
+    if (!reading->coalesces && freshet_event_kind_of(event) != FRESHET_EVENT_REHYDRATE)
+        extend_mark(reading, position - 1);
+    struct mark *mark = &reading->marks[reading->mark_count++ % RECENT_MARKS];
+    mark->from = position + is_ambiguous(reading, event);
+    mark->through = position;
+    freshet_event_resume(event, mark->resume);
+}
+
+static void renew(struct call *call, bool saves, call_answer_fn *then)
+{
+    struct reading *reading = call->state;
+    extend_mark(reading, progress_of(call));
+    json_t *marks = json_array();
+    size_t first = reading->mark_count > RECENT_MARKS ? reading->mark_count - RECENT_MARKS : 0;
+    for (size_t i = first > reading->marks_noted ? first : reading->marks_noted;
+         i < reading->mark_count; i++) {
+        const struct mark *mark = &reading->marks[i % RECENT_MARKS];
+        if (mark->through >= mark->from)
+            json_array_append_new(marks, json_pack("[I,I,s]", (json_int_t)mark->from,
+                                                   (json_int_t)mark->through, mark->resume));
+        reading->marks_noted = i; /* The last may yet be extended. */
+    }
+    call_command(call,
+                 json_pack("{s:s, s:s, s:o, s:b}", "command", "lease-renew", "id",
+                           reading->lease->id.data, "marks", marks, "save", saves),
+                 then);
+}
+
+/* ---- Batches */
+
+static struct buffer *next_in_batch(struct reading *reading)
+{
+    if (reading->event_count++)
+        buffer_put_byte(&reading->batch, ',');
+    return &reading->batch;
+}
+
+static void send_batch(struct call *call)
+{
+    struct reading *reading = call->state;
+    extend_mark(reading, progress_of(call));
+    const struct mark *mark = last_mark(reading);
+    int64_t position = mark && mark->through > reading->cursor ? mark->through : reading->cursor;
+    buffer_printf(&reading->batch, "],\"position\":%" PRId64 "}", position);
+    call_reply(call, HTTP_OK, buffer_slice(&reading->batch));
+}
+
+static void stop_waiting(evutil_socket_t unused, short what, void *context)
+{
+    (void)unused, (void)what;
+    struct call *call = context;
+    struct reading *reading = call->state;
+    event_free(reading->waiting);
+    reading->waiting = NULL;
+    if (reading->has_caught_up)
+        send_batch(call);
+}
+
+static void add_to_batch(struct call *call, const freshet_event *event)
+{
+    struct reading *reading = call->state;
+    buffer_put(next_in_batch(reading), event_json(event));
+    struct timeval pause = http_interval(REPEAT_WAIT_MS);
+    if (!call->live_feed_count || reading->event_count == BATCH_EVENTS_MAX ||
+        reading->batch.size > BATCH_BYTES_MAX)
+        send_batch(call);
+    else if (reading->waiting && is_ambiguous(reading, event))
+        evtimer_add(reading->waiting, &pause); /* Or a polling client would spin. */
+    else if (reading->waiting)
+        event_active(reading->waiting, EV_TIMEOUT, 0); /* After what came with it. */
+}
+
+/* ---- Reading */
+
+static void close_reading(struct call *call, const char *cause)
+{
+    struct reading *reading = call->state;
+    if (is_stream(call)) {
+        sse_open(call);
+        sse_close(call, cause);
+    } else {
+        closed_event_put(next_in_batch(reading), call->feeds[0].watch_id, cause);
+        send_batch(call);
+    }
+}
+
+void lease_end_readings(struct gateway *gateway, const struct upstream *upstream, const char *id)
+{
+    struct lease *lease = table_find(&gateway->leases, slice_of_text(id));
+    if (!lease)
+        return;
+    LIST_EACH (struct reading, reading, &lease->readings, in_lease)
+        if (reading->call->exchange && reading->call->upstream == upstream)
+            close_reading(reading->call, "unsubscribed");
+}
+
+static void on_renewed(struct call *call, const freshet_event *answer)
+{
+    const freshet_error *error = freshet_event_error(answer);
+    if (error && error->code == FRESHET_SUBSCRIPTION_NOT_FOUND)
+        close_reading(call, "lease_expired");
+}
+
+static void on_renewal_due(evutil_socket_t unused, short what, void *context)
+{
+    (void)unused, (void)what;
+    struct call *call = context;
+    if (!call->upstream->down_since)
+        renew(call, false, on_renewed);
+}
+
+/* One that stands for the client's own result, in place of resuming, is never passed over. */
+static bool is_past(const struct reading *reading, const freshet_event *event)
+{
+    const char *cause = freshet_event_cause(event);
+    return (int64_t)freshet_event_position(event) <= reading->cursor &&
+           (!cause || strcmp(cause, "delta_too_large") == 0);
+}
+
+static void on_event(struct call *call, const freshet_event *event)
+{
+    struct reading *reading = call->state;
+    const freshet_error *error = freshet_event_error(event);
+    bool is_result = !error && !freshet_event_is_terminal(event);
+    if (is_result)
+        add_mark(reading, event);
+    if (is_result && is_past(reading, event))
+        return;
+    bool has_begun = sse_is_open(call) || reading->event_count;
+    if (error && !has_begun && freshet_event_is_terminal(event))
+        call_fail(call, error);
+    else if (is_stream(call))
+        sse_put_event(call, event, is_result);
+    else
+        add_to_batch(call, event);
+}
+
+static void on_progress(struct call *call)
+{
+    struct reading *reading = call->state;
+    if (progress_of(call) < reading->head)
+        return;
+    reading->has_caught_up = true;
+    link_remove(&call->in_progress);
+    if (is_stream(call))
+        sse_open(call);
+    else if (!reading->waiting)
+        send_batch(call);
+}
+
+/* Coalesced events may fall differently in a replay, so there a mark must be the cursor's own. */
+static void choose_start(struct reading *reading, json_t *lease, json_t *request)
+{
+    json_int_t from = 0, through = 0;
+    const char *resume = NULL;
+    json_unpack(lease, "{s:[I,I,s]}", "mark", &from, &through, &resume);
+    if (reading->cursor < 0)
+        reading->cursor = from;
+    reading->coalesces = json_number_value(json_object_get(request, "coalesceMs")) > 0;
+    if (!resume || (reading->coalesces && reading->cursor != from && reading->cursor != through)) {
+        json_object_set_new(request, "rehydrate", json_true());
+        return;
+    }
+    struct mark *mark = &reading->marks[reading->mark_count++];
+    *mark = (struct mark){.from = from, .through = through};
+    (void)snprintf(mark->resume, sizeof mark->resume, "%s", resume);
+    json_object_update_new(
+        request, json_pack("{s:s, s:b, s:I}", "resume", resume, "haveRows", 1, "through", through));
+}
+
+static void keep_renewing(struct call *call, const json_t *lease)
+{
+    struct reading *reading = call->state;
+    struct gateway *gateway = call->gateway;
+    struct slice id = slice_of_text(http_path_parameter(call->exchange));
+    reading->call = call;
+    reading->lease = table_find(&gateway->leases, id);
+    if (!reading->lease) {
+        reading->lease = memory_new(sizeof *reading->lease + id.size + 1);
+        reading->lease->id = slice_of(memcpy(reading->lease + 1, id.data, id.size), id.size);
+        table_insert(&gateway->leases, reading->lease);
+    }
+    list_append(&reading->lease->readings, &reading->in_lease);
+
+    /* Renewing is also how a deletion through another gateway is noticed. */
+    uint64_t ms = (uint64_t)json_integer_value(json_object_get(lease, "ttlMs")) / RENEWALS_PER_LIFE;
+    uint64_t heartbeat_ms = gateway->settings->stream_heartbeat_ms;
+    struct timeval interval = http_interval(ms && ms < heartbeat_ms ? ms : heartbeat_ms);
+    reading->renewal = event_new(gateway->base, -1, EV_PERSIST, on_renewal_due, call);
+    event_add(reading->renewal, &interval);
+}
+
+static void on_lease(struct call *call, const freshet_event *answer)
+{
+    struct reading *reading = call->state;
+    json_t *lease = call_read_answer(call, answer);
+    if (!lease)
+        return;
+    struct error error;
+    json_t *request =
+        json_parse(json_text(json_object_get(lease, "request")), ERROR_QUERY_INVALID, &error);
+    reading->head = json_integer_value(json_object_get(lease, "position"));
+    if (!json_is_object(request)) {
+        call_refuse(call, ERROR_QUERY_INVALID, "the lease holds no request");
+    } else if (reading->cursor > reading->head) {
+        call_refuse(call, ERROR_RESUME_INVALID,
+                    "position %" PRId64 " is ahead of the database, which is at %" PRId64,
+                    reading->cursor, reading->head);
+    } else {
+        choose_start(reading, lease, request);
+        keep_renewing(call, lease);
+        json_t *requests = json_pack("[O]", request);
+        call_watch(call, requests);
+        json_decref(requests);
+        list_append(&call->upstream->prompt, &call->in_progress);
+    }
+    json_decref(request);
+    json_decref(lease);
+}
+
+static void open_lease(struct call *call, const json_t *limits)
+{
+    (void)limits;
+    const struct reading *reading = call->state;
+    json_t *command =
+        json_pack("{s:s, s:s}", "command", "lease-open", "id", http_path_parameter(call->exchange));
+    if (reading->cursor >= 0)
+        json_object_set_new(command, "cursor", json_integer(reading->cursor));
+    call_command(call, command, on_lease);
+}
+
+/* Leaves `number` alone if there is no text. False after refusing the call. */
+static bool read_number(struct call *call, const char *name, const char *text, int64_t most,
+                        int64_t *number)
+{
+    if (!text)
+        return true;
+    char *end;
+    errno = 0;
+    *number = strtoll(text, &end, 10);
+    if (*text >= '0' && *text <= '9' && !*end && !errno && *number <= most)
+        return true;
+    call_refuse(call, ERROR_QUERY_INVALID, "%s: must be a whole number from 0 to %" PRId64, name,
+                most);
+    return false;
+}
+
+static bool read_cursor(struct call *call, const char *header)
+{
+    struct reading *reading = call->state;
+    reading->cursor = -1;
+    if (header && *header)
+        return read_number(call, "Last-Event-ID", header, INT64_MAX, &reading->cursor);
+    return read_number(call, "since_update_id",
+                       http_url_parameter(call->exchange, "since_update_id"), INT64_MAX,
+                       &reading->cursor);
+}
+
+static void begin_stream(struct call *call)
+{
+    if (read_cursor(call, http_header(call->exchange, "Last-Event-ID")))
+        sse_admit(call, open_lease);
+}
+
+static void begin_batch(struct call *call)
+{
+    struct reading *reading = call->state;
+    int64_t wait_ms = 0;
+    if (!read_cursor(call, NULL) ||
+        !read_number(call, "wait_ms", http_url_parameter(call->exchange, "wait_ms"), WAIT_MS_MAX,
+                     &wait_ms) ||
+        (wait_ms && !call_hold(call, (uint64_t)wait_ms)))
+        return;
+    if (wait_ms) {
+        struct timeval wait = http_interval((uint64_t)wait_ms);
+        reading->waiting = evtimer_new(call->gateway->base, stop_waiting, call);
+        evtimer_add(reading->waiting, &wait);
+    }
+    buffer_put_text(&reading->batch, "{\"updates\":[");
+    open_lease(call, NULL);
+}
+
+static void on_end(struct call *call)
+{
+    struct reading *reading = call->state;
+    if (reading->waiting)
+        event_free(reading->waiting);
+    if (!reading->renewal)
+        return;
+    event_free(reading->renewal);
+    renew(call, is_stream(call), NULL);
+}
+
+static void release(struct call *call)
+{
+    struct reading *reading = call->state;
+    link_remove(&reading->in_lease);
+    if (reading->lease && list_is_empty(&reading->lease->readings))
+        free(table_remove(&call->gateway->leases, reading->lease->id));
+    buffer_free(&reading->batch);
+}
+
+#define READING(first_step, ...)                                                           \
+    {                                                                                      \
+        .url_parameters = (const char *const[]){"since_update_id", __VA_ARGS__},           \
+        .state_size = sizeof(struct reading), .begin = (first_step), .on_event = on_event, \
+        .on_progress = on_progress, .on_end = on_end, .release = release                   \
+    }
+const struct call_kind lease_stream_call = READING(begin_stream, NULL);
+const struct call_kind lease_batch_call = READING(begin_batch, "wait_ms", NULL);

@@ -1,0 +1,175 @@
+/* The gateway's connections to the server: one for each database in use, and the operator's own,
+ * on which it asks whose a token is. So no token that the server has not verified opens one. */
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/vector.h"
+#include "broker/gateway/state.h"
+
+enum {
+    CREDIT = 256,          /* Events that may still come for a feed once it is held. */
+    DIAL_MS_MAX = 2000,    /* Connecting blocks the loop. */
+    REDIAL_MS = 250,       /* After a failure. */
+    IDLE_MS = 30000,       /* Then an unused connection is closed. */
+    OUTAGE_MS_MAX = 10000, /* Then its streams are told to resume elsewhere. */
+    KNOWN_TOKENS_MAX = 100000,
+    PACED_CALLS_PER_MS = 20,
+};
+
+struct known_token {
+    struct slice key; /* Of `identity`. */
+    struct identity identity;
+    struct upstream *upstream;
+};
+
+static void forget_tokens(struct gateway *gateway)
+{
+    TABLE_EACH (struct known_token, known, &gateway->known_tokens)
+        free(known);
+    table_clear(&gateway->known_tokens);
+}
+
+struct upstream *upstream_of_token(const struct gateway *gateway, const char *token)
+{
+    struct identity identity = hash_identity(slice_of_text(token));
+    const struct known_token *known =
+        table_find(&gateway->known_tokens, slice_of(&identity, sizeof identity));
+    return known && !known->upstream->down_since ? known->upstream : NULL;
+}
+
+void upstream_remember_token(struct upstream *upstream, const char *token)
+{
+    struct gateway *gateway = upstream->gateway;
+    if (gateway->known_tokens.count >= KNOWN_TOKENS_MAX)
+        forget_tokens(gateway);
+    struct known_token *known = memory_new(sizeof *known);
+    *known = (struct known_token){slice_of(&known->identity, sizeof known->identity),
+                                  hash_identity(slice_of_text(token)), upstream};
+    free(table_remove(&gateway->known_tokens, known->key));
+    table_insert(&gateway->known_tokens, known);
+}
+
+static void tell_paced(evutil_socket_t unused, short what, void *context)
+{
+    (void)unused, (void)what;
+    struct upstream *upstream = context;
+    int64_t count = 0;
+    LIST_EACH (struct call, call, &upstream->paced, in_progress) {
+        count++;
+        call->kind->on_progress(call);
+    }
+    upstream->paced_due_at = clock_steady_ms() + count / PACED_CALLS_PER_MS;
+}
+
+static void on_progress(void *context, const freshet_event *event)
+{
+    (void)event;
+    struct upstream *upstream = context;
+    LIST_EACH (struct call, call, &upstream->prompt, in_progress)
+        call->kind->on_progress(call);
+    if (list_is_empty(&upstream->paced) || evtimer_pending(upstream->pacing, NULL))
+        return;
+    int64_t wait_ms = upstream->paced_due_at - clock_steady_ms();
+    struct timeval wait = http_interval(wait_ms > 0 ? (uint64_t)wait_ms : 0);
+    evtimer_add(upstream->pacing, &wait);
+}
+
+static void on_link(void *context, const freshet_error *cause)
+{
+    struct upstream *upstream = context;
+    upstream->down_since = cause ? clock_steady_ms() : 0;
+}
+
+static void upstream_close(struct upstream *upstream)
+{
+    LIST_EACH (struct call, call, &upstream->calls, in_upstream)
+        call_interrupt(call);
+    event_free(upstream->readable);
+    event_free(upstream->pacing);
+    freshet_close(upstream->client);
+    LIST_EACH (struct call, call, &upstream->calls, in_upstream)
+        call_abandon(call);
+    forget_tokens(upstream->gateway);
+    table_remove(&upstream->gateway->upstreams, upstream->key);
+    free(upstream);
+}
+
+static void on_readable(evutil_socket_t unused, short what, void *context)
+{
+    (void)unused, (void)what;
+    struct upstream *upstream = context;
+    if (freshet_process(upstream->client, 0, NULL))
+        upstream_close(upstream);
+}
+
+static bool dial(struct upstream *upstream)
+{
+    const struct gateway *gateway = upstream->gateway;
+    const char *tenant = upstream->key.size ? (const char *)upstream->key.data : NULL;
+    freshet_options options = {.creds = gateway->creds,
+                               .tenant = tenant,
+                               .database = tenant ? tenant + strlen(tenant) + 1 : NULL,
+                               .timeout_ms = DIAL_MS_MAX,
+                               .credit = CREDIT,
+                               .on_progress = on_progress,
+                               .separate_progress = true,
+                               .on_link = on_link,
+                               .context = upstream};
+    freshet_error error = {.message = "there are too many open files"};
+    if (!freshet_connect(&options, &upstream->client, &error) && freshet_fd(upstream->client) >= 0)
+        return true;
+    log_line(LOG_LEVEL_WARNING, "gateway", "cannot reach the server: %s", error.message);
+    freshet_close(upstream->client);
+    return false;
+}
+
+static struct upstream *upstream_open(struct gateway *gateway, struct slice key)
+{
+    struct upstream *upstream = memory_new(sizeof *upstream + key.size + 1);
+    upstream->key = slice_of(memcpy(upstream + 1, key.data, key.size), key.size);
+    upstream->gateway = gateway;
+    if (!dial(upstream)) {
+        gateway->next_dial_at = clock_steady_ms() + REDIAL_MS;
+        free(upstream);
+        return NULL;
+    }
+    upstream->readable = event_new(gateway->base, freshet_fd(upstream->client),
+                                   EV_READ | EV_PERSIST, on_readable, upstream);
+    upstream->pacing = evtimer_new(gateway->base, tell_paced, upstream);
+    event_add(upstream->readable, NULL);
+    table_insert(&gateway->upstreams, upstream);
+    return upstream;
+}
+
+struct upstream *upstream_get(struct gateway *gateway, struct slice key, struct error *error)
+{
+    if (gateway->stop_by) {
+        error_set(error, ERROR_UNAVAILABLE, "the gateway is shutting down");
+        return NULL;
+    }
+    struct upstream *upstream = table_find(&gateway->upstreams, key);
+    if (!upstream && clock_steady_ms() >= gateway->next_dial_at)
+        upstream = upstream_open(gateway, key);
+    if (!upstream || upstream->down_since) {
+        error_set(error, ERROR_UNAVAILABLE, "the gateway cannot reach the server");
+        return NULL;
+    }
+    upstream->used_at = clock_steady_ms();
+    return upstream;
+}
+
+void upstreams_tidy(struct gateway *gateway, bool closes_all)
+{
+    int64_t now = clock_steady_ms();
+    VECTOR(struct upstream *) spent = {0};
+    TABLE_EACH (struct upstream, upstream, &gateway->upstreams) {
+        if (!list_is_empty(&upstream->calls))
+            upstream->used_at = now;
+        if (closes_all || now - upstream->used_at > IDLE_MS ||
+            (upstream->down_since && now - upstream->down_since > OUTAGE_MS_MAX))
+            VECTOR_PUSH(&spent, upstream);
+    }
+    VECTOR_EACH (upstream, &spent)
+        upstream_close(*upstream);
+    VECTOR_FREE(&spent);
+}

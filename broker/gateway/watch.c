@@ -1,0 +1,71 @@
+/* POST /v1/watch: many subscriptions on one stream, with their progress. */
+#include "broker/gateway/state.h"
+
+enum { REQUESTS_MAX = 1000 }; /* Over: too_large. */
+
+struct watch {
+    int64_t progress; /* The last that was sent; -1 if none. */
+    bool has_news;    /* Events have been sent since. */
+};
+
+static void subscribe(struct call *call, const json_t *limits)
+{
+    static const char name[] = "connection-subscription-ceiling";
+    uint64_t ceiling = (uint64_t)json_integer_value(json_object_get(limits, name));
+    json_t *requests = call_read_body(call);
+    if (!requests)
+        return;
+    size_t count = json_array_size(requests);
+    if (!count) {
+        call_refuse(call, ERROR_QUERY_INVALID, "the body must be an array of watch requests");
+    } else if (count > REQUESTS_MAX) {
+        call_refuse(call, ERROR_TOO_LARGE, "%zu requests are over the limit of %d for one stream",
+                    count, REQUESTS_MAX);
+    } else if (ceiling && count > ceiling) {
+        call_push_back(call, name, ceiling);
+    } else {
+        ((struct watch *)call->state)->progress = -1;
+        call_watch(call, requests);
+        list_append(&call->upstream->prompt, &call->in_progress);
+        sse_open(call);
+    }
+    json_decref(requests);
+}
+
+static void begin(struct call *call)
+{
+    sse_admit(call, subscribe);
+}
+
+static void on_event(struct call *call, const freshet_event *event)
+{
+    struct watch *watch = call->state;
+    if (!watch->has_news)
+        list_append(&call->upstream->prompt, &call->in_progress);
+    watch->has_news = true;
+    sse_put_event(call, event, false);
+}
+
+static void on_progress(struct call *call)
+{
+    struct watch *watch = call->state;
+    if (sse_is_pressed(call))
+        return;
+    int64_t least = INT64_MAX;
+    for (size_t i = 0; i < call->feed_count && least > watch->progress; i++) {
+        const freshet_subscription *subscription = call->feeds[i].subscription;
+        int64_t progress = subscription ? freshet_progress_of(subscription) : INT64_MAX;
+        least = progress < least ? progress : least;
+    }
+    if (least <= watch->progress)
+        return;
+    if (watch->has_news || watch->progress < 0)
+        list_append(&call->upstream->paced, &call->in_progress);
+    *watch = (struct watch){.progress = least};
+    sse_put_progress(call, (uint64_t)least);
+}
+
+const struct call_kind watch_call = {.state_size = sizeof(struct watch),
+                                     .begin = begin,
+                                     .on_event = on_event,
+                                     .on_progress = on_progress};

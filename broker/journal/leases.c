@@ -1,0 +1,287 @@
+/* Leases: subscriptions that outlive their connections, for the gateways.
+ *
+ * A lease is durable once it is made. Using it renews it in memory; the disk holds an expiry half a
+ * life later, so that most renewals write nothing and a crash never ends a lease early. */
+#include "store/leases.h"
+
+#include "base/memory.h"
+#include "broker/journal/state.h"
+#include "proto/limits.h"
+#include "proto/resume.h"
+
+enum { MARKS_MAX = 12, CEILING_RETRY_MS = 1000 };
+
+struct mark {
+    uint64_t from;
+    uint64_t through;
+    char resume[RESUME_TEXT_BYTES - 1];
+};
+
+struct lease {
+    struct slice id; /* These three lie right after the struct. */
+    struct slice owner;
+    struct slice request;
+    int64_t expires_at;
+    int64_t expires_on_disk_at;
+    int64_t written_at;
+    struct mark *marks; /* By rising `from`. */
+    size_t mark_count;
+};
+
+/* ---- Marks */
+
+/* Keeps the first and the last, and the rest ever more thinly with age. */
+static void drop_a_mark(struct lease *lease)
+{
+    struct mark *marks = lease->marks;
+    size_t last = --lease->mark_count, victim = 1;
+    double least = 0;
+    for (size_t i = 1; i < last; i++) {
+        double loss = (double)(marks[i + 1].from - marks[i - 1].from) /
+                      (double)(marks[last].from - marks[i].from);
+        if (i == 1 || loss < least) {
+            least = loss;
+            victim = i;
+        }
+    }
+    memmove(marks + victim, marks + victim + 1, (last - victim) * sizeof *marks);
+}
+
+static size_t count_marks_through(const struct lease *lease, uint64_t cursor)
+{
+    size_t count = lease->mark_count;
+    while (count && lease->marks[count - 1].from > cursor)
+        count--;
+    return count;
+}
+
+static void add_mark(struct lease *lease, const Wire__Lease__Mark *wire)
+{
+    struct mark mark = {wire->from, wire->through, {0}};
+    if (wire->resume.len != sizeof mark.resume)
+        return;
+    memcpy(mark.resume, wire->resume.data, sizeof mark.resume);
+    size_t place = count_marks_through(lease, mark.from);
+    struct mark *before = place ? &lease->marks[place - 1] : NULL;
+    if (before && before->from == mark.from) {
+        if (memcmp(before->resume, mark.resume, sizeof mark.resume) != 0 ||
+            before->through < mark.through)
+            *before = mark;
+        return;
+    }
+    lease->marks = memory_resize(lease->marks, (lease->mark_count + 1) * sizeof mark);
+    memmove(lease->marks + place + 1, lease->marks + place,
+            (lease->mark_count++ - place) * sizeof mark);
+    lease->marks[place] = mark;
+    if (lease->mark_count > MARKS_MAX)
+        drop_a_mark(lease);
+}
+
+static void add_marks(struct lease *lease, const Wire__Lease *wire)
+{
+    for (size_t i = 0; i < wire->n_marks; i++)
+        add_mark(lease, wire->marks[i]);
+}
+
+/* ---- In memory and on disk */
+
+/* With `count` marks from the one at `first`. It borrows from the lease. */
+static Wire__Lease *to_wire(const struct lease *lease, size_t first, size_t count,
+                            struct arena *arena)
+{
+    Wire__Lease *wire = arena_alloc(arena, sizeof *wire);
+    wire__lease__init(wire);
+    wire->id = wire_bytes(lease->id);
+    wire->owner = wire_bytes(lease->owner);
+    wire->request = wire_bytes(lease->request);
+    wire->expires_at = lease->expires_on_disk_at;
+    wire->marks = arena_alloc(arena, count * sizeof *wire->marks);
+    for (; wire->n_marks < count; wire->n_marks++) {
+        const struct mark *mark = &lease->marks[first + wire->n_marks];
+        Wire__Lease__Mark *copy = wire->marks[wire->n_marks] = arena_alloc(arena, sizeof *copy);
+        wire__lease__mark__init(copy);
+        copy->from = mark->from;
+        copy->through = mark->through;
+        copy->resume = wire_bytes(slice_of(mark->resume, sizeof mark->resume));
+    }
+    return wire;
+}
+
+static struct slice keep(uint8_t **room, ProtobufCBinaryData bytes)
+{
+    if (bytes.len)
+        memcpy(*room, bytes.data, bytes.len);
+    *room += bytes.len;
+    return slice_of(*room - bytes.len, bytes.len);
+}
+
+static struct lease *add(struct database *database, const Wire__Lease *wire)
+{
+    struct lease *lease =
+        memory_new(sizeof *lease + wire->id.len + wire->owner.len + wire->request.len);
+    uint8_t *room = (uint8_t *)(lease + 1);
+    lease->id = keep(&room, wire->id);
+    lease->owner = keep(&room, wire->owner);
+    lease->request = keep(&room, wire->request);
+    lease->expires_at = lease->expires_on_disk_at = wire->expires_at;
+    add_marks(lease, wire);
+    table_insert(&database->leases, lease);
+    database->tenant->lease_count++;
+    return lease;
+}
+
+static void forget(struct database *database, struct lease *lease)
+{
+    database->tenant->lease_count--;
+    free(lease->marks);
+    free(lease);
+}
+
+static void save(struct ledger *ledger, const struct database *database, struct lease *lease,
+                 struct arena *arena)
+{
+    lease->expires_on_disk_at = lease->expires_at + (int64_t)ledger->settings->lease_ttl_ms / 2;
+    lease->written_at = ledger->now;
+    struct buffer packed = {0};
+    frame_put(&packed, &to_wire(lease, 0, lease->mark_count, arena)->base);
+    leases_put(&ledger->open.group, database->id, lease->id, buffer_slice(&packed));
+    ledger->open.bytes += packed.size;
+    buffer_free(&packed);
+}
+
+static void erase(struct ledger *ledger, struct database *database, struct lease *lease)
+{
+    leases_delete(&ledger->open.group, database->id, lease->id);
+    ledger->open.bytes += lease->id.size;
+    table_remove(&database->leases, lease->id);
+    forget(database, lease);
+}
+
+static void plan_reaping(struct ledger *ledger)
+{
+    if (ledger->next_reaping == INSTANT_NEVER)
+        ledger->next_reaping = ledger->now + (int64_t)ledger->settings->lease_reap_interval_ms;
+}
+
+static void load_one(void *database, struct slice packed)
+{
+    struct arena arena = {0};
+    const Wire__Lease *wire = frame_take(&packed, &wire__lease__descriptor, &arena);
+    if (wire) /* The owner of a damaged one registers anew. */
+        add(database, wire);
+    arena_free(&arena);
+}
+
+void leases_load(struct ledger *ledger, struct database *database, MDB_txn *txn)
+{
+    leases_visit(ledger->store, txn, database->id, load_one, database);
+    if (database->leases.count)
+        plan_reaping(ledger);
+}
+
+void leases_unload(struct database *database)
+{
+    TABLE_EACH (struct lease, lease, &database->leases)
+        forget(database, lease);
+    table_free(&database->leases);
+}
+
+void leases_expire(struct ledger *ledger, struct database *database, int64_t by)
+{
+    VECTOR(struct lease *) expired = {0};
+    TABLE_EACH (struct lease, lease, &database->leases)
+        if (lease->expires_at <= by)
+            VECTOR_PUSH(&expired, lease);
+    VECTOR_EACH (lease, &expired)
+        erase(ledger, database, *lease);
+    VECTOR_FREE(&expired);
+}
+
+void leases_reap(struct ledger *ledger)
+{
+    if (ledger->now < ledger->next_reaping || ledger->breakdown.code)
+        return;
+    ledger->next_reaping = INSTANT_NEVER;
+    VECTOR_EACH (database, &ledger->databases) {
+        if (*database)
+            leases_expire(ledger, *database, ledger->now);
+        if (*database && (*database)->leases.count)
+            plan_reaping(ledger);
+    }
+}
+
+/* ---- Tasks */
+
+static int begin_edit(const struct ledger *ledger, struct request *request, struct error *error)
+{
+    *error = ledger->breakdown;
+    request->has_edited = !error->code;
+    return (int)error->code;
+}
+
+static int create(struct ledger *ledger, struct database *database, struct request *request,
+                  struct error *error)
+{
+    const Wire__Lease *wire = request->message->task->lease;
+    const struct tenant *tenant = database->tenant;
+    uint64_t ceiling = tenant->ceilings.has_leases_case ? tenant->ceilings.leases
+                                                        : ledger->settings->tenant_lease_ceiling;
+    if (wire->id.len != LEASE_ID_BYTES || table_find(&database->leases, slice_of_wire(wire->id)))
+        return FAIL(error, ERROR_USAGE, "a lease's id must be %d random characters",
+                    LEASE_ID_BYTES);
+    if (wire->request.len > LEASE_REQUEST_BYTES_MAX)
+        return FAIL(error, ERROR_TOO_LARGE,
+                    "a lease's request of %zu bytes is over the limit of %d", wire->request.len,
+                    LEASE_REQUEST_BYTES_MAX);
+    if (ceiling && tenant->lease_count >= ceiling)
+        return error_backpressure(error, "tenant-lease-ceiling", ceiling, CEILING_RETRY_MS);
+    if (begin_edit(ledger, request, error))
+        return (int)error->code;
+    struct lease *lease = add(database, wire);
+    lease->expires_at = ledger->now + (int64_t)ledger->settings->lease_ttl_ms;
+    save(ledger, database, lease, &request->arena);
+    plan_reaping(ledger);
+    return 0;
+}
+
+static int renew(struct ledger *ledger, const struct database *database, struct lease *lease,
+                 struct request *request, struct error *error)
+{
+    const Wire__Task *task = request->message->task;
+    add_marks(lease, task->lease);
+    if (!task->saves && lease->expires_at <= lease->expires_on_disk_at &&
+        ledger->now - lease->written_at < (int64_t)ledger->settings->lease_reap_interval_ms)
+        return 0;
+    if (begin_edit(ledger, request, error))
+        return (int)error->code;
+    save(ledger, database, lease, &request->arena);
+    return 0;
+}
+
+int leases_perform(struct ledger *ledger, struct request *request, Wire__Lease **opened,
+                   struct error *error)
+{
+    const Wire__Task *task = request->message->task;
+    struct database *database = registry_find(ledger, task->database_id);
+    if (database && task->kind == WIRE__TASK__KIND__CREATE_LEASE)
+        return create(ledger, database, request, error);
+    struct lease *lease =
+        database ? table_find(&database->leases, slice_of_wire(task->lease->id)) : NULL;
+    if (!lease || lease->expires_at <= ledger->now ||
+        !slice_equal(lease->owner, slice_of_wire(task->lease->owner)))
+        return FAIL(error, ERROR_SUBSCRIPTION_NOT_FOUND,
+                    "the caller has no such subscription; it may have expired");
+    if (task->kind == WIRE__TASK__KIND__DELETE_LEASE) {
+        if (!begin_edit(ledger, request, error))
+            erase(ledger, database, lease);
+        return (int)error->code;
+    }
+    lease->expires_at = ledger->now + (int64_t)ledger->settings->lease_ttl_ms;
+    if (task->kind == WIRE__TASK__KIND__RENEW_LEASE)
+        return renew(ledger, database, lease, request, error);
+    /* Opening writes nothing, so leases can be read while the disk is full. */
+    size_t serving =
+        task->start_case ? count_marks_through(lease, task->cursor) : lease->mark_count > 0;
+    *opened = to_wire(lease, serving ? serving - 1 : 0, serving > 0, &request->arena);
+    return 0;
+}

@@ -1,0 +1,28 @@
+#include "cli/daemon.h"
+
+#include <czmq.h>
+#include <sys/resource.h>
+
+/* Each client takes a file descriptor. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        (void)setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+sigset_t daemon_prepare(void)
+{
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN); /* A limit on file size is then one more full disk. */
+    allow_many_files();
+    zsys_handler_set(NULL);
+    return stops;
+}
