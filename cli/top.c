@@ -156,7 +156,7 @@ const struct command top_command = {
     .summary = "watch workers, hot queries, slow subscribers and tenants, live",
     .details =
         "Each table has its worst row first, and what needs attention is red. LAG and BEHIND\n"
-        "count positions, and LOAD is a share of one core. A terminal of 100 columns or more\n"
+        "count positions, and LOAD is time spent evaluating. A terminal of 100 columns or more\n"
         "gets more figures. It needs the right \"operator\".\n",
     .examples = "  freshet top\n",
     .connects = true,
