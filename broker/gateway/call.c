@@ -94,14 +94,19 @@ void call_refuse(struct call *call, enum error_code code, const char *format, ..
     fail_with(call, &error);
 }
 
-void call_reply(struct call *call, int status, struct slice json)
+void call_reply_as(struct call *call, int status, const char *type, struct slice body)
 {
     const struct gateway *gateway = call->gateway;
-    if (json.size > UNSENT_BYTES_FREE &&
+    if (body.size > UNSENT_BYTES_FREE &&
         http_unsent_total(gateway->http) > gateway->settings->http_buffer_bytes)
         call_refuse(call, ERROR_UNAVAILABLE, "the gateway's http-buffer-bytes are all in use");
     else
-        http_reply(conclude(call), status, json.size ? HTTP_JSON : NULL, json);
+        http_reply(conclude(call), status, type, body);
+}
+
+void call_reply(struct call *call, int status, struct slice json)
+{
+    call_reply_as(call, status, json.size ? HTTP_JSON : NULL, json);
 }
 
 void call_push_back(struct call *call, const char *ceiling, uint64_t limit)

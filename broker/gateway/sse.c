@@ -24,13 +24,22 @@ struct stream {
     bool is_pressed;
 };
 
+uint64_t sse_held_streams(const struct upstream *upstream)
+{
+    const struct tenant *tenant =
+        table_find(&upstream->gateway->tenants, slice_of_text((const char *)upstream->key.data));
+    return tenant ? tenant->stream_count : 0;
+}
+
 static bool count_stream(struct call *call, uint64_t ceiling)
 {
     struct table *tenants = &call->gateway->tenants;
     struct slice name = slice_of_text((const char *)call->upstream->key.data);
     struct tenant *tenant = table_find(tenants, name);
-    if (tenant && ceiling && tenant->stream_count >= ceiling)
+    if (tenant && ceiling && tenant->stream_count >= ceiling) {
+        call->upstream->streams_refused++;
         return false;
+    }
     if (!tenant) {
         tenant = memory_new(sizeof *tenant + name.size);
         tenant->name = slice_of(memcpy(tenant + 1, name.data, name.size), name.size);

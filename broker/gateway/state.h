@@ -53,6 +53,9 @@ struct upstream {
     struct list paced;  /* Calls that hear of it less often, the more there are. */
     struct event *pacing;
     int64_t paced_due_at;
+
+    uint64_t streams_told;    /* How many of its tenant's the server believes are held here. */
+    uint64_t streams_refused; /* Since then. */
 };
 
 struct call;
@@ -129,6 +132,7 @@ void call_commit(struct call *call, const freshet_commit *commit); /* Replies wi
 void call_watch(struct call *call, const json_t *requests);        /* An array; once a call. */
 
 void call_reply(struct call *call, int status, struct slice json);
+void call_reply_as(struct call *call, int status, const char *type, struct slice body);
 void call_relay(struct call *call, const freshet_event *answer); /* With 200, or its error. */
 void call_fail(struct call *call, const freshet_error *error);
 void call_refuse(struct call *call, enum error_code code, const char *format, ...)
@@ -150,6 +154,7 @@ void calls_sweep(evutil_socket_t unused, short what, void *gateway);
 /* Admits a stream under the ceilings, and then calls `then` with the tenant's limits. */
 void sse_admit(struct call *call, void (*then)(struct call *call, const json_t *limits));
 void sse_open(struct call *call); /* Sends the headers, unless they have been. */
+uint64_t sse_held_streams(const struct upstream *upstream); /* Its tenant's. */
 bool sse_is_open(const struct call *call);
 bool sse_is_pressed(const struct call *call);
 /* These may end the response. */
@@ -166,6 +171,10 @@ void closed_event_put(struct buffer *out, const json_t *watch_id, const char *ca
 json_t *named_request(struct call *call, const char *const *barred);
 extern const struct call_kind commit_call, query_call, named_query_call, define_call, show_call,
     undefine_call;
+
+/* stats.c */
+extern const struct call_kind stats_call, prometheus_call;
+void stats_tell_streams(struct upstream *upstream); /* Once a second; tells only what is new. */
 
 /* watch.c */
 extern const struct call_kind watch_call;

@@ -78,6 +78,7 @@ static void on_link(void *context, const freshet_error *cause)
 {
     struct upstream *upstream = context;
     upstream->down_since = cause ? clock_steady_ms() : 0;
+    upstream->streams_told = 0;
 }
 
 static void upstream_close(struct upstream *upstream)
@@ -163,6 +164,7 @@ void upstreams_tidy(struct gateway *gateway, bool closes_all)
     int64_t now = clock_steady_ms();
     VECTOR(struct upstream *) spent = {0};
     TABLE_EACH (struct upstream, upstream, &gateway->upstreams) {
+        stats_tell_streams(upstream);
         if (!list_is_empty(&upstream->calls))
             upstream->used_at = now;
         if (closes_all || now - upstream->used_at > IDLE_MS ||

@@ -59,6 +59,7 @@ struct tenant {
     Wire__Ceilings ceilings;
     bool is_surveyed; /* With these ceilings. */
     uint64_t surveyed_bytes;
+    uint64_t surveyed_leases;
 };
 
 struct database {

@@ -64,13 +64,16 @@ static void put_reply(struct ledger_effects *effects, Wire__Vitals *vitals, Wire
 static void put_changed_usage(struct ledger *ledger, struct ledger_effects *effects)
 {
     TABLE_EACH (struct tenant, tenant, &ledger->tenants) {
-        if (tenant->is_surveyed && tenant->surveyed_bytes == tenant->fact_bytes)
+        if (tenant->is_surveyed && tenant->surveyed_bytes == tenant->fact_bytes &&
+            tenant->surveyed_leases == tenant->lease_count)
             continue;
         tenant->is_surveyed = true;
         tenant->surveyed_bytes = tenant->fact_bytes;
+        tenant->surveyed_leases = tenant->lease_count;
         Wire__Usage usage = WIRE__USAGE__INIT;
         usage.tenant = wire_bytes(tenant->name);
         usage.fact_bytes = tenant->fact_bytes;
+        usage.leases = tenant->lease_count;
         usage.ceilings = &tenant->ceilings;
         put_reply(effects, NULL, &usage);
     }

@@ -38,6 +38,13 @@ static const struct ceiling {
     CEILING("tenant-lease-ceiling", leases),
 };
 
+_Static_assert(COUNT_OF(ceilings) == CEILING_COUNT, "the metrics must know each ceiling");
+
+const char *ceiling_name(enum ceiling_kind ceiling)
+{
+    return ceilings[ceiling].name;
+}
+
 static void put_status(const struct router_core *core, const struct database *database,
                        struct buffer *out)
 {
@@ -77,28 +84,40 @@ static void put_databases(const Wire__TaskDone *done, struct buffer *out)
     buffer_put_text(out, "]}");
 }
 
-/* Each ceiling as it applies, and then which of them are the tenant's own. */
-static void put_ceilings(const struct router_core *core, struct slice tenant,
-                         const Wire__Ceilings *own, struct buffer *out)
+static bool is_overridden(const Wire__Ceilings *own, enum ceiling_kind ceiling)
+{
+    uint32_t field;
+    memcpy(&field, (const char *)own + ceilings[ceiling].case_offset, sizeof field);
+    return field;
+}
+
+uint64_t ceiling_limit(const struct router_core *core, const Wire__Ceilings *own,
+                       enum ceiling_kind ceiling)
 {
     const struct settings *settings = core->options.settings;
     const uint64_t defaults[] = {
         settings->connection_subscription_ceiling, settings->tenant_live_subscription_ceiling,
         settings->tenant_commit_rate_ceiling,      settings->tenant_storage_ceiling,
         settings->tenant_held_stream_ceiling,      settings->tenant_lease_ceiling};
+    uint64_t limit = defaults[ceiling];
+    if (is_overridden(own, ceiling))
+        memcpy(&limit, (const char *)own + ceilings[ceiling].value_offset, sizeof limit);
+    return limit;
+}
+
+/* Each ceiling as it applies, and then which of them are the tenant's own. */
+static void put_ceilings(const struct router_core *core, struct slice tenant,
+                         const Wire__Ceilings *own, struct buffer *out)
+{
     struct buffer overrides = {0};
     buffer_put_text(out, "{\"tenant\":");
     json_put_string(out, tenant);
     buffer_put_text(out, ",\"ceilings\":{");
-    for (size_t i = 0; i < COUNT_OF(ceilings); i++) {
-        uint64_t value = defaults[i];
-        uint32_t is_own;
-        memcpy(&is_own, (const char *)own + ceilings[i].case_offset, sizeof is_own);
-        if (is_own) {
-            memcpy(&value, (const char *)own + ceilings[i].value_offset, sizeof value);
+    for (enum ceiling_kind i = 0; i < CEILING_COUNT; i++) {
+        if (is_overridden(own, i))
             buffer_printf(&overrides, "%s\"%s\"", overrides.size ? "," : "", ceilings[i].name);
-        }
-        buffer_printf(out, "%s\"%s\":%" PRIu64, i ? "," : "", ceilings[i].name, value);
+        buffer_printf(out, "%s\"%s\":%" PRIu64, i ? "," : "", ceilings[i].name,
+                      ceiling_limit(core, own, i));
     }
     buffer_printf(out, "},\"overridden\":[%s]}", buffer_text(&overrides));
     buffer_free(&overrides);
@@ -182,6 +201,7 @@ static const struct form {
     {"status", FOR_OPERATORS, false, 0, 0, {"command"}},
     {"stats", FOR_OPERATORS, false, 0, 0, {"command"}},
     {"prometheus", FOR_OPERATORS, false, 0, 0, {"command"}},
+    {"held-streams", FOR_OPERATORS, false, 0, 0, {"command", "count", "refused"}},
     {"databases", FOR_TENANT_ADMINS, true, WIRE__TASK__KIND__LIST_DATABASES, 0, {"command"}},
     {"drop",
      FOR_TENANT_ADMINS,
@@ -215,8 +235,7 @@ static int check_form(json_t *command, const struct form **found, struct error *
         if (++form == forms + COUNT_OF(forms))
             return FAIL(error, ERROR_USAGE,
                         "\"command\" must be status, stats, prometheus, databases, drop, ceilings, "
-                        "backup, whoami, "
-                        "define, undefine, show or list");
+                        "backup, whoami, define, undefine, show or list");
     *found = form;
     for (size_t i = 1; i <= form->required; i++) {
         struct slice text = text_of(command, form->keys[i]);
@@ -261,10 +280,8 @@ static int start(struct router_core *core, struct connection *connection, const 
         return (int)error->code;
     if (form->audience == FOR_DATABASE_ADMINS)
         return definitions_run(core, connection, stream, command, error);
-    if (strcmp(form->name, "stats") == 0 || strcmp(form->name, "prometheus") == 0) {
-        survey_inquire(core, connection, stream, strcmp(form->name, "prometheus") == 0);
+    if (survey_run_command(core, connection, stream, command))
         return 0;
-    }
     if (!form->is_task) {
         buffer_clear(&core->scratch);
         if (form->audience == FOR_ANYONE)

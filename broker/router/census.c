@@ -168,6 +168,7 @@ static void count_connections(struct census *census)
         account->now.subscriptions += connection->subscription_count;
         account->now.most_subscriptions =
             later(account->now.most_subscriptions, connection->subscription_count);
+        account->now.most_streams = later(account->now.most_streams, connection->held_streams);
         count_unsettled(census, account, &connection->trailing);
         count_unsettled(census, account, &connection->unstarted);
     }
@@ -221,7 +222,8 @@ static double ceiling_used(const struct account *account, enum ceiling_kind ceil
 {
     const double used[CEILING_COUNT] = {
         (double)account->now.most_subscriptions, (double)account->now.subscriptions,
-        account->commit_rate.per_second, (double)account->fact_bytes};
+        account->commit_rate.per_second,         (double)account->fact_bytes,
+        (double)account->now.most_streams,       (double)account->leases};
     return used[ceiling];
 }
 
@@ -229,7 +231,7 @@ static double ceiling_used(const struct account *account, enum ceiling_kind ceil
  * no ceiling, it is held against a usual one. */
 static double pressure(const struct router_core *core, const struct account *account)
 {
-    static const double usual[CEILING_COUNT] = {2e5, 1e6, 1e6, 64e9};
+    static const double usual[CEILING_COUNT] = {2e5, 1e6, 1e6, 64e9, 2e4, 1e6};
     double most = 0;
     for (enum ceiling_kind i = 0; i < CEILING_COUNT; i++)
         most = fmax(most, ceiling_used(account, i) /
@@ -249,7 +251,7 @@ static void report_tenant(struct reports *reports, const struct account *account
     reports_count(reports, FIGURE_TENANTS_REFUSALS, account->refusals);
     for (enum ceiling_kind i = 0; i < CEILING_COUNT; i++) {
         reports_text(reports, FIGURE_CEILINGS_TENANT, account->name);
-        reports_text(reports, FIGURE_CEILINGS_NAME, slice_of_text(ceiling_names[i]));
+        reports_text(reports, FIGURE_CEILINGS_NAME, slice_of_text(ceiling_name(i)));
         reports_number(reports, FIGURE_CEILINGS_USED, ceiling_used(account, i));
         reports_count(reports, FIGURE_CEILINGS_LIMIT, account->limits[i]);
         reports_count(reports, FIGURE_CEILINGS_REFUSALS, account->ceiling_refusals[i]);
@@ -405,11 +407,11 @@ static void report_server(const struct census *census, const Wire__Vitals *vital
     const struct metrics *metrics = &core->metrics;
     struct reports *reports = census->reports;
     size_t views = 0;
-size_t unplaced = core->placement.view_count;
-VECTOR_EACH (worker, &core->workers) {
-views += (*worker)->view_count;
-unplaced -= (*worker)->load;
-}
+    size_t unplaced = core->placement.view_count;
+    VECTOR_EACH (worker, &core->workers) {
+        views += (*worker)->view_count;
+        unplaced -= (*worker)->load;
+    }
 
     reports_number(reports, FIGURE_SERVER_UPTIME,
                    (double)(core->now - metrics->started_at) / SECOND);

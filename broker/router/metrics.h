@@ -3,6 +3,7 @@
  * and the workers are asked for their figures, and the census (census.c) writes the reports. */
 #pragma once
 
+#include "base/json.h"
 #include "base/table.h"
 #include "base/vector.h"
 #include "proto/client.pb-c.h"
@@ -19,10 +20,15 @@ enum ceiling_kind {
     CEILING_LIVE_SUBSCRIPTIONS,
     CEILING_COMMIT_RATE,
     CEILING_STORAGE,
+    CEILING_HELD_STREAMS,
+    CEILING_LEASES,
     CEILING_COUNT
 };
 
-extern const char *const ceiling_names[CEILING_COUNT];
+/* In admin.c, whose table has this order. */
+const char *ceiling_name(enum ceiling_kind ceiling);
+uint64_t ceiling_limit(const struct router_core *core, const Wire__Ceilings *own,
+                       enum ceiling_kind ceiling);
 
 /* A tenant's figures. Unlike `struct tenant`, it outlasts the tenant's connections. */
 struct account {
@@ -32,6 +38,7 @@ struct account {
     uint64_t refusals;
     int64_t refused_until; /* For so long a ceiling's refusal keeps it among those listed. */
     uint64_t fact_bytes;
+    uint64_t leases;
     uint64_t ceiling_refusals[CEILING_COUNT];
     uint64_t limits[CEILING_COUNT]; /* As of the last survey. */
 
@@ -39,6 +46,7 @@ struct account {
         uint64_t connections;
         uint64_t subscriptions;
         uint64_t most_subscriptions; /* On one connection. */
+        uint64_t most_streams;       /* On one gateway. */
         uint64_t laggards;
     } now;
 };
@@ -88,11 +96,15 @@ void tally_record(struct router_core *core, struct database *database, struct sl
 /* Whatever goes to a client but Updates. `connection` is NULL for one that is turned away. */
 void tally_message(struct router_core *core, const struct connection *connection,
                    const Wire__ToClient *message);
+/* A gateway's word: it holds so many of the tenant's streams, and has refused so many more. */
+void tally_held_streams(struct router_core *core, struct connection *gateway, uint64_t count,
+                        uint64_t refused);
 void tally_usage(struct router_core *core, const Wire__Usage *usage);
 
 /* survey.c */
-void survey_inquire(struct router_core *core, struct connection *connection, uint32_t stream,
-                    bool wants_prometheus);
+/* Takes an operator's command; false unless it is one about metrics. */
+bool survey_run_command(struct router_core *core, struct connection *connection, uint32_t stream,
+                        const json_t *command);
 void survey_take(struct respondent *respondent, const ProtobufCMessage *answer);
 void survey_turn(struct router_core *core);
 void survey_free(struct router_core *core);

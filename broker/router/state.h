@@ -151,7 +151,8 @@ struct connection {
 
     struct table streams; /* Subscriptions and queries. */
     size_t subscription_count;
-    size_t query_count; /* Commands too. */
+    size_t query_count;    /* Commands too. */
+    uint64_t held_streams; /* A gateway's, for this tenant, as it last said. */
 
     struct list ready; /* Subscriptions with credit and something to catch up on. */
     struct link in_replaying;

@@ -5,12 +5,24 @@
 #define ANSWER_TIME (250 * MILLISECOND) /* Over: that part's last answer stands. */
 #define PUBLISH_INTERVAL SECOND
 
-void survey_inquire(struct router_core *core, struct connection *connection, uint32_t stream,
-                    bool wants_prometheus)
+bool survey_run_command(struct router_core *core, struct connection *connection, uint32_t stream,
+                        const json_t *command)
 {
+    const json_t *name = json_object_get(command, "command");
+    bool wants_prometheus = json_is_word(name, "prometheus");
+    if (json_is_word(name, "held-streams")) {
+        tally_held_streams(core, connection,
+                           (uint64_t)json_integer_value(json_object_get(command, "count")),
+                           (uint64_t)json_integer_value(json_object_get(command, "refused")));
+        outbox_put_answer(core, connection, stream, slice_of_text("{}"));
+        return true;
+    }
+    if (!wants_prometheus && !json_is_word(name, "stats"))
+        return false;
     connection->query_count++;
     VECTOR_PUSH(&core->metrics.inquiries,
                 (struct inquiry){connection->handle, stream, wants_prometheus});
+    return true;
 }
 
 void survey_take(struct respondent *respondent, const ProtobufCMessage *answer)

@@ -4,10 +4,6 @@
 
 #define REFUSAL_MEMORY (300 * SECOND)
 
-const char *const ceiling_names[CEILING_COUNT] = {
-    "connection-subscription-ceiling", "tenant-live-subscription-ceiling",
-    "tenant-commit-rate-ceiling", "tenant-storage-ceiling"};
-
 struct account *tally_account(struct router_core *core, struct slice tenant)
 {
     struct account *account = table_find(&core->metrics.accounts, tenant);
@@ -41,6 +37,13 @@ void tally_record(struct router_core *core, struct database *database, struct sl
     database->delivered = later(database->delivered, update_position(record));
 }
 
+static void note_ceiling(const struct router_core *core, struct account *account,
+                         enum ceiling_kind ceiling, uint64_t refused)
+{
+    account->ceiling_refusals[ceiling] += refused;
+    account->refused_until = core->now + REFUSAL_MEMORY;
+}
+
 static void tally_refusal(struct router_core *core, const struct connection *connection,
                           const Wire__Error *error)
 {
@@ -51,12 +54,20 @@ static void tally_refusal(struct router_core *core, const struct connection *con
         return;
     struct account *account = core->metrics.by_database.items[connection->database->id];
     account->refusals++;
-    for (size_t i = 0; error->ceiling.len && i < CEILING_COUNT; i++) {
-        if (slice_equal(slice_of_wire(error->ceiling), slice_of_text(ceiling_names[i]))) {
-            account->ceiling_refusals[i]++;
-            account->refused_until = core->now + REFUSAL_MEMORY;
-        }
-    }
+    for (enum ceiling_kind i = 0; error->ceiling.len && i < CEILING_COUNT; i++)
+        if (slice_equal(slice_of_wire(error->ceiling), slice_of_text(ceiling_name(i))))
+            note_ceiling(core, account, i, 1);
+}
+
+void tally_held_streams(struct router_core *core, struct connection *gateway, uint64_t count,
+                        uint64_t refused)
+{
+    struct account *account = core->metrics.by_database.items[gateway->database->id];
+    gateway->held_streams = count;
+    core->metrics.refusals[ERROR_BACKPRESSURE] += refused;
+    account->refusals += refused;
+    if (refused)
+        note_ceiling(core, account, CEILING_HELD_STREAMS, refused);
 }
 
 void tally_message(struct router_core *core, const struct connection *connection,
@@ -78,13 +89,8 @@ void tally_message(struct router_core *core, const struct connection *connection
 void tally_usage(struct router_core *core, const Wire__Usage *usage)
 {
     struct account *account = tally_account(core, slice_of_wire(usage->tenant));
-    struct tenant ceilings;
-    tenant_set_ceilings(core, &ceilings, usage->ceilings);
     account->fact_bytes = usage->fact_bytes;
-    account->limits[CEILING_CONNECTION_SUBSCRIPTIONS] = ceilings.connection_subscription_ceiling;
-    account->limits[CEILING_LIVE_SUBSCRIPTIONS] = ceilings.live_subscription_ceiling;
-    account->limits[CEILING_COMMIT_RATE] = ceilings.commit_rate_ceiling;
-    account->limits[CEILING_STORAGE] = usage->ceilings->has_storage_case
-                                           ? usage->ceilings->storage
-                                           : core->options.settings->tenant_storage_ceiling;
+    account->leases = usage->leases;
+    for (enum ceiling_kind i = 0; i < CEILING_COUNT; i++)
+        account->limits[i] = ceiling_limit(core, usage->ceilings, i);
 }
