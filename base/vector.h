@@ -30,5 +30,14 @@ bool vector_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
     for (__typeof__(*(vector)->items) *item = (vector)->items; \
          (item) && (item) < (vector)->items + (vector)->count; (item)++)
 
+/* Removes one item that equals `wanted`, which must be there. The last takes its place. */
+#define VECTOR_REMOVE(vector, wanted)                                   \
+    do {                                                                \
+        size_t found_at = 0;                                            \
+        while ((vector)->items[found_at] != (wanted))                   \
+            found_at++;                                                 \
+        (vector)->items[found_at] = (vector)->items[--(vector)->count]; \
+    } while (0)
+
 #define VECTOR_FREE(vector) \
     (free((vector)->items), (vector)->items = NULL, (vector)->count = (vector)->capacity = 0)

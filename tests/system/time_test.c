@@ -83,3 +83,16 @@ Test(valid_time, an_expired_fact_does_not_meet_an_expect)
     cr_assert_eq(freshet_transact_json(client, holds, NULL, NULL), FRESHET_CONFLICT);
     commit(client, "['expect', 'ann', ':certified', null]");
 }
+
+Test(valid_time, a_tick_ends_a_coalescing_wait)
+{
+    struct feed *feed = watch(client, "{'query': " CERTIFIED ", 'coalesceMs': 1000}");
+    int64_t soon = clock_wall_ms() + SOON_MS;
+    commit(client,
+           "['assert', 'ann', ':certified', true],"
+           "['assert', 'bob', ':certified', true, {'validFrom': %1$" PRId64 "}],"
+           "['assert', 'cy', ':certified', true, {'validFrom': %2$" PRId64 "}]",
+           soon, soon + SOON_MS / 2);
+    feed_await(feed, 2);
+    ASSERT_CONTAINS(news_of(feed), "initial@0; delta@2 +ann +bob");
+}

@@ -212,21 +212,6 @@ static void advance_family(struct advance *advance, struct family *family)
     desk_charge(advance->desk, first->database, first->query, mark);
 }
 
-static void feed_change(struct viewset *set, struct feed *feed, const struct change *change)
-{
-    if (!feed)
-        return;
-    VECTOR_PUSH(&feed->changes, change);
-    if (feed->changes.count > 1)
-        return;
-    VECTOR_PUSH(&set->fed, feed);
-    VECTOR_EACH (family, &feed->families) {
-        if (!(*family)->is_touched)
-            VECTOR_PUSH(&set->touched, *family);
-        (*family)->is_touched = true;
-    }
-}
-
 static void end_redefined(struct advance *advance, const struct change *change)
 {
     struct error unused; /* It was checked when it was stored. */
@@ -240,19 +225,6 @@ static void end_redefined(struct advance *advance, const struct change *change)
             end(advance, *view, WIRE__FAILED__CAUSE__REDEFINED);
     VECTOR_FREE(&views);
     json_decref(policy);
-}
-
-static void feed_changes(struct viewset *set, const struct step *step)
-{
-    struct feed *any = table_find(&set->feeds, slice_of("", 0));
-    struct feed *feed = NULL;
-    for (size_t i = 0; i < step->change_count; i++) {
-        const struct change *change = &step->changes[i];
-        if (i == 0 || !slice_equal(change->attribute, change[-1].attribute))
-            feed = table_find(&set->feeds, change->attribute);
-        feed_change(set, feed, change);
-        feed_change(set, any, change);
-    }
 }
 
 static void send_holds(struct advance *advance, int64_t deadline, bool before)
@@ -281,23 +253,17 @@ void advance_views(struct viewset *set, struct desk *desk, struct reader *reader
             end_redefined(&advance, &step->changes[i]);
         return;
     }
-    feed_changes(set, step);
+    triage_fill(&set->triage, reader, step);
     /* Guards go first, so the router hears of a loss of access before the rows of that position. */
     for (int guards = 1; guards >= 0; guards--) {
-        VECTOR_EACH (family, &set->touched) {
-            if ((*family)->plan.query->is_guard == guards) {
-                (*family)->is_touched = false;
+        VECTOR_EACH (family, &set->triage.touched)
+            if ((*family)->plan.query->is_guard == guards)
                 advance_family(&advance, *family);
-            }
-        }
         /* Who has lost access is still owed what came before, so that is not merged with this. */
         if (guards && advance.has_revoked)
             send_holds(&advance, INT64_MAX, true);
     }
-    VECTOR_EACH (feed, &set->fed)
-        if (*feed)
-            (*feed)->changes.count = 0;
-    set->touched.count = set->fed.count = 0;
+    triage_empty(&set->triage);
     if (step->is_tick)
         release_holds(set, desk, reader, INT64_MAX);
 }

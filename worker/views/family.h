@@ -3,14 +3,6 @@
 
 #include "worker/views/view_index.h"
 
-/* The changes to one attribute, or to any, in the step at hand. */
-struct feed {
-    struct slice attribute; /* Empty for any. */
-    VECTOR(struct family *) families;
-    VECTOR(const struct change *) changes;
-    uint8_t bytes[];
-};
-
 struct family {
     struct slice key; /* Its query's. */
     struct plan plan;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "worker/views/desk.h"
-#include "worker/views/family.h"
+#include "worker/views/triage.h"
 
 enum { BEFORE, AFTER };
 

@@ -8,13 +8,12 @@ struct viewset {
     struct table families; /* Also some without views, as a cache of plans. */
     size_t idle_family_count;
     size_t view_count;
-    struct table feeds;
+    struct triage triage;
     bool coalesces;      /* Otherwise every change is sent at once. */
     struct tree holding; /* Views with a hold, by deadline. */
 
     struct probe probe;
-    VECTOR(struct feed *) fed;
-    VECTOR(struct family *) touched;
+
     view_vector reruns;
 };
 

@@ -1,0 +1,36 @@
+/* Triage: feeds sort one step's changes to the triggers that could care.
+ *
+ * Usually a trigger takes every change to its attribute. But once many plans read one attribute,
+ * further ones take their changes through a *gate*: a fact that the changed entity must have, such
+ * as another attribute or a fixed value of one. A change then costs a look at its entity, and not a
+ * probe of every plan. */
+#pragma once
+
+#include "worker/views/family.h"
+
+struct feed {
+    struct slice key;     /* The attribute, or nothing for any; then the gate, if there is one. */
+    struct feed *ungated; /* NULL unless it has a gate. */
+    VECTOR(struct feed *) gated;
+    VECTOR(struct family *) families; /* Each once for every trigger of it that reads here. */
+    VECTOR(const struct change *) changes;
+    uint8_t bytes[];
+};
+
+/* Empty when zeroed. */
+struct triage {
+    struct table by_key;
+    struct buffer key;
+    VECTOR(struct feed *) fed;
+    VECTOR(struct family *) touched;
+};
+
+/* The family must have a view. Subscribe again whenever more of its parameters come to vary. */
+void triage_subscribe(struct triage *triage, struct family *family);
+void triage_unsubscribe(struct triage *triage, struct family *family);
+
+/* Fills the feeds' `changes`, and `touched`, from the step that the reader has just made. */
+void triage_fill(struct triage *triage, struct reader *reader, const struct step *step);
+void triage_empty(struct triage *triage);
+
+void triage_free(struct triage *triage); /* Once no family subscribes. */
