@@ -46,7 +46,10 @@ foreach(folder ${folders})
 endforeach()
 
 add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh ${PROJECT_BINARY_DIR})
-set_tests_properties(package PROPERTIES TIMEOUT 400 DISABLED $<BOOL:${FRESHET_SANITIZE}>)
+set_tests_properties(package PROPERTIES TIMEOUT 400)
+if(FRESHET_SANITIZE)
+  set_tests_properties(package PROPERTIES DISABLED ON)
+endif()
 # Only so that the linter knows how these are compiled.
 add_library(package_programs OBJECT EXCLUDE_FROM_ALL package/first_push.c package/race.c)
 target_link_libraries(package_programs PRIVATE freshet::client)

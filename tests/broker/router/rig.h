@@ -108,12 +108,12 @@ struct watch {
     uint32_t stream;
     uint32_t credit;
     const char *query; /* "q" if NULL. */
-    const char *name;  /* In place of a query. */
-    const char *token; /* In place of the connection's. */
     const char *bindings;
     const char *resume;
     bool have_rows;
     uint64_t through;
+    const char *name;  /* In place of a query. */
+    const char *token; /* In place of the connection's. */
 };
 void client_watch(struct client *client, struct watch watch);
 #define WATCH(client, ...) client_watch(client, (struct watch){.stream = __VA_ARGS__})
