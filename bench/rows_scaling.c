@@ -8,10 +8,11 @@
 
 enum {
     WORKERS_MOST = 8,
-    SCALING_WORKSPACES = 100,
+    SCALING_WORKSPACES = 20,
     SCALING_TASKS = 100 * SCALING_WORKSPACES,
-    VIEWS_PER_WORKSPACE = 32,
-    MEASURED_COMMITS = 20000,
+    VIEWS_PER_WORKSPACE = 128,
+    WARMING_COMMITS = 500,
+    MEASURED_COMMITS = 2000,
 };
 
 static double cpu_seconds(pid_t process)
@@ -49,13 +50,22 @@ static void await_balance(struct tenant *tenant, size_t count)
     tenant_settle(tenant);
 }
 
+/* Through the checkpoint that follows once writes have stopped. */
+static void commit_and_rest(struct boards *boards, uint64_t commits)
+{
+    static const double rest_seconds = 0.5;
+    boards_commit(boards, commits);
+    tenant_settle(boards->tenant);
+    sleep_until(now() + rest_seconds);
+}
+
 /* CPU microseconds a commit, for each process. */
 static void measure(struct boards *boards, const pid_t *processes, size_t count, double *costs)
 {
+    commit_and_rest(boards, WARMING_COMMITS);
     for (size_t i = 0; i < count; i++)
         costs[i] = -cpu_seconds(processes[i]);
-    boards_commit(boards, MEASURED_COMMITS);
-    tenant_settle(boards->tenant);
+    commit_and_rest(boards, MEASURED_COMMITS);
     for (size_t i = 0; i < count; i++)
         costs[i] = (costs[i] + cpu_seconds(processes[i])) * 1e6 / MEASURED_COMMITS;
 }
@@ -65,12 +75,12 @@ static void scale(const char *(*request)(int workspace, int variant))
     REQUIRE(setenv("FRESHET_WORKERS", "0", 1) == 0 && setenv("FRESHET_LOG_LEVEL", "error", 1) == 0);
     struct boards *boards =
         boards_new((struct workload){.workspaces = SCALING_WORKSPACES, .tasks = SCALING_TASKS});
+    pid_t processes[1 + WORKERS_MOST] = {boards->server.process, worker_start(&boards->server)};
     tenant_connect(boards->tenant, 1);
     for (int i = 0; i < SCALING_WORKSPACES * VIEWS_PER_WORKSPACE; i++)
         tenant_watch(boards->tenant, request(i % SCALING_WORKSPACES, i / SCALING_WORKSPACES));
-    pid_t processes[1 + WORKERS_MOST] = {boards->server.process};
     double costs[1 + WORKERS_MOST], alone = 0;
-    for (size_t started = 0, count = 1; count <= WORKERS_MOST; count *= 2) {
+    for (size_t started = 1, count = 1; count <= WORKERS_MOST; count *= 2) {
         while (started < count)
             processes[++started] = worker_start(&boards->server);
         await_balance(boards->tenant, count);
@@ -86,15 +96,15 @@ static void scale(const char *(*request)(int workspace, int variant))
     tenant_verify(boards->tenant);
 }
 
-/* Each choice of columns is a query with a plan of its own. */
-static const char *board_with_some_columns(int workspace, int choice)
+/* Each order of the columns is a query with a plan of its own. */
+static const char *board_in_some_order(int workspace, int order)
 {
-    static const char *const columns[] = {"?status", "?priority", "?title", "?name", "?user"};
     json_t *query = json_loads(shape_board.datalog, 0, NULL);
-    json_t *find = json_pack("[ss]", "?task", "?updated");
-    for (size_t i = 0; i < COUNT_OF(columns); i++)
-        if (choice >> i & 1)
-            json_array_append_new(find, json_string(columns[i]));
+    json_t *left = json_object_get(query, "find"), *find = json_array();
+    for (size_t rest = (size_t)order, count; (count = json_array_size(left)); rest /= count) {
+        json_array_append(find, json_array_get(left, rest % count));
+        json_array_remove(left, rest % count);
+    }
     json_object_set_new(query, "find", find);
     return boards_request(&(struct shape){.datalog = json_dumps(query, 0)}, workspace, "");
 }
@@ -107,7 +117,7 @@ static const char *board_for_viewer(int workspace, int viewer)
 void row_scaling_queries(const struct row *row)
 {
     (void)row;
-    scale(board_with_some_columns);
+    scale(board_in_some_order);
 }
 
 void row_scaling_bindings(const struct row *row)

@@ -273,3 +273,25 @@ Test(access, one_connection_acts_for_many, .init = start)
     freshet_act_as(gate, server->token, NULL);
     ASSERT_NEWS(renewed, "initial@2 a; delta@3 +b");
 }
+
+Test(access, a_guard_moves_with_its_view_and_is_lost_at_the_same_position, .init = start)
+{
+    server_stop(server);
+    server_restart(server, WORDS("--workers", "0"));
+    struct server *worker = remote_worker_start(server);
+    struct feed *ann = watch(user("ann", "named"), "{" BOARD "}");
+    struct feed *bob = watch(user("bob", "named"), "{" BOARD "}");
+    server_crash(worker);
+    commit(admin, ADD("b"));
+    commit(admin, "['retract', " MEMBER("ann") "], " ADD("c"));
+    commit(admin, ADD("d"));
+    remote_worker_restart(worker);
+    ASSERT_TEXT(all_news(ann), "initial@2 a; delta@3 +b; revoked@4");
+    catch_up(bob->client, 5);
+    remote_worker_start(server);
+    server_stop(worker);
+    commit(admin, ADD("e"));
+    commit(admin, "['retract', " MEMBER("bob") "], " ADD("f"));
+    ASSERT_TEXT(all_news(bob),
+                "initial@2 a; delta@3 +b; delta@4 +c; delta@5 +d; delta@6 +e; revoked@7");
+}

@@ -376,7 +376,7 @@ Test(parity, holds_as_workers_that_coalesce_are_lost)
     run_seeds((struct variant){.has_fleet = true, .coalesces = true}, 1);
 }
 
-Test(parity, holds_across_hosts_through_a_partition_and_packet_loss)
+Test(parity, holds_across_hosts_with_a_partition_and_packet_loss)
 {
     run_seeds((struct variant){.has_fleet = true, .has_hosts = true}, 1);
 }
