@@ -1,0 +1,157 @@
+/** Integers beyond ±(2^53 − 1) are `bigint`, and every other number is `number`. */
+export type Value = string | number | bigint | boolean | null;
+
+/** Keyed by the query's `find` variables, without the `?`. */
+export type Row = Record<string, Value>;
+
+/** Milliseconds since 1970, or RFC 3339 text. */
+export type Instant = number | string | Date;
+
+export interface ClientOptions {
+  /** The gateway, such as `http://127.0.0.1:7411`. */
+  url: string;
+  /** A function is called once, and again whenever the server refuses what it last gave. */
+  token: string | (() => string | Promise<string>);
+  /** How long `query` and `commit` try, outages included. Default 30,000. */
+  timeoutMs?: number;
+  /** A stream that is silent for this long is lost. Default 45,000: three heartbeats. */
+  silenceMs?: number;
+  fetch?: typeof fetch;
+}
+
+export interface ViewOptions {
+  bindings?: Record<string, Value | Value[]>;
+  window?: object;
+  validTime?: { mode: 'now' } | { mode: 'fixed'; at: Instant };
+  maxRows?: number;
+}
+
+export interface WatchOptions extends ViewOptions {
+  coalesceMs?: number;
+  mode?: 'deltas' | 'snapshots';
+}
+
+/** A query or window with nothing around it. */
+export type BareQuery = ({ find: string[] } | { inner: object }) & Record<string, unknown>;
+export type RowSource = { query: object } | { name: string };
+export type FunctionSource = { function: string };
+
+/** What a window adds to its rows. */
+export interface Page {
+  totalCount?: number;
+  nextCursor?: string | null;
+}
+
+export interface Result<R = Row> extends Page {
+  position: number;
+  validAt: number | null;
+  rows: R[];
+  digest: string;
+}
+
+export interface Receipt {
+  position: number;
+  time: number;
+  /** The commit's `id` was used before, and this is the first receipt. */
+  duplicate?: true;
+}
+
+export interface Shape {
+  columns: string[];
+  orderBy: { variable: string; direction: 'asc' | 'desc' }[];
+}
+
+export interface Update extends Page {
+  position: number;
+  eventId: string;
+  coveredAfter: number | null;
+  reason: 'initial' | 'commit' | 'time' | 'coalesced' | 'resume';
+  validAt: number | null;
+  nextTemporalBoundary: number | null;
+  digest: string;
+  resume: string;
+}
+
+export type QueryEvent<R = Row> =
+  | (Update & Shape & { kind: 'initial'; rows: R[]; readSet: string[] })
+  | (Update & Shape & { kind: 'rehydrate'; rows: R[]; cause: string })
+  | (Update & { kind: 'snapshot'; rows: R[] })
+  | (Update & { kind: 'delta'; adds: R[]; removes: R[] })
+  | { kind: 'revoked'; position: number };
+
+/** Never changed in place. A row that stays is the same object from one state to the next. */
+export interface LiveState<T> extends Page {
+  /** The last result. It outlasts any error but a loss of access. */
+  value: T | undefined;
+  error: FreshetError | undefined;
+  /** There has been neither a result nor an error yet. */
+  loading: boolean;
+  /** Where `value` last changed. */
+  position?: number;
+  columns?: string[];
+}
+
+/** A Svelte store, and the two arguments of React's `useSyncExternalStore`. */
+export interface Live<T> {
+  /** Calls `listener` now and at each change, until the returned function is called. */
+  subscribe: (listener: (state: LiveState<T>) => void) => () => void;
+  getSnapshot: () => LiveState<T>;
+}
+
+export interface Cancellable {
+  signal?: AbortSignal;
+}
+
+export interface Client {
+  /** Applied once, however often it has to be sent. */
+  commit(commit: { id?: string; ops: unknown[][] }, options?: Cancellable): Promise<Receipt>;
+
+  query<T = unknown>(
+    request: FunctionSource & ViewOptions,
+    options?: Cancellable,
+  ): Promise<{ position: number; value: T }>;
+  query<R = Row>(
+    request: (RowSource & ViewOptions & { at?: number }) | BareQuery,
+    options?: Cancellable,
+  ): Promise<Result<R>>;
+
+  /** Watches while it has listeners. All of a client's stores share one stream. */
+  live<T = unknown>(request: FunctionSource & WatchOptions): Live<T>;
+  live<R = Row>(request: (RowSource & WatchOptions) | BareQuery): Live<R[]>;
+
+  /**
+   * Each event of a named query, once and in order. It ends after `revoked` or when `signal` is
+   * aborted, and throws a refusal. After a lost lease it goes on with a `rehydrate`.
+   */
+  subscribeQuery<R = Row>(
+    name: string,
+    options?: WatchOptions & Cancellable,
+  ): AsyncIterableIterator<QueryEvent<R>>;
+}
+
+export interface ErrorFields {
+  /** Such as `query.invalid`. */
+  code: string;
+  message: string;
+  retryable?: boolean;
+  /** With `tenant_backpressure`: */
+  ceiling?: string;
+  limit?: number;
+  retryAfterMs?: number;
+}
+
+export class FreshetError extends Error implements ErrorFields {
+  constructor(fields: ErrorFields, options?: { cause?: unknown });
+  code: string;
+  retryable: boolean;
+  ceiling?: string;
+  limit?: number;
+  retryAfterMs?: number;
+}
+
+/** Opens nothing until it is used, and needs no closing. */
+export function createClient(options: ClientOptions): Client;
+
+/** `JSON.parse` and `JSON.stringify` that keep every digit of a 64-bit integer. */
+export function parseJson(text: string): any;
+export function stringifyJson(value: unknown): string;
