@@ -1,11 +1,14 @@
-/* A guided tour on a private server. Every table in it is an event that the server sent. */
+/* A guided tour on a private server, while the Team Tasks example is served from it. Every table in
+ * the tour is an event that the server sent. */
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "cli/command.h"
+#include "cli/demo_stage.h"
 #include "cli/show.h"
 #include "cli/terminal.h"
 
@@ -14,7 +17,8 @@ enum {
     READING_MS = 2000, /* The pause after each step, for a person. */
     CERTIFICATE_MS_FOR_PERSON = 4000,
     CERTIFICATE_MS = 1000,
-    EXPIRY_PATIENCE_MS = 10000,
+    PATIENCE_MS = 10000, /* For the expiry, and for a server that the app has crashed. */
+    TURN_MS = 50,        /* The longest that an event or a signal waits. */
 };
 
 static const char team[] =
@@ -61,6 +65,7 @@ static const char next_steps[] =
     "  teaches the language.\n";
 
 struct demo {
+    struct demo_stage *stage;
     freshet_client *client;
     freshet_error error; /* Once it has a code, every step does nothing. */
     bool for_person;
@@ -99,13 +104,14 @@ static void caption(struct demo *demo, const char *text)
     buffer_put_byte(&demo->out, '\n');
 }
 
-/* Serves the client for this long, or until the count of deltas is reached. */
+/* Serves the app and the tour's client for this long, or until the count of deltas is reached. */
 static void linger(struct demo *demo, int64_t ms, size_t deltas)
 {
     int64_t until = clock_steady_ms() + ms;
     show_flush(&demo->out);
     for (; goes_on(demo) && ms > 0 && demo->deltas < deltas; ms = until - clock_steady_ms()) {
-        freshet_process(demo->client, (int)ms, &demo->error);
+        demo_stage_serve(demo->stage, ms < TURN_MS ? ms : TURN_MS);
+        freshet_process(demo->client, 0, &demo->error);
         show_flush(&demo->out);
     }
 }
@@ -202,23 +208,49 @@ static void run_certificate(struct demo *demo)
     commit_and_tell(demo, "Bo gets a certificate that expires in a moment.", buffer_text(&op));
     buffer_free(&op);
     tell(demo, "No one writes and no one polls. The clock alone takes the row away.", NULL);
-    linger(demo, EXPIRY_PATIENCE_MS, deltas_at_expiry);
+    linger(demo, PATIENCE_MS, deltas_at_expiry);
     if (goes_on(demo) && demo->deltas < deltas_at_expiry)
         demo->error = (freshet_error){.code = FRESHET_TIMEOUT,
                                       .message = "the certificate was not seen to expire"};
     let_read(demo);
 }
 
-static int run_tour(freshet_options options)
+static void tell_address(struct demo *demo)
 {
-    struct demo demo = {.for_person = isatty(STDOUT_FILENO)};
-    options.give_up_ms = 1;
+    tell(demo, "Team Tasks, an example app, is running. Open it in two windows:",
+         team_tasks_origin(demo->stage->app));
+}
+
+static void run_tour(struct demo *demo)
+{
+    run_board(demo);
+    run_certificate(demo);
+    tell(demo, "Try it yourself. Start a server:", NULL);
+    if (goes_on(demo))
+        buffer_printf(&demo->out, "\n%s", next_steps);
+}
+
+static int perform(struct demo_stage *stage, bool has_tour)
+{
+    struct demo demo = {.stage = stage, .for_person = isatty(STDOUT_FILENO)};
+    freshet_options options = freshet_test_server_options(stage->server);
+    options.give_up_ms = PATIENCE_MS;
     freshet_connect(&options, &demo.client, &demo.error);
-    run_board(&demo);
-    run_certificate(&demo);
-    tell(&demo, "Try it yourself. Start a server:", NULL);
-    if (goes_on(&demo))
-        buffer_printf(&demo.out, "\n%s", next_steps);
+    if (has_tour) {
+        tell_address(&demo);
+        run_tour(&demo);
+    }
+    if (demo.for_person || !has_tour) {
+        tell_address(&demo);
+        if (goes_on(&demo)) {
+            caption(&demo, "Ctrl-C stops it.");
+            linger(&demo, INT64_MAX / 2, SIZE_MAX);
+            stop_signal = 0; /* Here that is the way to end. */
+        }
+    } else {
+        tell(&demo, "Team Tasks stops now, as this is no terminal. To keep it running:",
+             "freshet demo --app");
+    }
     show_flush(&demo.out);
     freshet_close(demo.client);
     buffer_free(&demo.out);
@@ -226,31 +258,35 @@ static int run_tour(freshet_options options)
     return demo.error.code ? command_fail_client(&demo.error) : EXIT_DONE;
 }
 
-static freshet_test_server *server;
+static struct demo_stage stage;
 
-static void stop_server(void)
+static void close_stage(void)
 {
-    freshet_test_server_stop(server);
+    demo_stage_close(&stage);
 }
 
 static int run(const struct invocation *invocation)
 {
-    (void)invocation;
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         sigaction(signals[i], &(struct sigaction){.sa_handler = note_signal}, NULL);
-    (void)atexit(stop_server); /* A failed write ends the process too. */
+    (void)signal(SIGPIPE, SIG_IGN); /* A browser may leave at any time. */
+    (void)atexit(close_stage);      /* A failed write to standard output ends the process too. */
+    memory_make_failure_fatal();
     freshet_error error;
-    int status = freshet_test_server_start("/proc/self/exe", NULL, &server, &error)
+    int status = demo_stage_open(&stage, &error)
                      ? command_fail_client(&error)
-                     : run_tour(freshet_test_server_options(server));
+                     : perform(&stage, !command_flag(invocation, "app"));
     return stop_signal ? 128 + stop_signal : status;
 }
 
 const struct command demo_command = {
     .name = "demo",
-    .summary = "see a board change live, on a private server",
-    .details = "It needs no server and leaves nothing behind.\n",
+    .summary = "see a board change live, here and in a browser",
+    .details =
+        "It gives a short tour and serves the Team Tasks example, on a private server that it\n"
+        "then removes. On a terminal it runs until Ctrl-C; elsewhere it ends after the tour.\n",
     .examples = "  freshet demo\n",
+    .flags = (const struct flag[]){{"app", NULL, "no tour: serve Team Tasks until stopped"}, {0}},
     .run = run,
 };

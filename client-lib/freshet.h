@@ -567,6 +567,11 @@ void freshet_test_server_stop(freshet_test_server *server); /* Deletes its data 
 /* For freshet_connect(), as its admin. They borrow from the server, as a token does. */
 freshet_options freshet_test_server_options(const freshet_test_server *server);
 
+const char *freshet_test_server_url(const freshet_test_server *server); /* Of its HTTP gateway. */
+
+/* Kills it with SIGKILL, and starts it again with the same data and URL. */
+freshet_code freshet_test_server_restart(freshet_test_server *server, freshet_error *error);
+
 /* Runs `program token` with flags such as "--sub", "ann", "--rights", "named". */
 freshet_code freshet_test_server_token(freshet_test_server *server, const char *const *flags,
                                        const char **token, freshet_error *error);

@@ -19,6 +19,8 @@ struct freshet_test_server {
     char folder[PATH_MAX];
     char creds[PATH_MAX + sizeof "/admin.creds"];
     const char *token;
+    const char *url;
+    const char *flags[WORDS_MAX];
     struct arena arena;
 };
 
@@ -87,6 +89,24 @@ static int run(freshet_test_server *server, const char *words[WORDS_MAX], const 
     return code;
 }
 
+static int serve(freshet_test_server *server, const char *http, struct error *error)
+{
+    const char *words[WORDS_MAX] = {server->program, "serve",    "--data",
+                                    server->folder,  "--listen", "tcp://127.0.0.1:0",
+                                    "--http",        http};
+    const char *greeting;
+    return run(server, words, server->flags, &server->process, &greeting, error);
+}
+
+static void kill_server(freshet_test_server *server)
+{
+    if (server->process > 0) {
+        kill(server->process, SIGKILL);
+        process_wait(server->process);
+    }
+    server->process = 0;
+}
+
 static int start(freshet_test_server *server, const char *program, const char *const *flags,
                  struct error *error)
 {
@@ -100,16 +120,18 @@ static int start(freshet_test_server *server, const char *program, const char *c
         return FAIL(error, ERROR_UNAVAILABLE, "cannot make a folder in %.200s: %m", parent);
     }
     (void)snprintf(server->creds, sizeof server->creds, "%s/admin.creds", server->folder);
-    const char *words[WORDS_MAX] = {server->program, "serve",      "--data",
-                                    server->folder,  "--listen",   "tcp://127.0.0.1:0",
-                                    "--http",        "127.0.0.1:0"};
-    const char *greeting;
-    if (run(server, words, flags, &server->process, &greeting, error))
+    for (size_t i = 0; flags && flags[i] && i < WORDS_MAX - 1; i++) /* run() refuses so many. */
+        if (!(server->flags[i] = keep(server, flags[i])))
+            return error_no_memory(error);
+    if (serve(server, "127.0.0.1:0", error))
         return (int)error->code;
     json_t *creds = json_load_file(server->creds, 0, NULL);
     server->token = keep(server, json_string_value(json_object_get(creds, "token")));
+    server->url = keep(server, json_string_value(json_object_get(creds, "http")));
     json_decref(creds);
-    return server->token ? 0 : FAIL(error, ERROR_UNAVAILABLE, "cannot read %.200s", server->creds);
+    return server->token && server->url
+               ? 0
+               : FAIL(error, ERROR_UNAVAILABLE, "cannot read %.200s", server->creds);
 }
 
 freshet_code freshet_test_server_start(const char *program, const char *const *flags,
@@ -127,6 +149,19 @@ freshet_code freshet_test_server_start(const char *program, const char *const *f
 freshet_options freshet_test_server_options(const freshet_test_server *server)
 {
     return (freshet_options){.creds = server->creds, .token = server->token};
+}
+
+const char *freshet_test_server_url(const freshet_test_server *server)
+{
+    return server->url;
+}
+
+freshet_code freshet_test_server_restart(freshet_test_server *server, freshet_error *error)
+{
+    struct error cause;
+    kill_server(server);
+    return serve(server, server->url + strlen("http://"), &cause) ? error_export(&cause, error)
+                                                                  : FRESHET_OK;
 }
 
 freshet_code freshet_test_server_token(freshet_test_server *server, const char *const *flags,
@@ -153,10 +188,7 @@ void freshet_test_server_stop(freshet_test_server *server)
 {
     if (!server)
         return;
-    if (server->process > 0) {
-        kill(server->process, SIGKILL); /* Its data is about to go, so there is nothing to save. */
-        process_wait(server->process);
-    }
+    kill_server(server); /* Its data is about to go, so there is nothing to save. */
     if (server->folder[0])
         nftw(server->folder, remove_entry, OPEN_FOLDERS_MAX, FTW_DEPTH | FTW_PHYS);
     arena_free(&server->arena);

@@ -1,17 +1,18 @@
 pkg_check_modules(libevent REQUIRED IMPORTED_TARGET GLOBAL libevent_core libevent_extra)
 
-# Builds the files after `folder`, named relative to it, into `target` as the table
-# `const struct http_file name[]` (http/http.h).
-function(embed_files target name folder)
+# Builds the files after `name` into `target` as the table `const struct http_file name[]`
+# (http/http.h), in which each goes by its file name alone.
+function(embed_files target name)
   set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
-  foreach(file ${ARGN})
+  foreach(path ${ARGN})
+    cmake_path(GET path FILENAME file)
     string(MAKE_C_IDENTIFIER ${name}_${file} symbol)
-    string(APPEND contents "HTTP_EMBED(${symbol}, \"${folder}/${file}\");\n")
+    string(APPEND contents "HTTP_EMBED(${symbol}, \"${path}\");\n")
     string(APPEND rows "    {\"/${file}\", ${symbol}, ${symbol}_end},\n")
-    set_property(SOURCE ${source} APPEND PROPERTY OBJECT_DEPENDS ${folder}/${file})
+    set_property(SOURCE ${source} APPEND PROPERTY OBJECT_DEPENDS ${path})
     # A compiler cache sees only the source, so the source must change with the file.
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${folder}/${file})
-    file(SHA1 ${folder}/${file} hash)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+    file(SHA1 ${path} hash)
     string(APPEND contents "_Static_assert(1, \"${hash}\");\n")
   endforeach()
   file(CONFIGURE OUTPUT ${source} CONTENT "#include \"broker/gateway/http/http.h\"
@@ -28,7 +29,6 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(freshet_gateway STATIC ${sources})
 target_link_libraries(freshet_gateway PUBLIC freshet_http)
 
-# All that is in public/ is served to anyone, from the root.
-set(public ${CMAKE_CURRENT_SOURCE_DIR}/public)
-file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${public} ${public}/*)
-embed_files(freshet_gateway gateway_files ${public} ${files})
+# These are served to anyone, from the root.
+file(GLOB files CONFIGURE_DEPENDS public/* dashboard/*)
+embed_files(freshet_gateway gateway_files ${files} ${PROJECT_SOURCE_DIR}/client-lib/js/freshet.js)
