@@ -1,10 +1,10 @@
 # Shortcuts over CMake. On Debian each first installs the packages that it lacks.
 #
 #   make                  build/freshet, optimised
-#   make demo             a small team board, changing live
+#   make demo             a short tour, and an example app to open in a browser
 #   make test             every test
 #   make bench [ROW=name] the benchmarks, or one of them, beside the peers
-#   make lint             clang-format and clang-tidy
+#   make lint             clang-format, clang-tidy, tsc and ESLint
 #   make sanitize         every test under AddressSanitizer and UndefinedBehaviorSanitizer
 
 BUILD_PACKAGES := gcc libc6-dev cmake pkg-config protobuf-c-compiler libprotobuf-c-dev \
@@ -14,11 +14,15 @@ TEST_PACKAGES := libcriterion-dev iproute2 nftables g++ git dpkg-dev file
 PEER_LIBRARIES := libsqlite3-dev libpq-dev
 PEER_SERVERS := postgresql redis-server nats-server
 LINT_PACKAGES := clang-format clang-tidy
+# By command, as these often come from elsewhere than Debian, whose npm would then conflict.
+unless_found = $(if $(shell command -v $(1)),,$(2))
+NODE_PACKAGES := $(call unless_found,node,nodejs) $(call unless_found,npm,npm)
+BROWSER_PACKAGES := $(call unless_found,chromium,chromium)
 
 JOBS := $(shell nproc)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT := $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get -qq
-SOURCES = $(shell find * -name 'build*' -type d -prune -o -name '*.[ch]' -print)
+SOURCES = $(shell find * \( -name 'build*' -o -name node_modules \) -type d -prune -o -name '*.[ch]' -print)
 CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS)
 MAKEFLAGS += --no-print-directory
 
@@ -39,8 +43,13 @@ all:
 demo: all
 	build/freshet demo
 
-test:
-	$(call require,$(TEST_PACKAGES))
+node_modules: package-lock.json
+	$(call install,$(call missing,$(NODE_PACKAGES)))
+	npm ci --ignore-scripts --no-audit --no-fund
+	@touch $@
+
+test: node_modules
+	$(call require,$(TEST_PACKAGES) $(NODE_PACKAGES) $(BROWSER_PACKAGES))
 	cmake -S . -B build --log-level=WARNING -DFRESHET_TESTS=ON
 	cmake --build build --parallel $(JOBS)
 	$(CTEST) --test-dir build
@@ -51,20 +60,21 @@ bench:
 	cmake --build build --parallel $(JOBS) --target freshet freshet-bench
 	build/freshet-bench $(ROW)
 
-lint:
+lint: node_modules
 	$(call require,$(TEST_PACKAGES) $(PEER_LIBRARIES) $(LINT_PACKAGES))
 	@clang-format --dry-run --Werror $(SOURCES)
+	npm run --silent lint
 	cmake -S . -B build-lint --log-level=WARNING -DFRESHET_TESTS=ON -DFRESHET_BENCH=ON
 	cmake --build build-lint --parallel $(JOBS) --target freshet_proto
 	@printf '%s\n' $(filter %.c,$(SOURCES)) | xargs -P $(JOBS) -n 4 \
 	  clang-tidy --quiet -p build-lint --extra-arg=-fno-caret-diagnostics
 
-sanitize:
-	$(call require,$(TEST_PACKAGES) $(PEER_LIBRARIES))
+sanitize: node_modules
+	$(call require,$(TEST_PACKAGES) $(PEER_LIBRARIES) $(BROWSER_PACKAGES))
 	cmake -S . -B build-sanitize --log-level=WARNING -DFRESHET_TESTS=ON -DFRESHET_BENCH=ON \
 	  -DFRESHET_SANITIZE=address,undefined
 	cmake --build build-sanitize --parallel $(JOBS)
 	$(CTEST) --test-dir build-sanitize
 
 clean:
-	rm -rf build build-lint build-sanitize
+	rm -rf build build-lint build-sanitize node_modules

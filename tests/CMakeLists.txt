@@ -53,3 +53,10 @@ endif()
 # Only so that the linter knows how these are compiled.
 add_library(package_programs OBJECT EXCLUDE_FROM_ALL package/first_push.c package/race.c)
 target_link_libraries(package_programs PRIVATE freshet::client)
+
+# These need `npm ci` first, as `make test` does.
+foreach(name client browser)
+  add_test(NAME web/${name} COMMAND node ${CMAKE_CURRENT_SOURCE_DIR}/web/${name}.test.js)
+  set_tests_properties(web/${name} PROPERTIES TIMEOUT 400
+                       ENVIRONMENT FRESHET_PROGRAM=${PROJECT_BINARY_DIR}/freshet)
+endforeach()

@@ -1,0 +1,87 @@
+// A real server for a test file. FRESHET_PROGRAM names the program; the default is build/freshet.
+import assert from 'node:assert/strict';
+import { execFileSync, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+
+import { createClient } from '../../client-lib/js/freshet.js';
+
+export const root = fileURLToPath(new URL('../..', import.meta.url));
+const binary = process.env.FRESHET_PROGRAM ?? join(root, 'build/freshet');
+const PATIENCE_MS = 20_000;
+
+export const scratch = mkdtempSync(join(tmpdir(), 'freshet-web-'));
+process.on('exit', () => rmSync(scratch, { recursive: true, force: true }));
+
+/** Runs a command that dies with this process, until it prints a line that matches. */
+export async function launch(words, pattern) {
+  const child = spawn('setpriv', ['--pdeathsig', 'KILL', binary, ...words], {
+    stdio: ['ignore', 'pipe', 'inherit'],
+    env: { ...process.env, TMPDIR: scratch },
+  });
+  const exited = once(child, 'exit');
+  const stop = async (signal) => (child.kill(signal), (await exited)[0]);
+  for await (const line of createInterface({ input: child.stdout }))
+    if (pattern.test(line)) return { found: pattern.exec(line)[0], stop };
+  throw new Error(`freshet ${words[0]} ended before it was ready`);
+}
+
+export class Server {
+  #folder = mkdtempSync(join(scratch, 'data-'));
+  #process;
+
+  /** After the first time, on the same port. */
+  async start(...flags) {
+    const http = this.url ? new URL(this.url).host : '127.0.0.1:0';
+    const places = ['--data', this.#folder, '--listen', 'tcp://127.0.0.1:0', '--http', http];
+    this.#process = await launch(['serve', ...places, ...flags], /ready/);
+    this.creds = join(this.#folder, 'admin.creds');
+    const { http: url, token } = JSON.parse(readFileSync(this.creds, 'utf8'));
+    Object.assign(this, { url, adminToken: token, admin: createClient({ url, token }) });
+    return this;
+  }
+
+  stop(signal = 'SIGTERM') {
+    return this.#process.stop(signal);
+  }
+
+  token(sub, rights, ...flags) {
+    const words = ['token', '--data', this.#folder, '--sub', sub, '--rights', rights, ...flags];
+    return execFileSync(binary, words, { encoding: 'utf8' }).trim();
+  }
+
+  client(options) {
+    return createClient({ url: this.url, token: this.adminToken, ...options });
+  }
+
+  commit(...ops) {
+    return this.admin.commit({ ops });
+  }
+
+  async call(method, path, body) {
+    const headers = { Authorization: `Bearer ${this.adminToken}` };
+    const response = await fetch(this.url + path, { method, headers, body: JSON.stringify(body) });
+    const text = await response.text();
+    assert.ok(response.ok, text);
+  }
+
+  define(name, query, allow) {
+    return this.call('PUT', `/v1/queries/${name}`, { query, allow });
+  }
+}
+
+/** Waits until `check` stops throwing, and throws its last complaint if it never does. */
+export async function eventually(check) {
+  for (const until = Date.now() + PATIENCE_MS; ; await sleep(10)) {
+    try {
+      return await check();
+    } catch (error) {
+      if (Date.now() > until) throw error;
+    }
+  }
+}
