@@ -236,6 +236,11 @@ int router_core_end_turn(struct router_core *core)
     return wait > 0 ? (int)((wait + MILLISECOND - 1) / MILLISECOND) : 0;
 }
 
+size_t router_core_connection_count(const struct router_core *core)
+{
+    return core->peers.count;
+}
+
 size_t router_core_worker_count(const struct router_core *core)
 {
     return core->workers.count;

@@ -47,6 +47,7 @@ void router_core_from_journal(struct router_core *core, struct slice frame);
 /* Returns the milliseconds within which the next turn must begin even if no frame comes. */
 int router_core_end_turn(struct router_core *core);
 
+size_t router_core_connection_count(const struct router_core *core); /* With a valid token. */
 size_t router_core_worker_count(const struct router_core *core);
 
 /* After `trust` has changed: tokens last no longer than their keys now do. */

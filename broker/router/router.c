@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/invariant.h"
 #include "base/memory.h"
+#include "broker/gate/doorman.h"
 #include "broker/gate/gate.h"
 #include "broker/router/core.h"
 #include "broker/router/publisher.h"
@@ -32,6 +33,7 @@ struct router {
 
     /* The actor's alone, once it runs. */
     zsock_t *clients;
+    struct doorman *doorman;
     zsock_t *workers;
     zsock_t *journal;
     struct publisher publisher;
@@ -112,7 +114,10 @@ static void receive(struct router *router, zsock_t *from, frame_taker *take)
             receive_next_part(socket, &body);
         /* A query must see every tick that was due when it was sent, so this is read after it. */
         router_core_set_time(router->core, clock_steady_us(), clock_wall_ms());
+        size_t connections = router_core_connection_count(router->core);
         take(router->core, slice_of_part(&peer), frame);
+        if (router_core_connection_count(router->core) > connections)
+            doorman_vouch(router->doorman, &body);
         bytes += frame.size;
     }
     zmq_msg_close(&peer);
@@ -194,6 +199,7 @@ static int listen_for_clients(struct router *router, struct error *error)
     zsock_t *socket = router->clients = new_socket(ZMQ_ROUTER, QUEUED_FRAMES_OUT, QUEUED_FRAMES_IN);
     zsock_set_maxmsgsize(socket, CLIENT_FRAME_BYTES_MAX);
     zsock_set_linger(socket, LINGER_MS);
+    router->doorman = doorman_start(socket);
     return gate_listen(socket, "listen", router->settings->listen, audience(router->settings),
                        router->endpoint, error);
 }
@@ -267,6 +273,7 @@ void router_stop(struct router **owned)
     router_core_free(&router->core);
     update_log_close(&router->log);
     publisher_close(&router->publisher);
+    doorman_stop(&router->doorman);
     zsock_destroy(&router->clients);
     zsock_destroy(&router->workers);
     zsock_destroy(&router->journal);

@@ -486,3 +486,13 @@ json_t *maker_where(struct maker *maker, struct scope *scope)
     shuffled(maker, maker->rules);
     return shuffled(maker, clauses);
 }
+
+json_t *maker_conditions(struct maker *maker, struct scope *scope)
+{
+    size_t form = maker_below(maker, 10);
+    json_t *clauses = json_pack("[o]", form < 2   ? negation(maker, scope)
+                                       : form < 4 ? disjunction(maker, scope)
+                                                  : pattern_or_call(maker, scope));
+    add_conditions(maker, scope, clauses);
+    return shuffled(maker, clauses);
+}

@@ -66,3 +66,6 @@ json_t *maker_list(struct maker *maker, enum domain domain);
 
 /* A query's `where`. It fills `scope`, which starts empty, with at least one variable. */
 json_t *maker_where(struct maker *maker, struct scope *scope);
+
+/* A policy's or a guard's clauses, which may use the variables in `scope`. */
+json_t *maker_conditions(struct maker *maker, struct scope *scope);

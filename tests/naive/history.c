@@ -41,6 +41,7 @@ static void require(const struct check *check, bool holds, const char *otherwise
     if (holds)
         return;
     const struct history *history = check->history;
+    show("under", history->circumstances);
     show("request", check->request);
     show("got", check->got);
     if (check->position <= history_head(history)) {
@@ -181,7 +182,7 @@ static void check_times(struct check *check)
             "a wrong validAt");
     if (!json_object_get(check->got, "kind"))
         return;
-    int64_t next = all_time || fixed
+    int64_t next = all_time || fixed || check->history->hides_boundaries
                        ? INT64_MAX
                        : naive_next_boundary(moment->facts, check->request, moment->time);
     require(check, has_number(check->got, "nextTemporalBoundary", next, INT64_MAX),

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/vector.h"
@@ -19,6 +20,8 @@ struct history {
     uint64_t seed;
     VECTOR(struct moment) moments; /* By position. */
     json_t *results;               /* By request, then by position. */
+    bool hides_boundaries; /* The request being checked is under a policy. */
+    const json_t *circumstances; /* Also printed if a check fails; may be NULL. */
 };
 
 void history_open(struct history *history, uint64_t seed);

@@ -237,41 +237,39 @@ json_t *naive_evaluate(const json_t *facts, const json_t *request, int64_t now)
     return result;
 }
 
-/* The attributes in a request's patterns; NULL if one is a variable, even an `in` one. */
-static json_t *attributes_read(struct solver *solver, const json_t *query)
+json_t *naive_attributes(const json_t *request)
 {
-    json_t *leaves = solver_leaves(solver, json_object_get(query, "where"));
+    struct solver solver;
+    json_t *query = inner_query(open_request(&solver, json_array(), request));
+    json_t *leaves = solver_leaves(&solver, json_object_get(query, "where"));
     JSON_EACH (rule, json_object_get(query, "rules"))
-        json_array_extend(leaves, solver_leaves(solver, json_object_get(rule, "body")));
-    json_t *attributes = solver_keep(solver, json_array());
+        json_array_extend(leaves, solver_leaves(&solver, json_object_get(rule, "body")));
+    json_t *attributes = json_array();
     JSON_EACH (leaf, leaves) {
         json_t *clause = json_array_get(leaf, 0);
         json_t *terms = json_is_object(clause) ? json_object_get(clause, "pattern") : clause;
-        if (solver_kind(solver, clause) != CLAUSE_PATTERN)
+        if (solver_kind(&solver, clause) != CLAUSE_PATTERN)
             continue;
         json_t *attribute = term_value(json_array_get(terms, ENTRY_ATTRIBUTE), NULL);
-        if (!attribute)
-            return NULL;
-        json_array_append(attributes, attribute);
+        json_array_append(attributes, attribute ? attribute : json_null());
     }
+    solver_close(&solver);
     return attributes;
 }
 
 int64_t naive_next_boundary(const json_t *facts, const json_t *request, int64_t now)
 {
-    struct solver solver;
-    json_t *copy = open_request(&solver, json_array(), request);
-    json_t *attributes = request ? attributes_read(&solver, inner_query(copy)) : NULL;
+    json_t *attributes = request ? naive_attributes(request) : NULL;
     int64_t next = INT64_MAX;
     JSON_EACH (entry, facts) {
         bool is_read = !attributes;
         JSON_EACH (attribute, attributes)
-            is_read |= json_equal(attribute, json_array_get(entry, ENTRY_ATTRIBUTE));
+            is_read |= json_is_null(attribute) || json_equal(attribute, json_array_get(entry, ENTRY_ATTRIBUTE));
         struct span span = entry_span(entry);
         int64_t boundary = span.from > now ? span.from : span.to;
         if (is_read && boundary > now && boundary < next)
             next = boundary;
     }
-    solver_close(&solver);
+    json_decref(attributes);
     return next;
 }

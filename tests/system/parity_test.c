@@ -3,8 +3,6 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "tests/naive/history.h"
-#include "tests/naive/naive.h"
 #include "tests/naive/values.h"
 #include "tests/naive/world.h"
 #include "tests/system/fleet.h"
@@ -16,8 +14,6 @@ enum {
     FIRST_COMMITS = 25,
     TURNS = FLEET_TURNS,
     COMMITS_A_TURN = 12,
-    INSTANTS = 10,
-    INSTANT_STEP_MS = 40,
 };
 
 struct variant {
@@ -38,15 +34,12 @@ struct watcher {
 
 struct run {
     struct variant variant;
-    struct world world;
-    struct history history;
+    struct chronicle chronicle;
     struct server *server;
     struct fleet *fleet;
     const char *const *flags;
-    freshet_client *writer;
     freshet_client *early; /* Subscribes while nothing happens. */
     freshet_client *late;  /* Subscribes while commits are flowing. */
-    json_t *unanswered;    /* The ops of commits that await their receipts. */
     json_t *requests;
     json_t *asked; /* [request, reply] */
     VECTOR(struct watcher) watchers;
@@ -54,73 +47,14 @@ struct run {
 
 static bool chance(struct run *run, unsigned percent)
 {
-    return random_chance(&run->world.random, percent);
+    return chronicle_chance(&run->chronicle, percent);
 }
 
-/* A copy of `request` with one more member; it takes `value`. */
-static json_t *with(json_t *request, const char *key, json_t *value)
-{
-    json_t *copy = scratch_json(json_copy(request));
-    json_object_set_new(copy, key, value);
-    return copy;
-}
-
-static void on_receipt(void *context, const freshet_receipt *receipt, const freshet_error *refusal)
-{
-    struct run *run = context;
-    json_t *ops = json_array_get(run->unanswered, 0);
-    if (receipt) {
-        history_accept(&run->history, ops, receipt->position, receipt->time);
-    } else {
-        cr_assert_eq(refusal->code, FRESHET_CONFLICT, "%s: %s", refusal->message, dump(ops));
-        history_refuse(&run->history, ops, clock_wall_ms());
-    }
-    json_array_remove(run->unanswered, 0);
-}
-
-static void send_ops(struct run *run, json_t *ops)
-{
-    json_array_append_new(run->unanswered, ops);
-    freshet_commit *draft = freshet_commit_new();
-    freshet_commit_parse(draft, scratch_printf("{\"ops\": %s}", dump(ops)));
-    cr_assert_eq(freshet_transact_async(run->writer, draft, on_receipt, run, NULL), FRESHET_OK);
-    freshet_commit_free(draft);
-}
-
-static void await_receipts(struct run *run, size_t left)
-{
-    freshet_error error;
-    cr_assert_eq(freshet_drain(run->writer, left, &error), FRESHET_OK, "%s", error.message);
-}
-
-static void send_commits(struct run *run, int count, bool one_by_one)
-{
-    for (int i = 0; i < count; i++) {
-        if (one_by_one)
-            await_receipts(run, 0);
-        send_ops(run, world_ops(&run->world));
-    }
-    freshet_flush(run->writer);
-}
-
-/* Most random queries find nothing, so those are mostly passed over. The facts that decide are not
- * the server's, which depend on the clock: one seed always gives the same queries. */
 static void choose_requests(struct run *run)
 {
-    int64_t start = json_integer_value(json_array_get(run->world.values[DOMAIN_INSTANT], 0));
-    json_t *sample = scratch_json(json_array());
-    for (int i = 0; i < 2 * FIRST_COMMITS; i++) {
-        json_t *next = naive_commit(sample, scratch_json(world_ops(&run->world)), start);
-        sample = next ? scratch_json(next) : sample;
-    }
-    for (int chosen = 0; chosen < QUERIES;) {
-        json_t *siblings = scratch_json(world_requests(&run->world));
-        json_t *result = scratch_json(naive_evaluate(sample, json_array_get(siblings, 0), start));
-        if (chance(run, 15) || json_array_size(json_object_get(result, "rows"))) {
-            json_array_extend(run->requests, siblings);
-            chosen++;
-        }
-    }
+    json_t *sample = chronicle_sample(&run->chronicle, NULL, 2 * FIRST_COMMITS);
+    for (int i = 0; i < QUERIES; i++)
+        json_array_extend(run->requests, chronicle_requests(&run->chronicle, sample));
 }
 
 static void subscribe(struct run *run, freshet_client *client, unsigned percent)
@@ -128,26 +62,26 @@ static void subscribe(struct run *run, freshet_client *client, unsigned percent)
     JSON_EACH (plain, run->requests) {
         if (!chance(run, percent))
             continue;
-        json_t *request = with(plain, "watchId", json_sprintf("w%zu", run->watchers.count));
+        json_t *request = request_with(plain, "watchId", json_sprintf("w%zu", run->watchers.count));
         if (chance(run, 12))
             json_object_set_new(request, "mode", json_string("snapshots"));
         if (run->variant.coalesces)
             json_object_set_new(request, "coalesceMs", json_integer(chance(run, 50) ? 1 : 20));
         VECTOR_PUSH(&run->watchers, (struct watcher){request, feed_open(client, dump(request)),
-                                                     history_head(&run->history)});
+                                                     history_head(&run->chronicle.history)});
     }
     freshet_flush(client);
 }
 
 static void ask_some(struct run *run, bool in_the_past)
 {
-    uint64_t head = history_head(&run->history);
+    uint64_t head = history_head(&run->chronicle.history);
     JSON_EACH (request, run->requests) {
         if (chance(run, 50))
             continue;
-        size_t at = random_below(&run->world.random, head + 1);
-        json_t *asked = in_the_past ? with(request, "at", json_integer((json_int_t)at)) : request;
-        json_t *reply = ask(run->writer, "%s", dump(asked));
+        size_t at = random_below(&run->chronicle.world.random, head + 1);
+        json_t *asked = in_the_past ? request_with(request, "at", json_integer((json_int_t)at)) : request;
+        json_t *reply = ask(run->chronicle.writer, "%s", dump(asked));
         cr_assert(in_the_past || !json_object_get(reply, "position") ||
                       (uint64_t)number_at(reply, "position") >= head,
                   "a one-shot missed an acknowledged commit");
@@ -157,48 +91,23 @@ static void ask_some(struct run *run, bool in_the_past)
 
 static void take_turn(struct run *run, int turn)
 {
-    send_commits(run, COMMITS_A_TURN, chance(run, 30));
+    chronicle_send(&run->chronicle, COMMITS_A_TURN, chance(run, 30));
     if (turn == 1)
         subscribe(run, run->late, 60);
     if (run->fleet)
         fleet_disturb(run->fleet, turn);
     if (run->variant.crashes && turn % 2) {
-        await_receipts(run, COMMITS_A_TURN - random_below(&run->world.random, 3));
+        chronicle_await(&run->chronicle, COMMITS_A_TURN - random_below(&run->chronicle.world.random, 3));
         server_crash(run->server);
         server_restart(run->server, run->flags);
     }
-    await_receipts(run, 0);
+    chronicle_await(&run->chronicle, 0);
     if (turn % 2)
         ask_some(run, false);
     int64_t pause_ends = clock_steady_ms() + (run->variant.has_time ? 2 * INSTANT_STEP_MS : 0);
     do
         cr_assert_eq(freshet_process(run->early, run->variant.has_time, NULL), FRESHET_OK);
     while (clock_steady_ms() < pause_ends);
-}
-
-/* With no commit or query to prompt it, the server must get past the last boundary. */
-static void outlast_boundaries(struct run *run)
-{
-    struct feed *last = watch(run->writer, "{'find': ['?v'], 'where': [['last', ':r/a', '?v']]}");
-    int64_t end =
-        json_integer_value(json_array_get(run->world.values[DOMAIN_INSTANT], INSTANTS - 1));
-    end = (end > clock_wall_ms() ? end : clock_wall_ms()) + INSTANT_STEP_MS;
-    send_ops(run, json_pack("[[ssss{sI}]]", "assert", "last", ":r/a", "e0", "validTo", end));
-    await_receipts(run, 0);
-    if (run->history.moments.items[history_head(&run->history)].time < end)
-        feed_await(last, 3);
-}
-
-static void learn_times_of_ticks(struct run *run)
-{
-    history_reach(&run->history, head_of(run->writer));
-    for (size_t at = 1; at <= history_head(&run->history); at++)
-        if (run->history.moments.items[at].time == TIME_UNKNOWN)
-            run->history.moments.items[at].time = number_at(
-                ask(run->writer,
-                    "{'query': {'find': ['?v'], 'where': [['none', ':r/a', '?v']]}, 'at': %zu}",
-                    at),
-                "validAt");
 }
 
 static void check_resumed(const struct run *run, const struct watcher *unbroken,
@@ -209,7 +118,7 @@ static void check_resumed(const struct run *run, const struct watcher *unbroken,
     while ((uint64_t)number_at(json_array_get(events, from), "position") != resumed->asked_after)
         from++;
     const char *context = scratch_printf("with FRESHET_SEEDS=%" PRIu64 ", resuming %s",
-                                         run->history.seed, dump(resumed->request));
+                                         run->chronicle.history.seed, dump(resumed->request));
     json_t *lines = resumed->feed->lines;
     if (!json_is_true(json_object_get(resumed->request, "haveRows"))) {
         json_t *repeat = json_array_get(resumed->feed->events, 0);
@@ -236,17 +145,17 @@ static void check_resuming(struct run *run, struct allowance allowance)
     for (size_t i = 0; i < run->watchers.count; i++) {
         json_t *events = run->watchers.items[i].feed->events;
         json_t *event =
-            json_array_get(events, random_below(&run->world.random, json_array_size(events)));
+            json_array_get(events, random_below(&run->chronicle.world.random, json_array_size(events)));
         json_t *request =
-            with(run->watchers.items[i].request, "resume", json_string(text_at(event, "resume")));
+            request_with(run->watchers.items[i].request, "resume", json_string(text_at(event, "resume")));
         json_object_set_new(request, "haveRows", json_boolean(chance(run, 50)));
         resumed[i] = (struct watcher){request, feed_open(client, dump(request)),
                                       (uint64_t)number_at(event, "position")};
     }
-    catch_up(client, history_head(&run->history));
+    catch_up(client, history_head(&run->chronicle.history));
     for (size_t i = 0; i < run->watchers.count; i++) {
         if (!json_is_true(json_object_get(resumed[i].request, "haveRows")))
-            history_check_feed(&run->history, resumed[i].request, resumed[i].feed->events,
+            history_check_feed(&run->chronicle.history, resumed[i].request, resumed[i].feed->events,
                                allowance);
         if (!allowance.coalescing)
             check_resumed(run, &run->watchers.items[i], &resumed[i]);
@@ -256,17 +165,17 @@ static void check_resuming(struct run *run, struct allowance allowance)
 static size_t check_all(struct run *run)
 {
     struct allowance allowance = {run->variant.coalesces, run->variant.max_delta_bytes != NULL};
-    learn_times_of_ticks(run);
-    catch_up(run->early, history_head(&run->history));
-    catch_up(run->late, history_head(&run->history));
-    history_check_ticks(&run->history);
+    chronicle_finish(&run->chronicle);
+    catch_up(run->early, history_head(&run->chronicle.history));
+    catch_up(run->late, history_head(&run->chronicle.history));
+    history_check_ticks(&run->chronicle.history);
     ask_some(run, true);
     JSON_EACH (pair, run->asked)
-        history_check_reply(&run->history, json_array_get(pair, 0), json_array_get(pair, 1));
+        history_check_reply(&run->chronicle.history, json_array_get(pair, 0), json_array_get(pair, 1));
     size_t updates = 0;
     VECTOR_EACH (watcher, &run->watchers) {
         json_t *events = watcher->feed->events;
-        updates += history_check_feed(&run->history, watcher->request, events, allowance) - 1;
+        updates += history_check_feed(&run->chronicle.history, watcher->request, events, allowance) - 1;
         cr_assert_geq((uint64_t)number_at(json_array_get(events, 0), "position"),
                       watcher->asked_after, "an initial event missed an acknowledged commit");
     }
@@ -274,46 +183,37 @@ static size_t check_all(struct run *run)
     return updates;
 }
 
-static size_t run_seed(struct variant variant, uint64_t seed, uint64_t world_seed)
+static size_t run_seed(struct variant variant, uint64_t seed)
 {
     static const char *const workers[] = {"1", "2", "4"};
     static const char *const checkpoints[] = {"3", "17", "100000"};
     static const char *const caches[] = {"0", "2KiB", "128MiB"};
     struct run run = {.variant = variant,
-                      .unanswered = scratch_json(json_array()),
                       .requests = scratch_json(json_array()),
                       .asked = scratch_json(json_array())};
-    world_open(&run.world, world_seed);
-    history_open(&run.history, seed);
     run.flags =
         WORDS("--workers", workers[seed % 3], "--checkpoint-positions", checkpoints[seed / 3 % 3],
-              "--cache-bytes", caches[world_seed % 3], "--max-delta-bytes",
+              "--cache-bytes", caches[(seed + seed / 3) % 3], "--max-delta-bytes",
               variant.max_delta_bytes ? variant.max_delta_bytes : "8MiB");
     run.fleet = variant.has_fleet ? fleet_start(run.flags, variant.has_hosts) : NULL;
     run.server = run.fleet ? run.fleet->server : server_start(run.flags);
-    run.writer = connect_to(run.server);
     run.early = connect_to(run.server);
     run.late = connect_with(run.server, (freshet_options){.credit = variant.credit});
-    int64_t start = clock_wall_ms();
-    for (int i = 0; variant.has_time && i < INSTANTS; i++)
-        world_add_instant(&run.world, start + (int64_t)i * INSTANT_STEP_MS);
+    chronicle_open(&run.chronicle, run.server, seed, variant.has_time);
 
     choose_requests(&run);
     subscribe(&run, run.early, 30);
     catch_up(run.early, 0);
-    send_commits(&run, FIRST_COMMITS, false);
-    await_receipts(&run, 0);
+    chronicle_send(&run.chronicle, FIRST_COMMITS, false);
+    chronicle_await(&run.chronicle, 0);
     subscribe(&run, run.early, 90);
-    catch_up(run.early, history_head(&run.history));
+    catch_up(run.early, history_head(&run.chronicle.history));
     for (int turn = 0; turn < TURNS; turn++)
         take_turn(&run, turn);
-    if (variant.has_time)
-        outlast_boundaries(&run);
     size_t updates = check_all(&run);
 
     VECTOR_FREE(&run.watchers);
-    history_close(&run.history);
-    world_close(&run.world);
+    chronicle_close(&run.chronicle);
     return updates;
 }
 
@@ -322,10 +222,8 @@ static void run_seeds(struct variant variant, uint64_t usual_count)
     struct seeds seeds = random_seeds(usual_count);
     size_t updates = 0;
     for (uint64_t seed = seeds.first; seed <= seeds.last; seed++) {
-        /* Each test has worlds of its own. */
-        struct random mixer = {.seed = seed, .draws = strlen(criterion_current_test->name)};
         size_t mark = scratch_mark();
-        updates += run_seed(variant, seed, random_next(&mixer));
+        updates += run_seed(variant, seed);
         scratch_release_to(mark);
     }
     cr_assert_gt(updates, 0, "no result ever changed");

@@ -1,0 +1,80 @@
+#include "broker/gate/strangers.h"
+
+#include <fcntl.h>
+#include <linux/tcp.h> /* libc's lacks the count of bytes, and czmq.h includes libc's. */
+#include <netinet/in.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Tells a socket from the next to have its descriptor; 0 if there is none. */
+static ino_t socket_at(int fd)
+{
+    struct stat about;
+    return fstat(fd, &about) == 0 && S_ISSOCK(about.st_mode) ? about.st_ino : 0;
+}
+
+void strangers_add(struct strangers *strangers, int fd, uint16_t port, int64_t now_ms)
+{
+    ino_t socket = socket_at(fd);
+    struct sockaddr_in local = {0};
+    socklen_t size = sizeof local;
+    if (socket && getsockname(fd, (struct sockaddr *)&local, &size) == 0 &&
+        local.sin_family == AF_INET && ntohs(local.sin_port) == port)
+        VECTOR_PUSH(&strangers->waiting, ((struct stranger){fd, socket, now_ms}));
+}
+
+void strangers_vouch(struct strangers *strangers, int fd)
+{
+    ino_t socket = socket_at(fd);
+    if (!socket)
+        return;
+    while (strangers->vouched.count <= (size_t)fd)
+        VECTOR_PUSH(&strangers->vouched, 0);
+    strangers->vouched.items[fd] = socket;
+}
+
+static bool is_waiting(const struct strangers *strangers, const struct stranger *stranger)
+{
+    size_t fd = (size_t)stranger->fd;
+    return !(fd < strangers->vouched.count && strangers->vouched.items[fd] == stranger->socket) &&
+           socket_at(stranger->fd) == stranger->socket;
+}
+
+static bool has_sent_too_much(int fd)
+{
+    struct tcp_info info = {0};
+    socklen_t size = sizeof info;
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
+           info.tcpi_bytes_received > STRANGER_BYTES_MAX;
+}
+
+/* A descriptor of our own cannot turn into another socket between the check and the cut. */
+static void cut(const struct stranger *stranger)
+{
+    int own = fcntl(stranger->fd, F_DUPFD_CLOEXEC, 0);
+    if (own < 0)
+        return;
+    if (socket_at(own) == stranger->socket)
+        shutdown(own, SHUT_RDWR);
+    close(own);
+}
+
+/* One that is cut stays listed until ZeroMQ has closed it, in case the cut has failed. */
+void strangers_review(struct strangers *strangers, int64_t now_ms)
+{
+    size_t kept = 0;
+    VECTOR_EACH (stranger, &strangers->waiting)
+        if (is_waiting(strangers, stranger))
+            strangers->waiting.items[kept++] = *stranger;
+    strangers->waiting.count = kept;
+    VECTOR_EACH (stranger, &strangers->waiting)
+        if (kept-- > STRANGERS_MAX || now_ms - stranger->since > STRANGER_MS_MAX ||
+            has_sent_too_much(stranger->fd))
+            cut(stranger);
+}
+
+void strangers_free(struct strangers *strangers)
+{
+    VECTOR_FREE(&strangers->waiting);
+    VECTOR_FREE(&strangers->vouched);
+}
