@@ -53,7 +53,8 @@ static bool covers(const json_t *policy, const json_t *attribute)
     JSON_EACH (pattern, json_object_get(policy, "attributes")) {
         const char *text = json_string_value(pattern);
         size_t size = strcspn(text, "*");
-        is_covered |= strncmp(text, json_string_value(attribute), text[size] ? size : size + 1) == 0;
+        is_covered |=
+            strncmp(text, json_string_value(attribute), text[size] ? size : size + 1) == 0;
     }
     return is_covered;
 }
@@ -141,8 +142,9 @@ static void use_claims(const struct maker *maker, json_t *tree, size_t first)
 
 json_t *world_policy(struct world *world)
 {
-    static const char *const patterns[] = {":r/a", ":r/b",     ":r/*",     ":v/*",    ":v/s*",   "*",
-                                           ":r/",  ":v/small", ":v/number", ":v/text", ":v/_e*", ":v/mixed*"};
+    static const char *const patterns[] = {":r/a",      ":r/b",    ":r/*",   ":v/*",
+                                           ":v/s*",     "*",       ":r/",    ":v/small",
+                                           ":v/number", ":v/text", ":v/_e*", ":v/mixed*"};
     struct maker maker = {.world = world, .rules = json_array()};
     json_t *policy = json_pack("{s[]}", "attributes");
     do
@@ -198,12 +200,13 @@ static bool fits_token(const json_t *value)
 json_t *world_claims(struct world *world)
 {
     json_t *claims = json_object();
-    for (enum domain domain = 0; domain < DOMAIN_COUNT; domain++)
+    size_t domains = world_has_time(world) ? DOMAIN_COUNT : DOMAIN_INSTANT;
+    for (enum domain domain = 0; domain < domains; domain++)
         for (size_t index = 0; index < CLAIMS_OF_A_KIND; index++) {
             json_t *list = json_array();
             for (size_t left = 1 + random_below(&world->random, 4); left; left--) {
                 json_t *value = world_value(world, domain);
-                if (value && fits_token(value))
+                if (fits_token(value))
                     json_array_append(list, value);
             }
             char name[NAME_BYTES];

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "tests/naive/values.h"
-#include "tests/naive/world.h"
+#include "tests/system/chronicle.h"
 #include "tests/system/fleet.h"
 
 TestSuite(parity, .timeout = 3600); /* Long, for FRESHET_SEEDS; no single wait is. */
@@ -80,7 +80,8 @@ static void ask_some(struct run *run, bool in_the_past)
         if (chance(run, 50))
             continue;
         size_t at = random_below(&run->chronicle.world.random, head + 1);
-        json_t *asked = in_the_past ? request_with(request, "at", json_integer((json_int_t)at)) : request;
+        json_t *asked =
+            in_the_past ? request_with(request, "at", json_integer((json_int_t)at)) : request;
         json_t *reply = ask(run->chronicle.writer, "%s", dump(asked));
         cr_assert(in_the_past || !json_object_get(reply, "position") ||
                       (uint64_t)number_at(reply, "position") >= head,
@@ -97,7 +98,8 @@ static void take_turn(struct run *run, int turn)
     if (run->fleet)
         fleet_disturb(run->fleet, turn);
     if (run->variant.crashes && turn % 2) {
-        chronicle_await(&run->chronicle, COMMITS_A_TURN - random_below(&run->chronicle.world.random, 3));
+        chronicle_await(&run->chronicle,
+                        COMMITS_A_TURN - random_below(&run->chronicle.world.random, 3));
         server_crash(run->server);
         server_restart(run->server, run->flags);
     }
@@ -144,10 +146,10 @@ static void check_resuming(struct run *run, struct allowance allowance)
     struct watcher *resumed = scratch_keep(calloc(run->watchers.count, sizeof *resumed), free);
     for (size_t i = 0; i < run->watchers.count; i++) {
         json_t *events = run->watchers.items[i].feed->events;
-        json_t *event =
-            json_array_get(events, random_below(&run->chronicle.world.random, json_array_size(events)));
-        json_t *request =
-            request_with(run->watchers.items[i].request, "resume", json_string(text_at(event, "resume")));
+        json_t *event = json_array_get(
+            events, random_below(&run->chronicle.world.random, json_array_size(events)));
+        json_t *request = request_with(run->watchers.items[i].request, "resume",
+                                       json_string(text_at(event, "resume")));
         json_object_set_new(request, "haveRows", json_boolean(chance(run, 50)));
         resumed[i] = (struct watcher){request, feed_open(client, dump(request)),
                                       (uint64_t)number_at(event, "position")};
@@ -171,11 +173,13 @@ static size_t check_all(struct run *run)
     history_check_ticks(&run->chronicle.history);
     ask_some(run, true);
     JSON_EACH (pair, run->asked)
-        history_check_reply(&run->chronicle.history, json_array_get(pair, 0), json_array_get(pair, 1));
+        history_check_reply(&run->chronicle.history, json_array_get(pair, 0),
+                            json_array_get(pair, 1));
     size_t updates = 0;
     VECTOR_EACH (watcher, &run->watchers) {
         json_t *events = watcher->feed->events;
-        updates += history_check_feed(&run->chronicle.history, watcher->request, events, allowance) - 1;
+        updates +=
+            history_check_feed(&run->chronicle.history, watcher->request, events, allowance) - 1;
         cr_assert_geq((uint64_t)number_at(json_array_get(events, 0), "position"),
                       watcher->asked_after, "an initial event missed an acknowledged commit");
     }
