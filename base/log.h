@@ -1,4 +1,5 @@
-/* The server's log: one JSON object a line on standard error. Any thread. */
+/* The server's log: one JSON object a line on standard error. A warning or an error that recurs is
+ * written once in ten seconds. Any thread. */
 #pragma once
 
 #include "base/error.h"

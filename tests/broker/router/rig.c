@@ -172,6 +172,10 @@ static void to_worker(void *context, struct slice peer, struct slice frame)
             take_open(peer.data[0], message->open);
             continue;
         }
+        if (message->kind_case == WIRE__TO_WORKER__KIND_SURVEY) {
+            TRACE("w%u: survey\n", peer.data[0]);
+            continue;
+        }
         if (message->kind_case == WIRE__TO_WORKER__KIND_DISMISSED) {
             TRACE("w%u: dismissed\n", peer.data[0]);
             continue;
@@ -218,6 +222,8 @@ static void to_journal(void *context, struct slice frame)
             take_attach(message->attach);
         } else if (message->kind_case == WIRE__TO_JOURNAL__KIND_TASK) {
             take_task(message->task);
+        } else if (message->kind_case == WIRE__TO_JOURNAL__KIND_SURVEY) {
+            TRACE("journal: survey\n");
         } else {
             const Wire__Commits *commits = message->write->commits;
             VECTOR_PUSH(&rig.writes,

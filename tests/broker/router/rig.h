@@ -144,6 +144,7 @@ void worker_ready(unsigned worker);
 void worker_join(unsigned worker); /* A remote one. */
 void worker_leaving(unsigned worker);
 void worker_gone(unsigned worker);
+void worker_costs(unsigned worker, Wire__Costs *costs);
 void worker_opened(size_t number, struct result result);
 #define OPENED(view, ...) worker_opened(view, (struct result){.position = __VA_ARGS__})
 void worker_update(size_t number, struct result result);

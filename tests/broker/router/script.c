@@ -297,6 +297,11 @@ void worker_join(unsigned worker)
     report_ready(worker, true);
 }
 
+void worker_costs(unsigned worker, Wire__Costs *costs)
+{
+    REPORT(worker, COSTS, costs, costs);
+}
+
 void worker_leaving(unsigned worker)
 {
     REPORT(worker, LEAVING, leaving, &(Wire__Leaving)WIRE__LEAVING__INIT);
