@@ -32,6 +32,8 @@ static void open_requested(struct dispatch *dispatch, const Wire__Open *open)
 {
     struct view *view;
     struct error error;
+    if (table_find(&dispatch->views, slice_of(&open->view, sizeof open->view)))
+        return; /* No sound router uses a name twice. */
     if (view_new(open, &view, &error)) {
         outbox_failed(&lane_desk(dispatch->live)->outbox, open->view, &error);
         return;

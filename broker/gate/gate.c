@@ -1,5 +1,7 @@
 #include "broker/gate/gate.h"
 
+#include <sodium.h>
+
 #include "base/clock.h"
 #include "base/invariant.h"
 
@@ -25,19 +27,30 @@ static struct curve_key server_key;
 static VECTOR(struct pass) passes;
 static zactor_t *handler;
 
-static bool is_admitted(zframe_t *domain, zframe_t *key)
+static bool has_pass(const uint8_t key[CURVE_KEY_BYTES], bool is_for_clients)
 {
-    if (!key || zframe_size(key) != CURVE_KEY_BYTES)
-        return false;
-    bool is_for_clients = zframe_streq(domain, CLIENTS_DOMAIN);
     bool admits = false;
     int64_t now = clock_wall_ms();
     pthread_mutex_lock(&lock);
     VECTOR_EACH (pass, &passes)
-        admits |= memcmp(pass->key.bytes, zframe_data(key), CURVE_KEY_BYTES) == 0 &&
-                  now < pass->until && (is_for_clients || pass->is_operator);
+        admits |= memcmp(pass->key.bytes, key, CURVE_KEY_BYTES) == 0 && now < pass->until &&
+                  (is_for_clients || pass->is_operator);
     pthread_mutex_unlock(&lock);
     return admits;
+}
+
+bool gate_admits_operator(const struct curve_key *key)
+{
+    return has_pass(key->bytes, false);
+}
+
+struct curve_key gate_key_of(const zmq_msg_t *body)
+{
+    struct curve_key key = {0};
+    const char *text = zmq_msg_gets(body, "User-Id");
+    if (text)
+        sodium_hex2bin(key.bytes, sizeof key.bytes, text, strlen(text), NULL, NULL, NULL);
+    return key;
 }
 
 /* ZeroMQ's RFC 27 has the parts of a request and of its reply. */
@@ -50,8 +63,11 @@ static void answer(zsock_t *requests)
     zframe_t *parts[PART_COUNT] = {zmsg_first(request)};
     for (size_t i = 1; i < PART_COUNT && parts[i - 1]; i++)
         parts[i] = zmsg_next(request);
-    const char *status = is_admitted(parts[DOMAIN], parts[KEY]) ? "200" : "400";
-    zsock_send(requests, "sfssss", "1.0", parts[ID], status, "", "", "");
+    char user[CURVE_TEXT_BYTES] = "";
+    if (parts[KEY] && zframe_size(parts[KEY]) == CURVE_KEY_BYTES &&
+        has_pass(zframe_data(parts[KEY]), zframe_streq(parts[DOMAIN], CLIENTS_DOMAIN)))
+        sodium_bin2hex(user, sizeof user, zframe_data(parts[KEY]), CURVE_KEY_BYTES);
+    zsock_send(requests, "sfssss", "1.0", parts[ID], *user ? "200" : "400", "", user, "");
     zmsg_destroy(&request);
 }
 

@@ -18,6 +18,10 @@ enum { GATE_ENDPOINT_BYTES = 64, GATE_HANDSHAKE_MS = 5000 };
 /* Opens the gate, or changes whom it admits from now on. Copies what it needs. The main thread. */
 void gate_admit(const struct keyring *keyring);
 
+/* The public key by which a message came in, and whether it would get in now. Any thread. */
+struct curve_key gate_key_of(const zmq_msg_t *body);
+bool gate_admits_operator(const struct curve_key *key);
+
 /* After every socket that listens has been destroyed: without its handler ZeroMQ admits any key. */
 void gate_close(void);
 

@@ -21,6 +21,7 @@ enum {
     FRAMES_QUEUED_FOR_ROUTER = 64,
     PEER_BYTES_MAX = 255,
     WORKER_NAME_BYTES = 100,
+    CHECK_MS_MAX = 1000,
     IDLE_MS = 60000,
 };
 
@@ -28,6 +29,7 @@ struct session {
     struct slice peer;
     uint8_t peer_bytes[PEER_BYTES_MAX];
     struct relay *relay;
+    struct curve_key key;
     char name[WORKER_NAME_BYTES];
     struct tunnel tunnel;
     struct shipment *shipment; /* NULL until it has joined. */
@@ -95,15 +97,24 @@ static void send_replica_frame(struct session *session)
     buffer_clear(&relay->frame);
 }
 
-static struct session *session_new(struct relay *relay, struct slice peer)
+/* A connection outlives its key, and must not go on getting every fact. */
+static void check_key(struct session *session)
+{
+    if (!gate_admits_operator(&session->key))
+        end_session(session, "its key has been withdrawn");
+}
+
+static struct session *session_new(struct relay *relay, struct slice peer, struct curve_key key)
 {
     struct session *session = memory_new(sizeof *session);
     session->peer = slice_of(memcpy(session->peer_bytes, peer.data, peer.size), peer.size);
     session->relay = relay;
+    session->key = key;
     session->tunnel = (struct tunnel){.send = send_piece,
                                       .context = session,
                                       .lease_ms = (int64_t)relay->settings->worker_lease_ms};
     table_insert(&relay->sessions, session);
+    check_key(session);
     return session;
 }
 
@@ -189,16 +200,16 @@ static void introduce_to_router(struct session *session)
 }
 
 /* A peer whose session has ended is a stranger, and is turned away unless it sends a Join. */
-static void take_piece(struct relay *relay, struct slice peer, struct slice piece)
+static void take_piece(struct relay *relay, struct slice peer, zmq_msg_t *body, bool is_one_part)
 {
     struct session *session = table_find(&relay->sessions, peer);
     if (!session)
-        session = session_new(relay, peer);
+        session = session_new(relay, peer, gate_key_of(body));
     if (relay->sessions.count > REMOTE_WORKERS_MAX && !session->shipment)
         end_session(session, "there are too many");
     if (session->end.code)
         return;
-    struct slice frame;
+    struct slice frame, piece = is_one_part ? slice_of_part(body) : slice_of("", 0);
     enum channel channel = tunnel_take(&session->tunnel, piece, relay->now, &frame);
     if (channel == CHANNEL_REPLICA) {
         take_replica_frame(session, frame);
@@ -223,8 +234,7 @@ static bool receive_from_workers(struct relay *relay)
         int parts = 0;
         for (bool has_more = true; has_more; has_more = zmq_msg_more(&body), parts++)
             TEMP_FAILURE_RETRY(zmq_msg_recv(&body, socket, 0));
-        take_piece(relay, slice_of_part(&peer),
-                   parts == 1 ? slice_of_part(&body) : slice_of("", 0));
+        take_piece(relay, slice_of_part(&peer), &body, parts == 1);
     }
     zmq_msg_close(&peer);
     zmq_msg_close(&body);
@@ -259,12 +269,18 @@ static void learn_what_moved(struct relay *relay)
          count++)
         take_publications(relay, slice_of_part(&message));
     zmq_msg_close(&message);
-    if (relay->now < relay->check_at)
-        return;
-    relay->check_at = relay->now + (int64_t)relay->settings->idle_check_ms;
-    TABLE_EACH (struct session, session, &relay->sessions)
+}
+
+/* Also finds what no publication told: one that was dropped, or a change to the catalog. */
+static void check_sessions(struct relay *relay)
+{
+    uint64_t interval = relay->settings->idle_check_ms;
+    relay->check_at = relay->now + (int64_t)(interval < CHECK_MS_MAX ? interval : CHECK_MS_MAX);
+    TABLE_EACH (struct session, session, &relay->sessions) {
+        check_key(session);
         if (session->shipment)
             shipment_touch_all(session->shipment);
+    }
 }
 
 static bool can_ship(const struct session *session)
@@ -316,6 +332,8 @@ static int64_t take_turn(struct relay *relay)
     relay->now = clock_steady_ms();
     bool has_heard_all = receive_from_workers(relay);
     learn_what_moved(relay);
+    if (relay->now >= relay->check_at)
+        check_sessions(relay);
     int64_t deadline = relay->sessions.count ? relay->check_at : relay->now + IDLE_MS;
     TABLE_EACH (struct session, session, &relay->sessions) {
         /* Its pings may be waiting behind others' messages, but not for another whole lease. */

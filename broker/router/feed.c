@@ -154,13 +154,16 @@ static void take_moved(struct router_core *core, struct view *view, const Wire__
         await_scanned(view);
 }
 
-static void take_opened(struct router_core *core, struct view *view, const Wire__Opened *opened)
+static bool take_opened(struct router_core *core, struct view *view, const Wire__Opened *opened)
 {
+    struct shape *shape = shape_intern(core, opened->shape);
+    if (!shape)
+        return false;
     keep_or_close_opening(core, view, opened);
     /* A one-shot has a view of its own, which a cursor may pin to an earlier position. */
     if (view->purpose == PURPOSE_WATCH)
         turn_back_latecomers(core, view, opened->position);
-    view->shape = shape_intern(core, opened->shape);
+    view->shape = shape;
     view_set_state(core, view, VIEW_BEHIND);
     LIST_EACH (struct subscription, subscription, &view->live, in_view) {
         view_begin(core, view, subscription);
@@ -176,6 +179,7 @@ static void take_opened(struct router_core *core, struct view *view, const Wire_
         conclude(core, view);
     else if (opened->current)
         await_scanned(view);
+    return true;
 }
 
 static struct ending *ending_new(const Wire__Failed *failed)
@@ -349,11 +353,12 @@ static bool take_turning_point(struct router_core *core, const struct worker_lin
     struct view *view = find_view(core, worker, handle);
     if (!view || !is_due(view, message))
         return !view;
+    bool is_sound = true;
     view->references++;
     if (message->kind_case == WIRE__FROM_WORKER__KIND_OPENED && view->is_moving)
         take_moved(core, view, message->opened);
     else if (message->kind_case == WIRE__FROM_WORKER__KIND_OPENED)
-        take_opened(core, view, message->opened);
+        is_sound = take_opened(core, view, message->opened);
     else if (message->kind_case == WIRE__FROM_WORKER__KIND_ADMITTED)
         take_admitted(core, view, message->admitted);
     else if (message->kind_case == WIRE__FROM_WORKER__KIND_FAILED)
@@ -361,7 +366,7 @@ static bool take_turning_point(struct router_core *core, const struct worker_lin
     else
         take_explained(core, view, message->explained);
     view_release(core, view);
-    return true;
+    return is_sound;
 }
 
 bool feed_take(struct router_core *core, struct worker_link *worker,

@@ -522,6 +522,7 @@ struct topic *topic_get(struct router_core *core, struct database *database,
                         const Wire__Open *terms);
 void topic_release(struct router_core *core, struct topic **topic);
 Wire__Open topic_terms(const struct topic *topic, struct arena *arena);
+/* NULL if it would take far more memory than its size suggests. */
 struct shape *shape_intern(struct router_core *core, const Wire__Shape *message);
 void shape_forget(struct router_core *core, struct shape **shape);
 

@@ -117,8 +117,9 @@ struct shape *shape_intern(struct router_core *core, const Wire__Shape *message)
     if (!shape->message) {
         struct slice framed = shape->packed.bytes;
         shape->message = frame_take(&framed, &wire__shape__descriptor, &shape->arena);
-        INVARIANT(shape->message);
     }
+    if (!shape->message)
+        shape_forget(core, &shape);
     return shape;
 }
 

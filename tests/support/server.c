@@ -124,6 +124,11 @@ void server_crash(struct server *server)
                  "the server had already ended");
 }
 
+int server_await_exit(struct server *server)
+{
+    return end_server(server, 0);
+}
+
 void server_stop(struct server *server)
 {
     int status = end_server(server, SIGTERM);

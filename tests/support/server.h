@@ -21,8 +21,9 @@ struct server {
  * still up when the test ends it is stopped, and must exit with status 0. */
 struct server *server_start(const char *const *flags);
 
-void server_crash(struct server *server); /* kill -9. */
-void server_stop(struct server *server);  /* SIGTERM; it must exit with status 0. */
+void server_crash(struct server *server);     /* kill -9. */
+void server_stop(struct server *server);      /* SIGTERM; it must exit with status 0. */
+int server_await_exit(struct server *server); /* Gives its status. */
 
 /* Starts a server that is down again, on the same port and on `server->data`. */
 void server_restart(struct server *server, const char *const *flags);

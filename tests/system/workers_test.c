@@ -157,3 +157,18 @@ Test(workers, only_an_operator_may_add_one)
     cr_assert_eq(outcome.status, 1);
     ASSERT_CONTAINS(outcome.err, "operator");
 }
+
+Test(workers, one_whose_key_is_withdrawn_is_cut_off)
+{
+    struct server *server = server_start(WORDS("--workers", "0"));
+    freshet_client *admin = connect_to(server);
+    struct server own = {.creds = scratch_printf("%s/creds", scratch_folder())};
+    const char *const *issue =
+        WORDS("creds", "hand", "--rights", "operator", "--data", server->data, "--out", own.creds);
+    cr_assert_eq(command_run(NULL, NULL, issue).status, 0);
+    struct server *worker = remote_worker_start(&own);
+    await_workers(admin, 1);
+    command_run(NULL, NULL, WORDS("creds", "hand", "--withdraw", "--data", server->data));
+    await_workers(admin, 0);
+    cr_assert_eq(server_await_exit(worker), 1);
+}

@@ -1,0 +1,142 @@
+/* A shipment and a replica, joined with no socket. */
+#include "store/replica.h"
+
+#include <criterion/criterion.h>
+
+#include "proto/frame.h"
+#include "store/shipment.h"
+#include "tests/support/scratch.h"
+#include "tests/support/text_facts.h"
+
+static struct journal_fixture *fixture;
+static struct replica *replica;
+static struct shipment *shipment;
+static struct buffer frame, publications;
+static struct error error;
+
+static void begin(void)
+{
+    fixture = journal_fixture_new();
+    struct settings settings = settings_defaults();
+    settings.data = scratch_folder();
+    cr_assert_eq(replica_open(&settings, &replica, &error), 0, "%s", error.message);
+}
+
+static void end(void)
+{
+    shipment_destroy(&shipment);
+    replica_close(&replica);
+    journal_fixture_destroy(&fixture);
+    buffer_free(&frame);
+    buffer_free(&publications);
+}
+
+TestSuite(replica, .init = begin, .fini = end, .timeout = 120);
+
+static int take_frame(void)
+{
+    return replica_take(replica, buffer_slice(&frame), &publications, &error);
+}
+
+static void join(void)
+{
+    struct arena arena = {0};
+    buffer_clear(&frame);
+    replica_join(replica, "test", &frame);
+    struct slice rest = buffer_slice(&frame);
+    const Wire__FromReplica *message = frame_take(&rest, &wire__from_replica__descriptor, &arena);
+    buffer_clear(&frame);
+    shipment_destroy(&shipment);
+    shipment = shipment_new(fixture->store, message->join, &frame);
+    cr_assert_eq(take_frame(), 0, "%s", error.message);
+    arena_free(&arena);
+}
+
+static int next_frame(void)
+{
+    buffer_clear(&frame);
+    shipment_touch_all(shipment);
+    return shipment_next(shipment, &frame, &error);
+}
+
+static void ship(void)
+{
+    cr_assert(!next_frame() && !take_frame(), "%s", error.message);
+}
+
+static void commit(const char *ops)
+{
+    fixture->now += 1000;
+    cr_assert_str_eq(text_commit(fixture, ops), "ok");
+}
+
+static const char *copied(const char *entity)
+{
+    struct journal_fixture copy = *fixture;
+    copy.store = replica_store(replica);
+    cr_assert(copy.store);
+    return text_entity(&copy, entity);
+}
+
+static void trim_all(void)
+{
+    fixture->settings.retain_positions = fixture->settings.retain_ms = 0;
+    journal_fixture_trim(fixture);
+}
+
+Test(replica, a_snapshot_comes_in_bounded_pieces_while_commits_and_trimming_go_on)
+{
+    enum { ENTITIES = 40, WIDTH = 60000 };
+    for (int i = 0; i < ENTITIES; i++)
+        commit(scratch_printf("put e%d a %0*d", i, WIDTH, i));
+    trim_all();
+    join();
+    int pieces = 0;
+    for (; !replica_store(replica); pieces++) {
+        ship();
+        cr_assert_lt(frame.size, 3 << 20);
+        commit(scratch_printf("put e%d a changed", pieces));
+        trim_all();
+    }
+    cr_assert_gt(pieces, 2);
+    ship();
+    for (int i = 0; i < ENTITIES; i++) {
+        const char *entity = scratch_printf("e%d", i);
+        cr_assert(strcmp(copied(entity), text_entity(fixture, entity)) == 0, "%s differs", entity);
+    }
+}
+
+Test(replica, one_that_falls_behind_retention_fails_and_then_starts_over)
+{
+    commit("put e a 1");
+    join();
+    ship();
+    commit("put f a 2");
+    commit("put e a 3");
+    trim_all();
+    cr_assert_eq(next_frame(), ERROR_HISTORY_UNAVAILABLE);
+    join();
+    ship();
+    cr_assert_str_eq(copied("f"), "a=2");
+    cr_assert_str_eq(copied("e"), "a=3");
+}
+
+Test(replica, what_is_damaged_repeated_or_malformed_is_refused_and_changes_nothing)
+{
+    commit("put e a 1");
+    join();
+    ship();
+    commit("put e a 2");
+    next_frame();
+    frame.data[frame.size - 2] ^= 1;
+    cr_assert_eq(take_frame(), ERROR_PROTOCOL);
+    join();
+    cr_assert_not(replica_has(replica, fixture->database, 2));
+    ship();
+    cr_assert_eq(take_frame(), ERROR_PROTOCOL);
+    cr_assert_eq(replica_take(replica, slice_of_text("no frame"), &publications, &error),
+                 ERROR_PROTOCOL);
+    join();
+    ship();
+    cr_assert_str_eq(copied("e"), "a=2");
+}
