@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 
-enum { TASKS_PER_COMMIT = 1000, AHEAD = 8192, RENAMES_AHEAD = 16 };
+enum { TASKS_PER_COMMIT = 1000, AHEAD = 8192, RENAMES_AHEAD = 16, MEMBERS = 5 };
 
 static void set_numbered(freshet_commit *commit, const char *entity, const char *attribute,
                          const char *prefix, int number)
@@ -79,6 +79,50 @@ struct boards *boards_watch(struct boards *boards, int connections)
     for (int workspace = 0; workspace < boards->workload.workspaces; workspace++)
         tenant_watch(boards->tenant, boards_request(boards->workload.shape, workspace, ""));
     tenant_settle(boards->tenant);
+    return boards;
+}
+
+static void define(struct tenant *tenant, freshet_definition_kind kind, const char *json)
+{
+    check(freshet_define(tenant->writer, kind, "board", json, NULL, &last_error));
+    tenant->receipted = ++tenant->sent;
+}
+
+/* Workspace w has the members from user 2w on, so each of them is in two or three workspaces. */
+static void add_members(struct tenant *tenant, int workspaces)
+{
+    char workspace[TITLE_BYTES];
+    char user[TITLE_BYTES];
+    for (int id = 0; id < workspaces; id++)
+        for (int i = 0; i < MEMBERS; i++)
+            freshet_assert(tenant->commit, numbered(workspace, "workspace:", id), ":access/member",
+                           freshet_text(numbered(user, "user:", (2 * id + i) % USERS)));
+    tenant_send(tenant);
+    tenant_drain(tenant);
+}
+
+struct boards *boards_watch_guarded(struct boards *boards)
+{
+    struct tenant *tenant = boards->tenant;
+    add_members(tenant, boards->workload.workspaces);
+    define(tenant, FRESHET_NAMED_QUERY,
+           text("{\"query\": %s, \"allow\": %s}", boards->workload.shape->datalog,
+                JSON([[ "?workspace", ":access/member", "?auth.sub" ]])));
+    /* clang-format off */
+    define(tenant, FRESHET_POLICY,
+           JSON({"attributes": [":task/*"],
+                 "where": [["?entity", ":task/workspace", "?w"],
+                           ["?w", ":access/member", "?auth.sub"]]}));
+    /* clang-format on */
+    tenant_connect(tenant, 1);
+    for (int id = 0; id < boards->workload.workspaces; id++) {
+        const char *token =
+            server_token(&boards->server, "default", text("user:%d", 2 * id % USERS), "named");
+        tenant_watch_as(
+            tenant, token,
+            text("{\"name\": \"board\", \"bindings\": {\"workspace\": \"workspace:%d\"}}", id));
+    }
+    tenant_settle(tenant);
     return boards;
 }
 

@@ -22,6 +22,9 @@ const char *boards_request(const struct shape *shape, int workspace, const char 
 /* Opens the view of each workspace, and waits for the first results. */
 struct boards *boards_watch(struct boards *boards, int connections);
 
+/* The same through a named query with a guard, and under a policy, each as a member of its own. */
+struct boards *boards_watch_guarded(struct boards *boards);
+
 double boards_flood(struct boards *boards, double seconds);  /* Commits a second. */
 void boards_commit(struct boards *boards, uint64_t commits); /* Waits only for receipts. */
 struct latency boards_latency(struct boards *boards);

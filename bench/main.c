@@ -26,6 +26,7 @@ static const struct row rows[] = {
     {"shapes-range", .run = row_shape, .shape = &shape_range},
     {"shapes-not", .run = row_shape, .shape = &shape_not},
     {"shapes-closure", .run = row_shape, .shape = &shape_closure},
+    {"guarded", .run = row_guarded},
     {"query", .run = row_query},
     {"import", .run = row_import},
     {"fanout-1000", .run = row_fanout, .connections = 1000},

@@ -22,6 +22,7 @@ void row_flat(const struct row *row);
 void row_flat_aged(const struct row *row);
 void row_hot(const struct row *row);
 void row_shape(const struct row *row);
+void row_guarded(const struct row *row);
 void row_query(const struct row *row);
 void row_import(const struct row *row);
 void row_fanout(const struct row *row);

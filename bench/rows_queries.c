@@ -107,6 +107,15 @@ void row_shape(const struct row *row)
     compare("commits/s", ours, "SQLite", sqlite_commits(plan), 2);
 }
 
+void row_guarded(const struct row *row)
+{
+    (void)row;
+    struct throughput plain = commits((struct workload){0});
+    struct boards *boards = boards_watch_guarded(boards_new((struct workload){0}));
+    compare("commits/s", finish(boards, boards_flood(boards, options.seconds)), "plain boards",
+            plain, 0.6);
+}
+
 void row_query(const struct row *row)
 {
     (void)row;

@@ -31,13 +31,14 @@ void server_start(struct server *server)
             die("freshet serve did not start");
 }
 
-static const char *token_new(const struct server *server, const char *tenant)
+const char *server_token(const struct server *server, const char *tenant, const char *sub,
+                         const char *rights)
 {
     char *token;
-    process_run((struct command){
-        .arguments = ARGUMENTS(path_beside_program("freshet"), "token", "--data", server->data,
-                               "--sub", "bench", "--rights", "query,commit", "--tenant", tenant),
-        .output = "token"});
+    process_run((struct command){.arguments = ARGUMENTS(path_beside_program("freshet"), "token",
+                                                        "--data", server->data, "--sub", sub,
+                                                        "--rights", rights, "--tenant", tenant),
+                                 .output = "token"});
     FILE *file = fopen("token", "re");
     REQUIRE(file && fscanf(file, "%ms", &token) == 1);
     fclose(file);
@@ -57,7 +58,7 @@ struct tenant *tenant_new(const struct server *server, const char *name)
 {
     struct tenant *tenant = memory_new(sizeof *tenant);
     tenant->options.creds = server->creds;
-    tenant->options.token = name ? token_new(server, name) : NULL;
+    tenant->options.token = name ? server_token(server, name, "bench", "query,commit") : NULL;
     tenant->epoll = epoll_create1(EPOLL_CLOEXEC);
     tenant->commit = freshet_commit_new();
     tenant->writer = client_new(tenant);
@@ -147,15 +148,22 @@ static void on_event(void *context, const freshet_event *event)
         tenant->seen = position;
 }
 
-struct view *tenant_watch(struct tenant *tenant, const char *request)
+struct view *tenant_watch_as(struct tenant *tenant, const char *token, const char *request)
 {
     struct view *view = memory_new(sizeof *view);
     freshet_client *reader = tenant->readers.items[tenant->views.count % tenant->readers.count];
     *view = (struct view){.tenant = tenant, .request = request};
     VECTOR_PUSH(&tenant->views, view);
+    if (token)
+        check(freshet_act_as(reader, token, &last_error));
     check(freshet_watch(reader, request, on_event, view, &view->subscription, &last_error));
     await_one_more(tenant);
     return view;
+}
+
+struct view *tenant_watch(struct tenant *tenant, const char *request)
+{
+    return tenant_watch_as(tenant, NULL, request);
 }
 
 static void on_receipt(void *context, const freshet_receipt *receipt, const freshet_error *refusal)

@@ -16,6 +16,9 @@ struct server {
 /* Returns once it is ready. A zeroed server gets a fresh folder; a stopped one starts again. */
 void server_start(struct server *server);
 
+const char *server_token(const struct server *server, const char *tenant, const char *sub,
+                         const char *rights);
+
 struct view {
     struct tenant *tenant;
     const char *request;
@@ -48,6 +51,8 @@ void tenant_connect(struct tenant *tenant, int readers);
 void tenant_disconnect(struct tenant *tenant); /* The views keep their folds. */
 
 struct view *tenant_watch(struct tenant *tenant, const char *request);
+/* Under a token other than the connection's. It must see all that the connection's would. */
+struct view *tenant_watch_as(struct tenant *tenant, const char *token, const char *request);
 void tenant_send(struct tenant *tenant); /* Queues tenant->commit, and clears it. */
 void tenant_pump(struct tenant *tenant); /* Waits for work, and does it. */
 

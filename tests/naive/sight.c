@@ -47,6 +47,19 @@ static bool is_solvable(struct solver *solver, const json_t *clauses, const stru
     return has_any;
 }
 
+/* `verdicts` remembers the answer for each entity. */
+static bool holds_for(struct solver *solver, const json_t *where, json_t *entity, json_t *verdicts)
+{
+    const char *name = json_string_value(entity);
+    size_t size = json_string_length(entity);
+    if (!json_object_getn(verdicts, name, size)) {
+        json_t *variable = solver_keep(solver, json_string("?entity"));
+        const struct binding *given = solver_bind(solver, solver->constants, variable, entity);
+        json_object_setn_new(verdicts, name, size, json_boolean(is_solvable(solver, where, given)));
+    }
+    return json_is_true(json_object_getn(verdicts, name, size));
+}
+
 static bool covers(const json_t *policy, const json_t *attribute)
 {
     bool is_covered = false;
@@ -71,13 +84,13 @@ json_t *naive_sight(const json_t *facts, const json_t *policies, struct viewer v
         const json_t *where = json_object_get(policy, "where");
         struct solver solver;
         open_solver(&solver, facts, now, json_object_get(policy, "rules"), NULL, viewer);
-        json_t *variable = solver_keep(&solver, json_string("?entity"));
+        json_t *verdicts = solver_keep(&solver, json_object());
         for (size_t i = json_array_size(seen); i--;) {
             json_t *entry = json_array_get(seen, i);
-            const struct binding *given = solver_bind(&solver, solver.constants, variable,
-                                                      json_array_get(entry, ENTRY_ENTITY));
             if (covers(policy, json_array_get(entry, ENTRY_ATTRIBUTE)) &&
-                (hides_all(policy, viewer) || (where && !is_solvable(&solver, where, given))))
+                (hides_all(policy, viewer) ||
+                 (where &&
+                  !holds_for(&solver, where, json_array_get(entry, ENTRY_ENTITY), verdicts))))
                 json_array_remove(seen, i);
         }
         solver_close(&solver);

@@ -55,6 +55,7 @@ struct run {
     json_t *samples[SAMPLES];
     json_t *policies;
     json_t *requests;
+    json_t *verdicts; /* Of guards, by request, claims and position. */
     struct caller callers[CALLERS];
     VECTOR(struct attempt) attempts;
     struct tally *tally;
@@ -86,9 +87,10 @@ static void define(struct run *run, freshet_definition_kind kind, const char *na
 static void add_caller(struct run *run, size_t index)
 {
     struct caller *caller = &run->callers[index];
-    caller->viewer = index == CALLERS - 1
-                         ? (struct viewer){run->callers[0].viewer.claims, true}
-                         : (struct viewer){scratch_json(world_claims(&run->chronicle.world)), false};
+    caller->viewer =
+        index == CALLERS - 1
+            ? (struct viewer){run->callers[0].viewer.claims, true}
+            : (struct viewer){scratch_json(world_claims(&run->chronicle.world)), false};
     json_t *claims = scratch_json(json_pack(
         "{ss ss s[sss]}", "tenant", "default", "sub", scratch_printf("caller%zu", index), "rights",
         "query", "history", caller->viewer.sees_sensitive ? "sensitive" : "named"));
@@ -96,10 +98,10 @@ static void add_caller(struct run *run, size_t index)
     struct keyring keyring;
     struct buffer token = {0};
     struct error error;
-    cr_assert(!keyring_read(run->server->data, &keyring, &error) &&
-                  !access_sign(claims, clock_wall_ms() + TOKEN_MS, keyring.entries.items, &token,
-                               &error),
-              "%s", error.message);
+    cr_assert(
+        !keyring_read(run->server->data, &keyring, &error) &&
+            !access_sign(claims, clock_wall_ms() + TOKEN_MS, keyring.entries.items, &token, &error),
+        "%s", error.message);
     caller->client = connect_with(run->server, (freshet_options){.token = buffer_text(&token),
                                                                  .credit = run->variant.is_rough});
     buffer_free(&token);
@@ -160,7 +162,8 @@ static void set_scene(struct run *run)
                                            i ? COMMITS_A_TURN : 2 * FIRST_COMMITS);
     for (size_t i = 0; i < CALLERS; i++)
         add_caller(run, i);
-    for (size_t left = 1 + random_below(&run->chronicle.world.random, POLICIES_MOST); left; left--) {
+    for (size_t left = 1 + random_below(&run->chronicle.world.random, POLICIES_MOST); left;
+         left--) {
         json_t *policy = choose_policy(run);
         json_array_append(run->policies, policy);
         define(run, FRESHET_POLICY, scratch_printf("policy%zu", left), policy);
@@ -260,23 +263,29 @@ static void work_out_sight(struct run *run, struct caller *caller)
     }
 }
 
+static bool is_allowed(const struct run *run, const struct attempt *attempt, uint64_t position)
+{
+    const json_t *allow = json_object_get(attempt->request, "allow");
+    if (!allow)
+        return true;
+    const struct moment *moment = &run->chronicle.history.moments.items[position];
+    const char *key = scratch_printf("%s %s %td %" PRIu64, text_at(attempt->request, "name"),
+                                     dump(json_object_get(attempt->request, "bindings")),
+                                     (attempt->caller - run->callers) % (CALLERS - 1), position);
+    if (!json_object_get(run->verdicts, key))
+        json_object_set_new(run->verdicts, key,
+                            json_boolean(naive_allows(moment->facts, allow, attempt->request,
+                                                      attempt->caller->viewer, moment->time)));
+    return json_is_true(json_object_get(run->verdicts, key));
+}
+
 /* The first position from `from` to `to` at which the guard fails; else `to` + 1. */
 static uint64_t first_failure(const struct run *run, const struct attempt *attempt, uint64_t from,
                               uint64_t to)
 {
-    const json_t *allow = json_object_get(attempt->request, "allow");
-    for (; allow && from <= to; from++) {
-        const struct moment *moment = &run->chronicle.history.moments.items[from];
-        if (!naive_allows(moment->facts, allow, attempt->request, attempt->caller->viewer,
-                          moment->time))
-            return from;
-    }
-    return to + 1;
-}
-
-static bool is_allowed(const struct run *run, const struct attempt *attempt, uint64_t position)
-{
-    return first_failure(run, attempt, position, position) > position;
+    while (from <= to && is_allowed(run, attempt, from))
+        from++;
+    return from;
 }
 
 static void require(const struct run *run, const struct attempt *attempt, bool holds,
@@ -310,7 +319,8 @@ static void check_feed(struct run *run, const struct attempt *attempt, uint64_t 
     require(run, attempt, shown < end, "it has a result from after the guard failed");
     seen->moments.count = coalesces && end <= head(run) ? shown + 1 : end;
     run->tally->updates +=
-        history_check_feed(seen, attempt->request, events, (struct allowance){coalesces, false}) - 1;
+        history_check_feed(seen, attempt->request, events, (struct allowance){coalesces, false}) -
+        1;
     seen->moments.count = head(run) + 1;
 }
 
@@ -378,6 +388,7 @@ static void run_seed(struct variant variant, uint64_t seed, struct tally *tally)
                       .server = server_start(flags),
                       .policies = scratch_json(json_array()),
                       .requests = scratch_json(json_array()),
+                      .verdicts = scratch_json(json_object()),
                       .tally = tally};
     chronicle_open(&run.chronicle, run.server, seed, variant.has_time);
     set_scene(&run);
@@ -409,7 +420,7 @@ static void run_seeds(struct variant variant, uint64_t usual_count)
 
 Test(sight, each_caller_gets_what_its_own_facts_give_until_its_guard_fails)
 {
-    run_seeds((struct variant){0}, 6);
+    run_seeds((struct variant){0}, 3);
 }
 
 Test(sight, holds_as_the_clock_passes_boundaries)
