@@ -137,9 +137,9 @@ static json_t *choose_guard(struct run *run, const json_t *request)
     }
 }
 
-static void add_query(struct run *run, const char *name)
+static void add_query(struct run *run, const json_t *sample, const char *name)
 {
-    json_t *siblings = chronicle_requests(&run->chronicle, run->samples[0]);
+    json_t *siblings = chronicle_requests(&run->chronicle, sample);
     json_t *first = json_array_get(siblings, 0);
     json_array_extend(run->requests, siblings);
     if (chance(run, 35))
@@ -168,8 +168,11 @@ static void set_scene(struct run *run)
         json_array_append(run->policies, policy);
         define(run, FRESHET_POLICY, scratch_printf("policy%zu", left), policy);
     }
+    json_t *seen =
+        scratch_json(naive_sight(run->samples[0], run->policies, run->callers[CALLERS - 1].viewer,
+                                 chronicle_start(&run->chronicle)));
     for (size_t i = 0; i < QUERIES; i++)
-        add_query(run, scratch_printf("query%zu", i));
+        add_query(run, seen, scratch_printf("query%zu", i));
 }
 
 /* ---- Asking */
