@@ -145,3 +145,16 @@ void json_put_value(struct buffer *out, struct slice value)
         buffer_put_text(out, tag == VALUE_NULL ? "null" : tag == VALUE_TRUE ? "true" : "false");
     }
 }
+
+void json_put_compact(struct buffer *out, struct slice json)
+{
+    bool is_in_string = false;
+    bool is_escaped = false;
+    for (size_t i = 0; i < json.size; i++) {
+        uint8_t byte = json.data[i];
+        if (is_in_string || (byte != ' ' && byte != '\n' && byte != '\r' && byte != '\t'))
+            buffer_put_byte(out, byte);
+        is_in_string ^= byte == '"' && !is_escaped;
+        is_escaped = byte == '\\' && !is_escaped;
+    }
+}

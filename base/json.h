@@ -38,3 +38,7 @@ void json_put_string(struct buffer *out, struct slice text);
 void json_put_integer(struct buffer *out, int64_t integer);
 void json_put_real(struct buffer *out, double real);         /* Finite; in its shortest form. */
 void json_put_value(struct buffer *out, struct slice value); /* Doubles in their shortest form. */
+
+/* Appends JSON text without the white space between its tokens. Numbers stay as they are written.
+ */
+void json_put_compact(struct buffer *out, struct slice json);

@@ -62,6 +62,10 @@ void show_rows(struct buffer *out, const freshet_event *event, size_t indent)
 
 static void put_size(struct buffer *out, const freshet_event *event)
 {
+    if (freshet_event_value(event).text) {
+        buffer_put_text(out, "a value");
+        return;
+    }
     size_t count = freshet_event_row_count(event);
     buffer_printf(out, "%zu row%s", count, count == 1 ? "" : "s");
     if (freshet_event_total_count(event) >= 0)
@@ -122,11 +126,16 @@ static struct slice json_of(const freshet_event *event)
 void show_event(struct buffer *out, const freshet_event *event, bool for_person)
 {
     freshet_event_kind kind = freshet_event_kind_of(event);
+    freshet_value value = freshet_event_value(event);
     if (!for_person) {
         buffer_put(out, json_of(event));
         buffer_put_byte(out, '\n');
     } else if (kind == FRESHET_EVENT_ANSWER) {
         show_document(out, json_of(event));
+    } else if (value.text) {
+        put_caption(out, event);
+        terminal_put_text(out, slice_of(value.text, value.size));
+        buffer_put_byte(out, '\n');
     } else if (kind == FRESHET_EVENT_RESULT) {
         show_rows(out, event, 0);
         put_caption(out, event);

@@ -27,7 +27,8 @@ static void show_failure(const struct watch *watch, const freshet_event *event)
         show_error(&pump->out, &error, true);
         return;
     }
-    failure_put_json(&pump->out, id ? slice_of_text(id) : slice_of(NULL, 0), &error);
+    failure_put_json(&pump->out, id ? slice_of_text(id) : slice_of(NULL, 0), &error,
+                     freshet_event_is_terminal(event));
     buffer_put_byte(&pump->out, '\n');
 }
 

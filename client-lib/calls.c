@@ -1,5 +1,5 @@
 /* The public calls that give the core work, and their blocking forms. */
-#include "client-lib/client.h"
+#include "client-lib/service.h"
 
 static freshet_code outcome(int code, const struct error *cause, freshet_error *error)
 {
@@ -13,7 +13,7 @@ freshet_code freshet_transact_async(freshet_client *client, const freshet_commit
     LOCK_CLIENT(client);
     struct error cause;
     struct pipeline *pipeline = &client->core.pipeline;
-    if (client_check_open(client, &cause) ||
+    if (client_check_open(client, &cause) || run_check_may_commit(&cause) ||
         pipeline_add(pipeline, commit, client->core.streams.acting, callback, context, &cause))
         return error_export(&cause, error);
     if (pipeline_has_full_batch(pipeline))
@@ -87,7 +87,7 @@ freshet_code freshet_transact(freshet_client *client, const freshet_commit *comm
     LOCK_CLIENT(client);
     struct error cause;
     struct reply reply = {0};
-    if (client_check_may_block(client, &cause) ||
+    if (client_check_may_block(client, &cause) || run_check_may_commit(&cause) ||
         pipeline_add(&client->core.pipeline, commit, client->core.streams.acting, keep_receipt,
                      &reply, &cause))
         return error_export(&cause, error);

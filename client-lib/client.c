@@ -154,6 +154,8 @@ static struct turn take_turn(freshet_client *client, int64_t now)
         dial(client, now);
     turn.has_news |= core_settle(core) || core->state != state_before;
     turn.has_news |= tables_settle(&client->tables, &core->streams);
+    if (core->hosting)
+        core->hosting->end_turn(core->hosting, now);
     client->is_processing = false;
     return turn;
 }
@@ -334,17 +336,30 @@ freshet_code freshet_connect(const freshet_options *options, freshet_client **cl
     return error_export(&cause, error);
 }
 
+static void say_goodbye(freshet_client *client)
+{
+    bool can_be_heard = client->core.state == CORE_UP;
+    if (can_be_heard) {
+        core_put_goodbye(&client->frame);
+        send_frame(client);
+    }
+    close_link(client, can_be_heard ? GOODBYE_LINGER_MS : 0);
+}
+
+void client_hang_up(freshet_client *client)
+{
+    static const struct error closing = {.code = ERROR_USAGE, .message = "the client is closing"};
+    say_goodbye(client);
+    core_link_lost(&client->core, &closing, clock_steady_ms());
+    thread_wake_waiters(client->thread);
+}
+
 void freshet_close(freshet_client *client)
 {
     if (!client)
         return;
     thread_stop(client);
-    bool says_goodbye = client->core.state == CORE_UP;
-    if (says_goodbye) {
-        core_put_goodbye(&client->frame);
-        send_frame(client);
-    }
-    close_link(client, says_goodbye ? GOODBYE_LINGER_MS : 0);
+    say_goodbye(client);
     doorbell_close(&client->doorbell);
     feeds_free(&client->feeds);
     tables_free(&client->tables);

@@ -32,6 +32,9 @@ int client_check_may_block(const freshet_client *client, struct error *error);
 /* Call after giving the core work from outside, so that the host's loop wakes for it. */
 void client_stir(freshet_client *client);
 
+/* Ends the client, and all waiting on it, ahead of freshet_close(). */
+void client_hang_up(freshet_client *client);
+
 int client_process_now(freshet_client *client, struct error *error); /* Without waiting. */
 
 typedef bool client_goal_fn(freshet_client *client, const void *goal);

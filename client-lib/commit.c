@@ -148,6 +148,11 @@ void freshet_expect(freshet_commit *commit, const char *entity, const char *attr
     add_fact(commit, FRESHET_OP_EXPECT, entity, attribute, &value);
 }
 
+void freshet_invalidate(freshet_commit *commit, const char *key)
+{
+    add_fact(commit, FRESHET_OP_INVALIDATE, key, NULL, &(freshet_value){.type = FRESHET_NULL});
+}
+
 size_t freshet_commit_size(const freshet_commit *commit)
 {
     return commit->ops.size;

@@ -46,7 +46,8 @@ static bool renews(const struct core *core)
 int64_t core_deadline(const struct core *core)
 {
     int64_t due_at = core->renewal.due_at;
-    return renews(core) && due_at < core->deadline ? due_at : core->deadline;
+    due_at = renews(core) && due_at < core->deadline ? due_at : core->deadline;
+    return core->hosting && core->hosting->deadline < due_at ? core->hosting->deadline : due_at;
 }
 
 static ProtobufCBinaryData wire_text(const char *text)
@@ -82,6 +83,11 @@ bool core_output(struct core *core, struct buffer *frame)
 {
     if (core->state != CORE_UP)
         return false;
+    if (core->hosting) {
+        buffer_put(frame, buffer_slice(&core->hosting->messages));
+        frame->failed |= core->hosting->messages.failed;
+        buffer_clear(&core->hosting->messages);
+    }
     if (renewal_can_send(&core->renewal))
         renewal_put_message(&core->renewal, frame);
     while (frame->size < FRAME_BYTES_ENOUGH && pipeline_can_send(&core->pipeline))
@@ -100,8 +106,8 @@ bool core_has_work(const struct core *core)
 {
     return has_callbacks_due(core) ||
            (core->state == CORE_UP &&
-            (renewal_can_send(&core->renewal) || pipeline_can_send(&core->pipeline) ||
-             streams_can_send(&core->streams)));
+            ((core->hosting && core->hosting->messages.size) || renewal_can_send(&core->renewal) ||
+             pipeline_can_send(&core->pipeline) || streams_can_send(&core->streams)));
 }
 
 bool core_settle(struct core *core)
@@ -259,6 +265,11 @@ static int take_message(struct core *core, const Wire__ToClient *message, int64_
         streams_take_progress(&core->streams, message->progress, core->options.on_progress,
                               core->options.context);
         return 0;
+    case WIRE__TO_CLIENT__KIND_CALL:
+    case WIRE__TO_CLIENT__KIND_CALL_ENDED:
+    case WIRE__TO_CLIENT__KIND_INVALIDATED:
+        return core->hosting ? core->hosting->take(core->hosting, message, error)
+                             : error_protocol(error, "a message that is for a service");
     default:
         return streams_receive(&core->streams, message, error);
     }

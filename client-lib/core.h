@@ -22,6 +22,14 @@ enum {
     BACKOFF_MS_MAX = 2000,
 };
 
+/* What a service adds to its client. */
+struct hosting {
+    int (*take)(struct hosting *hosting, const Wire__ToClient *message, struct error *error);
+    void (*end_turn)(struct hosting *hosting, int64_t now);
+    int64_t deadline;       /* When it next needs a turn. */
+    struct buffer messages; /* To send. */
+};
+
 struct core {
     freshet_options options; /* Of its text, it borrows the tenant and database. */
     uint8_t session[SESSION_BYTES];
@@ -36,6 +44,7 @@ struct core {
     struct renewal renewal;
     struct pipeline pipeline;
     struct streams streams;
+    struct hosting *hosting; /* May be NULL. */
     struct arena arena;
 };
 

@@ -30,7 +30,8 @@ freshet_event_kind freshet_event_kind_of(const freshet_event *event)
 
 bool freshet_event_is_terminal(const freshet_event *event)
 {
-    return event->kind != FRESHET_EVENT_PROGRESS && !(event->of_watch && event->record);
+    return event->kind != FRESHET_EVENT_PROGRESS && !event->goes_on &&
+           !(event->of_watch && event->record);
 }
 
 void event_explain_ending(const freshet_event *event, struct error *error)
@@ -92,7 +93,7 @@ int64_t freshet_event_next_boundary(const freshet_event *event)
 
 size_t freshet_event_row_count(const freshet_event *event)
 {
-    return update_of(event)->row_count;
+    return update_of(event)->content == CONTENT_ROWS ? update_of(event)->row_count : 0;
 }
 
 int64_t freshet_event_total_count(const freshet_event *event)
@@ -105,6 +106,14 @@ freshet_value freshet_event_next_cursor(const freshet_event *event)
     struct slice cursor = update_of(event)->cursor;
     return cursor.size ? freshet_text_sized((const char *)cursor.data, cursor.size)
                        : freshet_null();
+}
+
+freshet_value freshet_event_value(const freshet_event *event)
+{
+    if (update_of(event)->content != CONTENT_VALUE)
+        return freshet_null();
+    const struct buffer *text = &event->record->unescaped;
+    return freshet_text_sized((const char *)text->data, text->size);
 }
 
 const char *freshet_event_digest(const freshet_event *event, char text[FRESHET_DIGEST_BYTES])
@@ -213,7 +222,7 @@ static void put_error_json(struct buffer *out, const freshet_event *event)
 {
     struct error error = error_import(event->error);
     if (event->of_watch)
-        failure_put_json(out, event->watch_id, &error);
+        failure_put_json(out, event->watch_id, &error, !event->goes_on);
     else
         error_put_json(out, &error);
 }

@@ -32,6 +32,8 @@ typedef struct freshet_subscription freshet_subscription;
 typedef struct freshet_event freshet_event;
 typedef struct freshet_feed freshet_feed;
 typedef struct freshet_table freshet_table;
+typedef struct freshet_service freshet_service;
+typedef struct freshet_call freshet_call;
 typedef struct freshet_test_server freshet_test_server;
 
 const char *freshet_version(void);
@@ -172,6 +174,10 @@ typedef struct freshet_options {
      * stays at -1. */
     bool separate_progress;
 
+    /* For freshet_service_start(): */
+    int run_threads;    /* Runs that may go on at once. Default 8. */
+    int run_timeout_ms; /* Default 10,000. */
+
     freshet_event_fn *on_progress; /* Gets FRESHET_EVENT_PROGRESS as freshet_progress() moves. */
     freshet_link_fn *on_link;
     freshet_token_fn *on_token; /* Asked shortly before the token expires, and at each reconnect. */
@@ -267,6 +273,9 @@ void freshet_retract(freshet_commit *commit, const char *entity, const char *att
 /* The commit is a conflict unless this fact holds; with null, unless the attribute has no value. */
 void freshet_expect(freshet_commit *commit, const char *entity, const char *attribute,
                     freshet_value value);
+
+/* Once the commit is on disk, the live functions that depend on this key run again. */
+void freshet_invalidate(freshet_commit *commit, const char *key);
 
 typedef enum freshet_op_kind {
     FRESHET_OP_ASSERT = 1, /* One value. */
@@ -515,6 +524,10 @@ int64_t freshet_event_total_count(const freshet_event *event);   /* A window's; 
 freshet_value
 freshet_event_next_cursor(const freshet_event *event); /* Text with no NUL after it. */
 
+/* A live function's value as JSON text, in its initial, snapshot and result events; else null. When
+ * one of its runs fails, a watch gets a FRESHET_EVENT_ERROR that is not terminal. */
+freshet_value freshet_event_value(const freshet_event *event);
+
 enum { FRESHET_DIGEST_BYTES = 33, FRESHET_RESUME_BYTES = 60 };
 
 /* These write text with a NUL, and return it. */
@@ -552,6 +565,61 @@ const char *freshet_event_json(const freshet_event *event, size_t *size);
  * of memory. Only copies, and what the blocking calls give, are to be freed. */
 freshet_event *freshet_event_copy(const freshet_event *event);
 void freshet_event_free(freshet_event *event);
+
+/* ---- Live functions ----
+ *
+ * Anyone asks or watches one with {"function": name, "bindings": …}. Its callback runs once for all
+ * callers with equal bindings and claims, and again when a result that it read has changed.
+ *
+ * It runs on one of the service's threads, holding no lock, so it may block. Runs for different
+ * calls overlap; those for one call never do. `call`, and all that comes from it, belongs to that
+ * thread until the callback returns. A commit made on that thread is FRESHET_FORBIDDEN. */
+
+typedef struct freshet_function {
+    const char *name;
+    void (*run)(void *context, freshet_call *call);
+    void *context;
+} freshet_function;
+
+/* Connects, and blocks until the server has taken the functions. Needs the right "function". */
+freshet_code freshet_service_start(const freshet_options *options,
+                                   const freshet_function *functions, size_t count,
+                                   freshet_service **service, freshet_error *error);
+
+/* Blocks for `timeout_ms` (negative: for ever), and fails as soon as the service's client ends. */
+freshet_code freshet_service_wait(freshet_service *service, int timeout_ms, freshet_error *error);
+
+/* Leaves its calls to other instances, waits for the callbacks that are running, and frees it. */
+void freshet_service_stop(freshet_service *service);
+
+/* Null if it is missing, or is an array or object. */
+freshet_value freshet_call_binding(const freshet_call *call, const char *name);
+freshet_value freshet_call_claim(const freshet_call *call, const char *name);
+const char *freshet_call_bindings(const freshet_call *call); /* All of them, as JSON. */
+uint64_t freshet_call_position(const freshet_call *call);
+
+typedef struct freshet_binding {
+    const char *name; /* Without the "?". */
+    freshet_value value;
+} freshet_binding;
+
+/* Blocks for a query's rows at the run's position, as the caller may see them. `query` is a query
+ * or window as JSON, or a named query's name. The table is the library's to close, and never NULL:
+ * if the query fails, so does the run, and the table is empty and has the error. */
+freshet_table *freshet_call_query(freshet_call *call, const char *query,
+                                  const freshet_binding *bindings, size_t count);
+
+/* The function runs again after a commit of ["invalidate", key]. */
+void freshet_call_depends_on(freshet_call *call, const char *key);
+
+/* These append to the run's value, which must end up as one JSON document, or nothing for null. The
+ * first takes JSON text as it is; the second quotes and escapes. */
+void freshet_call_write(freshet_call *call, const char *json);
+void freshet_call_write_value(freshet_call *call, freshet_value value);
+
+/* The run fails, and its callers get this message. The first failure counts. With a retryable code
+ * the run is tried again, at lengthening intervals. */
+void freshet_call_fail(freshet_call *call, freshet_code code, const char *message);
 
 /* ---- A private server, for tests ----
  *

@@ -55,6 +55,17 @@ static bool check_rows(struct record *record, size_t columns)
     return check_values(record, &rest, update->remove_count * columns) && rest.size == 0;
 }
 
+static bool check_content(struct record *record)
+{
+    const struct update *update = &record->update;
+    if (update->content == CONTENT_ROWS)
+        return check_rows(record, record->shape->n_columns);
+    buffer_put(&record->unescaped, update->rows);
+    buffer_text(&record->unescaped);
+    return !update->add_count && !update->remove_count && update->rows.size &&
+           (update->kind == UPDATE_INITIAL || update->kind == UPDATE_SNAPSHOT);
+}
+
 int record_load(struct record *record, struct slice bytes, const Wire__Shape *shape,
                 struct error *error)
 {
@@ -63,7 +74,7 @@ int record_load(struct record *record, struct slice bytes, const Wire__Shape *sh
     buffer_clear(&record->unescaped);
     buffer_clear(&record->json_body);
     if (!update_decode(bytes, &record->update) || record->update.position > INT64_MAX ||
-        !text_is_utf8(record->update.cursor) || !check_rows(record, shape->n_columns))
+        !text_is_utf8(record->update.cursor) || !check_content(record))
         return error_protocol(error, "a malformed update");
     return record->unescaped.failed ? error_no_memory(error) : 0;
 }

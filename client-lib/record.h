@@ -12,7 +12,8 @@ struct record {
     struct update update;
     size_t removes_offset; /* In update.rows. */
     /* Empty, unless some string has escapes: then a copy of the rows in which each such string is
-     * plain text and a NUL. So reading a row never allocates. */
+     * plain text and a NUL. So reading a row never allocates. For a function, its value and a NUL.
+     */
     struct buffer unescaped;
     struct buffer json_body; /* Empty until someone asks for it. */
 };

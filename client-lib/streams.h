@@ -39,6 +39,7 @@ struct freshet_subscription {
      * command's JSON is in the place of the query. */
     struct parsed_request request;
 
+    uint64_t call; /* If a live function reads it, from `request.at`. */
     uint32_t number;
     struct token *token;      /* NULL: the connection's. */
     uint64_t live_since;      /* The owner's `progress_count` when it became LIVE. */

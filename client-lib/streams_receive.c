@@ -38,6 +38,8 @@ static int take_begun(struct streams *streams, const Wire__Begun *begun, struct 
 /* Whether this update can come next, for one who holds what the request says. */
 static bool follows(const struct update *update, const struct parsed_request *request)
 {
+    if (request->wire.is_function || update->content != CONTENT_ROWS)
+        return request->wire.is_function && update->content != CONTENT_ROWS;
     if (update->kind == UPDATE_INITIAL)
         return !request->have_rows;
     if (update->kind != UPDATE_DELTA && update->kind != UPDATE_SNAPSHOT)
@@ -68,6 +70,35 @@ static freshet_event update_event(stream *subject, struct record *record)
     return event;
 }
 
+static void hand_over(stream *subscription, const freshet_event *event)
+{
+    if (subscription->state != STREAM_LIVE)
+        stream_move(subscription, STREAM_LIVE);
+    if (subscription->callback && !subscription->closing)
+        subscription->callback(subscription->context, event);
+    if (++subscription->owed > (subscription->owner->credit - 1) / 2)
+        stream_offer_credit(subscription);
+}
+
+static void deliver_failure(stream *subject, const struct update *update)
+{
+    struct error cause;
+    if (!update_read_failure(update, &cause))
+        error_protocol(&cause, "a malformed failure");
+    if (subject->kind == STREAM_QUERY) {
+        stream_fail(subject, &cause);
+        return;
+    }
+    freshet_error error;
+    error_export(&cause, &error);
+    freshet_event event = stream_event(subject, FRESHET_EVENT_ERROR);
+    event.error = &error;
+    event.position = update->position;
+    event.goes_on = true;
+    subject->request.have_rows = false; /* So a resume brings the value, even if it is the same. */
+    hand_over(subject, &event);
+}
+
 static void deliver(stream *subject, struct record *record)
 {
     freshet_event event = update_event(subject, record);
@@ -78,12 +109,7 @@ static void deliver(stream *subject, struct record *record)
     }
     subject->request.resume = resume_of_update(&record->update);
     subject->request.has_resume = subject->request.have_rows = true;
-    if (subject->state != STREAM_LIVE)
-        stream_move(subject, STREAM_LIVE);
-    if (subject->callback && !subject->closing)
-        subject->callback(subject->context, &event);
-    if (++subject->owed > (subject->owner->credit - 1) / 2)
-        stream_offer_credit(subject);
+    hand_over(subject, &event);
 }
 
 /* One record, to each of these streams. */
@@ -103,7 +129,10 @@ static int fan_out(struct streams *streams, struct slice bytes, const uint32_t *
         checked_for = subject->shape;
         if (!follows(&record->update, &subject->request))
             return error_protocol(error, "an update that does not follow the one before");
-        deliver(subject, record);
+        if (record->update.content == CONTENT_FAILURE)
+            deliver_failure(subject, &record->update);
+        else
+            deliver(subject, record);
     }
     return 0;
 }
@@ -183,7 +212,9 @@ static int take_ended(struct streams *streams, const Wire__Ended *ended, struct 
     if (!subject)
         return error_protocol(error, "the end of nothing that is open");
     bool is_watching = subject->kind == STREAM_WATCH && !subject->closing;
-    if (is_watching && ended->cause == WIRE__ENDED__CAUSE__RESUBSCRIBE) {
+    if (is_watching && subject->call && ended->cause != WIRE__ENDED__CAUSE__FAILED) {
+        stream_close(subject, "interrupted"); /* The function's next run reads it afresh. */
+    } else if (is_watching && ended->cause == WIRE__ENDED__CAUSE__RESUBSCRIBE) {
         stream_ask_again(subject);
         subject->owner->progress_asked = false;
     } else if (is_watching && should_start_over(subject, ended)) {

@@ -89,6 +89,8 @@ static void put_subscribe(stream *subscription, struct buffer *frame)
     subscribe.token = token_to_wire(subscription->token);
     subscribe.credit = streams->credit - subscription->owed;
     subscribe.rehydrates = request->rehydrates;
+    subscribe.call = subscription->call;
+    subscribe.at = request->at;
     char token[RESUME_TEXT_BYTES];
     if (request->has_resume) {
         resume_format(&request->resume, token);

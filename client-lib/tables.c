@@ -34,7 +34,7 @@ static struct step *take_step(freshet_table *table)
     struct step *step = STAILQ_FIRST(&table->steps);
     STAILQ_REMOVE_HEAD(&table->steps, in_table);
     table->step_bytes -= step->bytes;
-    table->client->tables.step_count--;
+    table->group->step_count--;
     return step;
 }
 
@@ -50,7 +50,9 @@ static void fail(freshet_table *table, const struct error *cause)
     drop_steps(table);
     table->failure = &table->failure_storage;
     error_export(cause, table->failure);
-    table->has_news = table->client->tables.has_news = true;
+    table->has_news = table->group->has_news = true;
+    if (table->group->on_news)
+        table->group->on_news(table->group, 0);
 }
 
 /* ---- Arriving */
@@ -106,7 +108,7 @@ static int add_step(freshet_table *table, const freshet_event *event, struct err
     }
     STAILQ_INSERT_TAIL(&table->steps, step, in_table);
     table->step_bytes += step->bytes;
-    table->client->tables.step_count++;
+    table->group->step_count++;
     return 0;
 }
 
@@ -118,12 +120,18 @@ static void take_event(void *context, const freshet_event *event)
         table->subscription = NULL;
         event_explain_ending(event, &cause);
         fail(table, &cause);
-        struct rowset *set = &table->set;
-        if (cause.code == ERROR_FORBIDDEN && rowset_reserve(set, 0, tree_size(&set->rows)))
-            rowset_remove_all(set);
+        return;
+    }
+    bool is_full = table->step_bytes > STEP_BYTES_ENOUGH;
+    if (is_full && table->group->on_news) {
+        /* Holding it would hold back every other group, so its owner must open it again. */
+        error_set(&cause, ERROR_UNAVAILABLE, "the table has fallen too far behind");
+        fail(table, &cause);
     } else if (add_step(table, event, &cause)) {
         fail(table, &cause);
-    } else if (table->step_bytes > STEP_BYTES_ENOUGH) {
+    } else if (table->group->on_news) {
+        table->group->on_news(table->group, event->position);
+    } else if (is_full) {
         stream_hold(table->subscription, true);
     }
 }
@@ -158,7 +166,7 @@ static void advance(freshet_table *table, uint64_t position)
         struct error cause;
         int code = apply(table, take_step(table), &cause);
         step_free(table, step);
-        table->has_news = table->client->tables.has_news = true;
+        table->has_news = table->group->has_news = true;
         if (code)
             fail(table, &cause);
     }
@@ -170,7 +178,7 @@ static uint64_t highest_floor(const struct tables *tables)
 {
     uint64_t floor = 0;
     const freshet_table *table;
-    TAILQ_FOREACH (table, &tables->all, in_client)
+    TAILQ_FOREACH (table, &tables->all, in_group)
         if (table->subscription && table->floor > floor)
             floor = table->floor;
     return floor;
@@ -180,7 +188,7 @@ int64_t tables_reach(const struct tables *tables)
 {
     int64_t reach = INT64_MAX;
     const freshet_table *table;
-    TAILQ_FOREACH (table, &tables->all, in_client)
+    TAILQ_FOREACH (table, &tables->all, in_group)
         if (table->subscription && stream_through(table->subscription) < reach)
             reach = stream_through(table->subscription);
     return reach >= (int64_t)highest_floor(tables) ? reach : -1;
@@ -191,7 +199,7 @@ static void ask_for_progress(const struct tables *tables, struct streams *stream
                              uint64_t position)
 {
     const freshet_table *table;
-    TAILQ_FOREACH (table, &tables->all, in_client)
+    TAILQ_FOREACH (table, &tables->all, in_group)
         if (table->subscription && table->subscription->state != STREAM_LIVE)
             return;
     uint64_t floor = highest_floor(tables);
@@ -203,15 +211,16 @@ static void advance_all(struct tables *tables, struct streams *streams)
     int64_t reach = tables_reach(tables);
     uint64_t next = UINT64_MAX;
     freshet_table *table;
-    TAILQ_FOREACH (table, &tables->all, in_client) {
-        if (reach >= 0)
-            advance(table, (uint64_t)reach);
+    TAILQ_FOREACH (table, &tables->all, in_group) {
         const struct step *step = STAILQ_FIRST(&table->steps);
+        if (step && (int64_t)step->result.position <= reach) {
+            tables->position = (uint64_t)reach;
+            advance(table, tables->position);
+            step = STAILQ_FIRST(&table->steps);
+        }
         if (step && step->result.position < next)
             next = step->result.position;
     }
-    if (reach >= 0)
-        tables->position = (uint64_t)reach;
     if (tables->step_count)
         ask_for_progress(tables, streams, next);
 }
@@ -220,6 +229,9 @@ static void tell(freshet_table *table, uint64_t position)
 {
     struct rowset *set = &table->set;
     table->has_news = false;
+    if (table->failure && table->failure->code == FRESHET_FORBIDDEN &&
+        rowset_reserve(set, 0, tree_size(&set->rows)))
+        rowset_remove_all(set);
     rowset_list_changes(set);
     freshet_change change = {.position = position,
                              .added = set->added.items,
@@ -231,11 +243,11 @@ static void tell(freshet_table *table, uint64_t position)
     rowset_forget_changes(set);
 }
 
-static void table_release(freshet_table *table)
+void table_release(freshet_table *table)
 {
     stream_disown(&table->subscription);
     drop_steps(table);
-    TAILQ_REMOVE(&table->client->tables.all, table, in_client);
+    TAILQ_REMOVE(&table->group->all, table, in_group);
     shape_release(shapes_of(table), table->shape);
     rowset_free(&table->set);
     free(table);
@@ -244,7 +256,7 @@ static void table_release(freshet_table *table)
 static void release_tables(struct tables *tables, bool only_closed)
 {
     for (freshet_table *table = TAILQ_FIRST(&tables->all), *next; table; table = next) {
-        next = TAILQ_NEXT(table, in_client);
+        next = TAILQ_NEXT(table, in_group);
         if (table->is_closed || !only_closed)
             table_release(table);
     }
@@ -259,7 +271,7 @@ bool tables_settle(struct tables *tables, struct streams *streams)
     tables->has_news = false;
     tables->is_telling = true;
     freshet_table *table;
-    TAILQ_FOREACH (table, &tables->all, in_client)
+    TAILQ_FOREACH (table, &tables->all, in_group)
         if (table->has_news && !table->is_closed)
             tell(table, tables->position);
     tables->is_telling = false;
@@ -274,17 +286,53 @@ bool tables_show(const struct tables *tables, struct streams *streams, uint64_t 
     if (!shows)
         ask_for_progress(tables, streams, position);
     const freshet_table *table;
-    TAILQ_FOREACH (table, &tables->all, in_client) {
+    TAILQ_FOREACH (table, &tables->all, in_group) {
         const struct step *step = STAILQ_FIRST(&table->steps);
         shows = shows && !(step && step->result.position <= (uint64_t)reach);
     }
     return shows;
 }
 
+void table_advance_alone(freshet_table *table, uint64_t position)
+{
+    advance(table, position);
+    rowset_forget_changes(&table->set);
+}
+
+bool tables_advance(struct tables *tables, uint64_t position)
+{
+    bool has_changed = false;
+    freshet_table *table;
+    TAILQ_FOREACH (table, &tables->all, in_group) {
+        struct update before = table->result;
+        table_advance_alone(table, position);
+        has_changed |= !digest_equal(before.digest, table->result.digest) ||
+                       before.total_count != table->result.total_count;
+    }
+    return has_changed;
+}
+
+bool tables_have_had_progress(const struct tables *tables)
+{
+    const freshet_table *table;
+    TAILQ_FOREACH (table, &tables->all, in_group)
+        if (table->subscription &&
+            table->subscription->live_since == table->subscription->owner->progress_count)
+            return false;
+    return true;
+}
+
+void tables_disown(struct tables *tables)
+{
+    freshet_table *table;
+    TAILQ_FOREACH (table, &tables->all, in_group)
+        stream_disown(&table->subscription);
+}
+
 const freshet_error *tables_failure(const struct tables *tables)
 {
     const freshet_table *table;
-    TAILQ_FOREACH (table, &tables->all, in_client)
+    TAILQ_FOREACH (table, &tables->all, in_group)
         if (table->failure)
             return table->failure;
     return NULL;
@@ -306,7 +354,7 @@ static int restore(freshet_table *table, const struct saved_table *saved, struct
     code = apply(table, step, error);
     step_free(table, step);
     rowset_forget_changes(&table->set);
-    uint64_t others = table->client->tables.position;
+    uint64_t others = table->group->position;
     table->floor = saved->through > others ? saved->through : others;
     struct parsed_request *request = &table->subscription->request;
     request->resume = resume_of_update(&table->result);
@@ -315,57 +363,67 @@ static int restore(freshet_table *table, const struct saved_table *saved, struct
     return code;
 }
 
-static int open_table(freshet_table *table, const char *request, struct error *error)
+static int subscribe(freshet_table *table, const char *request, struct error *error)
 {
-    freshet_client *client = table->client;
     freshet_error refusal;
-    if (freshet_watch(client, request, take_event, table, &table->subscription, &refusal)) {
+    if (freshet_watch(table->client, request, take_event, table, &table->subscription, &refusal)) {
         *error = error_import(&refusal);
         return (int)error->code;
     }
-    if (table->subscription->failure) {
-        *error = *table->subscription->failure;
+    const stream *subscription = table->subscription;
+    if (subscription->failure) {
+        *error = *subscription->failure;
         return (int)error->code;
     }
-    if (table->subscription->request.wire.coalesce_ms)
+    if (subscription->request.wire.is_function)
+        return FAIL(error, ERROR_QUERY_INVALID, "function: a table holds the rows of a query");
+    if (subscription->request.wire.coalesce_ms)
         return FAIL(error, ERROR_QUERY_INVALID,
                     "coalesceMs: a table needs every change, to keep in step with the others");
     table->subscription->starts_over = true;
+    struct tables *group = table->group;
     const struct saved_table *saved =
-        table_remove(&client->tables.saved, slice_of(table->request.bytes, IDENTITY_BYTES));
+        table_remove(&group->saved, slice_of(table->request.bytes, IDENTITY_BYTES));
     int code = saved ? restore(table, saved, error) : 0;
-    if (client->tables.saved.count == 0)
-        tables_forget_saved(&client->tables);
+    if (group->saved.count == 0)
+        tables_forget_saved(group);
+    return code;
+}
+
+int table_open(freshet_client *client, struct tables *group, const char *request,
+               freshet_table **opened, struct error *error)
+{
+    freshet_table *table = *opened = memory_new(sizeof *table);
+    if (!table)
+        return error_no_memory(error);
+    *table = (freshet_table){
+        .client = client, .group = group, .request = hash_identity(slice_of_text(request))};
+    STAILQ_INIT(&table->steps);
+    TAILQ_INSERT_TAIL(&group->all, table, in_group);
+    int code = subscribe(table, request, error);
+    if (code) {
+        table_release(table);
+        *opened = NULL;
+    }
     return code;
 }
 
 freshet_code freshet_table_open(freshet_client *client, const char *request,
-                                freshet_change_fn *on_change, void *context, freshet_table **opened,
+                                freshet_change_fn *on_change, void *context, freshet_table **table,
                                 freshet_error *error)
 {
     LOCK_CLIENT(client);
     struct error cause;
-    freshet_table *table = *opened = memory_new(sizeof *table);
-    if (!table) {
-        error_no_memory(&cause);
+    if (table_open(client, &client->tables, request, table, &cause))
         return error_export(&cause, error);
-    }
-    *table = (freshet_table){.client = client,
-                             .request = hash_identity(slice_of_text(request)),
-                             .on_change = on_change,
-                             .context = context};
-    STAILQ_INIT(&table->steps);
-    TAILQ_INSERT_TAIL(&client->tables.all, table, in_client);
-    if (!open_table(table, request, &cause))
-        return FRESHET_OK;
-    table_release(table);
-    *opened = NULL;
-    return error_export(&cause, error);
+    (*table)->on_change = on_change;
+    (*table)->context = context;
+    return FRESHET_OK;
 }
 
 void freshet_table_close(freshet_table *table)
 {
-    if (!table)
+    if (!table || table->group != &table->client->tables)
         return;
     freshet_client *client = table->client;
     LOCK_CLIENT(client);

@@ -1,6 +1,7 @@
-/* A client's live tables. Each event is checked as it arrives, and waits as a step. Steps are
- * applied up to the latest position through which every table has had all its events, so the tables
- * always show one moment of the database. */
+/* A group of live tables: a client's own, or those that one call of a function reads. Each event is
+ * checked as it arrives, and waits as a step. Steps are applied up to the latest position through
+ * which every table has had all its events, so the tables always show one moment of the database.
+ */
 #pragma once
 
 #include "client-lib/rowset.h"
@@ -8,6 +9,7 @@
 
 struct freshet_table {
     freshet_client *client;
+    struct tables *group;
     struct identity request; /* Names it in a saved file. */
     stream *subscription;    /* NULL once it has failed. */
     freshet_change_fn *on_change;
@@ -26,7 +28,7 @@ struct freshet_table {
     freshet_error failure_storage;
     bool has_news;
     bool is_closed; /* By a callback: freed when all have been made. */
-    TAILQ_ENTRY(freshet_table) in_client;
+    TAILQ_ENTRY(freshet_table) in_group;
 };
 
 /* A table in a file, until it is opened. */
@@ -39,6 +41,8 @@ struct saved_table {
 
 struct tables {
     TAILQ_HEAD(, freshet_table) all;
+    /* If set, hears of each step and failure, and the owner decides when the tables advance. */
+    void (*on_news)(struct tables *tables, uint64_t position);
     size_t step_count;
     bool has_news;
     bool is_telling;
@@ -58,6 +62,16 @@ bool tables_settle(struct tables *tables, struct streams *streams);
 bool tables_show(const struct tables *tables, struct streams *streams, uint64_t position);
 
 const freshet_error *tables_failure(const struct tables *tables); /* The first one's, or NULL. */
+
+/* For an owner that advances them. The first is true if any result is not as it was. */
+bool tables_advance(struct tables *tables, uint64_t position);
+void table_advance_alone(freshet_table *table, uint64_t position);
+bool tables_have_had_progress(const struct tables *tables); /* Each, since it became live. */
+void tables_disown(struct tables *tables);                  /* They stop, and keep their rows. */
+
+int table_open(freshet_client *client, struct tables *group, const char *request,
+               freshet_table **table, struct error *error);
+void table_release(freshet_table *table);
 
 void tables_forget_saved(struct tables *tables);
 void tables_free(struct tables *tables);

@@ -46,7 +46,7 @@ static void put_tables(struct buffer *out, freshet_client *client)
     LOCK_CLIENT(client);
     buffer_put_text(out, MAGIC);
     const freshet_table *table;
-    TAILQ_FOREACH (table, &client->tables.all, in_client)
+    TAILQ_FOREACH (table, &client->tables.all, in_group)
         if (table->shape && table->subscription && !table->is_closed)
             put_table(out, table, holds_through(table));
 }

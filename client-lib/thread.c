@@ -64,13 +64,31 @@ void thread_await_turn(struct client_thread *thread, int64_t until)
     thread->depth = depth;
 }
 
+void thread_wake_waiters(struct client_thread *thread)
+{
+    if (thread)
+        pthread_cond_broadcast(&thread->turned);
+}
+
+int thread_spawn(pthread_t *id, void *(*body)(void *), void *context, struct error *error)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int failure = pthread_create(id, NULL, body, context);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = failure;
+    return failure ? FAIL(error, ERROR_UNAVAILABLE, "cannot start a thread: %m") : 0;
+}
+
 /* False once the client has ended. */
 static bool take_turn(freshet_client *client)
 {
     LOCK_CLIENT(client);
     struct error ignored;
     client_process_now(client, &ignored);
-    pthread_cond_broadcast(&client->thread->turned);
+    thread_wake_waiters(client->thread);
     return client->core.state != CORE_ENDED;
 }
 
@@ -120,20 +138,12 @@ static int start(freshet_client *client, struct error *error)
         return (int)error->code;
     int work = freshet_fd(client);
     client->thread = work < 0 ? NULL : thread_new(work);
-    if (client->thread) {
-        /* The host's signals are for the host's threads. */
-        sigset_t all;
-        sigset_t before;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before);
-        int failure = pthread_create(&client->thread->id, NULL, run, client);
-        pthread_sigmask(SIG_SETMASK, &before, NULL);
-        if (!failure)
-            return 0;
+    if (!client->thread)
+        return FAIL(error, ERROR_UNAVAILABLE, "cannot start a thread: %m");
+    int code = thread_spawn(&client->thread->id, run, client, error);
+    if (code)
         thread_free(client);
-        errno = failure;
-    }
-    return FAIL(error, ERROR_UNAVAILABLE, "cannot start a thread: %m");
+    return code;
 }
 
 freshet_code freshet_start_thread(freshet_client *client, freshet_error *error)

@@ -2,7 +2,9 @@
  * costs one test. */
 #pragma once
 
-#include "client-lib/freshet.h"
+#include <pthread.h>
+
+#include "client-lib/errors.h"
 
 struct client_thread;
 
@@ -17,5 +19,10 @@ void client_unlock_at_exit(const freshet_client *const *client);
 /* Lets go of the lock, however often the caller holds it, until the thread has taken another turn
  * or it is `until` in steady milliseconds. */
 void thread_await_turn(struct client_thread *thread, int64_t until);
+
+void thread_wake_waiters(struct client_thread *thread); /* Accepts NULL. */
+
+/* Starts a thread that takes none of the host's signals. */
+int thread_spawn(pthread_t *id, void *(*body)(void *), void *context, struct error *error);
 
 void thread_stop(freshet_client *client); /* If it has one. */

@@ -118,6 +118,17 @@ static void put_order(struct buffer *out, const Wire__Shape *shape)
     buffer_free(&variable);
 }
 
+static void put_whole(struct buffer *out, const struct update *update, const Wire__Shape *shape)
+{
+    struct slice rows = update->rows;
+    if (update->content == CONTENT_ROWS) {
+        put_rows(out, KEY("rows"), &rows, update->add_count, shape);
+        return;
+    }
+    buffer_put_text(out, KEY("value"));
+    buffer_put(out, rows);
+}
+
 /* What results and events both say of the rows as a whole. */
 static void put_summary(struct buffer *out, const struct update *update)
 {
@@ -132,10 +143,9 @@ static void put_summary(struct buffer *out, const struct update *update)
 
 void result_put_json(struct buffer *out, const struct update *update, const Wire__Shape *shape)
 {
-    struct slice rows = update->rows;
     put_integer(out, "{\"position\":", true, (int64_t)update->position);
     put_integer(out, KEY("validAt"), update->has_valid_at, update->valid_at);
-    put_rows(out, KEY("rows"), &rows, update->add_count, shape);
+    put_whole(out, update, shape);
     put_summary(out, update);
     buffer_put_byte(out, '}');
 }
@@ -171,18 +181,21 @@ void event_put_json_body(struct buffer *out, const struct update *update, const 
     if (cause)
         put_word(out, KEY("cause"), cause);
     put_integer(out, KEY("validAt"), update->has_valid_at, update->valid_at);
-    if (update->kind == UPDATE_INITIAL || cause) {
+    bool is_first_of_rows = update->kind == UPDATE_INITIAL && update->content == CONTENT_ROWS;
+    if (is_first_of_rows || cause) {
         put_names(out, KEY("columns"), shape->columns, shape->n_columns);
         put_order(out, shape);
     }
-    if (update->kind == UPDATE_INITIAL)
+    if (is_first_of_rows)
         put_names(out, KEY("readSet"), shape->read_set, shape->n_read_set);
 
-    struct slice rows = update->rows;
-    bool is_delta = update->kind == UPDATE_DELTA;
-    put_rows(out, is_delta ? KEY("adds") : KEY("rows"), &rows, update->add_count, shape);
-    if (is_delta)
+    if (update->kind == UPDATE_DELTA) {
+        struct slice rows = update->rows;
+        put_rows(out, KEY("adds"), &rows, update->add_count, shape);
         put_rows(out, KEY("removes"), &rows, update->remove_count, shape);
+    } else {
+        put_whole(out, update, shape);
+    }
     put_summary(out, update);
     put_integer(out, KEY("nextTemporalBoundary"), update->next_boundary != INSTANT_NEVER,
                 update->next_boundary);
@@ -228,12 +241,13 @@ static void put_error(struct buffer *out, const struct error *error)
     buffer_put_byte(out, '}');
 }
 
-void failure_put_json(struct buffer *out, struct slice watch_id, const struct error *error)
+void failure_put_json(struct buffer *out, struct slice watch_id, const struct error *error,
+                      bool is_terminal)
 {
     begin_event(out, "error", watch_id);
     buffer_put_byte(out, ',');
     put_error(out, error);
-    buffer_put_text(out, KEY("terminal") "true}");
+    buffer_put_text(out, is_terminal ? KEY("terminal") "true}" : KEY("terminal") "false}");
 }
 
 void error_put_json(struct buffer *out, const struct error *error)

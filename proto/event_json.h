@@ -27,6 +27,7 @@ void event_put_json_body(struct buffer *out, const struct update *update, const 
 void progress_put_json(struct buffer *out, uint64_t position);
 void closed_put_json(struct buffer *out, struct slice watch_id, const char *cause);
 void revoked_put_json(struct buffer *out, struct slice watch_id, uint64_t position);
-void failure_put_json(struct buffer *out, struct slice watch_id, const struct error *error);
+void failure_put_json(struct buffer *out, struct slice watch_id, const struct error *error,
+                      bool is_terminal);
 
 void error_put_json(struct buffer *out, const struct error *error); /* {"error": {…}} */

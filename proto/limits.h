@@ -20,6 +20,11 @@ enum {
     MAX_ROWS_MAX = 100000,
     COALESCE_MS_MAX = 1000,
 
+    FUNCTION_COALESCE_MS_DEFAULT = 16,
+    FUNCTION_VALUE_BYTES_MAX = 4 << 20, /* Over: the run fails. */
+    FUNCTION_READS_MAX = 1024,          /* Queries in one run. Likewise. */
+    FUNCTIONS_OFFERED_MAX = 1024,       /* By one service. Over: too_large. */
+
     /* A client holds further commits back while this many, or this many bytes of ops, await
      * receipts; one commit alone may be larger. Over: the connection is dismissed. */
     COMMITS_IN_FLIGHT_MAX = 8192,

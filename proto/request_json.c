@@ -20,10 +20,10 @@ static json_t *option(json_t *request, const char *key)
 
 static int check_keys(json_t *json, enum request_use use, struct error *error)
 {
-    static const char *const keys[] = {"query",   "name",    "bindings", "window",     "validTime",
-                                       "maxRows", "at",      "watchId",  "coalesceMs", "mode",
-                                       "resume",  "through", "haveRows", "rehydrate",  NULL};
-    enum { FIRST_WATCH_KEY = 7 };
+    static const char *const keys[] = {
+        "query",   "function",   "name", "bindings", "window",  "validTime", "maxRows",   "at",
+        "watchId", "coalesceMs", "mode", "resume",   "through", "haveRows",  "rehydrate", NULL};
+    enum { FIRST_WATCH_KEY = 8 };
     if (!json_is_object(json))
         return INVALID(error, "a request must be an object");
     if (json_check_keys(json, keys, ERROR_QUERY_INVALID, error))
@@ -75,7 +75,7 @@ static int read_view_options(json_t *json, Wire__Request *wire, struct error *er
     if (valid_time && read_valid_time(valid_time, wire, error))
         return error_locate(error, "validTime");
     uint64_t max_rows = MAX_ROWS_DEFAULT;
-    uint64_t coalesce_ms = 0;
+    uint64_t coalesce_ms = wire->is_function ? FUNCTION_COALESCE_MS_DEFAULT : 0;
     if (read_whole(json, "maxRows", 1, MAX_ROWS_MAX, &max_rows, error) ||
         read_whole(json, "coalesceMs", 0, COALESCE_MS_MAX, &coalesce_ms, error))
         return (int)error->code;
@@ -135,7 +135,7 @@ static int dump_part(json_t *json, const char *key, struct buffer *out, Protobuf
 static int dump_parts(json_t *json, json_t *query, struct buffer *out, Wire__Request *wire,
                       struct error *error)
 {
-    json_t *name = option(json, "name");
+    json_t *name = option(json, wire->is_function ? "function" : "name");
     if (!query == !name)
         return INVALID(error, "a request needs a \"query\" or a \"name\"%s",
                        name ? ", not both" : "");
@@ -170,14 +170,33 @@ static int read_watch_id(json_t *json, struct buffer *out, struct error *error)
     return 0;
 }
 
+static int read_function(json_t *json, enum request_use use, Wire__Request *wire,
+                         struct error *error)
+{
+    static const char *const others[] = {"query",   "name", "window", "validTime",
+                                         "maxRows", "at",   "mode"};
+    json_t *name = option(json, "function");
+    if (!name)
+        return 0;
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (option(json, others[i]))
+            return INVALID(error, "%s: does not go with \"function\"", others[i]);
+    if (use == REQUEST_EXPLAIN)
+        return INVALID(error, "function: only a query can be explained");
+    if (definition_check_name(json_text(name), error))
+        return error_locate(error, "function");
+    wire->is_function = true;
+    return 0;
+}
+
 static int read_request(json_t *json, enum request_use use, struct parsed_request *request,
                         struct buffer *out, struct error *error)
 {
     if (!option(json, "query") &&
         (option(json, "find") || option(json, "where") || option(json, "inner")))
         return dump_parts(NULL, json, out, &request->wire, error);
-    if (check_keys(json, use, error) || read_view_options(json, &request->wire, error) ||
-        read_start(json, request, error))
+    if (check_keys(json, use, error) || read_function(json, use, &request->wire, error) ||
+        read_view_options(json, &request->wire, error) || read_start(json, request, error))
         return (int)error->code;
     return dump_parts(json, option(json, "query"), out, &request->wire, error);
 }

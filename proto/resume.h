@@ -14,6 +14,9 @@
 
 enum { SEAL_KEY_BYTES = 16, RESUME_TEXT_BYTES = 59 + 1 };
 
+/* No view's scope is even. In an ADMIT this one means: open at the position, whatever the scope. */
+enum { SCOPE_ANY = 2 };
+
 struct resume {
     uint64_t position;
     struct digest digest;

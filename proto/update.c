@@ -3,6 +3,7 @@
 #include "base/instant.h"
 
 enum { HAS_VALID_AT = 1, HAS_BOUNDARY = 2, HAS_TOTAL_COUNT = 4, IS_WINDOW = 8, HAS_SCOPE = 16 };
+enum { CONTENT_SHIFT = 5 };
 
 static size_t optional_size(unsigned flags)
 {
@@ -15,7 +16,8 @@ void update_put_header(struct buffer *out, const struct update *update)
     unsigned flags = (update->has_valid_at ? HAS_VALID_AT : 0) |
                      (update->next_boundary != INSTANT_NEVER ? HAS_BOUNDARY : 0) |
                      (update->has_total_count ? HAS_TOTAL_COUNT : 0) |
-                     (update->is_window ? IS_WINDOW : 0) | (update->scope ? HAS_SCOPE : 0);
+                     (update->is_window ? IS_WINDOW : 0) | (update->scope ? HAS_SCOPE : 0) |
+                     update->content << CONTENT_SHIFT;
     uint8_t *to = buffer_extend(out, UPDATE_HEADER_BYTES);
     if (!to)
         return;
@@ -47,10 +49,11 @@ bool update_decode(struct slice record, struct update *update)
     const uint8_t *from = slice_take(&record, UPDATE_HEADER_BYTES).data;
     unsigned flags = from[6];
     if (from[4] >= UPDATE_KIND_COUNT || from[5] >= REASON_COUNT ||
-        record.size < optional_size(flags) + from[7])
+        flags >> CONTENT_SHIFT >= CONTENT_COUNT || record.size < optional_size(flags) + from[7])
         return false;
     update->kind = (enum update_kind)from[4];
     update->reason = (enum update_reason)from[5];
+    update->content = (enum update_content)(flags >> CONTENT_SHIFT);
     update->has_valid_at = flags & HAS_VALID_AT;
     update->has_total_count = flags & HAS_TOTAL_COUNT;
     update->is_window = flags & IS_WINDOW;
@@ -67,5 +70,21 @@ bool update_decode(struct slice record, struct update *update)
     update->scope = flags & HAS_SCOPE ? load_le64(slice_take(&record, 8).data) : 0;
     update->cursor = slice_take(&record, from[7]);
     update->rows = record;
+    return true;
+}
+
+void update_put_failure(struct buffer *out, const struct error *error)
+{
+    buffer_put_byte(out, (uint8_t)error->code);
+    buffer_put_text(out, error->message);
+}
+
+bool update_read_failure(const struct update *update, struct error *error)
+{
+    struct slice rest = update->rows;
+    uint8_t code = rest.size ? slice_take(&rest, 1).data[0] : 0;
+    if (!code || code >= ERROR_CODE_COUNT || rest.size >= ERROR_MESSAGE_BYTES)
+        return false;
+    error_set(error, (enum error_code)code, "%.*s", (int)rest.size, (const char *)rest.data);
     return true;
 }

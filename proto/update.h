@@ -12,11 +12,15 @@
  *
  * Flags: 1 validAt means something, 8 the query is a window; 2, 4 and 16 each add 8 optional bytes:
  * the next boundary, totalCount and the scope, in that order. A row is its columns' values
- * (base/value.h) end to end, and each list is in result order. Whole results travel as adds. */
+ * (base/value.h) end to end, and each list is in result order. Whole results travel as adds.
+ *
+ * A live function's record has no rows. In their place, with flag 32, is its value as compact JSON;
+ * or, with flag 64, the failure of a run: a byte for the code, and then the message. */
 #pragma once
 
 #include "base/buffer.h"
 #include "base/bytes.h"
+#include "base/error.h"
 #include "base/hash.h"
 
 enum update_kind {
@@ -38,11 +42,14 @@ enum update_reason {
     REASON_COUNT
 };
 
+enum update_content { CONTENT_ROWS, CONTENT_VALUE, CONTENT_FAILURE, CONTENT_COUNT };
+
 enum { UPDATE_HEADER_BYTES = 60 };
 
 struct update {
     enum update_kind kind;
     enum update_reason reason;
+    enum update_content content;
     bool has_valid_at;
     bool has_total_count;
     bool is_window;
@@ -86,3 +93,7 @@ static inline uint64_t update_position(struct slice record)
 /* `update` borrows from `record`, which update_take() gave. False if the header is malformed; the
  * rows are not checked. */
 bool update_decode(struct slice record, struct update *update);
+
+/* What follows the header in a record of CONTENT_FAILURE, and the reverse: false if malformed. */
+void update_put_failure(struct buffer *out, const struct error *error);
+bool update_read_failure(const struct update *update, struct error *error);

@@ -43,6 +43,7 @@ struct batch {
     int64_t sent_at;
     struct buffer write; /* The journal's message, while on hold. */
     struct error *refusal;
+    struct invalidation *invalidation;
     bool is_definition; /* Then a command awaits its receipt, on `stream`. */
     uint32_t stream;
 };
@@ -105,6 +106,7 @@ static void batch_free(struct router_core *core, struct batch *batch)
 {
     end_hold(core, batch);
     detach(batch);
+    invalidation_free(core, batch->database, batch->invalidation);
     handles_remove(&core->batches, batch->handle);
     database_release(core, &batch->database);
     free(batch->refusal);
@@ -116,6 +118,7 @@ static struct batch *hold(struct router_core *core, struct connection *connectio
 {
     struct batch *batch = batch_new(core, connection, &commits);
     struct database *database = batch->database;
+    batch->invalidation = invalidation_new(database, &commits);
     Wire__Write write = WIRE__WRITE__INIT;
     write.caller = batch->handle;
     write.database = database->id;
@@ -369,6 +372,7 @@ void commits_written(struct router_core *core, const Wire__Written *written)
     struct connection *connection = batch->connection;
     batch->database->tenant->commits_at_journal -= weight(batch);
     note_write_time(core, core->now - batch->sent_at);
+    invalidation_announce(core, batch->database, batch->invalidation, written->receipts);
     if (connection && batch->is_definition)
         answer_definition(core, connection, batch->stream, written->receipts);
     else if (connection)

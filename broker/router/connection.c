@@ -179,6 +179,8 @@ static int renew(struct router_core *core, struct connection *connection, struct
         strcmp(caller->access.database, old->database) != 0 ||
         (!rights && !caller_belongs(caller, connection->database)))
         return FAIL(error, ERROR_FORBIDDEN, "the token is of another tenant or database");
+    if (connection->host && !(rights & RIGHT_FUNCTION))
+        return FAIL(error, ERROR_FORBIDDEN, "a service's token needs the right \"function\"");
     if (!callers_are_alike(caller, connection->caller))
         subscriptions_end_own(core, connection, WIRE__ENDED__CAUSE__RESUBSCRIBE);
     take_caller(core, connection, caller);
@@ -204,6 +206,7 @@ void connection_renew(struct router_core *core, struct connection *connection, s
 
 void connection_free(struct router_core *core, struct connection *connection)
 {
+    host_free(core, connection);
     subscriptions_free(core, connection);
     commits_abandon(core, connection);
     if (connection->session.connection)
@@ -263,6 +266,12 @@ void connections_ping(struct router_core *core)
         if (connection->ping_at > core->now + PING_STEP) {
             wake_by(core, connection->ping_at);
             return;
+        }
+        if (host_is_silent(core, connection)) {
+            struct error error;
+            error_set(&error, ERROR_UNAVAILABLE, "the service was silent for several seconds");
+            connection_dismiss(core, connection, &error);
+            continue;
         }
         connection->ping_at = core->now + PING_PERIOD;
         list_append(&core->by_ping, &connection->in_all);

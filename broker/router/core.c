@@ -28,6 +28,7 @@ void router_core_free(struct router_core **owned)
         return;
     LIST_EACH (struct connection, connection, &core->by_ping, in_all)
         connection_free(core, connection);
+    calls_free(core);
     commits_free(core);
     admin_free(core);
     callers_free(core);
@@ -101,6 +102,10 @@ static int take_request(struct router_core *core, struct connection *connection,
     case WIRE__FROM_CLIENT__KIND_RENEW_WATCH:
         subscription_renew(core, connection, message->renew_watch);
         return 0;
+    case WIRE__FROM_CLIENT__KIND_OFFER:
+    case WIRE__FROM_CLIENT__KIND_OUTCOME:
+    case WIRE__FROM_CLIENT__KIND_SETTLED:
+        return host_take(core, connection, message, error);
     default:
         return FAIL(error, ERROR_PROTOCOL, "a message is of no kind that may follow a Hello");
     }
@@ -217,6 +222,7 @@ int router_core_end_turn(struct router_core *core)
     int64_t next_step = placement_step(core);
     commits_pass_on(core);
     replay_run(core);
+    calls_run(core);
     replay_bound_memory(core);
     send_to_parts(core);
     core->wake_at = core->now + TIDY_INTERVAL;
@@ -229,7 +235,8 @@ int router_core_end_turn(struct router_core *core)
         tidy(core);
 
     /* Sending may have found connections gone, or able to take more. */
-    if (has_frames_for_parts(core) || !list_is_empty(&core->replaying))
+    if (has_frames_for_parts(core) || !list_is_empty(&core->replaying) ||
+        !list_is_empty(&core->stirred_calls))
         return 0;
     wake_by(core, core->now + (core->callers.due_at - core->wall_ms) * MILLISECOND);
     int64_t wait = core->wake_at - core->now;

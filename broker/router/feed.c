@@ -39,7 +39,7 @@ static void fall_behind(struct router_core *core, struct view *view,
 }
 
 /* The hot path: once for each update of each view, and its loop once for each delivery. */
-static void deliver(struct router_core *core, struct view *view, struct slice record, bool is_first)
+void feed_deliver(struct router_core *core, struct view *view, struct slice record, bool is_first)
 {
     bool fits = record.size <= CHUNK_BYTES_MAX && !list_is_empty(&view->live);
     struct start after = start_after(record);
@@ -95,7 +95,7 @@ static bool take_updates(struct router_core *core, const struct worker_link *wor
             continue;
         if (view->purpose != PURPOSE_WATCH || !is_open_on_worker(view))
             return false;
-        deliver(core, view, record, false);
+        feed_deliver(core, view, record, false);
         if (view->state == VIEW_BEHIND)
             progress_note(core, view->topic->database);
     }
@@ -147,7 +147,7 @@ static void take_moved(struct router_core *core, struct view *view, const Wire__
 {
     view->is_moving = false;
     if (opened->record.len) {
-        deliver(core, view, slice_of_wire(opened->record), false);
+        feed_deliver(core, view, slice_of_wire(opened->record), false);
         progress_note(core, view->topic->database);
     }
     if (opened->current)
@@ -171,7 +171,7 @@ static bool take_opened(struct router_core *core, struct view *view, const Wire_
             progress_advance(core, subscription, subscription->start.position);
     }
     if (opened->record.len) {
-        deliver(core, view, slice_of_wire(opened->record), true);
+        feed_deliver(core, view, slice_of_wire(opened->record), true);
         LIST_EACH (struct subscription, subscription, &view->live, in_view)
             progress_advance(core, subscription, view->last.position);
     }

@@ -33,6 +33,7 @@ void pass_free(struct router_core *core, struct subscription *subscription)
         pass->guard->pass = NULL;
         view_release(core, pass->guard);
     }
+    pass_leave_call(pass);
     link_remove(&pass->in_caller);
     link_remove(&pass->in_gated);
     caller_release(core, &pass->guest);

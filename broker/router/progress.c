@@ -104,7 +104,8 @@ static void set_separate_progress(struct connection *connection, uint64_t positi
 static void raise_progress(struct connection *connection, uint64_t floor)
 {
     const struct database *database = connection->database;
-    uint64_t position = database->head;
+    uint64_t position =
+        connection->host ? invalidations_announced_through(database) : database->head;
     for (size_t i = 0; i < connection->current_by_worker.count; i++)
         if (connection->current_by_worker.items[i] && database->posts.items[i]->scanned < position)
             position = database->posts.items[i]->scanned;

@@ -129,6 +129,7 @@ static void settle(struct router_core *core, struct subscription *subscription)
         laggard_remove(core, subscription);
         list_append(&view->live, &subscription->in_view);
         progress_refile(core, subscription);
+        seat_stir(core, view);
         view->references++;
         if (view->state == VIEW_OVER)
             subscription_conclude(core, subscription);

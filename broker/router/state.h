@@ -65,6 +65,10 @@ struct database {
     VECTOR(struct post *) posts; /* By worker. */
     struct list gated;           /* Passes to look at again at the next Scanned. */
 
+    struct list hosts; /* Of live functions. */
+    struct list unhosted_calls;
+    struct list invalidations; /* In commits that the journal has yet to answer. */
+
     struct list held; /* Batches of commits. */
     struct link in_writing;
 
@@ -138,7 +142,8 @@ struct connection {
     } session;
     struct caller *caller;
     struct link in_caller;
-    unsigned rights; /* Its caller's, in this database. */
+    struct host *host; /* If it offers live functions. */
+    unsigned rights;   /* Its caller's, in this database. */
     int64_t ping_at;
     struct link in_all;
     bool is_leaving; /* It is dismissed once its commits are answered. */
@@ -261,6 +266,7 @@ struct view {
     struct opening *opening; /* While others may join it. */
     struct ending *ending;
     struct pass *pass;      /* Of PURPOSE_ADMIT: the one subscription that it is for. */
+    struct seat *seat;      /* If it is of a live function, and so has no worker. */
     struct link in_waiting; /* For a Scanned, or for another chance to merge. */
     uint32_t references;    /* Its subscriptions, and whoever is working on it. */
     uint8_t state;
@@ -292,6 +298,8 @@ struct pass {
     uint64_t scope; /* Its resume token's, until it is admitted. */
     struct view *guard;
     struct link in_gated;
+    struct call *call; /* If a live function reads it, as that call's caller. */
+    struct link in_call;
 };
 
 /* A subscription's guard, as much of it as each delivery needs. */
@@ -311,6 +319,7 @@ struct subscription {
     bool is_lagging;
     bool has_shape : 1;
     bool has_retried : 1;
+    bool is_function : 1;
     bool is_admitting : 1; /* Its topic is the request as asked, and its view the ADMIT. */
     uint8_t gate;
     uint8_t guard_worker; /* If GATE_CURRENT. */
@@ -407,6 +416,10 @@ struct router_core {
     struct handles views;
     struct list duplicates; /* Views. */
     struct list kept;       /* Openings. */
+
+    struct table calls; /* Of live functions, by topic. */
+    struct handles call_handles;
+    struct list stirred_calls;
 
     struct backlogs backlogs;
     struct list replaying; /* Tenants. */
@@ -597,9 +610,34 @@ void placement_evacuate(struct router_core *core, struct worker_link *worker); /
 int64_t placement_step(struct router_core *core); /* Returns when the next is due. */
 void placement_free(struct router_core *core);
 
-/* feed.c. False if the message is not one that this worker may send now. */
+/* feed.c */
+void feed_deliver(struct router_core *core, struct view *view, struct slice record, bool is_first);
+/* False if the message is not one that this worker may send now. */
 bool feed_take(struct router_core *core, struct worker_link *worker,
                const Wire__FromWorker *message);
+
+/* calls.c and hosts.c, which functions.h describes. */
+void seat_take(struct router_core *core, struct view *view);
+void seat_stir(struct router_core *core, const struct view *view); /* These two accept any view. */
+void seat_leave(struct router_core *core, struct view *view);
+uint64_t seat_through(const struct seat *seat);
+void calls_run(struct router_core *core);
+void calls_free(struct router_core *core);
+int host_take(struct router_core *core, struct connection *connection,
+              const Wire__FromClient *message, struct error *error);
+bool host_is_silent(const struct router_core *core, const struct connection *connection);
+void host_free(struct router_core *core, struct connection *connection);
+int host_find_reader(struct router_core *core, const struct connection *connection,
+                     const Wire__Subscribe *subscribe, struct actor *actor, struct error *error);
+void pass_join_call(struct router_core *core, struct pass *pass, uint64_t handle);
+void pass_leave_call(struct pass *pass);
+/* NULL if no host needs to hear of these commits, which the next two accept. */
+struct invalidation *invalidation_new(struct database *database, const Wire__Commits *commits);
+void invalidation_announce(struct router_core *core, struct database *database,
+                           const struct invalidation *invalidation, const Wire__Receipts *receipts);
+void invalidation_free(struct router_core *core, struct database *database,
+                       struct invalidation *invalidation);
+uint64_t invalidations_announced_through(const struct database *database);
 
 /* replay.c */
 struct start start_after(struct slice record);

@@ -26,6 +26,8 @@ static int check_request(const struct actor *actor, const Wire__Request *request
     if (actor_require(actor, request->name.len ? RIGHT_NAMED : RIGHT_QUERY, error) ||
         (request->name.len && definition_check_name(slice_of_wire(request->name), error)))
         return (int)error->code;
+    if (request->is_function && !request->name.len)
+        return FAIL(error, ERROR_QUERY_INVALID, "a request for a function has no name");
     if (request->name.len && request->query.len)
         return FAIL(error, ERROR_QUERY_INVALID, "a request has both a query and a name");
     if (request->query.len + request->bindings.len + request->window.len > REQUEST_BYTES_MAX)
@@ -71,9 +73,10 @@ static int check_ceilings(const struct connection *connection, struct error *err
 {
     const struct tenant *tenant = connection->database->tenant;
     uint64_t limit = tenant->connection_subscription_ceiling;
-    /* A gateway's connection is many callers', and it applies this one to each of their streams. */
+    /* A gateway's connection is many callers', and it applies this one to each of their streams.
+     * So is a service's. */
     bool is_gateway = connection->has_separate_progress && (connection->rights & RIGHT_OPERATOR);
-    if (limit && connection->subscription_count >= limit && !is_gateway)
+    if (limit && connection->subscription_count >= limit && !is_gateway && !connection->host)
         return error_backpressure(error, "connection-subscription-ceiling", limit,
                                   SUBSCRIPTION_RETRY_MS);
     limit = tenant->live_subscription_ceiling;
@@ -89,6 +92,8 @@ static int find_start(const struct topic *topic, const Wire__Subscribe *subscrib
     *start = (struct start){.kind = START_AT_HEAD,
                             .first_kind =
                                 subscribe->rehydrates ? UPDATE_REHYDRATE_HISTORY : UPDATE_INITIAL};
+    if (subscribe->call)
+        *start = (struct start){.position = subscribe->at, .kind = START_AT_POSITION};
     if (!subscribe->resume.len)
         return 0;
     if (resume.seal != resume_seal(&resume, topic->seal_key.bytes))
@@ -146,7 +151,8 @@ static int start_watch(struct router_core *core, struct subscription fields,
     struct connection *connection = fields.connection;
     struct actor actor;
     struct resume resume = {0};
-    if (actor_find(core, connection, subscribe->token, &actor, error) ||
+    if ((subscribe->call ? host_find_reader(core, connection, subscribe, &actor, error)
+                         : actor_find(core, connection, subscribe->token, &actor, error)) ||
         check_request(&actor, subscribe->request, error) || check_ceilings(connection, error))
         return (int)error->code;
     if (subscribe->resume.len && !resume_parse(slice_of_wire(subscribe->resume), &resume))
@@ -161,6 +167,8 @@ static int start_watch(struct router_core *core, struct subscription fields,
     struct subscription *subscription = enrol(core, fields);
     if (subscription->is_admitting)
         pass_get(subscription)->scope = resume.scope;
+    if (subscribe->call)
+        pass_join_call(core, pass_get(subscription), subscribe->call);
     if (actor.is_guest)
         pass_set_guest(core, pass_get(subscription), actor.caller);
     view_join(core, subscription);
@@ -176,6 +184,7 @@ int subscription_watch(struct router_core *core, struct connection *connection,
                                   .stream = subscribe->stream,
                                   .credit = subscribe->credit,
                                   .purpose = PURPOSE_WATCH,
+                                  .is_function = subscribe->request->is_function,
                                   .ordinal = connection->subscribes++};
     if (!start_watch(core, fields, subscribe, error))
         return 0;
@@ -188,6 +197,17 @@ int subscription_watch(struct router_core *core, struct connection *connection,
     return 0;
 }
 
+static int check_query(const struct actor *actor, const Wire__Query *query, struct error *error)
+{
+    if (query->request->is_function && (query->explain || query->when_case))
+        return FAIL(error, ERROR_QUERY_INVALID, "a function has no plan and no past");
+    if (check_request(actor, query->request, error) ||
+        (query->explain && actor_require(actor, RIGHT_QUERY, error)) ||
+        (query->when_case && actor_require(actor, RIGHT_HISTORY, error)))
+        return (int)error->code;
+    return 0;
+}
+
 int subscription_query(struct router_core *core, struct connection *connection,
                        const Wire__Query *query, struct error *error)
 {
@@ -195,9 +215,7 @@ int subscription_query(struct router_core *core, struct connection *connection,
         return (int)error->code;
     struct actor actor;
     if (actor_find(core, connection, query->token, &actor, error) ||
-        check_request(&actor, query->request, error) ||
-        (query->explain && actor_require(&actor, RIGHT_QUERY, error)) ||
-        (query->when_case && actor_require(&actor, RIGHT_HISTORY, error))) {
+        check_query(&actor, query, error)) {
         outbox_put_failure(core, connection, query->stream, error);
         return 0;
     }
@@ -210,7 +228,11 @@ int subscription_query(struct router_core *core, struct connection *connection,
                        depends_on_caller(&actor, query->request) ? &actor : NULL, query->request);
     if (query->when_case)
         fields.start = (struct start){.position = query->at, .kind = START_AT_POSITION};
-    view_join(core, enrol(core, fields));
+    fields.is_function = fields.is_admitting = query->request->is_function;
+    struct subscription *subscription = enrol(core, fields);
+    if (subscription->is_admitting)
+        pass_get(subscription);
+    view_join(core, subscription);
     return 0;
 }
 

@@ -83,6 +83,13 @@ static struct view *view_open(struct router_core *core, const struct subscriptio
     view->purpose = subscription->is_admitting ? PURPOSE_ADMIT : subscription->purpose;
     view->pass = subscription->is_admitting ? subscription->pass : NULL;
     view->last = subscription->start;
+    if (subscription->is_function && !subscription->is_admitting) {
+        seat_take(core, view);
+        return view;
+    }
+    if (subscription
+            ->is_function) /* It resumes with the present value, so its guard starts there. */
+        view->last = (struct start){.kind = START_AT_HEAD};
     placement_add(core, view);
     return view;
 }
@@ -143,7 +150,8 @@ void view_begin(struct router_core *core, struct view *view, struct subscription
 
 void view_join(struct router_core *core, struct subscription *subscription)
 {
-    struct view *view = subscription->purpose == PURPOSE_WATCH && !subscription->is_admitting
+    struct view *view = subscription->purpose == PURPOSE_WATCH && !subscription->is_admitting &&
+                                !subscription->is_function
                             ? share(core, subscription)
                             : view_open(core, subscription);
     subscription->view = view;
@@ -158,7 +166,7 @@ void view_join(struct router_core *core, struct subscription *subscription)
 uint64_t view_through(const struct view *view)
 {
     if (!view->worker || view->state != VIEW_CURRENT)
-        return view->last.position;
+        return view->seat ? seat_through(view->seat) : view->last.position;
     const struct post *post = view->topic->database->posts.items[view->worker->index];
     return later(view->last.position, post->scanned);
 }
@@ -189,6 +197,7 @@ void view_retire(struct router_core *core, struct view *view, bool must_close)
     view_close_opening(core, view);
     leave_worker(view, must_close);
     placement_remove(core, view);
+    seat_leave(core, view);
 }
 
 void view_release(struct router_core *core, struct view *view)

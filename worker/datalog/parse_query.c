@@ -161,11 +161,30 @@ static int parse_outer(struct parser *parser, json_t *outer, json_t *window)
     return parse_inner(parser, inner ? inner : outer, inner ? outer : window);
 }
 
+/* A function's definition is its guard, with the variables and rules that the guard needs. */
+static int parse_function(struct parser *parser, json_t *definition)
+{
+    static const char *const keys[] = {"in", "rules", "allow", NULL};
+    const json_t *allow = json_object_get(definition, "allow");
+    if (json_object_get(definition, "query"))
+        return REFUSE(parser, "that name is a named query's; ask for it by \"name\"");
+    if (json_check_keys(definition, keys, ERROR_QUERY_INVALID, parser->error))
+        return ERROR_QUERY_INVALID;
+    if (!json_is_array(allow))
+        return REFUSE(parser,
+                      "a function's guard must be {\"in\": [variable, …], \"allow\": [clause, …]}");
+    return parse_guard(parser, definition, allow);
+}
+
 static int parse_definition(struct parser *parser, json_t *definition, json_t *window)
 {
     static const char *const keys[] = {"query", "allow", NULL};
     json_t *outer = json_object_get(definition, "query");
     const json_t *allow = json_object_get(definition, "allow");
+    if (parser->source->request->is_function)
+        return parse_function(parser, definition);
+    if (!outer && allow)
+        return REFUSE(parser, "that name is a live function's; ask for it by \"function\"");
     if (json_check_keys(definition, keys, ERROR_QUERY_INVALID, parser->error))
         return ERROR_QUERY_INVALID;
     if (!json_is_object(outer) || (allow && !json_is_array(allow)))

@@ -94,9 +94,10 @@ static int try_parse(struct query_source source, bool *has_guard, struct error *
     return code;
 }
 
-static int check_query(struct slice text, struct error *error)
+static int check_query(const json_t *json, struct slice text, struct error *error)
 {
     Wire__Request request = WIRE__REQUEST__INIT;
+    request.is_function = json_object_get(json, "allow") && !json_object_get(json, "query");
     struct query_source source = {.request = &request, .definition = text};
     bool has_guard = false;
     int code = try_parse(source, &has_guard, error);
@@ -150,7 +151,7 @@ static int check(struct reader *reader, const Wire__Definition *definition, stru
     int code = definition->is_policy ? check_room_for_policy(reader, name, error) : 0;
     if (!code)
         code = definition->is_policy ? check_policy(json, slice_of_text(text), error)
-                                     : check_query(slice_of_text(text), error);
+                                     : check_query(json, slice_of_text(text), error);
     free(text);
     json_decref(json);
     return code;

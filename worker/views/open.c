@@ -109,7 +109,7 @@ static bool passes_guard(struct desk *desk, struct view *view, struct view *guar
         resolve_again(desk, view, reader_head(reader));
     } else if (!guard->row_count) {
         struct error error;
-        error_set(&error, ERROR_FORBIDDEN, "the named query's guard does not allow this request");
+        error_set(&error, ERROR_FORBIDDEN, "the guard does not allow this request");
         desk_fail(desk, view, &error);
     }
     return guard->row_count;

@@ -1,6 +1,7 @@
 #include "worker/views/resolve.h"
 
 #include "base/memory.h"
+#include "proto/resume.h"
 #include "worker/datalog/arguments.h"
 #include "worker/datalog/cursor.h"
 #include "worker/datalog/policy.h"
@@ -72,8 +73,16 @@ static int gather_definitions(struct resolution *resolution, struct view *view,
     const Wire__Caller *caller = resolution->open->caller;
     struct slice name = slice_of_wire(resolution->open->request->name);
     if (name.size) {
-        if (catalog_find(reader, DEFINITION_QUERY, name, &desk->definition, &resolution->error))
-            return (int)resolution->error.code;
+        int code =
+            catalog_find(reader, DEFINITION_QUERY, name, &desk->definition, &resolution->error);
+        bool is_function = resolution->open->request->is_function;
+        if (code && !is_function)
+            return code;
+        /* Even an open guard lasts as a view, which ends its subscription if one is defined. */
+        if (is_function && (code || !caller || caller->is_admin)) {
+            buffer_clear(&desk->definition);
+            buffer_put_text(&desk->definition, "{\"allow\":[[\"=\",1,1]]}");
+        }
         resolution->source.definition = buffer_slice(&desk->definition);
         view->name_hash = hash_for_table(name) | 1;
     }
@@ -108,8 +117,12 @@ static int prepare_admission(struct resolution *resolution, struct view *view, b
 {
     struct opening *opening = view->opening;
     buffer_clear(&opening->claims);
-    arguments_put_claims(&opening->claims, view->query, resolution->claims);
-    if (opening->has_start && resolution->open->scope != view->scope) {
+    if (resolution->open->request->is_function)
+        buffer_put(&opening->claims, resolution->claims); /* Its code may read any of them. */
+    else
+        arguments_put_claims(&opening->claims, view->query, resolution->claims);
+    uint64_t scope = resolution->open->scope;
+    if (opening->has_start && scope != view->scope && scope != SCOPE_ANY) {
         opening->has_start = false;
         opening->first_kind = UPDATE_REHYDRATE_ACCESS;
     }
@@ -136,7 +149,7 @@ static int resolve(struct resolution *resolution, struct view *view, struct read
         view->scope =
             load_le64(identify(bytes, view, query->key.size, resolution->source.definition).bytes) |
             1;
-    bool is_guarded = query->has_guard && view->is_restricted;
+    bool is_guarded = open->request->is_function || (query->has_guard && view->is_restricted);
     if (is_admission)
         return prepare_admission(resolution, view, is_guarded);
     if (!is_guarded || open->purpose == WIRE__OPEN__PURPOSE__WATCH)
