@@ -36,12 +36,15 @@ static void note_subscription(struct publisher *publisher, bool is_on, struct sl
     }
 }
 
-void publisher_receive(struct publisher *publisher, struct router_core *core)
+void publisher_receive(struct publisher *publisher, bool has_rung, struct router_core *core)
 {
+    if (publisher->is_drained && !has_rung)
+        return;
     uint8_t message[SUBSCRIPTION_BYTES_MAX];
     for (int count = 0; count < TURN_SUBSCRIPTIONS; count++) {
         int size =
             zmq_recv(zsock_resolve(publisher->socket), message, sizeof message, ZMQ_DONTWAIT);
+        publisher->is_drained = size < 0 && errno == EAGAIN;
         if (size < 0)
             break;
         if (size && message[0] <= 1)
@@ -62,5 +65,6 @@ void publisher_send(struct publisher *publisher, struct router_core *core)
         wire__report__pack(report, buffer_extend(&packed, wire__report__get_packed_size(report)));
         zsock_send(publisher->socket, "sb", report->topic, packed.data, packed.size);
         buffer_free(&packed);
+        publisher->is_drained = false; /* A send can swallow the signal. */
     }
 }

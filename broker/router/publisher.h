@@ -8,6 +8,7 @@
 struct publisher {
     zsock_t *socket;
     char endpoint[GATE_ENDPOINT_BYTES];
+    bool is_drained; /* So its descriptor, which is an edge signal, will tell of what comes. */
     uint32_t prefixes[SECTION_COUNT]; /* Bit n: someone subscribes to a topic's first n letters. */
 };
 
@@ -15,7 +16,8 @@ struct publisher {
 int publisher_open(struct publisher *publisher, const char *endpoint, struct error *error);
 void publisher_close(struct publisher *publisher);
 
-/* When the socket is readable: tells the core whether anyone listens. */
-void publisher_receive(struct publisher *publisher, struct router_core *core);
+/* Before each turn ends: tells the core whether anyone listens. Poll the socket's descriptor for
+ * `has_rung`, since polling the socket itself would cost every turn two system calls. */
+void publisher_receive(struct publisher *publisher, bool has_rung, struct router_core *core);
 
 void publisher_send(struct publisher *publisher, struct router_core *core); /* After each turn. */

@@ -145,12 +145,11 @@ static void run(zsock_t *pipe, void *context)
 {
     enum { PIPE, JOURNAL, METRICS, WORKERS, CLIENTS, SOCKET_COUNT };
     struct router *router = context;
-    zmq_pollitem_t items[] = {
-        [PIPE] = {zsock_resolve(pipe), 0, ZMQ_POLLIN, 0},
-        [JOURNAL] = {zsock_resolve(router->journal), 0, ZMQ_POLLIN, 0},
-        [METRICS] = {zsock_resolve(router->publisher.socket), 0, ZMQ_POLLIN, 0},
-        [WORKERS] = {zsock_resolve(router->workers), 0, ZMQ_POLLIN, 0},
-        [CLIENTS] = {zsock_resolve(router->clients), 0, ZMQ_POLLIN, 0}};
+    zmq_pollitem_t items[] = {[PIPE] = {zsock_resolve(pipe), 0, ZMQ_POLLIN, 0},
+                              [JOURNAL] = {zsock_resolve(router->journal), 0, ZMQ_POLLIN, 0},
+                              [METRICS] = {NULL, zsock_fd(router->publisher.socket), ZMQ_POLLIN, 0},
+                              [WORKERS] = {zsock_resolve(router->workers), 0, ZMQ_POLLIN, 0},
+                              [CLIENTS] = {zsock_resolve(router->clients), 0, ZMQ_POLLIN, 0}};
     (void)pthread_setname_np(pthread_self(), "router");
     zsock_signal(pipe, 0);
     for (int wait_ms = 0;;) {
@@ -166,8 +165,7 @@ static void run(zsock_t *pipe, void *context)
             receive(router, router->workers, router_core_from_worker);
         if (items[CLIENTS].revents)
             receive(router, router->clients, router_core_from_client);
-        if (items[METRICS].revents)
-            publisher_receive(&router->publisher, router->core);
+        publisher_receive(&router->publisher, items[METRICS].revents, router->core);
         wait_ms = router_core_end_turn(router->core);
         publisher_send(&router->publisher, router->core);
         if (router->drain_until &&
