@@ -165,10 +165,9 @@ static int read_definition(const struct invocation *invocation, struct buffer *t
         buffer_put_text(text, operand);
         return EXIT_DONE;
     }
+    uint8_t *room = buffer_extend(text, DEFINITION_BYTES_MAX + 1);
     FILE *file = strcmp(operand, "-") == 0 ? stdin : fopen(operand, "re");
-    if (file)
-        text->size =
-            fread(buffer_extend(text, DEFINITION_BYTES_MAX + 1), 1, DEFINITION_BYTES_MAX + 1, file);
+    text->size = file && room ? fread(room, 1, text->size, file) : 0;
     int status = file && !ferror(file)
                      ? EXIT_DONE
                      : command_misused(invocation, "cannot read %.200s: %m", operand);

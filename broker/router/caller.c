@@ -122,7 +122,7 @@ int actor_find(struct router_core *core, const struct connection *connection,
                ProtobufCBinaryData token, struct actor *actor, struct error *error)
 {
     *actor = (struct actor){connection->caller, connection->rights, .is_guest = token.len > 0};
-    if (!actor->is_guest)
+    if (!token.len)
         return 0;
     if (caller_find(core, slice_of_wire(token), &actor->caller, error))
         return (int)error->code;

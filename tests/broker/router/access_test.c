@@ -243,3 +243,23 @@ Test(access, a_guest_has_its_own_rights_and_its_own_expiry)
     rig_wait(1);
     EXPECT("w0: close v1\ngate: ended 4 token_expired\n");
 }
+
+Test(access, a_guard_moves_with_its_view_and_holds_it_back_until_it_is_open_again)
+{
+    worker_ready(1);
+    WATCH(MEMBER("ann"), 1, PLENTY, .name = "board");
+    rig_turn();
+    ADMITTED(1, 0);
+    rig_turn();
+    OPENED(2, 0);
+    worker_gone(0);
+    SKIP_TRACE();
+    OPENED(4, 0, .has_no_record = true);
+    UPDATE(4, 1);
+    UPDATE(4, 2);
+    worker_scanned(1, 2);
+    EXPECT("");
+    ADMITTED(3, 0);
+    worker_revoked(3, 2);
+    EXPECT("w1: close v4\nann: update 1 @1\nann: ended 1 revoked @2\n");
+}
