@@ -181,7 +181,7 @@ static int store_definition(const struct invocation *invocation, const char *kin
     struct buffer text = {0};
     int status = read_definition(invocation, &text);
     struct slice json = buffer_slice(&text);
-    if (json.size >= 3 && memcmp(json.data, "\xef\xbb\xbf", 3) == 0)
+    if (json.data && json.size >= 3 && memcmp(json.data, "\xef\xbb\xbf", 3) == 0)
         slice_take(&json, 3); /* A byte order mark. */
     if (!status)
         status = send_command(invocation, json_pack("{ssssssss%}", "command", "define", "kind",

@@ -57,8 +57,9 @@ int caller_find(struct router_core *core, struct slice token, struct caller **ca
     *caller = table_find(&core->callers.by_token, slice_of(&identity, sizeof identity));
     if (!*caller || core->wall_ms >= (*caller)->access.expires_at) {
         struct access access;
-        if (access_verify(token, core->options.trust, core->wall_ms, &access, error))
-            return (int)error->code;
+        int code = access_verify(token, core->options.trust, core->wall_ms, &access, error);
+        if (code)
+            return code;
         if (*caller) { /* Its key was taken away, and has been put back. */
             access_free(&(*caller)->access);
             (*caller)->access = access;
