@@ -155,8 +155,8 @@ static void use_claims(const struct maker *maker, json_t *tree, size_t first)
 
 json_t *world_policy(struct world *world)
 {
-    static const char *const patterns[] = {":r/a",      ":r/b",    ":r/*",   ":v/*",
-                                           ":v/s*",     "*",       ":r/",    ":v/small",
+    static const char *const patterns[] = {":r/a",      ":r/b",    ":*",     ":r*",      ":r/*",
+                                           ":v/*",      ":v/s*",   "*",      ":r/",      ":v/small",
                                            ":v/number", ":v/text", ":v/_e*", ":v/mixed*"};
     struct maker maker = {.world = world, .rules = json_array()};
     json_t *policy = json_pack("{s[]}", "attributes");

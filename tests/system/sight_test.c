@@ -16,7 +16,7 @@ enum {
     CALLERS = 3,
     POLICIES_MOST = 3,
     QUERIES = 10,
-    FIRST_COMMITS = 30,
+    FIRST_COMMITS = 40,
     TURNS = 4,
     COMMITS_A_TURN = 10,
     SAMPLES = 4,
@@ -117,8 +117,13 @@ static json_t *choose_policy(struct run *run)
         json_t *alone = scratch_json(json_pack("[O]", policy));
         size_t all = json_array_size(run->samples[0]);
         size_t seen = json_array_size(
-            scratch_json(naive_sight(run->samples[0], alone, run->callers[1].viewer, start)));
-        if (chance(run, seen < all && 4 * seen > 3 * all ? 100 : 5))
+            scratch_json(naive_sight(run->samples[0], alone,
+                                     (struct viewer){run->callers[0].viewer.claims,
+                                                     json_object_get(policy, "where") != NULL},
+                                     start)));
+        if (!json_object_get(policy, "where") && chance(run, 85))
+            continue; /* These nearly always hide something, and would crowd out the rest. */
+        if (chance(run, seen < all && 2 * seen > all ? 100 : 1))
             return policy;
     }
 }
@@ -137,14 +142,28 @@ static json_t *choose_guard(struct run *run, const json_t *request)
     }
 }
 
-static void add_query(struct run *run, const json_t *sample, const char *name)
+/* And the queries that count find something, but not all that they would without the policies. */
+static json_t *choose_requests(struct run *run, const json_t *seen)
 {
-    json_t *siblings = chronicle_requests(&run->chronicle, sample);
+    int64_t start = chronicle_start(&run->chronicle);
+    for (;;) {
+        json_t *siblings = chronicle_requests(&run->chronicle, seen);
+        json_t *first = json_array_get(siblings, 0);
+        json_t *part = scratch_json(naive_evaluate(seen, first, start));
+        json_t *whole = scratch_json(naive_evaluate(run->samples[0], first, start));
+        if (!json_equal(part, whole) || chance(run, 5))
+            return siblings;
+    }
+}
+
+static void add_query(struct run *run, const json_t *seen, const char *name)
+{
+    json_t *siblings = choose_requests(run, seen);
     json_t *first = json_array_get(siblings, 0);
     json_array_extend(run->requests, siblings);
     if (chance(run, 35))
         return;
-    json_t *allow = chance(run, 75) ? choose_guard(run, first) : NULL;
+    json_t *allow = chance(run, 65) ? choose_guard(run, first) : NULL;
     define(run, FRESHET_NAMED_QUERY, name,
            scratch_json(
                json_pack("{sOsO*}", "query", json_object_get(first, "query"), "allow", allow)));
@@ -159,7 +178,7 @@ static void set_scene(struct run *run)
 {
     for (size_t i = 0; i < SAMPLES; i++)
         run->samples[i] = chronicle_sample(&run->chronicle, i ? run->samples[i - 1] : NULL,
-                                           i ? COMMITS_A_TURN : 2 * FIRST_COMMITS);
+                                           i ? COMMITS_A_TURN : FIRST_COMMITS);
     for (size_t i = 0; i < CALLERS; i++)
         add_caller(run, i);
     for (size_t left = 1 + random_below(&run->chronicle.world.random, POLICIES_MOST); left;
@@ -343,6 +362,13 @@ static void check(struct run *run, const struct attempt *attempt)
         return;
     }
     uint64_t position = (uint64_t)number_at(first, "position");
+    if (is_kind(first, "revoked")) { /* Admitted, and then overtaken before its first result. */
+        require(run, attempt,
+                position > attempt->earliest && is_allowed(run, attempt, position - 1) &&
+                    !is_allowed(run, attempt, position),
+                "it is revoked at the wrong position");
+        return;
+    }
     require(run, attempt,
             reach != REACH_FORBIDDEN && is_allowed(run, attempt, position) &&
                 (!at || is_allowed(run, attempt, head(run))),
@@ -423,7 +449,7 @@ static void run_seeds(struct variant variant, uint64_t usual_count)
 
 Test(sight, each_caller_gets_what_its_own_facts_give_until_its_guard_fails)
 {
-    run_seeds((struct variant){0}, 3);
+    run_seeds((struct variant){0}, 5);
 }
 
 Test(sight, holds_as_the_clock_passes_boundaries)
