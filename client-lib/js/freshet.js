@@ -10,6 +10,7 @@ const STREAM_OPEN_MS = 5_000; // A proxy that buffers lets no first byte through
 const LONG_POLL_MS = 20_000;
 const STREAM_RETRY_MAX_MS = 60_000;
 const WATCHES_PER_STREAM = 1000; // The gateway's limit.
+const REVOKED = { code: 'forbidden', message: 'access was revoked' };
 
 /** @implements {api.FreshetError} */
 export class FreshetError extends Error {
@@ -630,7 +631,7 @@ class SharedStream {
       watch.update(event);
       return false;
     }
-    const error = new FreshetError(event.error ?? { code: 'forbidden', message: 'access was lost' });
+    const error = new FreshetError(event.error ?? REVOKED);
     if (error.code === 'query.resume_invalid' && watch.forgetPlace()) return true;
     const hasEnded = event.terminal !== false;
     if (hasEnded && !error.retryable) this.#watches.delete(watch);
