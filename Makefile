@@ -10,7 +10,7 @@
 BUILD_PACKAGES := gcc libc6-dev cmake pkg-config protobuf-c-compiler libprotobuf-c-dev \
   libzmq3-dev libczmq-dev liblmdb-dev libjansson-dev libjwt-dev libsodium-dev libxxhash-dev \
   libutf8proc-dev libcsv-dev libssl-dev libevent-dev
-TEST_PACKAGES := libcriterion-dev iproute2 nftables g++ git dpkg-dev file
+TEST_PACKAGES := libcriterion-dev curl jq iproute2 nftables g++ git dpkg-dev file
 PEER_LIBRARIES := libsqlite3-dev libpq-dev
 PEER_SERVERS := postgresql redis-server nats-server
 LINT_PACKAGES := clang-format clang-tidy

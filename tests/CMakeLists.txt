@@ -44,6 +44,7 @@ foreach(folder ${folders})
   set_tests_properties(${folder} PROPERTIES TIMEOUT 400 FAIL_REGULAR_EXPRESSION "Tested: 0 "
                        ENVIRONMENT "ASAN_OPTIONS=abort_on_error=1;UBSAN_OPTIONS=print_stacktrace=1")
 endforeach()
+target_sources(test_broker_gateway PRIVATE system/story.c)
 
 add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh ${PROJECT_BINARY_DIR})
 set_tests_properties(package PROPERTIES TIMEOUT 400)

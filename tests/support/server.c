@@ -67,15 +67,16 @@ static void release_server(void *thing)
     }
 }
 
-static void start_until_ready(struct server *server, struct words command)
+/* Returns the line with which it says so. */
+static const char *start_until_ready(struct server *server, struct words command)
 {
     cr_assert_eq(server->pid, 0);
     struct words environment = environment_with(NULL);
     struct buffer line = {0};
     server->pid = process_spawn_for_line(command.items, environment.items, STDERR_FILENO, &line);
-    bool is_ready = line.size > 0;
-    buffer_free(&line);
-    cr_assert(is_ready, "freshet %s did not start", command.items[1]);
+    const char *greeting = scratch_keep((char *)buffer_text(&line), free);
+    cr_assert_str_not_empty(greeting, "freshet %s did not start", command.items[1]);
+    return greeting;
 }
 
 void server_restart(struct server *server, const char *const *flags)
@@ -116,6 +117,18 @@ struct server *remote_worker_start(const struct server *server)
     worker->creds = server->creds;
     remote_worker_restart(worker);
     return worker;
+}
+
+struct server *remote_gateway_start(const struct server *server, const char *const *flags)
+{
+    struct server *gateway = scratch_keep(memory_new(sizeof *gateway), release_server);
+    const char *greeting = start_until_ready(
+        gateway,
+        command_of(WORDS("gateway", "--join", server->creds, "--http", "127.0.0.1:0"), flags));
+    const char *url = strstr(greeting, "http://");
+    cr_assert_not_null(url);
+    gateway->http = scratch_printf("%.*s", (int)strcspn(url, "\n"), url);
+    return gateway;
 }
 
 void server_crash(struct server *server)

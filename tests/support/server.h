@@ -33,6 +33,10 @@ void server_restart(struct server *server, const char *const *flags);
 struct server *remote_worker_start(const struct server *server);
 void remote_worker_restart(struct server *worker);
 
+/* Runs `freshet gateway` on a free port. It is stopped and crashed as a server is, and has only
+ * `http` and `pid`. */
+struct server *remote_gateway_start(const struct server *server, const char *const *flags);
+
 struct outcome {
     int status; /* 128 plus the signal, if one ended it. */
     char *out;
