@@ -55,18 +55,17 @@ static int finish(struct edit *edit, bool has_failed)
     return has_failed ? command_fail(&edit->error) : EXIT_DONE;
 }
 
-/* Each endpoint gets the name by which the service reaches this machine. */
+/* Each endpoint gets the name by which the service reaches this machine. HTTP is left out, since it
+ * would carry the token there in the clear. */
 static void move_to_host(json_t *creds, const char *host)
 {
     const char *key;
     json_t *value;
+    json_object_del(creds, "http");
     json_object_foreach (creds, key, value) {
         const char *text = json_string_value(value);
-        const char *slashes = text ? strstr(text, "://") : NULL;
-        if (slashes)
-            json_object_set_new(
-                creds, key,
-                json_sprintf("%.*s://%s%s", (int)(slashes - text), text, host, strrchr(text, ':')));
+        if (text && strncmp(text, "tcp://", strlen("tcp://")) == 0)
+            json_object_set_new(creds, key, json_sprintf("tcp://%s%s", host, strrchr(text, ':')));
     }
 }
 

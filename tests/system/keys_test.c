@@ -107,7 +107,8 @@ static const char *succeed(const struct server *server, const char *const *argum
 static const char *issue(const struct server *server, const char *name)
 {
     const char *path = scratch_printf("%s/creds", scratch_folder());
-    succeed(NULL, WORDS("creds", name, "--data", server->data, "--rights", "query", "--out", path));
+    succeed(NULL, WORDS("creds", name, "--data", server->data, "--rights", "query", "--host",
+                        "localhost", "--out", path));
     return path;
 }
 
@@ -178,7 +179,10 @@ Test(keys, withdrawing_a_service_ends_its_connections_its_key_and_its_token)
     const char *billing = issue(server, "billing");
     const char *search = issue(server, "search");
     cr_assert_eq(mode_of(billing), 0600);
-    const char *token = text_at(parse(scratch_read(billing)), "token");
+    json_t *written = parse(scratch_read(billing));
+    ASSERT_CONTAINS(text_at(written, "endpoint"), "tcp://localhost:");
+    cr_assert_null(json_object_get(written, "http"));
+    const char *token = text_at(written, "token");
     freshet_client *admin = connect_by(server->creds, NULL);
     struct feed *ending = watch(connect_by(billing, NULL), NAMES);
     struct feed *staying = watch(connect_by(search, NULL), NAMES);
