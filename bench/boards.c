@@ -116,8 +116,8 @@ struct boards *boards_watch_guarded(struct boards *boards)
     /* clang-format on */
     tenant_connect(tenant, 1);
     for (int id = 0; id < boards->workload.workspaces; id++) {
-        const char *token =
-            server_token(&boards->server, "default", text("user:%d", 2 * id % USERS), "named");
+        const char *token = server_token(&boards->server, "default",
+                                         text("user:%d", 2 * id % USERS), JSON("named"));
         tenant_watch_as(
             tenant, token,
             text("{\"name\": \"board\", \"bindings\": {\"workspace\": \"workspace:%d\"}}", id));

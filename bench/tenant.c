@@ -1,16 +1,21 @@
 #include "bench/tenant.h"
 
 #include <inttypes.h>
+#include <jansson.h>
+#include <jwt.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/hash.h"
 #include "base/memory.h"
 
 enum { COLUMNS_MAX = 8, EVENTS = 256, AWAITED_MAX = 256, SILENCE_MS_MAX = 60000, REFILLS = 4 };
+
+enum { TOKEN_SECONDS = 3600 };
 
 _Thread_local freshet_error last_error;
 
@@ -34,15 +39,15 @@ void server_start(struct server *server)
 const char *server_token(const struct server *server, const char *tenant, const char *sub,
                          const char *rights)
 {
-    char *token;
-    process_run((struct command){.arguments = ARGUMENTS(path_beside_program("freshet"), "token",
-                                                        "--data", server->data, "--sub", sub,
-                                                        "--rights", rights, "--tenant", tenant),
-                                 .output = "token"});
-    FILE *file = fopen("token", "re");
-    REQUIRE(file && fscanf(file, "%ms", &token) == 1);
-    fclose(file);
-    return token;
+    json_t *keys = json_load_file(text("%s/keys", server->data), 0, NULL);
+    const char *key;
+    REQUIRE(json_unpack(keys, "{s:[{s:s}]}", "entries", "signingKey", &key) == 0);
+    char *claims = text("{\"tenant\": \"%s\", \"sub\": \"%s\", \"rights\": [%s], \"exp\": %lld}",
+                        tenant, sub, rights, (long long)time(NULL) + TOKEN_SECONDS);
+    jwt_t *jwt;
+    REQUIRE(!jwt_new(&jwt) && !jwt_add_grants_json(jwt, claims) &&
+            !jwt_set_alg(jwt, JWT_ALG_HS256, (const uint8_t *)key, (int)strlen(key)));
+    return jwt_encode_str(jwt);
 }
 
 static freshet_client *client_new(struct tenant *tenant)
@@ -58,7 +63,8 @@ struct tenant *tenant_new(const struct server *server, const char *name)
 {
     struct tenant *tenant = memory_new(sizeof *tenant);
     tenant->options.creds = server->creds;
-    tenant->options.token = name ? server_token(server, name, "bench", "query,commit") : NULL;
+    tenant->options.token =
+        name ? server_token(server, name, "bench", JSON("query", "commit")) : NULL;
     tenant->epoll = epoll_create1(EPOLL_CLOEXEC);
     tenant->commit = freshet_commit_new();
     tenant->writer = client_new(tenant);

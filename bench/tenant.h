@@ -16,6 +16,7 @@ struct server {
 /* Returns once it is ready. A zeroed server gets a fresh folder; a stopped one starts again. */
 void server_start(struct server *server);
 
+/* Signed as a back end would. `rights` is a JSON list without its brackets. */
 const char *server_token(const struct server *server, const char *tenant, const char *sub,
                          const char *rights);
 
