@@ -75,8 +75,8 @@ static int keep_joining(const struct remote_options *options, const char *path, 
     do {
         if (!join(options, path, error))
             return 0;
-        if (error->code != ERROR_UNAVAILABLE && error->code != ERROR_TIMEOUT &&
-            error->code != ERROR_PROTOCOL)
+        if (error->code != ERROR_UNAVAILABLE && error->code != ERROR_BACKPRESSURE &&
+            error->code != ERROR_TIMEOUT && error->code != ERROR_PROTOCOL)
             return (int)error->code;
         if (strcmp(error->message, logged.message) != 0)
             log_line(LOG_LEVEL_WARNING, "worker", "trying again: %s", error->message);

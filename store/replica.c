@@ -224,7 +224,9 @@ static int take_terms(struct replica *replica, const Wire__Terms *terms, struct 
     replica->stage = STAGE_COPYING;
     forget_databases(replica);
     store_close(&replica->store);
-    return open_store(replica, false, error);
+    if (open_store(replica, false, error) == ERROR_UNAVAILABLE)
+        error->code = ERROR_USAGE; /* With no store, there can be no other session. */
+    return replica->store ? 0 : (int)error->code;
 }
 
 /* The replica's catalog has no names: nothing here looks a database up by one. */

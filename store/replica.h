@@ -19,7 +19,8 @@ void replica_close(struct replica **replica);
 void replica_join(struct replica *replica, const char *name, struct buffer *out);
 
 /* Applies a frame of ToReplica, and appends the heads that moved to a frame of Publication. After
- * ERROR_PROTOCOL another session may succeed; after any other failure it would not. */
+ * ERROR_PROTOCOL or ERROR_UNAVAILABLE another session may begin; after any other failure, close it.
+ */
 int replica_take(struct replica *replica, struct slice frame, struct buffer *publications,
                  struct error *error);
 

@@ -232,13 +232,14 @@ static bool shift_flock(struct router_core *core, struct flock *flock, struct wo
     bool goes_whole = evens_out(from, to, spread.views[from->index]);
     if (!goes_whole && !spread.may_grow && !spread.views[to->index])
         return false;
-    size_t before = step->views_moved, share = core->placement.view_count / count_takers(core);
+    size_t before = step->views_moved, takers = count_takers(core);
     LIST_EACH (struct lot, lot, &flock->lots, in_flock) {
         if (lot->worker != from || !evens_out(from, to, lot->view_count))
             continue;
         step->views_moved += lot->view_count;
         move_lot(core, lot, to);
-        if (step->views_moved >= STEP_VIEWS || (!goes_whole && to->load >= share))
+        bool has_its_share = to->load * takers >= core->placement.view_count;
+        if (step->views_moved >= STEP_VIEWS || (!goes_whole && has_its_share))
             break;
     }
     return step->views_moved > before;
