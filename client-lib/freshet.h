@@ -613,9 +613,11 @@ freshet_table *freshet_call_query(freshet_call *call, const char *query,
 void freshet_call_depends_on(freshet_call *call, const char *key);
 
 /* These append to the run's value, which must end up as one JSON document, or nothing for null. The
- * first takes JSON text as it is; the second quotes and escapes. */
+ * first takes JSON text as it is. The second puts the next of `values`, quoted and escaped, in
+ * place of each "?" in it. */
 void freshet_call_write(freshet_call *call, const char *json);
-void freshet_call_write_value(freshet_call *call, freshet_value value);
+void freshet_call_writef(freshet_call *call, const char *json, const freshet_value *values,
+                         size_t count);
 
 /* The run fails, and its callers get this message. The first failure counts. With a retryable code
  * the run is tried again, at lengthening intervals. */

@@ -220,8 +220,9 @@ static int put_json_value(struct buffer *out, freshet_value value, struct error 
     return code;
 }
 
-static void check_value_size(freshet_call *call)
+void freshet_call_write(freshet_call *call, const char *json)
 {
+    buffer_put_text(&call->value, json);
     if (call->value.size <= FUNCTION_VALUE_BYTES_MAX)
         return;
     struct error failure;
@@ -231,18 +232,19 @@ static void check_value_size(freshet_call *call)
     buffer_clear(&call->value);
 }
 
-void freshet_call_write(freshet_call *call, const char *json)
+void freshet_call_writef(freshet_call *call, const char *json, const freshet_value *values,
+                         size_t count)
 {
-    buffer_put_text(&call->value, json);
-    check_value_size(call);
-}
-
-void freshet_call_write_value(freshet_call *call, freshet_value value)
-{
-    struct error failure;
-    if (put_json_value(&call->value, value, &failure))
-        keep_failure(call, &failure);
-    check_value_size(call);
+    size_t used = 0;
+    for (const char *mark; used < count && (mark = strchr(json, '?')); json = mark + 1) {
+        struct error failure;
+        buffer_put(&call->value, slice_of(json, (size_t)(mark - json)));
+        if (put_json_value(&call->value, values[used++], &failure))
+            keep_failure(call, &failure);
+    }
+    if (used < count || strchr(json, '?'))
+        freshet_call_fail(call, FRESHET_USAGE, "freshet_call_writef() needs one value for each ?");
+    freshet_call_write(call, json);
 }
 
 void freshet_call_depends_on(freshet_call *call, const char *key)

@@ -23,13 +23,10 @@ static void workload(void *context, freshet_call *call)
     /* The rows are in order of assignee, so each one's tasks come together. */
     for (size_t i = 0; (row = freshet_table_row(tasks, i));) {
         freshet_value who = row[0];
-        freshet_call_write(call, i ? ", {\"who\": " : "{\"who\": ");
-        freshet_call_write_value(call, who);
-        freshet_call_write(call, ", \"tasks\": [");
-        for (size_t n = 0; (row = freshet_table_find(tasks, "who", who, n)); n++, i++) {
-            freshet_call_write(call, n ? ", " : "");
-            freshet_call_write_value(call, row[1]);
-        }
+        freshet_call_write(call, i ? ", " : "");
+        freshet_call_writef(call, "{\"who\": ?, \"tasks\": [", &who, 1);
+        for (size_t n = 0; (row = freshet_table_find(tasks, "who", who, n)); n++, i++)
+            freshet_call_writef(call, n ? ", ?" : "?", &row[1], 1);
         freshet_call_write(call, "]}");
     }
     freshet_call_write(call, "]");

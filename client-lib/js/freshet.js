@@ -469,7 +469,7 @@ class Watch {
   state = LOADING;
   /** @type {Set<(state: LiveState<any>) => void>} */
   listeners = new Set();
-  /** @type {{resume: string, haveRows: true, through?: number} | undefined} */
+  /** @type {{resume: string, haveRows?: true, through?: number} | undefined} */
   #place;
   /** @type {RowOrder} */
   #order = () => 0;
@@ -493,7 +493,7 @@ class Watch {
 
   /** @param {number} position */
   progress(position) {
-    if (!this.#place) return;
+    if (!this.#place?.haveRows) return;
     this.#place.through = position;
     if (this.state.error) this.#publish({ ...this.state, error: undefined });
   }
@@ -502,7 +502,9 @@ class Watch {
   update(event) {
     const { position, totalCount, nextCursor, columns = this.state.columns } = event;
     let value = event.value;
-    if (!this.request.function) {
+    if (this.request.function) {
+      this.#place = { resume: event.resume }; // So that it waits for a service that is not yet back.
+    } else {
       if (event.columns) this.#order = rowOrder(event);
       value = event.rows ?? applyDelta(this.state.value, event, this.#order);
       this.#place = { resume: event.resume, haveRows: true };

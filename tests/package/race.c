@@ -41,12 +41,25 @@ static void on_change(void *context, freshet_table *table, const freshet_change 
     check_balances();
 }
 
+static void total(void *context, freshet_call *call)
+{
+    (void)context;
+    const freshet_value *hers =
+        freshet_table_row(freshet_call_query(call, BALANCE_OF("ann"), NULL, 0), 0);
+    const freshet_value *his =
+        freshet_table_row(freshet_call_query(call, BALANCE_OF("bob"), NULL, 0), 0);
+    freshet_call_depends_on(call, "rates");
+    freshet_value sum = freshet_integer(hers && his ? hers->integer + his->integer : 0);
+    freshet_call_writef(call, "?", &sum, 1);
+}
+
 static void move_money(freshet_commit *commit, int64_t amount, freshet_feed *feed)
 {
     freshet_receipt receipt;
     freshet_commit_clear(commit);
     freshet_set(commit, "ann", "balance", freshet_integer(amount));
     freshet_set(commit, "bob", "balance", freshet_integer(-amount));
+    freshet_invalidate(commit, "rates");
     REQUIRE(!freshet_transact(client, commit, &receipt, &error));
     REQUIRE(!freshet_wait(client, receipt.position, &error));
     const freshet_event *event;
@@ -66,7 +79,9 @@ static void *work(void *first_amount)
         REQUIRE(!freshet_table_open(client, BALANCE_OF("bob"), NULL, NULL, &passing, &error));
         move_money(commit, *(int *)first_amount + round, feed);
         check_balances();
-        REQUIRE(!freshet_query(client, BALANCE_OF("bob"), &result, &error));
+        REQUIRE(!freshet_query(client, "{\"function\": \"total\", \"coalesceMs\": 0}", &result,
+                               &error));
+        REQUIRE(strcmp(freshet_event_value(result).text, "0") == 0);
         freshet_event_free(result);
         freshet_table_close(passing);
         freshet_feed_close(feed);
@@ -84,6 +99,12 @@ int main(void)
     REQUIRE(!freshet_table_open(client, BALANCE_OF("ann"), on_change, NULL, &ann, &error));
     REQUIRE(!freshet_table_open(client, BALANCE_OF("bob"), on_change, NULL, &bob, &error));
     REQUIRE(!freshet_start_thread(client, &error));
+    freshet_service *service;
+    freshet_feed *totals;
+    REQUIRE(!freshet_service_start(&options, &(freshet_function){"total", total, NULL}, 1, &service,
+                                   &error));
+    REQUIRE(!freshet_feed_open(client, "{\"function\": \"total\", \"coalesceMs\": 1}", &totals,
+                               &error));
 
     pthread_t threads[THREADS];
     int first_amounts[THREADS];
@@ -93,6 +114,7 @@ int main(void)
     }
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);
+    freshet_service_stop(service);
     freshet_close(client);
     freshet_test_server_stop(server);
     REQUIRE(changes >= 2 * ROUNDS);

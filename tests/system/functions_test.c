@@ -26,6 +26,11 @@ static freshet_value read_value(freshet_call *call, freshet_value entity)
     return freshet_table_size(rows) ? *freshet_table_row(rows, 0) : freshet_null();
 }
 
+static void give(freshet_call *call, freshet_value value)
+{
+    freshet_call_writef(call, "?", &value, 1);
+}
+
 static bool is(freshet_value value, const char *word)
 {
     return value.text && strcmp(value.text, word) == 0;
@@ -47,14 +52,14 @@ static void follow(void *instance_runs, freshet_call *call)
         freshet_call_write(call, "1}\n{\"kind\": \"closed\"");
     } else if (is(next, "commit")) {
         freshet_transact_json(admin, "{\"ops\": []}", NULL, &refusal);
-        freshet_call_write_value(call, freshet_text(refusal.message));
+        give(call, freshet_text(refusal.message));
     } else if (is(next, "outside")) {
         freshet_call_depends_on(call, "key");
-        freshet_call_write_value(call, freshet_integer(outside));
+        give(call, freshet_integer(outside));
     } else if (is(next, "who")) {
-        freshet_call_write_value(call, freshet_call_claim(call, "sub"));
+        give(call, freshet_call_claim(call, "sub"));
     } else if (next.text) {
-        freshet_call_write_value(call, read_value(call, next));
+        give(call, read_value(call, next));
     }
 }
 
@@ -70,7 +75,7 @@ static void sum(void *context, freshet_call *call)
         &unused, 1);
     if (freshet_table_size(b) != 1 || a + freshet_table_row(b, 0)->integer != 0)
         freshet_call_fail(call, FRESHET_CONFLICT, "half a commit");
-    freshet_call_write_value(call, freshet_integer(a));
+    give(call, freshet_integer(a));
 }
 
 static const char *token(const char *sub, const char *rights)
