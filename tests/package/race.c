@@ -79,8 +79,7 @@ static void *work(void *first_amount)
         REQUIRE(!freshet_table_open(client, BALANCE_OF("bob"), NULL, NULL, &passing, &error));
         move_money(commit, *(int *)first_amount + round, feed);
         check_balances();
-        REQUIRE(!freshet_query(client, "{\"function\": \"total\", \"coalesceMs\": 0}", &result,
-                               &error));
+        REQUIRE(!freshet_query(client, "{\"function\": \"total\"}", &result, &error));
         REQUIRE(strcmp(freshet_event_value(result).text, "0") == 0);
         freshet_event_free(result);
         freshet_table_close(passing);
@@ -103,8 +102,7 @@ int main(void)
     freshet_feed *totals;
     REQUIRE(!freshet_service_start(&options, &(freshet_function){"total", total, NULL}, 1, &service,
                                    &error));
-    REQUIRE(!freshet_feed_open(client, "{\"function\": \"total\", \"coalesceMs\": 1}", &totals,
-                               &error));
+    REQUIRE(!freshet_feed_open(client, "{\"function\": \"total\"}", &totals, &error));
 
     pthread_t threads[THREADS];
     int first_amounts[THREADS];
