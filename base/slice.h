@@ -49,6 +49,14 @@ static inline int slice_compare(struct slice a, struct slice b)
     return order ? order : (a.size > b.size) - (a.size < b.size);
 }
 
+/* Copies the bytes to `to`, which has room for them, and returns the copy. */
+static inline struct slice slice_copy_to(void *to, struct slice bytes)
+{
+    if (bytes.data)
+        memcpy(to, bytes.data, bytes.size);
+    return slice_of(to, bytes.size);
+}
+
 /* Cuts the first `size` bytes off `rest`, which must hold that many, and returns them. */
 static inline struct slice slice_take(struct slice *rest, size_t size)
 {

@@ -422,6 +422,7 @@ static int take_step(struct reader *reader, bool is_observed, struct error *erro
             return (int)error->code;
         tail_add_run(tail, run);
     }
+    INVARIANT(tail->envelopes.items);
     if (next + AWAIT_TURNS < tail_end(tail))
         await_first_entity(reader, tail->envelopes.items[next + AWAIT_TURNS - tail->first]);
     step_by(reader, tail->envelopes.items[next - tail->first], is_observed);

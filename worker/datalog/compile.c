@@ -116,7 +116,7 @@ struct action *compile_choice(struct planner *planner, const struct agenda *agen
 const struct action *compile(struct planner *planner, struct agenda agenda,
                              const struct action *end)
 {
-    if (agenda.may_stop_at_first && agenda.count && !agenda.needs_views &&
+    if (agenda.may_stop_at_first && agenda.output && agenda.count && !agenda.needs_views &&
         slots_within(agenda.output, &agenda.bound)) {
         agenda.may_stop_at_first = false;
         agenda.output = NULL;

@@ -31,6 +31,7 @@ int list_from_json(const json_t *array, struct buffer *out, struct error *error)
     if (!json_is_array(array))
         return FAIL(error, ERROR_QUERY_INVALID, "\"in\" takes an array of constants");
     struct buffer encoded = {0};
+    buffer_grow(&encoded, 0);
     int code = 0;
     for (size_t i = 0; !code && i < json_array_size(array); i++) {
         const json_t *item = json_array_get(array, i);

@@ -100,7 +100,7 @@ int check_order_exists(struct parser *parser, const struct conjunction *conjunct
 int parse_rules(struct parser *parser, const json_t *rules);
 bool is_rule_name(const struct parser *parser, const json_t *word);
 int parse_call(struct parser *parser, const struct scope *scope, const json_t *json,
-               struct clause **clause);
+               struct clause **out);
 
 /* parse_closure.c: rewrites the relation as a closure if it is one. */
 void recognise_closure(struct parser *parser, struct relation *relation);

@@ -1,5 +1,6 @@
 #include "worker/datalog/plan.h"
 
+#include "base/invariant.h"
 #include "worker/datalog/planner.h"
 
 enum { PLANNING_FUEL = 100000, SPLIT_BRANCHES_MAX = 32 };
@@ -246,7 +247,7 @@ static const struct action *compile_seeded(struct planner *planner, struct agend
                                            const struct hop *hop, const struct hop *last)
 {
     const struct clause *pattern = hop->clause;
-    for (; hop != last; hop = hop->outer)
+    for (; hop && hop != last; hop = hop->outer)
         add_level(planner, &agenda, hop);
     agenda_add(planner, &agenda, pattern);
     struct choice seed = {.kind = ACTION_SEED, .index = agenda.count - 1, .binds = pattern->binds};
@@ -257,6 +258,7 @@ static const struct action *compile_trigger(struct planner *planner, const struc
                                             struct agenda agenda)
 {
     const struct hop *call = trigger->hop;
+    INVARIANT(call);
     while (call && !call->edge)
         call = call->outer;
     /* Whether an edge matters can be asked once for all views only if they all see one graph. */

@@ -90,8 +90,7 @@ struct spread statistics_spread(struct statistics *statistics, struct reader *re
         if (statistics->attributes.count == ATTRIBUTES_KEPT_MAX)
             statistics_free(statistics);
         sample = memory_new(sizeof *sample + attribute.size);
-        sample->attribute =
-            slice_of(memcpy(sample->bytes, attribute.data, attribute.size), attribute.size);
+        sample->attribute = slice_copy_to(sample->bytes, attribute);
         table_insert(&statistics->attributes, sample);
     }
     sample->count = count;

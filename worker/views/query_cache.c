@@ -51,7 +51,7 @@ int query_cache_parse(struct query_cache *cache, const struct query_source *sour
         if (cache->bytes > CACHE_BYTES_MAX)
             forget_all(cache);
         entry = memory_new(sizeof *entry + key.size);
-        entry->key = slice_of(memcpy(entry->bytes, key.data, key.size), key.size);
+        entry->key = slice_copy_to(entry->bytes, key);
         entry->query = *query;
         table_insert(&cache->entries, entry);
         cache->bytes += key.size + sizeof **query + (*query)->arena.size;

@@ -16,7 +16,7 @@ static struct feed *feed_of(struct triage *triage, struct slice key, struct feed
     if (feed)
         return feed;
     feed = memory_new(sizeof *feed + key.size);
-    feed->key = slice_of(memcpy(feed->bytes, key.data, key.size), key.size);
+    feed->key = slice_copy_to(feed->bytes, key);
     feed->ungated = ungated;
     table_insert(&triage->by_key, feed);
     if (ungated)

@@ -84,7 +84,7 @@ struct view {
 typedef VECTOR(struct view *) view_vector;
 
 /* A view that is yet to be resolved. */
-int view_new(const Wire__Open *open, struct view **view, struct error *error);
+int view_new(const Wire__Open *open, struct view **made, struct error *error);
 void view_destroy(struct view **view);
 
 void view_set_arguments(struct view *view, struct slice arguments);

@@ -61,7 +61,7 @@ static void place(struct view_index *index, const struct placement *placement)
     struct bucket *bucket = table_find(&index->buckets, key);
     if (!bucket) {
         bucket = memory_new(sizeof *bucket + key.size);
-        bucket->key = slice_of(memcpy(bucket->bytes, key.data, key.size), key.size);
+        bucket->key = slice_copy_to(bucket->bytes, key);
         bucket->entries.summarise = summarise;
         table_insert(&index->buckets, bucket);
     }
