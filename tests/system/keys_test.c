@@ -59,7 +59,7 @@ static void assert_unlogged(const char *secrets)
     const char *log = scratch_read(log_path);
     size_t found = 0;
     while (*secrets) {
-        size_t size = strcspn(secrets, "\".\n ");
+        size_t size = strcspn(secrets, "\".:\n ");
         if (size >= SECRET_PIECE) {
             found++;
             cr_assert_null(strstr(log, scratch_printf("%.*s", SECRET_PIECE, secrets)), "%s", log);
