@@ -6,6 +6,7 @@
 #   make bench [ROW=name] the benchmarks, or one of them, beside the peers
 #   make lint             clang-format, clang-tidy, tsc and ESLint
 #   make sanitize         every test under AddressSanitizer and UndefinedBehaviorSanitizer
+#   make soak [MINUTES=n] mixed load on real processes that are killed at random; 30 by default
 
 BUILD_PACKAGES := gcc libc6-dev cmake pkg-config protobuf-c-compiler libprotobuf-c-dev \
   libzmq3-dev libczmq-dev liblmdb-dev libjansson-dev libjwt-dev libsodium-dev libxxhash-dev \
@@ -32,7 +33,7 @@ missing = $(if $(shell command -v dpkg-query),$(strip $(foreach package,$(1),$(i
 install = $(if $(1),$(APT) update && $(APT) install -y --no-install-recommends $(1))
 require = $(call install,$(call missing,$(BUILD_PACKAGES) $(1)))
 
-.PHONY: all demo test bench lint sanitize clean
+.PHONY: all demo test soak bench lint sanitize clean
 .NOTPARALLEL:
 
 all:
@@ -53,6 +54,12 @@ test: node_modules
 	cmake -S . -B build --log-level=WARNING -DFRESHET_TESTS=ON
 	cmake --build build --parallel $(JOBS)
 	$(CTEST) --test-dir build
+
+soak:
+	$(call require,$(TEST_PACKAGES))
+	cmake -S . -B build --log-level=WARNING -DFRESHET_TESTS=ON
+	cmake --build build --parallel $(JOBS) --target freshet-soak
+	build/freshet-soak $(or $(MINUTES),30)
 
 bench:
 	$(call require,$(PEER_LIBRARIES) $(PEER_SERVERS))

@@ -61,3 +61,8 @@ foreach(name client browser)
   set_tests_properties(web/${name} PROPERTIES TIMEOUT 400
                        ENVIRONMENT FRESHET_PROGRAM=${PROJECT_BINARY_DIR}/freshet)
 endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS soak/*.c)
+add_executable(freshet-soak ${sources} support/random.c ${PROJECT_SOURCE_DIR}/bench/harness.c)
+target_link_libraries(freshet-soak PRIVATE freshet_client freshet_base PkgConfig::criterion)
+add_dependencies(freshet-soak freshet)
