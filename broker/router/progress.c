@@ -5,6 +5,7 @@
 #include "broker/router/state.h"
 
 #define PACE (10 * MILLISECOND)
+#define PACE_PER_TRAILING (MILLISECOND / 50)
 
 void progress_note(struct router_core *core, struct database *database)
 {
@@ -29,6 +30,17 @@ static void unfile(struct router_core *core, struct subscription *subscription)
     progress_note(core, connection->database);
 }
 
+/* Someone is likely to be waiting to hear that a subscription has caught up. The more there are to
+ * list, the longer they wait. */
+static void hasten(struct router_core *core, const struct connection *connection)
+{
+    struct database *database = connection->database;
+    int64_t due_at = core->now + (int64_t)connection->trailing_count * PACE_PER_TRAILING;
+    if (due_at < database->listeners_due_at)
+        database->listeners_due_at = due_at;
+    progress_note(core, database);
+}
+
 static void file(struct router_core *core, struct subscription *subscription)
 {
     struct connection *connection = subscription->connection;
@@ -40,6 +52,8 @@ static void file(struct router_core *core, struct subscription *subscription)
         list_append(&connection->trailing, &subscription->in_standing);
         return;
     }
+    if (connection->has_separate_progress)
+        hasten(core, connection);
     subscription->standing = STANDING_CURRENT;
     subscription->worker = view->worker->index;
     while (connection->current_by_worker.count <= subscription->worker)
@@ -92,8 +106,11 @@ static uint64_t trailing_through(const struct subscription *subscription)
 static void set_separate_progress(struct connection *connection, uint64_t position)
 {
     uint64_t sum = 0;
-    LIST_EACH (struct subscription, subscription, &connection->trailing, in_standing)
+    connection->trailing_count = 0;
+    LIST_EACH (struct subscription, subscription, &connection->trailing, in_standing) {
         sum += trailing_through(subscription);
+        connection->trailing_count++;
+    }
     connection->owes_progress |=
         position != connection->progress || sum != connection->trailing_sum;
     connection->progress = position;

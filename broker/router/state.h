@@ -174,8 +174,8 @@ struct connection {
     uint64_t progress;
     bool wants_progress;
     bool has_separate_progress;
-    uint64_t
-        trailing_sum; /* With that: of how far the trailing ones were, when it was last told. */
+    size_t trailing_count; /* With that, as it was last told, */
+    uint64_t trailing_sum; /* and the sum of their positions. */
     bool owes_progress;
     uint64_t least_asked;
     uint64_t most_asked;
