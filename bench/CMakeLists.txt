@@ -11,5 +11,5 @@ file(GLOB sources CONFIGURE_DEPENDS *.c peers/*.c)
 add_executable(freshet-bench ${sources})
 target_compile_definitions(freshet-bench PRIVATE POSTGRES_PROGRAMS="${postgres_programs}")
 target_link_libraries(freshet-bench PRIVATE freshet_client freshet_base PkgConfig::sqlite3
-                      PkgConfig::libpq PkgConfig::libjwt csv)
+                      PkgConfig::libpq PkgConfig::libevent PkgConfig::libjwt csv)
 add_dependencies(freshet-bench freshet-slow-sync)

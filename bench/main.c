@@ -31,6 +31,7 @@ static const struct row rows[] = {
     {"import", .run = row_import},
     {"fanout-1000", .run = row_fanout, .connections = 1000},
     {"fanout-10", .run = row_fanout, .connections = 10},
+    {"http", .run = row_http, .connections = 10},
     {"replay", .run = row_replay},
     {"storm", .run = row_storm},
     {"memory", .run = row_memory},

@@ -26,6 +26,7 @@ void row_guarded(const struct row *row);
 void row_query(const struct row *row);
 void row_import(const struct row *row);
 void row_fanout(const struct row *row);
+void row_http(const struct row *row);
 void row_replay(const struct row *row);
 void row_storm(const struct row *row);
 void row_memory(const struct row *row);

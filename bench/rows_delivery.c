@@ -1,9 +1,12 @@
 /* The rows that measure serving subscribers, beside message brokers or Freshet's own base. */
 #include <pthread.h>
+#include <unistd.h>
 
+#include "base/json.h"
 #include "bench/boards.h"
 #include "bench/peers/brokers.h"
 #include "bench/rows.h"
+#include "bench/streams.h"
 
 enum {
     REPLAY_UPDATES = 1000000,
@@ -13,6 +16,7 @@ enum {
     MISSED_COMMITS = 1000,
     MEMORY_TASKS = 10 * WORKSPACES,
     HEAVY_QUERIES_AT_ONCE = 4,
+    OPENED_AT_ONCE = STREAMS / 10,
 };
 
 /* One row leaves and one comes, so each is half of the update. */
@@ -43,23 +47,83 @@ static const char *feed_request(const char *column, const char *more)
                 column, column, more);
 }
 
-void row_fanout(const struct row *row)
+static double fan_out(int connections, int subscribers, uint64_t ahead)
 {
     struct server server = {0};
     struct tenant *tenant = feed_new(&server);
-    tenant_connect(tenant, row->connections);
-    for (int i = 0; i < FANOUT_SUBSCRIBERS; i++)
+    tenant_connect(tenant, connections);
+    for (int i = 0; i < subscribers; i++)
         tenant_watch(tenant, feed_request("message", ""));
     tenant_settle(tenant);
-    struct flood flood = {put_message, tenant, FANOUT_AHEAD, .seconds = options.seconds};
-    double rate = tenant_flood(tenant, flood) * FANOUT_SUBSCRIBERS;
-    REQUIRE(tenant->deltas == (int64_t)(tenant->sent - 1) * FANOUT_SUBSCRIBERS);
+    struct flood flood = {put_message, tenant, ahead, .seconds = options.seconds};
+    double rate = tenant_flood(tenant, flood) * subscribers;
+    REQUIRE(tenant->deltas == (int64_t)(tenant->sent - 1) * subscribers);
     tenant_disconnect(tenant);
     process_stop(server.process);
+    return rate;
+}
+
+void row_fanout(const struct row *row)
+{
+    double rate = fan_out(row->connections, FANOUT_SUBSCRIBERS, FANOUT_AHEAD);
     report((struct figure){"deliveries/s", rate, "Redis Streams", redis_fanout(row->connections),
                            .at_least = 2});
     report((struct figure){"deliveries/s", rate, "NATS core", nats_fanout(row->connections),
                            .at_least = 1});
+}
+
+static void commit_burst(void *context)
+{
+    struct tenant *tenant = context;
+    for (int i = 0; i < STREAMS_BURST; i++) {
+        put_message(tenant, tenant->commit);
+        tenant_send(tenant);
+    }
+    check(freshet_process(tenant->writer, 0, &last_error));
+}
+
+/* Each with a lease of its own on the named query "feed". */
+static struct streams *hold_streams(const struct server *server, uint64_t head)
+{
+    json_t *creds = json_load_file(server->creds, 0, NULL);
+    const char *url, *token;
+    REQUIRE(json_unpack(creds, "{s:s, s:s}", "http", &url, "token", &token) == 0);
+    int port = (int)strtol(strrchr(url, ':') + 1, NULL, 10), sockets[OPENED_AT_ONCE];
+    const char *rest = text(
+        "HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer %s\r\nContent-Length: 0\r\n\r\n", token);
+    const char *subscribe = text("POST /v1/queries/feed/subscriptions %s", rest);
+    struct streams *streams = streams_new(head);
+    for (int opened = 0; opened < STREAMS; opened += OPENED_AT_ONCE) {
+        for (int i = 0; i < OPENED_AT_ONCE; i++)
+            sockets[i] = streams_ask(port, subscribe);
+        for (int i = 0; i < OPENED_AT_ONCE; i++) {
+            char id[64];
+            const char *body = strchr(streams_answer(sockets[i]), '{');
+            REQUIRE(body && sscanf(body, "{\"subscriptionId\":\"%63[^\"]", id) == 1);
+            close(sockets[i]);
+            sockets[i] =
+                streams_ask(port, text("GET /v1/queries/subscriptions/%s/stream %s", id, rest));
+        }
+        for (int i = 0; i < OPENED_AT_ONCE; i++)
+            streams_add(streams, sockets[i]);
+    }
+    return streams;
+}
+
+void row_http(const struct row *row)
+{
+    struct server server = {0};
+    struct tenant *tenant = feed_new(&server);
+    check(freshet_define(tenant->writer, FRESHET_NAMED_QUERY, "feed", feed_request("message", ""),
+                         NULL, &last_error));
+    tenant->receipted = ++tenant->sent;
+    struct streams *streams = hold_streams(&server, tenant->sent);
+    double rate = streams_flood(streams, commit_burst, tenant);
+    process_stop(server.process);
+    report((struct figure){"deliveries/s", rate, "bare libevent",
+                           libevent_fanout(streams_sample(streams)), .at_least = 0.7});
+    report((struct figure){"deliveries/s", rate, "Freshet over ZeroMQ",
+                           .peer_value = fan_out(row->connections, STREAMS, STREAMS_AHEAD)});
 }
 
 /* Updates a second, from now until the one view is up to date. */

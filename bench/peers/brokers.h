@@ -1,6 +1,6 @@
-/* Redis Streams and NATS. Each function starts a fresh server, measures, checks that every
- * subscriber got every message once and in order, and ends the server. With peers skipped it
- * gives 0. */
+/* Redis Streams, NATS and a bare libevent server. Each function starts a fresh server, measures,
+ * checks that every subscriber got every message once and in order, and ends the server. With peers
+ * skipped it gives 0. */
 #pragma once
 
 enum {
@@ -12,6 +12,7 @@ enum {
 /* Deliveries a second. */
 double redis_fanout(int connections);
 double nats_fanout(int connections);
+double libevent_fanout(const char *data_line); /* As bench/streams.h does it. */
 double redis_replay(int updates);
 
 double jetstream_consumers_per_second(void);
