@@ -129,8 +129,9 @@ const char *freshet_event_resume(const freshet_event *event, char text[FRESHET_R
     if (!event->record || !event->of_watch)
         return NULL;
     struct resume resume = resume_of_update(update_of(event));
-    resume_format(&resume, text);
-    return text;
+    if (!event->record->resume[0])
+        resume_format(&resume, event->record->resume);
+    return memcpy(text, event->record->resume, RESUME_TEXT_BYTES);
 }
 
 size_t freshet_event_column_count(const freshet_event *event)

@@ -73,6 +73,7 @@ int record_load(struct record *record, struct slice bytes, const Wire__Shape *sh
     record->shape = shape;
     buffer_clear(&record->unescaped);
     buffer_clear(&record->json_body);
+    record->resume[0] = '\0';
     if (!update_decode(bytes, &record->update) || record->update.position > INT64_MAX ||
         !text_is_utf8(record->update.cursor) || !check_content(record))
         return error_protocol(error, "a malformed update");

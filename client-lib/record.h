@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "proto/common.pb-c.h"
-#include "proto/update.h"
+#include "proto/resume.h"
 
 /* Empty when zeroed, and used again for record after record. */
 struct record {
@@ -15,7 +15,8 @@ struct record {
      * plain text and a NUL. So reading a row never allocates. For a function, its value and a NUL.
      */
     struct buffer unescaped;
-    struct buffer json_body; /* Empty until someone asks for it. */
+    struct buffer json_body;        /* Empty until someone asks for it. */
+    char resume[RESUME_TEXT_BYTES]; /* Likewise. */
 };
 
 /* Fails with ERROR_PROTOCOL or ERROR_NO_MEMORY. `bytes` is what update_take() gave. */

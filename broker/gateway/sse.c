@@ -10,6 +10,8 @@
 
 enum { UNSENT_BYTES_MAX = 16 << 20 };
 
+#define HEARTBEAT ": heartbeat\n\n"
+
 struct tenant {
     struct slice name;
     uint64_t stream_count;
@@ -90,8 +92,8 @@ static void beat(evutil_socket_t unused, short what, void *context)
 {
     (void)unused, (void)what;
     struct call *call = context;
-    if (!http_unsent(call->exchange)) /* Each write would put off the socket's timeout. */
-        http_put(call->exchange, slice_of_text(": heartbeat\n\n"));
+    if (!http_unsent(call->exchange))
+        http_put(call->exchange, slice_of_text(HEARTBEAT));
 }
 
 static void overflow(evutil_socket_t unused, short what, void *call)
@@ -120,8 +122,7 @@ void sse_open(struct call *call)
     call->stream->stall = evtimer_new(gateway->base, overflow, call);
     event_add(call->stream->heartbeat, &interval);
     evtimer_del(call->deadline);
-    http_begin(call->exchange, "text/event-stream");
-    beat(-1, 0, call); /* Some browsers and proxies wait for a first byte of the body. */
+    http_begin(call->exchange, "text/event-stream", slice_of_text(HEARTBEAT));
 }
 
 static void set_pressed(struct call *call, bool is_pressed)
@@ -197,19 +198,21 @@ static const char *kind_name(const freshet_event *event)
 
 static void put_event(struct call *call, const freshet_event *event, bool has_id, struct slice json)
 {
-    struct buffer *head = &call->gateway->scratch;
-    buffer_clear(head);
+    struct buffer *out = &call->gateway->scratch;
+    buffer_clear(out);
     if (has_id) {
-        buffer_put_text(head, "id: ");
-        json_put_integer(head, (int64_t)freshet_event_position(event));
-        buffer_put_byte(head, '\n');
+        buffer_put_text(out, "id: ");
+        json_put_integer(out, (int64_t)freshet_event_position(event));
+        buffer_put_byte(out, '\n');
     }
-    buffer_put_text(head, "event: ");
-    buffer_put_text(head, kind_name(event));
-    buffer_put_text(head, "\ndata: ");
-    http_put(call->exchange, buffer_slice(head));
-    http_put(call->exchange, json);
-    http_put(call->exchange, slice_of_text("\n\n"));
+    buffer_put_text(out, "event: ");
+    buffer_put_text(out, kind_name(event));
+    buffer_put_text(out, "\ndata: ");
+    buffer_put(out, json);
+    buffer_put_text(out, "\n\n");
+    http_put(call->exchange, buffer_slice(out));
+    if (out->size > UNSENT_BYTES_FREE)
+        buffer_free(out);
 }
 
 void sse_put_event(struct call *call, const freshet_event *event, bool has_id)

@@ -5,7 +5,13 @@
 #include "base/memory.h"
 #include "broker/gateway/http/server.h"
 
-enum { EARLY_INPUT_BYTES_MAX = 4096, NUMBER_BYTES = 24, UNAUTHORIZED = 401 };
+enum {
+    EARLY_INPUT_BYTES_MAX = 4096,
+    NUMBER_BYTES = 24,
+    UNAUTHORIZED = 401,
+    PIECE_BYTES_FIRST = 1000,
+    PIECE_BYTES_ENOUGH = 12 << 10, /* Then it goes out without waiting for the end of the turn. */
+};
 
 static void set_unsent(struct http_exchange *exchange, size_t unsent)
 {
@@ -18,8 +24,7 @@ static void exchange_free(struct http_exchange *exchange)
     set_unsent(exchange, 0);
     exchange->server->exchange_count--;
     link_remove(&exchange->in_unflushed);
-    if (exchange->piece)
-        evbuffer_free(exchange->piece);
+    buffer_free(&exchange->piece);
     evhttp_clear_headers(&exchange->url_parameters);
     free(exchange->path_parameter);
     free(exchange);
@@ -230,30 +235,58 @@ bool http_hold(struct http_exchange *exchange)
     return exchange->is_held = true;
 }
 
-void http_begin(struct http_exchange *exchange, const char *type)
+/* libevent would wait for the socket to be writable first, which triples the system calls. So a
+ * piece goes straight to the socket when it can, and libevent gets only what is left. */
+static void flush(struct http_exchange *exchange)
 {
-    describe_content(exchange, type);
-    http_add_header(exchange, "X-Accel-Buffering", "no");
-    /* An HTTP/1.0 client that asked to keep its connection would be told a length of 0. */
-    evhttp_remove_header(evhttp_request_get_input_headers(exchange->request), "Connection");
-    exchange->piece = evbuffer_new();
-    evhttp_send_reply_start(exchange->request, HTTP_OK, NULL);
+    struct buffer *piece = &exchange->piece;
+    struct evbuffer *output = bufferevent_get_output(exchange->socket);
+    link_remove(&exchange->in_unflushed);
+    if (piece->size) {
+        char length[NUMBER_BYTES];
+        int length_size = snprintf(length, sizeof length, "%zx\r\n", piece->size);
+        struct iovec parts[] = {{length, exchange->is_chunked ? (size_t)length_size : 0},
+                                {piece->data, piece->size},
+                                {"\r\n", exchange->is_chunked ? 2 : 0}};
+        struct msghdr message = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
+        ssize_t sent = evbuffer_get_length(output)
+                           ? 0
+                           : sendmsg(bufferevent_getfd(exchange->socket), &message, MSG_NOSIGNAL);
+        size_t skipped = sent > 0 ? (size_t)sent : 0; /* libevent will meet any error itself. */
+        for (const struct iovec *part = parts; part < parts + COUNT_OF(parts); part++) {
+            if (skipped < part->iov_len)
+                evbuffer_add(output, (char *)part->iov_base + skipped, part->iov_len - skipped);
+            skipped -= skipped < part->iov_len ? skipped : part->iov_len;
+        }
+        buffer_free(piece);
+    }
+    set_unsent(exchange, evbuffer_get_length(output));
 }
 
 static void on_written(struct evhttp_connection *connection, void *context)
 {
     (void)connection;
     struct http_exchange *exchange = context;
-    set_unsent(exchange, evbuffer_get_length(exchange->piece));
+    flush(exchange);
     if (!exchange->unsent && exchange->listener.on_drained)
         exchange->listener.on_drained(exchange->listener.context);
 }
 
-static void flush(struct http_exchange *exchange)
+void http_begin(struct http_exchange *exchange, const char *type, struct slice first)
 {
-    link_remove(&exchange->in_unflushed);
-    evhttp_send_reply_chunk_with_cb(exchange->request, exchange->piece, on_written, exchange);
-    set_unsent(exchange, evbuffer_get_length(bufferevent_get_output(exchange->socket)));
+    struct evhttp_request *request = exchange->request;
+    describe_content(exchange, type);
+    http_add_header(exchange, "X-Accel-Buffering", "no");
+    /* An HTTP/1.0 client that asked to keep its connection would be told a length of 0. */
+    evhttp_remove_header(evhttp_request_get_input_headers(request), "Connection");
+    evhttp_send_reply_start(request, HTTP_OK, NULL);
+    exchange->is_chunked =
+        evhttp_find_header(evhttp_request_get_output_headers(request), "Transfer-Encoding");
+    /* The callback stays, and hears of every later drain too. */
+    struct evbuffer *chunk = evbuffer_new();
+    evbuffer_add(chunk, first.data, first.size);
+    evhttp_send_reply_chunk_with_cb(request, chunk, on_written, exchange);
+    evbuffer_free(chunk);
 }
 
 void exchanges_flush(evutil_socket_t unused, short what, void *context)
@@ -267,8 +300,14 @@ void exchanges_flush(evutil_socket_t unused, short what, void *context)
 void http_put(struct http_exchange *exchange, struct slice bytes)
 {
     struct http_server *server = exchange->server;
-    evbuffer_add(exchange->piece, bytes.data, bytes.size);
+    if (!exchange->piece.capacity)
+        buffer_grow(&exchange->piece, PIECE_BYTES_FIRST);
+    buffer_put(&exchange->piece, bytes);
     set_unsent(exchange, exchange->unsent + bytes.size);
+    if (exchange->piece.size >= PIECE_BYTES_ENOUGH) {
+        flush(exchange);
+        return;
+    }
     if (list_is_empty(&server->unflushed))
         event_active(server->flushing, 0, 0);
     list_include(&server->unflushed, &exchange->in_unflushed);

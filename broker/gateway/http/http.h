@@ -99,9 +99,10 @@ void http_defer(struct http_exchange *exchange, struct http_listener listener);
  * so short that the rest are kept for brief requests. */
 bool http_hold(struct http_exchange *exchange);
 
-void http_begin(struct http_exchange *exchange, const char *type); /* With status 200. */
+/* With status 200, and the first bytes of the body, of which there must be some. */
+void http_begin(struct http_exchange *exchange, const char *type, struct slice first);
 
-/* All that is put in one turn of the loop goes out as one piece. */
+/* What is put in one turn of the loop goes out together. */
 void http_put(struct http_exchange *exchange, struct slice bytes);
 size_t http_unsent(const struct http_exchange *exchange);
 void http_end(struct http_exchange *exchange);

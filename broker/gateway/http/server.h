@@ -34,7 +34,8 @@ struct http_exchange {
     struct http_listener listener; /* Zeroed once the handler has let go. */
     bool is_held;
 
-    struct evbuffer *piece;
+    bool is_chunked;
+    struct buffer piece;
     struct link in_unflushed;
     size_t unsent; /* At most; it is brought up to date at each flush and drain. */
 };
