@@ -171,7 +171,7 @@ typedef struct freshet_options {
 
     /* For a client whose subscriptions are other people's, so that a held one delays no other:
      * `on_progress` runs whenever freshet_progress_of() may have moved, and freshet_progress()
-     * stays at -1. */
+     * stays at -1. Each subscription's events keep their order, but may overtake another's. */
     bool separate_progress;
 
     /* For freshet_service_start(): */

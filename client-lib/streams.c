@@ -81,7 +81,8 @@ void streams_free(struct streams *streams)
     VECTOR_FREE(&streams->free_numbers);
     token_release(&streams->acting);
     table_free(&streams->shapes);
-    record_free(&streams->record);
+    for (size_t i = 0; i < RUN_RECORDS_MAX; i++)
+        record_free(&streams->records[i]);
     buffer_free(&streams->json);
 }
 

@@ -51,6 +51,8 @@ struct freshet_subscription {
     TAILQ_ENTRY(freshet_subscription) in_queue;
 };
 
+enum { RUN_RECORDS_MAX = 32 };
+
 struct streams {
     uint32_t credit; /* For each subscription. */
     uint64_t generation;
@@ -80,7 +82,7 @@ struct streams {
     uint64_t progress_count;    /* Progress messages so far, */
     uint64_t progress_position; /* and the last one's position. */
 
-    struct record record; /* The one being delivered. */
+    struct record records[RUN_RECORDS_MAX]; /* Those being delivered. */
     struct buffer json;
 };
 

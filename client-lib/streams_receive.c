@@ -112,29 +112,50 @@ static void deliver(stream *subject, struct record *record)
     hand_over(subject, &event);
 }
 
-/* One record, to each of these streams. */
-static int fan_out(struct streams *streams, struct slice bytes, const uint32_t *numbers,
-                   size_t count, struct error *error)
+/* A run of records, to each of these streams in turn. */
+static int fan_out(struct streams *streams, const struct slice *run, size_t run_size,
+                   const uint32_t *numbers, size_t count, struct error *error)
 {
-    struct record *record = &streams->record;
     const struct shape *checked_for = NULL;
     for (size_t i = 0; i < count; i++) {
         stream *subject = find(streams, numbers[i]);
         if (!subject || subject->state == STREAM_ASKED || subject->chunks ||
-            subject->owed >= streams->credit)
+            subject->owed + run_size > streams->credit)
             return error_protocol(error, "an update that was not asked for");
-        if (subject->shape != checked_for &&
-            record_load(record, bytes, subject->shape->wire, error))
-            return (int)error->code;
+        for (size_t j = 0; j < run_size; j++) {
+            struct record *record = &streams->records[j];
+            if (subject->shape != checked_for &&
+                record_load(record, run[j], subject->shape->wire, error))
+                return (int)error->code;
+            if (!follows(&record->update, &subject->request))
+                return error_protocol(error, "an update that does not follow the one before");
+            if (record->update.content == CONTENT_FAILURE)
+                deliver_failure(subject, &record->update);
+            else
+                deliver(subject, record);
+            if (run_size > 1 && !find(streams, numbers[i]))
+                return error_protocol(error, "more than one result of a query");
+        }
         checked_for = subject->shape;
-        if (!follows(&record->update, &subject->request))
-            return error_protocol(error, "an update that does not follow the one before");
-        if (record->update.content == CONTENT_FAILURE)
-            deliver_failure(subject, &record->update);
-        else
-            deliver(subject, record);
     }
     return 0;
+}
+
+/* Takes the further records that go to the same streams as the one at `index`, whose streams start
+ * at `first`. Giving each stream all of them at once keeps a crowd's state in the cache, but it
+ * mixes the positions of different subscriptions, so it is only for those that are independent. */
+static size_t extend_run(const Wire__Updates *updates, size_t index, size_t first,
+                         struct slice *rest, struct slice run[RUN_RECORDS_MAX])
+{
+    size_t size = 1, count = updates->fanouts[index];
+    const uint32_t *numbers = updates->streams + first;
+    while (count > 1 && size < RUN_RECORDS_MAX && index + size < updates->n_fanouts &&
+           updates->fanouts[index + size] == count &&
+           (size + 1) * count <= updates->n_streams - first &&
+           memcmp(numbers, numbers + size * count, count * sizeof *numbers) == 0 &&
+           update_take(rest, &run[size]))
+        size++;
+    return size;
 }
 
 static int take_updates(struct streams *streams, const Wire__Updates *updates, struct error *error)
@@ -143,19 +164,20 @@ static int take_updates(struct streams *streams, const Wire__Updates *updates, s
     struct slice rest = slice_of_wire(updates->records);
     streams->bytes_owed += rest.size;
     size_t done = 0;
-    for (size_t i = 0; i < updates->n_fanouts; i++) {
-        struct slice bytes;
+    for (size_t i = 0, run_size; i < updates->n_fanouts; i += run_size) {
+        struct slice run[RUN_RECORDS_MAX];
         size_t count = updates->fanouts[i];
-        if (!update_take(&rest, &bytes) || count > updates->n_streams - done)
+        if (!update_take(&rest, run) || count > updates->n_streams - done)
             return error_protocol(error, "a malformed batch of updates");
+        run_size = streams->has_separate_progress ? extend_run(updates, i, done, &rest, run) : 1;
         uint32_t ahead = done + PREFETCH_DISTANCE < updates->n_streams
                              ? updates->streams[done + PREFETCH_DISTANCE]
                              : UINT32_MAX;
         if (ahead < streams->by_number.count)
             prefetch(streams->by_number.items[ahead], sizeof(stream));
-        if (count && fan_out(streams, bytes, updates->streams + done, count, error))
+        if (count && fan_out(streams, run, run_size, updates->streams + done, count, error))
             return (int)error->code;
-        done += count;
+        done += run_size * count;
     }
     if (rest.size || done != updates->n_streams)
         return error_protocol(error, "a malformed batch of updates");
@@ -169,9 +191,10 @@ static int deliver_chunks(stream *subject, struct error *error)
     struct buffer whole = *subject->chunks;
     *subject->chunks = (struct buffer){0};
     stream_drop_chunks(subject);
-    int code = fan_out(streams, buffer_slice(&whole), &number, 1, error);
+    struct slice bytes = buffer_slice(&whole);
+    int code = fan_out(streams, &bytes, 1, &number, 1, error);
     if (whole.size > SCRATCH_BYTES_MAX) {
-        record_free(&streams->record);
+        record_free(&streams->records[0]);
         buffer_free(&streams->json);
     }
     buffer_free(&whole);

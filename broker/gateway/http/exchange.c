@@ -10,7 +10,8 @@ enum {
     NUMBER_BYTES = 24,
     UNAUTHORIZED = 401,
     PIECE_BYTES_FIRST = 1000,
-    PIECE_BYTES_ENOUGH = 12 << 10, /* Then it goes out without waiting for the end of the turn. */
+    PIECE_BYTES_BURST = 4 << 10,
+    PIECE_BYTES_ENOUGH = 24 << 10, /* Then it goes out without waiting for the end of the turn. */
 };
 
 static void set_unsent(struct http_exchange *exchange, size_t unsent)
@@ -300,6 +301,11 @@ void exchanges_flush(evutil_socket_t unused, short what, void *context)
 void http_put(struct http_exchange *exchange, struct slice bytes)
 {
     struct http_server *server = exchange->server;
+    /* A burst for another has ended, and is still in the cache. */
+    struct http_exchange *previous =
+        LIST_TAIL_OF(&server->unflushed, struct http_exchange, in_unflushed);
+    if (previous && previous != exchange && previous->piece.size >= PIECE_BYTES_BURST)
+        flush(previous);
     if (!exchange->piece.capacity)
         buffer_grow(&exchange->piece, PIECE_BYTES_FIRST);
     buffer_put(&exchange->piece, bytes);
