@@ -23,6 +23,8 @@ struct settings {
     uint64_t checkpoint_positions;
     uint64_t cache_bytes;
     uint64_t max_delta_bytes;
+    uint64_t live_steps;
+    uint64_t rewind_positions;
     uint64_t query_steps;
     uint64_t query_bytes;
     uint64_t update_log_bytes;

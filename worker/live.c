@@ -11,7 +11,7 @@ static bool reach_start(struct station *station, struct desk *desk)
     if (!station->has_position)
         station->head = reader_head(station->reader);
     else if (station->views.view_count || station->waiting.root ||
-             reader_position(station->reader) + REWIND_POSITIONS_MAX >= station->head)
+             reader_position(station->reader) + desk->settings->rewind_positions >= station->head)
         return true;
     struct error error;
     if (!station_seek(station, station->head, &error))
@@ -30,7 +30,7 @@ static void pass_on_stragglers(struct station *station, struct desk *desk, uint6
         view_dequeue(view);
         if (view->opening)
             desk_send(desk, view, opening_goes_on(view->opening) ? LANE_SWEEP : LANE_QUICK);
-        else if (!view->is_swept && position - view->position > REWIND_POSITIONS_MAX)
+        else if (!view->is_swept && position - view->position > desk->settings->rewind_positions)
             desk_send(desk, view, LANE_SWEEP);
         else
             VECTOR_PUSH(&kept, view);
@@ -90,7 +90,7 @@ static bool admit_waiting(struct station *station, struct desk *desk, uint64_t w
 
 static bool follow_head(struct station *station, struct desk *desk)
 {
-    uint64_t work_limit = desk_work(desk) + TURN_STEPS;
+    uint64_t work_limit = desk_turn_end(desk);
     for (;;) {
         bool is_admitted = admit_waiting(station, desk, work_limit);
         if (reader_position(station->reader) >= station->head)
@@ -119,13 +119,13 @@ static bool awaits_tick(struct station *station, const struct opening *opening, 
 /* Returns when the next request can be answered, if that does not hang on the head. */
 static int64_t answer_requests(struct station *station, struct desk *desk)
 {
-    uint64_t work_limit = desk_work(desk) + TURN_STEPS;
+    uint64_t work_limit = desk_turn_end(desk);
     for (struct view *view; (view = queue_first(&station->requests));) {
         if (desk_work(desk) >= work_limit || view->position > reader_position(station->reader))
             return desk->now_ms;
         if (awaits_tick(station, view->opening, desk->now_ms))
             return station->tick_deadline;
-        desk->work += TURN_STEPS / 256;
+        desk->work += ADMISSION_STEPS;
         if (!view->query && !resolve_view(desk, view, station->reader))
             continue;
         if (view->opening->is_pinned && view->position != reader_position(station->reader)) {

@@ -38,7 +38,8 @@ int64_t query_turn(struct station *station, struct desk *desk)
     const struct query *query = view->query;
     if (atomic_load(&view->cancelled)) {
         desk_send(desk, view, LANE_NONE);
-    } else if (!view->opening->is_pinned || view->position + REWIND_POSITIONS_MAX >= head) {
+    } else if (!view->opening->is_pinned ||
+               view->position + desk->settings->rewind_positions >= head) {
         evaluate_at(station, view, desk, station->reader,
                     view->opening->is_pinned ? view->position : head);
     } else {

@@ -70,7 +70,7 @@ bool station_admit(struct station *station, struct viewset *set, struct view *vi
                    struct desk *desk)
 {
     view_dequeue(view);
-    desk->work += TURN_STEPS / 256; /* Even a view that needs no evaluation takes some time. */
+    desk->work += ADMISSION_STEPS;
     if (atomic_load(&view->cancelled)) {
         desk_send(desk, view, LANE_NONE);
         return false;

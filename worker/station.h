@@ -4,10 +4,8 @@
 #include "worker/lane.h"
 #include "worker/views/viewset.h"
 
-enum {
-    TURN_STEPS = 8000,           /* A turn ends with the first job or position that passes this. */
-    REWIND_POSITIONS_MAX = 1024, /* How far the live lane goes back to pick up a view. */
-};
+/* Even a view that needs no evaluation takes some time. */
+enum { ADMISSION_STEPS = 32 };
 
 struct station {
     struct slice key;

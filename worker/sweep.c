@@ -36,7 +36,7 @@ static void mark_views(struct station *station, struct desk *desk, const view_ve
 static void mark_progress(struct station *station, struct desk *desk)
 {
     uint64_t since = desk_work(desk) - station->work_at_last_mark;
-    if (since < TURN_STEPS + STEPS_PER_MARKED_VIEW * station->views.view_count)
+    if (since < desk->settings->live_steps + STEPS_PER_MARKED_VIEW * station->views.view_count)
         return;
     view_vector views = {0};
     viewset_list(&station->views, &views);
@@ -62,7 +62,7 @@ static void hand_over(struct station *station, struct desk *desk)
 /* True once the pass has reached the head that it aimed at, with everyone aboard. */
 static bool sweep_on(struct station *station, struct desk *desk)
 {
-    uint64_t work_limit = desk_work(desk) + TURN_STEPS;
+    uint64_t work_limit = desk_turn_end(desk);
     while (desk_work(desk) < work_limit) {
         uint64_t position = reader_position(station->reader);
         struct view *next =
@@ -91,7 +91,7 @@ int64_t sweep_turn(struct station *station, struct desk *desk)
     station->turns_in_pass++;
     if (sweep_on(station, desk)) {
         station->head = reader_head(station->reader);
-        if (station->head - reader_position(station->reader) <= REWIND_POSITIONS_MAX)
+        if (station->head - reader_position(station->reader) <= desk->settings->rewind_positions)
             hand_over(station, desk);
     }
     mark_progress(station, desk);

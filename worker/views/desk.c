@@ -6,16 +6,15 @@
 #include "worker/datalog/arguments.h"
 
 enum {
-    LIVE_STEPS_MAX = 8000, /* About a third of a millisecond. */
-    QUICK_STEPS_MAX = 2000000,
+    QUICK_TURNS = 250, /* The quick lane's allowance, in turns of the live lane. */
     KEPT_ROWS_MAX = 4096,
 };
 
 uint64_t desk_allowance(const struct desk *desk)
 {
     uint64_t most = desk->settings->query_steps;
-    uint64_t own = desk->lane == LANE_LIVE    ? LIVE_STEPS_MAX
-                   : desk->lane == LANE_QUICK ? QUICK_STEPS_MAX
+    uint64_t own = desk->lane == LANE_LIVE    ? desk->settings->live_steps
+                   : desk->lane == LANE_QUICK ? QUICK_TURNS * desk->settings->live_steps
                                               : most;
     return own < most ? own : most;
 }

@@ -42,6 +42,12 @@ static inline uint64_t desk_work(const struct desk *desk)
     return desk->work + desk->run.budget.steps;
 }
 
+/* A turn that begins now ends with the first job or position that takes the work this far. */
+static inline uint64_t desk_turn_end(const struct desk *desk)
+{
+    return desk_work(desk) + desk->settings->live_steps;
+}
+
 /* The work so far. What is done after it can be charged to a view's query. */
 static inline struct work desk_mark(const struct desk *desk)
 {
