@@ -46,6 +46,11 @@ foreach(folder ${folders})
 endforeach()
 target_sources(test_broker_gateway PRIVATE system/story.c)
 
+foreach(call mdb_txn_begin mdb_txn_renew router_core_free station_admit update_log_append
+             update_log_commit view_release)
+  target_link_options(test_simulator PRIVATE LINKER:--wrap=${call})
+endforeach()
+
 add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh ${PROJECT_BINARY_DIR})
 set_tests_properties(package PROPERTIES TIMEOUT 400)
 if(FRESHET_SANITIZE)

@@ -13,8 +13,9 @@ struct check {
     const json_t *request;
     const json_t *got;
     uint64_t position;
-    json_t *results; /* The request's, by position; null until needed. */
-    json_t *digests; /* From digests to results, and back. */
+    json_t *results;    /* The request's, by position; null until needed. */
+    json_t *attributes; /* That it reads. */
+    json_t *digests;    /* From digests to results, and back. */
 };
 
 static void show(const char *label, const json_t *json)
@@ -87,16 +88,21 @@ void history_accept(struct history *history, json_t *ops, uint64_t position, int
     VECTOR_PUSH(&history->moments, (struct moment){time, facts, json_incref(ops)});
 }
 
-void history_refuse(struct history *history, json_t *ops, int64_t now)
+bool history_may_conflict(const struct moment *moment, const json_t *ops, int64_t now)
 {
-    /* It was tried some time between the last commit and now. */
-    struct check check = {.history = history, .got = ops, .position = history_head(history)};
-    const struct moment *last = &history->moments.items[check.position];
-    json_t *earliest = naive_commit(last->facts, ops, last->time);
-    json_t *latest = naive_commit(last->facts, ops, now);
-    require(&check, !earliest || !latest, "a sound commit that was refused");
+    json_t *earliest = naive_commit(moment->facts, ops, moment->time);
+    json_t *latest = naive_commit(moment->facts, ops, now);
+    bool conflicts = !earliest || !latest;
     json_decref(earliest);
     json_decref(latest);
+    return conflicts;
+}
+
+void history_refuse(struct history *history, json_t *ops, int64_t now)
+{
+    struct check check = {.history = history, .got = ops, .position = history_head(history)};
+    require(&check, history_may_conflict(&history->moments.items[check.position], ops, now),
+            "a sound commit that was refused");
 }
 
 void history_check_ticks(struct history *history)
@@ -106,7 +112,7 @@ void history_check_ticks(struct history *history)
         const struct moment *before = &history->moments.items[check.position - 1];
         const struct moment *moment = before + 1;
         require(&check, moment->time >= before->time, "time that goes back");
-        bool is_due = naive_next_boundary(before->facts, NULL, before->time) <= moment->time;
+        bool is_due = naive_next_boundary(before->facts, before->time) <= moment->time;
         require(&check, is_due == !moment->ops,
                 is_due ? "a commit ahead of a tick" : "a position with no commit and nothing due");
     }
@@ -119,22 +125,52 @@ static struct check begin_check(struct history *history, const json_t *request)
         json_object_get(request, "window"), json_object_get(request, "validTime"));
     char *key = json_dumps(meaning, JSON_COMPACT);
     if (!json_object_get(history->results, key))
-        json_object_set_new(history->results, key, json_pack("[[]{}]"));
+        json_object_set_new(history->results, key, json_pack("[[]o{}]", naive_attributes(request)));
     json_t *known = json_object_get(history->results, key);
     free(key);
     json_decref(meaning);
-    return (struct check){
-        history, request, NULL, 0, json_array_get(known, 0), json_array_get(known, 1)};
+    return (struct check){history,
+                          request,
+                          NULL,
+                          0,
+                          json_array_get(known, 0),
+                          json_array_get(known, 1),
+                          json_array_get(known, 2)};
+}
+
+/* No entry of these attributes is changed at this position, nor starts or ends. */
+static bool leaves_alone(const struct moment *moment, const json_t *attributes)
+{
+    json_t *before = naive_entries_of(moment[-1].facts, attributes);
+    json_t *after = naive_entries_of(moment->facts, attributes);
+    bool is_same =
+        json_equal(before, after) && naive_next_boundary(before, moment[-1].time) > moment->time;
+    json_decref(before);
+    json_decref(after);
+    return is_same;
+}
+
+bool history_recall(const struct history *history, const json_t *attributes, json_t *answers,
+                    uint64_t position)
+{
+    while (json_array_size(answers) <= position)
+        json_array_append_new(answers, json_null());
+    if (position && json_is_null(json_array_get(answers, position)) &&
+        !json_is_null(json_array_get(answers, position - 1)) &&
+        leaves_alone(&history->moments.items[position], attributes))
+        json_array_set(answers, position, json_array_get(answers, position - 1));
+    return !json_is_null(json_array_get(answers, position));
 }
 
 static json_t *result_at(struct check *check, uint64_t position)
 {
-    while (json_array_size(check->results) <= position)
-        json_array_append_new(check->results, json_null());
     const struct moment *moment = &check->history->moments.items[position];
-    if (json_is_null(json_array_get(check->results, position)))
+    if (!history_recall(check->history, check->attributes, check->results, position)) {
+        json_t *read = naive_entries_of(moment->facts, check->attributes);
         json_array_set_new(check->results, position,
-                           naive_evaluate(moment->facts, check->request, moment->time));
+                           naive_evaluate(read, check->request, moment->time));
+        json_decref(read);
+    }
     return json_array_get(check->results, position);
 }
 
@@ -182,9 +218,11 @@ static void check_times(struct check *check)
             "a wrong validAt");
     if (!json_object_get(check->got, "kind"))
         return;
+    json_t *read = naive_entries_of(moment->facts, check->attributes);
     int64_t next = all_time || fixed || check->history->hides_boundaries
                        ? INT64_MAX
-                       : naive_next_boundary(moment->facts, check->request, moment->time);
+                       : naive_next_boundary(read, moment->time);
+    json_decref(read);
     require(check, has_number(check->got, "nextTemporalBoundary", next, INT64_MAX),
             "a wrong nextTemporalBoundary");
 }
@@ -282,8 +320,9 @@ size_t history_check_feed(struct history *history, const json_t *request, const 
             check_update(&check, previous, allowance);
         else
             require(&check,
-                    naive_is(json_object_get(event, "kind"), "initial") &&
-                        has(event, "coveredAfter", json_null()),
+                    naive_is(json_object_get(event, "kind"), "initial")
+                        ? has(event, "coveredAfter", json_null())
+                        : allowance.restarting,
                     "no initial event");
         require(&check,
                 naive_is(json_object_get(event, "kind"), "delta") ||
@@ -299,4 +338,12 @@ size_t history_check_feed(struct history *history, const json_t *request, const 
     require(&check, json_equal(result_at(&check, check.position), result_at(&check, last)),
             "a change with no event");
     return json_array_size(events);
+}
+
+void history_check_same(struct history *history, const json_t *request, uint64_t from, uint64_t to)
+{
+    struct check check = begin_check(history, request);
+    check.position = to;
+    require(&check, json_equal(result_at(&check, to), result_at(&check, from)),
+            "progress past a change with no event");
 }

@@ -20,8 +20,8 @@ struct history {
     uint64_t seed;
     VECTOR(struct moment) moments; /* By position. */
     json_t *results;               /* By request, then by position. */
-    bool hides_boundaries; /* The request being checked is under a policy. */
-    const json_t *circumstances; /* Also printed if a check fails; may be NULL. */
+    bool hides_boundaries;         /* The request being checked is under a policy. */
+    const json_t *circumstances;   /* Also printed if a check fails; may be NULL. */
 };
 
 void history_open(struct history *history, uint64_t seed);
@@ -35,11 +35,19 @@ static inline uint64_t history_head(const struct history *history)
 /* Takes positions up to this one that no commit had as ticks. */
 void history_reach(struct history *history, uint64_t position);
 
+/* Whether ops that were tried some time between a moment and `now` can have been a conflict. */
+bool history_may_conflict(const struct moment *moment, const json_t *ops, int64_t now);
+
 /* Call these in the order of the commits. `now` is when the refusal arrived. */
 void history_accept(struct history *history, json_t *ops, uint64_t position, int64_t time);
 void history_refuse(struct history *history, json_t *ops, int64_t now);
 
 /* The checks below need every time filled in. */
+
+/* `answers` are by position, null where unknown, and depend only on facts of these attributes. True
+ * if this position's is known, or was just copied from the one before. */
+bool history_recall(const struct history *history, const json_t *attributes, json_t *answers,
+                    uint64_t position);
 
 /* Time never goes back, and no commit comes before a tick that is due. */
 void history_check_ticks(struct history *history);
@@ -50,8 +58,12 @@ void history_check_reply(struct history *history, const json_t *request, const j
 struct allowance {
     bool coalescing;
     bool rehydrating;
+    bool restarting; /* It may begin with a rehydrate. */
 };
 
 /* `events` are all that a new subscription got, through the head. Returns how many there are. */
 size_t history_check_feed(struct history *history, const json_t *request, const json_t *events,
                           struct allowance allowance);
+
+/* The request has one result at both positions. */
+void history_check_same(struct history *history, const json_t *request, uint64_t from, uint64_t to);

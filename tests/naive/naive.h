@@ -21,6 +21,7 @@ json_t *naive_evaluate(const json_t *facts, const json_t *request, int64_t now);
 /* The attribute of each of a request's patterns: null for a variable, even an `in` one. */
 json_t *naive_attributes(const json_t *request);
 
-/* The first instant after `now` at which a fact starts or ends, among the attributes that `request`
- * reads, or all of them if it is NULL. INT64_MAX if there is none. */
-int64_t naive_next_boundary(const json_t *facts, const json_t *request, int64_t now);
+json_t *naive_entries_of(const json_t *facts, const json_t *attributes); /* Null stands for all. */
+
+/* The first instant after `now` at which a fact starts or ends; INT64_MAX if there is none. */
+int64_t naive_next_boundary(const json_t *facts, int64_t now);

@@ -257,19 +257,28 @@ json_t *naive_attributes(const json_t *request)
     return attributes;
 }
 
-int64_t naive_next_boundary(const json_t *facts, const json_t *request, int64_t now)
+json_t *naive_entries_of(const json_t *facts, const json_t *attributes)
 {
-    json_t *attributes = request ? naive_attributes(request) : NULL;
+    json_t *entries = json_array();
+    JSON_EACH (entry, facts) {
+        bool is_read = false;
+        JSON_EACH (attribute, attributes)
+            is_read = is_read || json_is_null(attribute) ||
+                      json_equal(attribute, json_array_get(entry, ENTRY_ATTRIBUTE));
+        if (is_read)
+            json_array_append(entries, entry);
+    }
+    return entries;
+}
+
+int64_t naive_next_boundary(const json_t *facts, int64_t now)
+{
     int64_t next = INT64_MAX;
     JSON_EACH (entry, facts) {
-        bool is_read = !attributes;
-        JSON_EACH (attribute, attributes)
-            is_read |= json_is_null(attribute) || json_equal(attribute, json_array_get(entry, ENTRY_ATTRIBUTE));
         struct span span = entry_span(entry);
         int64_t boundary = span.from > now ? span.from : span.to;
-        if (is_read && boundary > now && boundary < next)
+        if (boundary > now && boundary < next)
             next = boundary;
     }
-    json_decref(attributes);
     return next;
 }

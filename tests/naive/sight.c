@@ -109,6 +109,16 @@ bool naive_allows(const json_t *facts, const json_t *allow, const json_t *reques
     return allows;
 }
 
+json_t *naive_guard_attributes(const json_t *allow, const json_t *request)
+{
+    json_t *guard = json_pack("{s{sOsO*}sO*}", "query", "where", allow, "rules",
+                              json_object_get(inner_of(request), "rules"), "bindings",
+                              json_object_get(request, "bindings"));
+    json_t *attributes = naive_attributes(guard);
+    json_decref(guard);
+    return attributes;
+}
+
 enum reach naive_reach(const json_t *request, const json_t *policies, struct viewer viewer)
 {
     json_t *attributes = naive_attributes(request);

@@ -16,6 +16,8 @@ json_t *naive_sight(const json_t *facts, const json_t *policies, struct viewer v
 bool naive_allows(const json_t *facts, const json_t *allow, const json_t *request,
                   struct viewer viewer, int64_t now);
 
+json_t *naive_guard_attributes(const json_t *allow, const json_t *request); /* As in naive.h. */
+
 enum reach {
     REACH_FREE,
     REACH_UNDER_POLICY,

@@ -28,13 +28,6 @@ bool chronicle_chance(struct chronicle *chronicle, unsigned percent)
     return random_chance(&chronicle->world.random, percent);
 }
 
-json_t *request_with(json_t *request, const char *key, json_t *value)
-{
-    json_t *copy = scratch_json(json_copy(request));
-    json_object_set_new(copy, key, value);
-    return copy;
-}
-
 static void on_receipt(void *context, const freshet_receipt *receipt, const freshet_error *refusal)
 {
     struct chronicle *chronicle = context;
@@ -53,14 +46,16 @@ static void send_ops(struct chronicle *chronicle, json_t *ops)
     json_array_append_new(chronicle->unanswered, ops);
     freshet_commit *draft = freshet_commit_new();
     freshet_commit_parse(draft, scratch_printf("{\"ops\": %s}", dump(ops)));
-    cr_assert_eq(freshet_transact_async(chronicle->writer, draft, on_receipt, chronicle, NULL), FRESHET_OK);
+    cr_assert_eq(freshet_transact_async(chronicle->writer, draft, on_receipt, chronicle, NULL),
+                 FRESHET_OK);
     freshet_commit_free(draft);
 }
 
 void chronicle_await(struct chronicle *chronicle, size_t receipts_left)
 {
     freshet_error error;
-    cr_assert_eq(freshet_drain(chronicle->writer, receipts_left, &error), FRESHET_OK, "%s", error.message);
+    cr_assert_eq(freshet_drain(chronicle->writer, receipts_left, &error), FRESHET_OK, "%s",
+                 error.message);
 }
 
 void chronicle_send(struct chronicle *chronicle, int count, bool one_by_one)
@@ -73,37 +68,22 @@ void chronicle_send(struct chronicle *chronicle, int count, bool one_by_one)
     freshet_flush(chronicle->writer);
 }
 
-int64_t chronicle_start(const struct chronicle *chronicle)
+struct moment chronicle_sample(struct chronicle *chronicle, json_t *facts, int commits)
 {
-    return json_integer_value(json_array_get(chronicle->world.values[DOMAIN_INSTANT], 0));
-}
-
-json_t *chronicle_sample(struct chronicle *chronicle, json_t *facts, int commits)
-{
+    int64_t start = json_integer_value(json_array_get(chronicle->world.values[DOMAIN_INSTANT], 0));
     facts = facts ? facts : scratch_json(json_array());
     for (int i = 0; i < commits; i++) {
-        json_t *next = naive_commit(facts, scratch_json(world_ops(&chronicle->world)),
-                                    chronicle_start(chronicle));
+        json_t *next = naive_commit(facts, scratch_json(world_ops(&chronicle->world)), start);
         facts = next ? scratch_json(next) : facts;
     }
-    return facts;
-}
-
-json_t *chronicle_requests(struct chronicle *chronicle, const json_t *sample)
-{
-    for (;;) {
-        json_t *siblings = scratch_json(world_requests(&chronicle->world));
-        json_t *result = scratch_json(
-            naive_evaluate(sample, json_array_get(siblings, 0), chronicle_start(chronicle)));
-        if (chronicle_chance(chronicle, 15) || json_array_size(json_object_get(result, "rows")))
-            return siblings;
-    }
+    return (struct moment){start, facts, NULL};
 }
 
 /* With no commit or query to prompt it, the server must get past the last boundary. */
 static void outlast_boundaries(struct chronicle *chronicle)
 {
-    struct feed *last = watch(chronicle->writer, "{'find': ['?v'], 'where': [['last', ':r/a', '?v']]}");
+    struct feed *last =
+        watch(chronicle->writer, "{'find': ['?v'], 'where': [['last', ':r/a', '?v']]}");
     int64_t end =
         json_integer_value(json_array_get(chronicle->world.values[DOMAIN_INSTANT], INSTANTS - 1));
     end = (end > clock_wall_ms() ? end : clock_wall_ms()) + INSTANT_STEP_MS;

@@ -1,8 +1,7 @@
 /* Sends a world's random commits to a real server, and keeps the history that they must make. */
 #pragma once
 
-#include "tests/naive/history.h"
-#include "tests/naive/world.h"
+#include "tests/naive/scene.h"
 #include "tests/system/story.h"
 
 enum { INSTANTS = 10, INSTANT_STEP_MS = 40 };
@@ -15,7 +14,8 @@ struct chronicle {
 };
 
 /* With `has_time`, intervals start and end at INSTANTS instants from now on. */
-void chronicle_open(struct chronicle *chronicle, const struct server *server, uint64_t seed, bool has_time);
+void chronicle_open(struct chronicle *chronicle, const struct server *server, uint64_t seed,
+                    bool has_time);
 void chronicle_close(struct chronicle *chronicle);
 
 bool chronicle_chance(struct chronicle *chronicle, unsigned percent);
@@ -25,14 +25,7 @@ void chronicle_await(struct chronicle *chronicle, size_t receipts_left);
 
 /* The facts after so many more commits, all made at the world's first instant. They are not the
  * server's, which depend on the clock: what they decide is the same for one seed each time. */
-json_t *chronicle_sample(struct chronicle *chronicle, json_t *facts, int commits);
-int64_t chronicle_start(const struct chronicle *chronicle); /* That instant. */
-
-/* Sibling requests, most often of a query that finds something in `sample`. */
-json_t *chronicle_requests(struct chronicle *chronicle, const json_t *sample);
+struct moment chronicle_sample(struct chronicle *chronicle, json_t *facts, int commits);
 
 /* Waits for the world's last boundary, and fills in the times of all ticks. */
 void chronicle_finish(struct chronicle *chronicle);
-
-/* A copy of `request` with one more member; it takes `value`. */
-json_t *request_with(json_t *request, const char *key, json_t *value);

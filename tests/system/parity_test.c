@@ -52,9 +52,9 @@ static bool chance(struct run *run, unsigned percent)
 
 static void choose_requests(struct run *run)
 {
-    json_t *sample = chronicle_sample(&run->chronicle, NULL, 2 * FIRST_COMMITS);
+    struct moment sample = chronicle_sample(&run->chronicle, NULL, 2 * FIRST_COMMITS);
     for (int i = 0; i < QUERIES; i++)
-        json_array_extend(run->requests, chronicle_requests(&run->chronicle, sample));
+        json_array_extend(run->requests, scene_requests(&run->chronicle.world, &sample));
 }
 
 static void subscribe(struct run *run, freshet_client *client, unsigned percent)
@@ -166,7 +166,8 @@ static void check_resuming(struct run *run, struct allowance allowance)
 
 static size_t check_all(struct run *run)
 {
-    struct allowance allowance = {run->variant.coalesces, run->variant.max_delta_bytes != NULL};
+    struct allowance allowance = {.coalescing = run->variant.coalesces,
+                                  .rehydrating = run->variant.max_delta_bytes != NULL};
     chronicle_finish(&run->chronicle);
     catch_up(run->early, history_head(&run->chronicle.history));
     catch_up(run->late, history_head(&run->chronicle.history));

@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "broker/router/access.h"
 #include "tests/naive/naive.h"
-#include "tests/naive/sight.h"
 #include "tests/naive/values.h"
 #include "tests/system/chronicle.h"
 
@@ -52,10 +51,9 @@ struct run {
     struct chronicle chronicle;
     struct variant variant;
     struct server *server;
-    json_t *samples[SAMPLES];
+    struct moment samples[SAMPLES];
     json_t *policies;
     json_t *requests;
-    json_t *verdicts; /* Of guards, by request, claims and position. */
     struct caller callers[CALLERS];
     VECTOR(struct attempt) attempts;
     struct tally *tally;
@@ -108,102 +106,54 @@ static void add_caller(struct run *run, size_t index)
     keyring_free(&keyring);
 }
 
-/* Most random policies hide everything or nothing, so those are mostly passed over. */
-static json_t *choose_policy(struct run *run)
-{
-    int64_t start = chronicle_start(&run->chronicle);
-    for (;;) {
-        json_t *policy = scratch_json(world_policy(&run->chronicle.world));
-        json_t *alone = scratch_json(json_pack("[O]", policy));
-        size_t all = json_array_size(run->samples[0]);
-        size_t seen = json_array_size(
-            scratch_json(naive_sight(run->samples[0], alone,
-                                     (struct viewer){run->callers[0].viewer.claims,
-                                                     json_object_get(policy, "where") != NULL},
-                                     start)));
-        if (!json_object_get(policy, "where") && chance(run, 85))
-            continue; /* These nearly always hide something, and would crowd out the rest. */
-        if (chance(run, seen < all && 2 * seen > all ? 100 : 1))
-            return policy;
-    }
-}
-
-/* Likewise, the guards that count hold at some times and not at others. */
-static json_t *choose_guard(struct run *run, const json_t *request)
+/* The queries that count find something, but not all that they would without the policies. */
+static json_t *choose_requests(struct run *run, const struct moment *seen)
 {
     for (;;) {
-        json_t *allow = scratch_json(world_guard(&run->chronicle.world, request));
-        size_t holds = 0;
-        for (size_t i = 0; i < SAMPLES; i++)
-            holds += naive_allows(run->samples[i], allow, request, run->callers[0].viewer,
-                                  chronicle_start(&run->chronicle));
-        if (chance(run, holds >= SAMPLES / 2 && holds < SAMPLES ? 100 : 3))
-            return allow;
-    }
-}
-
-/* And the queries that count find something, but not all that they would without the policies. */
-static json_t *choose_requests(struct run *run, const json_t *seen)
-{
-    int64_t start = chronicle_start(&run->chronicle);
-    for (;;) {
-        json_t *siblings = chronicle_requests(&run->chronicle, seen);
+        json_t *siblings = scene_requests(&run->chronicle.world, seen);
         json_t *first = json_array_get(siblings, 0);
-        json_t *part = scratch_json(naive_evaluate(seen, first, start));
-        json_t *whole = scratch_json(naive_evaluate(run->samples[0], first, start));
+        json_t *part = scratch_json(naive_evaluate(seen->facts, first, seen->time));
+        json_t *whole = scratch_json(naive_evaluate(run->samples[0].facts, first, seen->time));
         if (!json_equal(part, whole) || chance(run, 5))
             return siblings;
     }
 }
 
-static void add_query(struct run *run, const json_t *seen, const char *name)
+static void add_query(struct run *run, const struct moment *seen, const char *name)
 {
     json_t *siblings = choose_requests(run, seen);
     json_t *first = json_array_get(siblings, 0);
     json_array_extend(run->requests, siblings);
     if (chance(run, 35))
         return;
-    json_t *allow = chance(run, 65) ? choose_guard(run, first) : NULL;
-    define(run, FRESHET_NAMED_QUERY, name,
-           scratch_json(
-               json_pack("{sOsO*}", "query", json_object_get(first, "query"), "allow", allow)));
-    JSON_EACH (request, siblings) {
-        json_object_set_new(request, "name", json_string(name));
-        if (allow)
-            json_object_set(request, "allow", allow);
-    }
+    json_t *allow = chance(run, 65) ? scene_guard(&run->chronicle.world, run->samples, SAMPLES,
+                                                  first, run->callers[0].viewer)
+                                    : NULL;
+    define(run, FRESHET_NAMED_QUERY, name, scene_name(siblings, name, allow));
 }
 
 static void set_scene(struct run *run)
 {
     for (size_t i = 0; i < SAMPLES; i++)
-        run->samples[i] = chronicle_sample(&run->chronicle, i ? run->samples[i - 1] : NULL,
+        run->samples[i] = chronicle_sample(&run->chronicle, i ? run->samples[i - 1].facts : NULL,
                                            i ? COMMITS_A_TURN : FIRST_COMMITS);
     for (size_t i = 0; i < CALLERS; i++)
         add_caller(run, i);
     for (size_t left = 1 + random_below(&run->chronicle.world.random, POLICIES_MOST); left;
          left--) {
-        json_t *policy = choose_policy(run);
+        json_t *policy =
+            scene_policy(&run->chronicle.world, run->samples, run->callers[0].viewer.claims);
         json_array_append(run->policies, policy);
         define(run, FRESHET_POLICY, scratch_printf("policy%zu", left), policy);
     }
-    json_t *seen =
-        scratch_json(naive_sight(run->samples[0], run->policies, run->callers[CALLERS - 1].viewer,
-                                 chronicle_start(&run->chronicle)));
+    struct moment seen = run->samples[0];
+    seen.facts = scratch_json(
+        naive_sight(seen.facts, run->policies, run->callers[CALLERS - 1].viewer, seen.time));
     for (size_t i = 0; i < QUERIES; i++)
-        add_query(run, seen, scratch_printf("query%zu", i));
+        add_query(run, &seen, scratch_printf("query%zu", i));
 }
 
 /* ---- Asking */
-
-static const char *as_sent(json_t *request)
-{
-    json_t *copy = scratch_json(json_copy(request));
-    json_object_del(copy, "allow");
-    if (json_object_get(copy, "name"))
-        json_object_del(copy, "query");
-    return dump(copy);
-}
 
 /* Waits for the first word on each of the attempts from `first` on. */
 static void hear_back(struct run *run, size_t first)
@@ -228,9 +178,9 @@ static void attempt(struct run *run, struct caller *caller, json_t *request, enu
         request = request_with(request, "coalesceMs", json_integer(5));
     struct attempt made = {caller, request, .earliest = head(run)};
     if (manner == WATCH)
-        made.feed = feed_open(caller->client, as_sent(request));
+        made.feed = feed_open(caller->client, scene_as_sent(request));
     else
-        made.reply = ask(caller->client, "%s", as_sent(request));
+        made.reply = ask(caller->client, "%s", scene_as_sent(request));
     VECTOR_PUSH(&run->attempts, made);
 }
 
@@ -244,11 +194,6 @@ static void attempt_some(struct run *run, enum manner manner, unsigned percent)
     hear_back(run, first);
 }
 
-static bool is_kind(const json_t *event, const char *kind)
-{
-    return strcmp(text_at(event, "kind"), kind) == 0;
-}
-
 static void resume_some(struct run *run)
 {
     size_t first = run->attempts.count;
@@ -260,7 +205,7 @@ static void resume_some(struct run *run)
             continue;
         again.request =
             request_with(again.request, "resume", json_string(text_at(event, "resume")));
-        again.feed = feed_open(again.caller->client, as_sent(again.request));
+        again.feed = feed_open(again.caller->client, scene_as_sent(again.request));
         again.earliest = head(run);
         VECTOR_PUSH(&run->attempts, again);
     }
@@ -272,42 +217,22 @@ static void resume_some(struct run *run)
 static void work_out_sight(struct run *run, struct caller *caller)
 {
     struct history *all = &run->chronicle.history;
-    history_open(&caller->seen, all->seed);
-    caller->seen.circumstances =
-        scratch_json(json_pack("[OO]", run->policies, caller->viewer.claims));
-    for (size_t at = 1; at <= head(run); at++) {
-        struct moment moment = all->moments.items[at];
-        moment.facts = naive_sight(moment.facts, run->policies, caller->viewer, moment.time);
-        run->tally->hidden +=
-            json_array_size(all->moments.items[at].facts) - json_array_size(moment.facts);
-        json_incref(moment.ops);
-        VECTOR_PUSH(&caller->seen.moments, moment);
-    }
+    scene_open_sight(&caller->seen, all, run->policies, caller->viewer);
+    for (size_t at = 1; at <= head(run); at++)
+        run->tally->hidden += json_array_size(all->moments.items[at].facts) -
+                              json_array_size(caller->seen.moments.items[at].facts);
+}
+
+static uint64_t first_failure(const struct run *run, const struct attempt *attempt, uint64_t from,
+                              uint64_t to)
+{
+    return scene_guard_fails(&run->chronicle.history, attempt->request, attempt->caller->viewer,
+                             from, to);
 }
 
 static bool is_allowed(const struct run *run, const struct attempt *attempt, uint64_t position)
 {
-    const json_t *allow = json_object_get(attempt->request, "allow");
-    if (!allow)
-        return true;
-    const struct moment *moment = &run->chronicle.history.moments.items[position];
-    const char *key = scratch_printf("%s %s %td %" PRIu64, text_at(attempt->request, "name"),
-                                     dump(json_object_get(attempt->request, "bindings")),
-                                     (attempt->caller - run->callers) % (CALLERS - 1), position);
-    if (!json_object_get(run->verdicts, key))
-        json_object_set_new(run->verdicts, key,
-                            json_boolean(naive_allows(moment->facts, allow, attempt->request,
-                                                      attempt->caller->viewer, moment->time)));
-    return json_is_true(json_object_get(run->verdicts, key));
-}
-
-/* The first position from `from` to `to` at which the guard fails; else `to` + 1. */
-static uint64_t first_failure(const struct run *run, const struct attempt *attempt, uint64_t from,
-                              uint64_t to)
-{
-    while (from <= to && is_allowed(run, attempt, from))
-        from++;
-    return from;
+    return first_failure(run, attempt, position, position) > position;
 }
 
 static void require(const struct run *run, const struct attempt *attempt, bool holds,
@@ -340,9 +265,9 @@ static void check_feed(struct run *run, const struct attempt *attempt, uint64_t 
         (uint64_t)number_at(json_array_get(events, json_array_size(events) - 1), "position");
     require(run, attempt, shown < end, "it has a result from after the guard failed");
     seen->moments.count = coalesces && end <= head(run) ? shown + 1 : end;
-    run->tally->updates +=
-        history_check_feed(seen, attempt->request, events, (struct allowance){coalesces, false}) -
-        1;
+    run->tally->updates += history_check_feed(seen, attempt->request, events,
+                                              (struct allowance){.coalescing = coalesces}) -
+                           1;
     seen->moments.count = head(run) + 1;
 }
 
@@ -417,7 +342,6 @@ static void run_seed(struct variant variant, uint64_t seed, struct tally *tally)
                       .server = server_start(flags),
                       .policies = scratch_json(json_array()),
                       .requests = scratch_json(json_array()),
-                      .verdicts = scratch_json(json_object()),
                       .tally = tally};
     chronicle_open(&run.chronicle, run.server, seed, variant.has_time);
     set_scene(&run);

@@ -29,18 +29,6 @@ const char *quoted(const char *format, ...)
     return text;
 }
 
-json_t *parse(const char *json)
-{
-    json_t *parsed = json_loads(json, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
-    cr_assert_not_null(parsed, "not JSON: %.500s", json);
-    return scratch_json(parsed);
-}
-
-const char *dump(const json_t *json)
-{
-    return json ? scratch_keep(json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY), free) : "nothing";
-}
-
 json_t *lines_of(const char *json_lines)
 {
     json_t *documents = scratch_json(json_array());
@@ -62,17 +50,6 @@ const char *repeated(const char *text, size_t times)
     while (times--)
         buffer_put_text(&all, text);
     return keep_text(&all);
-}
-
-int64_t number_at(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
-const char *text_at(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
 }
 
 static void close_client(void *client)

@@ -8,20 +8,15 @@
 #include <criterion/criterion.h>
 
 #include "client-lib/freshet.h"
+#include "tests/support/documents.h"
 #include "tests/support/scratch.h"
 #include "tests/support/server.h"
 
 #define FORMAT(index) __attribute__((format(printf, index, (index) + 1)))
 
 const char *quoted(const char *format, ...) FORMAT(1); /* With " for each '. */
-json_t *parse(const char *json);
-const char *dump(const json_t *json);
-json_t *lines_of(const char *json_lines); /* An array. */
+json_t *lines_of(const char *json_lines);              /* An array. */
 const char *repeated(const char *text, size_t times);
-
-/* A member of an object: 0, or "", if there is none of that type. */
-int64_t number_at(const json_t *object, const char *key);
-const char *text_at(const json_t *object, const char *key);
 
 freshet_client *connect_to(const struct server *server);
 freshet_client *connect_with(const struct server *server, freshet_options options);

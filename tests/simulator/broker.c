@@ -1,0 +1,216 @@
+/* The broker's threads: the journal, its disk, the keeper and the router. */
+#include "base/instant.h"
+#include "proto/journal.pb-c.h"
+#include "store/upkeep.h"
+#include "tests/simulator/state.h"
+
+static struct broker *const broker = &sim.broker;
+
+static void send_effects(void)
+{
+    workers_publish(buffer_slice(&broker->effects.publications));
+    wire_send(&broker->from_journal, buffer_slice(&broker->effects.replies));
+    buffer_clear(&broker->effects.publications);
+    buffer_clear(&broker->effects.replies);
+}
+
+static void beat(void)
+{
+    int64_t next = steady_ms() + (int64_t)sim.settings.idle_check_ms;
+    broker->heartbeat_at = ledger_heartbeat(broker->ledger, &broker->effects) ? next : NEVER;
+}
+
+static void settle(void)
+{
+    if (broker->group->runs.count && broker->heartbeat_at == NEVER)
+        broker->heartbeat_at = steady_ms() + (int64_t)sim.settings.idle_check_ms;
+    ledger_settle(broker->ledger, &broker->outcome, &broker->effects);
+    broker->group = NULL;
+    broker->is_written = false;
+}
+
+static void step_journal(void *unused)
+{
+    (void)unused;
+    if (broker->is_written)
+        settle();
+    for (struct slice frame; wire_take(&broker->to_journal, &frame);)
+        ledger_receive(broker->ledger, frame);
+    sim.may_interrupt = true;
+    if (ledger_prepare(broker->ledger, wall_ms()))
+        actor_wake(&broker->journal, schedule.now);
+    sim.may_interrupt = false;
+    const struct commit_group *group = ledger_seal(broker->ledger);
+    if (group) {
+        broker->group = group;
+        actor_wake(&broker->disk, schedule.now + some_time(sim.sync_time));
+    }
+    if (broker->heartbeat_at <= steady_ms())
+        beat();
+    send_effects();
+    actor_wake_ms(&broker->journal, broker->heartbeat_at);
+    int64_t deadline = ledger_deadline(broker->ledger);
+    if (deadline != INSTANT_NEVER)
+        actor_wake_ms(&broker->journal, deadline - schedule.wall_offset_ms);
+}
+
+static void step_disk(void *unused)
+{
+    (void)unused;
+    if (!broker->group || broker->is_written)
+        return;
+    broker->is_written = true;
+    actor_wake(&broker->journal, schedule.now + some_time(sim.sync_time));
+    if (sim.full_writes_left && broker->group->runs.count) {
+        sim.full_writes_left--;
+        sim.was_ever_full = true;
+        path_counts[PATH_FULL_DISK]++;
+        error_set(&broker->outcome, ERROR_STORAGE_FULL, "the disk is full");
+        return;
+    }
+    REQUIRE(!group_write(broker->store, broker->group, &broker->outcome), "%s",
+            broker->outcome.message);
+    truth_record(broker->group);
+    if (broker->group->runs.count) {
+        upkeep_touch(broker->upkeep, DATABASE);
+        actor_wake(&broker->keeper, schedule.now + some_time(sim.upkeep_time));
+    }
+}
+
+static void step_keeper(void *unused)
+{
+    (void)unused;
+    struct error error;
+    int64_t again = wall_ms();
+    if (upkeep_needs_checkpoint(broker->upkeep) && chance(60)) {
+        REQUIRE(!upkeep_checkpoint(broker->upkeep, &error), "%s", error.message);
+        path_counts[PATH_CHECKPOINT]++;
+        trace_note("checkpoint");
+    } else {
+        REQUIRE(!upkeep_trim(broker->upkeep, wall_ms(), &again, &error), "%s", error.message);
+        truth_note_trimming();
+    }
+    if (again <= wall_ms() || upkeep_needs_checkpoint(broker->upkeep))
+        actor_wake(&broker->keeper, schedule.now + some_time(sim.upkeep_time));
+}
+
+void broker_interrupt(void)
+{
+    if (!sim.may_interrupt || !chance(sim.interruption_percent))
+        return;
+    sim.may_interrupt = false;
+    path_counts[PATH_INTERRUPTION]++;
+    trace_note("interruption");
+    do
+        (chance(30) ? step_disk : step_keeper)(NULL);
+    while (chance(60));
+    sim.may_interrupt = true;
+}
+
+/* ---- The router */
+
+static struct slice id_of(const uint32_t *peer)
+{
+    return slice_of(peer, sizeof *peer);
+}
+
+static enum delivery to_client(void *unused, struct slice peer, struct slice frame)
+{
+    (void)unused;
+    VECTOR_EACH (each, &broker->connections) {
+        struct channel *connection = *each;
+        if (!slice_equal(id_of(&connection->peer), peer))
+            continue;
+        if (connection->is_cut)
+            return schedule.now < connection->router_notices_at ? DELIVERY_SENT : DELIVERY_GONE;
+        if (wire_count(&connection->down) >= sim.socket_frames) {
+            path_counts[PATH_FULL_SOCKET]++;
+            return DELIVERY_FULL;
+        }
+        wire_send(&connection->down, frame);
+        return DELIVERY_SENT;
+    }
+    fail("the router wrote to a peer that it never heard from");
+}
+
+static void to_worker(void *unused, struct slice peer, struct slice frame)
+{
+    (void)unused;
+    VECTOR_EACH (worker, &broker->workers)
+        if (slice_equal(id_of(&(*worker)->peer), peer))
+            wire_send(&(*worker)->from_router, frame);
+}
+
+static void to_journal(void *unused, struct slice frame)
+{
+    (void)unused;
+    wire_send(&broker->to_journal, frame);
+}
+
+static void step_router(void *unused)
+{
+    (void)unused;
+    struct slice frame;
+    router_core_set_time(broker->core, schedule.now, wall_ms());
+    while (wire_take(&broker->from_journal, &frame))
+        router_core_from_journal(broker->core, frame);
+    VECTOR_EACH (worker, &broker->workers)
+        while (wire_take(&(*worker)->to_router, &frame))
+            router_core_from_worker(broker->core, id_of(&(*worker)->peer), frame);
+    VECTOR_EACH (connection, &broker->connections)
+        while (wire_take(&(*connection)->up, &frame))
+            router_core_from_client(broker->core, id_of(&(*connection)->peer), frame);
+    actor_wake(&broker->router, schedule.now + router_core_end_turn(broker->core) * MS);
+}
+
+void broker_start(void)
+{
+    struct error error;
+    trace_note("the broker starts");
+    *broker = (struct broker){.to_journal = {&broker->journal, &wire__to_journal__descriptor},
+                              .from_journal = {&broker->router, &wire__from_journal__descriptor},
+                              .heartbeat_at = NEVER};
+    REQUIRE(!store_open(&sim.settings, &broker->store, &error) &&
+                !ledger_open(broker->store, &sim.settings, &broker->ledger, &error),
+            "%s", error.message);
+    broker->upkeep = upkeep_new(broker->store);
+    broker->log = update_log_open(sim.settings.data, sim.settings.update_log_bytes);
+    broker->core = router_core_new(
+        &(struct router_core_options){.settings = &sim.settings,
+                                      .secret = store_secret(broker->store),
+                                      .trust = &sim.trust,
+                                      .log = broker->log,
+                                      .backlog_memory_bytes = sim.backlog_memory_bytes,
+                                      .ports = {NULL, to_client, to_worker, to_journal}});
+    actor_start(&broker->journal, "journal", step_journal, NULL);
+    actor_start(&broker->disk, "disk", step_disk, NULL);
+    actor_start(&broker->keeper, "keeper", step_keeper, NULL);
+    actor_start(&broker->router, "router", step_router, NULL);
+    for (uint64_t i = 0; i < sim.settings.workers; i++)
+        worker_join();
+    truth_note_trimming();
+}
+
+void broker_stop(void)
+{
+    trace_note("the broker stops");
+    VECTOR_EACH (connection, &broker->connections)
+        channel_cut(*connection);
+    VECTOR_EACH (worker, &broker->workers)
+        worker_free(*worker);
+    VECTOR_FREE(&broker->connections);
+    VECTOR_FREE(&broker->workers);
+    actor_stop(&broker->journal);
+    actor_stop(&broker->disk);
+    actor_stop(&broker->keeper);
+    actor_stop(&broker->router);
+    wire_free(&broker->to_journal);
+    wire_free(&broker->from_journal);
+    buffer_free(&broker->effects.replies);
+    buffer_free(&broker->effects.publications);
+    router_core_free(&broker->core);
+    update_log_close(&broker->log);
+    upkeep_destroy(&broker->upkeep);
+    ledger_close(&broker->ledger);
+    store_close(&broker->store);
+}

@@ -1,0 +1,167 @@
+/* What goes wrong. Each seed has only some kinds, so that no one kind hides the others. */
+#include <inttypes.h>
+
+#include "tests/simulator/state.h"
+
+enum { WORKERS_MOST = 6 }; /* In one life of the broker. */
+
+static struct broker *const broker = &sim.broker;
+
+static int64_t outage(void)
+{
+    return some_time(chance(90) ? 60 * MS : 12000 * MS);
+}
+
+static void cut_connection(void)
+{
+    struct channel *connection = sim.clients[below(CLIENTS)].connection;
+    if (!connection)
+        return;
+    path_counts[PATH_CUT]++;
+    channel_cut(connection);
+}
+
+static void stall(struct actor *actor)
+{
+    path_counts[PATH_STALL]++;
+    actor->busy_until = schedule.now + outage();
+    trace_note("%s stalls until %" PRId64, actor->name, actor->busy_until);
+}
+
+static void stall_thread(void)
+{
+    stall(PICK_FROM(&schedule.actors));
+}
+
+static void freeze_client(void)
+{
+    stall(&sim.clients[below(CLIENTS)].actor);
+}
+
+static void jump_clock(void)
+{
+    int64_t jump_ms = some_time(chance(80) ? 100 : 600000);
+    schedule.wall_offset_ms += chance(50) ? jump_ms : -jump_ms;
+    path_counts[PATH_CLOCK_JUMP]++;
+    trace_note("the clock jumps to %" PRId64, wall_ms());
+    actor_wake(&broker->journal, schedule.now); /* Its alarm follows the wall clock. */
+}
+
+static void fill_disk(void)
+{
+    sim.full_writes_left = 1 + (unsigned)below(2);
+}
+
+static void add_worker(void)
+{
+    if (broker->workers.count >= WORKERS_MOST)
+        return;
+    path_counts[PATH_WORKER_JOIN]++;
+    worker_join();
+}
+
+static void lose_worker(void)
+{
+    struct worker *worker = PICK_FROM(&broker->workers);
+    if (!worker->is_running)
+        return;
+    bool crashes = worker->is_leaving || chance(65);
+    trace_note("worker %u %s", worker->peer, crashes ? "crashes" : "leaves");
+    path_counts[crashes ? PATH_WORKER_CRASH : PATH_WORKER_LEAVE]++;
+    (crashes ? worker_crash : worker_leave)(worker);
+    if (chance(70))
+        add_worker();
+}
+
+static void restart(void *unused)
+{
+    (void)unused;
+    if (!broker->store)
+        broker_start();
+}
+
+static void stop_for_a_while(void)
+{
+    broker_stop();
+    actor_wake(&sim.restarter, schedule.now + some_time(10 * MS));
+}
+
+static void crash_broker(void)
+{
+    path_counts[PATH_BROKER_CRASH]++;
+    stop_for_a_while();
+}
+
+static bool is_drained(void)
+{
+    return router_core_is_drained(broker->core);
+}
+
+static void stop_broker(void)
+{
+    path_counts[PATH_BROKER_STOP]++;
+    trace_note("the broker drains");
+    router_core_drain(broker->core);
+    actor_wake(&broker->router, schedule.now);
+    schedule_run(50 * MS, is_drained);
+    stop_for_a_while();
+}
+
+static void back_up_or_restore(void)
+{
+    struct error error;
+    if (!sim.backup.folder) {
+        sim.backup.folder = scratch_folder();
+        sim.backup.era = sim.era;
+        sim.backup.position = durable_head();
+        REQUIRE(!store_backup(broker->store, sim.backup.folder, &error), "%s", error.message);
+        return;
+    }
+    path_counts[PATH_RESTORE]++;
+    stop_for_a_while();
+    trace_note("restore to %" PRIu64, sim.backup.position);
+    sim.settings.data = scratch_folder();
+    REQUIRE(!store_restore(sim.backup.folder, sim.settings.data, &error), "%s", error.message);
+    truth_begin_era(sim.backup.era, sim.backup.position);
+}
+
+static const struct {
+    void (*strike)(void);
+    unsigned seeds_percent;
+    unsigned percent; /* That it strikes when its turn comes. */
+} kinds[] = {
+    {cut_connection, 60, 100},   {stall_thread, 60, 100}, {freeze_client, 40, 70},
+    {jump_clock, 40, 70},        {fill_disk, 15, 50},     {add_worker, 40, 50},
+    {lose_worker, 50, 100},      {crash_broker, 30, 50},  {stop_broker, 10, 50},
+    {back_up_or_restore, 8, 90},
+};
+
+void faults_begin(void)
+{
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        sim.faults |= (uint32_t)chance(kinds[i].seeds_percent) << i;
+    sim.loss_percent = (unsigned)PICK(0, 0, 10, 50);
+    sim.interruption_percent = (unsigned)PICK(0, 0, 5, 20);
+    schedule.delay_percent = (unsigned)PICK(0, 2, 10);
+    actor_start(&sim.restarter, "restarter", restart, NULL);
+}
+
+void faults_strike(void)
+{
+    size_t i = below(COUNT_OF(kinds));
+    if (broker->store && sim.faults >> i & 1 && chance(kinds[i].percent))
+        kinds[i].strike();
+}
+
+void faults_end(void)
+{
+    trace_note("the faults end");
+    sim.loss_percent = sim.full_writes_left = schedule.delay_percent = 0;
+    actor_stop(&sim.restarter);
+    restart(NULL);
+    bool has_worker = false;
+    VECTOR_EACH (worker, &broker->workers)
+        has_worker |= (*worker)->is_running && !(*worker)->is_leaving;
+    if (!has_worker)
+        worker_join();
+}

@@ -1,0 +1,60 @@
+/* The product's random bytes, and its reads of the store. */
+#include <sodium.h>
+
+#include "store/history.h"
+#include "tests/simulator/probes.h"
+#include "tests/support/random.h"
+
+static struct random entropy;
+
+static const char *entropy_name(void)
+{
+    return "seeded";
+}
+
+static uint32_t entropy_word(void)
+{
+    return (uint32_t)random_next(&entropy);
+}
+
+static void entropy_fill(void *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        ((uint8_t *)bytes)[i] = (uint8_t)entropy_word();
+}
+
+/* Before base/hash.c draws its secret. */
+__attribute__((constructor(101))) static void replace_entropy(void)
+{
+    static randombytes_implementation seeded = {
+        .implementation_name = entropy_name, .random = entropy_word, .buf = entropy_fill};
+    randombytes_set_implementation(&seeded);
+}
+
+void probes_seed(uint64_t seed)
+{
+    entropy = (struct random){.seed = ~seed};
+}
+
+uint64_t probe_oldest(const struct store *store, uint32_t database, uint64_t *head)
+{
+    struct history history = {store, disk_read(store->journal), database};
+    struct extent extent = history_extent(&history);
+    mdb_txn_abort(history.txn);
+    *head = extent.head.last;
+    return extent.oldest;
+}
+
+/* A reader takes a new look at the store through these two, and only then can tell that another
+ * thread has written. */
+WRAP(int, mdb_txn_begin, MDB_env *env, MDB_txn *parent, unsigned flags, MDB_txn **txn)
+{
+    broker_interrupt();
+    return __real_mdb_txn_begin(env, parent, flags, txn);
+}
+
+WRAP(int, mdb_txn_renew, MDB_txn *txn)
+{
+    broker_interrupt();
+    return __real_mdb_txn_renew(txn);
+}

@@ -1,0 +1,213 @@
+/* One run: a scene, a storm of use and faults, a calm in which all must catch up, and a verdict. */
+#include <criterion/criterion.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "tests/naive/naive.h"
+#include "tests/simulator/state.h"
+
+enum {
+    INSTANTS = 8,
+    INSTANT_STEP_MS = 15,
+    RECOVERY_MS = 30000, /* The longest stall, a dead link's pings and a back-off. */
+    PROMPT_MS = 50,
+    REAL_SECONDS_MAX = 120, /* Over: a core hangs. */
+};
+
+struct simulation sim;
+uint64_t path_counts[PATH_COUNT];
+
+static char replay_hint[96];
+static struct sigaction usual_actions[NSIG];
+
+void fail(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    cr_assert_fail("at %" PRId64 " us; %s", schedule.now, replay_hint);
+    abort();
+}
+
+static void tell_seed(int number)
+{
+    sigaction(number, &usual_actions[number], NULL);
+    if (write(STDERR_FILENO, replay_hint, strlen(replay_hint)) > 0 && number == SIGALRM)
+        abort();
+}
+
+/* For a broken invariant, a sanitizer's report or a hang. */
+static void tell_seed_on_signals(bool is_on)
+{
+    static const int numbers[] = {SIGABRT, SIGSEGV, SIGBUS, SIGALRM};
+    for (const int *number = numbers; number < numbers + COUNT_OF(numbers); number++)
+        sigaction(*number,
+                  is_on ? &(struct sigaction){.sa_handler = tell_seed} : &usual_actions[*number],
+                  is_on ? &usual_actions[*number] : NULL);
+    alarm(is_on ? REAL_SECONDS_MAX : 0);
+}
+
+static void choose_settings(void)
+{
+    struct settings *settings = &sim.settings;
+    *settings = settings_defaults();
+    settings->data = scratch_folder();
+    settings->workers = PICK(1, 1, 2);
+    settings->idle_check_ms = PICK(5, 1000);
+    settings->live_steps = PICK(1, 5, 20, 100, 8000);
+    settings->rewind_positions = PICK(0, 2, 1024);
+    settings->cache_bytes = PICK(0, 2 << 10, 128 << 20);
+    settings->max_delta_bytes = PICK(150, 8 << 20, 8 << 20, 8 << 20);
+    settings->update_log_bytes = PICK(12 << 10, 32 << 10, 1 << 20);
+    settings->retain_positions = PICK(0, 4, 100000, 100000);
+    settings->retain_ms = 0;
+    sim.backlog_memory_bytes = PICK(0, 0, 2 << 10, 16 << 20);
+    sim.socket_frames = PICK(1, 2, 8);
+    sim.sync_time = (int64_t)PICK(100, 3000);
+    sim.upkeep_time = (int64_t)PICK(2000, 50000, 10000000);
+}
+
+static void open_run(uint64_t seed)
+{
+    static struct keyring_entry key = {.signing = "only for simulated tokens", .until = INT64_MAX};
+    sim = (struct simulation){.seed = seed,
+                              .trust.keyring.entries = {&key, 1, 1},
+                              .requests = scratch_json(json_array()),
+                              .policies = scratch_json(json_array())};
+    probes_seed(seed);
+    schedule_open(seed);
+    choose_settings();
+    world_open(&sim.world, random_next(&schedule.random));
+    for (int i = 0, count = chance(40) ? INSTANTS : 0; i < count; i++)
+        world_add_instant(&sim.world, wall_ms() + i * INSTANT_STEP_MS);
+    truth_begin_era(NULL, 0);
+    broker_start();
+    clients_start();
+}
+
+static void close_run(void)
+{
+    broker_stop();
+    clients_stop();
+    schedule_close();
+    world_close(&sim.world);
+    VECTOR_FREE(&sim.commits);
+    VECTOR_FREE(&sim.attempts);
+    VECTOR_FREE(&sim.stints);
+}
+
+static void storm(void)
+{
+    int64_t pause = (int64_t)PICK(500, 5000, 15000);
+    faults_begin();
+    for (size_t left = 1 + below(4); left; left--)
+        users_watch();
+    for (size_t left = 20 + below(40); left; left--) {
+        users_act();
+        schedule_run(some_time(pause), NULL);
+        if (chance(60))
+            faults_strike();
+    }
+    faults_end();
+    VECTOR_EACH (attempt, &sim.attempts) {
+        if ((*attempt)->stream && (*attempt)->is_watch)
+            stream_hold((*attempt)->stream, false);
+        actor_wake(&(*attempt)->client->actor, schedule.now);
+    }
+}
+
+/* What has yet to catch up; NULL if nothing has. */
+static const char *straggler(void)
+{
+    for (const struct client *client = sim.clients; client < sim.clients + CLIENTS; client++) {
+        const struct core *core = &client->core;
+        if (core->state != CORE_UP || client->connection->is_cut)
+            return "a connection";
+        if (pipeline_count(&core->pipeline))
+            return "a commit";
+        if (!core->options.separate_progress && core->streams.progress < (int64_t)durable_head())
+            return "a connection's progress";
+    }
+    VECTOR_EACH (attempt, &sim.attempts)
+        if ((*attempt)->stream && (!(*attempt)->stint || (*attempt)->stream->state != STREAM_LIVE ||
+                                   (*attempt)->stint->through < durable_head()))
+            return (*attempt)->is_watch ? "a watch" : "a query";
+    const struct moment *head = &sim.era->history.moments.items[durable_head()];
+    return naive_next_boundary(head->facts, head->time) <= wall_ms() ? "a tick" : NULL;
+}
+
+static bool has_caught_up(void)
+{
+    return !straggler();
+}
+
+static bool is_rested(void)
+{
+    VECTOR_EACH (actor, &schedule.actors)
+        if ((*actor)->busy_until > schedule.now + MS)
+            return false;
+    return has_caught_up();
+}
+
+/* A client that does not listen for progress has to ask. */
+static bool has_caught_up_by_asking(void)
+{
+    for (struct client *client = sim.clients; client < sim.clients + CLIENTS; client++) {
+        struct streams *streams = &client->core.streams;
+        int64_t head = (int64_t)durable_head();
+        if (!client->core.options.on_progress && streams->progress < head &&
+            streams->progress_wanted < head) {
+            streams_want_progress(streams, durable_head());
+            actor_wake(&client->actor, schedule.now);
+        }
+    }
+    return has_caught_up();
+}
+
+static bool has_no_views(void)
+{
+    VECTOR_EACH (worker, &sim.broker.workers)
+        if ((*worker)->is_running && !(*worker)->is_leaving && (*worker)->dispatch.views.count)
+            return false;
+    return !probe_router_views(sim.broker.core);
+}
+
+static void calm(void)
+{
+    /* No commit helps it along. */
+    REQUIRE(schedule_run(RECOVERY_MS * MS, is_rested), "%s never catches up", straggler());
+    schedule_run(100 * MS, NULL);
+    REQUIRE(schedule_run(RECOVERY_MS * MS, is_rested), "%s never catches up", straggler());
+
+    trace_note("all have caught up");
+    users_commit();
+    users_watch();
+    REQUIRE(schedule_run(PROMPT_MS * MS, has_caught_up_by_asking), "%s is late", straggler());
+
+    VECTOR_EACH (attempt, &sim.attempts) {
+        if ((*attempt)->stream)
+            stream_unsubscribe((*attempt)->stream);
+        actor_wake(&(*attempt)->client->actor, schedule.now);
+    }
+    REQUIRE(schedule_run(RECOVERY_MS * MS, has_no_views), "a view outlives its subscribers");
+}
+
+uint64_t simulate(uint64_t seed)
+{
+    size_t mark = scratch_mark();
+    snprintf(replay_hint, sizeof replay_hint, "run it again with FRESHET_SEEDS=%" PRIu64 "\n",
+             seed);
+    tell_seed_on_signals(true);
+    open_run(seed);
+    users_set_scene();
+    storm();
+    calm();
+    verdict_check_results();
+    close_run();
+    scratch_release_to(mark);
+    tell_seed_on_signals(false);
+    return schedule.trace_hash;
+}

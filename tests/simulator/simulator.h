@@ -1,0 +1,51 @@
+/* The real journal, router, workers and clients in one thread, under faults that a seed decides.
+ * A broken promise fails the test, and prints the seed. docs/guarantees.md says what is tried. */
+#pragma once
+
+#include <stdint.h>
+
+/* What a run counts, to show that it gets to the rare paths. */
+#define PATHS(X)                                               \
+    X(COMMIT, "commits applied")                               \
+    X(RESENT, "commits pending at a lost link")                \
+    X(DUPLICATE, "repeated commit ids")                        \
+    X(TICK, "ticks")                                           \
+    X(EVENT, "result events")                                  \
+    X(REPEATED, "events compared with another subscriber's")   \
+    X(REPLY, "one-shot replies")                               \
+    X(RESUME, "resumes from a token")                          \
+    X(REVOKED, "revocations")                                  \
+    X(REHYDRATE_HISTORY, "rehydrates for trimmed history")     \
+    X(REHYDRATE_SIZE, "rehydrates for size")                   \
+    X(TO_SWEEP, "views handed to the sweep")                   \
+    X(TO_QUICK, "views handed to the quick lane")              \
+    X(TO_LONG, "views handed to the long lane")                \
+    X(SWEEP, "passes of the sweep")                            \
+    X(REWIND, "views fetched by a rewind")                     \
+    X(MERGE, "views merged")                                   \
+    X(REPLAY, "subscribers left to replay")                    \
+    X(SPILL, "blocks written to the update log")               \
+    X(LOG_LOST, "update logs that overflowed")                 \
+    X(CHECKPOINT, "checkpoints")                               \
+    X(TRIM, "trims")                                           \
+    X(INTERRUPTION, "writes in the middle of a reader's turn") \
+    X(LOST_PUBLICATION, "publications lost")                   \
+    X(FULL_SOCKET, "sends to a client that is not reading")    \
+    X(CUT, "connections cut")                                  \
+    X(STALL, "threads stalled")                                \
+    X(FULL_DISK, "groups refused by a full disk")              \
+    X(CLOCK_JUMP, "clock jumps")                               \
+    X(WORKER_JOIN, "workers that joined")                      \
+    X(WORKER_LEAVE, "workers that left")                       \
+    X(WORKER_CRASH, "worker crashes")                          \
+    X(BROKER_CRASH, "broker crashes")                          \
+    X(BROKER_STOP, "orderly restarts")                         \
+    X(RESTORE, "restores")
+
+#define PATH_CONSTANT(name, words) PATH_##name,
+enum path { PATHS(PATH_CONSTANT) PATH_COUNT };
+
+extern uint64_t path_counts[PATH_COUNT]; /* Over all runs so far. */
+
+/* Returns a hash of all that happened. */
+uint64_t simulate(uint64_t seed);

@@ -1,0 +1,204 @@
+/* What applications do: commit, watch, resume, ask, hold and unsubscribe. */
+#include "base/memory.h"
+#include "tests/naive/values.h"
+#include "tests/simulator/state.h"
+
+enum { SAMPLES = 4, SIBLINGS_KEPT = 3 };
+
+static struct client *some_client(void)
+{
+    struct client *client = &sim.clients[below(CLIENTS)];
+    actor_wake(&client->actor, schedule.now);
+    return client;
+}
+
+static void send_commit(struct client *client, json_t *ops, const char *id)
+{
+    struct commit *commit = scratch_keep(memory_new(sizeof *commit), free);
+    *commit = (struct commit){client, ops, id, .earliest = durable_head(), .made_in = sim.era};
+    VECTOR_PUSH(&sim.commits, commit);
+    struct pipeline *pipeline = &client->core.pipeline;
+    client->by_sequence.count = pipeline->first.sequence + pipeline_count(pipeline);
+    VECTOR_PUSH(&client->by_sequence, commit);
+
+    struct error error;
+    freshet_commit *draft = freshet_commit_new();
+    freshet_commit_parse(draft, dump(scratch_json(json_pack("{sOss*}", "ops", ops, "id", id))));
+    REQUIRE(!commit_check(draft, &error) &&
+                !pipeline_add(pipeline, draft, NULL, truth_check_receipt, commit, &error),
+            "%s", error.message);
+    freshet_commit_free(draft);
+}
+
+void users_commit(void)
+{
+    const struct commit *earlier = sim.commits.count ? PICK_FROM(&sim.commits) : NULL;
+    if (earlier && earlier->id && chance(25))
+        send_commit(some_client(), earlier->ops, earlier->id);
+    else
+        send_commit(some_client(), scratch_json(world_ops(&sim.world)),
+                    chance(20) ? scratch_printf("id%zu", sim.commits.count) : NULL);
+}
+
+static struct attempt *attempt_new(struct client *client, json_t *request, bool is_watch)
+{
+    struct attempt *attempt = scratch_keep(memory_new(sizeof *attempt), free);
+    *attempt = (struct attempt){client,
+                                request,
+                                .is_watch = is_watch,
+                                .era = sim.era,
+                                .acknowledged = sim.era->acknowledged,
+                                .resumes_at = -1};
+    VECTOR_PUSH(&sim.attempts, attempt);
+    struct error error;
+    REQUIRE(!streams_open(&client->core.streams, is_watch ? STREAM_WATCH : STREAM_QUERY,
+                          scene_as_sent(request), verdict_take_event, attempt, &attempt->stream,
+                          &error),
+            "%s", error.message);
+    trace_note("%s opens stream %u: %.300s", client->actor.name, attempt->stream->number,
+               schedule.prints_trace ? scene_as_sent(request) : "");
+    return attempt;
+}
+
+void users_watch(void)
+{
+    size_t index = below(json_array_size(sim.requests));
+    json_t *request = json_array_get(sim.requests, index);
+    bool snapshots = chance(10), coalesces = chance(10);
+    if (snapshots)
+        request = request_with(request, "mode", json_string("snapshots"));
+    if (coalesces)
+        request = request_with(request, "coalesceMs", json_integer((json_int_t)PICK(1, 10)));
+    struct attempt *attempt = attempt_new(some_client(), request, true);
+    if (!coalesces)
+        attempt->meaning = scratch_printf("%zu %d %zu", index, snapshots, attempt->client->person);
+}
+
+static void ask(void)
+{
+    json_t *request = json_array_get(sim.requests, below(json_array_size(sim.requests)));
+    if (chance(40))
+        request =
+            request_with(request, "at", json_integer((json_int_t)below(sim.era->acknowledged + 1)));
+    attempt_new(some_client(), request, false);
+}
+
+/* From any event that the same person has had. */
+static void resume(void)
+{
+    const struct stint *stint = sim.stints.count ? PICK_FROM(&sim.stints) : NULL;
+    struct client *client = some_client();
+    if (!stint || client->person != stint->attempt->client->person)
+        return;
+    json_t *held = scratch_json(json_copy(stint->events));
+    size_t count = chance(30) ? json_array_size(held) : 1 + below(json_array_size(held));
+    while (json_array_size(held) > count)
+        json_array_remove(held, count);
+    json_t *event = json_array_get(held, count - 1);
+    int64_t position = number_at(event, "position"), through = position;
+    bool has_rows = chance(50);
+    json_t *request =
+        request_with(stint->attempt->request, "resume", json_string(text_at(event, "resume")));
+    json_object_set_new(request, "haveRows", json_boolean(has_rows));
+    json_object_del(request, "through");
+    if (has_rows && count == json_array_size(stint->events) && chance(50)) {
+        through = (int64_t)stint->through;
+        json_object_set_new(request, "through", json_integer(through));
+    }
+    struct attempt *attempt = attempt_new(client, request, true);
+    attempt->meaning = stint->attempt->meaning;
+    attempt->era = stint->attempt->era;
+    attempt->resumes_at = position;
+    if (has_rows)
+        stint_begin(attempt, held, (uint64_t)through);
+    path_counts[PATH_RESUME]++;
+}
+
+static void hold_or_unsubscribe(void)
+{
+    const struct attempt *attempt = sim.attempts.count ? PICK_FROM(&sim.attempts) : NULL;
+    if (!attempt || !attempt->is_watch || !attempt->stream)
+        return;
+    if (chance(30))
+        stream_unsubscribe(attempt->stream);
+    else
+        stream_hold(attempt->stream, !attempt->stream->held);
+    actor_wake(&attempt->client->actor, schedule.now);
+}
+
+void users_act(void)
+{
+    static void (*const acts[])(void) = {
+        users_commit, users_commit, users_commit, users_commit, users_commit, users_commit,
+        users_watch,  users_watch,  resume,       resume,       ask,          hold_or_unsubscribe};
+    RANDOM_PICK(&schedule.random, acts)();
+}
+
+/* ---- Setting the scene, before any fault */
+
+static bool commits_are_answered(void)
+{
+    for (size_t i = 0; i < CLIENTS; i++)
+        if (pipeline_count(&sim.clients[i].core.pipeline))
+            return false;
+    return true;
+}
+
+static size_t definitions_pending;
+
+static bool definitions_are_answered(void)
+{
+    return !definitions_pending;
+}
+
+static void take_answer(void *unused, const freshet_event *event)
+{
+    (void)unused;
+    REQUIRE(event->kind == FRESHET_EVENT_ANSWER, "%s", freshet_event_json(event, NULL));
+    definitions_pending--;
+    sim.era->acknowledged = durable_head();
+}
+
+static void define(const char *kind, const char *name, json_t *definition)
+{
+    json_t *command = scratch_json(json_pack("{ss ss ss ss}", "command", "define", "kind", kind,
+                                             "name", name, "definition", dump(definition)));
+    struct error error;
+    stream *unused;
+    REQUIRE(!streams_open(&sim.clients[0].core.streams, STREAM_COMMAND, dump(command), take_answer,
+                          NULL, &unused, &error),
+            "%s", error.message);
+    definitions_pending++;
+    actor_wake(&sim.clients[0].actor, schedule.now);
+}
+
+void users_set_scene(void)
+{
+    for (size_t left = 8 + below(10); left; left--)
+        users_commit();
+    REQUIRE(schedule_run(1000 * MS, commits_are_answered), "the first commits are not answered");
+    struct moment samples[SAMPLES];
+    for (size_t i = 0; i < SAMPLES; i++)
+        samples[i] = sim.era->history.moments.items[durable_head() * (SAMPLES - i) / SAMPLES];
+    size_t person = sim.clients[CLIENTS - 1].person;
+    struct viewer viewer = sim.persons[person].viewer;
+    if (person != ADMIN && chance(20)) {
+        json_t *policy = scene_policy(&sim.world, samples, viewer.claims);
+        json_array_append(sim.policies, policy);
+        define("policy", "policy", policy);
+    }
+    for (size_t left = 1 + below(3); left; left--) {
+        json_t *siblings = scene_requests(&sim.world, samples);
+        while (json_array_size(siblings) > SIBLINGS_KEPT)
+            json_array_remove(siblings, SIBLINGS_KEPT);
+        json_array_extend(sim.requests, siblings);
+        if (person == ADMIN || chance(50))
+            continue;
+        const char *name = scratch_printf("query%zu", left);
+        json_t *first = json_array_get(siblings, 0);
+        json_t *allow =
+            chance(85) ? scene_guard(&sim.world, samples, SAMPLES, first, viewer) : NULL;
+        define("query", name, scene_name(siblings, name, allow));
+    }
+    REQUIRE(schedule_run(1000 * MS, definitions_are_answered), "a definition is not answered");
+}

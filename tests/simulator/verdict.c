@@ -1,0 +1,275 @@
+/* The promises. What depends on the moment is checked as each event arrives, and the results
+ * against the naive evaluator when the run is over. */
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "tests/simulator/state.h"
+
+static const char *line; /* Of the event that is being judged. */
+
+#define EXPECT(condition, otherwise)                                     \
+    REQUIRE(condition, "%s\n%s asked: %.1000s\ngot: %.1000s", otherwise, \
+            attempt->client->actor.name, dump(attempt->request), line ? line : "its events")
+
+static void release_stint(void *context)
+{
+    struct stint *stint = context;
+    VECTOR_FREE(&stint->lulls);
+    free(stint);
+}
+
+void stint_begin(struct attempt *attempt, json_t *events, uint64_t through)
+{
+    struct stint *stint = attempt->stint = scratch_keep(memory_new(sizeof *stint), release_stint);
+    *stint = (struct stint){attempt, events, .through = through};
+    VECTOR_PUSH(&sim.stints, stint);
+}
+
+static uint64_t position_of(const json_t *event)
+{
+    return (uint64_t)number_at(event, "position");
+}
+
+static uint64_t last_position(const struct stint *stint)
+{
+    return position_of(json_array_get(stint->events, json_array_size(stint->events) - 1));
+}
+
+/* The first position from `from` to `to` at which its guard fails; else `to` + 1. */
+static uint64_t guard_fails(const struct attempt *attempt, uint64_t from, uint64_t to)
+{
+    size_t person = attempt->client->person;
+    return person == ADMIN ? to + 1
+                           : scene_guard_fails(&attempt->era->history, attempt->request,
+                                               sim.persons[person].viewer, from, to);
+}
+
+static enum reach reach_of(const struct attempt *attempt)
+{
+    size_t person = attempt->client->person;
+    return person == ADMIN || !json_array_size(sim.policies)
+               ? REACH_FREE
+               : naive_reach(attempt->request, sim.policies, sim.persons[person].viewer);
+}
+
+/* ---- As it happens */
+
+static void claim(const struct attempt *attempt, int64_t through)
+{
+    struct stint *stint = attempt->stint;
+    if (through <= (int64_t)stint->through)
+        return;
+    EXPECT((uint64_t)through <= history_head(&attempt->era->history), "progress ahead of the disk");
+    stint->through = (uint64_t)through;
+    if (!attempt->meaning)
+        VECTOR_PUSH(&stint->lulls, (struct lull){last_position(stint), stint->through});
+}
+
+static bool is_watching(const struct attempt *attempt, const struct client *client)
+{
+    return attempt->client == client && attempt->is_watch && attempt->stream &&
+           !attempt->stream->closing && attempt->stream->state != STREAM_ENDING;
+}
+
+void verdict_note_progress(const struct client *client)
+{
+    VECTOR_EACH (attempt, &sim.attempts)
+        if (is_watching(*attempt, client) && (*attempt)->stint)
+            claim(*attempt, stream_through((*attempt)->stream));
+}
+
+void verdict_take_progress(void *context, const freshet_event *event)
+{
+    const struct client *client = context;
+    verdict_note_progress(client);
+    VECTOR_EACH (each, &sim.attempts) {
+        const struct attempt *attempt = *each;
+        if (!is_watching(attempt, client) || client->core.options.separate_progress)
+            continue;
+        EXPECT(attempt->stint, "progress before a first result");
+        claim(attempt, (int64_t)event->position);
+    }
+}
+
+static bool has_lost_its_place(const struct attempt *attempt)
+{
+    uint64_t place = attempt->stint ? attempt->stint->through : (uint64_t)attempt->resumes_at;
+    return place < attempt->era->oldest;
+}
+
+static bool has_place(const struct attempt *attempt)
+{
+    return attempt->stint || attempt->resumes_at >= 0;
+}
+
+static bool may_be_forbidden(const struct attempt *attempt)
+{
+    const json_t *at = json_object_get(attempt->request, "at");
+    uint64_t head = history_head(&attempt->era->history), past = (uint64_t)json_integer_value(at);
+    if (has_place(attempt))
+        return has_lost_its_place(attempt) && guard_fails(attempt, 0, head) <= head;
+    return reach_of(attempt) == REACH_FORBIDDEN ||
+           guard_fails(attempt, attempt->acknowledged, head) <= head ||
+           (at && past <= head && guard_fails(attempt, past, past) == past);
+}
+
+static void check_error(const struct attempt *attempt, const struct era *era, freshet_code code)
+{
+    const json_t *at = json_object_get(attempt->request, "at");
+    uint64_t past = (uint64_t)json_integer_value(at);
+    if (era != attempt->era)
+        EXPECT(code == FRESHET_RESUME_INVALID, "a token that outlives a restore");
+    else if (code == FRESHET_FORBIDDEN)
+        EXPECT(may_be_forbidden(attempt), "it is forbidden while its guard holds");
+    else
+        EXPECT(at && (past < era->oldest ? code == FRESHET_HISTORY_UNAVAILABLE
+                                         : attempt->outlived_restore),
+               "an error with no cause");
+}
+
+static void compare_with_others(const struct attempt *attempt, const freshet_event *event)
+{
+    const char *key = scratch_printf("%s %" PRId64 " %" PRIu64, attempt->meaning,
+                                     event->covered_after, event->position);
+    const char *first = json_string_value(json_object_get(attempt->era->lines, key));
+    path_counts[PATH_REPEATED] += first != NULL;
+    if (first)
+        EXPECT(strcmp(first, line) == 0, scratch_printf("another subscriber got %.1000s", first));
+    else
+        json_object_set_new(attempt->era->lines, key, json_string_nocheck(line));
+}
+
+static void take_update(struct attempt *attempt, const freshet_event *event, json_t *json)
+{
+    struct stint *stint = attempt->stint;
+    EXPECT(stint, "an update before a first result");
+    EXPECT(event->position > stint->through, "an update that progress had already passed");
+    json_array_append(stint->events, json);
+    stint->through = event->position;
+    if (event->kind == FRESHET_EVENT_REHYDRATE)
+        path_counts[PATH_REHYDRATE_SIZE]++;
+    else if (attempt->meaning)
+        compare_with_others(attempt, event);
+}
+
+static void take_whole_result(struct attempt *attempt, const freshet_event *event, json_t *json)
+{
+    const struct stint *old = attempt->stint;
+    EXPECT(reach_of(attempt) != REACH_FORBIDDEN, "it is not forbidden");
+    if (event->kind == FRESHET_EVENT_REHYDRATE) {
+        path_counts[PATH_REHYDRATE_HISTORY]++;
+        EXPECT(has_place(attempt) && has_lost_its_place(attempt), "a needless rehydrate");
+        EXPECT(!old || (event->position >= old->through &&
+                        event->covered_after == (int64_t)last_position(old)),
+               "a rehydrate out of order");
+    } else if (attempt->resumes_at >= 0) {
+        EXPECT(!old && (int64_t)event->position == attempt->resumes_at, "a resume elsewhere");
+    } else {
+        EXPECT(!old, "a second initial event");
+        EXPECT(event->position >= attempt->acknowledged || json_object_get(attempt->request, "at"),
+               "a first result that misses an acknowledged commit");
+    }
+    if (attempt->is_watch)
+        stint_begin(attempt, scratch_json(json_pack("[O]", json)), event->position);
+    else
+        attempt->reply = json;
+}
+
+static void take_result(struct attempt *attempt, const freshet_event *event)
+{
+    json_t *json = parse(line);
+    path_counts[attempt->is_watch ? PATH_EVENT : PATH_REPLY]++;
+    EXPECT(event->position <= history_head(&attempt->era->history), "a result ahead of the disk");
+    if (event->kind == FRESHET_EVENT_DELTA || event->kind == FRESHET_EVENT_SNAPSHOT ||
+        strcmp(text_at(json, "cause"), "delta_too_large") == 0)
+        take_update(attempt, event, json);
+    else
+        take_whole_result(attempt, event, json);
+}
+
+static void take_revocation(struct attempt *attempt, uint64_t position)
+{
+    struct stint *stint = attempt->stint;
+    uint64_t from = stint ? stint->through : attempt->acknowledged;
+    path_counts[PATH_REVOKED]++;
+    EXPECT(position <= history_head(&attempt->era->history), "a revocation ahead of the disk");
+    EXPECT(guard_fails(attempt, position, position) == position, "revoked while its guard holds");
+    EXPECT(position > from || (!stint && attempt->resumes_at >= 0), "revoked too late");
+    /* A revocation need not wait for an update that is being coalesced. */
+    if (stint && attempt->meaning && !has_lost_its_place(attempt))
+        stint->through = position - 1;
+}
+
+void verdict_take_event(void *context, const freshet_event *event)
+{
+    struct attempt *attempt = context;
+    const struct channel *connection = attempt->client->connection;
+    line = freshet_event_json(event, NULL);
+    trace_note("%s stream %u: %.200s", attempt->client->actor.name, attempt->stream->number, line);
+    if (connection && connection->era != attempt->era && !has_place(attempt)) {
+        attempt->era = connection->era;
+        attempt->acknowledged = 0;
+        attempt->outlived_restore = true;
+    }
+    if (event->kind == FRESHET_EVENT_CLOSED) {
+        EXPECT(attempt->stream->closing, "closed with no cause");
+    } else if (event->kind == FRESHET_EVENT_ERROR) {
+        check_error(attempt, connection->era, event->error->code);
+    } else {
+        EXPECT(connection->era == attempt->era, "history that goes on through a restore");
+        if (event->kind == FRESHET_EVENT_REVOKED)
+            take_revocation(attempt, event->position);
+        else
+            take_result(attempt, event);
+    }
+    if (freshet_event_is_terminal(event))
+        attempt->stream = NULL;
+    line = NULL;
+}
+
+/* ---- Afterwards */
+
+static struct history *history_for(const struct attempt *attempt)
+{
+    size_t person = attempt->client->person;
+    struct history *seen = &attempt->era->history;
+    if (person != ADMIN && json_array_size(sim.policies)) {
+        seen = &attempt->era->seen[person];
+        if (!seen->moments.count)
+            scene_open_sight(seen, &attempt->era->history, sim.policies,
+                             sim.persons[person].viewer);
+    }
+    seen->hides_boundaries = reach_of(attempt) == REACH_UNDER_POLICY;
+    return seen;
+}
+
+static void check_stint(const struct stint *stint)
+{
+    const struct attempt *attempt = stint->attempt;
+    uint64_t start = position_of(json_array_get(stint->events, 0));
+    EXPECT(guard_fails(attempt, start, stint->through) > stint->through,
+           "it goes on past the end of its guard");
+    struct history so_far = *history_for(attempt);
+    so_far.moments.count = stint->through + 1;
+    history_check_feed(&so_far, attempt->request, stint->events,
+                       (struct allowance){.coalescing = !attempt->meaning,
+                                          .rehydrating = sim.settings.max_delta_bytes < 1 << 20,
+                                          .restarting = true});
+    VECTOR_EACH (lull, &stint->lulls)
+        history_check_same(&so_far, attempt->request, lull->from, lull->to);
+}
+
+void verdict_check_results(void)
+{
+    history_check_ticks(&sim.era->history);
+    VECTOR_EACH (stint, &sim.stints)
+        check_stint(*stint);
+    VECTOR_EACH (each, &sim.attempts) {
+        const struct attempt *attempt = *each;
+        uint64_t position = position_of(attempt->reply);
+        if (!attempt->reply)
+            continue;
+        EXPECT(guard_fails(attempt, position, position) > position, "an answer past its guard");
+        history_check_reply(history_for(attempt), attempt->request, attempt->reply);
+    }
+}

@@ -1,0 +1,159 @@
+/* Workers, each with an actor for each lane. They all read the broker's own store. */
+#include "base/memory.h"
+#include "proto/journal.pb-c.h"
+#include "tests/simulator/state.h"
+#include "worker/station.h"
+
+WRAP(bool, station_admit, struct station *station, struct viewset *set, struct view *view,
+     struct desk *desk)
+{
+    path_counts[PATH_REWIND] += set == &station->joining;
+    return __real_station_admit(station, set, view, desk);
+}
+
+static void post(struct lane_thread *thread, struct parcel *parcel)
+{
+    VECTOR_PUSH(&thread->mailbox, parcel);
+    actor_wake(&thread->actor, schedule.now);
+}
+
+static void step_side_lane(void *context)
+{
+    struct lane_thread *thread = context;
+    sim.may_interrupt = true;
+    VECTOR_EACH (parcel, &thread->mailbox) {
+        VECTOR_EACH (view, &(*parcel)->views)
+            lane_accept(thread->lane, *view);
+        parcel_destroy(parcel);
+    }
+    thread->mailbox.count = 0;
+    actor_wake_ms(&thread->actor, lane_work(thread->lane, steady_ms()));
+    sim.may_interrupt = false;
+    struct parcel *output = parcel_from_lane(thread->lane);
+    if (output)
+        post(&thread->worker->threads[LANE_LIVE], output);
+}
+
+static void send_output(struct worker *worker)
+{
+    static const enum path paths[LANE_COUNT] = {
+        [LANE_SWEEP] = PATH_TO_SWEEP, [LANE_QUICK] = PATH_TO_QUICK, [LANE_LONG] = PATH_TO_LONG};
+    struct outbox *outbox = &lane_desk(worker->dispatch.live)->outbox;
+    wire_send(&worker->to_router, outbox_frame(outbox));
+    outbox_clear(outbox);
+    for (size_t lane = LANE_LIVE + 1; lane < LANE_COUNT; lane++) {
+        view_vector *views = &worker->dispatch.outgoing[lane];
+        if (!views->count)
+            continue;
+        path_counts[paths[lane]] += views->count;
+        struct parcel *parcel = memory_new(sizeof *parcel);
+        parcel->views = *views;
+        *views = (view_vector){0};
+        post(&worker->threads[lane], parcel);
+    }
+}
+
+static void step_live_lane(void *context)
+{
+    struct lane_thread *thread = context;
+    struct worker *worker = thread->worker;
+    struct slice frame;
+    sim.may_interrupt = true;
+    while (wire_take(&worker->publications, &frame))
+        dispatch_publication(&worker->dispatch, frame);
+    while (wire_take(&worker->from_router, &frame))
+        dispatch_router_frame(&worker->dispatch, frame);
+    VECTOR_EACH (parcel, &thread->mailbox) {
+        path_counts[PATH_SWEEP] += (*parcel)->counters.sweeps;
+        dispatch_parcel(&worker->dispatch, *parcel);
+        parcel_destroy(parcel);
+    }
+    thread->mailbox.count = 0;
+    actor_wake_ms(&thread->actor, dispatch_work(&worker->dispatch, steady_ms()));
+    sim.may_interrupt = false;
+    send_output(worker);
+}
+
+void worker_join(void)
+{
+    static const atomic_bool is_stopping;
+    struct worker *worker = memory_new(sizeof *worker);
+    struct actor *live = &worker->threads[LANE_LIVE].actor;
+    *worker = (struct worker){.peer = ++sim.last_peer,
+                              .from_router = {live, &wire__to_worker__descriptor},
+                              .to_router = {&sim.broker.router, &wire__from_worker__descriptor},
+                              .publications = {live, &wire__publication__descriptor},
+                              .is_running = true};
+    const char *name = scratch_printf("worker %u", worker->peer);
+    for (enum lane_kind kind = LANE_LIVE; kind < LANE_COUNT; kind++) {
+        struct lane_thread *thread = &worker->threads[kind];
+        thread->worker = worker;
+        thread->lane = lane_new(kind, sim.broker.store, &sim.settings, &is_stopping);
+        actor_start(&thread->actor, name, kind == LANE_LIVE ? step_live_lane : step_side_lane,
+                    thread);
+    }
+    dispatch_init(&worker->dispatch, worker->threads[LANE_LIVE].lane, name);
+    send_output(worker);
+    VECTOR_PUSH(&sim.broker.workers, worker);
+}
+
+static void stop_threads(struct worker *worker)
+{
+    if (!worker->is_running)
+        return;
+    worker->is_running = false;
+    for (struct lane_thread *thread = worker->threads; thread < worker->threads + LANE_COUNT;
+         thread++) {
+        actor_stop(&thread->actor);
+        lane_destroy(&thread->lane);
+        VECTOR_EACH (parcel, &thread->mailbox)
+            parcel_destroy(parcel);
+        VECTOR_FREE(&thread->mailbox);
+    }
+    dispatch_free(&worker->dispatch);
+}
+
+static void tell_router(struct worker *worker, const Wire__FromWorker *message)
+{
+    struct buffer frame = {0};
+    frame_put(&frame, &message->base);
+    wire_send(&worker->to_router, buffer_slice(&frame));
+    buffer_free(&frame);
+}
+
+/* It runs on after it is dismissed, and the router must not listen. */
+void worker_leave(struct worker *worker)
+{
+    worker->is_leaving = true;
+    tell_router(worker, FROM_WORKER(LEAVING, leaving, &(Wire__Leaving)WIRE__LEAVING__INIT));
+}
+
+void worker_crash(struct worker *worker)
+{
+    stop_threads(worker);
+    wire_cut(&worker->to_router);
+    tell_router(worker, FROM_WORKER(GONE, gone, &(Wire__Gone)WIRE__GONE__INIT));
+    struct wire *wire = &worker->to_router;
+    wire->packets.items[wire->packets.count - 1].arrives_at += some_time(50 * MS); /* Its lease. */
+}
+
+void worker_free(struct worker *worker)
+{
+    stop_threads(worker);
+    wire_free(&worker->from_router);
+    wire_free(&worker->to_router);
+    wire_free(&worker->publications);
+    free(worker);
+}
+
+void workers_publish(struct slice frame)
+{
+    VECTOR_EACH (worker, &sim.broker.workers) {
+        if (!frame.size || !(*worker)->is_running)
+            continue;
+        if (chance(sim.loss_percent))
+            path_counts[PATH_LOST_PUBLICATION]++;
+        else
+            wire_send(&(*worker)->publications, frame);
+    }
+}
