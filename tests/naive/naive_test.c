@@ -31,7 +31,7 @@ Test(naive, intervals_merge_split_and_guard_their_fact)
                                       "['retract', 'e', {'validFrom': 'now', 'validTo': 3}]]"),
                                  2);
     assert_json(facts, "[['e', 'a', 1, null, 2], ['e', 'a', 1, 3, 9]]");
-    cr_assert_eq(naive_next_boundary(facts, NULL, 3), 9);
+    cr_assert_eq(naive_next_boundary(facts, 3), 9);
     cr_assert_null(naive_commit(facts, json("[['set', 'e', 'a', 2]]"), 0));
     cr_assert_null(naive_commit(facts, json("[['expect', 'e', 'a', 1]]"), 2));
 }

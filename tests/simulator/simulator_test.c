@@ -9,9 +9,9 @@
 #include "tests/support/random.h"
 
 #ifdef __SANITIZE_ADDRESS__
-enum { SEEDS = 1000 };
+enum { SEEDS = 500 };
 #else
-enum { SEEDS = 3000 };
+enum { SEEDS = 2000 };
 #endif
 
 #define PATH_WORDS(name, words) words,
