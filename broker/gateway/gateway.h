@@ -7,7 +7,7 @@
 struct gateway;
 
 /* Listens on `settings->http`; requests wait until it starts. Borrows the settings. */
-int gateway_open(const struct settings *settings, struct gateway **gateway, struct error *error);
+int gateway_open(const struct settings *settings, struct gateway **opened, struct error *error);
 
 const char *gateway_url(const struct gateway *gateway);
 
@@ -15,4 +15,4 @@ const char *gateway_url(const struct gateway *gateway);
 void gateway_start(struct gateway *gateway, const char *creds);
 
 /* Tells its streams to resume elsewhere, and gives requests a moment to finish. */
-void gateway_stop(struct gateway **gateway);
+void gateway_stop(struct gateway **owned);

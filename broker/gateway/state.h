@@ -148,7 +148,7 @@ bool call_hold(struct call *call, uint64_t wait_ms);
 
 void call_interrupt(struct call *call); /* Ends it as one that may be tried again elsewhere. */
 void call_abandon(struct call *call);   /* Its client is closed, so no callback will come. */
-void calls_sweep(evutil_socket_t unused, short what, void *gateway);
+void calls_sweep(evutil_socket_t unused, short what, void *context); /* The gateway. */
 
 /* sse.c: a response of server-sent events. */
 /* Admits a stream under the ceilings, and then calls `then` with the tenant's limits. */

@@ -50,8 +50,8 @@ struct http_options {
 
 /* Fails with ERROR_USAGE, or ERROR_FORBIDDEN for an address that is not loopback. */
 int http_listen(struct event_base *base, const struct http_options *options,
-                struct http_server **server, struct error *error);
-void http_close(struct http_server **server); /* Open exchanges hear `on_gone`. */
+                struct http_server **listening, struct error *error);
+void http_close(struct http_server **owned); /* Open exchanges hear `on_gone`. */
 
 const char *http_url(const struct http_server *server);       /* Such as "http://127.0.0.1:7411". */
 size_t http_exchange_count(const struct http_server *server); /* Those still being written too. */

@@ -43,7 +43,7 @@ struct http_exchange {
 /* exchange.c */
 struct http_exchange *exchange_new(struct http_server *server, struct evhttp_request *request);
 void exchange_fail(struct http_exchange *exchange, int status, const freshet_error *error);
-void exchanges_flush(evutil_socket_t unused, short what, void *server);
+void exchanges_flush(evutil_socket_t unused, short what, void *context); /* The server. */
 
 /* route.c */
-void route_request(struct evhttp_request *request, void *server);
+void route_request(struct evhttp_request *request, void *context); /* The server. */
