@@ -122,10 +122,11 @@ static int fan_out(struct streams *streams, const struct slice *run, size_t run_
         if (!subject || subject->state == STREAM_ASKED || subject->chunks ||
             subject->owed + run_size > streams->credit)
             return error_protocol(error, "an update that was not asked for");
+        bool is_checked = subject->shape == checked_for;
+        checked_for = subject->shape;
         for (size_t j = 0; j < run_size; j++) {
             struct record *record = &streams->records[j];
-            if (subject->shape != checked_for &&
-                record_load(record, run[j], subject->shape->wire, error))
+            if (!is_checked && record_load(record, run[j], subject->shape->wire, error))
                 return (int)error->code;
             if (!follows(&record->update, &subject->request))
                 return error_protocol(error, "an update that does not follow the one before");
@@ -136,7 +137,6 @@ static int fan_out(struct streams *streams, const struct slice *run, size_t run_
             if (run_size > 1 && !find(streams, numbers[i]))
                 return error_protocol(error, "more than one result of a query");
         }
-        checked_for = subject->shape;
     }
     return 0;
 }
