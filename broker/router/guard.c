@@ -60,10 +60,19 @@ void guard_note_state(struct router_core *core, struct view *guard)
 static void end_as_guard_did(struct router_core *core, struct subscription *subscription)
 {
     const struct ending *ending = subscription->pass->guard->ending;
-    if (!ending || ending->error.code == ERROR_HISTORY_UNAVAILABLE)
+    if (subscription->purpose != PURPOSE_WATCH) {
+        struct ending refusal = {0};
+        if (ending && ending->cause == WIRE__ENDED__CAUSE__REVOKED)
+            error_set(&refusal.error, ERROR_FORBIDDEN, "access was lost while the function ran");
+        else
+            error_set(&refusal.error, ERROR_UNAVAILABLE,
+                      "the function's guard changed while it ran");
+        subscription_finish(core, subscription, &refusal);
+    } else if (!ending || ending->error.code == ERROR_HISTORY_UNAVAILABLE) {
         subscription_end(core, subscription, WIRE__ENDED__CAUSE__RESUBSCRIBE);
-    else
+    } else {
         subscription_finish(core, subscription, ending);
+    }
 }
 
 static void await_scanned(struct pass *pass)
@@ -103,7 +112,9 @@ void guard_review(struct router_core *core, struct subscription *subscription)
         await_scanned(pass); /* Its view may have yet to get that far. */
     else
         link_remove(&pass->in_gated);
-    if (!view || subscription->is_lagging)
+    if (is_over && subscription->is_function) /* It owes no history, so it waits for no service. */
+        end_as_guard_did(core, subscription);
+    else if (!view || subscription->is_lagging)
         replay_consider(core, subscription);
     else if (view->state == VIEW_OVER)
         subscription_conclude(core, subscription);

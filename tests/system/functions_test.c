@@ -261,6 +261,30 @@ Test(functions, it_reads_as_its_caller_and_may_have_a_guard)
     ASSERT_VALUES(ann, "initial \"ann\"; revoked ");
 }
 
+static void note_refusal(void *code, const freshet_event *event)
+{
+    *(freshet_code *)code = freshet_event_error(event)->code;
+}
+
+Test(functions, losing_access_does_not_wait_for_a_run)
+{
+    start();
+    sem_init(&release, 0, 0);
+    serve((freshet_options){.run_timeout_ms = 100000}, NULL);
+    define(FRESHET_NAMED_QUERY, "follow", "{'allow': [['start', 'caller', '?auth.sub']]}");
+    commit(admin, "['assert', 'start', 'caller', 'ann'], ['set', 'start', 'v', 'hang']");
+    freshet_client *ann = user("ann");
+    freshet_code code = FRESHET_OK;
+    OK(freshet_query_async(ann, quoted(FOLLOW "}"), note_refusal, &code, &error));
+    while (!runs)
+        OK(freshet_process(ann, 5, &error));
+    commit(admin, "['retract', 'start', 'caller']");
+    while (!code)
+        OK(freshet_process(ann, -1, &error));
+    sem_post(&release);
+    cr_assert_eq(code, FRESHET_FORBIDDEN);
+}
+
 Test(functions, only_its_host_can_read_as_a_caller)
 {
     start();
