@@ -235,7 +235,8 @@ const struct command define_command = {
     .operands = "[NAME [FILE]]",
     .operands_max = 2,
     .details = "A named query is {\"query\": …}, perhaps with a guard: \"allow\": "
-               "[clause…].\n" DEFINITION_HELP,
+               "[clause…].\nWith no \"query\", it guards the live function of that "
+               "name.\n" DEFINITION_HELP,
     .examples = "  freshet define board board.json\n  freshet define --show board\n",
     .flags = definition_flags,
     .connects = true,

@@ -56,24 +56,24 @@ static void take_event(void *context, const freshet_event *event)
     }
 }
 
-freshet_code freshet_feed_open(freshet_client *client, const char *request, freshet_feed **opened,
+freshet_code freshet_feed_open(freshet_client *client, const char *request, freshet_feed **feed,
                                freshet_error *error)
 {
     LOCK_CLIENT(client);
     struct error cause;
-    freshet_feed *feed = *opened = memory_new(sizeof *feed);
-    if (!feed) {
+    freshet_feed *made = *feed = memory_new(sizeof *made);
+    if (!made) {
         error_no_memory(&cause);
         return error_export(&cause, error);
     }
-    feed->client = client;
-    STAILQ_INIT(&feed->queue);
-    LIST_INSERT_HEAD(&client->feeds, feed, in_client);
+    made->client = client;
+    STAILQ_INIT(&made->queue);
+    LIST_INSERT_HEAD(&client->feeds, made, in_client);
     freshet_code code =
-        freshet_watch(client, request, take_event, feed, &feed->subscription, error);
+        freshet_watch(client, request, take_event, made, &made->subscription, error);
     if (code) {
-        freshet_feed_close(feed);
-        *opened = NULL;
+        freshet_feed_close(made);
+        *feed = NULL;
     }
     return code;
 }

@@ -375,25 +375,25 @@ static freshet_code start(freshet_service *service, freshet_options options, fre
 
 freshet_code freshet_service_start(const freshet_options *options,
                                    const freshet_function *functions, size_t count,
-                                   freshet_service **started, freshet_error *error)
+                                   freshet_service **service, freshet_error *error)
 {
     struct error cause;
-    freshet_service *service = *started = memory_new(sizeof *service);
-    if (!service) {
+    freshet_service *made = *service = memory_new(sizeof *made);
+    if (!made) {
         error_no_memory(&cause);
         return error_export(&cause, error);
     }
-    service->hosting = (struct hosting){take, end_turn, .deadline = INSTANT_NEVER};
+    made->hosting = (struct hosting){take, end_turn, .deadline = INSTANT_NEVER};
     for (size_t i = 0; i < CALL_STATE_COUNT; i++)
-        TAILQ_INIT(&service->by_state[i]);
-    TAILQ_INIT(&service->retrying);
-    sem_init(&service->work, 0, 0);
-    freshet_code code = copy_functions(service, functions, count, &cause)
+        TAILQ_INIT(&made->by_state[i]);
+    TAILQ_INIT(&made->retrying);
+    sem_init(&made->work, 0, 0);
+    freshet_code code = copy_functions(made, functions, count, &cause)
                             ? error_export(&cause, error)
-                            : start(service, options ? *options : (freshet_options){0}, error);
+                            : start(made, options ? *options : (freshet_options){0}, error);
     if (code) {
-        freshet_service_stop(service);
-        *started = NULL;
+        freshet_service_stop(made);
+        *service = NULL;
     }
     return code;
 }

@@ -106,7 +106,7 @@ void call_set_retry(freshet_call *call, int64_t retry_at);
 void call_free(freshet_call *call);
 
 /* run.c */
-void *runner_main(void *service);
+void *runner_main(void *context); /* The service. */
 void call_forget_dependencies(freshet_call *call);
 
 /* Fails if this thread is inside a live function. */

@@ -70,7 +70,7 @@ bool tables_have_had_progress(const struct tables *tables); /* Each, since it be
 void tables_disown(struct tables *tables);                  /* They stop, and keep their rows. */
 
 int table_open(freshet_client *client, struct tables *group, const char *request,
-               freshet_table **table, struct error *error);
+               freshet_table **opened, struct error *error);
 void table_release(freshet_table *table);
 
 void tables_forget_saved(struct tables *tables);

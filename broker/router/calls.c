@@ -285,7 +285,7 @@ static void serve(struct router_core *core, struct seat *seat)
         refuse(core, call, subscription); /* One that resumes has met it, and waits for it. */
     } else if (call_through(call) >= subscription->asked_head) {
         begin(core, seat, subscription);
-    } else {
+    } else if (call->host) {
         list_include(&call->host->awaited, &call->in_awaited);
         if (!seat->has_hurried)
             host_hurry(core, call->host, subscription->asked_head);
