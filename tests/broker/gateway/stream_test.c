@@ -109,10 +109,21 @@ struct reader {
     size_t overflows;
 };
 
-static struct reader reader_new(struct visitor visitor)
+/* Side by side, so that their leases share syncs. */
+static void readers_open(struct reader *readers, size_t count, struct visitor visitor)
 {
-    const char *lease = lease_new(visitor, "values", NULL);
-    return (struct reader){visitor, lease, lease_stream(visitor, lease, -1), 1, 0};
+    for (struct reader *reader = readers; reader < readers + count; reader++) {
+        *reader = (struct reader){visitor, NULL, reply_connect(visitor.gateway), 1, 0};
+        visit_send(reader->stream, visitor, "POST /v1/queries/values/subscriptions", NULL);
+    }
+    for (struct reader *reader = readers; reader < readers + count; reader++) {
+        reader->lease =
+            scratch_printf("/v1/queries/subscriptions/%s",
+                           text_at(visit_await(reader->stream)->json, "subscriptionId"));
+        visit_send(reader->stream, visitor, scratch_printf("GET %s/stream", reader->lease), NULL);
+    }
+    for (struct reader *reader = readers; reader < readers + count; reader++)
+        visit_await(reader->stream);
 }
 
 /* False if the stream has overflowed instead. */
@@ -158,7 +169,8 @@ Test(stream, a_pause_only_defers_its_own_events_and_delays_no_one_elses_progress
     struct server *server = server_with_values(WORDS("--stream-stall-ms", "100000"));
     freshet_client *writer = connect_to(server);
     struct visitor ann = visitor_named(server, "ann", NULL);
-    struct reader paused = reader_new(ann);
+    struct reader paused;
+    readers_open(&paused, 1, ann);
     int64_t head = write_changes(writer, 1, 1200);
     const char *late = lease_new(ann, "values", NULL);
     await_status(writer, "laggards", 1);
@@ -179,7 +191,8 @@ Test(stream, a_long_stall_closes_with_a_signal_to_resume)
 {
     struct server *server = server_with_values(WORDS("--stream-stall-ms", "100"));
     freshet_client *writer = connect_to(server);
-    struct reader stalled = reader_new(visitor_named(server, "ann", NULL));
+    struct reader stalled;
+    readers_open(&stalled, 1, visitor_named(server, "ann", NULL));
     int64_t head = write_changes(writer, 1, 600);
     await_status(writer, "subscriptions", 0);
     read_through(&stalled, head);
@@ -218,16 +231,17 @@ Test(stream, a_crowd_in_which_many_have_stalled_stays_exact_in_bounded_memory)
                                                      scratch_printf("%dMiB", BUFFER_MIB),
                                                      "--http-idle-ms", "300000"));
     struct reader *readers = scratch_keep(memory_new(count * sizeof *readers), free);
-    for (size_t i = 0; i < count; i++)
-        readers[i] = reader_new(ann);
+    readers_open(readers, count, ann);
 
     int64_t head = 1;
+    cr_log_info("%zu streams are open", count);
     for (int round = 0; round < ROUNDS; round++) {
         head = write_changes(writer, head, BURST);
         for (size_t i = 0; i < count; i++)
             if (i % STALLED_EVERY)
                 read_through(&readers[i], head);
     }
+    cr_log_info("the stalled ones read again");
     size_t overflows[2] = {0};
     for (size_t i = 0; i < count; i++) {
         read_through(&readers[i], head);
