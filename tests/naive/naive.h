@@ -18,6 +18,9 @@ json_t *naive_commit(const json_t *facts, const json_t *ops, int64_t now);
  * its query or window under "query". */
 json_t *naive_evaluate(const json_t *facts, const json_t *request, int64_t now);
 
+/* Rises with the work that evaluations do, and is the same on any machine. */
+extern uint64_t naive_effort;
+
 /* The attribute of each of a request's patterns: null for a variable, even an `in` one. */
 json_t *naive_attributes(const json_t *request);
 

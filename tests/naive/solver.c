@@ -3,7 +3,10 @@
 #include <string.h>
 
 #include "tests/naive/facts.h"
+#include "tests/naive/naive.h"
 #include "tests/naive/values.h"
+
+uint64_t naive_effort;
 
 json_t *solver_keep(struct solver *solver, json_t *json)
 {
@@ -26,6 +29,7 @@ static bool is_variable(const json_t *term)
 
 json_t *term_value(json_t *term, const struct binding *bound)
 {
+    naive_effort++;
     if (json_is_object(term))
         return json_object_get(term, "value");
     if (!is_variable(term))

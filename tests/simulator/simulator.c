@@ -111,6 +111,8 @@ static void storm(void)
         if (chance(60))
             faults_strike();
     }
+    if (chance(20))
+        schedule_run(some_time(20000 * MS), NULL); /* Nothing new, but what is broken stays so. */
     faults_end();
     VECTOR_EACH (attempt, &sim.attempts) {
         if ((*attempt)->stream && (*attempt)->is_watch)

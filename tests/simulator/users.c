@@ -1,9 +1,9 @@
 /* What applications do: commit, watch, resume, ask, hold and unsubscribe. */
 #include "base/memory.h"
-#include "tests/naive/values.h"
+#include "tests/naive/naive.h"
 #include "tests/simulator/state.h"
 
-enum { SAMPLES = 4, SIBLINGS_KEPT = 3 };
+enum { SAMPLES = 4, SIBLINGS_KEPT = 2, EFFORT_USUAL = 400 };
 
 static struct client *some_client(void)
 {
@@ -172,6 +172,20 @@ static void define(const char *kind, const char *name, json_t *definition)
     actor_wake(&sim.clients[0].actor, schedule.now);
 }
 
+/* A few random queries would take most of the time, and nearly all of it in the naive evaluator. */
+static json_t *choose_requests(const struct moment *sample)
+{
+    for (;;) {
+        uint64_t effort = naive_effort;
+        json_t *siblings = scene_requests(&sim.world, sample);
+        if (naive_effort - effort > EFFORT_USUAL && chance(98))
+            continue;
+        while (json_array_size(siblings) > SIBLINGS_KEPT)
+            json_array_remove(siblings, SIBLINGS_KEPT);
+        return siblings;
+    }
+}
+
 void users_set_scene(void)
 {
     for (size_t left = 8 + below(10); left; left--)
@@ -188,9 +202,7 @@ void users_set_scene(void)
         define("policy", "policy", policy);
     }
     for (size_t left = 1 + below(3); left; left--) {
-        json_t *siblings = scene_requests(&sim.world, samples);
-        while (json_array_size(siblings) > SIBLINGS_KEPT)
-            json_array_remove(siblings, SIBLINGS_KEPT);
+        json_t *siblings = choose_requests(samples);
         json_array_extend(sim.requests, siblings);
         if (person == ADMIN || chance(50))
             continue;
