@@ -533,10 +533,15 @@ void reader_look_back(struct reader *reader, bool before)
     reader->looking_back_in = before ? reader->stepped_in : 0;
 }
 
-int reader_check(const struct reader *reader, struct error *error)
+int reader_check(struct reader *reader, struct error *error)
 {
-    if (reader->has_position)
-        return 0;
+    if (reader->has_position) {
+        look_at_snapshots(reader); /* Scans of the cache alone would not have noticed. */
+        if (reader->position >= reader->oldest)
+            return 0;
+        check_retained(reader, reader->position, error);
+        return lose_position(reader, error);
+    }
     INVARIANT(reader->failure);
     *error = *reader->failure;
     return (int)error->code;

@@ -42,7 +42,7 @@ int reader_seek(struct reader *reader, uint64_t position, struct error *error);
 /* After a rest, a scan may find that the position has been trimmed meanwhile, or the journal is
  * damaged. It then stops as if its visitor had, and this fails as reader_seek() would have. Ask
  * before trusting what scans found. */
-int reader_check(const struct reader *reader, struct error *error);
+int reader_check(struct reader *reader, struct error *error);
 
 /* What one position did. Each fact appears once. */
 struct step {

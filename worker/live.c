@@ -5,6 +5,16 @@
 
 enum { TICK_WAIT_MS = 1000 }; /* A tick that cannot be written stops reads no longer than this. */
 
+/* Any publication may be dropped, the last one too. */
+static void look_for_head(struct station *station, const struct desk *desk)
+{
+    if (desk->now_ms < station->look_at)
+        return;
+    station->look_at = desk->now_ms + (int64_t)desk->settings->idle_check_ms;
+    uint64_t head = reader_head(station->reader);
+    station->head = head > station->head ? head : station->head;
+}
+
 /* With no views to step, the reader can jump. */
 static bool reach_start(struct station *station, struct desk *desk)
 {
@@ -51,7 +61,7 @@ static bool collect_stragglers(struct station *station, struct desk *desk)
         return true;
     struct error error;
     while (view && view->position < position && station_seek(station, view->position, &error)) {
-        station_lose(station, view, desk, &error);
+        resolve_lost(desk, view, station->reader, &error);
         view = queue_first(&station->waiting);
     }
     if (!station->has_position && station_seek(station, position, &error)) {
@@ -140,6 +150,7 @@ static int64_t answer_requests(struct station *station, struct desk *desk)
 
 int64_t live_turn(struct station *station, struct desk *desk)
 {
+    look_for_head(station, desk);
     if (!reach_start(station, desk))
         return NO_DEADLINE;
     if (!collect_stragglers(station, desk) || !follow_head(station, desk))
@@ -156,6 +167,7 @@ int64_t live_turn(struct station *station, struct desk *desk)
         outbox_scanned(&desk->outbox, station->database, reader_position(station->reader));
     if (reader_position(station->reader) < station->head || station->waiting.root)
         return desk->now_ms;
+    deadline = station->look_at < deadline ? station->look_at : deadline;
     const struct view *held = queue_first(&station->views.holding);
     return held && (int64_t)view_rank(held) < deadline ? (int64_t)view_rank(held) : deadline;
 }

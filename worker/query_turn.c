@@ -22,7 +22,7 @@ static void evaluate_at(struct station *station, struct view *view, struct desk 
 {
     struct error error;
     if (check_cursor_age(view, reader, &error) || reader_seek(reader, position, &error))
-        station_lose(station, view, desk, &error);
+        resolve_lost(desk, view, reader, &error);
     else if ((view->opening->is_pinned || resolution_stands(desk, view, reader)) &&
              open_view(desk, view, &station->views, reader))
         desk_send(desk, view, LANE_LIVE);

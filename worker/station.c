@@ -24,30 +24,13 @@ view_vector station_take_views(struct station *station, struct viewset *set)
     return views;
 }
 
-void station_lose(struct station *station, struct view *view, struct desk *desk,
-                  const struct error *error)
-{
-    struct opening *opening = view->opening;
-    struct error cause = *error;
-    bool is_watch = !opening || opening_goes_on(opening);
-    if (is_watch && cause.code == ERROR_TOO_EXPENSIVE)
-        cause.code = ERROR_HISTORY_UNAVAILABLE; /* Too far back is as good as gone. */
-    if (!opening || !is_watch || !opening->is_pinned || cause.code != ERROR_HISTORY_UNAVAILABLE) {
-        desk_fail(desk, view, &cause);
-        return;
-    }
-    opening->is_pinned = opening->has_basis = false;
-    opening->first_kind = UPDATE_REHYDRATE_HISTORY;
-    resolve_again(desk, view, reader_head(station->reader));
-}
-
 void station_lose_all(struct station *station, struct desk *desk, const struct error *error)
 {
     struct viewset *sets[] = {&station->views, &station->joining};
     for (size_t i = 0; i < COUNT_OF(sets); i++) {
         view_vector views = station_take_views(station, sets[i]);
         VECTOR_EACH (view, &views)
-            station_lose(station, *view, desk, error);
+            resolve_lost(desk, *view, station->reader, error);
         VECTOR_FREE(&views);
     }
 }

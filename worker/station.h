@@ -23,6 +23,7 @@ struct station {
     struct tree requests;   /* The others, in the order that they came. */
     uint64_t request_count;
 
+    int64_t look_at;          /* Live: when to ask the journal for the head. */
     uint64_t tick_awaited_at; /* Live: the position after which a tick is due. */
     int64_t tick_deadline;
     uint64_t turns_in_pass; /* Sweep. */
@@ -55,8 +56,3 @@ bool station_admit(struct station *station, struct viewset *set, struct view *vi
 
 /* Empties `set`, whose views are then at the reader's position. The caller frees the vector. */
 view_vector station_take_views(struct station *station, struct viewset *set);
-
-/* For a view whose position cannot be reached: a watch that has not opened starts over at the head,
- * with a rehydrate, and any other fails. */
-void station_lose(struct station *station, struct view *view, struct desk *desk,
-                  const struct error *error);

@@ -2,6 +2,7 @@
  * it reaches theirs, and hands them all to the live lane near the head: a whole fleet that resumes
  * costs one read of the journal. */
 #include "worker/station.h"
+#include "worker/views/resolve.h"
 
 enum {
     /* Views that arrive behind a pass wait this many turns for it to end; then it starts over. */
@@ -23,7 +24,7 @@ static void start_pass(struct station *station, struct desk *desk)
     uint64_t position = first->position;
     if (station_seek(station, position, &error))
         while ((first = queue_first(&station->waiting)) && first->position == position)
-            station_lose(station, first, desk, &error);
+            resolve_lost(desk, first, station->reader, &error);
 }
 
 static void mark_views(struct station *station, struct desk *desk, const view_vector *views)

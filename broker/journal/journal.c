@@ -22,6 +22,7 @@ enum {
      * group can be prepared meanwhile for longer than this. */
     SLOW_SYNC_US = 700,
     SYNC_AVERAGE_WEIGHT = 8,
+    TIDY_MS = 1000,
     PUBLICATIONS_QUEUED_MAX = 128, /* For one worker. Over: it reads the journal instead. */
     COPIED_FRAME_BYTES_MAX = 64 << 10,
 };
@@ -36,7 +37,7 @@ struct journal {
     int wake;  /* An eventfd, for the other threads. */
     int alarm; /* A timerfd on the wall clock, which follows its jumps. */
     int64_t alarm_at;
-    int64_t heartbeat_at; /* On the steady clock. */
+    int64_t tidy_at; /* On the steady clock. */
 
     const struct commit_group *group; /* Being written. */
     int64_t sync_us;                  /* A moving average. */
@@ -117,8 +118,8 @@ static void settle(struct journal *journal, const struct error *outcome)
         histogram_add(&journal->syncs, journal->last_sync_us, 1);
     if (journal->group->runs.count || outcome->code)
         journal->is_failing = outcome->code;
-    if (journal->group->runs.count && journal->heartbeat_at == INSTANT_NEVER)
-        journal->heartbeat_at = clock_steady_ms() + (int64_t)journal->settings->idle_check_ms;
+    if (journal->group->runs.count && journal->tidy_at == INSTANT_NEVER)
+        journal->tidy_at = clock_steady_ms() + TIDY_MS;
     ledger_settle(journal->ledger, outcome, &journal->effects);
     send_effects(journal);
 }
@@ -161,10 +162,9 @@ static bool work(struct journal *journal)
     }
     attend_to_backups(journal);
     vitals_answer(journal->ledger, &journal->syncs, journal->is_failing, &journal->effects);
-    if (journal->heartbeat_at <= clock_steady_ms())
-        journal->heartbeat_at = ledger_heartbeat(journal->ledger, &journal->effects)
-                                    ? clock_steady_ms() + (int64_t)journal->settings->idle_check_ms
-                                    : INSTANT_NEVER;
+    if (journal->tidy_at <= clock_steady_ms())
+        journal->tidy_at =
+            ledger_tidy(journal->ledger) ? clock_steady_ms() + TIDY_MS : INSTANT_NEVER;
     send_effects(journal);
     return has_more || (group && !ledger_is_idle(journal->ledger));
 }
@@ -190,9 +190,9 @@ static void wait_for_work(struct journal *journal)
     struct pollfd events[] = {{.fd = journal->wake, .events = POLLIN},
                               {.fd = journal->alarm, .events = POLLIN},
                               {.fd = zsock_fd(journal->router), .events = POLLIN}};
-    int64_t left = journal->heartbeat_at - clock_steady_ms();
+    int64_t left = journal->tidy_at - clock_steady_ms();
     poll(events, COUNT_OF(events),
-         journal->heartbeat_at == INSTANT_NEVER ? -1 : (int)(left > 0 ? left : 0));
+         journal->tidy_at == INSTANT_NEVER ? -1 : (int)(left > 0 ? left : 0));
     eventfd_t count;
     if (events[0].revents)
         eventfd_read(journal->wake, &count);
@@ -254,7 +254,7 @@ int journal_start(struct store *store, const struct settings *settings, struct j
     struct journal *self = *journal = memory_new(sizeof *self);
     self->store = store;
     self->settings = settings;
-    self->alarm_at = self->heartbeat_at = INSTANT_NEVER;
+    self->alarm_at = self->tidy_at = INSTANT_NEVER;
     if (open_sockets(self, error) || ledger_open(store, settings, &self->ledger, error)) {
         destroy(journal);
         return (int)error->code;

@@ -7,7 +7,6 @@
 enum {
     GROUP_BYTES_MAX = 8 << 20, /* Over: further commits wait for the next group. */
     TICK_RETRY_MS = 1000,
-    HEARTBEATS = 3, /* After a database's last position, since they may be dropped too. */
 };
 
 static bool is_write(const struct request *request)
@@ -218,9 +217,9 @@ static void announce_runs(struct ledger *ledger, struct ledger_effects *effects)
         if (!database)
             continue;
         database->durable = header.last;
-        if (!database->heartbeats_left)
-            VECTOR_PUSH(&ledger->heartbeats, database->id);
-        database->heartbeats_left = HEARTBEATS;
+        if (!database->is_untidy)
+            VECTOR_PUSH(&ledger->untidy, database->id);
+        database->is_untidy = true;
         if (run + 1 < group->runs.items + group->runs.count && run[1].database == run->database)
             continue;
         Wire__Head head = durable_head(database);
@@ -304,24 +303,20 @@ void ledger_settle(struct ledger *ledger, const struct error *outcome,
     ledger->has_sealed = false;
 }
 
-bool ledger_heartbeat(struct ledger *ledger, struct ledger_effects *effects)
+bool ledger_tidy(struct ledger *ledger)
 {
     size_t kept = 0;
-    VECTOR_EACH (id, &ledger->heartbeats) {
+    VECTOR_EACH (id, &ledger->untidy) {
         struct database *database = registry_find(ledger, *id);
         if (!database)
             continue;
-        Wire__Head head = durable_head(database);
-        Wire__Publication publication = WIRE__PUBLICATION__INIT;
-        publication.kind_case = WIRE__PUBLICATION__KIND_HEAD;
-        publication.head = &head;
-        frame_put(&effects->publications, &publication.base);
-        if (!database->writes.first)
+        database->is_untidy = database->writes.first;
+        if (database->is_untidy)
+            ledger->untidy.items[kept++] = *id;
+        else
             resend_forget(database);
-        if (--database->heartbeats_left)
-            ledger->heartbeats.items[kept++] = *id;
     }
-    ledger->heartbeats.count = kept;
+    ledger->untidy.count = kept;
     return kept;
 }
 

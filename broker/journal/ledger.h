@@ -45,8 +45,9 @@ void ledger_hold(struct ledger *ledger, bool is_held, const struct error *cause)
 /* When to call ledger_prepare() for a tick; INSTANT_NEVER if there is no need. */
 int64_t ledger_deadline(const struct ledger *ledger);
 
-/* Publishes the heads that have moved lately. True if it should be called again. */
-bool ledger_heartbeat(struct ledger *ledger, struct ledger_effects *effects);
+/* A while after a write: frees what was kept for resent commits. True if it should be called again.
+ */
+bool ledger_tidy(struct ledger *ledger);
 
 /* The path of the backup that is to be made next, if any; call ledger_end_backup() when it is. */
 const char *ledger_next_backup(const struct ledger *ledger);

@@ -131,5 +131,5 @@ void registry_clear(struct ledger *ledger)
     VECTOR_FREE(&ledger->databases);
     VECTOR_FREE(&ledger->turns);
     VECTOR_FREE(&ledger->open_runs);
-    VECTOR_FREE(&ledger->heartbeats);
+    VECTOR_FREE(&ledger->untidy);
 }

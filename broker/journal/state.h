@@ -77,7 +77,7 @@ struct database {
     struct table resends;   /* What resend.c has found out, by session. */
     struct table leases;
     bool has_turn;
-    uint8_t heartbeats_left;
+    bool is_untidy;
 };
 
 typedef VECTOR(uint32_t) database_ids; /* One may have been dropped since it was listed. */
@@ -99,7 +99,7 @@ struct ledger {
     VECTOR(struct database *) databases; /* By id, through the last one given out. */
     database_ids turns;                  /* With waiting writes, in order. */
     database_ids open_runs;
-    database_ids heartbeats;
+    database_ids untidy;
     int64_t next_tick;       /* No database's comes earlier. */
     int64_t ticks_resume_at; /* After a failed group. */
     int64_t next_reaping;    /* Of leases; never, while there are none. */

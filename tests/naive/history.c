@@ -339,11 +339,3 @@ size_t history_check_feed(struct history *history, const json_t *request, const 
             "a change with no event");
     return json_array_size(events);
 }
-
-void history_check_same(struct history *history, const json_t *request, uint64_t from, uint64_t to)
-{
-    struct check check = begin_check(history, request);
-    check.position = to;
-    require(&check, json_equal(result_at(&check, to), result_at(&check, from)),
-            "progress past a change with no event");
-}

@@ -64,6 +64,3 @@ struct allowance {
 /* `events` are all that a new subscription got, through the head. Returns how many there are. */
 size_t history_check_feed(struct history *history, const json_t *request, const json_t *events,
                           struct allowance allowance);
-
-/* The request has one result at both positions. */
-void history_check_same(struct history *history, const json_t *request, uint64_t from, uint64_t to);

@@ -14,16 +14,8 @@ static void send_effects(void)
     buffer_clear(&broker->effects.replies);
 }
 
-static void beat(void)
-{
-    int64_t next = steady_ms() + (int64_t)sim.settings.idle_check_ms;
-    broker->heartbeat_at = ledger_heartbeat(broker->ledger, &broker->effects) ? next : NEVER;
-}
-
 static void settle(void)
 {
-    if (broker->group->runs.count && broker->heartbeat_at == NEVER)
-        broker->heartbeat_at = steady_ms() + (int64_t)sim.settings.idle_check_ms;
     ledger_settle(broker->ledger, &broker->outcome, &broker->effects);
     broker->group = NULL;
     broker->is_written = false;
@@ -45,10 +37,9 @@ static void step_journal(void *unused)
         broker->group = group;
         actor_wake(&broker->disk, schedule.now + some_time(sim.sync_time));
     }
-    if (broker->heartbeat_at <= steady_ms())
-        beat();
+    if (chance(10))
+        ledger_tidy(broker->ledger);
     send_effects();
-    actor_wake_ms(&broker->journal, broker->heartbeat_at);
     int64_t deadline = ledger_deadline(broker->ledger);
     if (deadline != INSTANT_NEVER)
         actor_wake_ms(&broker->journal, deadline - schedule.wall_offset_ms);
@@ -168,8 +159,7 @@ void broker_start(void)
     struct error error;
     trace_note("the broker starts");
     *broker = (struct broker){.to_journal = {&broker->journal, &wire__to_journal__descriptor},
-                              .from_journal = {&broker->router, &wire__from_journal__descriptor},
-                              .heartbeat_at = NEVER};
+                              .from_journal = {&broker->router, &wire__from_journal__descriptor}};
     REQUIRE(!store_open(&sim.settings, &broker->store, &error) &&
                 !ledger_open(broker->store, &sim.settings, &broker->ledger, &error),
             "%s", error.message);

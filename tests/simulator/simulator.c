@@ -28,6 +28,7 @@ void fail(const char *format, ...)
     va_start(arguments, format);
     vfprintf(stderr, format, arguments);
     va_end(arguments);
+    fputc('\n', stderr);
     cr_assert_fail("at %" PRId64 " us; %s", schedule.now, replay_hint);
     abort();
 }
@@ -56,7 +57,7 @@ static void choose_settings(void)
     *settings = settings_defaults();
     settings->data = scratch_folder();
     settings->workers = PICK(1, 1, 2);
-    settings->idle_check_ms = PICK(5, 1000);
+    settings->idle_check_ms = PICK(100, 1000);
     settings->live_steps = PICK(1, 5, 20, 100, 8000);
     settings->rewind_positions = PICK(0, 2, 1024);
     settings->cache_bytes = PICK(0, 2 << 10, 128 << 20);

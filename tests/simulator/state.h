@@ -63,18 +63,11 @@ struct commit {
     bool is_refused;
 };
 
-/* The last event was at `from`, and progress was at `to`. */
-struct lull {
-    uint64_t from;
-    uint64_t to;
-};
-
 /* A watch's events from one whole result on, with no gap in the history that they cover. */
 struct stint {
     const struct attempt *attempt;
     json_t *events;
-    uint64_t through;          /* The client was told that it had everything up to here. */
-    VECTOR(struct lull) lulls; /* Each such claim, if it coalesces. */
+    uint64_t through; /* The client was told that it had everything up to here. */
 };
 
 /* A watch or a one-shot query. */
@@ -121,7 +114,6 @@ struct broker {
     const struct commit_group *group; /* Sealed, and not yet settled. */
     bool is_written;
     struct error outcome;
-    int64_t heartbeat_at;
     VECTOR(struct worker *) workers;
     VECTOR(struct channel *) connections;
 };

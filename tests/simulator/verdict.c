@@ -11,16 +11,9 @@ static const char *line; /* Of the event that is being judged. */
     REQUIRE(condition, "%s\n%s asked: %.1000s\ngot: %.1000s", otherwise, \
             attempt->client->actor.name, dump(attempt->request), line ? line : "its events")
 
-static void release_stint(void *context)
-{
-    struct stint *stint = context;
-    VECTOR_FREE(&stint->lulls);
-    free(stint);
-}
-
 void stint_begin(struct attempt *attempt, json_t *events, uint64_t through)
 {
-    struct stint *stint = attempt->stint = scratch_keep(memory_new(sizeof *stint), release_stint);
+    struct stint *stint = attempt->stint = scratch_keep(memory_new(sizeof *stint), free);
     *stint = (struct stint){attempt, events, .through = through};
     VECTOR_PUSH(&sim.stints, stint);
 }
@@ -33,6 +26,13 @@ static uint64_t position_of(const json_t *event)
 static uint64_t last_position(const struct stint *stint)
 {
     return position_of(json_array_get(stint->events, json_array_size(stint->events) - 1));
+}
+
+/* Progress may stand within a coalesced burst that came to nothing, but not at the very end. */
+static bool may_be_in_burst(const struct stint *stint)
+{
+    return stint && !stint->attempt->meaning && stint->through > last_position(stint) &&
+           stint->through < history_head(&stint->attempt->era->history);
 }
 
 /* The first position from `from` to `to` at which its guard fails; else `to` + 1. */
@@ -61,8 +61,6 @@ static void claim(const struct attempt *attempt, int64_t through)
         return;
     EXPECT((uint64_t)through <= history_head(&attempt->era->history), "progress ahead of the disk");
     stint->through = (uint64_t)through;
-    if (!attempt->meaning)
-        VECTOR_PUSH(&stint->lulls, (struct lull){last_position(stint), stint->through});
 }
 
 static bool is_watching(const struct attempt *attempt, const struct client *client)
@@ -158,7 +156,8 @@ static void take_whole_result(struct attempt *attempt, const freshet_event *even
     EXPECT(reach_of(attempt) != REACH_FORBIDDEN, "it is not forbidden");
     if (event->kind == FRESHET_EVENT_REHYDRATE) {
         path_counts[PATH_REHYDRATE_HISTORY]++;
-        EXPECT(has_place(attempt) && has_lost_its_place(attempt), "a needless rehydrate");
+        EXPECT(may_be_in_burst(old) || (has_place(attempt) && has_lost_its_place(attempt)),
+               "a needless rehydrate");
         EXPECT(!old || (event->position >= old->through &&
                         event->covered_after == (int64_t)last_position(old)),
                "a rehydrate out of order");
@@ -250,13 +249,11 @@ static void check_stint(const struct stint *stint)
     EXPECT(guard_fails(attempt, start, stint->through) > stint->through,
            "it goes on past the end of its guard");
     struct history so_far = *history_for(attempt);
-    so_far.moments.count = stint->through + 1;
+    so_far.moments.count = (may_be_in_burst(stint) ? last_position(stint) : stint->through) + 1;
     history_check_feed(&so_far, attempt->request, stint->events,
                        (struct allowance){.coalescing = !attempt->meaning,
                                           .rehydrating = sim.settings.max_delta_bytes < 1 << 20,
                                           .restarting = true});
-    VECTOR_EACH (lull, &stint->lulls)
-        history_check_same(&so_far, attempt->request, lull->from, lull->to);
 }
 
 void verdict_check_results(void)

@@ -229,3 +229,17 @@ Test(resume, a_stream_does_not_outlive_its_token)
     ASSERT_NEWS(feed, "initial@0; closed:token_expired");
     ASSERT_ROWS(ask(brief, "{" VALUES "}"), "unauthenticated");
 }
+
+Test(resume, from_progress_within_a_coalesced_burst_gives_no_delta_from_rows_never_sent)
+{
+    freshet_client *client = connect_to(server_start(NULL));
+    commit(client, "['set', 'e', ':a', 1]");
+    const char *token = token_of(watch(client, "{" VALUES ", 'coalesceMs': 1}"));
+    commit(client, "['set', 'e', ':a', 2]");
+    commit(client, "['set', 'e', ':a', 1]");
+    ASSERT_NEWS(watch(client,
+                      "{" VALUES
+                      ", 'coalesceMs': 1, 'resume': '%s', 'haveRows': true, 'through': 2}",
+                      token),
+                "rehydrate@2 2; delta@3 +1 -2");
+}

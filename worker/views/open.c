@@ -80,7 +80,7 @@ static bool evaluate(struct desk *desk, struct view *view, struct view *part, st
                                           : record_evaluate(desk, part, &part->result);
     struct error error;
     if (reader_check(reader, &error)) {
-        desk_fail(desk, view, &error);
+        resolve_lost(desk, view, reader, &error);
         return false;
     }
     if (code == ERROR_TOO_EXPENSIVE && (desk->lane == LANE_LIVE || desk->lane == LANE_QUICK)) {
@@ -125,17 +125,29 @@ static void explain(struct desk *desk, struct view *view, struct viewset *set,
     buffer_free(&json);
 }
 
+/* Progress may have been told at a position within a coalesced burst that changed nothing in the
+ * end. The subscriber then resumes there with rows that were never the result there. */
+static void check_basis(struct view *view, struct digest held)
+{
+    if (!view->opening->has_basis || digest_equal(held, view->digest))
+        return;
+    view->opening->has_basis = false;
+    view->opening->first_kind = UPDATE_REHYDRATE_HISTORY;
+}
+
 static bool open_result(struct desk *desk, struct view *view, struct viewset *set,
                         struct reader *reader)
 {
-    if (view->opening->has_basis && !query_keeps_state(view->query)) {
+    if (view->opening->has_basis && !view->coalesce_ms && !query_keeps_state(view->query)) {
         arena_clear(&desk->run.arena);
     } else if (evaluate(desk, view, view, set, reader)) {
+        struct digest held = view->digest;
         view->digest = (struct digest){0, 0};
         VECTOR_EACH (change, &desk->rows.changes)
             digest_add(&view->digest, change->row);
         view->row_count = (uint32_t)desk->rows.changes.count;
         view->page = result_page(view->result, view->query);
+        check_basis(view, held);
     } else {
         return false;
     }

@@ -174,7 +174,9 @@ static bool resolve_open(struct desk *desk, struct view *view, const Wire__Open 
                          struct reader *reader)
 {
     struct resolution resolution = {.desk = desk, .open = open, .source.request = open->request};
-    if (open->definition)
+    if (reader_check(reader, &resolution.error))
+        resolve_lost(desk, view, reader, &resolution.error);
+    else if (open->definition)
         answer_about_definition(desk, view, open, reader);
     else if (resolve(&resolution, view, reader))
         desk_fail(desk, view, &resolution.error);
@@ -200,6 +202,27 @@ void resolve_again(struct desk *desk, struct view *view, uint64_t head)
     view_destroy(&view->opening->guard);
     view->position = head;
     desk_send(desk, view, LANE_LIVE);
+}
+
+void resolve_lost(struct desk *desk, struct view *view, struct reader *reader,
+                  const struct error *error)
+{
+    struct opening *opening = view->opening;
+    struct error cause = *error;
+    uint64_t head = reader_head(reader);
+    bool is_watch = !opening || opening_goes_on(opening);
+    if (is_watch && cause.code == ERROR_TOO_EXPENSIVE)
+        cause.code = ERROR_HISTORY_UNAVAILABLE; /* Too far back is as good as gone. */
+    if (!opening || cause.code != ERROR_HISTORY_UNAVAILABLE ||
+        (opening->is_pinned ? !is_watch : head <= reader_position(reader))) {
+        desk_fail(desk, view, &cause);
+        return;
+    }
+    if (opening->is_pinned) {
+        opening->is_pinned = opening->has_basis = false;
+        opening->first_kind = UPDATE_REHYDRATE_HISTORY;
+    }
+    resolve_again(desk, view, head);
 }
 
 bool resolution_stands(struct desk *desk, struct view *view, struct reader *reader)

@@ -14,6 +14,11 @@ bool resolve_view(struct desk *desk, struct view *view, struct reader *reader);
 bool resolution_stands(struct desk *desk, struct view *view, struct reader *reader);
 void resolve_again(struct desk *desk, struct view *view, uint64_t head);
 
+/* For a view whose position cannot be read. What was only to be at the head starts over at the new
+ * one, as does a watch that has not opened, with a rehydrate. Any other fails. */
+void resolve_lost(struct desk *desk, struct view *view, struct reader *reader,
+                  const struct error *error);
+
 /* Whether a change to a definition at `position` ends the view. `policy` is the parsed value of a
  * change to one, and NULL for a named query. */
 bool view_is_redefined(const struct view *view, uint64_t position, const struct change *change,

@@ -92,7 +92,6 @@ static void begin(void)
     zsys_handler_set(NULL);
     settings = settings_defaults();
     settings.data = scratch_folder();
-    settings.idle_check_ms = 10;
     settings.checkpoint_positions = 50;
     struct error error;
     cr_assert(!store_open(&settings, &store, &error) &&
@@ -119,15 +118,12 @@ static void end(void)
 
 TestSuite(journal, .init = begin, .fini = end, .timeout = 120);
 
-Test(journal, publishes_a_commit_and_then_its_head)
+Test(journal, publishes_a_commit)
 {
     send_commit("put e a x");
     const Wire__Publication *publication = receive(worker, &wire__publication__descriptor);
     cr_assert_eq(publication->kind_case, WIRE__PUBLICATION__KIND_ENVELOPES);
     cr_assert_eq(publication->envelopes->last_position, 1);
-    publication = receive(worker, &wire__publication__descriptor);
-    cr_assert_eq(publication->kind_case, WIRE__PUBLICATION__KIND_HEAD);
-    cr_assert_eq(publication->head->position, 1);
 }
 
 Test(journal, ticks_by_itself)

@@ -124,19 +124,3 @@ Test(ledger, commits_wait_for_slow_checkpoints_and_are_refused_for_failing_ones)
     ledger_hold(fixture->ledger, true, &(struct error){.code = ERROR_STORAGE_FULL});
     cr_assert_str_eq(story_write(2, NOT_RESENT, "put e a y"), "storage_full");
 }
-
-Test(ledger, heartbeats_follow_a_commit_and_then_stop)
-{
-    COMMIT("put e a x");
-    buffer_clear(&fixture->effects.publications);
-    for (int beats = 0; ledger_heartbeat(fixture->ledger, &fixture->effects); beats++)
-        cr_assert_lt(beats, 10);
-    struct slice rest = buffer_slice(&fixture->effects.publications);
-    const Wire__Publication *beat =
-        frame_take(&rest, &wire__publication__descriptor, &fixture->arena);
-    cr_assert_eq(beat->kind_case, WIRE__PUBLICATION__KIND_HEAD);
-    cr_assert_eq(beat->head->position, 1);
-    buffer_clear(&fixture->effects.publications);
-    ledger_heartbeat(fixture->ledger, &fixture->effects);
-    cr_assert_eq(fixture->effects.publications.size, 0);
-}
