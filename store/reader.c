@@ -13,9 +13,6 @@ enum {
     TAIL_BYTES_MAX = 16 << 20,   /* Over: offers are ignored. */
     STEPS_PER_CACHED_ENTITY = 4, /* A seek steps this far rather than empty the cache. */
     CHANGES_KEPT_MAX = 4096,
-    SELECTIVE_LAG_MAX =
-        65536, /* Positions behind the checkpoint. Listing cannot compact, so it must be short. */
-    SINGLE_LISTINGS_MAX = 3, /* Each reads the journal again, so the next lists all attributes. */
 };
 
 /* ---- Snapshots */
@@ -49,7 +46,7 @@ static struct history history_of(const struct reader *reader)
     return (struct history){reader->reading->store, reader->reading->journal, reader->database};
 }
 
-static void look_at_snapshots(struct reader *reader)
+void reader_look_at_snapshots(struct reader *reader)
 {
     struct reading *reading = reader->reading;
     take_snapshots(reading);
@@ -69,10 +66,10 @@ static void look_at_snapshots(struct reader *reader)
 static void look_at_latest_snapshots(struct reader *reader)
 {
     release_snapshots(reader->reading);
-    look_at_snapshots(reader);
+    reader_look_at_snapshots(reader);
 }
 
-static int check_retained(const struct reader *reader, uint64_t position, struct error *error)
+int reader_check_retained(const struct reader *reader, uint64_t position, struct error *error)
 {
     if (!reader->exists)
         return FAIL(error, ERROR_HISTORY_UNAVAILABLE, "the database has been dropped");
@@ -86,10 +83,10 @@ static int check_retained(const struct reader *reader, uint64_t position, struct
 /* Makes sure that the snapshots hold all the positions from `first` to `last`. */
 static int reach(struct reader *reader, uint64_t first, uint64_t last, struct error *error)
 {
-    look_at_snapshots(reader);
+    reader_look_at_snapshots(reader);
     if (last > reader->head || !reader->exists)
         look_at_latest_snapshots(reader);
-    if (check_retained(reader, first, error))
+    if (reader_check_retained(reader, first, error))
         return (int)error->code;
     if (last > reader->head)
         return FAIL(error, ERROR_HISTORY_UNAVAILABLE,
@@ -134,8 +131,8 @@ static void shorten_tail(struct reader *reader, uint64_t durable)
         tail_begin_at(tail, first);
 }
 
-static int walk(struct reader *reader, uint64_t after, uint64_t through, envelope_visitor *visit,
-                void *context, struct error *error)
+int reader_walk_range(struct reader *reader, uint64_t after, uint64_t through,
+                      envelope_visitor *visit, void *context, struct error *error)
 {
     const struct tail *tail = &reader->tail;
     struct history history = history_of(reader);
@@ -150,104 +147,9 @@ static int walk(struct reader *reader, uint64_t after, uint64_t through, envelop
     return code ? code : history_walk(&history, after, through, visit, context, error);
 }
 
-/* ---- Overlays */
+/* ---- Moves */
 
-struct catching_up {
-    struct reader *reader;
-    enum order order;
-    struct overlay *overlay;
-    bool moves_base;
-    size_t bytes_max;
-    struct error *error;
-};
-
-static void add_edit(void *context, const struct edit *edit)
-{
-    struct catching_up *job = context;
-    overlay_add(job->overlay, edit, job->moves_base);
-}
-
-static struct edit_sink *sink_for(struct catching_up *job)
-{
-    struct edit_sink *sink = &job->reader->reading->sink;
-    sink->take = add_edit;
-    sink->context = job;
-    return sink;
-}
-
-/* Most attributes are never scanned between two checkpoints, and then only their counts matter. */
-static bool is_only_counted(struct catching_up *job, const struct change *change)
-{
-    if (!job->overlay->is_selective)
-        return false;
-    struct partition *partition = overlay_partition(job->overlay, change->attribute);
-    int surplus = (change->after.size > 0) - (change->before.size > 0);
-    if (!partition->is_listed)
-        partition->surplus += job->moves_base ? -surplus : surplus;
-    return !partition->is_listed;
-}
-
-static int add_envelope(void *context, uint64_t position, struct slice bytes)
-{
-    struct catching_up *job = context;
-    struct envelope envelope = envelope_decode(bytes);
-    struct edit_sink *sink = sink_for(job);
-    if (job->order == ORDER_ID && envelope.id)
-        entry_edit_id(sink, position, &envelope);
-    for (struct change change;
-         job->order != ORDER_ID && !envelope.is_tick && envelope.changes.size;) {
-        envelope_take_change(&envelope.changes, &change);
-        if (reader_keeps(job->reader, change.attribute) && !is_only_counted(job, &change))
-            entry_edit_change(sink, job->order, &change);
-    }
-    if (overlay_needs_compacting(job->overlay) || job->overlay->arena.size / 2 > job->bytes_max)
-        overlay_compact(job->overlay);
-    if (job->overlay->kept_bytes > job->bytes_max)
-        return FAIL(job->error, ERROR_TOO_EXPENSIVE,
-                    "going back to position %" PRIu64 " takes more than query-bytes (%zu)",
-                    job->reader->position, job->bytes_max);
-    return 0;
-}
-
-static uint64_t distance(uint64_t a, uint64_t b)
-{
-    return a > b ? a - b : b - a;
-}
-
-static bool is_worth_keeping(const struct reader *reader, const struct overlay *overlay)
-{
-    return overlay->position <= reader->position && overlay->position >= reader->oldest &&
-           overlay->base <= reader->checkpoint && overlay->base >= reader->oldest &&
-           (reader->checkpoint - overlay->base) + (reader->position - overlay->position) <=
-               distance(reader->checkpoint, reader->position);
-}
-
-static int catch_up(struct reader *reader, enum order order, size_t bytes_max, struct error *error)
-{
-    struct overlay *overlay = &reader->overlays[order];
-    bool may_select =
-        order == ORDER_ATTRIBUTE && reader->position + SELECTIVE_LAG_MAX >= reader->checkpoint;
-    /* Starting a selective one afresh at each checkpoint forgets what was listed only once. */
-    if (!is_worth_keeping(reader, overlay) || overlay->base == overlay->position ||
-        (overlay->is_selective && overlay->base != reader->checkpoint)) {
-        overlay_clear(overlay);
-        overlay->is_selective = may_select;
-        overlay->base = overlay->position =
-            reader->position < reader->checkpoint ? reader->position : reader->checkpoint;
-    }
-    struct catching_up job = {reader, order, overlay, false, bytes_max, error};
-    int code = walk(reader, overlay->position, reader->position, add_envelope, &job, error);
-    job.moves_base = true;
-    if (!code)
-        code = walk(reader, overlay->base, reader->checkpoint, add_envelope, &job, error);
-    overlay->position = reader->position;
-    overlay->base = reader->checkpoint;
-    if (code)
-        overlay_free(overlay);
-    return code;
-}
-
-static int lose_position(struct reader *reader, const struct error *error)
+int reader_lose_position(struct reader *reader, const struct error *error)
 {
     if (!reader->failure)
         reader->failure = memory_new(sizeof *reader->failure);
@@ -255,95 +157,6 @@ static int lose_position(struct reader *reader, const struct error *error)
     reader->has_position = false;
     return (int)error->code;
 }
-
-bool reader_prepare(struct reader *reader, enum order order)
-{
-    if (!reader->has_position)
-        return false;
-    look_at_snapshots(reader);
-    const struct overlay *overlay = &reader->overlays[order];
-    if (reader->exists && overlay->base == reader->checkpoint &&
-        overlay->position == reader->position)
-        return true;
-    struct error error;
-    if (check_retained(reader, reader->position, &error) ||
-        catch_up(reader, order, SIZE_MAX, &error))
-        lose_position(reader, &error);
-    return reader->has_position;
-}
-
-struct listing {
-    struct catching_up job;
-    struct slice attribute; /* Empty for all that are not yet listed. */
-};
-
-static int list_envelope(void *context, uint64_t position, struct slice bytes)
-{
-    struct listing *listing = context;
-    struct envelope envelope = envelope_decode(bytes);
-    (void)position;
-    for (struct change change; !envelope.is_tick && envelope.changes.size;) {
-        envelope_take_change(&envelope.changes, &change);
-        if (listing->attribute.size
-                ? slice_equal(change.attribute, listing->attribute)
-                : reader_keeps(listing->job.reader, change.attribute) &&
-                      !overlay_partition(listing->job.overlay, change.attribute)->is_listed)
-            entry_edit_change(sink_for(&listing->job), ORDER_ATTRIBUTE, &change);
-    }
-    return 0;
-}
-
-bool reader_list_attribute(struct reader *reader, struct slice attribute)
-{
-    struct overlay *overlay = &reader->overlays[ORDER_ATTRIBUTE];
-    struct partition *wanted =
-        overlay->is_selective ? table_find(&overlay->partitions, attribute) : NULL;
-    if (!wanted || wanted->is_listed)
-        return true;
-    bool lists_all = overlay->listings++ >= SINGLE_LISTINGS_MAX;
-    bool is_behind = overlay->position < overlay->base;
-    struct listing listing = {{.reader = reader, .overlay = overlay, .moves_base = is_behind},
-                              lists_all ? slice_of(NULL, 0) : attribute};
-    TABLE_EACH (struct partition, partition, &overlay->partitions)
-        if (!partition->is_listed && (lists_all || partition == wanted))
-            partition->surplus = 0; /* Its entries count themselves. */
-    struct error error;
-    if (walk(reader, is_behind ? overlay->position : overlay->base,
-             is_behind ? overlay->base : overlay->position, list_envelope, &listing, &error))
-        lose_position(reader, &error);
-    TABLE_EACH (struct partition, partition, &overlay->partitions)
-        partition->is_listed |= lists_all || partition == wanted;
-    if (!reader->has_position)
-        overlay->base = UINT64_MAX; /* So that it is not kept. */
-    return reader->has_position;
-}
-
-bool reader_snapshot_serves_uncached(struct reader *reader)
-{
-    if (!reader->has_position)
-        return false;
-    look_at_snapshots(reader);
-    return reader->exists && reader->shelf.others_changed_at <= reader->checkpoint &&
-           reader->checkpoint <= reader->position;
-}
-
-struct overlay *reader_undoing(struct reader *reader, enum order order)
-{
-    if (!reader_looks_back(reader) || reader->is_tick)
-        return NULL;
-    struct overlay *undoing = &reader->undoings[order];
-    if (undoing->position == reader->moves)
-        return undoing;
-    overlay_clear(undoing);
-    undoing->position = reader->moves;
-    struct catching_up job = {.reader = reader, .overlay = undoing, .moves_base = true};
-    VECTOR_EACH (change, &reader->changes)
-        if (reader_keeps(reader, change->attribute))
-            entry_edit_change(sink_for(&job), order, change);
-    return undoing;
-}
-
-/* ---- Moves */
 
 static void begin_move(struct reader *reader)
 {
@@ -434,7 +247,7 @@ int reader_step(struct reader *reader, struct step *step, struct error *error)
     if (reader_check(reader, error))
         return (int)error->code;
     if (take_step(reader, true, error))
-        return lose_position(reader, error);
+        return reader_lose_position(reader, error);
     reader->stepped_in = reader->reading->rests;
     *step = (struct step){reader->is_tick, reader->changes.items, reader->changes.count};
     return 0;
@@ -473,7 +286,8 @@ static int jump(struct reader *reader, uint64_t position, struct error *error)
         return (int)error->code;
     /* The way back is made at once, while it can still be refused. */
     if (position < reader->checkpoint)
-        return catch_up(reader, ORDER_ENTITY, reader->reading->store->settings->query_bytes, error);
+        return reader_catch_up(reader, ORDER_ENTITY, reader->reading->store->settings->query_bytes,
+                               error);
     return 0;
 }
 
@@ -489,7 +303,7 @@ int reader_seek(struct reader *reader, uint64_t position, struct error *error)
         code = jump(reader, position, error);
     while (!code && reader->position < position)
         code = take_step(reader, false, error);
-    return code ? lose_position(reader, error) : 0;
+    return code ? reader_lose_position(reader, error) : 0;
 }
 
 void reader_offer(struct reader *reader, struct slice run)
@@ -521,11 +335,12 @@ void reader_await(struct reader *reader, struct slice entity)
 int reader_walk(struct reader *reader, uint64_t *after, envelope_visitor *visit, void *context,
                 struct error *error)
 {
-    look_at_snapshots(reader);
+    reader_look_at_snapshots(reader);
     if (*after < reader->oldest)
         *after = reader->oldest;
-    return *after < reader->position ? walk(reader, *after, reader->position, visit, context, error)
-                                     : 0;
+    return *after < reader->position
+               ? reader_walk_range(reader, *after, reader->position, visit, context, error)
+               : 0;
 }
 
 void reader_look_back(struct reader *reader, bool before)
@@ -536,11 +351,11 @@ void reader_look_back(struct reader *reader, bool before)
 int reader_check(struct reader *reader, struct error *error)
 {
     if (reader->has_position) {
-        look_at_snapshots(reader); /* Scans of the cache alone would not have noticed. */
+        reader_look_at_snapshots(reader); /* Scans of the cache alone would not have noticed. */
         if (reader->position >= reader->oldest)
             return 0;
-        check_retained(reader, reader->position, error);
-        return lose_position(reader, error);
+        reader_check_retained(reader, reader->position, error);
+        return reader_lose_position(reader, error);
     }
     INVARIANT(reader->failure);
     *error = *reader->failure;
@@ -626,11 +441,11 @@ static void follow_checkpoint(struct reader *reader)
         holds_memory |= reader->overlays[order].arena.size > 0;
     if (!holds_memory)
         return;
-    look_at_snapshots(reader);
+    reader_look_at_snapshots(reader);
     free_step(reader);
     shorten_tail(reader, reader->head);
     for (size_t order = 0; order < JOURNALED_ORDERS; order++)
-        if (!is_worth_keeping(reader, &reader->overlays[order]))
+        if (!reader_overlay_is_worth_keeping(reader, &reader->overlays[order]))
             overlay_free(&reader->overlays[order]);
 }
 

@@ -1,4 +1,4 @@
-/* What reader.c, which moves a reader, shares with scan.c, which reads through it.
+/* What reader.c, which moves a reader, shares with reader_overlay.c and scan.c, which read it.
  *
  * A reader's state is its snapshot of the indexes under an overlay, and under the undoing of the
  * last step when it looks back. A move patches the cache and nothing else: an overlay catches up
@@ -75,6 +75,21 @@ static inline bool reader_keeps(const struct reader *reader, struct slice attrib
 {
     return !reader->is_restricted || table_find(&reader->attributes, attribute);
 }
+
+/* reader.c */
+
+void reader_look_at_snapshots(struct reader *reader); /* Takes them if there are none. */
+int reader_check_retained(const struct reader *reader, uint64_t position, struct error *error);
+int reader_lose_position(struct reader *reader, const struct error *error);
+
+/* Visits envelopes from the tail where it has them, and otherwise from the journal. */
+int reader_walk_range(struct reader *reader, uint64_t after, uint64_t through,
+                      envelope_visitor *visit, void *context, struct error *error);
+
+/* reader_overlay.c */
+
+int reader_catch_up(struct reader *reader, enum order order, size_t bytes_max, struct error *error);
+bool reader_overlay_is_worth_keeping(const struct reader *reader, const struct overlay *overlay);
 
 /* Takes the snapshots and brings an overlay up to date. False if that loses the position. */
 bool reader_prepare(struct reader *reader, enum order order);

@@ -1,0 +1,197 @@
+/* Keeping a reader's overlays up with its position and the checkpoint, only when a scan needs one.
+ */
+#include <inttypes.h>
+
+#include "store/reader_state.h"
+
+enum {
+    /* Positions behind the checkpoint. Listing cannot compact, so it must be short. */
+    SELECTIVE_LAG_MAX = 65536,
+    /* Each reads the journal again, so the next lists all attributes. */
+    SINGLE_LISTINGS_MAX = 3,
+};
+
+struct catching_up {
+    struct reader *reader;
+    enum order order;
+    struct overlay *overlay;
+    bool moves_base;
+    size_t bytes_max;
+    struct error *error;
+};
+
+static void add_edit(void *context, const struct edit *edit)
+{
+    struct catching_up *job = context;
+    overlay_add(job->overlay, edit, job->moves_base);
+}
+
+static struct edit_sink *sink_for(struct catching_up *job)
+{
+    struct edit_sink *sink = &job->reader->reading->sink;
+    sink->take = add_edit;
+    sink->context = job;
+    return sink;
+}
+
+/* Most attributes are never scanned between two checkpoints, and then only their counts matter. */
+static bool is_only_counted(struct catching_up *job, const struct change *change)
+{
+    if (!job->overlay->is_selective)
+        return false;
+    struct partition *partition = overlay_partition(job->overlay, change->attribute);
+    int surplus = (change->after.size > 0) - (change->before.size > 0);
+    if (!partition->is_listed)
+        partition->surplus += job->moves_base ? -surplus : surplus;
+    return !partition->is_listed;
+}
+
+static int add_envelope(void *context, uint64_t position, struct slice bytes)
+{
+    struct catching_up *job = context;
+    struct envelope envelope = envelope_decode(bytes);
+    struct edit_sink *sink = sink_for(job);
+    if (job->order == ORDER_ID && envelope.id)
+        entry_edit_id(sink, position, &envelope);
+    for (struct change change;
+         job->order != ORDER_ID && !envelope.is_tick && envelope.changes.size;) {
+        envelope_take_change(&envelope.changes, &change);
+        if (reader_keeps(job->reader, change.attribute) && !is_only_counted(job, &change))
+            entry_edit_change(sink, job->order, &change);
+    }
+    if (overlay_needs_compacting(job->overlay) || job->overlay->arena.size / 2 > job->bytes_max)
+        overlay_compact(job->overlay);
+    if (job->overlay->kept_bytes > job->bytes_max)
+        return FAIL(job->error, ERROR_TOO_EXPENSIVE,
+                    "going back to position %" PRIu64 " takes more than query-bytes (%zu)",
+                    job->reader->position, job->bytes_max);
+    return 0;
+}
+
+static uint64_t distance(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : b - a;
+}
+
+bool reader_overlay_is_worth_keeping(const struct reader *reader, const struct overlay *overlay)
+{
+    return overlay->position <= reader->position && overlay->position >= reader->oldest &&
+           overlay->base <= reader->checkpoint && overlay->base >= reader->oldest &&
+           (reader->checkpoint - overlay->base) + (reader->position - overlay->position) <=
+               distance(reader->checkpoint, reader->position);
+}
+
+int reader_catch_up(struct reader *reader, enum order order, size_t bytes_max, struct error *error)
+{
+    struct overlay *overlay = &reader->overlays[order];
+    bool may_select =
+        order == ORDER_ATTRIBUTE && reader->position + SELECTIVE_LAG_MAX >= reader->checkpoint;
+    /* Starting a selective one afresh at each checkpoint forgets what was listed only once. */
+    if (!reader_overlay_is_worth_keeping(reader, overlay) || overlay->base == overlay->position ||
+        (overlay->is_selective && overlay->base != reader->checkpoint)) {
+        overlay_clear(overlay);
+        overlay->is_selective = may_select;
+        overlay->base = overlay->position =
+            reader->position < reader->checkpoint ? reader->position : reader->checkpoint;
+    }
+    struct catching_up job = {reader, order, overlay, false, bytes_max, error};
+    int code =
+        reader_walk_range(reader, overlay->position, reader->position, add_envelope, &job, error);
+    job.moves_base = true;
+    if (!code)
+        code =
+            reader_walk_range(reader, overlay->base, reader->checkpoint, add_envelope, &job, error);
+    overlay->position = reader->position;
+    overlay->base = reader->checkpoint;
+    if (code)
+        overlay_free(overlay);
+    return code;
+}
+
+bool reader_prepare(struct reader *reader, enum order order)
+{
+    if (!reader->has_position)
+        return false;
+    reader_look_at_snapshots(reader);
+    const struct overlay *overlay = &reader->overlays[order];
+    if (reader->exists && overlay->base == reader->checkpoint &&
+        overlay->position == reader->position)
+        return true;
+    struct error error;
+    if (reader_check_retained(reader, reader->position, &error) ||
+        reader_catch_up(reader, order, SIZE_MAX, &error))
+        reader_lose_position(reader, &error);
+    return reader->has_position;
+}
+
+struct listing {
+    struct catching_up job;
+    struct slice attribute; /* Empty for all that are not yet listed. */
+};
+
+static int list_envelope(void *context, uint64_t position, struct slice bytes)
+{
+    struct listing *listing = context;
+    struct envelope envelope = envelope_decode(bytes);
+    (void)position;
+    for (struct change change; !envelope.is_tick && envelope.changes.size;) {
+        envelope_take_change(&envelope.changes, &change);
+        if (listing->attribute.size
+                ? slice_equal(change.attribute, listing->attribute)
+                : reader_keeps(listing->job.reader, change.attribute) &&
+                      !overlay_partition(listing->job.overlay, change.attribute)->is_listed)
+            entry_edit_change(sink_for(&listing->job), ORDER_ATTRIBUTE, &change);
+    }
+    return 0;
+}
+
+bool reader_list_attribute(struct reader *reader, struct slice attribute)
+{
+    struct overlay *overlay = &reader->overlays[ORDER_ATTRIBUTE];
+    struct partition *wanted =
+        overlay->is_selective ? table_find(&overlay->partitions, attribute) : NULL;
+    if (!wanted || wanted->is_listed)
+        return true;
+    bool lists_all = overlay->listings++ >= SINGLE_LISTINGS_MAX;
+    bool is_behind = overlay->position < overlay->base;
+    struct listing listing = {{.reader = reader, .overlay = overlay, .moves_base = is_behind},
+                              lists_all ? slice_of(NULL, 0) : attribute};
+    TABLE_EACH (struct partition, partition, &overlay->partitions)
+        if (!partition->is_listed && (lists_all || partition == wanted))
+            partition->surplus = 0; /* Its entries count themselves. */
+    struct error error;
+    if (reader_walk_range(reader, is_behind ? overlay->position : overlay->base,
+                          is_behind ? overlay->base : overlay->position, list_envelope, &listing,
+                          &error))
+        reader_lose_position(reader, &error);
+    TABLE_EACH (struct partition, partition, &overlay->partitions)
+        partition->is_listed |= lists_all || partition == wanted;
+    if (!reader->has_position)
+        overlay->base = UINT64_MAX; /* So that it is not kept. */
+    return reader->has_position;
+}
+
+bool reader_snapshot_serves_uncached(struct reader *reader)
+{
+    if (!reader->has_position)
+        return false;
+    reader_look_at_snapshots(reader);
+    return reader->exists && reader->shelf.others_changed_at <= reader->checkpoint &&
+           reader->checkpoint <= reader->position;
+}
+
+struct overlay *reader_undoing(struct reader *reader, enum order order)
+{
+    if (!reader_looks_back(reader) || reader->is_tick)
+        return NULL;
+    struct overlay *undoing = &reader->undoings[order];
+    if (undoing->position == reader->moves)
+        return undoing;
+    overlay_clear(undoing);
+    undoing->position = reader->moves;
+    struct catching_up job = {.reader = reader, .overlay = undoing, .moves_base = true};
+    VECTOR_EACH (change, &reader->changes)
+        if (reader_keeps(reader, change->attribute))
+            entry_edit_change(sink_for(&job), order, change);
+    return undoing;
+}
