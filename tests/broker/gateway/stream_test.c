@@ -144,16 +144,22 @@ static bool read_next_change(struct reader *reader)
     return !has_overflowed;
 }
 
-static void read_through(struct reader *reader, int64_t head)
+static void read_until_overflow(struct reader *reader, int64_t head)
 {
-    while (reader->cursor < head) {
+    while (reader->cursor < head && reader->stream->socket >= 0) {
         if (read_next_change(reader))
             continue;
         ASSERT_NEXT(reader->stream, "end");
         reply_hang_up(reader->stream);
-        reader->stream = lease_stream(reader->visitor, reader->lease, reader->cursor);
         reader->overflows++;
     }
+}
+
+static void read_through(struct reader *reader, int64_t head)
+{
+    for (read_until_overflow(reader, head); reader->cursor < head;
+         read_until_overflow(reader, head))
+        reader->stream = lease_stream(reader->visitor, reader->lease, reader->cursor);
 }
 
 static void await_status(freshet_client *client, const char *key, int64_t wanted)
@@ -242,6 +248,8 @@ Test(stream, a_crowd_in_which_many_have_stalled_stays_exact_in_bounded_memory)
                 read_through(&readers[i], head);
     }
     cr_log_info("the stalled ones read again");
+    for (size_t i = 0; i < count; i++)
+        read_until_overflow(&readers[i], head);
     size_t overflows[2] = {0};
     for (size_t i = 0; i < count; i++) {
         read_through(&readers[i], head);
