@@ -28,6 +28,7 @@
     X(ceilings) \
     X(backup) \
     X(restore) \
+    X(check) \
     /* end */
 // clang-format on
 

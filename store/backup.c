@@ -2,11 +2,11 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "store/catalog.h"
+#include "store/check.h"
 #include "store/keyring.h"
 
 enum { COPY_STEP_BYTES = 1 << 30 };
@@ -42,9 +42,9 @@ static int finish_file(int file, int status)
 /* Leaves the folder empty after a failure, so that the same command can be tried again. */
 static void release(int folder, bool discard)
 {
-    static const char *const names[] = {JOURNAL_FILE,         INDEXES_FILE, JOURNAL_FILE "-lock",
-                                        INDEXES_FILE "-lock", "secret",     "unfinished",
-                                        KEYRING_FILE};
+    static const char *const names[] = {FORMAT_FILE,          JOURNAL_FILE,         INDEXES_FILE,
+                                        JOURNAL_FILE "-lock", INDEXES_FILE "-lock", "secret",
+                                        "unfinished",         KEYRING_FILE};
     for (size_t i = 0; discard && i < COUNT_OF(names); i++)
         unlinkat(folder, names[i], 0);
     if (folder >= 0)
@@ -102,7 +102,9 @@ int store_backup(struct store *store, const char *backup, struct error *error)
 static int renew_generations(const char *data, struct error *error)
 {
     struct store store = {0};
-    int code = store_open_environments(&store, data, error);
+    int code = store_open_environments(&store, data, 0, error);
+    if (!code)
+        code = check_outline(&store, error);
     if (!code)
         code = catalog_renew_generations(&store, error);
     mdb_env_close(store.journal);
@@ -114,8 +116,7 @@ static int restore_from(int source, const char *backup, const char *data, struct
 {
     uint8_t secret[STORE_SECRET_BYTES];
     int folder = -1;
-    if (folder_check_format(source, backup, error) || store_read_secret(backup, secret, error) ||
-        claim_empty(data, &folder, error)) {
+    if (store_read_secret(backup, secret, error) || claim_empty(data, &folder, error)) {
         release(folder, false);
         return (int)error->code;
     }
@@ -133,12 +134,10 @@ static int restore_from(int source, const char *backup, const char *data, struct
 
 int store_restore(const char *backup, const char *data, struct error *error)
 {
-    int source = open(backup, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (source < 0)
-        return disk_fail(errno, "open the backup", backup, error);
-    int code = flock(source, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK
-                   ? FAIL(error, ERROR_USAGE, "a server is still writing to %.200s", backup)
-                   : restore_from(source, backup, data, error);
-    close(source);
+    int source;
+    int code = folder_share(backup, &source, error);
+    if (!code)
+        code = restore_from(source, backup, data, error);
+    release(source, false);
     return code;
 }

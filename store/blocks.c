@@ -2,7 +2,7 @@
 
 enum {
     DATABASE_BYTES = 4,
-    BLOCK_BYTES_GOAL = 880, /* Four to a page, with their keys. */
+    BLOCK_BYTES_GOAL = 872, /* Four to a page, with their keys and seals. */
     BLOCK_BYTES_MIN = 256,  /* A smaller one is joined to its neighbour. */
     ENTRY_BYTES_GUESS = 12,
     SIZES_BYTES_MAX = 2 + 2 + 5,
@@ -103,13 +103,17 @@ static bool read_entry_ending_at(struct block_cursor *cursor, const uint8_t *end
     return true;
 }
 
+/* The seal comes first: a block that seems to be another database's may only have a damaged key. */
+static bool enter_block(struct block_cursor *cursor, struct slice key)
+{
+    cursor->is_damaged |= !seal_open(key, &cursor->block);
+    cursor->next = cursor->block.data;
+    return !cursor->is_damaged && load_be32(key.data) == cursor->database;
+}
+
 static bool move_block(struct block_cursor *cursor, MDB_cursor_op how, struct slice key)
 {
-    if (!disk_move(cursor->blocks, how, &key, &cursor->block) ||
-        load_be32(key.data) != cursor->database)
-        return false;
-    cursor->next = cursor->block.data;
-    return true;
+    return disk_move(cursor->blocks, how, &key, &cursor->block) && enter_block(cursor, key);
 }
 
 void block_cursor_open(struct block_cursor *cursor, const struct store *store, MDB_txn *txn,
@@ -117,6 +121,7 @@ void block_cursor_open(struct block_cursor *cursor, const struct store *store, M
 {
     cursor->blocks = disk_cursor(txn, store->blocks);
     cursor->database = database;
+    cursor->is_damaged = false;
 }
 
 void block_cursor_close(struct block_cursor *cursor)
@@ -124,11 +129,28 @@ void block_cursor_close(struct block_cursor *cursor)
     mdb_cursor_close(cursor->blocks);
 }
 
+/* Moves to the block before the one that a search came to, or to the last if it came to none. */
+static bool inspect_passed_block(struct block_cursor *cursor, bool has_landed)
+{
+    struct slice name = {0}, block;
+    bool is_there = disk_move(cursor->blocks, has_landed ? MDB_PREV : MDB_LAST, &name, &block);
+    cursor->is_damaged |= is_there && !seal_open(name, &block);
+    return is_there;
+}
+
 bool block_cursor_seek(struct block_cursor *cursor, struct slice key)
 {
     struct block_key block_key;
-    return move_block(cursor, MDB_SET_RANGE, make_block_key(&block_key, cursor->database, key)) &&
-           read_up_to(cursor, key);
+    struct slice name = make_block_key(&block_key, cursor->database, key), block;
+    bool has_landed = disk_move(cursor->blocks, MDB_SET_RANGE, &name, &cursor->block);
+    bool found = has_landed && enter_block(cursor, name) && read_up_to(cursor, key);
+    if (found && cursor->entry != cursor->block.data)
+        return true;
+    /* What we want may be in the block before, if damage to its key made the search pass it. */
+    bool has_passed = inspect_passed_block(cursor, has_landed);
+    if (found)
+        disk_move(cursor->blocks, has_passed ? MDB_NEXT : MDB_FIRST, &name, &block);
+    return found && !cursor->is_damaged;
 }
 
 bool block_cursor_seek_before(struct block_cursor *cursor, struct slice key)
@@ -137,8 +159,7 @@ bool block_cursor_seek_before(struct block_cursor *cursor, struct slice key)
         return block_cursor_previous(cursor);
     struct block_key block_key;
     struct slice name = make_block_key(&block_key, cursor->database, key);
-    return disk_move_before(cursor->blocks, &name, &cursor->block) &&
-           load_be32(name.data) == cursor->database &&
+    return disk_move_before(cursor->blocks, &name, &cursor->block) && enter_block(cursor, name) &&
            read_entry_ending_at(cursor, cursor->block.data + cursor->block.size);
 }
 
@@ -158,8 +179,8 @@ bool block_cursor_previous(struct block_cursor *cursor)
            read_entry_ending_at(cursor, cursor->block.data + cursor->block.size);
 }
 
-uint64_t blocks_count(const struct store *store, MDB_txn *txn, uint32_t database,
-                      struct slice attribute)
+bool blocks_count(const struct store *store, MDB_txn *txn, uint32_t database,
+                  struct slice attribute, uint64_t *count)
 {
     struct key key;
     key_begin(&key, ORDER_COUNT);
@@ -169,7 +190,8 @@ uint64_t blocks_count(const struct store *store, MDB_txn *txn, uint32_t database
     bool found = block_cursor_seek(&cursor, key_slice(&key)) &&
                  slice_equal(key_slice(&cursor.key), key_slice(&key));
     block_cursor_close(&cursor);
-    return found ? entry_count(cursor.payload) : 0;
+    *count = found ? entry_count(cursor.payload) : 0;
+    return !cursor.is_damaged;
 }
 
 /* ---- Merging */
@@ -254,6 +276,10 @@ static bool take_block(struct merge *merge, struct slice key, bool or_last)
         found = disk_move_before(cursor, &name, &block) && load_be32(name.data) == merge->database;
     }
     mdb_cursor_close(cursor);
+    if (found && !seal_open(name, &block)) { /* Rewriting it would give the damage a good seal. */
+        merge->writing->status = MDB_CORRUPTED;
+        found = false;
+    }
     buffer_clear(&merge->copy);
     if (found)
         buffer_put(&merge->copy, block);

@@ -15,6 +15,7 @@
 struct block_cursor {
     struct key key;
     struct slice payload;
+    bool is_damaged; /* It has met a damaged block, and so a move has given false. */
 
     MDB_cursor *blocks;
     uint32_t database;
@@ -33,11 +34,11 @@ bool block_cursor_seek_before(struct block_cursor *cursor, struct slice key);
 bool block_cursor_next(struct block_cursor *cursor);
 bool block_cursor_previous(struct block_cursor *cursor);
 
-/* How many facts an attribute has. */
-uint64_t blocks_count(const struct store *store, MDB_txn *txn, uint32_t database,
-                      struct slice attribute);
+/* How many facts an attribute has. False if that block is damaged. */
+bool blocks_count(const struct store *store, MDB_txn *txn, uint32_t database,
+                  struct slice attribute, uint64_t *count);
 
-/* Merges a sorted batch into a database's blocks. */
+/* Merges a sorted batch into a database's blocks. A damaged one fails the transaction. */
 void blocks_merge(const struct store *store, struct writing *writing, uint32_t database,
                   const struct batch *batch);
 

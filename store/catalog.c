@@ -56,7 +56,10 @@ static uint32_t next_id(const struct store *store, MDB_txn *txn, uint8_t kind, u
     MDB_cursor *cursor = disk_cursor(txn, store->catalog);
     bool found = disk_move(cursor, MDB_SET_RANGE, &key, value) && key.data[0] == kind;
     mdb_cursor_close(cursor);
-    return found ? load_be32(key.data + 1) : 0;
+    if (!found)
+        return 0;
+    *value = disk_unseal(key, *value);
+    return load_be32(key.data + 1);
 }
 
 bool catalog_next(const struct store *store, MDB_txn *txn, struct catalog_database *database)
@@ -72,6 +75,19 @@ bool catalog_next(const struct store *store, MDB_txn *txn, struct catalog_databa
     return true;
 }
 
+/* Empty, with NULL data, if there is none. */
+static struct slice get(const struct store *store, MDB_txn *txn, struct slice key)
+{
+    struct slice value;
+    return disk_get(txn, store->catalog, key, &value) ? disk_unseal(key, value) : value;
+}
+
+bool catalog_is_dropping(const struct store *store, MDB_txn *txn, uint32_t id)
+{
+    uint8_t key[ID_KEY_BYTES];
+    return get(store, txn, id_key(key, DROPPED, id)).data;
+}
+
 bool catalog_has(const struct store *store, MDB_txn *txn, uint32_t id)
 {
     uint8_t key[ID_KEY_BYTES];
@@ -81,8 +97,8 @@ bool catalog_has(const struct store *store, MDB_txn *txn, uint32_t id)
 
 uint32_t catalog_last_id(const struct store *store, MDB_txn *txn)
 {
-    struct slice value;
-    return disk_get(txn, store->catalog, slice_of_text("N"), &value) ? load_le32(value.data) : 0;
+    struct slice value = get(store, txn, slice_of_text("N"));
+    return value.data ? load_le32(value.data) : 0;
 }
 
 uint32_t catalog_first_dropped(const struct store *store, MDB_txn *txn)
@@ -94,9 +110,7 @@ uint32_t catalog_first_dropped(const struct store *store, MDB_txn *txn)
 struct slice catalog_ceilings(const struct store *store, MDB_txn *txn, struct slice tenant)
 {
     uint8_t key[TENANT_KEY_BYTES];
-    struct slice value;
-    disk_get(txn, store->catalog, tenant_key(key, store, tenant), &value);
-    return value;
+    return get(store, txn, tenant_key(key, store, tenant));
 }
 
 static void put(struct commit_group *group, struct slice key, struct slice value)

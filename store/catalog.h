@@ -26,6 +26,7 @@ uint64_t catalog_new_generation(void);
 bool catalog_next(const struct store *store, MDB_txn *txn, struct catalog_database *database);
 
 bool catalog_has(const struct store *store, MDB_txn *txn, uint32_t id);
+bool catalog_is_dropping(const struct store *store, MDB_txn *txn, uint32_t id);
 uint32_t catalog_last_id(const struct store *store, MDB_txn *txn);
 uint32_t catalog_first_dropped(const struct store *store, MDB_txn *txn); /* 0 if none. */
 struct slice catalog_ceilings(const struct store *store, MDB_txn *txn, struct slice tenant);

@@ -1,35 +1,48 @@
 #include "store/disk.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <unistd.h>
 
 #include "base/bytes.h"
-#include "base/invariant.h"
 #include "base/log.h"
 
 enum { NEARLY_FULL_BYTES = 1 << 20 };
 
+/* As a crash would: other threads are at work, and nothing more may be acknowledged. */
+_Noreturn static void give_up(const char *cause)
+{
+    log_line(LOG_LEVEL_ERROR, "store", "stopping, as the data folder cannot be read: %s", cause);
+    _exit(EXIT_FAILURE);
+}
+
+void disk_require(int status)
+{
+    if (status)
+        give_up(mdb_strerror(status));
+}
+
 static bool found(int status)
 {
-    if (status && status != MDB_NOTFOUND)
-        log_line(LOG_LEVEL_ERROR, "store", "cannot read the data folder: %s", mdb_strerror(status));
-    INVARIANT(!status || status == MDB_NOTFOUND);
+    if (status != MDB_NOTFOUND)
+        disk_require(status);
     return !status;
 }
 
 MDB_txn *disk_read(MDB_env *env)
 {
     MDB_txn *txn = NULL;
-    found(mdb_txn_begin(env, NULL, MDB_RDONLY, &txn));
+    disk_require(mdb_txn_begin(env, NULL, MDB_RDONLY, &txn));
     return txn;
 }
 
 MDB_cursor *disk_cursor(MDB_txn *txn, MDB_dbi table)
 {
     MDB_cursor *cursor = NULL;
-    found(mdb_cursor_open(txn, table, &cursor));
+    disk_require(mdb_cursor_open(txn, table, &cursor));
     return cursor;
 }
 
@@ -57,6 +70,13 @@ bool disk_move_before(MDB_cursor *cursor, struct slice *key, struct slice *value
     return disk_move(cursor, has_later ? MDB_PREV : MDB_LAST, key, value);
 }
 
+struct slice disk_unseal(struct slice key, struct slice value)
+{
+    if (!seal_open(key, &value))
+        give_up("a record is damaged");
+    return value;
+}
+
 struct writing disk_write(MDB_env *env)
 {
     struct writing writing = {.env = env};
@@ -65,6 +85,15 @@ struct writing disk_write(MDB_env *env)
 }
 
 void disk_put(struct writing *writing, MDB_dbi table, struct slice key, struct slice value)
+{
+    MDB_val name = disk_value(key), room = {.mv_size = value.size + SEAL_BYTES};
+    if (!writing->status)
+        writing->status = mdb_put(writing->txn, table, &name, &room, MDB_RESERVE);
+    if (!writing->status)
+        seal_write(room.mv_data, key, value);
+}
+
+void disk_put_sealed(struct writing *writing, MDB_dbi table, struct slice key, struct slice value)
 {
     MDB_val name = disk_value(key), data = disk_value(value);
     if (!writing->status)
@@ -117,7 +146,8 @@ int disk_fail(int status, const char *action, const char *path, struct error *er
         code = ERROR_STORAGE_FULL;
     if (status == ENOENT || status == EACCES || status == ENOTDIR || status == ENAMETOOLONG)
         code = ERROR_USAGE;
-    if (status == MDB_INVALID || status == MDB_CORRUPTED)
+    if (status == MDB_INVALID || status == MDB_CORRUPTED || status == MDB_PAGE_NOTFOUND ||
+        status == MDB_NOTFOUND)
         code = ERROR_CORRUPT;
     return FAIL(error, code, "cannot %s %.200s: %s", action, path, mdb_strerror(status));
 }
@@ -128,7 +158,7 @@ uint64_t disk_checkpoint(const struct store *store, MDB_txn *indexes, uint32_t d
     struct slice value;
     store_be32(key, database);
     return disk_get(indexes, store->checkpoints, slice_of(key, sizeof key), &value)
-               ? load_le64(value.data)
+               ? load_le64(disk_unseal(slice_of(key, sizeof key), value).data)
                : 0;
 }
 

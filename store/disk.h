@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "store/seal.h"
 #include "store/store.h"
 
 #define FORMAT_FILE "format"
@@ -39,7 +40,9 @@ static inline struct slice disk_slice(MDB_val value)
     return slice_of(value.mv_data, value.mv_size);
 }
 
-/* Reads fail only if LMDB's own pages are damaged, and then these stop the server. */
+/* Reads fail only if LMDB's own pages are damaged, or it could not write the one that ends a
+ * transaction, and then these end the process. Values come with their seals. */
+void disk_require(int status);
 MDB_txn *disk_read(MDB_env *env);
 MDB_cursor *disk_cursor(MDB_txn *txn, MDB_dbi table);
 bool disk_get(MDB_txn *txn, MDB_dbi table, struct slice key, struct slice *value);
@@ -47,6 +50,9 @@ bool disk_move(MDB_cursor *cursor, MDB_cursor_op how, struct slice *key, struct 
 
 /* Moves to the last key that is below `key`. */
 bool disk_move_before(MDB_cursor *cursor, struct slice *key, struct slice *value);
+
+/* Opens the seal of a record that was intact when the store was opened, or ends the process. */
+struct slice disk_unseal(struct slice key, struct slice value);
 
 /* A write transaction that remembers its first failure, and does nothing after it. Check `status`
  * before reading through `txn`. */
@@ -57,7 +63,9 @@ struct writing {
 };
 
 struct writing disk_write(MDB_env *env);
+/* The first adds a seal; the second is for a value that has one. */
 void disk_put(struct writing *writing, MDB_dbi table, struct slice key, struct slice value);
+void disk_put_sealed(struct writing *writing, MDB_dbi table, struct slice key, struct slice value);
 void disk_delete(struct writing *writing, MDB_dbi table, struct slice key); /* If it is there. */
 void disk_abandon(struct writing *writing);
 
@@ -75,9 +83,14 @@ void disk_put_checkpoint(const struct store *store, struct writing *writing, uin
 
 /* In store.c, for backups and replicas. A folder counts as a store once it has been sealed. */
 int folder_claim(const char *path, int *folder, struct error *error);
+/* Opens it for reading, and keeps servers out until it is closed. */
+int folder_share(const char *path, int *folder, struct error *error);
 int folder_check_format(int folder, const char *path, struct error *error);
 int folder_seal(int folder, const char *path, struct slice secret, struct error *error);
-int store_open_environments(struct store *store, const char *path, struct error *error);
+
+/* `flags` is 0, MDB_RDONLY, or MDB_CREATE for the files of a new store. */
+int store_open_environments(struct store *store, const char *path, unsigned flags,
+                            struct error *error);
 
 /* These two return an errno. A file is written whole or not at all, even if the power fails. */
 int folder_read_file(int folder, const char *name, void *to, size_t capacity, size_t *size);

@@ -23,6 +23,14 @@ void key_begin(struct key *key, enum order order)
     key->size = 1;
 }
 
+enum order entry_order(struct slice key)
+{
+    enum order order = ORDER_ENTITY;
+    while (order < ORDER_COUNT && order_letters[order] != key.data[0])
+        order++;
+    return order;
+}
+
 void key_add_value(struct key *key, struct slice value)
 {
     if (!is_long(value)) {

@@ -66,6 +66,9 @@ void entry_edit_change(struct edit_sink *sink, enum order order, const struct ch
 void entry_edit_id(struct edit_sink *sink, uint64_t position, const struct envelope *envelope);
 void entry_edit_count(struct edit_sink *sink, struct slice attribute, uint64_t count);
 
+/* The order that a key belongs to. */
+enum order entry_order(struct slice key);
+
 /* These borrow from the key and the payload. A boundary must be of the null kind, and its fact
  * comes without the true spans. */
 struct fact entry_fact(struct slice key, struct slice payload);

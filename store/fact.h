@@ -41,6 +41,14 @@ struct fact {
     struct slice spans;
 };
 
+/* What counts toward a tenant's storage. */
+static inline uint64_t fact_bytes(struct fact fact)
+{
+    return fact.spans.size
+               ? fact.entity.size + fact.attribute.size + fact.value.size + fact.spans.size
+               : 0;
+}
+
 /* In a tick, `before` and `after` are equal: what changed is the time. */
 struct change {
     struct slice entity;
@@ -49,3 +57,10 @@ struct change {
     struct slice before; /* Spans. */
     struct slice after;
 };
+
+static inline int64_t change_growth(const struct change *change)
+{
+    struct fact before = {change->entity, change->attribute, change->value, change->before};
+    struct fact after = {change->entity, change->attribute, change->value, change->after};
+    return (int64_t)fact_bytes(after) - (int64_t)fact_bytes(before);
+}

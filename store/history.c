@@ -11,15 +11,21 @@ struct slice history_key(uint8_t key[HISTORY_KEY_BYTES], uint32_t database, uint
 
 static bool is_run_of(const struct history *history, struct slice key, struct slice run)
 {
-    return load_be32(key.data) == history->database && run.size >= RUN_HEADER_BYTES;
+    return key.size == HISTORY_KEY_BYTES && load_be32(key.data) == history->database &&
+           run.size >= RUN_HEADER_BYTES + SEAL_BYTES;
 }
 
-static bool seek(const struct history *history, MDB_cursor *cursor, uint64_t position,
+/* Gives the key as it is stored, and the run with its seal. */
+static bool seek(const struct history *history, uint64_t position, struct slice *key,
                  struct slice *run)
 {
     uint8_t bytes[HISTORY_KEY_BYTES];
-    struct slice key = history_key(bytes, history->database, position);
-    return disk_move(cursor, MDB_SET_RANGE, &key, run) && is_run_of(history, key, *run);
+    struct slice wanted = history_key(bytes, history->database, position);
+    MDB_cursor *cursor = disk_cursor(history->txn, history->store->runs);
+    bool found = disk_move(cursor, MDB_SET_RANGE, &wanted, run) && is_run_of(history, wanted, *run);
+    mdb_cursor_close(cursor);
+    *key = found ? wanted : slice_of(NULL, 0);
+    return found;
 }
 
 struct extent history_extent(const struct history *history)
@@ -28,12 +34,12 @@ struct extent history_extent(const struct history *history)
     MDB_cursor *cursor = disk_cursor(history->txn, history->store->runs);
     uint8_t bytes[HISTORY_KEY_BYTES];
     struct slice key = history_key(bytes, history->database, UINT64_MAX), first, last;
-    if (seek(history, cursor, 0, &first) && disk_move_before(cursor, &key, &last) &&
+    if (history_peek(history, 0, &first) && disk_move_before(cursor, &key, &last) &&
         is_run_of(history, key, last)) {
         struct run_header oldest = run_header(first);
         extent.head = run_header(last);
         extent.oldest = oldest.first - 1;
-        extent.end = extent.head.offset + last.size;
+        extent.end = extent.head.offset + last.size - SEAL_BYTES;
         extent.bytes = extent.end - oldest.offset;
     }
     mdb_cursor_close(cursor);
@@ -42,21 +48,31 @@ struct extent history_extent(const struct history *history)
 
 bool history_peek(const struct history *history, uint64_t position, struct slice *run)
 {
-    MDB_cursor *cursor = disk_cursor(history->txn, history->store->runs);
-    bool found = seek(history, cursor, position, run);
-    mdb_cursor_close(cursor);
-    return found;
+    struct slice key;
+    if (!seek(history, position, &key, run))
+        return false;
+    run->size -= SEAL_BYTES;
+    return true;
+}
+
+void history_remove_oldest(const struct history *history, struct writing *writing)
+{
+    uint8_t bytes[HISTORY_KEY_BYTES];
+    struct slice key, run;
+    if (seek(history, 0, &key, &run))
+        disk_delete(writing, history->store->runs, slice_copy_to(bytes, key));
 }
 
 int history_find(const struct history *history, uint64_t position, struct slice *run,
                  struct error *error)
 {
-    bool found = history_peek(history, position, run);
-    if (found && !run_is_intact(*run))
+    struct slice key;
+    bool found = seek(history, position, &key, run);
+    if (found && !seal_open(key, run))
         return FAIL(error, ERROR_CORRUPT,
                     "the journal of database %" PRIu32 " is damaged at position %" PRIu64,
                     history->database, position);
-    if (!found || run_header(*run).first > position)
+    if (!found || run_header(*run).first > position || run_header(*run).last < position)
         return FAIL(error, ERROR_HISTORY_UNAVAILABLE, "position %" PRIu64 " is not retained",
                     position);
     return 0;

@@ -31,6 +31,9 @@ struct extent history_extent(const struct history *history);
 /* The first run that ends at or after `position`, unchecked; false if there is none. */
 bool history_peek(const struct history *history, uint64_t position, struct slice *run);
 
+/* By its key, since its header may be damaged. `writing` is the history's transaction. */
+void history_remove_oldest(const struct history *history, struct writing *writing);
+
 /* The intact run that holds `position`. Fails with ERROR_HISTORY_UNAVAILABLE or ERROR_CORRUPT. */
 int history_find(const struct history *history, uint64_t position, struct slice *run,
                  struct error *error);

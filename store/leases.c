@@ -27,7 +27,7 @@ void leases_visit(const struct store *store, MDB_txn *txn, uint32_t database,
     struct slice key, value;
     for (MDB_cursor_op how = MDB_SET_RANGE;
          move_within(cursor, how, slice_of(prefix, sizeof prefix), &key, &value); how = MDB_NEXT)
-        visit(context, value);
+        visit(context, disk_unseal(key, value));
     mdb_cursor_close(cursor);
 }
 

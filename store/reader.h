@@ -39,9 +39,9 @@ void reader_restrict(struct reader *reader, const struct slice *attributes, size
  * ERROR_CORRUPT, and then has no position. */
 int reader_seek(struct reader *reader, uint64_t position, struct error *error);
 
-/* After a rest, a scan may find that the position has been trimmed meanwhile, or the journal is
- * damaged. It then stops as if its visitor had, and this fails as reader_seek() would have. Ask
- * before trusting what scans found. */
+/* After a rest, a scan may find that the position has been trimmed meanwhile, or the journal or
+ * the indexes are damaged. It then stops as if its visitor had, and this fails as reader_seek()
+ * would have. Ask before trusting what scans found. */
 int reader_check(struct reader *reader, struct error *error);
 
 /* What one position did. Each fact appears once. */

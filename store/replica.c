@@ -128,6 +128,10 @@ int replica_open(const struct settings *settings, struct replica **replica, stru
     int status = folder_read_file(AT_FDCWD, boot_id_path, self->boot_id, BOOT_ID_BYTES, &size);
     int code =
         status ? disk_fail(status, "read", boot_id_path, error) : open_store(self, true, error);
+    if (code == ERROR_CORRUPT) {
+        log_line(LOG_LEVEL_WARNING, "worker", "giving up its replica: %s", error->message);
+        code = open_store(self, false, error);
+    }
     if (code)
         replica_close(replica);
     return code;
@@ -287,8 +291,8 @@ static int take_blocks(struct replica *replica, const Wire__Blocks *blocks, stru
         return refuse("blocks that belong to no snapshot", error);
     struct writing writing = disk_write(replica->store->indexes);
     for (size_t i = 0; i < blocks->n_keys; i++)
-        disk_put(&writing, replica->store->blocks, slice_of_wire(blocks->keys[i]),
-                 slice_of_wire(blocks->values[i]));
+        disk_put_sealed(&writing, replica->store->blocks, slice_of_wire(blocks->keys[i]),
+                        slice_of_wire(blocks->values[i]));
     disk_put_checkpoint(replica->store, &writing, held->id, blocks->checkpoint);
     return disk_commit(&writing, error);
 }

@@ -1,4 +1,6 @@
 /* Reading through a reader: from its cache, or by merging its snapshot with its overlays. */
+#include <inttypes.h>
+
 #include "base/value.h"
 #include "store/blocks.h"
 #include "store/reader_state.h"
@@ -41,6 +43,16 @@ static inline bool is_before_stop(const struct key_range *range, struct slice ke
 {
     return range->descending ? slice_compare(key, key_slice(&range->low)) >= 0
                              : slice_compare(key, key_slice(&range->end)) < 0;
+}
+
+/* Gives false, for the scan to return. */
+static bool report_damage(struct reader *reader)
+{
+    struct error error;
+    error_set(&error, ERROR_CORRUPT, "the indexes of database %" PRIu32 " are damaged",
+              reader->database);
+    reader_lose_position(reader, &error);
+    return false;
 }
 
 struct merging {
@@ -113,7 +125,7 @@ static bool scan_range(struct reader *reader, const struct key_range *range, ent
                                            : block_cursor_seek(&merging.cursor, start);
     bool finished = merge(&merging, visit, context);
     block_cursor_close(&merging.cursor);
-    return finished;
+    return merging.cursor.is_damaged ? report_damage(reader) : finished;
 }
 
 /* ---- Entities */
@@ -348,9 +360,11 @@ uint64_t reader_count(struct reader *reader, struct slice attribute)
         return 0;
     const struct partition *partition =
         table_find(&reader->overlays[ORDER_ATTRIBUTE].partitions, attribute);
-    return blocks_count(reader->reading->store, reader->reading->indexes, reader->database,
-                        attribute) +
-           (uint64_t)(partition ? partition->surplus : 0);
+    uint64_t stored;
+    if (!blocks_count(reader->reading->store, reader->reading->indexes, reader->database, attribute,
+                      &stored))
+        report_damage(reader);
+    return stored + (uint64_t)(partition ? partition->surplus : 0);
 }
 
 bool reader_scan_attribute_names(struct reader *reader,
@@ -383,7 +397,7 @@ bool reader_scan_attribute_names(struct reader *reader,
             goes_on = visit(context, name);
     }
     block_cursor_close(&cursor);
-    return goes_on;
+    return cursor.is_damaged ? report_damage(reader) : goes_on;
 }
 
 /* ---- Boundaries and ids */

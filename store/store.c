@@ -11,10 +11,13 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "store/check.h"
 #include "store/disk.h"
 
 #define SECRET_FILE "secret"
-#define FORMAT "freshet 1\n"
+#define MAKING_FILE "making" /* While it is there and `format` is not, nothing is worth keeping. \
+                              */
+#define FORMAT "freshet 2\n"
 #define MAP_BYTES_MAX ((size_t)1 << 40) /* Address space only. Past the map: storage_full. */
 
 enum { MAP_BYTES_MIN = 16 << 20, READERS_MAX = 1024, MAPS_IN_ADDRESS_LIMIT = 8 };
@@ -74,6 +77,16 @@ int folder_claim(const char *path, int *folder, struct error *error)
     return disk_fail(errno, "lock the folder", path, error);
 }
 
+int folder_share(const char *path, int *folder, struct error *error)
+{
+    *folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*folder < 0)
+        return disk_fail(errno, "open the folder", path, error);
+    if (flock(*folder, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK)
+        return FAIL(error, ERROR_USAGE, "a server is still writing to %.200s", path);
+    return folder_check_format(*folder, path, error);
+}
+
 int folder_check_format(int folder, const char *path, struct error *error)
 {
     char text[sizeof FORMAT];
@@ -88,18 +101,33 @@ int folder_check_format(int folder, const char *path, struct error *error)
     return 0;
 }
 
+/* The folder's name must survive too, and those of the folders above it, which may be as new. This
+ * goes up as far as the file system does, and as we are allowed. Returns an errno. */
+static int sync_ancestors(int folder)
+{
+    struct stat below, above;
+    int status = fstat(folder, &below) ? errno : 0;
+    int parent = openat(folder, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    while (!status && parent >= 0 && !fstat(parent, &above) && above.st_dev == below.st_dev &&
+           above.st_ino != below.st_ino) {
+        status = fsync(parent) ? errno : 0;
+        int next = openat(parent, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        close(parent);
+        parent = next;
+        below = above;
+    }
+    if (parent >= 0)
+        close(parent);
+    return status;
+}
+
 int folder_seal(int folder, const char *path, struct slice secret, struct error *error)
 {
-    int status = folder_write_file(folder, SECRET_FILE, secret);
+    int status = sync_ancestors(folder);
+    if (!status)
+        status = folder_write_file(folder, SECRET_FILE, secret);
     if (!status)
         status = folder_write_file(folder, FORMAT_FILE, slice_of_text(FORMAT));
-    /* The folder's own name must survive too, where we are allowed to see to that. */
-    int parent = openat(folder, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (parent >= 0) {
-        if (!status && fsync(parent))
-            status = errno;
-        close(parent);
-    }
     return status ? disk_fail(status, "write to", path, error) : 0;
 }
 
@@ -118,7 +146,7 @@ int store_read_secret(const char *data, uint8_t secret[STORE_SECRET_BYTES], stru
     return 0;
 }
 
-static int open_with_map(const char *path, size_t map_bytes, MDB_env **env)
+static int open_with_map(const char *path, unsigned flags, size_t map_bytes, MDB_env **env)
 {
     int status = mdb_env_create(env);
     if (status)
@@ -126,7 +154,9 @@ static int open_with_map(const char *path, size_t map_bytes, MDB_env **env)
     mdb_env_set_mapsize(*env, map_bytes);
     mdb_env_set_maxreaders(*env, READERS_MAX);
     mdb_env_set_maxdbs(*env, 2);
-    status = mdb_env_open(*env, path, MDB_NOSUBDIR | MDB_NOTLS, 0600);
+    /* Whoever only reads has shut out servers, and need not write a lock file into a backup. */
+    unsigned mode = flags == MDB_RDONLY ? MDB_RDONLY | MDB_NOLOCK : 0;
+    status = mdb_env_open(*env, path, MDB_NOSUBDIR | MDB_NOTLS | mode, 0600);
     if (status) {
         mdb_env_close(*env);
         *env = NULL;
@@ -135,44 +165,64 @@ static int open_with_map(const char *path, size_t map_bytes, MDB_env **env)
 }
 
 /* A map cannot grow while any thread reads, so we take at once the largest that we may. */
-static int open_environment(const char *folder, const char *name, MDB_env **env)
+static int open_environment(const char *path, unsigned flags, MDB_env **env)
 {
-    char path[PATH_MAX];
-    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path)
-        return ENAMETOOLONG;
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
     getrlimit(RLIMIT_AS, &limit);
     int status = ENOMEM;
     for (size_t bytes = MAP_BYTES_MAX;
          bytes >= MAP_BYTES_MIN && (status == ENOMEM || status == EINVAL); bytes /= 2)
         if (bytes <= limit.rlim_cur / MAPS_IN_ADDRESS_LIMIT)
-            status = open_with_map(path, bytes, env);
-    return status ? status : mdb_reader_check(*env, NULL);
+            status = open_with_map(path, flags, bytes, env);
+    return status;
 }
 
-static int open_tables(MDB_env *env, const char *first_name, MDB_dbi *first,
-                       const char *second_name, MDB_dbi *second, struct error *error)
+struct table_pair {
+    const char *names[2];
+    MDB_dbi *tables[2];
+};
+
+static int open_tables(MDB_env *env, unsigned flags, struct table_pair pair)
 {
-    struct writing writing = disk_write(env);
-    if (!writing.status)
-        writing.status = mdb_dbi_open(writing.txn, first_name, MDB_CREATE, first);
-    if (!writing.status)
-        writing.status = mdb_dbi_open(writing.txn, second_name, MDB_CREATE, second);
-    return disk_commit(&writing, error);
+    MDB_txn *txn;
+    int status = mdb_txn_begin(env, NULL, flags & MDB_RDONLY, &txn);
+    if (status)
+        return status;
+    for (size_t i = 0; !status && i < COUNT_OF(pair.names); i++)
+        status = mdb_dbi_open(txn, pair.names[i], flags & MDB_CREATE, pair.tables[i]);
+    if (!status)
+        return mdb_txn_commit(txn);
+    mdb_txn_abort(txn);
+    return status;
 }
 
-int store_open_environments(struct store *store, const char *path, struct error *error)
+static int open_file(const char *folder, const char *name, unsigned flags, MDB_env **env,
+                     struct table_pair pair, struct error *error)
 {
-    int status = open_environment(path, JOURNAL_FILE, &store->journal);
-    if (status)
-        return disk_fail(status, "open the journal in", path, error);
-    status = open_environment(path, INDEXES_FILE, &store->indexes);
-    if (status)
-        return disk_fail(status, "open the indexes in", path, error);
-    if (open_tables(store->journal, "runs", &store->runs, "catalog", &store->catalog, error))
+    char path[PATH_MAX];
+    struct stat about;
+    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= (int)sizeof path)
+        return disk_fail(ENAMETOOLONG, "open", folder, error);
+    /* LMDB would make it anew, and the server would start as if it had never had a commit. */
+    if (flags != MDB_CREATE && (stat(path, &about) ? errno == ENOENT : about.st_size == 0))
+        return FAIL(error, ERROR_CORRUPT, "%.200s is missing or empty", path);
+    int status = open_environment(path, flags, env);
+    if (!status)
+        status = open_tables(*env, flags, pair);
+    /* After a failed sync, or a copy, what we are about to serve may not be on the disk yet. */
+    if (!status && flags == 0)
+        status = mdb_env_sync(*env, 1);
+    return status ? disk_fail(status, "open", path, error) : 0;
+}
+
+int store_open_environments(struct store *store, const char *path, unsigned flags,
+                            struct error *error)
+{
+    struct table_pair journal = {{"runs", "catalog"}, {&store->runs, &store->catalog}};
+    struct table_pair indexes = {{"blocks", "checkpoints"}, {&store->blocks, &store->checkpoints}};
+    if (open_file(path, JOURNAL_FILE, flags, &store->journal, journal, error))
         return (int)error->code;
-    return open_tables(store->indexes, "blocks", &store->blocks, "checkpoints", &store->checkpoints,
-                       error);
+    return open_file(path, INDEXES_FILE, flags, &store->indexes, indexes, error);
 }
 
 static bool has_file(const struct store *store, const char *name)
@@ -180,22 +230,51 @@ static bool has_file(const struct store *store, const char *name)
     return faccessat(store->folder, name, F_OK, 0) == 0;
 }
 
+static int remove_file(const struct store *store, const char *name)
+{
+    return unlinkat(store->folder, name, 0) && errno != ENOENT ? errno : 0;
+}
+
+/* LMDB does not sync the first pages of a new file, and refuses one that has lost them. So the
+ * files are made before the folder is sealed, and made again if it never was. */
+static int make_folder(struct store *store, const char *path, struct error *error)
+{
+    int status = folder_write_file(store->folder, MAKING_FILE, slice_of_text(""));
+    if (!status)
+        status = remove_file(store, JOURNAL_FILE);
+    if (!status)
+        status = remove_file(store, INDEXES_FILE);
+    if (status)
+        return disk_fail(status, "write to", path, error);
+    if (store_open_environments(store, path, MDB_CREATE, error))
+        return (int)error->code;
+    randombytes_buf(store->secret, sizeof store->secret);
+    return folder_seal(store->folder, path, store_secret(store), error);
+}
+
+static int reopen_folder(struct store *store, const char *path, struct error *error)
+{
+    if (folder_check_format(store->folder, path, error) ||
+        store_read_secret(path, store->secret, error) ||
+        store_open_environments(store, path, 0, error))
+        return (int)error->code;
+    return check_outline(store, error);
+}
+
 static int open_folder(struct store *store, const char *path, struct error *error)
 {
     if (folder_claim(path, &store->folder, error))
         return (int)error->code;
-    /* A journal with no format is a backup or a restore that never finished. */
-    if (!has_file(store, FORMAT_FILE) && !has_file(store, JOURNAL_FILE) &&
-        !has_file(store, INDEXES_FILE)) {
-        randombytes_buf(store->secret, sizeof store->secret);
-        if (folder_seal(store->folder, path, store_secret(store), error))
-            return (int)error->code;
-    }
-    if (folder_check_format(store->folder, path, error) ||
-        store_read_secret(path, store->secret, error) ||
-        store_open_environments(store, path, error))
+    /* Any other journal with no format is a backup or a restore that never finished. */
+    bool is_new = !has_file(store, FORMAT_FILE) &&
+                  (has_file(store, MAKING_FILE) ||
+                   (!has_file(store, JOURNAL_FILE) && !has_file(store, INDEXES_FILE)));
+    if (is_new ? make_folder(store, path, error) : reopen_folder(store, path, error))
         return (int)error->code;
-    return fsync(store->folder) ? disk_fail(errno, "sync", path, error) : 0;
+    int status = remove_file(store, MAKING_FILE);
+    if (!status && fsync(store->folder))
+        status = errno;
+    return status ? disk_fail(status, "sync", path, error) : 0;
 }
 
 int store_open(const struct settings *settings, struct store **store, struct error *error)

@@ -7,6 +7,7 @@
 #include "base/bytes.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "store/seal.h"
 
 /* A block's key. It names the block's end, so the first key past an offset is the block with it.
  *
@@ -107,20 +108,27 @@ void update_log_append(struct update_log *log, uint64_t series, uint64_t offset,
 {
     uint8_t bytes[KEY_BYTES];
     MDB_val key = encode_key(bytes, series, offset + block.size);
-    MDB_val value = {block.size, (void *)block.data};
-    if (begin(log) && succeeds(log, mdb_cursor_put(log->cursor, &key, &value, 0)))
-        log->block_count++;
+    MDB_val room = {.mv_size = block.size + SEAL_BYTES};
+    if (!begin(log) || !succeeds(log, mdb_cursor_put(log->cursor, &key, &room, MDB_RESERVE)))
+        return;
+    seal_write(room.mv_data, slice_of(bytes, KEY_BYTES), block);
+    log->block_count++;
 }
 
 bool update_log_read(struct update_log *log, uint64_t series, uint64_t offset, struct slice *rest)
 {
     MDB_val block;
     uint64_t end;
-    if (!seek(log, series, offset, &block, &end) || end - offset > block.mv_size) {
-        log->failure = log->failure ? log->failure : MDB_NOTFOUND;
-        return false;
-    }
-    *rest = slice_of((const uint8_t *)block.mv_data + block.mv_size - (end - offset), end - offset);
+    uint8_t key[KEY_BYTES];
+    if (!seek(log, series, offset, &block, &end))
+        return succeeds(log, log->failure ? log->failure : MDB_NOTFOUND);
+    encode_key(key, series, end);
+    *rest = slice_of(block.mv_data, block.mv_size);
+    if (!seal_open(slice_of(key, KEY_BYTES), rest))
+        return succeeds(log, MDB_CORRUPTED);
+    if (end - offset > rest->size)
+        return succeeds(log, MDB_NOTFOUND);
+    slice_take(rest, rest->size - (end - offset));
     return true;
 }
 

@@ -168,11 +168,14 @@ static void gather_trimmed_ids(struct gathering *gathering, struct slice names)
 static void write_gathered(const struct store *store, struct writing *writing, uint32_t database,
                            struct gathering *gathering)
 {
-    TABLE_EACH (struct count_change, count, &gathering->counts)
-        if (count->surplus)
-            entry_edit_count(&gathering->sink, count->attribute,
-                             blocks_count(store, writing->txn, database, count->attribute) +
-                                 (uint64_t)count->surplus);
+    TABLE_EACH (struct count_change, count, &gathering->counts) {
+        uint64_t stored;
+        if (!count->surplus)
+            continue;
+        if (!blocks_count(store, writing->txn, database, count->attribute, &stored))
+            writing->status = MDB_CORRUPTED;
+        entry_edit_count(&gathering->sink, count->attribute, stored + (uint64_t)count->surplus);
+    }
     batch_sort(gathering->batch);
     blocks_merge(store, writing, database, gathering->batch);
     disk_put_checkpoint(store, writing, database, gathering->position);
@@ -261,16 +264,14 @@ static bool has_room(const struct removal *removal)
            removal->records < REMOVAL_STEP_RECORDS;
 }
 
-static void remove_run(struct upkeep *upkeep, struct removal *removal, uint32_t database,
-                       struct slice run)
+static void remove_oldest(struct upkeep *upkeep, struct removal *removal,
+                          const struct history *history, struct slice run)
 {
-    uint8_t key[HISTORY_KEY_BYTES];
     removal->bytes += run.size;
     removal->records++;
     upkeep->journal_bytes -= run.size;
-    track(upkeep, database)->journal_bytes -= run.size;
-    disk_delete(&removal->writing, upkeep->store->runs,
-                history_key(key, database, run_header(run).last));
+    track(upkeep, history->database)->journal_bytes -= run.size;
+    history_remove_oldest(history, &removal->writing);
 }
 
 static void note_trimmed_ids(struct tracked *tracked, struct slice run)
@@ -331,7 +332,7 @@ static void trim_database(struct upkeep *upkeep, struct removal *removal, uint32
         if (tracked->trim_at > now && !is_over_size(upkeep))
             return;
         note_trimmed_ids(tracked, run);
-        remove_run(upkeep, removal, database, run);
+        remove_oldest(upkeep, removal, &history, run);
     }
 }
 
@@ -375,7 +376,7 @@ static int purge_step(struct upkeep *upkeep, uint32_t database, struct error *er
     if (has_room(&removal))
         measure(upkeep, &history);
     for (struct slice run; has_room(&removal) && history_peek(&history, 0, &run);)
-        remove_run(upkeep, &removal, database, run);
+        remove_oldest(upkeep, &removal, &history, run);
     if (has_room(&removal))
         catalog_forget(store, &removal.writing, database);
     return disk_commit(&removal.writing, error);

@@ -35,7 +35,7 @@ foreach(folder ${folders})
   list(REMOVE_ITEM sources ${shared})
   add_executable(${program} ${sources})
   target_link_libraries(${program} PRIVATE test_support)
-  if(TARGET freshet AND folder MATCHES "^(broker/gateway|cli|client-lib|system)")
+  if(TARGET freshet AND folder MATCHES "^(broker/gateway|cli|client-lib|disk|system)")
     add_dependencies(${program} freshet)
   endif()
   # Criterion can miss a timeout when it runs tests side by side, and exits 0 after a leak
@@ -45,6 +45,11 @@ foreach(folder ${folders})
                        ENVIRONMENT "ASAN_OPTIONS=abort_on_error=1;UBSAN_OPTIONS=print_stacktrace=1")
 endforeach()
 target_sources(test_broker_gateway PRIVATE system/story.c)
+
+add_library(sync_shim MODULE disk/shim.c)
+target_sources(test_disk PRIVATE system/story.c)
+target_compile_definitions(test_disk PRIVATE SYNC_SHIM="$<TARGET_FILE:sync_shim>")
+add_dependencies(test_disk sync_shim)
 
 foreach(call mdb_txn_begin mdb_txn_renew router_core_free station_admit update_log_append
              update_log_commit view_release)

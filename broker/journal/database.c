@@ -43,6 +43,9 @@ static void end_position(struct ledger *ledger, struct database *database,
     if (moves_boundaries) {
         head->has_intervals = true;
         head->next_tick = reader_next_boundary(database->reader, slice_of(NULL, 0), head->time);
+        struct error damage; /* It may hide a boundary, and this run's word on that would last. */
+        if (reader_check(database->reader, &damage))
+            head->next_tick = head->time + 1;
         if (head->next_tick < ledger->next_tick)
             ledger->next_tick = head->next_tick;
     }

@@ -386,9 +386,7 @@ static inline void each_change(const struct draft *draft,
 static void measure_change(void *context, const struct change *change)
 {
     struct draft *draft = context;
-    size_t names = change->entity.size + change->attribute.size + change->value.size;
-    draft->growth += change->after.size ? (int64_t)(names + change->after.size) : 0;
-    draft->growth -= change->before.size ? (int64_t)(names + change->before.size) : 0;
+    draft->growth += change_growth(change);
     draft->has_intervals |= change->before.size > 1 || change->after.size > 1;
 }
 

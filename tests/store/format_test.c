@@ -4,7 +4,6 @@
 
 #include "store/blocks.h"
 #include "store/history.h"
-#include "tests/support/scratch.h"
 #include "tests/support/text_facts.h"
 
 static struct journal_fixture *fixture;
@@ -30,6 +29,10 @@ static void assert_first_record(MDB_env *env, MDB_dbi table, const char *key, co
     MDB_cursor *cursor = disk_cursor(txn, table);
     struct slice stored[2] = {0};
     cr_assert(disk_move(cursor, MDB_FIRST, &stored[0], &stored[1]));
+    size_t size = stored[1].size - 8;
+    cr_assert_eq(load_le64(stored[1].data + size),
+                 hash_checksum(stored[0]) + hash_checksum(slice_of(stored[1].data, size)));
+    stored[1].size = size;
     for (size_t i = 0; i < 2; i++) {
         char hex[1024];
         sodium_bin2hex(hex, sizeof hex, stored[i].data, stored[i].size);
@@ -68,25 +71,4 @@ Test(format, a_block)
                         "02020862000100000000000000"                         /* C b. */
                         "000a014530650030610030780000"                       /* E e a x. */
                         "050510620030790000000000000000800002000000000000"); /* E e b y. */
-}
-
-Test(format, damage_to_the_journal_is_reported_and_never_served)
-{
-    cr_assert_str_eq(text_commit(fixture, "put f a x"), "ok");
-    struct writing writing = disk_write(fixture->store->journal);
-    struct slice run;
-    cr_assert(
-        history_peek(&(struct history){fixture->store, writing.txn, fixture->database}, 1, &run));
-    struct buffer damaged = {0};
-    buffer_put(&damaged, run);
-    damaged.data[damaged.size - 1] ^= 1;
-    uint8_t key[HISTORY_KEY_BYTES];
-    disk_put(&writing, fixture->store->runs, history_key(key, fixture->database, 1),
-             buffer_slice(&damaged));
-    struct error error;
-    cr_assert_eq(disk_commit(&writing, &error), 0);
-    buffer_free(&damaged);
-    cr_assert_str_eq(text_entity(fixture, "e"), error_name(ERROR_CORRUPT));
-    journal_fixture_restart(fixture);
-    cr_assert_not_null(strstr(text_commit(fixture, "put e a z"), "damaged at position 1"));
 }

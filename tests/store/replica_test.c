@@ -5,10 +5,12 @@
 
 #include "proto/frame.h"
 #include "store/shipment.h"
+#include "tests/support/damage.h"
 #include "tests/support/scratch.h"
 #include "tests/support/text_facts.h"
 
 static struct journal_fixture *fixture;
+static struct settings settings;
 static struct replica *replica;
 static struct shipment *shipment;
 static struct buffer frame, publications;
@@ -17,7 +19,7 @@ static struct error error;
 static void begin(void)
 {
     fixture = journal_fixture_new();
-    struct settings settings = settings_defaults();
+    settings = settings_defaults();
     settings.data = scratch_folder();
     cr_assert_eq(replica_open(&settings, &replica, &error), 0, "%s", error.message);
 }
@@ -139,4 +141,18 @@ Test(replica, what_is_damaged_repeated_or_malformed_is_refused_and_changes_nothi
     join();
     ship();
     cr_assert_str_eq(copied("e"), "a=2");
+}
+
+Test(replica, one_that_is_too_damaged_to_open_is_copied_anew)
+{
+    commit("put e a x");
+    for (int round = 0; round < 2; round++) {
+        join();
+        while (shipment_has_more(shipment))
+            ship();
+        cr_assert_str_eq(copied("e"), "a=x");
+        replica_close(&replica);
+        damage_text(scratch_printf("%s/replica/journal.mdb", settings.data), "catalog");
+        cr_assert_eq(replica_open(&settings, &replica, &error), 0, "%s", error.message);
+    }
 }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "store/update_log.h"
+#include "tests/support/damage.h"
 #include "tests/support/scratch.h"
 
 static struct update_log *updates;
@@ -57,6 +58,16 @@ Test(update_log, past_its_cap_it_loses_everything_and_starts_again)
     cr_assert_not(update_log_commit(updates));
     update_log_append(updates, 3, 0, slice_of_text("new"));
     cr_assert(update_log_commit(updates) && holds(3, 0, "new"));
+}
+
+Test(update_log, a_damaged_block_is_never_read)
+{
+    update_log_append(updates, 1, 0, slice_of_text("needle"));
+    cr_assert(update_log_commit(updates));
+    damage_text(scratch_printf("%s/updates.mdb", folder), "needle");
+    struct slice rest;
+    cr_assert_not(update_log_read(updates, 1, 0, &rest));
+    cr_assert_not(update_log_commit(updates));
 }
 
 Test(update_log, what_a_crash_left_is_deleted_at_start)

@@ -71,10 +71,15 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
-static void remove_folder(void *path)
+void scratch_remove(const char *path)
 {
     enum { OPEN_FOLDERS_MAX = 16 };
     nftw(path, remove_entry, OPEN_FOLDERS_MAX, FTW_DEPTH | FTW_PHYS);
+}
+
+static void remove_folder(void *path)
+{
+    scratch_remove(path);
 }
 
 const char *scratch_folder(void)

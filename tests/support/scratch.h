@@ -19,5 +19,8 @@ char *scratch_printf(const char *format, ...) __attribute__((format(printf, 1, 2
 /* A new, empty folder, which is removed with all that it holds. */
 const char *scratch_folder(void);
 
+/* Removes a folder now, with all that it holds. Any thread. */
+void scratch_remove(const char *path);
+
 /* A file's bytes, followed by a NUL. */
 char *scratch_read(const char *path);

@@ -40,7 +40,8 @@ static struct words environment_with(const char *creds)
         add_words(&environment, WORDS(scratch_printf("FRESHET_CREDS=%s", creds)));
     for (char **variable = environ; *variable; variable++)
         if (strstr(*variable, "SAN_OPTIONS=") || strncmp(*variable, "TMPDIR=", 7) == 0 ||
-            strncmp(*variable, "TZ=", 3) == 0)
+            strncmp(*variable, "TZ=", 3) == 0 || strncmp(*variable, "LD_PRELOAD=", 11) == 0 ||
+            strncmp(*variable, "SYNC_SOCKET=", 12) == 0)
             add_words(&environment, WORDS(*variable));
     return environment;
 }
@@ -94,7 +95,11 @@ void server_restart(struct server *server, const char *const *flags)
 
 struct server *server_start(const char *const *flags)
 {
-    const char *data = scratch_printf("%s/data", scratch_folder());
+    return server_start_in(scratch_printf("%s/data", scratch_folder()), flags);
+}
+
+struct server *server_start_in(const char *data, const char *const *flags)
+{
     struct server *server = scratch_keep(memory_new(sizeof *server), release_server);
     server->data = data;
     server->endpoint = "tcp://127.0.0.1:0";

@@ -20,6 +20,7 @@ struct server {
 /* Runs `freshet serve` on a new folder and a free port, and returns once it is ready. If it is
  * still up when the test ends it is stopped, and must exit with status 0. */
 struct server *server_start(const char *const *flags);
+struct server *server_start_in(const char *data, const char *const *flags);
 
 void server_crash(struct server *server);     /* kill -9. */
 void server_stop(struct server *server);      /* SIGTERM; it must exit with status 0. */

@@ -7,6 +7,13 @@
 #include "base/value.h"
 #include "tests/support/scratch.h"
 
+struct slice text_value(const char *text)
+{
+    struct buffer value = {0};
+    value_put_string(&value, slice_of_text(text));
+    return slice_of(scratch_keep(value.data, free), value.size);
+}
+
 static int64_t parse_end(const char *text, int64_t open_end)
 {
     if (!*text || *text == '.')
@@ -61,7 +68,9 @@ typedef VECTOR(const char *) texts;
 
 static const char *end_text(int64_t instant)
 {
-    return instant == INSTANT_PAST || instant == INSTANT_NEVER ? "" : scratch_printf("%" PRId64, instant);
+    return instant == INSTANT_PAST || instant == INSTANT_NEVER
+               ? ""
+               : scratch_printf("%" PRId64, instant);
 }
 
 static bool describe(void *context, const struct fact *fact)

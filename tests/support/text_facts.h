@@ -6,6 +6,8 @@
 #include "store/reader.h"
 #include "tests/support/journal_fixture.h"
 
+struct slice text_value(const char *text); /* Encoded. */
+
 /* Appends ops such as "assert e a v; put e a v w @10..20; retract e @..now; expect e a". */
 void text_put_ops(struct buffer *out, const char *text);
 

@@ -21,7 +21,8 @@ struct advance {
 static void fail(struct advance *advance, struct view *view, int code)
 {
     viewset_remove(advance->set, view);
-    desk_fail_evaluation(advance->desk, view, code);
+    if (resolve_trusts(advance->desk, view, advance->reader))
+        desk_fail_evaluation(advance->desk, view, code);
 }
 
 /* Sends the hold as of the reader's position, or of the one before. */
@@ -59,7 +60,8 @@ static void hold_change(struct advance *advance, struct view *view, struct page 
 static void end(struct advance *advance, struct view *view, Wire__Failed__Cause cause)
 {
     viewset_remove(advance->set, view);
-    desk_end(advance->desk, view, cause, reader_position(advance->reader));
+    if (resolve_trusts(advance->desk, view, advance->reader))
+        desk_end(advance->desk, view, cause, reader_position(advance->reader));
 }
 
 /* The desk's `rows` are what the step did to the view. */
@@ -98,7 +100,8 @@ static void evict(struct advance *advance, struct view *view)
     view->position = reader_position(advance->reader) - 1;
     outbox_behind(&advance->desk->outbox, view->id, view->position);
     viewset_remove(advance->set, view);
-    desk_send(advance->desk, view, LANE_SWEEP);
+    if (resolve_trusts(advance->desk, view, advance->reader))
+        desk_send(advance->desk, view, LANE_SWEEP);
 }
 
 static int list_before(struct desk *desk, struct view *view)

@@ -8,14 +8,15 @@
 /* Estimates are rough: an evaluation is passed on untried only if it looks far too long. */
 enum { ESTIMATE_MARGIN = 8 };
 
-static void put_first_record(struct buffer *out, struct desk *desk, const struct view *view)
+static void put_first_record(struct buffer *out, struct desk *desk, const struct view *view,
+                             int64_t next_boundary)
 {
     const struct opening *opening = view->opening;
     bool is_resume =
         opening_goes_on(opening) && (opening->is_pinned || opening->first_kind != UPDATE_INITIAL);
     rows_settle(&desk->rows, &view->query->order, &desk->run.arena);
     record_put(out, view, &desk->run, &desk->rows, opening->first_kind,
-               is_resume ? REASON_RESUME : REASON_INITIAL);
+               is_resume ? REASON_RESUME : REASON_INITIAL, next_boundary);
 }
 
 static void announce_admission(struct desk *desk, const struct view *view)
@@ -37,11 +38,11 @@ void admit_unguarded(struct desk *desk, struct view *view)
     desk_send(desk, view, LANE_NONE);
 }
 
-static void announce(struct desk *desk, const struct view *view)
+static void announce(struct desk *desk, const struct view *view, int64_t next_boundary)
 {
     struct buffer record = {0};
     if (!view->opening->has_basis)
-        put_first_record(&record, desk, view);
+        put_first_record(&record, desk, view, next_boundary);
 
     Wire__Shape shape = query_shape(view->query, &desk->run.arena);
     Wire__Basis basis = WIRE__BASIS__INIT;
@@ -78,11 +79,8 @@ static bool evaluate(struct desk *desk, struct view *view, struct view *part, st
     plan_refresh(plan, reader);
     int code = looks_too_long(desk, plan) ? ERROR_TOO_EXPENSIVE
                                           : record_evaluate(desk, part, &part->result);
-    struct error error;
-    if (reader_check(reader, &error)) {
-        resolve_lost(desk, view, reader, &error);
+    if (!resolve_trusts(desk, view, reader))
         return false;
-    }
     if (code == ERROR_TOO_EXPENSIVE && (desk->lane == LANE_LIVE || desk->lane == LANE_QUICK)) {
         enum lane_kind slower = desk->lane == LANE_LIVE ? LANE_QUICK : LANE_LONG;
         desk_send(desk, view, view->opening ? slower : LANE_SWEEP);
@@ -121,7 +119,8 @@ static void explain(struct desk *desk, struct view *view, struct viewset *set,
     struct buffer json = {0};
     explain_put(&json, view->query, view->opening->hides_statistics ? NULL : set->statistics,
                 reader);
-    desk_answer(desk, view, buffer_slice(&json));
+    if (resolve_trusts(desk, view, reader))
+        desk_answer(desk, view, buffer_slice(&json));
     buffer_free(&json);
 }
 
@@ -151,7 +150,10 @@ static bool open_result(struct desk *desk, struct view *view, struct viewset *se
     } else {
         return false;
     }
-    announce(desk, view);
+    int64_t next_boundary = view->opening->has_basis ? 0 : record_next_boundary(&desk->run);
+    if (!resolve_trusts(desk, view, reader))
+        return false;
+    announce(desk, view, next_boundary);
     if (!opening_goes_on(view->opening))
         desk_send(desk, view, LANE_NONE);
     return opening_goes_on(view->opening);

@@ -5,7 +5,7 @@
 
 enum { SLACK_MIN = 16 };
 
-static int64_t next_boundary(const struct run *run)
+int64_t record_next_boundary(const struct run *run)
 {
     const struct query *query = run->query;
     if (query->time_mode != TIME_NOW || query->has_policy)
@@ -34,7 +34,8 @@ static struct slice next_cursor(const struct view *view, uint64_t position,
 }
 
 void record_put(struct buffer *out, const struct view *view, const struct run *run,
-                const struct rows *rows, enum update_kind kind, enum update_reason reason)
+                const struct rows *rows, enum update_kind kind, enum update_reason reason,
+                int64_t next_boundary)
 {
     char cursor[CURSOR_TEXT_BYTES];
     uint64_t position = reader_position(run->reader) - run->looks_back;
@@ -48,7 +49,7 @@ void record_put(struct buffer *out, const struct view *view, const struct run *r
                             .valid_at = view->query->time_mode == TIME_NOW ? run->now
                                                                            : view->query->fixed_at,
                             .scope = view->scope,
-                            .next_boundary = next_boundary(run),
+                            .next_boundary = next_boundary,
                             .total_count = view->page.total_count,
                             .digest = view->digest,
                             .row_count = view->row_count,
@@ -93,7 +94,7 @@ int record_change(struct desk *desk, struct view *view, struct page page, enum u
     struct rows *rows = &desk->rows;
     struct error failure;
     if (reader_check(desk->run.reader, &failure))
-        return 0; /* The rows mean nothing. The station ends every view when it finds out. */
+        return (int)failure.code;
     rows_settle(rows, &view->query->order, &desk->run.arena);
     if (!rows->changes.count && page_equal(page, view->page))
         return 0;
@@ -108,7 +109,11 @@ int record_change(struct desk *desk, struct view *view, struct page page, enum u
                             : rows->bytes > desk->settings->max_delta_bytes ? UPDATE_REHYDRATE_SIZE
                                                                             : UPDATE_DELTA;
     int code = kind == UPDATE_DELTA ? 0 : list_whole(desk, view);
+    int64_t next_boundary = record_next_boundary(&desk->run);
+    if (reader_check(desk->run.reader, &failure))
+        return (int)failure.code;
     if (!code)
-        record_put(outbox_update(&desk->outbox, view->id), view, &desk->run, rows, kind, reason);
+        record_put(outbox_update(&desk->outbox, view->id), view, &desk->run, rows, kind, reason,
+                   next_boundary);
     return code;
 }

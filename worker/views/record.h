@@ -4,12 +4,16 @@
 
 #include "worker/views/desk.h"
 
+/* This scans, so ask reader_check() between it and record_put(). */
+int64_t record_next_boundary(const struct run *run);
+
 /* Appends a record of `rows`, which are settled, and of the view's digest, count and page. */
 void record_put(struct buffer *out, const struct view *view, const struct run *run,
-                const struct rows *rows, enum update_kind kind, enum update_reason reason);
+                const struct rows *rows, enum update_kind kind, enum update_reason reason,
+                int64_t next_boundary);
 
 /* Folds the change in the desk's `rows` into the view and sends it, unless nothing changed.
- * Fails as result_build() does. */
+ * Fails as result_build() or reader_check() does. */
 int record_change(struct desk *desk, struct view *view, struct page page,
                   enum update_reason reason);
 

@@ -163,9 +163,11 @@ static void answer_about_definition(struct desk *desk, struct view *view, const 
 {
     struct error error;
     struct buffer json = {0};
-    if (catalog_answer(reader, open, &json, &error))
+    int code = catalog_answer(reader, open, &json, &error);
+    bool is_trusted = resolve_trusts(desk, view, reader);
+    if (is_trusted && code)
         desk_fail(desk, view, &error);
-    else
+    else if (is_trusted)
         desk_answer(desk, view, buffer_slice(&json));
     buffer_free(&json);
 }
@@ -174,11 +176,14 @@ static bool resolve_open(struct desk *desk, struct view *view, const Wire__Open 
                          struct reader *reader)
 {
     struct resolution resolution = {.desk = desk, .open = open, .source.request = open->request};
-    if (reader_check(reader, &resolution.error))
-        resolve_lost(desk, view, reader, &resolution.error);
-    else if (open->definition)
+    if (open->definition) {
         answer_about_definition(desk, view, open, reader);
-    else if (resolve(&resolution, view, reader))
+        return false;
+    }
+    int code = resolve(&resolution, view, reader);
+    if (!resolve_trusts(desk, view, reader)) /* It may have missed a policy. */
+        return false;
+    if (code)
         desk_fail(desk, view, &resolution.error);
     else if (open->purpose == WIRE__OPEN__PURPOSE__WATCH && open->scope != view->scope)
         desk_end(desk, view, WIRE__FAILED__CAUSE__REDEFINED, 0); /* Since it was admitted. */
@@ -223,6 +228,15 @@ void resolve_lost(struct desk *desk, struct view *view, struct reader *reader,
         opening->first_kind = UPDATE_REHYDRATE_HISTORY;
     }
     resolve_again(desk, view, head);
+}
+
+bool resolve_trusts(struct desk *desk, struct view *view, struct reader *reader)
+{
+    struct error error;
+    if (!reader_check(reader, &error))
+        return true;
+    resolve_lost(desk, view, reader, &error);
+    return false;
 }
 
 bool resolution_stands(struct desk *desk, struct view *view, struct reader *reader)

@@ -19,6 +19,10 @@ void resolve_again(struct desk *desk, struct view *view, uint64_t head);
 void resolve_lost(struct desk *desk, struct view *view, struct reader *reader,
                   const struct error *error);
 
+/* A scan that meets trimmed or damaged history ends as if there were no more facts. Ask this before
+ * acting on what scans found; if they cannot be trusted, the view is lost. */
+bool resolve_trusts(struct desk *desk, struct view *view, struct reader *reader);
+
 /* Whether a change to a definition at `position` ends the view. `policy` is the parsed value of a
  * change to one, and NULL for a named query. */
 bool view_is_redefined(const struct view *view, uint64_t position, const struct change *change,

@@ -1,0 +1,15 @@
+/* What a bad disk does. A step that finds nothing to damage fails the test. */
+#pragma once
+
+#include "store/entry.h"
+#include "store/store.h"
+
+/* Flips one bit of a file; a second call undoes it. */
+void damage_bit(const char *path, size_t offset, unsigned bit);
+
+/* Flips a bit of each copy of this text in a file. */
+void damage_text(const char *path, const char *text);
+
+/* Flips a bit in each block that ends with an entry of this order whose key starts with this
+ * encoded value. */
+void damage_blocks(struct store *store, enum order order, struct slice first_part);
