@@ -94,7 +94,7 @@ void broker_interrupt(void)
     trace_note("interruption");
     do
         (chance(30) ? step_disk : step_keeper)(NULL);
-    while (chance(60));
+    while (chance(75));
     sim.may_interrupt = true;
 }
 

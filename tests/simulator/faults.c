@@ -38,6 +38,17 @@ static void freeze_client(void)
     stall(&sim.clients[below(CLIENTS)].actor);
 }
 
+/* Its reader goes on with what comes from elsewhere. */
+static void block_wire(void)
+{
+    struct worker *worker = PICK_FROM(&broker->workers);
+    struct wire *wires[] = {&worker->to_router,    &worker->to_router,  &worker->from_router,
+                            &worker->publications, &broker->to_journal, &broker->from_journal};
+    path_counts[PATH_BLOCKED]++;
+    RANDOM_PICK(&schedule.random, wires)->blocked_until =
+        schedule.now + 1 + (int64_t)below(20 * MS);
+}
+
 static void jump_clock(void)
 {
     int64_t jump_ms = some_time(chance(80) ? 100 : 600000);
@@ -130,10 +141,10 @@ static const struct {
     unsigned seeds_percent;
     unsigned percent; /* That it strikes when its turn comes. */
 } kinds[] = {
-    {cut_connection, 60, 100},   {stall_thread, 60, 100}, {freeze_client, 40, 70},
-    {jump_clock, 40, 70},        {fill_disk, 15, 50},     {add_worker, 40, 50},
-    {lose_worker, 50, 100},      {crash_broker, 30, 50},  {stop_broker, 10, 50},
-    {back_up_or_restore, 8, 90},
+    {cut_connection, 60, 100}, {stall_thread, 60, 100},     {block_wire, 60, 100},
+    {freeze_client, 40, 70},   {jump_clock, 40, 70},        {fill_disk, 15, 50},
+    {add_worker, 40, 50},      {lose_worker, 50, 100},      {crash_broker, 30, 50},
+    {stop_broker, 10, 50},     {back_up_or_restore, 8, 90},
 };
 
 void faults_begin(void)

@@ -115,6 +115,8 @@ void wire_send(struct wire *wire, struct slice frame)
     if (!frame.size)
         return;
     struct packet packet = {.arrives_at = schedule.now + usual_time(HOP_US)};
+    if (packet.arrives_at < wire->blocked_until)
+        packet.arrives_at = wire->blocked_until;
     buffer_put(&packet.frame, frame);
     VECTOR_PUSH(&wire->packets, packet);
     actor_wake(wire->reader, packet.arrives_at);

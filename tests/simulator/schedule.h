@@ -29,6 +29,7 @@ struct wire {
     const ProtobufCMessageDescriptor *type;
     VECTOR(struct packet) packets;
     size_t taken;
+    int64_t blocked_until; /* What is sent before then arrives no sooner. */
 };
 
 struct schedule {

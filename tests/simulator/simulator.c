@@ -44,9 +44,13 @@ static void tell_seed(int number)
 static void tell_seed_on_signals(bool is_on)
 {
     static const int numbers[] = {SIGABRT, SIGSEGV, SIGBUS, SIGALRM};
+    static char spare_stack[1 << 16]; /* For when the usual one has overflowed. */
+    stack_t stack;
+    if (!sigaltstack(NULL, &stack) && stack.ss_flags & SS_DISABLE)
+        sigaltstack(&(stack_t){.ss_sp = spare_stack, .ss_size = sizeof spare_stack}, NULL);
+    struct sigaction telling = {.sa_handler = tell_seed, .sa_flags = SA_ONSTACK};
     for (const int *number = numbers; number < numbers + COUNT_OF(numbers); number++)
-        sigaction(*number,
-                  is_on ? &(struct sigaction){.sa_handler = tell_seed} : &usual_actions[*number],
+        sigaction(*number, is_on ? &telling : &usual_actions[*number],
                   is_on ? &usual_actions[*number] : NULL);
     alarm(is_on ? REAL_SECONDS_MAX : 0);
 }
@@ -59,7 +63,7 @@ static void choose_settings(void)
     settings->workers = PICK(1, 1, 2);
     settings->idle_check_ms = PICK(100, 1000);
     settings->live_steps = PICK(1, 5, 20, 100, 8000);
-    settings->rewind_positions = PICK(0, 2, 1024);
+    settings->rewind_positions = PICK(0, 2, 1024, 1024);
     settings->cache_bytes = PICK(0, 2 << 10, 128 << 20);
     settings->max_delta_bytes = PICK(150, 8 << 20, 8 << 20, 8 << 20);
     settings->update_log_bytes = PICK(12 << 10, 32 << 10, 1 << 20);
@@ -188,6 +192,7 @@ static void calm(void)
     trace_note("all have caught up");
     users_commit();
     users_watch();
+    stream_hold(sim.attempts.items[sim.attempts.count - 1]->stream, false);
     REQUIRE(schedule_run(PROMPT_MS * MS, has_caught_up_by_asking), "%s is late", straggler());
 
     VECTOR_EACH (attempt, &sim.attempts) {

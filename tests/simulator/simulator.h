@@ -33,6 +33,7 @@
     X(FULL_SOCKET, "sends to a client that is not reading")    \
     X(CUT, "connections cut")                                  \
     X(STALL, "threads stalled")                                \
+    X(BLOCKED, "links held up")                                \
     X(FULL_DISK, "groups refused by a full disk")              \
     X(CLOCK_JUMP, "clock jumps")                               \
     X(WORKER_JOIN, "workers that joined")                      \

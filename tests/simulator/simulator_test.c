@@ -35,7 +35,8 @@ Test(simulator, keeps_every_promise_under_faults)
         simulate(seed);
     for (size_t i = 0; i < PATH_COUNT && seeds.first < seeds.last; i++) {
         printf("%10" PRIu64 " %s\n", path_counts[i], paths[i]);
-        cr_expect(path_counts[i] || seeds.last - seeds.first + 1 < SEEDS, "these seeds have no %s", paths[i]);
+        cr_expect(path_counts[i] || seeds.last - seeds.first + 1 < SEEDS, "these seeds have no %s",
+                  paths[i]);
     }
 }
 

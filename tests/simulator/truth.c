@@ -120,6 +120,9 @@ static void check_refusal(struct commit *commit, struct era *era, const freshet_
             "a commit that was applied is refused: %s", refusal->message);
     commit->is_refused = true;
     bool is_conflict = refusal->code == FRESHET_CONFLICT;
+    /* A resent repeat of an id whose first use has been trimmed since. */
+    if (is_conflict && commit->id && era->oldest && strstr(refusal->message, "reason was lost"))
+        return;
     REQUIRE((sim.was_ever_full && (is_conflict || refusal->code == FRESHET_STORAGE_FULL)) ||
                 (is_conflict && (was_restored || could_conflict(commit, era))),
             "a sound commit is refused: %s", refusal->message);

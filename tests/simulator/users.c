@@ -1,6 +1,7 @@
 /* What applications do: commit, watch, resume, ask, hold and unsubscribe. */
 #include "base/memory.h"
 #include "tests/naive/naive.h"
+#include "tests/naive/values.h"
 #include "tests/simulator/state.h"
 
 enum { SAMPLES = 4, SIBLINGS_KEPT = 2, EFFORT_USUAL = 400 };
@@ -70,6 +71,8 @@ void users_watch(void)
     if (coalesces)
         request = request_with(request, "coalesceMs", json_integer((json_int_t)PICK(1, 10)));
     struct attempt *attempt = attempt_new(some_client(), request, true);
+    if (chance(15))
+        stream_hold(attempt->stream, true);
     if (!coalesces)
         attempt->meaning = scratch_printf("%zu %d %zu", index, snapshots, attempt->client->person);
 }
@@ -119,11 +122,21 @@ static void hold_or_unsubscribe(void)
     const struct attempt *attempt = sim.attempts.count ? PICK_FROM(&sim.attempts) : NULL;
     if (!attempt || !attempt->is_watch || !attempt->stream)
         return;
-    if (chance(30))
+    if (chance(20))
         stream_unsubscribe(attempt->stream);
     else
         stream_hold(attempt->stream, !attempt->stream->held);
     actor_wake(&attempt->client->actor, schedule.now);
+}
+
+/* Takes away all of one attribute, which most guards and many results feel. */
+static void wipe(void)
+{
+    json_t *ops = scratch_json(json_array());
+    json_t *attribute = world_value(&sim.world, DOMAIN_ATTRIBUTE);
+    JSON_EACH (entity, sim.world.values[DOMAIN_ENTITY])
+        json_array_append_new(ops, json_pack("[sOO]", "retract", entity, attribute));
+    send_commit(some_client(), ops, NULL);
 }
 
 void users_act(void)
@@ -131,7 +144,7 @@ void users_act(void)
     static void (*const acts[])(void) = {
         users_commit, users_commit, users_commit, users_commit, users_commit, users_commit,
         users_watch,  users_watch,  resume,       resume,       ask,          hold_or_unsubscribe};
-    RANDOM_PICK(&schedule.random, acts)();
+    (chance(3) ? wipe : RANDOM_PICK(&schedule.random, acts))();
 }
 
 /* ---- Setting the scene, before any fault */

@@ -117,6 +117,9 @@ static void check_error(const struct attempt *attempt, const struct era *era, fr
     uint64_t past = (uint64_t)json_integer_value(at);
     if (era != attempt->era)
         EXPECT(code == FRESHET_RESUME_INVALID, "a token that outlives a restore");
+    else if (code == FRESHET_QUERY_INVALID) /* A policy may take a query over its limit. */
+        EXPECT(reach_of(attempt) == REACH_UNDER_POLICY && strstr(line, "has more than"),
+               "a valid query is refused");
     else if (code == FRESHET_FORBIDDEN)
         EXPECT(may_be_forbidden(attempt), "it is forbidden while its guard holds");
     else
