@@ -120,7 +120,7 @@ void clients_start(void)
         client->person = i ? below(PERSONS) : ADMIN;
         if (!sim.persons[client->person].token.size)
             add_person(client->person);
-        freshet_options options = {.credit = (uint32_t)PICK(0, 1, 1, 2, 5),
+        freshet_options options = {.credit = (uint32_t)PICK(0, 1, 2, 3),
                                    .connect_retry_ms = INT32_MAX,
                                    .separate_progress = chance(20),
                                    .context = client};

@@ -84,6 +84,19 @@ static void lose_worker(void)
         add_worker();
 }
 
+/* Views go to it and come straight back, while their first worker may still speak of them. */
+static void flap_worker(void)
+{
+    if (broker->workers.count >= WORKERS_MOST)
+        return;
+    block_wire();
+    add_worker();
+    users_commit();
+    schedule_run(some_time(MS), NULL);
+    path_counts[PATH_WORKER_CRASH]++;
+    worker_crash(broker->workers.items[broker->workers.count - 1]);
+}
+
 static void restart(void *unused)
 {
     (void)unused;
@@ -141,10 +154,10 @@ static const struct {
     unsigned seeds_percent;
     unsigned percent; /* That it strikes when its turn comes. */
 } kinds[] = {
-    {cut_connection, 60, 100}, {stall_thread, 60, 100},     {block_wire, 60, 100},
-    {freeze_client, 40, 70},   {jump_clock, 40, 70},        {fill_disk, 15, 50},
-    {add_worker, 40, 50},      {lose_worker, 50, 100},      {crash_broker, 30, 50},
-    {stop_broker, 10, 50},     {back_up_or_restore, 8, 90},
+    {cut_connection, 60, 100}, {stall_thread, 60, 100}, {block_wire, 60, 100},
+    {freeze_client, 40, 70},   {jump_clock, 40, 70},    {fill_disk, 15, 50},
+    {add_worker, 40, 50},      {flap_worker, 20, 70},   {lose_worker, 50, 100},
+    {crash_broker, 30, 50},    {stop_broker, 10, 50},   {back_up_or_restore, 8, 90},
 };
 
 void faults_begin(void)

@@ -148,6 +148,7 @@ struct simulation {
     struct world world;
     json_t *requests;
     json_t *policies;
+    unsigned busy_percent;
     struct era *era;
     VECTOR(struct commit *) commits;
     VECTOR(struct attempt *) attempts;

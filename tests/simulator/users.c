@@ -31,13 +31,24 @@ static void send_commit(struct client *client, json_t *ops, const char *id)
     freshet_commit_free(draft);
 }
 
+/* Random queries change seldom. This one changes at each of these commits, which fills backlogs. */
+#define BUSY_REQUEST \
+    "{\"query\": {\"find\": [\"?v\"], \"where\": [[\"busy\", \":v/small\", \"?v\"]]}}"
+
+static json_t *some_ops(void)
+{
+    if (chance(sim.busy_percent))
+        return json_pack("[[sssi]]", "set", "busy", ":v/small", (int)below(4));
+    return world_ops(&sim.world);
+}
+
 void users_commit(void)
 {
     const struct commit *earlier = sim.commits.count ? PICK_FROM(&sim.commits) : NULL;
     if (earlier && earlier->id && chance(25))
         send_commit(some_client(), earlier->ops, earlier->id);
     else
-        send_commit(some_client(), scratch_json(world_ops(&sim.world)),
+        send_commit(some_client(), scratch_json(some_ops()),
                     chance(20) ? scratch_printf("id%zu", sim.commits.count) : NULL);
 }
 
@@ -207,6 +218,7 @@ void users_set_scene(void)
     struct moment samples[SAMPLES];
     for (size_t i = 0; i < SAMPLES; i++)
         samples[i] = sim.era->history.moments.items[durable_head() * (SAMPLES - i) / SAMPLES];
+    sim.busy_percent = (unsigned)PICK(0, 60);
     size_t person = sim.clients[CLIENTS - 1].person;
     struct viewer viewer = sim.persons[person].viewer;
     if (person != ADMIN && chance(20)) {
@@ -214,8 +226,9 @@ void users_set_scene(void)
         json_array_append(sim.policies, policy);
         define("policy", "policy", policy);
     }
-    for (size_t left = 1 + below(3); left; left--) {
-        json_t *siblings = choose_requests(samples);
+    for (size_t left = 1 + below(2) + (sim.busy_percent && chance(30)); left; left--) {
+        json_t *siblings =
+            sim.busy_percent && left == 1 ? parse("[" BUSY_REQUEST "]") : choose_requests(samples);
         json_array_extend(sim.requests, siblings);
         if (person == ADMIN || chance(50))
             continue;
