@@ -8,7 +8,7 @@ struct router_core;
 struct store;
 
 /* Defines what the linker calls in place of `name`, which is then __real_name.
- * tests/CMakeLists.txt lists them. Each passes its call on unchanged. */
+ * tests/CMakeLists.txt lists them. */
 #define WRAP(type, name, ...)        \
     type __real_##name(__VA_ARGS__); \
     type __wrap_##name(__VA_ARGS__)

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "tests/naive/naive.h"
 #include "tests/simulator/state.h"
 
@@ -31,6 +32,12 @@ void fail(const char *format, ...)
     fputc('\n', stderr);
     cr_assert_fail("at %" PRId64 " us; %s", schedule.now, replay_hint);
     abort();
+}
+
+/* The product recovers from some of its own mistakes, such as a worker's, and only logs them. */
+WRAP(void, log_line, enum log_level level, const char *part, const char *format, ...)
+{
+    REQUIRE(level != LOG_LEVEL_ERROR, "the %s logs an error: %s", part, format);
 }
 
 static void tell_seed(int number)

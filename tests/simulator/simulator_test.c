@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/log.h"
 #include "tests/simulator/simulator.h"
 #include "tests/support/random.h"
 
@@ -17,15 +16,14 @@ enum { SEEDS = 2000 };
 #define PATH_WORDS(name, words) words,
 #define MEMORY_FOLDER "/dev/shm"
 
-static void set_up(void)
+static void keep_data_in_memory(void)
 {
-    cr_assert(!log_set_level("error", &(struct error){0}));
     if (access(MEMORY_FOLDER, W_OK) == 0)
         setenv("TMPDIR", MEMORY_FOLDER, true);
 }
 
 /* Long, for FRESHET_SEEDS; each seed has a limit of its own. */
-TestSuite(simulator, .init = set_up, .timeout = 7200);
+TestSuite(simulator, .init = keep_data_in_memory, .timeout = 7200);
 
 Test(simulator, keeps_every_promise_under_faults)
 {

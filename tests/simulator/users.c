@@ -35,10 +35,12 @@ static void send_commit(struct client *client, json_t *ops, const char *id)
 #define BUSY_REQUEST \
     "{\"query\": {\"find\": [\"?v\"], \"where\": [[\"busy\", \":v/small\", \"?v\"]]}}"
 
+#define BUSY_GUARD "[[\"not\", [\"busy\", \":v/small\", 7]]]"
+
 static json_t *some_ops(void)
 {
     if (chance(sim.busy_percent))
-        return json_pack("[[sssi]]", "set", "busy", ":v/small", (int)below(4));
+        return json_pack("[[sssi]]", "set", "busy", ":v/small", (int)below(8));
     return world_ops(&sim.world);
 }
 
@@ -210,6 +212,14 @@ static json_t *choose_requests(const struct moment *sample)
     }
 }
 
+static void add_query(json_t *siblings, json_t *allow)
+{
+    const char *name = scratch_printf("query%zu", json_array_size(sim.requests));
+    json_array_extend(sim.requests, siblings);
+    if (allow || chance(15))
+        define("query", name, scene_name(siblings, name, allow));
+}
+
 void users_set_scene(void)
 {
     for (size_t left = 8 + below(10); left; left--)
@@ -226,17 +236,14 @@ void users_set_scene(void)
         json_array_append(sim.policies, policy);
         define("policy", "policy", policy);
     }
-    for (size_t left = 1 + below(2) + (sim.busy_percent && chance(30)); left; left--) {
-        json_t *siblings =
-            sim.busy_percent && left == 1 ? parse("[" BUSY_REQUEST "]") : choose_requests(samples);
-        json_array_extend(sim.requests, siblings);
-        if (person == ADMIN || chance(50))
-            continue;
-        const char *name = scratch_printf("query%zu", left);
+    if (sim.busy_percent)
+        add_query(parse("[" BUSY_REQUEST "]"), chance(70) ? parse(BUSY_GUARD) : NULL);
+    for (size_t left = 1 + chance(sim.busy_percent ? 0 : 70); left; left--) {
+        json_t *siblings = choose_requests(samples);
         json_t *first = json_array_get(siblings, 0);
-        json_t *allow =
-            chance(85) ? scene_guard(&sim.world, samples, SAMPLES, first, viewer) : NULL;
-        define("query", name, scene_name(siblings, name, allow));
+        add_query(siblings, person != ADMIN && chance(35)
+                                ? scene_guard(&sim.world, samples, SAMPLES, first, viewer)
+                                : NULL);
     }
     REQUIRE(schedule_run(1000 * MS, definitions_are_answered), "a definition is not answered");
 }
