@@ -10,9 +10,9 @@
 
 BUILD_PACKAGES := gcc libc6-dev cmake pkg-config protobuf-c-compiler libprotobuf-c-dev \
   libzmq3-dev libczmq-dev liblmdb-dev libjansson-dev libjwt-dev libsodium-dev libxxhash-dev \
-  libutf8proc-dev libcsv-dev libssl-dev libevent-dev
-TEST_PACKAGES := libcriterion-dev curl jq iproute2 nftables g++ git dpkg-dev file
-PEER_LIBRARIES := libsqlite3-dev libpq-dev
+  libutf8proc-dev libcsv-dev libssl-dev libevent-dev libpq-dev
+TEST_PACKAGES := libcriterion-dev curl jq iproute2 nftables g++ git dpkg-dev file postgresql
+PEER_LIBRARIES := libsqlite3-dev
 PEER_SERVERS := postgresql redis-server nats-server
 LINT_PACKAGES := clang-format clang-tidy
 # By command, as these often come from elsewhere than Debian, whose npm would then conflict.

@@ -3,10 +3,8 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
 #include <libgen.h>
 #include <netinet/tcp.h>
-#include <pwd.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -77,22 +75,10 @@ char *path_beside_program(const char *name)
     return path;
 }
 
-static const struct passwd *account_to_become(const char *user)
-{
-    if (!user || geteuid() != 0)
-        return NULL;
-    const struct passwd *account = getpwnam(user);
-    if (!account)
-        die("there is no user \"%s\" to run a server that refuses root", user);
-    return account;
-}
-
-char *folder_new(const char *user)
+char *folder_new(void)
 {
     char name[] = "XXXXXX";
-    const struct passwd *account = account_to_become(user);
     REQUIRE(mkdtemp(name));
-    REQUIRE(!account || chown(name, account->pw_uid, account->pw_gid) == 0);
     return realpath(name, NULL);
 }
 
@@ -139,13 +125,9 @@ int port_connect(int port)
 
 _Noreturn static void become(struct command command, pid_t parent)
 {
-    const struct passwd *account = account_to_become(command.user);
     int output = open(command.output ? command.output : "/dev/null",
                       O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     REQUIRE(output >= 0 && dup2(output, STDOUT_FILENO) >= 0);
-    if (account)
-        REQUIRE(!setgroups(0, NULL) && !setgid(account->pw_gid) && !setuid(account->pw_uid));
-    /* After setuid, which would clear it. */
     REQUIRE(prctl(PR_SET_PDEATHSIG, SIGINT) == 0 && getppid() == parent);
     int errors = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
     REQUIRE(errors >= 0 && (!command.noisy || dup2(output, STDERR_FILENO) >= 0));

@@ -56,13 +56,12 @@ static inline bool fold_equal(struct fold a, struct fold b)
 }
 
 char *path_beside_program(const char *name);
-char *folder_new(const char *user); /* Empty, and owned by `user` if we are root and name one. */
+char *folder_new(void);
 int port_free(void);
 int port_connect(int port); /* A blocking socket to loopback, as soon as the port listens. */
 
 struct command {
     const char *const *arguments; /* NULL-ended. */
-    const char *user;             /* Who runs it if we are root; NULL for ourselves. */
     const char *output;           /* A file for standard output; NULL to drop it. */
     bool noisy;                   /* Its standard error goes there too. */
 };

@@ -29,6 +29,7 @@ static const struct row rows[] = {
     {"guarded", .run = row_guarded},
     {"query", .run = row_query},
     {"import", .run = row_import},
+    {"follow-postgres", .run = row_follow_postgres},
     {"fanout-1000", .run = row_fanout, .connections = 1000},
     {"fanout-10", .run = row_fanout, .connections = 10},
     {"http", .run = row_http, .connections = 10},

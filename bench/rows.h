@@ -25,6 +25,7 @@ void row_shape(const struct row *row);
 void row_guarded(const struct row *row);
 void row_query(const struct row *row);
 void row_import(const struct row *row);
+void row_follow_postgres(const struct row *row);
 void row_fanout(const struct row *row);
 void row_http(const struct row *row);
 void row_replay(const struct row *row);

@@ -27,7 +27,7 @@ static pid_t worker_start(const struct server *server)
 {
     return process_start(
         (struct command){.arguments = ARGUMENTS(path_beside_program("freshet"), "worker", "--join",
-                                                server->creds, "--data", folder_new(NULL))});
+                                                server->creds, "--data", folder_new())});
 }
 
 static json_t *workers_now(struct tenant *tenant)

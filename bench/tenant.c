@@ -22,11 +22,11 @@ _Thread_local freshet_error last_error;
 void server_start(struct server *server)
 {
     if (!server->data) {
-        server->data = folder_new(NULL);
+        server->data = folder_new();
         server->creds = text("%s/admin.creds", server->data);
         server->endpoint = text("tcp://127.0.0.1:%d", port_free());
     }
-    const char *output = text("%s/output", folder_new(NULL));
+    const char *output = text("%s/output", folder_new());
     server->process = process_start((struct command){
         .arguments = ARGUMENTS(path_beside_program("freshet"), "serve", "--data", server->data,
                                "--listen", server->endpoint, "--http", "127.0.0.1:0"),

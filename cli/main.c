@@ -16,6 +16,7 @@
     X(watch) \
     X(explain) \
     X(import) \
+    X(follow_postgres) \
     X(define) \
     X(policy) \
     X(status) \
@@ -43,7 +44,7 @@ static void print_overview(FILE *to)
                 "Usage: freshet COMMAND [OPTION]...\n\nCommands:\n",
                 to);
     for (const struct command *const *command = commands; *command; command++)
-        (void)fprintf(to, "  %-11s %s\n", (*command)->name, (*command)->summary);
+        (void)fprintf(to, "  %-16s %s\n", (*command)->name, (*command)->summary);
     (void)fputs("\n'freshet COMMAND --help' gives its options and examples, and 'freshet --version'"
                 " the version.\nNew here? Try 'freshet demo'.\n",
                 to);

@@ -428,6 +428,13 @@ void freshet_ask_progress(freshet_client *client, uint64_t position);
  * with a table's error while one that has failed is open. */
 freshet_code freshet_wait(freshet_client *client, uint64_t position, freshet_error *error);
 
+/* Blocks until `freshet follow-postgres` has brought in all that PostgreSQL committed up to this
+ * LSN, such as "16/B374D848", and then as freshet_wait() does. To read your own write, pass what
+ * pg_current_wal_lsn() gives after your COMMIT. A NULL slot is "freshet". Needs the right "query".
+ */
+freshet_code freshet_wait_lsn(freshet_client *client, const char *slot, const char *lsn,
+                              freshet_error *error);
+
 /* ---- Feeds: a subscription without a callback ---- */
 
 /* A refusal comes from freshet_next(). Events that are not taken wait, mostly at the server. */

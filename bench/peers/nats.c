@@ -72,7 +72,7 @@ static struct links *nats_new(const struct protocol *protocol, bool jetstream)
     struct links *links =
         links_new(protocol, port,
                   ARGUMENTS("nats-server", "-a", "127.0.0.1", "-p", text("%d", port), "-sd",
-                            folder_new(NULL), jetstream ? "-js" : NULL));
+                            folder_new(), jetstream ? "-js" : NULL));
     buffer_put_text(&links->publisher->out, CONNECT "SUB reply 1\r\nPING\r\n");
     await_replies(links, 1);
     return links;

@@ -1,19 +1,18 @@
 #include <libpq-fe.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/hash.h"
 #include "base/memory.h"
 #include "bench/peers/sql.h"
-
-#define USER "postgres"
+#include "tests/postgres/cluster.h"
 
 enum { PIPELINE = 32 };
 
 /* Both connections are pipelined. The listener also runs the queries. */
 struct postgres {
-    pid_t process;
+    struct cluster cluster;
     PGconn *writer;
     PGconn *listener;
     struct workload workload;
@@ -48,34 +47,15 @@ static void take_sync(PGconn *connection)
     PQclear(result);
 }
 
-static const char *program(const char *name)
-{
-    return text("%s/%s", POSTGRES_PROGRAMS, name);
-}
-
 static void start_server(struct postgres *postgres)
 {
-    const char *data = folder_new(USER);
-    int port = port_free();
-    const char *address = text("host=127.0.0.1 port=%d user=bench dbname=postgres "
-                               "sslmode=disable gssencmode=disable",
-                               port);
-    process_run(
-        (struct command){.arguments = ARGUMENTS(program("initdb"), "--no-sync", "--no-locale",
-                                                "--auth=trust", "--username=bench", data),
-                         .user = USER});
-    postgres->process = process_start((struct command){
-        .arguments =
-            ARGUMENTS(program("postgres"), "-D", data, "-h", "127.0.0.1", "-p", text("%d", port),
-                      "-k", "", "--shared_buffers=512MB", "--max_wal_size=4GB", "--jit=off",
-                      "--random_page_cost=1.1", "--plan_cache_mode=force_generic_plan"),
-        .user = USER,
-        .noisy = true});
-    close(port_connect(port));
-    while (PQping(address) == PQPING_REJECT)
-        sleep_until(now() + 0.01);
-    postgres->writer = PQconnectdb(address);
-    postgres->listener = PQconnectdb(address);
+    postgres->cluster.folder = folder_new();
+    REQUIRE(
+        cluster_start(&postgres->cluster,
+                      ARGUMENTS("--shared_buffers=512MB", "--max_wal_size=4GB", "--jit=off",
+                                "--random_page_cost=1.1", "--plan_cache_mode=force_generic_plan")));
+    postgres->writer = PQconnectdb(postgres->cluster.dsn);
+    postgres->listener = PQconnectdb(postgres->cluster.dsn);
 }
 
 static void copy_in(PGconn *connection, const char *sql, struct buffer *lines)
@@ -177,7 +157,7 @@ static struct postgres *postgres_new(void)
 static void postgres_end(struct postgres *postgres)
 {
     REQUIRE(refresh_all(postgres) == 0);
-    process_stop(postgres->process);
+    cluster_stop(&postgres->cluster, SIGINT);
 }
 
 /* A transaction of its own. */

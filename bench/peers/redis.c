@@ -44,7 +44,7 @@ static struct links *redis_new(void)
     int port = port_free();
     return links_new(&protocol, port,
                      ARGUMENTS("redis-server", "--bind", "127.0.0.1", "--port", text("%d", port),
-                               "--dir", folder_new(NULL), "--save", "", "--appendonly", "yes",
+                               "--dir", folder_new(), "--save", "", "--appendonly", "yes",
                                "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0"));
 }
 

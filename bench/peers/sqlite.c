@@ -44,7 +44,7 @@ static sqlite3 *database_new(void)
 {
     sqlite3 *db;
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
-    REQUIRE(sqlite3_open_v2(text("%s/db", folder_new(NULL)), &db,
+    REQUIRE(sqlite3_open_v2(text("%s/db", folder_new()), &db,
                             SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
                             NULL) == SQLITE_OK);
     execute(db, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = FULL;"

@@ -74,7 +74,7 @@ int main(int count, char **arguments)
     dice.seed = count > 2 ? strtoull(arguments[2], NULL, 10) : (uint64_t)clock_wall_ms();
     const char *parent = getenv("TMPDIR");
     REQUIRE(chdir(parent ? parent : P_tmpdir) == 0);
-    const char *folder = folder_new(NULL);
+    const char *folder = folder_new();
     REQUIRE(chdir(folder) == 0);
     setlinebuf(stdout);
     printf("Seed %" PRIu64 ". After a failure the data stays in %s\n", dice.seed, folder);

@@ -1,0 +1,58 @@
+#include "cli/postgres/fields.h"
+
+#include "base/json.h"
+#include "tests/system/story.h"
+
+TestSuite(fields, .timeout = 10);
+
+/* The values as JSON, joined by spaces. */
+static const char *read_as(enum field_type type, char delimiter, const char *text)
+{
+    struct arena arena = {0};
+    struct buffer out = {0};
+    struct field_values values =
+        field_read((struct field_form){type, delimiter, NULL}, slice_of_text(text), &arena);
+    for (const freshet_value *value = values.items; value < values.items + values.count; value++) {
+        buffer_put_text(&out, out.size ? " " : "");
+        if (value->type == FRESHET_TEXT)
+            json_put_string(&out, slice_of(value->text, value->size));
+        else if (value->type == FRESHET_REAL)
+            json_put_real(&out, value->real);
+        else
+            json_put_integer(&out, value->integer);
+    }
+    arena_free(&arena);
+    return scratch_keep((char *)buffer_text(&out), free);
+}
+
+Test(fields, a_numeric_is_a_number_only_if_no_digit_is_lost)
+{
+    ASSERT_TEXT(
+        read_as(FIELD_NUMERIC, ',', "{0.00,-19.90,9223372036854775807.0,0.30000000000000004}"),
+        "0 -19.9 9223372036854775807 0.30000000000000004");
+    ASSERT_TEXT(
+        read_as(FIELD_NUMERIC, ',', "{9223372036854775809,0.30000000000000003,NaN,-Infinity}"),
+        quoted("'9223372036854775809' '0.30000000000000003' 'NaN' '-Infinity'"));
+    const char *tiny = scratch_printf("0.%s1", repeated("0", 400));
+    ASSERT_TEXT(read_as(FIELD_NUMERIC, 0, tiny), quoted("'%s'", tiny));
+}
+
+Test(fields, a_time_is_an_instant_unless_it_has_none)
+{
+    ASSERT_TEXT(read_as(FIELD_TIME, 0, "1970-01-02"), "86400000");
+    ASSERT_TEXT(read_as(FIELD_TIME, 0, "1970-01-01 00:00:01.234567+00"), "1234");
+    ASSERT_TEXT(read_as(FIELD_TIME, 0, "1969-12-31 23:59:59"), "-1000");
+    ASSERT_TEXT(read_as(FIELD_TIME, 0, "infinity"), "\"infinity\"");
+    ASSERT_TEXT(read_as(FIELD_TIME, 0, "0044-03-15 00:00:00+00 BC"),
+                "\"0044-03-15 00:00:00+00 BC\"");
+}
+
+Test(fields, an_array_is_its_elements_that_are_not_null)
+{
+    ASSERT_TEXT(read_as(FIELD_TEXT, ',', "{}"), "");
+    ASSERT_TEXT(read_as(FIELD_TEXT, ',', quoted("{a,NULL,'NULL','','b,}\\'\\\\'}")),
+                quoted("'a' 'NULL' '' 'b,}\\'\\\\'"));
+    ASSERT_TEXT(read_as(FIELD_INTEGER, ',', "[0:1][1:2]={{1,2},{3,-4}}"), "1 2 3 -4");
+    ASSERT_TEXT(read_as(FIELD_TEXT, ';', "{(1,1),(0,0);(2,2),(1,1)}"),
+                quoted("'(1,1),(0,0)' '(2,2),(1,1)'"));
+}
