@@ -1,5 +1,6 @@
 #include "cli/postgres/mirror.h"
 
+#include <float.h>
 #include <sodium.h>
 
 #include "base/clock.h"
@@ -14,7 +15,7 @@
 #define SLOT_PARTIAL_CHANGES ":pg_slot/partial-changes"
 #define SLOT_TABLE ":pg_slot/table"
 
-enum { BYTES_IN_FLIGHT_MAX = 8 << 20, PAGE_ROWS = MAX_ROWS_MAX };
+enum { BYTES_IN_FLIGHT_MAX = 8 << 20, PAGE_ROWS = MAX_ROWS_DEFAULT };
 
 void mirror_open(struct mirror *mirror, freshet_client *client, const char *entity)
 {
@@ -100,9 +101,9 @@ int mirror_send(struct mirror *mirror, struct error *error)
 /* Takes the query's reference. */
 static int query(struct mirror *mirror, json_t *query, freshet_event **result, struct error *error)
 {
-    freshet_error cause;
-    json_t *request = json_pack("{s:o, s:i}", "query", query, "maxRows", PAGE_ROWS);
+    json_t *request = json_pack("{s:o, s:i}", "query", query, "maxRows", MAX_ROWS_MAX);
     char *text = json_dumps(request, JSON_COMPACT);
+    freshet_error cause;
     *result = NULL;
     int code = mirror_drain(mirror, error);
     if (!code)
@@ -131,31 +132,57 @@ int mirror_read(struct mirror *mirror, const char *entity, const char *attribute
     return 0;
 }
 
+static json_t *constant_of(freshet_value value)
+{
+    return json_pack("{s:o}", "value",
+                     value.type == FRESHET_TEXT      ? json_stringn(value.text, value.size)
+                     : value.type == FRESHET_INTEGER ? json_integer(value.integer)
+                     : value.type == FRESHET_REAL    ? json_real(value.real)
+                                                     : json_boolean(value.boolean));
+}
+
+/* The rows after this value and entity. That is the order of the attribute's index, so a page costs
+ * no more than its own rows and those that share the value. */
+static json_t *page_query(const char *attribute, const freshet_value after[2])
+{
+    json_t *where =
+        json_pack("[[s, s, s], [s, s, o], [s, [s, s, o], [s, s, o]]]", "?row", attribute, "?value",
+                  ">=", "?value", constant_of(after[0]), "not", "=", "?value",
+                  constant_of(after[0]), "<=", "?row", constant_of(after[1]));
+    return json_pack("{s:[s, s], s:o, s:[{s:s}], s:i}", "find", "?value", "?row", "where", where,
+                     "orderBy", "variable", "?value", "limit", PAGE_ROWS);
+}
+
+static int each_from(struct mirror *mirror, const char *attribute, freshet_value least,
+                     mirror_visit_fn *visit, void *context, struct error *error)
+{
+    freshet_value last[] = {least, freshet_text("")}; /* Later it borrows from the page. */
+    freshet_event *page = NULL;
+    int code = 0;
+    for (size_t count = PAGE_ROWS; !code && count == PAGE_ROWS;) {
+        freshet_event *before = page;
+        code = query(mirror, page_query(attribute, last), &page, error);
+        freshet_event_free(before);
+        freshet_rows rows = code ? (freshet_rows){0} : freshet_event_rows(page);
+        for (count = rows.count; !code && rows.count;) {
+            freshet_rows_next(&rows, last, COUNT_OF(last));
+            code = visit(context, last[1].text, error);
+        }
+    }
+    freshet_event_free(page);
+    return code;
+}
+
 int mirror_each_entity(struct mirror *mirror, const char *attribute, mirror_visit_fn *visit,
                        void *context, struct error *error)
 {
-    struct buffer last = {0};
-    int code = 0;
-    for (size_t count = PAGE_ROWS; !code && count == PAGE_ROWS;) {
-        freshet_event *result;
-        code = query(mirror,
-                     json_pack("{s:[s], s:[[s, s, s], [s, s, {s:s}]], s:i}", "find", "?row",
-                               "where", "?row", attribute, "_", ">", "?row", "value",
-                               buffer_text(&last), "limit", PAGE_ROWS),
-                     &result, error);
-        if (code)
-            break;
-        freshet_rows rows = freshet_event_rows(result);
-        count = rows.count;
-        for (freshet_value entity; !code && freshet_rows_next(&rows, &entity, 1);) {
-            buffer_clear(&last);
-            buffer_put_text(&last, entity.text);
-            code = visit(context, entity.text, error);
-        }
-        freshet_event_free(result);
-    }
-    buffer_free(&last);
-    return code;
+    /* A comparison holds only within one kind of value. */
+    const freshet_value least[] = {freshet_real(-DBL_MAX), freshet_boolean(false),
+                                   freshet_text("")};
+    for (size_t i = 0; i < COUNT_OF(least); i++)
+        if (each_from(mirror, attribute, least[i], visit, context, error))
+            return (int)error->code;
+    return 0;
 }
 
 /* ---- The state */

@@ -66,8 +66,8 @@ bool schema_matches(const struct schema *schema, const PGresult *result);
 const struct schema_table *schema_find(const struct schema *schema, uint32_t id);
 const struct schema_table *schema_find_followed(const struct schema *schema, const char *name);
 
-/* An attribute that every row of the table has. */
+/* An attribute that every row of the table has. A key's last part tends to vary the most. */
 static inline const char *schema_marker(const struct schema_table *table)
 {
-    return table->columns[table->key[0]].attribute;
+    return table->columns[table->key[table->key_size - 1]].attribute;
 }

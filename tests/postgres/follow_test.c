@@ -81,6 +81,11 @@ static void truncate_removes_rows_old_and_new(struct scene *scene)
                "INSERT INTO pairs VALUES ('r', 's')");
     ASSERT_TEXT(column_of(scene, ":pairs/a"), "pairs:s:r,r");
     ASSERT_TEXT(column_of(scene, ":docs/id"), "");
+    /* More than a page, which ends among equal values, and keys of two kinds. */
+    sql(scene, "INSERT INTO grid SELECT i / 3, i % 3 FROM generate_series(0, 10500) i;"
+               "INSERT INTO grid VALUES (0, 'NaN'), (0, -0.5)");
+    sql(scene, "TRUNCATE grid");
+    ASSERT_TEXT(column_of(scene, ":grid/x"), "");
 }
 
 static void unpublished_wal_is_passed_and_confirmed(struct scene *scene)
@@ -106,6 +111,7 @@ Test(follow, rows_become_facts)
         "CREATE TABLE shop.items (id bigint PRIMARY KEY, owner int REFERENCES users,"
         " name text, weight float8, ok bool, at timestamptz, price numeric, tags text[],"
         " nothing int, secret text, sizes sizes, twice int8 GENERATED ALWAYS AS (id * 2) STORED);"
+        "CREATE TABLE grid (x int, y numeric, PRIMARY KEY (x, y));"
         "CREATE TABLE pairs (a text, b text, PRIMARY KEY (b, a));"
         "CREATE TABLE \"odd:name\" (id int PRIMARY KEY); CREATE TABLE keyless (n int);"
         "CREATE TABLE private (id int PRIMARY KEY); INSERT INTO private VALUES (1);"
