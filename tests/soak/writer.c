@@ -11,7 +11,7 @@ enum { LIVE_TASKS = 300, PENDING_MAX = 100, BURST_MAX = 4, INTERVAL_MS_MAX = 200
 static struct writer {
     freshet_client *client;
     uint64_t count; /* Of commits sent. */
-    uint64_t tasks; /* Made so far. */
+    uint64_t tasks; /* The number of the newest. */
     uint64_t head;
 } writers[TENANT_COUNT];
 
@@ -26,7 +26,7 @@ static void put_edit(struct writer *writer, struct buffer *out)
 {
     uint64_t task = writer->tasks - random_below(&dice, LIVE_TASKS);
     int64_t from = clock_wall_ms() + (int64_t)random_below(&dice, INTERVAL_MS_MAX);
-    switch (writer->tasks < LIVE_TASKS ? 0 : random_below(&dice, 5)) {
+    switch (random_below(&dice, 5)) {
     case 0:
         task = ++writer->tasks;
         buffer_printf(out,
@@ -109,6 +109,7 @@ static void commit_next(struct writer *writer)
 void writers_start(void)
 {
     for (size_t i = 0; i < TENANT_COUNT; i++) {
+        writers[i].tasks = LIVE_TASKS;
         writers[i].client = cluster_connect(i, (freshet_options){0});
         REQUIRE(!freshet_transact_json(
             writers[i].client, JSON({"ops" : [[ "set", "writer", "count", 0 ]]}), NULL, NULL));
