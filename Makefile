@@ -7,6 +7,7 @@
 #   make lint             clang-format, clang-tidy, tsc and ESLint
 #   make sanitize         every test under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make soak [MINUTES=n] mixed load on real processes that are killed at random; 30 by default
+#   make races            a minute of that, or MINUTES, under ThreadSanitizer
 
 BUILD_PACKAGES := gcc libc6-dev cmake pkg-config protobuf-c-compiler libprotobuf-c-dev \
   libzmq3-dev libczmq-dev liblmdb-dev libjansson-dev libjwt-dev libsodium-dev libxxhash-dev \
@@ -33,7 +34,7 @@ missing = $(if $(shell command -v dpkg-query),$(strip $(foreach package,$(1),$(i
 install = $(if $(1),$(APT) update && $(APT) install -y --no-install-recommends $(1))
 require = $(call install,$(call missing,$(BUILD_PACKAGES) $(1)))
 
-.PHONY: all demo test soak bench lint sanitize clean
+.PHONY: all demo test soak races bench lint sanitize clean
 .NOTPARALLEL:
 
 all:
@@ -61,6 +62,13 @@ soak:
 	cmake --build build --parallel $(JOBS) --target freshet-soak
 	build/freshet-soak $(or $(MINUTES),30)
 
+races:
+	$(call require,$(TEST_PACKAGES))
+	cmake -S . -B build-races --log-level=WARNING -DFRESHET_TESTS=ON -DFRESHET_SANITIZE=thread
+	cmake --build build-races --parallel $(JOBS) --target freshet-soak
+	TSAN_OPTIONS='halt_on_error=1 suppressions=$(CURDIR)/tests/races/suppressions' \
+	  build-races/freshet-soak $(or $(MINUTES),1)
+
 bench:
 	$(call require,$(PEER_LIBRARIES) $(PEER_SERVERS))
 	cmake -S . -B build --log-level=WARNING -DFRESHET_BENCH=ON
@@ -84,4 +92,4 @@ sanitize: node_modules
 	$(CTEST) --test-dir build-sanitize
 
 clean:
-	rm -rf build build-lint build-sanitize node_modules
+	rm -rf build build-lint build-races build-sanitize node_modules

@@ -149,7 +149,8 @@ int disk_fail(int status, const char *action, const char *path, struct error *er
     if (status == MDB_INVALID || status == MDB_CORRUPTED || status == MDB_PAGE_NOTFOUND ||
         status == MDB_NOTFOUND)
         code = ERROR_CORRUPT;
-    return FAIL(error, code, "cannot %s %.200s: %s", action, path, mdb_strerror(status));
+    return FAIL(error, code, "cannot %s %.200s: %s", action, path,
+                status == MDB_CORRUPTED ? "it is damaged" : mdb_strerror(status));
 }
 
 uint64_t disk_checkpoint(const struct store *store, MDB_txn *indexes, uint32_t database)

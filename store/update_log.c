@@ -151,7 +151,9 @@ bool update_log_commit(struct update_log *log)
     if (failure)
         log_line(LOG_LEVEL_WARNING, "router",
                  "the update log was emptied (%s); slow subscribers go on from the journal",
-                 failure == MDB_MAP_FULL ? "it reached update-log-bytes" : mdb_strerror(failure));
+                 failure == MDB_MAP_FULL    ? "it reached update-log-bytes"
+                 : failure == MDB_CORRUPTED ? "it was damaged"
+                                            : mdb_strerror(failure));
     if (failure || (log->env && !log->block_count))
         erase(log);
     return !failure;

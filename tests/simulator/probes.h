@@ -4,14 +4,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "tests/support/wrap.h"
+
 struct router_core;
 struct store;
-
-/* Defines what the linker calls in place of `name`, which is then __real_name.
- * tests/CMakeLists.txt lists them. */
-#define WRAP(type, name, ...)        \
-    type __real_##name(__VA_ARGS__); \
-    type __wrap_##name(__VA_ARGS__)
 
 void probes_seed(uint64_t seed); /* Decides the product's own random bytes. */
 

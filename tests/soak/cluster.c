@@ -20,6 +20,15 @@ static struct member {
     double back_at;
 } members[MEMBER_COUNT] = {{.name = "server"}, {.name = "worker-1"}, {.name = "worker-2"}};
 
+/* What an operator does meanwhile. The server is not killed until it is done. */
+static const char chores[] = "\"$0\" stats --creds " CREDS "\n"
+                             "\"$0\" creds visitor --rights query --data server\n"
+                             "\"$0\" backup backup --creds " CREDS "\n"
+                             "\"$0\" check --data backup\n"
+                             "\"$0\" creds visitor --withdraw --data server\n"
+                             "rm -rf backup visitor.creds";
+static pid_t operator_process;
+
 static const char *program;
 static const char *endpoint;
 
@@ -121,6 +130,13 @@ static void bring_back(struct member *member)
 
 void cluster_mend(void)
 {
+    int status;
+    if (operator_process && waitpid(operator_process, &status, WNOHANG)) {
+        if (status)
+            die("an operator's command failed");
+        operator_process = 0;
+        tally.backups++;
+    }
     for (struct member *member = members; member < members + MEMBER_COUNT; member++) {
         reap(member, WNOHANG);
         if (member->signal && now() > member->back_at)
@@ -133,7 +149,7 @@ bool cluster_is_whole(void)
     for (size_t i = 0; i < MEMBER_COUNT; i++)
         if (members[i].signal)
             return false;
-    return true;
+    return !operator_process;
 }
 
 void cluster_disturb(bool is_calm)
@@ -143,8 +159,11 @@ void cluster_disturb(bool is_calm)
         disturb(&members[OTHER_WORKER], RANDOM_PICK(&dice, worker_signals));
     if (!is_calm && once_in(2 * SECONDS_BETWEEN_FAULTS))
         disturb(&members[SPARED_WORKER], RANDOM_PICK(&dice, worker_signals));
-    if (!is_calm && once_in(3 * SECONDS_BETWEEN_FAULTS))
+    if (!is_calm && !operator_process && once_in(3 * SECONDS_BETWEEN_FAULTS))
         disturb(&members[SERVER], SIGKILL);
+    if (!members[SERVER].signal && !operator_process && once_in(3 * SECONDS_BETWEEN_FAULTS))
+        operator_process =
+            process_start((struct command){.arguments = ARGUMENTS("sh", "-ec", chores, program)});
 
     static double sampled_at;
     if (is_calm && now() > sampled_at + SAMPLE_SECONDS) {

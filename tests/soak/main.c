@@ -56,6 +56,7 @@ static void print_tally(void)
            tally.comparisons, tally.too_late);
     printf("%" PRIu64 " kills of the server, and %" PRIu64 " workers killed, stopped or frozen\n",
            tally.server_kills, tally.worker_faults);
+    printf("%" PRIu64 " backups passed `freshet check`\n", tally.backups);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)

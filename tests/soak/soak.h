@@ -18,7 +18,7 @@ extern struct random dice;
 extern struct tally {
     uint64_t commits, repeats, subscriptions, events, ticks, http_events, stalls, rehydrates;
     uint64_t comparisons, too_late; /* With one-shots; and those whose position had been trimmed. */
-    uint64_t server_kills, worker_faults;
+    uint64_t server_kills, worker_faults, backups;
 } tally;
 
 /* True about once in this many seconds, if asked at every turn of the loop. */
