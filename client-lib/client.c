@@ -321,7 +321,7 @@ static int open_client(freshet_options options, freshet_client **opened, struct 
         return (int)error->code;
     client->core.options.tenant = client->creds.tenant;
     client->core.options.database = client->creds.database;
-    return client_await(client, is_up, NULL, "welcome", error);
+    return options.connects_async ? 0 : client_await(client, is_up, NULL, "welcome", error);
 }
 
 freshet_code freshet_connect(const freshet_options *options, freshet_client **client,

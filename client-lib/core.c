@@ -225,7 +225,7 @@ static void take_welcome(struct core *core, const Wire__Welcome *welcome, int64_
     if (welcome->generation != core->streams.generation)
         enter_generation(core, welcome->generation);
     pipeline_learn_position(&core->pipeline, welcome->position);
-    if (core->was_ever_up && core->options.on_link)
+    if ((core->was_ever_up || core->options.connects_async) && core->options.on_link)
         core->options.on_link(core->options.context, NULL);
     core->was_ever_up = true;
 }

@@ -174,6 +174,10 @@ typedef struct freshet_options {
      * stays at -1. Each subscription's events keep their order, but may overtake another's. */
     bool separate_progress;
 
+    /* For an event loop: freshet_connect() does not wait for the server. `on_link` gets NULL once
+     * the token is accepted; if it is not, the client ends and freshet_process() says why. */
+    bool connects_async;
+
     /* For freshet_service_start(): */
     int run_threads;    /* Runs that may go on at once. Default 8. */
     int run_timeout_ms; /* Default 10,000. */

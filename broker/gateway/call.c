@@ -96,9 +96,7 @@ void call_refuse(struct call *call, enum error_code code, const char *format, ..
 
 void call_reply_as(struct call *call, int status, const char *type, struct slice body)
 {
-    const struct gateway *gateway = call->gateway;
-    if (body.size > UNSENT_BYTES_FREE &&
-        http_unsent_total(gateway->http) > gateway->settings->http_buffer_bytes)
+    if (body.size > UNSENT_BYTES_FREE && !sse_make_room(call))
         call_refuse(call, ERROR_UNAVAILABLE, "the gateway's http-buffer-bytes are all in use");
     else
         http_reply(conclude(call), status, type, body);
@@ -141,6 +139,8 @@ void call_interrupt(struct call *call)
 {
     if (call->exchange && sse_is_open(call))
         sse_close(call, "shutdown");
+    else if (call->exchange && call->upstream && call->upstream->is_dialing)
+        call_refuse(call, ERROR_UNAVAILABLE, "the gateway cannot reach the server");
     else if (call->exchange)
         call_refuse(call, ERROR_UNAVAILABLE,
                     "the server did not answer, or is shutting down; a commit or other change may "
@@ -286,11 +286,14 @@ bool call_hold(struct call *call, uint64_t wait_ms)
 
 /* ---- Beginning */
 
-static void join(struct call *call, struct upstream *upstream)
+static void join(struct call *call, struct upstream *upstream, void (*then)(struct call *call))
 {
     call->upstream = upstream;
+    call->when_linked = then;
     upstream->used_at = clock_steady_ms();
     list_append(&upstream->calls, &call->in_upstream);
+    if (!upstream->is_dialing)
+        then(call);
 }
 
 /* This is inside a callback of the operator's own connection, which is never the one it opens. */
@@ -312,24 +315,26 @@ static void on_identity(struct call *call, const freshet_event *answer)
         return;
     }
     upstream_remember_token(upstream, call->token);
-    join(call, upstream);
-    call->kind->begin(call);
+    join(call, upstream, call->kind->begin);
+}
+
+static void ask_identity(struct call *call)
+{
+    call_command(call, json_pack("{s:s}", "command", "whoami"), on_identity);
 }
 
 static void find_database(struct call *call)
 {
     struct error error;
     struct gateway *gateway = call->gateway;
-    struct upstream *upstream = gateway->stop_by ? NULL : upstream_of_token(gateway, call->token);
-    if (upstream) {
-        join(call, upstream);
-        call->kind->begin(call);
-    } else if ((upstream = upstream_get(gateway, slice_of_text(""), &error))) {
-        join(call, upstream);
-        call_command(call, json_pack("{s:s}", "command", "whoami"), on_identity);
-    } else {
+    struct upstream *upstream =
+        gateway->stop_by || !call->token ? NULL : upstream_of_token(gateway, call->token);
+    if (upstream)
+        join(call, upstream, call->kind->begin);
+    else if ((upstream = upstream_get(gateway, slice_of_text(""), &error)))
+        join(call, upstream, call->token ? ask_identity : call->kind->begin);
+    else
         fail_with(call, &error);
-    }
 }
 
 static void on_gone(void *call)
@@ -360,7 +365,9 @@ void call_start(void *gateway, struct http_exchange *exchange, const void *kind)
 
     const char *token = http_bearer_token(exchange);
     const char *unknown = http_unknown_parameter(exchange, call->kind->url_parameters);
-    if (!token) {
+    if (call->kind->is_for_anyone) {
+        find_database(call);
+    } else if (!token) {
         call_refuse(call, ERROR_UNAUTHENTICATED, "send the header Authorization: Bearer TOKEN");
     } else if (unknown) {
         call_refuse(call, ERROR_QUERY_INVALID, "unknown URL parameter \"%.60s\"", unknown);

@@ -1,22 +1,20 @@
 /* Every route. public/openapi.json describes them, and a test holds the two together. */
 #include "broker/gateway/state.h"
 
+#define ALL_IS_WELL "{\"status\":\"ok\"}"
+
 static void say_alive(void *gateway, struct http_exchange *exchange, const void *detail)
 {
     (void)gateway, (void)detail;
-    http_reply(exchange, HTTP_OK, HTTP_JSON, slice_of_text("{\"status\":\"ok\"}"));
+    http_reply(exchange, HTTP_OK, HTTP_JSON, slice_of_text(ALL_IS_WELL));
 }
 
-static void say_ready(void *gateway, struct http_exchange *exchange, const void *detail)
+static void say_ready(struct call *call)
 {
-    struct error error;
-    if (upstream_get(gateway, slice_of_text(""), &error)) {
-        say_alive(gateway, exchange, detail);
-        return;
-    }
-    freshet_error refusal = http_error(&error);
-    http_fail(exchange, &refusal);
+    call_reply(call, HTTP_OK, slice_of_text(ALL_IS_WELL));
 }
+
+static const struct call_kind ready_call = {.is_for_anyone = true, .begin = say_ready};
 
 const struct http_route gateway_routes[] = {
     {EVHTTP_REQ_POST, "/v1/commits", call_start, &commit_call},
@@ -33,6 +31,6 @@ const struct http_route gateway_routes[] = {
     {EVHTTP_REQ_GET, "/v1/stats", call_start, &stats_call},
     {EVHTTP_REQ_GET, "/metrics", call_start, &prometheus_call},
     {EVHTTP_REQ_GET, "/healthz", say_alive, NULL},
-    {EVHTTP_REQ_GET, "/readyz", say_ready, NULL},
+    {EVHTTP_REQ_GET, "/readyz", call_start, &ready_call},
     {0},
 };

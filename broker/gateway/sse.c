@@ -2,7 +2,8 @@
  *
  * A stream with more than UNSENT_BYTES_FREE unsent is pressed: its feeds earn no credit until the
  * socket has taken it all, so the server keeps their place. It overflows, and is closed for its
- * client to resume, if that lasts too long or what was already on its way does not fit. */
+ * client to resume, if that lasts too long or what was already on its way does not fit. When
+ * the gateway's buffer is full, those that have been pressed for longest overflow first. */
 #include <inttypes.h>
 
 #include "base/memory.h"
@@ -18,12 +19,15 @@ struct tenant {
 };
 
 struct stream {
+    struct call *call;
     void (*then)(struct call *call, const json_t *limits);
     struct tenant *tenant;   /* NULL until it is admitted. */
     struct event *heartbeat; /* NULL until it is open. */
     struct event *stall;
     uint64_t event_count;
+    struct link in_pressed;
     bool is_pressed;
+    bool has_overflowed; /* Events have been dropped, so no later one may follow. */
 };
 
 uint64_t sse_held_streams(const struct upstream *upstream)
@@ -69,6 +73,7 @@ static void on_limits(struct call *call, const freshet_event *answer)
 void sse_admit(struct call *call, void (*then)(struct call *call, const json_t *limits))
 {
     call->stream = memory_new(sizeof *call->stream);
+    call->stream->call = call;
     call->stream->then = then;
     call_command(call, json_pack("{s:s}", "command", "limits"), on_limits);
 }
@@ -84,6 +89,7 @@ void sse_free(struct call *call)
         event_free(stream->heartbeat);
         event_free(stream->stall);
     }
+    link_remove(&stream->in_pressed);
     free(stream);
     call->stream = NULL;
 }
@@ -99,7 +105,23 @@ static void beat(evutil_socket_t unused, short what, void *context)
 static void overflow(evutil_socket_t unused, short what, void *call)
 {
     (void)unused, (void)what;
+    http_take_back(((struct call *)call)->exchange, UNSENT_BYTES_FREE);
     sse_close(call, "fanout_buffer_full");
+}
+
+bool sse_make_room(const struct call *call)
+{
+    struct gateway *gateway = call->gateway;
+    while (http_unsent_total(gateway->http) > gateway->settings->http_buffer_bytes) {
+        struct stream *oldest = LIST_HEAD_OF(&gateway->pressed, struct stream, in_pressed);
+        if (!oldest || oldest == call->stream)
+            return false;
+        link_remove(&oldest->in_pressed);
+        http_take_back(oldest->call->exchange, UNSENT_BYTES_FREE);
+        oldest->has_overflowed = true;
+        event_active(oldest->stall, EV_TIMEOUT, 0); /* Not now: a list of calls may be in hand. */
+    }
+    return true;
 }
 
 bool sse_is_open(const struct call *call)
@@ -130,10 +152,13 @@ static void set_pressed(struct call *call, bool is_pressed)
     struct stream *stream = call->stream;
     struct timeval patience = http_interval(call->gateway->settings->stream_stall_ms);
     stream->is_pressed = is_pressed;
-    if (is_pressed)
+    if (is_pressed) {
         evtimer_add(stream->stall, &patience);
-    else
+        list_append(&call->gateway->pressed, &stream->in_pressed);
+    } else {
         evtimer_del(stream->stall);
+        link_remove(&stream->in_pressed);
+    }
     for (size_t i = 0; i < call->feed_count; i++)
         if (call->feeds[i].subscription)
             freshet_hold(call->feeds[i].subscription, is_pressed);
@@ -141,7 +166,7 @@ static void set_pressed(struct call *call, bool is_pressed)
 
 void sse_drained(struct call *call)
 {
-    if (!call->stream->is_pressed)
+    if (!call->stream->is_pressed || call->stream->has_overflowed)
         return;
     set_pressed(call, false);
     if (link_is_listed(&call->in_progress))
@@ -178,11 +203,9 @@ void sse_close(struct call *call, const char *cause)
 
 static bool has_room(const struct call *call, size_t size)
 {
-    const struct gateway *gateway = call->gateway;
     size_t unsent = http_unsent(call->exchange);
     return unsent + size <= UNSENT_BYTES_FREE ||
-           (unsent <= UNSENT_BYTES_MAX &&
-            http_unsent_total(gateway->http) <= gateway->settings->http_buffer_bytes);
+           (unsent <= UNSENT_BYTES_MAX && sse_make_room(call));
 }
 
 static const char *kind_name(const freshet_event *event)
@@ -221,7 +244,7 @@ void sse_put_event(struct call *call, const freshet_event *event, bool has_id)
     struct slice json = event_json(event);
     bool is_terminal = freshet_event_is_terminal(event);
     sse_open(call);
-    if (!is_terminal && !has_room(call, json.size)) {
+    if (stream->has_overflowed || (!is_terminal && !has_room(call, json.size))) {
         overflow(-1, 0, call);
         return;
     }

@@ -37,6 +37,7 @@ struct gateway {
     struct list finished; /* Calls to free once the callbacks in hand have returned. */
     struct table tenants; /* Those with held streams. */
     struct table leases;  /* Those being read. */
+    struct list pressed;  /* Streams, in the order that they fell behind. */
     struct buffer scratch;
 };
 
@@ -47,7 +48,8 @@ struct upstream {
     struct event *readable;
     struct list calls;
     int64_t used_at;
-    int64_t down_since; /* 0 while the link is up. */
+    int64_t down_since; /* 0 unless the link has been lost. */
+    bool is_dialing;    /* It has yet to be up, and its calls wait. */
 
     struct list prompt; /* Calls that hear of each progress. */
     struct list paced;  /* Calls that hear of it less often, the more there are. */
@@ -72,6 +74,7 @@ struct feed {
 struct call_kind {
     const char *const *url_parameters; /* Those that it takes, ended by NULL. */
     size_t state_size;
+    bool is_for_anyone; /* It takes no token, and begins on the operator's own connection. */
     void (*begin)(struct call *call); /* The caller's database is connected. */
     void (*on_event)(struct call *call, const freshet_event *event);
     void (*on_progress)(struct call *call); /* While it is in `prompt` or `paced`. */
@@ -88,6 +91,7 @@ struct call {
     struct upstream *upstream;
     struct link in_upstream; /* Or in the gateway's `finished`. */
     struct link in_progress;
+    void (*when_linked)(struct call *call);
     struct event *deadline;
     char *token;
     size_t callbacks_due;
@@ -110,7 +114,7 @@ static inline struct slice event_json(const freshet_event *event)
 extern const struct http_route gateway_routes[];
 extern const struct http_file gateway_files[];
 
-/* upstream.c. Getting one may block briefly, to connect; NULL if the server is out of reach. */
+/* upstream.c. One that is got may still be dialing; NULL if the server is out of reach. */
 struct upstream *upstream_get(struct gateway *gateway, struct slice key, struct error *error);
 void upstreams_tidy(struct gateway *gateway, bool closes_all);
 struct upstream *upstream_of_token(const struct gateway *gateway, const char *token);
@@ -157,6 +161,8 @@ void sse_open(struct call *call); /* Sends the headers, unless they have been. *
 uint64_t sse_held_streams(const struct upstream *upstream); /* Its tenant's. */
 bool sse_is_open(const struct call *call);
 bool sse_is_pressed(const struct call *call);
+/* Overflows streams that fell behind before this call, until the buffer has room. False if not. */
+bool sse_make_room(const struct call *call);
 /* These may end the response. */
 void sse_put_event(struct call *call, const freshet_event *event, bool has_id);
 void sse_put_progress(struct call *call, uint64_t position);

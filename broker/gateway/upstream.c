@@ -8,7 +8,6 @@
 
 enum {
     CREDIT = 256,          /* Events that may still come for a feed once it is held. */
-    DIAL_MS_MAX = 2000,    /* Connecting blocks the loop. */
     REDIAL_MS = 250,       /* After a failure. */
     IDLE_MS = 30000,       /* Then an unused connection is closed. */
     OUTAGE_MS_MAX = 10000, /* Then its streams are told to resume elsewhere. */
@@ -79,6 +78,12 @@ static void on_link(void *context, const freshet_error *cause)
     struct upstream *upstream = context;
     upstream->down_since = cause ? clock_steady_ms() : 0;
     upstream->streams_told = 0;
+    if (!upstream->is_dialing)
+        return;
+    upstream->is_dialing = false;
+    LIST_EACH (struct call, call, &upstream->calls, in_upstream)
+        if (call->exchange)
+            call->when_linked(call);
 }
 
 static void upstream_close(struct upstream *upstream)
@@ -95,12 +100,22 @@ static void upstream_close(struct upstream *upstream)
     free(upstream);
 }
 
+static void note_failed_dial(struct gateway *gateway, const freshet_error *error)
+{
+    log_line(LOG_LEVEL_WARNING, "gateway", "cannot reach the server: %s", error->message);
+    gateway->next_dial_at = clock_steady_ms() + REDIAL_MS;
+}
+
 static void on_readable(evutil_socket_t unused, short what, void *context)
 {
     (void)unused, (void)what;
     struct upstream *upstream = context;
-    if (freshet_process(upstream->client, 0, NULL))
-        upstream_close(upstream);
+    freshet_error error;
+    if (!freshet_process(upstream->client, 0, &error))
+        return;
+    if (upstream->is_dialing)
+        note_failed_dial(upstream->gateway, &error);
+    upstream_close(upstream);
 }
 
 static bool dial(struct upstream *upstream)
@@ -110,7 +125,7 @@ static bool dial(struct upstream *upstream)
     freshet_options options = {.creds = gateway->creds,
                                .tenant = tenant,
                                .database = tenant ? tenant + strlen(tenant) + 1 : NULL,
-                               .timeout_ms = DIAL_MS_MAX,
+                               .connects_async = true,
                                .credit = CREDIT,
                                .on_progress = on_progress,
                                .separate_progress = true,
@@ -119,7 +134,7 @@ static bool dial(struct upstream *upstream)
     freshet_error error = {.message = "there are too many open files"};
     if (!freshet_connect(&options, &upstream->client, &error) && freshet_fd(upstream->client) >= 0)
         return true;
-    log_line(LOG_LEVEL_WARNING, "gateway", "cannot reach the server: %s", error.message);
+    note_failed_dial(upstream->gateway, &error);
     freshet_close(upstream->client);
     return false;
 }
@@ -129,8 +144,8 @@ static struct upstream *upstream_open(struct gateway *gateway, struct slice key)
     struct upstream *upstream = memory_new(sizeof *upstream + key.size + 1);
     upstream->key = slice_of(memcpy(upstream + 1, key.data, key.size), key.size);
     upstream->gateway = gateway;
+    upstream->is_dialing = true;
     if (!dial(upstream)) {
-        gateway->next_dial_at = clock_steady_ms() + REDIAL_MS;
         free(upstream);
         return NULL;
     }

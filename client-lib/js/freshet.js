@@ -32,6 +32,10 @@ const unavailable = (message, cause) =>
 const asFreshetError = (thrown) =>
   thrown instanceof FreshetError ? thrown : unavailable(`cannot reach Freshet: ${thrown}`, thrown);
 
+/** It has expired, or its key has been rotated out. @param {any} event */
+const hasLostToken = ({ cause, error, terminal }) =>
+  cause === 'token_expired' || (error?.code === 'unauthenticated' && terminal !== false);
+
 // ---- JSON with 64-bit integers ----
 
 // A number crosses JSON.parse and JSON.stringify as a string that starts with half a surrogate
@@ -415,6 +419,7 @@ class Lease {
 
   /** Whether the caller is to get this event. @param {any} event */
   #admit(event) {
+    if (hasLostToken(event)) this.#closed('token_expired');
     if (event.kind === 'error') throw new FreshetError(event.error);
     if (event.kind === 'closed') this.#closed(event.cause);
     if (event.kind === 'closed' || event.kind === 'progress') return false;
@@ -624,8 +629,8 @@ class SharedStream {
 
   /** Whether the watch has to be asked for again. @param {Watch} watch @param {any} event */
   #deliver(watch, event) {
-    if (event.kind === 'closed') {
-      if (event.cause === 'token_expired') this.#gateway.forgetToken();
+    if (event.kind === 'closed' || hasLostToken(event)) {
+      if (hasLostToken(event)) this.#gateway.forgetToken();
       if (event.cause === 'query.redefined') watch.forgetPlace();
       return true;
     }

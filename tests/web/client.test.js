@@ -63,6 +63,20 @@ const range = (from, to) => Array.from({ length: to - from }, (_, i) => from + i
 describe('the JavaScript client', { timeout: 120_000 }, () => {
   after(async () => assert.equal(await server.stop(), 0));
 
+  it('follows a live function of a real service, through recycled streams', async (test) => {
+    server.example(test, 'function');
+    const client = server.client({ token: server.token('ann', 'named') });
+    const request = { function: 'workload', bindings: { workspace: 'w1' } };
+    await eventually(async () => assert.deepEqual((await client.query(request)).value, []));
+    const { until } = listen(test, client.live(request));
+    await until(({ value }) => assert.deepEqual(value, []));
+    const task = { ':task/workspace': 'w1', ':task/assignee': 'ann' };
+    for (const title of range(0, 30).map(String)) {
+      await server.commit(['put', 'task:1', { ...task, ':task/title': title }]);
+      await until(({ value }) => assert.deepEqual(value, [{ who: 'ann', tasks: [title] }]));
+    }
+  });
+
   it('keeps 64-bit ids distinct, in and out', async (test) => {
     const ids = [
       -(2n ** 63n),
@@ -321,6 +335,26 @@ describe('the JavaScript client', { timeout: 120_000 }, () => {
     assert.deepEqual([adds, coveredAfter], [[{ v: 1 }], feed.initial.position]);
     await board.shows(1);
     assert.equal(board.states.length, 3);
+  });
+
+  it('asks for a new token when the key is rotated, and misses nothing', async (test) => {
+    const own = await new Server().start();
+    await own.define('values', valuesOf(':a'));
+    const renewing = () => own.client({ token: () => own.token('ann', 'admin') });
+    const events = renewing().subscribeQuery('values');
+    const board = listen(test, renewing().live({ name: 'values' }));
+    const fixed = listen(test, own.client().live({ name: 'values' }));
+    test.after(() => events.return().then(() => own.stop()));
+    await events.next();
+    await own.commit(['assert', 'e', ':a', 1]);
+    await Promise.all([events.next(), board.shows(1), fixed.shows(1)]);
+
+    own.rotate();
+    await fixed.until(({ error }) => assert.equal(error?.code, 'unauthenticated'));
+    await renewing().commit({ ops: [['assert', 'e', ':a', 2]] });
+    assert.deepEqual((await events.next()).value.adds, [{ v: 2 }]);
+    await board.shows(1, 2);
+    assert.ok(board.states.every(({ error }) => !error));
   });
 
   it('ends at a revocation, and lets the rows go', async (test) => {

@@ -4,7 +4,7 @@ import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
@@ -53,6 +53,21 @@ export class Server {
   token(sub, rights, ...flags) {
     const words = ['token', '--data', this.#folder, '--sub', sub, '--rights', rights, ...flags];
     return execFileSync(binary, words, { encoding: 'utf8' }).trim();
+  }
+
+  /** Runs one of client-lib/examples against it, until the test ends. */
+  example(test, name) {
+    const program = join(dirname(binary), `example-${name}`);
+    const child = spawn('setpriv', ['--pdeathsig', 'KILL', program], {
+      stdio: 'inherit',
+      env: { ...process.env, FRESHET_CREDS: this.creds },
+    });
+    test.after(() => child.kill());
+  }
+
+  /** Ends every token that has been made so far. */
+  rotate() {
+    execFileSync(binary, ['rotate', '--data', this.#folder, '--overlap-ms', '0']);
   }
 
   client(options) {

@@ -23,7 +23,10 @@ static void set_unsent(struct http_exchange *exchange, size_t unsent)
 static void exchange_free(struct http_exchange *exchange)
 {
     set_unsent(exchange, 0);
+    connection_hold(exchange->connection, 0);
+    exchange->connection->exchange = NULL;
     exchange->server->exchange_count--;
+    VECTOR_FREE(&exchange->queued);
     link_remove(&exchange->in_unflushed);
     buffer_free(&exchange->piece);
     evhttp_clear_headers(&exchange->url_parameters);
@@ -34,7 +37,7 @@ static void exchange_free(struct http_exchange *exchange)
 static void on_complete(struct evhttp_request *request, void *context)
 {
     struct http_exchange *exchange = context;
-    evhttp_connection_set_closecb(evhttp_request_get_connection(request), NULL, NULL);
+    (void)request;
     if (exchange->is_held) {
         struct timeval idle = http_interval(exchange->server->options.idle_ms);
         bufferevent_set_timeouts(exchange->socket, &idle, &idle);
@@ -43,10 +46,8 @@ static void on_complete(struct evhttp_request *request, void *context)
     exchange_free(exchange);
 }
 
-static void on_close(struct evhttp_connection *connection, void *context)
+void exchange_lose(struct http_exchange *exchange)
 {
-    (void)connection;
-    struct http_exchange *exchange = context;
     if (exchange->listener.on_gone)
         exchange->listener.on_gone(exchange->listener.context);
     /* libevent leaves an unfinished request to us, and this frees it. */
@@ -57,14 +58,16 @@ static void on_close(struct evhttp_connection *connection, void *context)
 
 struct http_exchange *exchange_new(struct http_server *server, struct evhttp_request *request)
 {
-    struct evhttp_connection *connection = evhttp_request_get_connection(request);
+    struct http_connection *connection = connection_of(server, request);
     struct http_exchange *exchange = memory_new(sizeof *exchange);
     exchange->server = server;
     exchange->request = request;
-    exchange->socket = evhttp_connection_get_bufferevent(connection);
+    exchange->connection = connection;
+    exchange->socket = connection->socket;
     exchange->url_parameters.tqh_last = &exchange->url_parameters.tqh_first;
     server->exchange_count++;
-    evhttp_connection_set_closecb(connection, on_close, exchange);
+    connection->exchange = exchange;
+    connection_hold(connection, evbuffer_get_length(evhttp_request_get_input_buffer(request)));
     evhttp_request_set_on_complete_cb(request, on_complete, exchange);
     return exchange;
 }
@@ -121,6 +124,14 @@ struct slice http_body(struct http_exchange *exchange)
     return exchange->body;
 }
 
+/* A response may take long, and should not keep other requests out meanwhile. */
+static void release_body(struct http_exchange *exchange)
+{
+    evbuffer_drain(evhttp_request_get_input_buffer(exchange->request), SIZE_MAX);
+    exchange->body = slice_of(NULL, 0);
+    connection_hold(exchange->connection, 0);
+}
+
 /* ---- A whole response */
 
 void http_add_header(struct http_exchange *exchange, const char *name, const char *value)
@@ -151,6 +162,7 @@ void http_reply(struct http_exchange *exchange, int status, const char *type, st
     if (body.size)
         evbuffer_add(evhttp_request_get_output_buffer(exchange->request), body.data, body.size);
     set_unsent(exchange, body.size);
+    release_body(exchange);
     exchange->listener = (struct http_listener){0};
     evhttp_send_reply(exchange->request, status, phrase_of(status), NULL);
 }
@@ -250,9 +262,9 @@ static void flush(struct http_exchange *exchange)
                                 {piece->data, piece->size},
                                 {"\r\n", exchange->is_chunked ? 2 : 0}};
         struct msghdr message = {.msg_iov = parts, .msg_iovlen = COUNT_OF(parts)};
-        ssize_t sent = evbuffer_get_length(output)
-                           ? 0
-                           : sendmsg(bufferevent_getfd(exchange->socket), &message, MSG_NOSIGNAL);
+        size_t waiting = evbuffer_get_length(output);
+        ssize_t sent =
+            waiting ? 0 : sendmsg(bufferevent_getfd(exchange->socket), &message, MSG_NOSIGNAL);
         size_t skipped = sent > 0 ? (size_t)sent : 0; /* libevent will meet any error itself. */
         for (const struct iovec *part = parts; part < parts + COUNT_OF(parts); part++) {
             if (skipped < part->iov_len)
@@ -260,6 +272,10 @@ static void flush(struct http_exchange *exchange)
             skipped -= skipped < part->iov_len ? skipped : part->iov_len;
         }
         buffer_free(piece);
+        if (!waiting)
+            VECTOR_FREE(&exchange->queued);
+        if (evbuffer_get_length(output))
+            VECTOR_PUSH(&exchange->queued, evbuffer_get_length(output) - waiting);
     }
     set_unsent(exchange, evbuffer_get_length(output));
 }
@@ -277,6 +293,7 @@ void http_begin(struct http_exchange *exchange, const char *type, struct slice f
 {
     struct evhttp_request *request = exchange->request;
     describe_content(exchange, type);
+    release_body(exchange);
     http_add_header(exchange, "X-Accel-Buffering", "no");
     /* An HTTP/1.0 client that asked to keep its connection would be told a length of 0. */
     evhttp_remove_header(evhttp_request_get_input_headers(request), "Connection");
@@ -322,6 +339,24 @@ void http_put(struct http_exchange *exchange, struct slice bytes)
 size_t http_unsent(const struct http_exchange *exchange)
 {
     return exchange->unsent;
+}
+
+void http_take_back(struct http_exchange *exchange, size_t enough)
+{
+    flush(exchange);
+    size_t kept = exchange->unsent;
+    while (kept > enough && exchange->queued.count > 1 &&
+           exchange->queued.items[exchange->queued.count - 1] < kept)
+        kept -= exchange->queued.items[--exchange->queued.count];
+    /* An evbuffer shrinks only from the front, which its socket keeps frozen. */
+    struct evbuffer *output = bufferevent_get_output(exchange->socket), *front = evbuffer_new();
+    evbuffer_unfreeze(output, 1);
+    evbuffer_remove_buffer(output, front, kept);
+    evbuffer_drain(output, SIZE_MAX);
+    evbuffer_add_buffer(output, front);
+    evbuffer_freeze(output, 1);
+    evbuffer_free(front);
+    set_unsent(exchange, kept);
 }
 
 void http_end(struct http_exchange *exchange)

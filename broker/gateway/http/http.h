@@ -68,7 +68,8 @@ const char *http_header(const struct http_exchange *exchange, const char *name);
 const char *http_bearer_token(const struct http_exchange *exchange);
 const char *http_path_parameter(const struct http_exchange *exchange); /* Decoded. */
 const char *http_url_parameter(const struct http_exchange *exchange, const char *name);
-struct slice http_body(struct http_exchange *exchange); /* With a NUL after it. */
+struct slice
+http_body(struct http_exchange *exchange); /* With a NUL after it; until the response. */
 
 /* The first parameter of the URL that is not in the NULL-ended `known`, which may be NULL. */
 const char *http_unknown_parameter(const struct http_exchange *exchange, const char *const *known);
@@ -105,4 +106,7 @@ void http_begin(struct http_exchange *exchange, const char *type, struct slice f
 /* What is put in one turn of the loop goes out together. */
 void http_put(struct http_exchange *exchange, struct slice bytes);
 size_t http_unsent(const struct http_exchange *exchange);
+
+/* Drops the latest puts, whole, until only `enough` is unsent or the rest is already under way. */
+void http_take_back(struct http_exchange *exchange, size_t enough);
 void http_end(struct http_exchange *exchange);

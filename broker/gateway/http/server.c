@@ -49,6 +49,7 @@ static struct bufferevent *welcome(struct event_base *base, void *context)
         pause_listener(server->listener, NULL);
     struct bufferevent *socket = bufferevent_socket_new(base, -1, 0);
     bufferevent_set_max_single_write(socket, WRITE_BYTES_MAX);
+    connection_expect(server, socket);
     return socket;
 }
 
@@ -153,6 +154,7 @@ int http_listen(struct event_base *base, const struct http_options *options,
     server->reopening = event_new(base, -1, EV_PERSIST, reopen, server);
     event_add(server->reopening, &interval);
     server->flushing = event_new(base, -1, 0, exchanges_flush, server);
+    server->adopting = event_new(base, -1, 0, connections_adopt, server);
     *listening = server;
     return 0;
 }
@@ -163,6 +165,8 @@ void http_close(struct http_server **owned)
     if (!server)
         return;
     evhttp_free(server->evhttp);
+    connections_free(server);
+    event_free(server->adopting);
     event_free(server->reopening);
     event_free(server->flushing);
     buffer_free(&server->url);

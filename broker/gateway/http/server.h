@@ -7,6 +7,8 @@
 
 #include "base/buffer.h"
 #include "base/list.h"
+#include "base/table.h"
+#include "base/vector.h"
 #include "broker/gateway/http/http.h"
 
 struct http_server {
@@ -15,17 +17,38 @@ struct http_server {
     struct evconnlistener *listener;
     struct event *reopening; /* Of the listener, after descriptors ran short. */
     struct event *flushing;
+    struct event *adopting;
     struct buffer url;
     int accept_limit; /* Descriptors are given lowest first, so a number tells how many are used. */
     int hold_limit;
+
+    struct table connections;
+    struct list accepted;  /* Connections that libevent is still setting up. */
+    struct list receiving; /* Those with part of a request, the oldest first. */
+    struct list refused;
+    size_t request_bytes;
 
     struct list unflushed; /* Exchanges. */
     size_t exchange_count;
     size_t unsent;
 };
 
+struct http_connection {
+    struct slice key; /* Of `evhttp`. */
+    struct evhttp_connection *evhttp;
+    struct http_server *server;
+    struct bufferevent *socket;
+    struct evbuffer_cb_entry *counting;
+    struct http_exchange *exchange; /* NULL until a request is whole. */
+    struct event *lingering;        /* All that is left of one that was refused. */
+    struct link in_server;
+    size_t request_bytes;
+    bool has_token; /* It has sent what looks like one. */
+};
+
 struct http_exchange {
     struct http_server *server;
+    struct http_connection *connection;
     struct evhttp_request *request;
     struct bufferevent *socket;
     char *path_parameter;
@@ -36,11 +59,20 @@ struct http_exchange {
 
     bool is_chunked;
     struct buffer piece;
+    VECTOR(size_t) queued; /* The sizes of the pieces given to libevent since it last had none. */
     struct link in_unflushed;
     size_t unsent; /* At most; it is brought up to date at each flush and drain. */
 };
 
+/* connection.c */
+void connection_expect(struct http_server *server, struct bufferevent *socket);
+void connections_adopt(evutil_socket_t unused, short what, void *context); /* The server. */
+struct http_connection *connection_of(struct http_server *server, struct evhttp_request *request);
+void connection_hold(struct http_connection *connection, size_t size); /* Of a whole request. */
+void connections_free(struct http_server *server); /* After libevent has closed its own. */
+
 /* exchange.c */
+void exchange_lose(struct http_exchange *exchange); /* Its connection is closing. */
 struct http_exchange *exchange_new(struct http_server *server, struct evhttp_request *request);
 void exchange_fail(struct http_exchange *exchange, int status, const freshet_error *error);
 void exchanges_flush(evutil_socket_t unused, short what, void *context); /* The server. */

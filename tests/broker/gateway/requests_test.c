@@ -1,4 +1,5 @@
 #include <poll.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "base/process.h"
@@ -104,6 +105,53 @@ Test(requests, bodies_headers_and_idleness_have_limits_that_a_stream_outlasts)
     cr_assert(reply_is_cut(idle));
     commit(connect_to(server), "['set', 'e', ':a', 1]");
     ASSERT_NEXT(stream, "delta@2 +1");
+}
+
+/* Sends `size` bytes of a body that is one byte longer. */
+static struct reply *begin_upload(struct visitor visitor, const char *header, size_t size)
+{
+    struct reply *reply = reply_connect(visitor.gateway);
+    reply->request = "POST /v1/commits";
+    reply_write(reply, scratch_printf("%s HTTP/1.1\r\n%sContent-Length: %zu\r\n\r\n%s",
+                                      reply->request, header, size + 1, repeated(" ", size)));
+    return reply;
+}
+
+Test(requests, unfinished_bodies_are_bounded_in_total_and_small_without_a_token)
+{
+    enum { BODY_BYTES = 250 << 10, UPLOADS = 12 };
+    struct server *server = server_start(WORDS("--http-body-bytes", "256KiB"));
+    struct visitor admin = visitor_admin(server);
+    ASSERT_OUTCOME(visit_await(begin_upload(admin, "", BODY_BYTES)), "401 unauthenticated");
+
+    struct reply *oldest = begin_upload(admin, "authorization: bearer forged\r\n", BODY_BYTES);
+    ASSERT_OUTCOME(visit(admin, "GET /healthz", NULL), "200");
+    for (int i = 1; i < UPLOADS; i++)
+        begin_upload(admin, "Authorization: Bearer forged\r\n", BODY_BYTES);
+    ASSERT_OUTCOME(visit_await(oldest), "503 unavailable");
+    ASSERT_CONTAINS(oldest->head, "Retry-After: 1");
+    cr_assert(reply_is_cut(oldest));
+
+    /* They keep no one out, and neither does a request that has been answered. */
+    const char *watch = scratch_printf("%s[" VALUES "]", repeated(" ", BODY_BYTES));
+    for (int i = 0; i < UPLOADS; i++)
+        ASSERT_NEXT(visit(admin, "POST /v1/watch", watch), "initial@0");
+    ASSERT_OUTCOME(visit(admin, "POST /v1/query", repeated(" ", 3 * (size_t)BODY_BYTES)),
+                   "413 too_large");
+}
+
+Test(requests, a_server_that_is_slow_to_accept_the_gateway_holds_up_no_other_request)
+{
+    struct server *server = server_start(NULL);
+    struct visitor admin = {remote_gateway_start(server, NULL), server->token, NULL};
+    kill(server->pid, SIGSTOP);
+    struct reply *query = visit_send(reply_connect(admin.gateway), admin, "POST /v1/query", VALUES);
+    struct reply *ready = visit_send(reply_connect(admin.gateway), admin, "GET /readyz", NULL);
+    for (int i = 0; i < 2; i++)
+        cr_expect_eq(visit(admin, "GET /healthz", NULL)->status, 200);
+    kill(server->pid, SIGCONT);
+    ASSERT_OUTCOME(visit_await(query), "200");
+    ASSERT_OUTCOME(visit_await(ready), "200");
 }
 
 Test(requests, an_address_off_loopback_must_be_asked_for)

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "base/memory.h"
+#include "tests/broker/gateway/openapi.h"
 #include "tests/broker/gateway/visitor.h"
 
 TestSuite(stream, .timeout = 300);
@@ -80,6 +81,91 @@ Test(stream, a_tenants_ceiling_changes_at_run_time_and_spares_batches_and_others
     reply_hang_up(first);
     while (lease_stream(ann, lease, -1)->status == 429)
         poll(NULL, 0, 10);
+}
+
+static void rotate(const struct server *server, const char *overlap_ms)
+{
+    struct outcome rotated = command_run(
+        NULL, NULL, WORDS("rotate", "--data", server->data, "--overlap-ms", overlap_ms));
+    cr_assert_eq(rotated.status, 0, "%s", rotated.err);
+}
+
+Test(stream, streams_outlast_a_rotation_until_their_key_ends_and_then_resume_with_a_new_token)
+{
+    struct server *server = server_with_values(NULL);
+    struct visitor ann = visitor_named(server, "ann", NULL);
+    const char *lease = lease_new(ann, "values", NULL);
+    struct reply *leased = lease_stream(ann, lease, -1);
+    ann.gateway = remote_gateway_start(server, NULL);
+    struct reply *watching = visit(ann, "POST /v1/watch", "[{'name': 'values'}]");
+    ASSERT_NEXT(watching, "initial@1");
+
+    rotate(server, "600000");
+    commit(connect_with(server, (freshet_options){.token = server->token}),
+           "['assert', 'e', ':a', 1]");
+    ASSERT_NEXT(leased, "delta@2 +1");
+    ASSERT_NEXT(watching, "delta@2 +1");
+
+    rotate(server, "0");
+    struct visitor writer = {server, token_for(server, "default", "default"), NULL};
+    ASSERT_OUTCOME(visit(writer, "POST /v1/commits", "{'ops': [['assert', 'e', ':a', 2]]}"), "200");
+    ASSERT_NEXT(leased, "unauthenticated");
+    ASSERT_NEXT(leased, "end");
+    ASSERT_NEXT(watching, "unauthenticated");
+    ASSERT_OUTCOME(lease_stream(ann, lease, 2), "401 unauthenticated");
+    ann.token = visitor_named(server, "ann", NULL).token;
+    ASSERT_NEXT(lease_stream(ann, lease, 2), "delta@3 +2");
+}
+
+static void list_values(void *context, freshet_call *call)
+{
+    (void)context;
+    const freshet_value *row = freshet_table_row(
+        freshet_call_query(call, "{\"find\": [\"?v\"], \"where\": [[\"e\", \":a\", \"?v\"]]}", NULL,
+                           0),
+        0);
+    if (row && row->type != FRESHET_INTEGER)
+        freshet_call_fail(call, FRESHET_QUERY_INVALID, "not a number");
+    else
+        freshet_call_writef(call, row ? "[?]" : "[]", row, row != NULL);
+}
+
+static const char *next_value(struct reply *stream)
+{
+    json_t *event;
+    do
+        event = parse(next_data(stream));
+    while (strcmp(text_at(event, "kind"), "progress") == 0);
+    openapi_check(stream->schema, event);
+    json_t *value = json_object_get(event, "value");
+    return scratch_printf("%s %s", told(event), value ? dump(value) : "none");
+}
+
+Test(stream, a_live_function_streams_values_and_failed_runs_but_has_no_lease)
+{
+    struct server *server = server_start(NULL);
+    freshet_client *writer = connect_to(server);
+    freshet_service *service;
+    cr_assert_eq(freshet_service_start(&(freshet_options){.creds = server->creds},
+                                       &(freshet_function){"list", list_values, NULL}, 1, &service,
+                                       NULL),
+                 FRESHET_OK);
+    scratch_keep(service, (void (*)(void *))freshet_service_stop);
+    struct visitor ann = visitor_named(server, "ann", NULL);
+    ASSERT_CONTAINS(visit(ann, "POST /v1/query", "{'function': 'list'}")->body, "\"value\":[]");
+    struct reply *stream = visit(ann, "POST /v1/watch", "[{'function': 'list'}]");
+    ASSERT_TEXT(next_value(stream), "initial@0 []");
+    commit(writer, "['set', 'e', ':a', 'text']");
+    ASSERT_TEXT(next_value(stream), "query.invalid none");
+    commit(writer, "['set', 'e', ':a', 7]");
+    ASSERT_TEXT(next_value(stream), "snapshot@2 [7]");
+    commit(writer, "['set', 'other', ':b', 1]");
+    while (!strstr(next_data(stream), "\"progress\",\"position\":3"))
+        continue;
+
+    ASSERT_OUTCOME(visit(ann, "POST /v1/queries/list/subscriptions", NULL), "404 query.not_found");
+    ASSERT_OUTCOME(visit(ann, "POST /v1/queries/list/subscriptions", "{'function': 'list'}"),
+                   "400 query.invalid");
 }
 
 /* ---- Slow readers. Each commit replaces one row with another of about this size. */
@@ -203,6 +289,28 @@ Test(stream, a_long_stall_closes_with_a_signal_to_resume)
     await_status(writer, "subscriptions", 0);
     read_through(&stalled, head);
     cr_assert_gt(stalled.overflows, 0);
+}
+
+Test(stream, a_full_buffer_closes_stalled_readers_before_one_that_is_catching_up)
+{
+    enum { STALLED = 6 };
+    struct server *server =
+        server_with_values(WORDS("--http-buffer-bytes", "1MiB", "--stream-stall-ms", "100000"));
+    freshet_client *writer = connect_to(server);
+    struct visitor ann = visitor_named(server, "ann", NULL);
+    struct reader healthy = {ann, lease_new(ann, "values", NULL), NULL, 1, 0}, stalled[STALLED];
+    readers_open(stalled, STALLED, ann);
+    int64_t head = write_changes(writer, 1, 600);
+    ASSERT_BATCH(lease_batch(ann, lease_new(ann, "values", NULL), head), "through 601");
+    healthy.stream = lease_stream(ann, healthy.lease, 1);
+    read_through(&healthy, head);
+    cr_assert_eq(healthy.overflows, 0);
+    size_t overflows = 0;
+    for (size_t i = 0; i < STALLED; i++) {
+        read_through(&stalled[i], head);
+        overflows += stalled[i].overflows;
+    }
+    cr_assert_gt(overflows, 0);
 }
 
 static double peak_mebibytes(pid_t process)
