@@ -83,6 +83,18 @@ Test(damage, a_query_and_a_watch_that_reach_a_damaged_block_fail, .init = begin)
     ASSERT_CONTAINS(check.err, "indexes.mdb: a block of database 1 is damaged");
 }
 
+Test(damage, check_passes_a_sound_folder_and_names_one_that_is_cut_short, .init = begin)
+{
+    commit_far_ends();
+    server_stop(server);
+    const char *const *check = WORDS("check", "--data", server->data);
+    ASSERT_CONTAINS(command_run(NULL, NULL, check).out, "{\"databases\":1,\"positions\":2,");
+    cr_assert_eq(truncate(scratch_printf("%s/journal.mdb", server->data), 2L * getpagesize()), 0);
+    struct outcome outcome = command_run(NULL, NULL, check);
+    cr_assert_eq(outcome.status, 1);
+    ASSERT_CONTAINS(outcome.err, "cut short");
+}
+
 Test(damage, a_guard_that_cannot_be_read_revokes_no_one, .init = begin)
 {
     commit_far_ends();

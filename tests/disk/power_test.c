@@ -277,7 +277,8 @@ Test(power, keys_leases_and_a_dropped_database)
     power_try_cut();
     run(server, WORDS("databases", "drop", "doomed", "default"));
     promised.drop = true;
-    run(NULL, WORDS("creds", "billing", "--rights", "query", "--data", server->data));
+    run(NULL, WORDS("creds", "billing", "--rights", "query", "--data", server->data, "--out",
+                    scratch_printf("%s/billing.creds", scratch_folder())));
     promised.keys++;
     run(NULL, WORDS("rotate", "--data", server->data));
     promised.keys++;

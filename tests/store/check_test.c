@@ -2,7 +2,6 @@
 
 #include <criterion/criterion.h>
 #include <signal.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -156,6 +155,19 @@ Test(check, finds_a_missing_position)
     disk_delete(&writing, fixture->store->runs, history_key(key, fixture->database, 4));
     cr_assert_eq(disk_commit(&writing, &error), 0);
     assert_fault("position 5 follows 3");
+}
+
+/* No seal shows this, so until it is checked the block's facts are just not there. */
+Test(check, finds_a_block_that_its_page_has_lost)
+{
+    enum { END_OF_POINTERS_AT = 12 }; /* In the header of LMDB's page. */
+    struct buffer file = {0};
+    cr_assert(file_read(path_of(INDEXES_FILE), &file));
+    size_t at = (size_t)((uint8_t *)memmem(file.data, file.size, "v101", 4) - file.data);
+    file.data[at - at % (size_t)getpagesize() + END_OF_POINTERS_AT] -= 2;
+    cr_assert_eq(file_replace(path_of(INDEXES_FILE), buffer_slice(&file), &error), 0);
+    buffer_free(&file);
+    assert_fault("the blocks should number");
 }
 
 static void add_edit(void *batch, const struct edit *edit)
