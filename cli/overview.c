@@ -39,8 +39,8 @@ static void put_scaled(struct buffer *out, double number, double step, const cha
     size_t unit = 0;
     for (; number >= 999.5 && units[unit + 1]; unit++)
         number /= step;
-    buffer_printf(out, "%.*f%s", number < 9.95 && (unit || fabs(number - round(number)) >= 0.05), number,
-                  units[unit]);
+    buffer_printf(out, "%.*f%s", number < 9.95 && (unit || fabs(number - round(number)) >= 0.05),
+                  number, units[unit]);
 }
 
 static void put_count(struct buffer *out, double count)

@@ -15,8 +15,9 @@
 #include "store/disk.h"
 
 #define SECRET_FILE "secret"
-#define MAKING_FILE "making" /* While it is there and `format` is not, nothing is worth keeping. \
-                              */
+#define MAKING_FILE                                                              \
+    "making" /* While it is there and `format` is not, nothing is worth keeping. \
+              */
 #define FORMAT "freshet 2\n"
 #define MAP_BYTES_MAX ((size_t)1 << 40) /* Address space only. Past the map: storage_full. */
 
