@@ -6,6 +6,7 @@
 #   make bench [ROW=name] the benchmarks, or one of them, beside the peers
 #   make lint             clang-format, clang-tidy, tsc and ESLint
 #   make sanitize         every test under AddressSanitizer and UndefinedBehaviorSanitizer
+#   make fuzz [TARGET=name] [SECONDS=60]   libFuzzer on everything that is parsed, or one target
 #   make soak [MINUTES=n] mixed load on real processes that are killed at random; 30 by default
 #   make races            a minute of that, or MINUTES, under ThreadSanitizer
 
@@ -15,6 +16,7 @@ BUILD_PACKAGES := gcc libc6-dev cmake pkg-config protobuf-c-compiler libprotobuf
 TEST_PACKAGES := libcriterion-dev curl jq iproute2 nftables g++ git dpkg-dev file postgresql
 PEER_LIBRARIES := libsqlite3-dev
 PEER_SERVERS := postgresql redis-server nats-server
+FUZZ_PACKAGES := clang libclang-rt-dev
 LINT_PACKAGES := clang-format clang-tidy
 # By command, as these often come from elsewhere than Debian, whose npm would then conflict.
 unless_found = $(if $(shell command -v $(1)),,$(2))
@@ -34,7 +36,7 @@ missing = $(if $(shell command -v dpkg-query),$(strip $(foreach package,$(1),$(i
 install = $(if $(1),$(APT) update && $(APT) install -y --no-install-recommends $(1))
 require = $(call install,$(call missing,$(BUILD_PACKAGES) $(1)))
 
-.PHONY: all demo test soak races bench lint sanitize clean
+.PHONY: all demo test soak races bench lint sanitize fuzz clean
 .NOTPARALLEL:
 
 all:
@@ -91,5 +93,12 @@ sanitize: node_modules
 	cmake --build build-sanitize --parallel $(JOBS)
 	$(CTEST) --test-dir build-sanitize
 
+fuzz:
+	$(call require,$(TEST_PACKAGES) $(FUZZ_PACKAGES))
+	cmake -S . -B build-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang -DFRESHET_TESTS=ON \
+	  -DFRESHET_SANITIZE=address,undefined,fuzzer-no-link
+	cmake --build build-fuzz --parallel $(JOBS) --target freshet-fuzz
+	tests/fuzz/libfuzzer/run.sh build-fuzz $(or $(SECONDS),60) $(TARGET)
+
 clean:
-	rm -rf build build-lint build-races build-sanitize node_modules
+	rm -rf build build-fuzz build-lint build-races build-sanitize node_modules

@@ -42,5 +42,8 @@ bool resume_parse(struct slice text, struct resume *resume)
                               load_le32(bytes + 24),
                               load_le64(bytes + SEALED_BYTES),
                               load_le64(bytes + 28)};
-    return true;
+    /* libsodium takes bytes past ASCII for digits. */
+    char canonical[RESUME_TEXT_BYTES];
+    resume_format(resume, canonical);
+    return slice_equal(text, slice_of_text(canonical));
 }

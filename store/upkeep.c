@@ -193,7 +193,7 @@ static int advance_database(struct upkeep *upkeep, struct writing *writing, stru
     const struct store *store = upkeep->store;
     const struct tracked *tracked = track(upkeep, advance->database);
     struct gathering gathering = {.batch = &upkeep->batch,
-                                  .sink = {gather_edit, &upkeep->batch},
+                                  .sink = {.take = gather_edit, .context = &upkeep->batch},
                                   .position = tracked->checkpoint,
                                   .bytes_left = bytes_left};
     gather_trimmed_ids(&gathering, buffer_slice(&tracked->trimmed_ids));

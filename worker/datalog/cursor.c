@@ -38,5 +38,8 @@ bool cursor_parse(struct slice text, struct cursor *cursor)
         return false;
     *cursor =
         (struct cursor){load_le64(bytes), load_le64(bytes + 8), load_le64(bytes + SEALED_BYTES)};
-    return true;
+    /* libsodium takes bytes past ASCII for digits. */
+    char canonical[CURSOR_TEXT_BYTES];
+    cursor_format(cursor, canonical);
+    return slice_equal(text, slice_of_text(canonical));
 }

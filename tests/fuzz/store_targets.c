@@ -1,0 +1,98 @@
+/* The targets that write to a store: commits through the journal, and frames into a replica. */
+#include "base/hash.h"
+#include "base/invariant.h"
+#include "proto/commit_json.h"
+#include "proto/frame.h"
+#include "store/replica.h"
+#include "store/shipment.h"
+#include "tests/fuzz/target.h"
+#include "tests/support/scratch.h"
+#include "tests/support/text_facts.h"
+
+enum { LINES_MAX = 16, STEP_MS = 1000 };
+
+/* A line that is no commit as JSON is taken as encoded ops. One that is goes a second time with a
+ * byte of its encoding changed, as a client with a fault might send it. */
+static void commit_line(struct journal_fixture *journal, struct slice line)
+{
+    struct buffer ops = {0}, id = {0};
+    struct error error;
+    bool is_json = !commit_from_json(line, &ops, &id, &error);
+    Wire__Commit commit = WIRE__COMMIT__INIT;
+    commit.ops = wire_bytes(is_json ? buffer_slice(&ops) : line);
+    commit.id = wire_bytes(buffer_slice(&id));
+    Wire__Commits commits = WIRE__COMMITS__INIT;
+    commits.first_sequence = ++journal->sequence;
+    commits.n_commits = 1;
+    commits.commits = (Wire__Commit *[]){&commit};
+    journal_fixture_send_commits(journal, &commits);
+    journal_fixture_tick(journal, journal->now + STEP_MS);
+    if (is_json && ops.size) {
+        uint64_t hash = hash_checksum(line);
+        ops.data[hash % ops.size] ^= (uint8_t)(hash >> 56);
+        journal_fixture_commit(journal, buffer_slice(&ops), journal->now, &error);
+    }
+    buffer_free(&ops);
+    buffer_free(&id);
+}
+
+static void run_commit(struct slice input)
+{
+    size_t scratch = scratch_mark();
+    struct journal_fixture *journal = journal_fixture_new();
+    for (int i = 0; i < LINES_MAX && input.size; i++) {
+        commit_line(journal, cut_at(&input, "\n"));
+        if (i % 2)
+            journal_fixture_checkpoint(journal);
+    }
+    const char *before = text_entity(journal, "a");
+    journal_fixture_restart(journal);
+    INVARIANT(strcmp(before, text_entity(journal, "a")) == 0);
+    journal_fixture_destroy(&journal);
+    scratch_release_to(scratch);
+}
+
+static void run_replica(struct slice input)
+{
+    size_t scratch = scratch_mark();
+    struct settings settings = settings_defaults();
+    settings.data = scratch_folder();
+    struct replica *replica;
+    struct buffer out = {0};
+    struct error error;
+    INVARIANT(!replica_open(&settings, &replica, &error));
+    replica_join(replica, "fuzz", &out);
+    int code = 0;
+    while (input.size && (!code || code == ERROR_PROTOCOL))
+        if ((code = replica_take(replica, cut_frame(&input), &out, &error)) == ERROR_PROTOCOL)
+            replica_join(replica, "fuzz", &out);
+    replica_close(&replica);
+    buffer_free(&out);
+    scratch_release_to(scratch);
+}
+
+static void ship(struct shipment *shipment, struct buffer *seed)
+{
+    struct error error;
+    for (shipment_touch_all(shipment); shipment_has_more(shipment); buffer_put_le32(seed, 0))
+        INVARIANT(!shipment_next(shipment, seed, &error));
+}
+
+static void record_replica(struct buffer *seed)
+{
+    struct journal_fixture *journal = journal_fixture_new();
+    text_commit(journal, "put a n 1 2; assert b to a @10..5000");
+    journal_fixture_checkpoint(journal);
+    text_commit(journal, "put a n 3");
+    struct shipment *shipment = shipment_new(journal->store, &(Wire__Join)WIRE__JOIN__INIT, seed);
+    ship(shipment, seed);
+    text_commit(journal, "retract a");
+    journal_fixture_attach(journal, "other", "default");
+    text_commit(journal, "put c n 4");
+    ship(shipment, seed);
+    shipment_destroy(&shipment);
+    journal_fixture_destroy(&journal);
+}
+
+const struct target commit_target = {"commit", FORMAT_JSON_LINES, run_commit, NULL};
+const struct target replica_target = {"replica", FORMAT_MESSAGES, run_replica, record_replica};
