@@ -1,5 +1,6 @@
 #include "base/json.h"
 
+#include <errno.h>
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
@@ -11,11 +12,12 @@
 json_t *json_parse(struct slice text, enum error_code code, struct error *error)
 {
     json_error_t cause;
+    errno = 0; /* Jansson blames most failed allocations on the text. */
     json_t *json = json_loadb(text.size ? (const char *)text.data : "", text.size,
                               JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY, &cause);
     if (json)
         return json;
-    if (json_error_code(&cause) == json_error_out_of_memory)
+    if (errno == ENOMEM)
         error_set(error, ERROR_NO_MEMORY, "out of memory");
     else if (cause.line > 1)
         error_set(error, code, "malformed JSON at column %d of the document's line %d: %s",

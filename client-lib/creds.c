@@ -24,7 +24,8 @@ static int unreadable(const char *path, struct error *error)
                     "found no server, as there is no %.200s; " HOW_TO_START_A_SERVER
                     ", or set FRESHET_CREDS to its admin.creds",
                     path);
-    return FAIL(error, ERROR_USAGE, "cannot read %.200s: %m", path);
+    return FAIL(error, errno == EMFILE || errno == ENFILE ? ERROR_UNAVAILABLE : ERROR_USAGE,
+                "cannot read %.200s: %m", path);
 }
 
 static int adopt(struct creds *creds, const json_t *json, struct error *error)
@@ -62,9 +63,10 @@ static int read_file(struct creds *creds, struct error *error)
     FILE *file = fopen(creds->path, "re");
     if (!file)
         return unreadable(creds->path, error);
+    errno = 0;
     json_t *json = json_loadf(file, 0, NULL);
+    int code = !json && errno == ENOMEM ? error_no_memory(error) : adopt(creds, json, error);
     (void)fclose(file);
-    int code = adopt(creds, json, error);
     json_decref(json);
     return code;
 }

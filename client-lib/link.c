@@ -4,9 +4,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 enum {
-    SOCKETS_MAX = 65535, /* Three for each link. */
+    START_DESCRIPTORS = 8, /* For ZeroMQ's threads and a first socket. */
+    SOCKETS_MAX = 65535,   /* Three for each link. */
     /* ZeroMQ must not reconnect behind our back, but reports a refusal only when it plans to. */
     NEVER_MS = 24 * 3600 * 1000,
     BREAK_EVENTS = ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED |
@@ -18,14 +21,33 @@ static pthread_mutex_t context_lock = PTHREAD_MUTEX_INITIALIZER;
 static void *context;
 static size_t context_holders;
 
+static bool has_descriptors_to_start(void)
+{
+    int fds[START_DESCRIPTORS];
+    int count = 0;
+    while (count < START_DESCRIPTORS && (fds[count] = eventfd(0, EFD_CLOEXEC)) >= 0)
+        count++;
+    for (int i = 0; i < count; i++)
+        close(fds[i]);
+    return count == START_DESCRIPTORS;
+}
+
+/* ZeroMQ starts its threads with the first socket, and aborts if they get no descriptors. */
+static void *start_context(void)
+{
+    void *started = has_descriptors_to_start() ? zmq_ctx_new() : NULL;
+    if (started) {
+        zmq_ctx_set(started, ZMQ_MAX_SOCKETS, SOCKETS_MAX);
+        zmq_close(zmq_socket(started, ZMQ_PAIR));
+    }
+    return started;
+}
+
 int link_hold_context(struct error *error)
 {
     pthread_mutex_lock(&context_lock);
-    if (!context) {
-        context = zmq_ctx_new();
-        if (context)
-            zmq_ctx_set(context, ZMQ_MAX_SOCKETS, SOCKETS_MAX);
-    }
+    if (!context)
+        context = start_context();
     int code = context ? 0 : FAIL(error, ERROR_UNAVAILABLE, "cannot start ZeroMQ: %m");
     context_holders += !code;
     pthread_mutex_unlock(&context_lock);

@@ -133,7 +133,8 @@ static int take_call(freshet_service *service, const Wire__Call *wire, struct er
                            .nothing.client = service->client};
     TAILQ_INIT(&call->tables.all);
     TAILQ_INSERT_TAIL(&service->by_state[CALL_WAITING], call, in_state);
-    if (call->claims && call->bindings_text && table_insert(&service->calls, call))
+    bool has_memory = call->bindings_text && (call->bindings || unreadable.code != ERROR_NO_MEMORY);
+    if (has_memory && call->claims && table_insert(&service->calls, call))
         return 0;
     call_free(call);
     return error_no_memory(error);

@@ -139,7 +139,8 @@ static int start(freshet_client *client, struct error *error)
     int work = freshet_fd(client);
     client->thread = work < 0 ? NULL : thread_new(work);
     if (!client->thread)
-        return FAIL(error, ERROR_UNAVAILABLE, "cannot start a thread: %m");
+        return FAIL(error, errno == ENOMEM ? ERROR_NO_MEMORY : ERROR_UNAVAILABLE,
+                    "cannot start a thread: %m");
     int code = thread_spawn(&client->thread->id, run, client, error);
     if (code)
         thread_free(client);
