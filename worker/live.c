@@ -3,6 +3,7 @@
 #include "worker/views/advance.h"
 #include "worker/views/resolve.h"
 
+enum { PARSED_BYTES_PER_STEP = 16 };
 enum { TICK_WAIT_MS = 1000 }; /* A tick that cannot be written stops reads no longer than this. */
 
 /* Any publication may be dropped, the last one too. */
@@ -135,7 +136,7 @@ static int64_t answer_requests(struct station *station, struct desk *desk)
             return desk->now_ms;
         if (awaits_tick(station, view->opening, desk->now_ms))
             return station->tick_deadline;
-        desk->work += ADMISSION_STEPS;
+        desk->work += ADMISSION_STEPS + view->opening->open.size / PARSED_BYTES_PER_STEP;
         if (!view->query && !resolve_view(desk, view, station->reader))
             continue;
         if (view->opening->is_pinned && view->position != reader_position(station->reader)) {

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-enum { LOOKAHEAD_CLAUSES_MAX = 16 };
+enum { LOOKAHEAD_CLAUSES_MAX = 16, CLAUSES_PER_GUESS = 16 };
 
 /* Guesses, for where there are no statistics. */
 static const double FILTER_ROWS = 0.5;
@@ -16,6 +16,12 @@ static const double RELATION_ROWS = 1000;
 static const double ESTIMATE_MAX = 1e30;
 static const struct spread ANY_ATTRIBUTE = {1e7, 1e3, 10};
 static const struct spread SOME_ATTRIBUTE = {1e5, 1e2, 1};
+
+static void count_guesses(struct planner *planner, size_t count)
+{
+    planner->fuel -= (long)count;
+    planner->plan->guesses += count;
+}
 
 struct agenda agenda_of(struct planner *planner, const struct conjunction *where,
                         struct slot_set bound)
@@ -158,7 +164,9 @@ static struct estimate estimate_pattern(struct planner *planner, const struct ag
         return has_value ? (struct estimate){matching, 1}
                          : (struct estimate){spread.per_entity, spread.per_entity};
     }
-    size_t bounds = find_scan_bounds(agenda, terms[TERM_VALUE], NULL);
+    bool seeks_bounds = !has_value && planner->fuel > 0;
+    count_guesses(planner, seeks_bounds ? agenda->count / CLAUSES_PER_GUESS : 0);
+    size_t bounds = seeks_bounds ? find_scan_bounds(agenda, terms[TERM_VALUE], NULL) : 0;
     double rows = has_value ? spread.per_value
                             : fmax(1, spread.facts * pow(RANGE_SHARE, fmin(2, (double)bounds)));
     return (struct estimate){rows, SEEK_COST + rows};
@@ -232,7 +240,8 @@ static bool assess_split(struct planner *planner, const struct agenda *agenda,
 {
     struct slot_set possible = slots_union(agenda->bound, planner->query->parameters);
     if (clause->kind != CLAUSE_OR || !agenda->needs_views || agenda->is_loose ||
-        clause->branch_count > planner->splits_left || !slots_within(&clause->needs, &possible))
+        planner->fuel <= 0 || clause->branch_count > planner->splits_left ||
+        !slots_within(&clause->needs, &possible))
         return false;
     choice->kind = ACTION_OR;
     choice->splits = true;
@@ -259,7 +268,7 @@ static void assess_branching(struct planner *planner, const struct agenda *agend
 bool assess(struct planner *planner, const struct agenda *agenda, size_t index,
             struct choice *choice)
 {
-    planner->fuel--;
+    count_guesses(planner, 1);
     *choice = (struct choice){.kind = ACTION_VIEWS, .index = index};
     if (index == agenda->count) {
         choice->binds = planner->query->parameters;
@@ -329,7 +338,7 @@ bool choose(struct planner *planner, const struct agenda *agenda, struct choice 
 {
     if (!choose_greedily(planner, agenda, best))
         return false;
-    if (best->estimate.rows <= 1.2 || agenda->count > LOOKAHEAD_CLAUSES_MAX)
+    if (best->estimate.rows <= 1.2 || agenda->count > LOOKAHEAD_CLAUSES_MAX || planner->fuel <= 0)
         return true;
     double best_cost = INFINITY;
     for (size_t i = 0; i < agenda->count + agenda->needs_views; i++) {

@@ -4,7 +4,7 @@
 #include "base/value.h"
 #include "worker/datalog/print.h"
 
-enum { VIEWS_ASSUMED = 1000, INDENT = 2 };
+enum { SHOWN_GUESSES_MAX = 5 * PLAN_GUESSES_FREE, VIEWS_ASSUMED = 1000, INDENT = 2 };
 
 struct explanation {
     struct plan plan;
@@ -139,8 +139,12 @@ static json_t *describe_trigger(struct explanation *explanation, size_t index)
         [TRIGGER_RERUN] = "by running the whole query again"};
     const struct trigger *trigger = &explanation->plan.triggers.items[index];
     bool reruns = trigger->kind == TRIGGER_RERUN;
+    bool is_shown = explanation->plan.guesses < SHOWN_GUESSES_MAX;
+    explanation->is_per_view = false;
     json_t *steps = reruns ? json_array()
-                           : describe_program(explanation, plan_trigger(&explanation->plan, index));
+                    : !is_shown
+                        ? json_pack("[s]", "not shown: the query is too large")
+                        : describe_program(explanation, plan_trigger(&explanation->plan, index));
     bool is_per_view = reruns || explanation->is_per_view;
     if (reruns)
         warn(explanation, trigger->pattern,
@@ -194,8 +198,8 @@ static struct slot_set named_parameters(const struct query *query)
     return named;
 }
 
-void explain_put(struct buffer *out, struct query *query, struct statistics *statistics,
-                 struct reader *reader)
+uint64_t explain_put(struct buffer *out, struct query *query, struct statistics *statistics,
+                     struct reader *reader)
 {
     struct explanation explanation = {.warnings = json_array()};
     struct plan *plan = &explanation.plan;
@@ -221,5 +225,7 @@ void explain_put(struct buffer *out, struct query *query, struct statistics *sta
     free(text);
     json_decref(json);
     buffer_free(&explanation.line);
+    uint64_t guesses = plan->guesses;
     plan_free(plan);
+    return guesses;
 }

@@ -21,11 +21,16 @@ static void forget_programs(struct plan *plan)
     table_free(&plan->programs);
     plan->recheck = NULL;
     plan->of_trigger = NULL;
+    plan->guesses = 0;
+    plan->guesses_paid = PLAN_GUESSES_FREE;
 }
 
 void plan_init(struct plan *plan, struct query *query, struct statistics *statistics)
 {
-    *plan = (struct plan){.query = query_retain(query), .statistics = statistics, .view_count = 1};
+    *plan = (struct plan){.query = query_retain(query),
+                          .statistics = statistics,
+                          .view_count = 1,
+                          .guesses_paid = PLAN_GUESSES_FREE};
     plan->counts = NEW_ARRAY(&plan->trigger_arena, uint64_t, query->reads.count);
     triggers_list(query, &plan->trigger_arena, &plan->triggers);
 }

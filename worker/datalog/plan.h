@@ -5,6 +5,8 @@
 #include "worker/datalog/statistics.h"
 #include "worker/datalog/trigger.h"
 
+enum { PLAN_GUESSES_FREE = 100000 };
+
 struct plan {
     struct query *query;
     struct statistics *statistics; /* NULL to plan from guesses alone. */
@@ -21,11 +23,23 @@ struct plan {
     const struct program *recheck;
     const struct program **of_trigger;
     uint64_t *counts; /* Of each attribute in the read set, when the programs were compiled. */
+
+    /* Planning grows faster than the query, so past an allowance each guess costs a step. */
+    uint64_t guesses;
+    uint64_t guesses_paid;
 };
 
 /* Takes its own reference to the query, and borrows `statistics`. */
 void plan_init(struct plan *plan, struct query *query, struct statistics *statistics);
 void plan_free(struct plan *plan);
+
+/* The steps that planning has cost since the last call. */
+static inline uint64_t plan_take_steps(struct plan *plan)
+{
+    uint64_t owed = plan->guesses > plan->guesses_paid ? plan->guesses - plan->guesses_paid : 0;
+    plan->guesses_paid += owed;
+    return owed;
+}
 
 /* These may end all programs, so not during a run. Call the first before one. */
 void plan_refresh(struct plan *plan, struct reader *reader);

@@ -35,6 +35,9 @@ void run_look_back(struct run *run, bool before)
 
 enum flow run_into(struct run *run, const struct action *action, struct sink sink)
 {
+    uint64_t planning = plan_take_steps(run->plan);
+    if (planning && !budget_spend(&run->budget, planning))
+        return FLOW_HALT;
     struct sink outer = run->sink;
     run->sink = sink;
     enum flow flow = run_actions(run, action);

@@ -79,6 +79,7 @@ static bool evaluate(struct desk *desk, struct view *view, struct view *part, st
     plan_refresh(plan, reader);
     int code = looks_too_long(desk, plan) ? ERROR_TOO_EXPENSIVE
                                           : record_evaluate(desk, part, &part->result);
+    desk->work += plan_take_steps(plan);
     if (!resolve_trusts(desk, view, reader))
         return false;
     if (code == ERROR_TOO_EXPENSIVE && (desk->lane == LANE_LIVE || desk->lane == LANE_QUICK)) {
@@ -117,8 +118,8 @@ static void explain(struct desk *desk, struct view *view, struct viewset *set,
                     struct reader *reader)
 {
     struct buffer json = {0};
-    explain_put(&json, view->query, view->opening->hides_statistics ? NULL : set->statistics,
-                reader);
+    desk->work += explain_put(&json, view->query,
+                              view->opening->hides_statistics ? NULL : set->statistics, reader);
     if (resolve_trusts(desk, view, reader))
         desk_answer(desk, view, buffer_slice(&json));
     buffer_free(&json);
