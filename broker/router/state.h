@@ -31,7 +31,8 @@ struct tenant {
     uint64_t commit_rate_ceiling;
     uint64_t held_stream_ceiling;
     uint64_t subscription_count;
-    double commits_charged; /* Drains at the ceiling's rate. */
+    size_t large_request_bytes; /* What its topics have beyond SMALL_REQUEST_BYTES each. */
+    double commits_charged;     /* Drains at the ceiling's rate. */
     int64_t charged_at;
 
     struct list writing; /* Its databases with commits on hold. */
@@ -211,6 +212,13 @@ struct topic {
     uint32_t references;
     uint32_t rest_size;
     uint8_t rest[]; /* A frame: the Request without its query, and any terms as an Open. */
+};
+
+/* The router and a worker each hold a request for as long as it waits or is watched. */
+enum {
+    SMALL_REQUEST_BYTES = 4 << 10,
+    LARGE_REQUEST_BYTES_MAX =
+        256 << 20, /* Of one tenant. Over: unavailable, except to small ones. */
 };
 
 enum start_kind {

@@ -20,6 +20,19 @@ static int check_protocol(const struct connection *connection, uint32_t stream,
     return request ? 0 : FAIL(error, ERROR_PROTOCOL, "stream %u has no request", stream);
 }
 
+static int check_size(const struct connection *connection, const Wire__Request *request,
+                      struct error *error)
+{
+    size_t size = request->query.len + request->bindings.len + request->window.len;
+    if (size > REQUEST_BYTES_MAX)
+        return FAIL(error, ERROR_TOO_LARGE, "the request is over %d bytes", REQUEST_BYTES_MAX);
+    if (size > SMALL_REQUEST_BYTES &&
+        connection->database->tenant->large_request_bytes + size > LARGE_REQUEST_BYTES_MAX)
+        return FAIL(error, ERROR_UNAVAILABLE, "the tenant has %d MiB of large requests open",
+                    LARGE_REQUEST_BYTES_MAX >> 20);
+    return 0;
+}
+
 static int check_request(const struct actor *actor, const Wire__Request *request,
                          struct error *error)
 {
@@ -30,8 +43,6 @@ static int check_request(const struct actor *actor, const Wire__Request *request
         return FAIL(error, ERROR_QUERY_INVALID, "a request for a function has no name");
     if (request->name.len && request->query.len)
         return FAIL(error, ERROR_QUERY_INVALID, "a request has both a query and a name");
-    if (request->query.len + request->bindings.len + request->window.len > REQUEST_BYTES_MAX)
-        return FAIL(error, ERROR_TOO_LARGE, "the request is over %d bytes", REQUEST_BYTES_MAX);
     if (request->max_rows > MAX_ROWS_MAX)
         return FAIL(error, ERROR_QUERY_INVALID, "maxRows must be from 1 to %d", MAX_ROWS_MAX);
     if (request->coalesce_ms > COALESCE_MS_MAX)
@@ -153,7 +164,8 @@ static int start_watch(struct router_core *core, struct subscription fields,
     struct resume resume = {0};
     if ((subscribe->call ? host_find_reader(core, connection, subscribe, &actor, error)
                          : actor_find(core, connection, subscribe->token, &actor, error)) ||
-        check_request(&actor, subscribe->request, error) || check_ceilings(connection, error))
+        check_request(&actor, subscribe->request, error) ||
+        check_size(connection, subscribe->request, error) || check_ceilings(connection, error))
         return (int)error->code;
     if (subscribe->resume.len && !resume_parse(slice_of_wire(subscribe->resume), &resume))
         return FAIL(error, ERROR_RESUME_INVALID, "the resume token is malformed");
@@ -215,7 +227,7 @@ int subscription_query(struct router_core *core, struct connection *connection,
         return (int)error->code;
     struct actor actor;
     if (actor_find(core, connection, query->token, &actor, error) ||
-        check_query(&actor, query, error)) {
+        check_query(&actor, query, error) || check_size(connection, query->request, error)) {
         outbox_put_failure(core, connection, query->stream, error);
         return 0;
     }

@@ -49,6 +49,12 @@ static struct topic *topic_new(struct slice rest, struct identity seal_key, stru
     return topic;
 }
 
+static size_t large_bytes(const struct topic *topic)
+{
+    size_t size = topic->query->text.bytes.size + topic->rest_size;
+    return size > SMALL_REQUEST_BYTES ? size - SMALL_REQUEST_BYTES : 0;
+}
+
 struct topic *topic_get(struct router_core *core, struct database *database,
                         const Wire__Open *terms)
 {
@@ -81,6 +87,7 @@ struct topic *topic_get(struct router_core *core, struct database *database,
         topic_new(slice_of(parts->data + rest_offset, parts->size - rest_offset), seal_key, key);
     topic->database = database;
     topic->query = query;
+    database->tenant->large_request_bytes += large_bytes(topic);
     table_insert(&core->topics, topic);
     return topic;
 }
@@ -88,6 +95,7 @@ struct topic *topic_get(struct router_core *core, struct database *database,
 void topic_release(struct router_core *core, struct topic **topic)
 {
     if (*topic && --(*topic)->references == 0) {
+        (*topic)->database->tenant->large_request_bytes -= large_bytes(*topic);
         release(&core->query_texts, &(*topic)->query->text);
         free(table_remove(&core->topics, (*topic)->key));
     }

@@ -159,3 +159,20 @@ Test(connection, subscriptions_have_ceilings_by_connection_and_by_tenant)
     WATCH(CONNECT("cat", "other"), 1, PLENTY);
     EXPECT("ann: ended 1 unsubscribed\nw0: open v2\n");
 }
+
+Test(connection, a_tenants_large_requests_share_a_bound)
+{
+    struct client *ann = CONNECT("ann");
+    char *query = scratch_printf("%*s", REQUEST_BYTES_MAX, "");
+    uint32_t stream = 0;
+    for (const char *trace = ""; !strstr(trace, "unavailable"); trace = rig_take_trace()) {
+        cr_assert_leq(stream, 64);
+        query[0] = (char)('0' + ++stream);
+        WATCH(ann, stream, PLENTY, query);
+    }
+    WATCH(ann, 100, PLENTY);
+    WATCH(CONNECT("bob", "other"), 1, PLENTY, query);
+    client_unsubscribe(ann, 1);
+    WATCH(ann, stream, PLENTY, query);
+    EXPECT("w0: open v65\nw0: open v66\nw0: close v1\nw0: open v67\nann: ended 1 unsubscribed\n");
+}
