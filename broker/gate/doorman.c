@@ -68,6 +68,7 @@ struct doorman *doorman_start(zsock_t *socket)
     char address[64];
     (void)snprintf(address, sizeof address, "inproc://doorman-%p", (void *)doorman);
     doorman->socket = socket;
+    strangers_init(&doorman->strangers);
     pthread_mutex_init(&doorman->lock, NULL);
     doorman->arrivals = zsock_new(ZMQ_PAIR);
     INVARIANT(doorman->arrivals);

@@ -3,8 +3,19 @@
 #include <fcntl.h>
 #include <linux/tcp.h> /* libc's lacks the count of bytes, and czmq.h includes libc's. */
 #include <netinet/in.h>
+#include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/invariant.h"
+
+void strangers_init(struct strangers *strangers)
+{
+    *strangers =
+        (struct strangers){.blank = eventfd(0, EFD_CLOEXEC), .spare = eventfd(0, EFD_CLOEXEC)};
+    INVARIANT(strangers->blank >= 0 && strangers->spare >= 0);
+}
 
 /* Tells a socket from the next to have its descriptor; 0 if there is none. */
 static ino_t socket_at(int fd)
@@ -13,14 +24,35 @@ static ino_t socket_at(int fd)
     return fstat(fd, &about) == 0 && S_ISSOCK(about.st_mode) ? about.st_ino : 0;
 }
 
+/* A descriptor of our own cannot turn into another socket between the check and the cut. */
+static void cut(const struct strangers *strangers, const struct stranger *stranger)
+{
+    if (socket_at(dup3(stranger->fd, strangers->spare, O_CLOEXEC)) == stranger->socket)
+        shutdown(strangers->spare, SHUT_RDWR);
+    dup3(strangers->blank, strangers->spare, O_CLOEXEC);
+}
+
+/* With none left, ZeroMQ would try to accept for ever, and the server could open no file.
+ * Descriptors are given lowest first, so a number tells how many are in use. */
+static bool is_reserved(int fd)
+{
+    struct rlimit files;
+    return getrlimit(RLIMIT_NOFILE, &files) == 0 &&
+           (rlim_t)fd + RESERVED_DESCRIPTORS >= files.rlim_cur;
+}
+
 void strangers_add(struct strangers *strangers, int fd, uint16_t port, int64_t now_ms)
 {
     ino_t socket = socket_at(fd);
     struct sockaddr_in local = {0};
     socklen_t size = sizeof local;
-    if (socket && getsockname(fd, (struct sockaddr *)&local, &size) == 0 &&
-        local.sin_family == AF_INET && ntohs(local.sin_port) == port)
-        VECTOR_PUSH(&strangers->waiting, ((struct stranger){fd, socket, now_ms}));
+    if (!socket || getsockname(fd, (struct sockaddr *)&local, &size) != 0 ||
+        local.sin_family != AF_INET || ntohs(local.sin_port) != port)
+        return;
+    struct stranger stranger = {fd, socket, now_ms};
+    VECTOR_PUSH(&strangers->waiting, stranger);
+    if (is_reserved(fd))
+        cut(strangers, &stranger);
 }
 
 void strangers_vouch(struct strangers *strangers, int fd)
@@ -48,17 +80,6 @@ static bool has_sent_too_much(int fd)
            info.tcpi_bytes_received > STRANGER_BYTES_MAX;
 }
 
-/* A descriptor of our own cannot turn into another socket between the check and the cut. */
-static void cut(const struct stranger *stranger)
-{
-    int own = fcntl(stranger->fd, F_DUPFD_CLOEXEC, 0);
-    if (own < 0)
-        return;
-    if (socket_at(own) == stranger->socket)
-        shutdown(own, SHUT_RDWR);
-    close(own);
-}
-
 /* One that is cut stays listed until ZeroMQ has closed it, in case the cut has failed. */
 void strangers_review(struct strangers *strangers, int64_t now_ms)
 {
@@ -70,11 +91,13 @@ void strangers_review(struct strangers *strangers, int64_t now_ms)
     VECTOR_EACH (stranger, &strangers->waiting)
         if (kept-- > STRANGERS_MAX || now_ms - stranger->since > STRANGER_MS_MAX ||
             has_sent_too_much(stranger->fd))
-            cut(stranger);
+            cut(strangers, stranger);
 }
 
 void strangers_free(struct strangers *strangers)
 {
+    close(strangers->blank);
+    close(strangers->spare);
     VECTOR_FREE(&strangers->waiting);
     VECTOR_FREE(&strangers->vouched);
 }

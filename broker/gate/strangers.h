@@ -12,10 +12,12 @@ enum {
     STRANGERS_MAX = 4096,          /* Over: the oldest is cut. */
     STRANGER_BYTES_MAX = 32 << 10, /* A handshake and a Hello fit. Over: cut. */
     STRANGER_MS_MAX = 5000,        /* Over: cut. */
+    RESERVED_DESCRIPTORS = 32,     /* A connection that takes one of the last so many is cut. */
 };
 
-/* Empty when zeroed. */
 struct strangers {
+    int blank; /* Cutting takes a descriptor, and matters most when there is none to be had. */
+    int spare; /* A copy of `blank` between cuts. */
     VECTOR(struct stranger {
         int fd;
         ino_t socket;
@@ -24,6 +26,8 @@ struct strangers {
     waiting;               /* Oldest first. */
     VECTOR(ino_t) vouched; /* By descriptor. */
 };
+
+void strangers_init(struct strangers *strangers);
 
 /* These two may come in either order. `port` is where it was accepted. */
 void strangers_add(struct strangers *strangers, int fd, uint16_t port, int64_t now_ms);

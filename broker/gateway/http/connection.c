@@ -122,8 +122,12 @@ static void count_input(struct evbuffer *input, const struct evbuffer_cb_info *c
     if (!change->n_added)
         return;
     connection->has_token = connection->has_token || mentions_token(input, change->n_added);
-    if (connection->exchange)
+    if (connection->exchange) {
+        /* libevent goes on reading while it writes a response, which may be for ever. */
+        if (evbuffer_get_length(input) > SMALL_REQUEST_BYTES)
+            shutdown(bufferevent_getfd(connection->socket), SHUT_RDWR);
         return;
+    }
     /* Requests that were sent ahead of their turn are in the input already. */
     size_t added = connection->request_bytes ? change->n_added : evbuffer_get_length(input);
     connection->request_bytes += added;

@@ -93,7 +93,8 @@ static bool is_cut(const int ends[2])
 
 Test(gate, a_stranger_is_cut_when_its_time_is_up_unless_vouched_for_or_replaced)
 {
-    struct strangers strangers = {0};
+    struct strangers strangers;
+    strangers_init(&strangers);
     int silent[2];
     int vouched[2];
     int gone[2];
@@ -116,7 +117,8 @@ Test(gate, a_stranger_is_cut_when_its_time_is_up_unless_vouched_for_or_replaced)
 
 Test(gate, of_too_many_strangers_the_oldest_is_cut)
 {
-    struct strangers strangers = {0};
+    struct strangers strangers;
+    strangers_init(&strangers);
     int oldest[2];
     int others[2]; /* One connection stands for them all. */
     uint16_t port = connect_pair(oldest);
