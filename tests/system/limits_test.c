@@ -4,8 +4,10 @@
 #include <poll.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#include <zmq.h>
 
-#include "base/buffer.h"
+#include "client-lib/message.h"
+#include "proto/limits.h"
 #include "tests/system/story.h"
 
 #define VALUES "{'find': ['?v'], 'where': [['e', ':a', '?v']]}"
@@ -211,6 +213,92 @@ Test(limits, connections_that_would_take_the_last_descriptors_are_cut)
     commit(client, "['set', 'e', ':a', 1]");
     ASSERT_ROWS(
         ask(connect_with(server, (freshet_options){.connect_retry_ms = PATIENCE_MS}), VALUES), "1");
+}
+
+static void close_dealer(void *dealer)
+{
+    zmq_close(dealer);
+}
+
+static void end_context(void *context)
+{
+    zmq_ctx_term(context);
+}
+
+static void send_frame(void *dealer, struct buffer *frame)
+{
+    cr_assert_gt(zmq_send(dealer, frame->data, frame->size, 0), 0);
+    buffer_free(frame);
+}
+
+/* A bare socket that has been welcomed, and takes in little that it is not asked for. */
+static void *greet(void)
+{
+    void *context = scratch_keep(zmq_ctx_new(), end_context);
+    void *dealer = scratch_keep(zmq_socket(context, ZMQ_DEALER), close_dealer);
+    zmq_setsockopt(dealer, ZMQ_LINGER, &(int){0}, sizeof(int));
+    zmq_setsockopt(dealer, ZMQ_RCVHWM, &(int){1}, sizeof(int));
+    zmq_setsockopt(dealer, ZMQ_RCVTIMEO, &(int){PATIENCE_MS}, sizeof(int));
+    zmq_connect(dealer, server->endpoint);
+    Wire__Hello hello = WIRE__HELLO__INIT;
+    hello.protocol_version = PROTOCOL_VERSION;
+    hello.token = wire_bytes(slice_of_text(server->token));
+    hello.session = wire_bytes(slice_of_text(repeated("s", SESSION_BYTES)));
+    struct buffer frame = {0};
+    PUT_MESSAGE(&frame, HELLO, hello, &hello);
+    send_frame(dealer, &frame);
+    cr_assert_gt(zmq_recv(dealer, &(char){0}, 1, 0), 0);
+    return dealer;
+}
+
+static long peak_mib(void)
+{
+    const char *status = scratch_read(scratch_printf("/proc/%d/status", server->pid));
+    return strtol(strstr(status, "VmHWM:") + strlen("VmHWM:"), NULL, 10) / 1024;
+}
+
+Test(limits, a_client_that_grants_endless_credit_and_never_reads_pins_little)
+{
+    enum { STREAMS = 200 }; /* They are owed 400 MiB. */
+    start(WORDS("--workers", "1"));
+    void *dealer = greet();
+    struct buffer frame = {0};
+    Wire__Credit credit = WIRE__CREDIT__INIT;
+    credit.bytes = INT64_MAX / 2;
+    PUT_MESSAGE(&frame, CREDIT, credit, &credit);
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.query = wire_bytes(slice_of_text(quoted(VALUES)));
+    Wire__Subscribe subscribe = WIRE__SUBSCRIBE__INIT;
+    subscribe.request = &request;
+    subscribe.credit = UINT32_MAX;
+    for (; subscribe.stream < STREAMS; subscribe.stream++)
+        PUT_MESSAGE(&frame, SUBSCRIBE, subscribe, &subscribe);
+    send_frame(dealer, &frame);
+    cr_assert_gt(zmq_recv(dealer, &(char){0}, 1, 0), 0);
+    struct feed *reader = watch(client, VALUES);
+    long before = peak_mib();
+    commit(client, "['assert', 'e', ':a', '%s']", repeated("x", MIB));
+    commit(client, "['assert', 'e', ':a', '%s']", repeated("y", MIB));
+    feed_await(reader, 3);
+    commit(client, "['set', 'e', ':b', 1]");
+    cr_assert_lt(peak_mib() - before, 150);
+}
+
+Test(limits, a_client_that_asks_more_than_it_may_is_dismissed)
+{
+    start(WORDS("--workers", "0"));
+    void *dealer = greet();
+    struct buffer frame = {0};
+    Wire__Request request = WIRE__REQUEST__INIT;
+    Wire__Query query = WIRE__QUERY__INIT;
+    query.request = &request;
+    for (; query.stream <= QUERIES_IN_FLIGHT_MAX; query.stream++)
+        PUT_MESSAGE(&frame, QUERY, query, &query);
+    send_frame(dealer, &frame);
+    char reply[1024] = "";
+    for (int pings = 0; !memmem(reply, sizeof reply, "await answers", strlen("await answers"));
+         pings++)
+        cr_assert(pings < 30 && zmq_recv(dealer, reply, sizeof reply, 0) > 0);
 }
 
 Test(limits, an_http_client_that_asks_ahead_and_never_reads_is_cut)
