@@ -75,6 +75,8 @@ describe('the JavaScript client', { timeout: 120_000 }, () => {
       await server.commit(['put', 'task:1', { ...task, ':task/title': title }]);
       await until(({ value }) => assert.deepEqual(value, [{ who: 'ann', tasks: [title] }]));
     }
+    await server.commit(['retract', 'task:1']);
+    await until(({ value }) => assert.deepEqual(value, []));
   });
 
   it('keeps 64-bit ids distinct, in and out', async (test) => {
