@@ -157,10 +157,11 @@ static int check_owner(const char *name, const PGresult *slot, const struct mirr
                     "slot %s belongs to another database or program; choose a name with --slot",
                     name);
     if (!anew && exists && !mirror->origin)
-        return FAIL(error, ERROR_USAGE,
-                    "slot %s exists, but has not fed this Freshet database; choose another name "
-                    "with --slot, or to take it over, " RECOPY,
-                    name);
+        return FAIL(
+            error, ERROR_USAGE,
+            "slot %s exists, but has not fed this Freshet database; choose another name with "
+            "--slot, or if nothing needs it, run: SELECT pg_drop_replication_slot('%s')",
+            name, name);
     if (!anew && mirror->origin && strcmp(mirror->origin, PQgetvalue(slot, 0, ORIGIN)) != 0)
         return FAIL(error, ERROR_USAGE,
                     "slot %s has fed this Freshet database from another PostgreSQL database; "
