@@ -166,11 +166,10 @@ static void a_standby_finishes_a_split_transaction(struct scene *scene, struct c
     struct child *second = follower_start(scene, flags);
     child_await_output(second, "another follower has slot freshet");
     kill(second->process, SIGSTOP);
-    sql(scene, "DO 'BEGIN FOR i IN 1..300 LOOP UPDATE docs SET id = id + 1; END LOOP; END'");
-    scene_await_rows(
-        scene,
-        "{'find': ['?e'], 'where': [['?e', ':docs/id', '?id'], ['>', '?id', 5]], 'limit': 1}",
-        "docs:6");
+    struct feed *ids =
+        watch(scene->client, "{'find': ['?id'], 'where': [['_', ':docs/id', '?id']]}");
+    sql(scene, "DO 'BEGIN FOR i IN 1..600 LOOP UPDATE docs SET id = id + 1; END LOOP; END'");
+    feed_await(ids, 5);
     child_end(first, SIGKILL);
     ASSERT_ROWS(ask(scene->client, STATE_QUERY), "partial");
     kill(second->process, SIGCONT);
