@@ -121,7 +121,9 @@ Test(limits, requests_commands_and_definitions)
 Test(limits, a_query_that_is_slow_to_plan_is_explained_and_followed_without_that)
 {
     start(WORDS("--workers", "1"));
+#ifndef __SANITIZE_ADDRESS__
     cap(RLIMIT_CPU, 5);
+#endif
     const char *const wheres[] = {
         listed("['?e%1$d', ':a', '?v%1$d']", 250),
         listed("['or', [['and', ['?e0', ':a', '?w%d'], ['<', '?v0', '?p']], ['?e0', ':b', '?p']]]",
