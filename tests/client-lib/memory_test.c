@@ -83,7 +83,7 @@ static freshet_code set_value(freshet_client *by, freshet_receipt *receipt)
 
 static uint64_t raise_value(freshet_client *by)
 {
-    freshet_receipt receipt;
+    freshet_receipt receipt = {0};
     value++;
     RETRY(set_value(by, &receipt));
     return receipt.position;
@@ -188,8 +188,9 @@ STORY(keeping_a_live_table)
     const char *path = scratch_printf("%s/tables", server->data);
     freshet_table *table;
     RETRY(freshet_table_open(client, VALUES, NULL, NULL, &table, &error));
-    if (!shows_value(table, raise_value(writer)) || !shows_value(table, raise_value(writer)))
-        return;
+    for (int i = 0; i < 2; i++)
+        if (!shows_value(table, raise_value(writer)))
+            return;
     RETRY(freshet_save_tables(client, path, &error));
     freshet_table_close(table);
     RETRY(freshet_load_tables(client, path, &error));
