@@ -97,5 +97,5 @@ void browser_turn(void)
 
 bool browser_has_caught_up(void)
 {
-    return stream.position == (int64_t)writer_head(0);
+    return stream.position >= (int64_t)writer_head(0); /* A rehydrate may be at a later tick. */
 }

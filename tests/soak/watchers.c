@@ -2,6 +2,7 @@
 
 #include "tests/soak/soak.h"
 
+enum { ONE_SHOTS_PER_TURN = 4 };
 enum { SLOTS = 24, CREDIT = 16, STALL_SECONDS_MAX = 25, COMPARISONS_MAX = 200 };
 
 /* Each takes the binding "board". The number makes a query that the server has yet to see. */
@@ -133,6 +134,23 @@ static void disturb(struct audience *audience, struct slot *slot)
     }
 }
 
+static void on_answer(void *context, const freshet_event *event)
+{
+    (void)context;
+    if (freshet_event_error(event))
+        die("a one-shot failed: %s", freshet_event_json(event, NULL));
+}
+
+/* Enough of these fill the workers' caches of queries within minutes, so that filling them is over
+ * before growth is judged. */
+static void ask_something_new(void)
+{
+    char request[REQUEST_BYTES], whole[2 * REQUEST_BYTES];
+    choose_request(request);
+    (void)snprintf(whole, sizeof whole, "%s}", request);
+    REQUIRE(!freshet_query_async(audiences[0].client, whole, on_answer, NULL, NULL));
+}
+
 void watchers_turn(bool may_disturb)
 {
     for (struct audience *audience = audiences; audience < audiences + TENANT_COUNT; audience++) {
@@ -150,6 +168,8 @@ void watchers_turn(bool may_disturb)
         if (freshet_process(audience->client, 0, &error))
             die("a subscriber has ended: %s", error.message);
     }
+    for (int i = 0; may_disturb && i < ONE_SHOTS_PER_TURN; i++)
+        ask_something_new();
     /* The first tenant's connection lasts. The last one's goes without a word to its views. */
     if (may_disturb && !comparisons_pending() && cluster_is_whole() && once_in(20))
         connect_anew(TENANT_COUNT - 1);
