@@ -84,7 +84,9 @@ int main(int count, char **arguments)
     writers_start();
     watchers_start();
     browser_start();
-    for (double start = now(), share = 0; share < 1; share = (now() - start) / (60 * minutes)) {
+    double start = now(), seconds = 60 * minutes;
+    while (now() < start + seconds) {
+        double share = (now() - start) / seconds;
         cluster_disturb(share > CALM_FROM && share < CALM_TO);
         turn(true);
     }
