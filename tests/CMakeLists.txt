@@ -52,8 +52,8 @@ target_sources(test_disk PRIVATE system/story.c)
 target_compile_definitions(test_disk PRIVATE SYNC_SHIM="$<TARGET_FILE:sync_shim>")
 add_dependencies(test_disk sync_shim)
 
-foreach(call log_line mdb_txn_begin mdb_txn_renew router_core_free station_admit
-             update_log_append update_log_commit view_release)
+foreach(call history_walk log_line mdb_txn_begin mdb_txn_renew router_core_free
+             station_admit update_log_append update_log_commit view_release)
   target_link_options(test_simulator PRIVATE LINKER:--wrap=${call})
 endforeach()
 

@@ -1,6 +1,7 @@
 /* The product's random bytes, and its reads of the store. */
 #include <sodium.h>
 
+#include "base/invariant.h"
 #include "store/history.h"
 #include "tests/simulator/probes.h"
 #include "tests/support/random.h"
@@ -43,6 +44,16 @@ uint64_t probe_oldest(const struct store *store, uint32_t database, uint64_t *he
     mdb_txn_abort(history.txn);
     *head = extent.head.last;
     return extent.oldest;
+}
+
+/* Its callers have checked that their position is retained. The retries above them would hide a
+ * journal and indexes that do not fit together. */
+WRAP(int, history_walk, const struct history *history, uint64_t after, uint64_t through,
+     envelope_visitor *visit, void *context, struct error *error)
+{
+    int code = __real_history_walk(history, after, through, visit, context, error);
+    INVARIANT(code != ERROR_HISTORY_UNAVAILABLE);
+    return code;
 }
 
 /* A reader takes a new look at the store through these two, and only then can tell that another

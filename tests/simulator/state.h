@@ -81,6 +81,7 @@ struct attempt {
     struct era *era;       /* Of its token or first result; until then, in which it was made. */
     uint64_t acknowledged; /* When it was made. */
     int64_t resumes_at;    /* -1 without a token. */
+    int64_t place;         /* Where the client would resume now. It may go back. */
     struct stint *stint;
     json_t *reply;
 };

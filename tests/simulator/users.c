@@ -125,6 +125,7 @@ static void resume(void)
     attempt->meaning = stint->attempt->meaning;
     attempt->era = stint->attempt->era;
     attempt->resumes_at = position;
+    attempt->place = through;
     if (has_rows)
         stint_begin(attempt, held, (uint64_t)through);
     path_counts[PATH_RESUME]++;

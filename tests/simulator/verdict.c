@@ -71,9 +71,11 @@ static bool is_watching(const struct attempt *attempt, const struct client *clie
 
 void verdict_note_progress(const struct client *client)
 {
-    VECTOR_EACH (attempt, &sim.attempts)
-        if (is_watching(*attempt, client) && (*attempt)->stint)
-            claim(*attempt, stream_through((*attempt)->stream));
+    VECTOR_EACH (each, &sim.attempts) {
+        struct attempt *attempt = *each;
+        if (is_watching(attempt, client) && attempt->stint && attempt->stream->state == STREAM_LIVE)
+            claim(attempt, attempt->place = stream_through(attempt->stream));
+    }
 }
 
 void verdict_take_progress(void *context, const freshet_event *event)
@@ -91,8 +93,7 @@ void verdict_take_progress(void *context, const freshet_event *event)
 
 static bool has_lost_its_place(const struct attempt *attempt)
 {
-    uint64_t place = attempt->stint ? attempt->stint->through : (uint64_t)attempt->resumes_at;
-    return place < attempt->era->oldest;
+    return attempt->place < (int64_t)attempt->era->oldest;
 }
 
 static bool has_place(const struct attempt *attempt)
@@ -187,6 +188,7 @@ static void take_result(struct attempt *attempt, const freshet_event *event)
         take_update(attempt, event, json);
     else
         take_whole_result(attempt, event, json);
+    attempt->place = (int64_t)event->position;
 }
 
 static void take_revocation(struct attempt *attempt, uint64_t position)
