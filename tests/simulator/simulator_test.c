@@ -7,10 +7,12 @@
 #include "tests/simulator/simulator.h"
 #include "tests/support/random.h"
 
+enum { SEEDS_FOR_EVERY_PATH = 2500 };
+
 #ifdef __SANITIZE_ADDRESS__
 enum { SEEDS = 500 };
 #else
-enum { SEEDS = 2000 };
+enum { SEEDS = SEEDS_FOR_EVERY_PATH };
 #endif
 
 #define PATH_WORDS(name, words) words,
@@ -33,8 +35,8 @@ Test(simulator, keeps_every_promise_under_faults)
         simulate(seed);
     for (size_t i = 0; i < PATH_COUNT && seeds.first < seeds.last; i++) {
         printf("%10" PRIu64 " %s\n", path_counts[i], paths[i]);
-        cr_expect(path_counts[i] || seeds.last - seeds.first + 1 < SEEDS, "these seeds have no %s",
-                  paths[i]);
+        cr_expect(path_counts[i] || seeds.last - seeds.first + 1 < SEEDS_FOR_EVERY_PATH,
+                  "these seeds have no %s", paths[i]);
     }
 }
 

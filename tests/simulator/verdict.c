@@ -208,19 +208,20 @@ void verdict_take_event(void *context, const freshet_event *event)
 {
     struct attempt *attempt = context;
     const struct channel *connection = attempt->client->connection;
+    struct era *era = connection ? connection->era : attempt->era;
     line = freshet_event_json(event, NULL);
     trace_note("%s stream %u: %.200s", attempt->client->actor.name, attempt->stream->number, line);
-    if (connection && connection->era != attempt->era && !has_place(attempt)) {
-        attempt->era = connection->era;
+    if (era != attempt->era && !has_place(attempt)) {
+        attempt->era = era;
         attempt->acknowledged = 0;
         attempt->outlived_restore = true;
     }
     if (event->kind == FRESHET_EVENT_CLOSED) {
         EXPECT(attempt->stream->closing, "closed with no cause");
     } else if (event->kind == FRESHET_EVENT_ERROR) {
-        check_error(attempt, connection->era, event->error->code);
+        check_error(attempt, era, event->error->code);
     } else {
-        EXPECT(connection->era == attempt->era, "history that goes on through a restore");
+        EXPECT(era == attempt->era, "history that goes on through a restore");
         if (event->kind == FRESHET_EVENT_REVOKED)
             take_revocation(attempt, event->position);
         else
