@@ -19,11 +19,11 @@ static void look_for_head(struct station *station, const struct desk *desk)
 /* With no views to step, the reader can jump. */
 static bool reach_start(struct station *station, struct desk *desk)
 {
-    if (!station->has_position)
-        station->head = reader_head(station->reader);
-    else if (station->views.view_count || station->waiting.root ||
-             reader_position(station->reader) + desk->settings->rewind_positions >= station->head)
+    if (station->has_position &&
+        (station->views.view_count || station->waiting.root ||
+         reader_position(station->reader) + desk->settings->rewind_positions >= station->head))
         return true;
+    station->head = reader_head(station->reader); /* The one last heard of may be trimmed. */
     struct error error;
     if (!station_seek(station, station->head, &error))
         return true;

@@ -249,6 +249,7 @@ static bool take_behind(struct router_core *core, const struct worker_link *work
         link_remove(&view->in_waiting);
         view_set_state(core, view, VIEW_BEHIND);
         view->last.position = later(view->last.position, behind->through);
+        database_reach(core, view->topic->database, behind->through);
         progress_note(core, view->topic->database);
         review_if_guard(core, view);
     }

@@ -193,7 +193,8 @@ static void calm(void)
 {
     /* No commit helps it along. */
     REQUIRE(schedule_run(RECOVERY_MS * MS, is_rested), "%s never catches up", straggler());
-    schedule_run(100 * MS, NULL);
+    /* The router finds that a frozen client reads again at its next ping, if not before. */
+    schedule_run((PING_INTERVAL_MS + PROMPT_MS) * MS, NULL);
     REQUIRE(schedule_run(RECOVERY_MS * MS, is_rested), "%s never catches up", straggler());
 
     trace_note("all have caught up");

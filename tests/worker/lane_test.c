@@ -90,3 +90,17 @@ Test(lane, answers_at_the_new_head_when_its_own_position_has_been_trimmed)
     open_view(2, WIRE__OPEN__PURPOSE__ONCE, 0);
     cr_assert_eq(work(0, WIRE__FROM_WORKER__KIND_OPENED)->opened->position, 2);
 }
+
+Test(lane, jumps_past_a_head_that_was_trimmed_since_it_heard_of_it)
+{
+    fixture->settings.retain_positions = fixture->settings.retain_ms = 0;
+    fixture->settings.rewind_positions = 0;
+    open_view(1, WIRE__OPEN__PURPOSE__ONCE, 0);
+    work(0, WIRE__FROM_WORKER__KIND_OPENED);
+    commit("put e a x");
+    commit("put e a y");
+    commit("put e a z");
+    journal_fixture_trim(fixture);
+    open_view(2, WIRE__OPEN__PURPOSE__ONCE, 1);
+    cr_assert_eq(work(0, WIRE__FROM_WORKER__KIND_OPENED)->opened->position, 3);
+}

@@ -174,3 +174,16 @@ Test(placement, a_leaving_worker_serves_until_its_views_have_moved)
     cr_assert_not_null(strstr(rig_take_trace(), "w0: dismissed"));
     cr_assert_eq(views_on(1, 0), 3000);
 }
+
+Test(placement, a_view_swept_past_the_known_head_reopens_at_a_position_within_it)
+{
+    worker_join(0);
+    struct client *ann = CONNECT("ann");
+    ESTABLISH(ann, 1, PLENTY);
+    worker_behind(1, 5);
+    worker_join(1);
+    worker_gone(0);
+    EXPECT("w1: open v2 at 5 basis 0\n");
+    client_ask_progress(ann, 5);
+    EXPECT("ann: progress @5 covers 1\n");
+}
