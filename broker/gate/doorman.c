@@ -4,8 +4,15 @@
 #include "base/invariant.h"
 #include "base/memory.h"
 #include "broker/gate/strangers.h"
+#include "proto/limits.h"
 
-enum { REVIEW_MS = 20 };
+enum {
+    REVIEW_MS = 20,
+    /* Looking at every connection is costly, so it happens only when the heap has grown by this. */
+    HEAP_GROWTH_BYTES = 64 << 20,
+    HEAP_CHECK_MS = 250,
+    UNFINISHED_BYTES_MAX = 2 * CLIENT_FRAME_BYTES_MAX, /* Over: cut. */
+};
 
 struct doorman {
     zsock_t *socket;
@@ -13,7 +20,11 @@ struct doorman {
     pthread_mutex_t lock;
     VECTOR(int) vouched; /* Under the lock: descriptors that the actor has yet to take. */
 
+    atomic_bool finished[FINISHED_FLAGS];
+
     /* The actor's alone. */
+    size_t least_heap; /* Since the last review of messages. */
+    int64_t heap_check_at;
     zsock_t *arrivals;
     struct strangers strangers;
 };
@@ -44,6 +55,32 @@ static void take_vouched(struct doorman *doorman)
     pthread_mutex_unlock(&doorman->lock);
 }
 
+static size_t anonymous_bytes(void)
+{
+    char text[128] = "";
+    int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    ssize_t size = read(fd, text, sizeof text - 1);
+    close(fd);
+    char *rest = size > 0 ? strchr(text, ' ') : NULL; /* After the size of the address space. */
+    if (!rest)
+        return 0;
+    size_t resident = strtoull(rest, &rest, 10);
+    return (resident - strtoull(rest, NULL, 10)) * (size_t)getpagesize();
+}
+
+static void watch_heap(struct doorman *doorman, int64_t now)
+{
+    if (now < doorman->heap_check_at)
+        return;
+    doorman->heap_check_at = now + HEAP_CHECK_MS / 2;
+    size_t heap = anonymous_bytes();
+    bool has_grown = heap > doorman->least_heap + HEAP_GROWTH_BYTES;
+    if (has_grown)
+        strangers_review_messages(&doorman->strangers, doorman->finished, UNFINISHED_BYTES_MAX);
+    if (has_grown || heap < doorman->least_heap)
+        doorman->least_heap = heap;
+}
+
 /* While any stranger waits it works in rounds, so that an arrival wakes no one. */
 static void run(zsock_t *pipe, void *context)
 {
@@ -54,11 +91,13 @@ static void run(zsock_t *pipe, void *context)
     zsock_signal(pipe, 0);
     while (!items[0].revents) {
         bool is_idle = !doorman->strangers.waiting.count;
-        zmq_poll(items, is_idle ? 2 : 1, is_idle ? -1 : REVIEW_MS);
+        long idle_ms = doorman->strangers.vouched.count ? HEAP_CHECK_MS : -1;
+        zmq_poll(items, is_idle ? 2 : 1, is_idle ? idle_ms : REVIEW_MS);
         int64_t now = clock_steady_ms();
         take_arrivals(doorman, now);
         take_vouched(doorman);
         strangers_review(&doorman->strangers, now);
+        watch_heap(doorman, now);
     }
 }
 
@@ -86,6 +125,12 @@ void doorman_vouch(struct doorman *doorman, const zmq_msg_t *message)
     pthread_mutex_lock(&doorman->lock);
     VECTOR_PUSH(&doorman->vouched, fd);
     pthread_mutex_unlock(&doorman->lock);
+}
+
+void doorman_note_finished(struct doorman *doorman, const zmq_msg_t *message)
+{
+    unsigned fd = (unsigned)zmq_msg_get(message, ZMQ_SRCFD);
+    atomic_store_explicit(&doorman->finished[fd % FINISHED_FLAGS], true, memory_order_relaxed);
 }
 
 void doorman_stop(struct doorman **owned)

@@ -61,23 +61,23 @@ void strangers_vouch(struct strangers *strangers, int fd)
     if (!socket)
         return;
     while (strangers->vouched.count <= (size_t)fd)
-        VECTOR_PUSH(&strangers->vouched, 0);
-    strangers->vouched.items[fd] = socket;
+        VECTOR_PUSH(&strangers->vouched, (struct vouched){0});
+    strangers->vouched.items[fd] = (struct vouched){socket, 0};
 }
 
 static bool is_waiting(const struct strangers *strangers, const struct stranger *stranger)
 {
     size_t fd = (size_t)stranger->fd;
-    return !(fd < strangers->vouched.count && strangers->vouched.items[fd] == stranger->socket) &&
+    return !(fd < strangers->vouched.count &&
+             strangers->vouched.items[fd].socket == stranger->socket) &&
            socket_at(stranger->fd) == stranger->socket;
 }
 
-static bool has_sent_too_much(int fd)
+static uint64_t bytes_received(int fd)
 {
     struct tcp_info info = {0};
     socklen_t size = sizeof info;
-    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
-           info.tcpi_bytes_received > STRANGER_BYTES_MAX;
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 ? info.tcpi_bytes_received : 0;
 }
 
 /* One that is cut stays listed until ZeroMQ has closed it, in case the cut has failed. */
@@ -90,8 +90,21 @@ void strangers_review(struct strangers *strangers, int64_t now_ms)
     strangers->waiting.count = kept;
     VECTOR_EACH (stranger, &strangers->waiting)
         if (kept-- > STRANGERS_MAX || now_ms - stranger->since > STRANGER_MS_MAX ||
-            has_sent_too_much(stranger->fd))
+            bytes_received(stranger->fd) > STRANGER_BYTES_MAX)
             cut(strangers, stranger);
+}
+
+void strangers_review_messages(struct strangers *strangers, atomic_bool *finished,
+                               uint64_t bytes_max)
+{
+    for (int fd = 0; (size_t)fd < strangers->vouched.count; fd++) {
+        struct vouched *vouched = &strangers->vouched.items[fd];
+        uint64_t bytes = vouched->socket ? bytes_received(fd) : 0;
+        if (atomic_exchange(&finished[fd % FINISHED_FLAGS], false))
+            vouched->settled_bytes = bytes;
+        else if (bytes > vouched->settled_bytes + bytes_max)
+            cut(strangers, &(struct stranger){.fd = fd, .socket = vouched->socket});
+    }
 }
 
 void strangers_free(struct strangers *strangers)

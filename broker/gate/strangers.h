@@ -3,6 +3,7 @@
  * One thread. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -23,8 +24,12 @@ struct strangers {
         ino_t socket;
         int64_t since;
     })
-    waiting;               /* Oldest first. */
-    VECTOR(ino_t) vouched; /* By descriptor. */
+    waiting; /* Oldest first. */
+    VECTOR(struct vouched {
+        ino_t socket;
+        uint64_t settled_bytes; /* Received when it was last known to finish its messages. */
+    })
+    vouched; /* By descriptor. */
 };
 
 void strangers_init(struct strangers *strangers);
@@ -35,5 +40,12 @@ void strangers_vouch(struct strangers *strangers, int fd);
 
 /* Cuts those that are over a limit, and forgets those that have gone or been vouched for. */
 void strangers_review(struct strangers *strangers, int64_t now_ms);
+
+/* ZeroMQ limits each part of a message, but holds any number of parts until the last. This cuts a
+ * vouched connection that has sent over `bytes_max` since a review at which it had finished a
+ * message. `finished` has FINISHED_FLAGS flags, which others set by descriptor and this clears. */
+enum { FINISHED_FLAGS = 1 << 16 };
+void strangers_review_messages(struct strangers *strangers, atomic_bool *finished,
+                               uint64_t bytes_max);
 
 void strangers_free(struct strangers *strangers);

@@ -112,14 +112,17 @@ void guard_review(struct router_core *core, struct subscription *subscription)
         await_scanned(pass); /* Its view may have yet to get that far. */
     else
         link_remove(&pass->in_gated);
-    if (is_over && subscription->is_function) /* It owes no history, so it waits for no service. */
+    bool reads_view = view && !subscription->is_lagging;
+    bool has_had_all = is_over && !subscription->is_function && reads_view &&
+                       view->state != VIEW_OVER && view->shape &&
+                       view_through(view) >= guard_through(subscription);
+    /* A function owes no history, so it waits for no service. */
+    if (is_over && (subscription->is_function || has_had_all))
         end_as_guard_did(core, subscription);
-    else if (!view || subscription->is_lagging)
+    else if (!reads_view)
         replay_consider(core, subscription);
     else if (view->state == VIEW_OVER)
         subscription_conclude(core, subscription);
-    else if (is_over && view->shape && view_through(view) >= guard_through(subscription))
-        end_as_guard_did(core, subscription);
 }
 
 void guards_review(struct router_core *core, struct database *database)

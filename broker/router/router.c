@@ -118,6 +118,8 @@ static void receive(struct router *router, zsock_t *from, frame_taker *take)
         take(router->core, slice_of_part(&peer), frame);
         if (router_core_connection_count(router->core) > connections)
             doorman_vouch(router->doorman, &body);
+        if (from == router->clients)
+            doorman_note_finished(router->doorman, &body);
         bytes += frame.size;
     }
     zmq_msg_close(&peer);

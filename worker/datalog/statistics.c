@@ -31,8 +31,10 @@ static bool extend_run(void *context, const struct fact *fact)
     if (run->length == 0) {
         buffer_put(&run->value, fact->value);
         buffer_put(&run->entity, fact->entity);
+    } else if (!slice_equal(fact->value, buffer_slice(&run->value))) {
+        return false;
     }
-    return slice_equal(fact->value, buffer_slice(&run->value)) && ++run->length < RUN_COUNTED_MAX;
+    return ++run->length < RUN_COUNTED_MAX;
 }
 
 static bool count_fact(void *context, const struct fact *fact)

@@ -133,3 +133,30 @@ Test(gate, of_too_many_strangers_the_oldest_is_cut)
     cr_assert(is_cut(oldest) && !is_cut(others));
     strangers_free(&strangers);
 }
+
+static void pass_bytes(const int ends[2], size_t count)
+{
+    char bytes[1000] = "";
+    cr_assert_eq(write(ends[0], bytes, count), (ssize_t)count);
+    cr_assert_eq(recv(ends[1], bytes, count, MSG_WAITALL), (ssize_t)count);
+}
+
+Test(gate, a_message_that_never_ends_is_cut_and_many_that_do_are_not)
+{
+    static atomic_bool finished[FINISHED_FLAGS];
+    struct strangers strangers;
+    int ends[2];
+    strangers_init(&strangers);
+    connect_pair(ends);
+    strangers_vouch(&strangers, ends[1]);
+    for (int round = 0; round < 3; round++) {
+        pass_bytes(ends, 900);
+        atomic_store(&finished[ends[1]], round < 2);
+        strangers_review_messages(&strangers, finished, 1000);
+        cr_assert_not(is_cut(ends));
+    }
+    pass_bytes(ends, 200);
+    strangers_review_messages(&strangers, finished, 1000);
+    cr_assert(is_cut(ends));
+    strangers_free(&strangers);
+}
