@@ -182,3 +182,15 @@ Test(live, a_burst_coalesces_into_one_update)
     ASSERT_TEXT(text_at(last_event(feed), "reason"), "coalesced");
     ASSERT_TEXT(dump(json_object_get(last_event(feed), "adds")), quoted("[{'v':50}]"));
 }
+
+Test(live, an_alternative_may_both_need_and_bind_an_in_variable)
+{
+    commit(client, "['set', 'a', ':next', 'b'], ['set', 'b', ':next', 'c']");
+    ASSERT_ROWS(ask(client,
+                    "{'query': {'in': ['?end'], 'find': ['?t'],"
+                    "'where': [['or', [['reach', '?t', '?end']]]], 'rules': ["
+                    "{'name': 'reach', 'body': [['?x', ':next', '?y'], ['!=', '?x', '?end']]},"
+                    "{'name': 'reach', 'body': [['?x', ':next', '?z'], ['reach', '?z', '?y']]}]},"
+                    "'bindings': {'end': 'c'}}"),
+                "a b");
+}

@@ -160,9 +160,14 @@ int finish_branches(struct parser *parser, struct clause *clause, size_t first_l
     clause->binds = exports;
     clause->needs = slots_without(slots_common(mentions, outer), exports);
     for (size_t i = 0; i < clause->branch_count; i++) {
-        /* An alternative may need, to get going, what it would otherwise bind. */
-        if (clause->kind == CLAUSE_OR && !can_be_ordered(&clause->branches[i], clause->needs))
-            clause->needs = slots_union(clause->needs, exports);
+        /* An alternative may need, to get going, what it would otherwise bind. Parameters are
+         * tried first, since they can always be had. */
+        const struct slot_set offers[] = {slots_common(exports, parser->query->parameters),
+                                          exports};
+        for (size_t at = 0; at < COUNT_OF(offers) && clause->kind == CLAUSE_OR &&
+                            !can_be_ordered(&clause->branches[i], clause->needs);
+             at++)
+            clause->needs = slots_union(clause->needs, offers[at]);
         if (check_order_exists(parser, &clause->branches[i], clause->needs))
             return (int)parser->error->code;
     }
