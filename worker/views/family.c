@@ -45,8 +45,8 @@ void family_add(struct family *family, struct view *view)
 {
     if (family->views.count == 0)
         buffer_put(&family->model, view_arguments(view));
- else
- note_differences(family, view);
+    else
+        note_differences(family, view);
     view->family = family;
     view->family_index = (uint32_t)family->views.count;
     VECTOR_PUSH(&family->views, view);
