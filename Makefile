@@ -75,7 +75,8 @@ bench:
 	$(call require,$(PEER_LIBRARIES) $(PEER_SERVERS))
 	cmake -S . -B build --log-level=WARNING -DFRESHET_BENCH=ON
 	cmake --build build --parallel $(JOBS) --target freshet freshet-bench
-	build/freshet-bench $(ROW)
+	bash -o pipefail -c 'build/freshet-bench $(ROW) | tee build/bench.txt'
+	awk -f bench/chart.awk build/bench.txt > build/bench.svg
 
 lint: node_modules
 	$(call require,$(TEST_PACKAGES) $(PEER_LIBRARIES) $(LINT_PACKAGES))
