@@ -44,6 +44,8 @@ foreach(folder ${folders})
   set_tests_properties(${folder} PROPERTIES TIMEOUT 400 FAIL_REGULAR_EXPRESSION "Tested: 0 "
                        ENVIRONMENT "ASAN_OPTIONS=abort_on_error=1;UBSAN_OPTIONS=print_stacktrace=1")
 endforeach()
+# The longest starts first, so that the others run beside it.
+set_tests_properties(system PROPERTIES COST 100 TIMEOUT 800)
 target_sources(test_broker_gateway PRIVATE system/story.c)
 target_sources(test_postgres PRIVATE system/story.c)
 
