@@ -14,15 +14,15 @@ enum {
     HELD_BYTES_MAX = 256 << 20, /* Over: unavailable, for tenants with commits on hold. */
     BATCH_BYTES_MAX = 256 << 10,
     BATCH_COMMITS_MAX = 512,
-    SHARED_BATCH_COMMITS_MAX = 32,
+    SHARED_BATCH_COMMITS_MAX = 8,
 
     /* A tenant's next batch waits while so many of its commits are at the journal... */
     WINDOW = 4096,
-    SHARED_WINDOW = 64,
+    SHARED_WINDOW = 8, /* Small, so that a flood leaves the cores idle often enough for others. */
     /* ...or a local worker is so many windows behind its database's head. */
     WORKER_LAG_WINDOWS = 2,
     /* A slow disk widens the shared window by a commit for each so many microseconds of a write. */
-    WRITE_TIME_PER_COMMIT = 16,
+    WRITE_TIME_PER_COMMIT = 100,
     /* A large commit counts as one for each so many bytes. */
     BYTES_PER_COMMIT = 2048,
 };
