@@ -76,6 +76,24 @@ Test(incremental, explain_warns_of_reruns_and_of_costs_per_view)
                 "[]");
 }
 
+#define PARTS_BELOW                                                                             \
+    "{'bindings': {'p': '%s'}, 'query': {'in': ['?p'], 'find': ['?b'], 'limit': 1,"             \
+    "'where': [['has', '?a', '?b']], 'rules': ["                                                \
+    "{'name': 'has', 'body': [['has', '?x', '?z'], ['?z', ':next', '?y'], ['<', '?z', '?p']]}," \
+    "{'name': 'has', 'body': [['?kit', ':owner', '?x'], ['?kit', ':part', '?y'],"               \
+    "['like', '?y', 'p%%'], ['like', '?y', '%%0'], ['like', '?y', '_0'], ['like', '?y', 'p_']," \
+    "['like', '?y', '__'], ['like', '?y', 'p0']]}]}}"
+
+/* The whole closure looks smaller than one kit's parts, which tempts the planner to begin there. */
+Test(incremental, a_changed_edge_whose_far_end_is_costly_to_find_still_reaches_its_pairs)
+{
+    commit_each(client, 100, "['assert', 'kit', ':part', 'p%1$d']");
+    struct feed *feeds[] = {watch(client, PARTS_BELOW, "x"), watch(client, PARTS_BELOW, "y")};
+    commit(client, "['set', 'kit', ':owner', 'ann']");
+    for (size_t i = 0; i < COUNT_OF(feeds); i++)
+        ASSERT_NEWS(feeds[i], "initial@1; delta@2 +p0");
+}
+
 #define COLORED "{'find': ['?n'], 'where': [['?t', ':n', '?n'], ['?t', ':color', '%s']]}"
 
 /* So many plans read :n that the later ones take its changes through gates. */

@@ -265,6 +265,14 @@ static void assess_branching(struct planner *planner, const struct agenda *agend
     }
 }
 
+/* A path from state 1 may be empty, so every value starts one, and they cannot be listed. */
+static bool awaits_an_end(const struct agenda *agenda, const struct clause *clause)
+{
+    return clause->kind == CLAUSE_CALL && clause->states[0] &&
+           !slots_has(&agenda->bound, clause->terms.items[0]) &&
+           !slots_has(&agenda->bound, clause->terms.items[1]);
+}
+
 bool assess(struct planner *planner, const struct agenda *agenda, size_t index,
             struct choice *choice)
 {
@@ -281,6 +289,8 @@ bool assess(struct planner *planner, const struct agenda *agenda, size_t index,
         return assess_test(planner, agenda, clause, choice);
     if (!slots_within(&clause->needs, &agenda->bound))
         return assess_split(planner, agenda, clause, choice);
+    if (awaits_an_end(agenda, clause))
+        return false;
     if (clause->kind == CLAUSE_PATTERN) {
         choice->kind = ACTION_SCAN;
         choice->estimate = estimate_pattern(planner, agenda, clause->terms.items);
