@@ -114,8 +114,8 @@ bool reader_prepare(struct reader *reader, enum order order)
         return false;
     reader_look_at_snapshots(reader);
     const struct overlay *overlay = &reader->overlays[order];
-    if (reader->exists && overlay->base == reader->checkpoint &&
-        overlay->position == reader->position)
+    if (reader->exists && reader->position >= reader->oldest &&
+        overlay->base == reader->checkpoint && overlay->position == reader->position)
         return true;
     struct error error;
     if (reader_check_retained(reader, reader->position, &error) ||

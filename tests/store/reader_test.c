@@ -90,6 +90,22 @@ Test(reader, says_so_if_its_position_is_trimmed_while_it_rests)
     cr_assert_eq(reader_check(reader, &error), ERROR_HISTORY_UNAVAILABLE);
 }
 
+Test(reader, says_so_if_it_is_trimmed_between_counting_an_attribute_and_scanning_it)
+{
+    fixture->settings.retain_positions = fixture->settings.retain_ms = 0;
+    commit_large_values("put e a", 4);
+    journal_fixture_checkpoint(fixture);
+    cr_assert_eq(reader_seek(reader, 1, &error), 0);
+    cr_assert_eq(reader_count(reader, slice_of("0a", 3)), 1);
+    reading_rest(reading);
+    journal_fixture_trim(fixture);
+    size_t count = 0;
+    cr_assert_not(reader_scan_attribute(reader, slice_of("0a", 3), &(struct value_range){0},
+                                        count_fact, &count));
+    cr_assert_eq(reader_check(reader, &error), ERROR_HISTORY_UNAVAILABLE);
+    cr_assert(strstr(error.message, "the oldest is"), "%s", error.message);
+}
+
 Test(reader, the_way_back_is_refused_if_it_takes_too_much_memory)
 {
     fixture->settings.query_bytes = 1 << 20;
