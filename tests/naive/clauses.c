@@ -430,7 +430,7 @@ static void define_recursive_rule(struct maker *maker, struct callable *rule)
     json_decref(step);
 }
 
-/* Rules are made only to be called, so none is unused. NULL if none can be called here. */
+/* NULL if none can be called here. */
 static const struct callable *some_rule(struct maker *maker)
 {
     if (maker->callable_count && maker_chance(maker, 50))

@@ -237,16 +237,29 @@ json_t *naive_evaluate(const json_t *facts, const json_t *request, int64_t now)
     return result;
 }
 
+static void add_called_leaves(struct solver *solver, const json_t *name, json_t *uncalled,
+                              json_t *leaves)
+{
+    for (size_t i = json_array_size(uncalled); i-- > 0;) {
+        json_t *rule = json_array_get(uncalled, i);
+        if (!json_equal(json_object_get(rule, "name"), name))
+            continue;
+        json_array_extend(leaves, solver_leaves(solver, json_object_get(rule, "body")));
+        json_array_remove(uncalled, i);
+    }
+}
+
 json_t *naive_attributes(const json_t *request)
 {
     struct solver solver;
     json_t *query = inner_query(open_request(&solver, json_array(), request));
     json_t *leaves = solver_leaves(&solver, json_object_get(query, "where"));
-    JSON_EACH (rule, json_object_get(query, "rules"))
-        json_array_extend(leaves, solver_leaves(&solver, json_object_get(rule, "body")));
+    json_t *uncalled = solver_keep(&solver, json_copy(json_object_get(query, "rules")));
     json_t *attributes = json_array();
-    JSON_EACH (leaf, leaves) {
-        json_t *clause = json_array_get(leaf, 0);
+    for (size_t i = 0; i < json_array_size(leaves); i++) {
+        json_t *clause = json_array_get(json_array_get(leaves, i), 0);
+        if (solver_kind(&solver, clause) == CLAUSE_CALL)
+            add_called_leaves(&solver, json_array_get(clause, 0), uncalled, leaves);
         json_t *terms = json_is_object(clause) ? json_object_get(clause, "pattern") : clause;
         if (solver_kind(&solver, clause) != CLAUSE_PATTERN)
             continue;
