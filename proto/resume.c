@@ -2,7 +2,9 @@
 
 #include <sodium.h>
 
-enum { SEALED_BYTES = 36, TOKEN_BYTES = 44, BASE64 = sodium_base64_VARIANT_URLSAFE_NO_PADDING };
+#include "base/base64.h"
+
+enum { SEALED_BYTES = 36, TOKEN_BYTES = 44 };
 
 static void encode(const struct resume *resume, uint8_t bytes[TOKEN_BYTES])
 {
@@ -27,23 +29,18 @@ void resume_format(const struct resume *resume, char text[RESUME_TEXT_BYTES])
 {
     uint8_t bytes[TOKEN_BYTES];
     encode(resume, bytes);
-    sodium_bin2base64(text, RESUME_TEXT_BYTES, bytes, sizeof bytes, BASE64);
+    base64_format(slice_of(bytes, sizeof bytes), text, RESUME_TEXT_BYTES);
 }
 
 bool resume_parse(struct slice text, struct resume *resume)
 {
     uint8_t bytes[TOKEN_BYTES];
-    if (text.size != RESUME_TEXT_BYTES - 1 ||
-        sodium_base642bin(bytes, sizeof bytes, (const char *)text.data, text.size, NULL, NULL, NULL,
-                          BASE64) != 0)
+    if (!base64_parse(text, bytes, sizeof bytes))
         return false;
     *resume = (struct resume){load_le64(bytes),
                               {load_le64(bytes + 8), load_le64(bytes + 16)},
                               load_le32(bytes + 24),
                               load_le64(bytes + SEALED_BYTES),
                               load_le64(bytes + 28)};
-    /* libsodium takes bytes past ASCII for digits. */
-    char canonical[RESUME_TEXT_BYTES];
-    resume_format(resume, canonical);
-    return slice_equal(text, slice_of_text(canonical));
+    return true;
 }

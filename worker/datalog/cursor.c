@@ -2,9 +2,10 @@
 
 #include <sodium.h>
 
+#include "base/base64.h"
 #include "base/bytes.h"
 
-enum { SEALED_BYTES = 16, CURSOR_BYTES = 24, BASE64 = sodium_base64_VARIANT_URLSAFE_NO_PADDING };
+enum { SEALED_BYTES = 16, CURSOR_BYTES = 24 };
 
 static void encode(const struct cursor *cursor, uint8_t bytes[CURSOR_BYTES])
 {
@@ -26,20 +27,15 @@ void cursor_format(const struct cursor *cursor, char text[CURSOR_TEXT_BYTES])
 {
     uint8_t bytes[CURSOR_BYTES];
     encode(cursor, bytes);
-    sodium_bin2base64(text, CURSOR_TEXT_BYTES, bytes, sizeof bytes, BASE64);
+    base64_format(slice_of(bytes, sizeof bytes), text, CURSOR_TEXT_BYTES);
 }
 
 bool cursor_parse(struct slice text, struct cursor *cursor)
 {
     uint8_t bytes[CURSOR_BYTES];
-    if (text.size != CURSOR_TEXT_BYTES - 1 ||
-        sodium_base642bin(bytes, sizeof bytes, (const char *)text.data, text.size, NULL, NULL, NULL,
-                          BASE64) != 0)
+    if (!base64_parse(text, bytes, sizeof bytes))
         return false;
     *cursor =
         (struct cursor){load_le64(bytes), load_le64(bytes + 8), load_le64(bytes + SEALED_BYTES)};
-    /* libsodium takes bytes past ASCII for digits. */
-    char canonical[CURSOR_TEXT_BYTES];
-    cursor_format(cursor, canonical);
-    return slice_equal(text, slice_of_text(canonical));
+    return true;
 }
