@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <zmq.h>
 
+#include "base/bytes.h"
 #include "client-lib/message.h"
 #include "proto/limits.h"
 #include "tests/system/story.h"
@@ -117,6 +118,16 @@ Test(limits, requests_commands_and_definitions)
                     i < 256 ? "ok" : "too_large");
 }
 
+Test(limits, a_result_of_few_rows_and_too_many_bytes)
+{
+    start(WORDS("--workers", "1"));
+    commit(client, "['set', 'e', ':a', '%s']", repeated("x", MIB));
+    commit_each(client, RESULT_BYTES_MAX / MIB, "['assert', 'e', ':n', %1$d]");
+    ASSERT_ROWS(
+        ask(client, "{'find': ['?v', '?n'], 'where': [['e', ':a', '?v'], ['e', ':n', '?n']]}"),
+        "query.result_too_large");
+}
+
 /* Planning every way into one of these takes seconds, and would run into the cap. */
 Test(limits, a_query_that_is_slow_to_plan_is_explained_and_followed_without_that)
 {
@@ -196,21 +207,26 @@ static const char *status_line(int fd)
     return scratch_printf("%.*s", size > 0 ? (int)size : 0, line);
 }
 
-Test(limits, connections_that_would_take_the_last_descriptors_are_cut)
+/* ZMTP 3.1: a greeting, and READY from a DEALER. */
+static int dial_as_dealer(void)
 {
-    enum { DESCRIPTORS = 150 };
-    /* ZMTP 3.1: a greeting, and READY from a DEALER. */
     static const char greeting[64] = "\xff\0\0\0\0\0\0\0\0\x7f\x03\x01NULL";
     static const char ready[] = "\x04\x1c\x05READY\x0bSocket-Type\0\0\0\x06"
                                 "DEALER";
+    int fd = dial(server->endpoint);
+    send(fd, greeting, sizeof greeting, MSG_NOSIGNAL);
+    send(fd, ready, sizeof ready - 1, MSG_NOSIGNAL);
+    return fd;
+}
+
+Test(limits, connections_that_would_take_the_last_descriptors_are_cut)
+{
+    enum { DESCRIPTORS = 150 };
     start(WORDS("--workers", "1"));
     cap(RLIMIT_NOFILE, DESCRIPTORS);
     struct pollfd last = {.events = POLLRDHUP};
-    for (int i = 0; i < 2 * DESCRIPTORS; i++) {
-        last.fd = dial(server->endpoint);
-        send(last.fd, greeting, sizeof greeting, MSG_NOSIGNAL);
-        send(last.fd, ready, sizeof ready - 1, MSG_NOSIGNAL);
-    }
+    for (int i = 0; i < 2 * DESCRIPTORS; i++)
+        last.fd = dial_as_dealer();
     cr_assert_eq(poll(&last, 1, PATIENCE_MS), 1);
     commit(client, "['set', 'e', ':a', 1]");
     ASSERT_ROWS(
@@ -233,6 +249,17 @@ static void send_frame(void *dealer, struct buffer *frame)
     buffer_free(frame);
 }
 
+static struct buffer hello_frame(void)
+{
+    Wire__Hello hello = WIRE__HELLO__INIT;
+    hello.protocol_version = PROTOCOL_VERSION;
+    hello.token = wire_bytes(slice_of_text(server->token));
+    hello.session = wire_bytes(slice_of_text(repeated("s", SESSION_BYTES)));
+    struct buffer frame = {0};
+    PUT_MESSAGE(&frame, HELLO, hello, &hello);
+    return frame;
+}
+
 /* A bare socket that has been welcomed, and takes in little that it is not asked for. */
 static void *greet(void)
 {
@@ -242,12 +269,7 @@ static void *greet(void)
     zmq_setsockopt(dealer, ZMQ_RCVHWM, &(int){1}, sizeof(int));
     zmq_setsockopt(dealer, ZMQ_RCVTIMEO, &(int){PATIENCE_MS}, sizeof(int));
     zmq_connect(dealer, server->endpoint);
-    Wire__Hello hello = WIRE__HELLO__INIT;
-    hello.protocol_version = PROTOCOL_VERSION;
-    hello.token = wire_bytes(slice_of_text(server->token));
-    hello.session = wire_bytes(slice_of_text(repeated("s", SESSION_BYTES)));
-    struct buffer frame = {0};
-    PUT_MESSAGE(&frame, HELLO, hello, &hello);
+    struct buffer frame = hello_frame();
     send_frame(dealer, &frame);
     cr_assert_gt(zmq_recv(dealer, &(char){0}, 1, 0), 0);
     return dealer;
@@ -301,6 +323,54 @@ Test(limits, a_client_that_asks_more_than_it_may_is_dismissed)
     for (int pings = 0; !memmem(reply, sizeof reply, "await answers", strlen("await answers"));
          pings++)
         cr_assert(pings < 30 && zmq_recv(dealer, reply, sizeof reply, 0) > 0);
+}
+
+enum { ZMTP_MORE = 1, ZMTP_LONG = 2 };
+
+/* False if the connection is cut meanwhile. */
+static bool send_part(int fd, uint8_t flags, struct slice part)
+{
+    uint8_t head[1 + sizeof(uint64_t)] = {flags | ZMTP_LONG};
+    store_be64(head + 1, part.size);
+    return send(fd, head, sizeof head, MSG_NOSIGNAL) == sizeof head &&
+           send(fd, part.data, part.size, MSG_NOSIGNAL) == (ssize_t)part.size;
+}
+
+/* As greet(), but without ZeroMQ, which sends nothing of a message until it has the last part. */
+static int greet_by_hand(void)
+{
+    enum { HANDSHAKE_BYTES = 64 + 43 }; /* The greeting, and READY from a ROUTER. */
+    char heard[HANDSHAKE_BYTES + 1];
+    int fd = dial_as_dealer();
+    cr_assert_eq(recv(fd, heard, HANDSHAKE_BYTES, MSG_WAITALL), HANDSHAKE_BYTES);
+    struct buffer frame = hello_frame();
+    cr_assert(send_part(fd, 0, buffer_slice(&frame)));
+    buffer_free(&frame);
+    cr_assert_eq(recv(fd, heard, 1, 0), 1);
+    return fd;
+}
+
+Test(limits, a_frame_over_the_limit_cuts_its_connection)
+{
+    start(WORDS("--workers", "1"));
+    const char *bytes = repeated(repeated("x", MIB), CLIENT_FRAME_BYTES_MAX / MIB);
+    cr_assert(send_part(greet_by_hand(), 0, slice_of(bytes, CLIENT_FRAME_BYTES_MAX)));
+    cr_assert_not(send_part(greet_by_hand(), 0, slice_of(bytes, CLIENT_FRAME_BYTES_MAX + 1)));
+    ASSERT_ROWS(ask(client, VALUES), "");
+}
+
+Test(limits, a_message_that_never_ends_is_cut_before_memory_runs_out)
+{
+    start(WORDS("--workers", "1"));
+    int fd = greet_by_hand();
+    struct slice part = slice_of_text(repeated("x", MIB));
+    int sent = 0;
+    for (; send_part(fd, ZMTP_MORE, part); sent++) {
+        cr_assert_lt(sent, 900);
+        poll(NULL, 0, 2); /* The server looks only so often, so this keeps to a network's pace. */
+    }
+    cr_assert_geq(sent, 2 * CLIENT_FRAME_BYTES_MAX / MIB);
+    ASSERT_ROWS(ask(client, VALUES), "");
 }
 
 Test(limits, an_http_client_that_asks_ahead_and_never_reads_is_cut)
