@@ -17,7 +17,8 @@ const struct command restore_command = {
     .operands_min = 1,
     .operands_max = 1,
     .details = "The data folder must be missing or empty. Each database gets a new generation, so\n"
-               "resume tokens from before are refused. Access tokens stay valid.\n",
+               "resume tokens from before are refused. Access tokens stay valid. The keys are\n"
+               "those of the backup: withdraw and rotate again if you have done so since.\n",
     .examples = "  freshet restore /backups/monday --data restored\n"
                 "  freshet serve --data restored\n",
     .flags =
