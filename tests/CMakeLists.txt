@@ -55,7 +55,7 @@ target_compile_definitions(test_disk PRIVATE SYNC_SHIM="$<TARGET_FILE:sync_shim>
 add_dependencies(test_disk sync_shim)
 
 foreach(call history_walk log_line mdb_txn_begin mdb_txn_renew router_core_free
-             station_admit update_log_append update_log_commit view_release)
+             station_admit statistics_spread update_log_append update_log_commit view_release)
   target_link_options(test_simulator PRIVATE LINKER:--wrap=${call})
 endforeach()
 

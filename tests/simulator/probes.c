@@ -1,12 +1,14 @@
-/* The product's random bytes, and its reads of the store. */
+/* The product's random bytes, its statistics, and its reads of the store. */
 #include <sodium.h>
 
 #include "base/invariant.h"
 #include "store/history.h"
 #include "tests/simulator/probes.h"
 #include "tests/support/random.h"
+#include "worker/datalog/statistics.h"
 
 static struct random entropy;
+static bool misleads_planner;
 
 static const char *entropy_name(void)
 {
@@ -35,6 +37,7 @@ __attribute__((constructor(101))) static void replace_entropy(void)
 void probes_seed(uint64_t seed)
 {
     entropy = (struct random){.seed = ~seed};
+    misleads_planner = random_chance(&entropy, 50);
 }
 
 uint64_t probe_oldest(const struct store *store, uint32_t database, uint64_t *head)
@@ -54,6 +57,18 @@ WRAP(int, history_walk, const struct history *history, uint64_t after, uint64_t 
     int code = __real_history_walk(history, after, through, visit, context, error);
     INVARIANT(code != ERROR_HISTORY_UNAVAILABLE);
     return code;
+}
+
+/* So few facts would give few plans. Any order of clauses must give the same result. */
+WRAP(struct spread, statistics_spread, struct statistics *statistics, struct reader *reader,
+     struct slice attribute)
+{
+    static const double sizes[] = {1, 1, 2, 10, 1e3, 1e6};
+    struct spread spread = __real_statistics_spread(statistics, reader, attribute);
+    if (!misleads_planner)
+        return spread;
+    return (struct spread){RANDOM_PICK(&entropy, sizes), RANDOM_PICK(&entropy, sizes),
+                           RANDOM_PICK(&entropy, sizes)};
 }
 
 /* A reader takes a new look at the store through these two, and only then can tell that another
