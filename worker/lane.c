@@ -236,5 +236,6 @@ int64_t lane_work(struct lane *lane, int64_t now_ms)
     if (station)
         take_turn(lane, station);
     reading_rest(lane->reading);
+    desk_rest(&lane->desk);
     return lane->first_tenant ? now_ms : alarm_time(first_asleep(lane));
 }

@@ -35,6 +35,12 @@ static void start(const char *const *flags)
     client = connect_to(server);
 }
 
+static long status_mib(const char *label)
+{
+    const char *status = scratch_read(scratch_printf("/proc/%d/status", server->pid));
+    return strtol(strstr(status, label) + strlen(label), NULL, 10) / 1024;
+}
+
 /* The format, with each %1$d a number from 0 to count - 1, joined by commas. */
 static const char *listed(const char *format, int count)
 {
@@ -118,7 +124,7 @@ Test(limits, requests_commands_and_definitions)
                     i < 256 ? "ok" : "too_large");
 }
 
-Test(limits, a_result_of_few_rows_and_too_many_bytes)
+Test(limits, a_result_of_few_rows_and_too_many_bytes_is_refused_and_its_memory_given_back)
 {
     start(WORDS("--workers", "1"));
     commit(client, "['set', 'e', ':a', '%s']", repeated("x", MIB));
@@ -126,6 +132,12 @@ Test(limits, a_result_of_few_rows_and_too_many_bytes)
     ASSERT_ROWS(
         ask(client, "{'find': ['?v', '?n'], 'where': [['e', ':a', '?v'], ['e', ':n', '?n']]}"),
         "query.result_too_large");
+#ifndef __SANITIZE_ADDRESS__ /* It holds on to what is freed. */
+    for (int waits = 0; status_mib("RssAnon:") > 100; waits++) {
+        cr_assert_lt(waits, 500);
+        poll(NULL, 0, 10);
+    }
+#endif
 }
 
 /* Planning every way into one of these takes seconds, and would run into the cap. */
@@ -275,12 +287,6 @@ static void *greet(void)
     return dealer;
 }
 
-static long peak_mib(void)
-{
-    const char *status = scratch_read(scratch_printf("/proc/%d/status", server->pid));
-    return strtol(strstr(status, "VmHWM:") + strlen("VmHWM:"), NULL, 10) / 1024;
-}
-
 Test(limits, a_client_that_grants_endless_credit_and_never_reads_pins_little)
 {
     enum { STREAMS = 200 }; /* They are owed 400 MiB. */
@@ -300,12 +306,12 @@ Test(limits, a_client_that_grants_endless_credit_and_never_reads_pins_little)
     send_frame(dealer, &frame);
     cr_assert_gt(zmq_recv(dealer, &(char){0}, 1, 0), 0);
     struct feed *reader = watch(client, VALUES);
-    long before = peak_mib();
+    long before = status_mib("VmHWM:");
     commit(client, "['assert', 'e', ':a', '%s']", repeated("x", MIB));
     commit(client, "['assert', 'e', ':a', '%s']", repeated("y", MIB));
     feed_await(reader, 3);
     commit(client, "['set', 'e', ':b', 1]");
-    cr_assert_lt(peak_mib() - before, 150);
+    cr_assert_lt(status_mib("VmHWM:") - before, 150);
 }
 
 Test(limits, a_client_that_asks_more_than_it_may_is_dismissed)

@@ -8,6 +8,7 @@
 enum {
     QUICK_TURNS = 250, /* The quick lane's allowance, in turns of the live lane. */
     KEPT_ROWS_MAX = 4096,
+    KEPT_RUN_BYTES_MAX = 4 << 20,
 };
 
 uint64_t desk_allowance(const struct desk *desk)
@@ -32,6 +33,15 @@ void desk_begin(struct desk *desk, struct plan *plan, struct reader *reader,
     if (desk->rows.changes.capacity > KEPT_ROWS_MAX)
         VECTOR_FREE(&desk->rows.changes);
     rows_clear(&desk->rows);
+}
+
+void desk_rest(struct desk *desk)
+{
+    if (desk->run.arena.size <= KEPT_RUN_BYTES_MAX)
+        return;
+    arena_free(&desk->run.arena);
+    table_free(&desk->run.memo);
+    VECTOR_FREE(&desk->rows.changes);
 }
 
 void desk_charge(struct desk *desk, uint32_t database, const struct query *query, struct work mark)

@@ -69,4 +69,7 @@ void desk_answer(struct desk *desk, struct view *view, struct slice json);
 /* Words a code from result_build(), and fails the view with it. */
 void desk_fail_evaluation(struct desk *desk, struct view *view, int code);
 
+/* Between turns: frees what a large evaluation has left, as the next may be long in coming. */
+void desk_rest(struct desk *desk);
+
 void desk_free(struct desk *desk);
