@@ -6,40 +6,79 @@
 
 enum {
     SPARE_BYTES = 24,
-    NEW_ENTITY_BYTES = 224, /* An entity with no facts is most likely about to get some. */
+    NEW_ENTITY_BYTES = 144, /* An entity with no facts is most likely about to get some. */
     OVERHEAD_BYTES = 48,    /* In malloc and in the shelf's table. */
     ROOM_FRACTION = 32,
-
-    PREFETCHED_BYTES = 384,
+    NAME_BYTES_MAX = 128,
+    PREFETCHED_BYTES = 256,
 };
 
-static size_t record_size(const struct fact *fact)
+struct name {
+    struct slice text;
+    uint8_t number;
+};
+
+uint8_t names_search(struct names *names, struct slice attribute)
 {
-    return IMAGE_SIZES_BYTES + fact->attribute.size + fact->value.size + fact->spans.size;
+    const struct name *name = table_find(&names->by_text, attribute);
+    return name ? name->number : 0;
 }
 
-static bool has_room_for(const struct image *image, const struct fact *fact)
+static uint8_t names_add(struct names *names, struct slice attribute)
 {
-    return image->count < IMAGE_FACTS_MAX && image->size + record_size(fact) <= IMAGE_BYTES_MAX;
+    uint8_t number = names_find(names, attribute);
+    if (number || names->by_number.count == UINT8_MAX || attribute.size > NAME_BYTES_MAX)
+        return number;
+    struct name *name = arena_alloc(&names->arena, sizeof *name);
+    name->text = arena_copy(&names->arena, attribute);
+    VECTOR_PUSH(&names->by_number, name->text);
+    name->number = (uint8_t)names->by_number.count;
+    table_insert(&names->by_text, name);
+    return name->number;
 }
 
-bool image_add(void *image, const struct fact *fact)
+static void names_free(struct names *names)
 {
-    struct image *to = image;
-    if (!has_room_for(to, fact)) {
-        *to = (struct image){.bytes = to->bytes, .is_too_large = true};
+    VECTOR_FREE(&names->by_number);
+    table_free(&names->by_text);
+    arena_free(&names->arena);
+    *names = (struct names){0};
+}
+
+static size_t record_size(uint8_t name, const struct fact *fact)
+{
+    return IMAGE_SIZES_BYTES + fact->value.size + (name ? 0 : fact->attribute.size) +
+           fact->spans.size;
+}
+
+static bool has_room_for(const struct image *image, size_t size)
+{
+    return image->count < IMAGE_FACTS_MAX && image->size + size <= IMAGE_BYTES_MAX;
+}
+
+static bool add_record(struct image *image, uint8_t name, const struct fact *fact)
+{
+    size_t size = record_size(name, fact);
+    if (!has_room_for(image, size)) {
+        *image = (struct image){.bytes = image->bytes, .is_too_large = true};
         return false;
     }
-    uint8_t *next = to->bytes + to->size;
-    store_le16(next, (uint16_t)fact->attribute.size);
-    store_le16(next + 2, (uint16_t)fact->value.size);
-    store_le16(next + 4, (uint16_t)fact->spans.size);
-    next = mempcpy(next + IMAGE_SIZES_BYTES, fact->attribute.data, fact->attribute.size);
-    next = mempcpy(next, fact->value.data, fact->value.size);
+    uint8_t *next = image->bytes + image->size;
+    *next = name;
+    store_le16(next + 1, (uint16_t)fact->value.size);
+    store_le16(next + 3, (uint16_t)(size - IMAGE_SIZES_BYTES));
+    next = mempcpy(next + IMAGE_SIZES_BYTES, fact->value.data, fact->value.size);
+    if (!name)
+        next = mempcpy(next, fact->attribute.data, fact->attribute.size);
     memcpy(next, fact->spans.data, fact->spans.size);
-    to->size += record_size(fact);
-    to->count++;
+    image->size += size;
+    image->count++;
     return true;
+}
+
+bool image_add(struct image *image, struct names *names, const struct fact *fact)
+{
+    return add_record(image, names_add(names, fact->attribute), fact);
 }
 
 uint64_t shelf_prefetch_slot(const struct shelf *shelf, struct slice entity)
@@ -130,17 +169,17 @@ static struct cached *enlarge(struct cache *cache, struct cached *cached, size_t
     return larger;
 }
 
-static void image_remove(struct image *image, const struct change *change)
+static void remove_record(struct image *image, uint8_t name, const struct change *change)
 {
     const uint8_t *end = image->bytes + image->size;
-    for (const uint8_t *next = image->bytes; next < end;) {
-        uint8_t *start = image->bytes + (next - image->bytes);
-        struct fact fact;
-        image_take(&next, &fact);
-        if (slice_equal(fact.attribute, change->attribute) &&
-            slice_equal(fact.value, change->value)) {
-            memmove(start, next, (size_t)(end - next));
-            image->size -= next - start;
+    for (const uint8_t *record = image->bytes;
+         (record = image_seek(record, end, name, change->attribute)) < end;
+         record = image_next(record)) {
+        if (slice_equal(slice_of(record + IMAGE_SIZES_BYTES, load_le16(record + 1)),
+                        change->value)) {
+            const uint8_t *next = image_next(record);
+            memmove(image->bytes + (record - image->bytes), next, (size_t)(end - next));
+            image->size -= next - record;
             image->count--;
             return;
         }
@@ -149,15 +188,18 @@ static void image_remove(struct image *image, const struct change *change)
 
 struct cached *cache_patch(struct cache *cache, struct cached *cached, const struct change *change)
 {
+    if (cached->image.is_too_large)
+        return cached;
+    uint8_t name = names_add(&cached->shelf->names, change->attribute);
     if (change->before.size)
-        image_remove(&cached->image, change);
-    if (!change->after.size || cached->image.is_too_large)
+        remove_record(&cached->image, name, change);
+    if (!change->after.size)
         return cached;
     struct fact fact = {change->entity, change->attribute, change->value, change->after};
-    size_t needed = cached->image.size + record_size(&fact);
-    if (needed > cached->capacity && has_room_for(&cached->image, &fact))
-        cached = enlarge(cache, cached, needed);
-    image_add(&cached->image, &fact);
+    size_t size = record_size(name, &fact);
+    if (cached->image.size + size > cached->capacity && has_room_for(&cached->image, size))
+        cached = enlarge(cache, cached, cached->image.size + size);
+    add_record(&cached->image, name, &fact);
     return cached;
 }
 
@@ -182,6 +224,8 @@ void cache_trim(struct cache *cache, size_t limit)
             if (cached->changed_at > cached->shelf->others_changed_at)
                 cached->shelf->others_changed_at = cached->changed_at;
             detach(cache, cached);
+            if (!cached->shelf->entities.count)
+                names_free(&cached->shelf->names);
             free(cached);
         }
     }
@@ -194,5 +238,6 @@ void cache_clear_shelf(struct cache *cache, struct shelf *shelf)
         free(cached);
     }
     table_free(&shelf->entities);
+    names_free(&shelf->names);
     shelf->last = NULL;
 }

@@ -3,14 +3,20 @@
  *
  * An image is the entity's facts in no particular order, each as:
  *
- *   | attribute size u16 | value size u16 | spans size u16 | attribute | value | spans |
+ *   | name u8 | value size u16 | size of what follows u16 | value | [attribute] | spans |
+ *
+ * `name` is the attribute's number on the shelf. If it has none, that is 0 and it is written out.
  */
 #pragma once
 
+#include "base/arena.h"
 #include "base/table.h"
+#include "base/value.h"
+#include "base/vector.h"
 #include "store/reader.h"
 
-enum { IMAGE_BYTES_MAX = 8 << 10, IMAGE_FACTS_MAX = 64, IMAGE_SIZES_BYTES = 6 };
+enum { IMAGE_BYTES_MAX = 8 << 10, IMAGE_FACTS_MAX = 64, IMAGE_SIZES_BYTES = 5 };
+enum { NAME_HINT_BITS = 6 };
 
 struct image {
     uint8_t *bytes;
@@ -33,8 +39,17 @@ struct cached {
     struct cached *newer;
 };
 
+/* The first attributes that a shelf meets are numbered from 1, until it is empty again. */
+struct names {
+    VECTOR(struct slice) by_number;
+    struct table by_text;
+    struct arena arena;
+    uint8_t hints[1 << NAME_HINT_BITS]; /* The last number found, by a hash that costs nothing. */
+};
+
 struct shelf {
     struct table entities;
+    struct names names;
     struct cached *last; /* Queries read several attributes of one entity in a row. */
     /* No entity that is missing here has changed since this position. The reader raises it for
      * such a change, and the cache for what it evicts. */
@@ -77,18 +92,54 @@ enum { AWAIT_TURNS = 2 };
 /* Says that an entity will be looked up AWAIT_TURNS from now. */
 void shelf_await(struct shelf *shelf, struct slice entity);
 
-/* Cuts the next fact off an image's bytes, and leaves its entity as it is. */
-static inline void image_take(const uint8_t **next, struct fact *fact)
+/* The attribute's number; 0 if it has none. */
+uint8_t names_search(struct names *names, struct slice attribute);
+
+static inline uint8_t *names_hint(struct names *names, struct slice attribute)
 {
-    const uint8_t *sizes = *next;
-    fact->attribute = slice_of(sizes + IMAGE_SIZES_BYTES, load_le16(sizes));
-    fact->value = slice_of(fact->attribute.data + fact->attribute.size, load_le16(sizes + 2));
-    fact->spans = slice_of(fact->value.data + fact->value.size, load_le16(sizes + 4));
-    *next = fact->spans.data + fact->spans.size;
+    uint64_t end = attribute.size >= 8 ? load_le64(attribute.data + attribute.size - 8)
+                                       : attribute.data[attribute.size / 2];
+    return &names->hints[(end + attribute.size) * 0x9e3779b97f4a7c15 >> (64 - NAME_HINT_BITS)];
 }
 
-/* A fact_visitor that adds to an image with room for IMAGE_BYTES_MAX, until it is too large. */
-bool image_add(void *image, const struct fact *fact);
+static inline uint8_t names_find(struct names *names, struct slice attribute)
+{
+    uint8_t *hint = names_hint(names, attribute);
+    if (!*hint || !slice_equal(names->by_number.items[*hint - 1], attribute))
+        *hint = names_search(names, attribute);
+    return *hint;
+}
+
+static inline const uint8_t *image_next(const uint8_t *record)
+{
+    return record + IMAGE_SIZES_BYTES + load_le16(record + 3);
+}
+
+/* Leaves the fact's entity as it is. */
+static inline void image_read(const struct names *names, const uint8_t *record, struct fact *fact)
+{
+    struct slice rest = slice_of(record + IMAGE_SIZES_BYTES, load_le16(record + 3));
+    fact->value = slice_take(&rest, load_le16(record + 1));
+    fact->attribute = *record ? names->by_number.items[*record - 1] : value_take(&rest);
+    fact->spans = rest;
+}
+
+/* The first record from `record` on that has the attribute, whose number is `name`; else `end`. */
+static inline const uint8_t *image_seek(const uint8_t *record, const uint8_t *end, uint8_t name,
+                                        struct slice attribute)
+{
+    for (; record < end; record = image_next(record)) {
+        if (*record != name)
+            continue;
+        struct slice rest = slice_of(record + IMAGE_SIZES_BYTES + load_le16(record + 1), SIZE_MAX);
+        if (name || slice_equal(value_take(&rest), attribute))
+            break;
+    }
+    return record;
+}
+
+/* Adds to an image with room for IMAGE_BYTES_MAX. False once it is too large. */
+bool image_add(struct image *image, struct names *names, const struct fact *fact);
 
 struct cached *cache_add(struct cache *cache, struct shelf *shelf, struct slice entity,
                          const struct image *image);

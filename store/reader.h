@@ -71,6 +71,13 @@ typedef bool fact_visitor(void *context, const struct fact *fact);
 bool reader_scan_entity(struct reader *reader, struct slice entity, struct slice attribute,
                         struct slice value, fact_visitor *visit, void *context);
 
+enum glance { GLANCE_NONE, GLANCE_ONE, GLANCE_UNSURE };
+
+/* Quicker than a scan in the usual cases: the entity has no value of the attribute, or has one that
+ * holds for all time. That is then borrowed until any reader of the reading moves, or it rests. */
+enum glance reader_glance(struct reader *reader, struct slice entity, struct slice attribute,
+                          struct slice *value);
+
 /* Values that agree in this many encoded bytes are scanned together, but in no particular order. */
 enum { VALUE_ORDERED_BYTES = 128 };
 

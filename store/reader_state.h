@@ -10,6 +10,17 @@
 #include "store/history.h"
 #include "store/overlay.h"
 
+enum { RECENT_COUNTS = 256 };
+
+/* How many facts an attribute has in the indexes. Planning asks for the same few again and again.
+ */
+struct recent_count {
+    uint64_t attribute_hash;
+    uint32_t database;
+    uint64_t checkpoint;
+    uint64_t count;
+};
+
 struct reading {
     struct store *store;
     MDB_txn *indexes;
@@ -19,6 +30,7 @@ struct reading {
     uint64_t rests; /* So far, from 1. */
     uint64_t checkpoint_count;
     struct cache cache;
+    struct recent_count counts[RECENT_COUNTS];
     struct edit_sink sink;
     VECTOR(struct reader *) readers;
 };

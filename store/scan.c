@@ -161,6 +161,18 @@ scan_indexed_entity(struct reader *reader, struct slice entity, struct slice att
                       &(struct fact_scan){.visit = visit, .context = context});
 }
 
+struct imaging {
+    struct image *image;
+    struct names *names;
+};
+
+static bool add_to_image(void *context, struct slice key, struct slice payload)
+{
+    const struct imaging *imaging = context;
+    struct fact fact = entry_fact(key, payload);
+    return image_add(imaging->image, imaging->names, &fact);
+}
+
 /* False if the reader has lost its position. */
 static bool read_image(struct reader *reader, struct slice entity, bool is_unchanged,
                        struct image *image)
@@ -169,8 +181,7 @@ static bool read_image(struct reader *reader, struct slice entity, bool is_uncha
     range_begin(&range, ORDER_ENTITY, entity);
     range_end_with_low(&range);
     range.is_unchanged = is_unchanged;
-    scan_range(reader, &range, visit_fact,
-               &(struct fact_scan){.visit = image_add, .context = image});
+    scan_range(reader, &range, add_to_image, &(struct imaging){image, &reader->shelf.names});
     return reader->has_position;
 }
 
@@ -228,16 +239,39 @@ bool reader_scan_entity(struct reader *reader, struct slice entity, struct slice
     const struct image *image = find_image(reader, entity);
     if (!image || image->is_too_large)
         return scan_indexed_entity(reader, entity, attribute, value, visit, context);
+    struct names *names = &reader->shelf.names;
+    uint8_t name = attribute.size ? names_find(names, attribute) : 0;
     struct fact fact = {.entity = entity};
-    for (const uint8_t *next = image->bytes, *end = next + image->size; next < end;) {
-        image_take(&next, &fact);
-        if (attribute.size && (!slice_equal(fact.attribute, attribute) ||
-                               (value.size && !slice_equal(fact.value, value))))
-            continue;
-        if (!visit(context, &fact))
+    const uint8_t *end = image->bytes + image->size;
+    for (const uint8_t *record = image->bytes; record < end; record = image_next(record)) {
+        if (attribute.size && (record = image_seek(record, end, name, attribute)) == end)
+            break;
+        image_read(names, record, &fact);
+        bool is_wanted = !attribute.size || !value.size || slice_equal(fact.value, value);
+        if (is_wanted && !visit(context, &fact))
             return false;
     }
     return true;
+}
+
+enum glance reader_glance(struct reader *reader, struct slice entity, struct slice attribute,
+                          struct slice *value)
+{
+    if (value_tag(entity) != VALUE_STRING)
+        return GLANCE_NONE;
+    const struct image *image = find_image(reader, entity);
+    if (!image || image->is_too_large)
+        return GLANCE_UNSURE;
+    uint8_t name = names_find(&reader->shelf.names, attribute);
+    const uint8_t *end = image->bytes + image->size;
+    const uint8_t *record = image_seek(image->bytes, end, name, attribute);
+    if (record == end)
+        return GLANCE_NONE;
+    struct fact fact;
+    image_read(&reader->shelf.names, record, &fact);
+    *value = fact.value;
+    bool is_sole = image_seek(image_next(record), end, name, attribute) == end;
+    return is_sole && fact.spans.size == 1 ? GLANCE_ONE : GLANCE_UNSURE;
 }
 
 /* ---- Attributes */
@@ -354,17 +388,30 @@ bool reader_scan_attribute(struct reader *reader, struct slice attribute,
     return scan_range(reader, &keys, visit_fact, &scan);
 }
 
+static uint64_t stored_count(struct reader *reader, struct slice attribute)
+{
+    struct reading *reading = reader->reading;
+    struct recent_count wanted = {hash_for_table(attribute), reader->database, reader->checkpoint,
+                                  0};
+    struct recent_count *recent =
+        &reading->counts[(wanted.attribute_hash + wanted.database) % RECENT_COUNTS];
+    if (recent->attribute_hash == wanted.attribute_hash && recent->database == wanted.database &&
+        recent->checkpoint == wanted.checkpoint)
+        return recent->count;
+    if (blocks_count(reading->store, reading->indexes, reader->database, attribute, &wanted.count))
+        *recent = wanted;
+    else
+        report_damage(reader);
+    return wanted.count;
+}
+
 uint64_t reader_count(struct reader *reader, struct slice attribute)
 {
     if (!reader_prepare(reader, ORDER_ATTRIBUTE))
         return 0;
     const struct partition *partition =
         table_find(&reader->overlays[ORDER_ATTRIBUTE].partitions, attribute);
-    uint64_t stored;
-    if (!blocks_count(reader->reading->store, reader->reading->indexes, reader->database, attribute,
-                      &stored))
-        report_damage(reader);
-    return stored + (uint64_t)(partition ? partition->surplus : 0);
+    return stored_count(reader, attribute) + (uint64_t)(partition ? partition->surplus : 0);
 }
 
 bool reader_scan_attribute_names(struct reader *reader,

@@ -41,6 +41,12 @@ static size_t count_facts_of_e(void)
     return count;
 }
 
+static struct slice encoded(const char *prefix, int number)
+{
+    const char *text = scratch_printf("0%s%d", prefix, number);
+    return slice_of(text, strlen(text) + 1);
+}
+
 /* Each value takes 60 kB. */
 static void commit_large_values(const char *op, int count)
 {
@@ -104,6 +110,24 @@ Test(reader, says_so_if_it_is_trimmed_between_counting_an_attribute_and_scanning
                                         count_fact, &count));
     cr_assert_eq(reader_check(reader, &error), ERROR_HISTORY_UNAVAILABLE);
     cr_assert(strstr(error.message, "the oldest is"), "%s", error.message);
+}
+
+/* A shelf numbers 255 attributes, and writes out the rest. */
+Test(reader, tells_many_attributes_apart)
+{
+    enum { ATTRIBUTES = 300 };
+    cr_assert_eq(reader_seek(reader, 0, &error), 0);
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < ATTRIBUTES; i++)
+            text_commit(fixture, scratch_printf("put e%d a%d v%d", i / 10, i, i + round));
+        cr_assert_eq(reader_seek(reader, reader_head(reader), &error), 0);
+        for (int i = 0; i < ATTRIBUTES; i++) {
+            struct slice entity = encoded("e", i / 10), value;
+            cr_assert_eq(reader_glance(reader, entity, encoded("a", i), &value), GLANCE_ONE);
+            cr_assert(slice_equal(value, encoded("v", i + round)));
+            cr_assert_eq(reader_glance(reader, entity, encoded("a", i + 10), &value), GLANCE_NONE);
+        }
+    }
 }
 
 Test(reader, the_way_back_is_refused_if_it_takes_too_much_memory)
