@@ -156,8 +156,7 @@ static struct estimate estimate_pattern(struct planner *planner, const struct ag
     slot_t attribute = terms[TERM_ATTRIBUTE];
     struct spread spread = slots_has(&agenda->bound, attribute) ? SOME_ATTRIBUTE : ANY_ATTRIBUTE;
     if (plan->statistics && slots_has(&planner->query->constants, attribute))
-        spread = statistics_spread(plan->statistics, plan->reader,
-                                   planner->query->slots[attribute].value);
+        spread = plan_spread(plan, planner->query->slots[attribute].value);
     bool has_value = slots_has(&agenda->bound, terms[TERM_VALUE]);
     if (slots_has(&agenda->bound, terms[TERM_ENTITY])) {
         double matching = fmin(0.9, spread.per_entity * spread.per_value / spread.facts);

@@ -39,6 +39,9 @@ static void prepare_pattern(struct planner *planner, struct action *action,
         if (unindexed && roles[i] == TERM_LOOKED_UP)
             roles[i] = TERM_CHECKED;
     }
+    if (roles[TERM_ENTITY] == TERM_LOOKED_UP && roles[TERM_ATTRIBUTE] == TERM_LOOKED_UP &&
+        action->clause->terms.count == TERM_FROM)
+        action->kind = ACTION_READ;
     if (action->kind == ACTION_SEED || roles[TERM_ENTITY] == TERM_LOOKED_UP ||
         roles[TERM_VALUE] == TERM_LOOKED_UP)
         return;

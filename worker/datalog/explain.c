@@ -89,7 +89,8 @@ static void describe_action(struct explanation *explanation, const struct action
     if (action->kind == ACTION_VIEWS)
         describe_views(explanation, action->view_key);
     else
-        put_text(explanation, action->kind == ACTION_SCAN    ? scan_verb(action)
+        put_text(explanation, action->kind == ACTION_SCAN || action->kind == ACTION_READ
+                                  ? scan_verb(action)
                               : action->kind == ACTION_REACH ? reach_verb(action)
                                                              : verbs[action->kind]);
     if (action->clause && !action->branch_count)

@@ -21,6 +21,7 @@ static void forget_programs(struct plan *plan)
     table_free(&plan->programs);
     plan->recheck = NULL;
     plan->of_trigger = NULL;
+    plan->has_counts = false;
     plan->guesses = 0;
     plan->guesses_paid = PLAN_GUESSES_FREE;
 }
@@ -43,16 +44,21 @@ void plan_free(struct plan *plan)
     query_release(&plan->query);
 }
 
+struct spread plan_spread(struct plan *plan, struct slice attribute)
+{
+    const struct read_set *reads = &plan->query->reads;
+    for (size_t i = 0; !plan->has_counts && i < reads->count; i++)
+        plan->counts[i] = reader_count(plan->reader, reads->attributes[i]);
+    plan->has_counts = true;
+    return statistics_spread(plan->statistics, plan->reader, attribute);
+}
+
 void plan_refresh(struct plan *plan, struct reader *reader)
 {
-    const struct query *query = plan->query;
-    for (size_t i = 0; i < query->reads.count; i++) {
-        uint64_t count = reader_count(reader, query->reads.attributes[i]);
-        if (counts_differ_much(plan->counts[i], count)) {
-            plan->counts[i] = count;
+    const struct read_set *reads = &plan->query->reads;
+    for (size_t i = 0; plan->has_counts && i < reads->count; i++)
+        if (counts_differ_much(plan->counts[i], reader_count(reader, reads->attributes[i])))
             forget_programs(plan);
-        }
-    }
 }
 
 void plan_fit_views(struct plan *plan, struct slot_set varying, size_t view_count)

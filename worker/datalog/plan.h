@@ -23,6 +23,7 @@ struct plan {
     const struct program *recheck;
     const struct program **of_trigger;
     uint64_t *counts; /* Of each attribute in the read set, when the programs were compiled. */
+    bool has_counts;  /* Not until a choice has hung on them: counting can take an overlay. */
 
     /* Planning grows faster than the query, so past an allowance each guess costs a step. */
     uint64_t guesses;
@@ -40,6 +41,9 @@ static inline uint64_t plan_take_steps(struct plan *plan)
     plan->guesses_paid += owed;
     return owed;
 }
+
+/* For the planner. The plan must have statistics. */
+struct spread plan_spread(struct plan *plan, struct slice attribute);
 
 /* These may end all programs, so not during a run. Call the first before one. */
 void plan_refresh(struct plan *plan, struct reader *reader);

@@ -6,6 +6,7 @@
 
 enum action_kind {
     ACTION_SCAN, /* A pattern, looked up in an index. */
+    ACTION_READ, /* Likewise, when all is known of it but perhaps its value. */
     ACTION_SEED, /* A pattern, matched against the one changed fact. */
     ACTION_TEST,
     ACTION_COPY, /* An `=` that binds one side. */

@@ -2,6 +2,8 @@
 
 #include "base/value.h"
 
+enum { MOVES_GRANTED = 16 };
+
 void order_put_key(struct buffer *out, const struct order *order, struct slice row)
 {
     for (size_t i = 0; i < order->count; i++)
@@ -12,6 +14,24 @@ void order_put_key(struct buffer *out, const struct order *order, struct slice r
 static int by_key(const void *a, const void *b)
 {
     return slice_compare(((const struct row_change *)a)->key, ((const struct row_change *)b)->key);
+}
+
+/* A delta has a few rows, and a scan often gives a result in order. Both are quickest by insertion.
+ */
+static void sort(struct row_change *changes, size_t count)
+{
+    size_t moves = 0;
+    for (size_t next = 1; next < count; next++) {
+        if (moves > next + MOVES_GRANTED) {
+            qsort(changes, count, sizeof *changes, by_key);
+            return;
+        }
+        struct row_change change = changes[next];
+        size_t at = next;
+        for (; at > 0 && slice_compare(change.key, changes[at - 1].key) < 0; at--, moves++)
+            changes[at] = changes[at - 1];
+        changes[at] = change;
+    }
 }
 
 static void make_keys(struct rows *rows, const struct order *order, struct arena *arena)
@@ -33,7 +53,7 @@ void rows_settle(struct rows *rows, const struct order *order, struct arena *are
         return;
     if (order->count)
         make_keys(rows, order, arena);
-    qsort(changes, count, sizeof *changes, by_key);
+    sort(changes, count);
     rows_clear(rows);
     for (size_t next = 0; next < count;) {
         struct row_change net = changes[next++];

@@ -112,6 +112,21 @@ static enum flow no_solution(struct run *run)
     return budget_spend(&run->budget, 0) ? FLOW_MORE : FLOW_HALT;
 }
 
+/* It does not wait for the rest of the program, so a row's attributes take no stack. */
+static enum flow run_read(struct run *run, const struct action *action)
+{
+    const slot_t *terms = action->clause->terms.items;
+    enum glance glance = reader_glance(run->reader, run->slots[terms[TERM_ENTITY]],
+                                       run->slots[terms[TERM_ATTRIBUTE]], &run->glanced);
+    if (glance != GLANCE_ONE)
+        return glance == GLANCE_NONE ? FLOW_MORE : run_scan(run, action);
+    if (action->roles[TERM_VALUE] == TERM_BOUND)
+        run->slots[terms[TERM_VALUE]] = run->glanced;
+    else if (!slice_equal(run->slots[terms[TERM_VALUE]], run->glanced))
+        return FLOW_MORE;
+    return run_actions(run, action->next);
+}
+
 static enum flow run_copy(struct run *run, const struct action *action)
 {
     const slot_t *terms = action->clause->terms.items;
@@ -185,6 +200,8 @@ enum flow run_actions(struct run *run, const struct action *action)
     switch (action->kind) {
     case ACTION_SCAN:
         return run_scan(run, action);
+    case ACTION_READ:
+        return run_read(run, action);
     case ACTION_SEED:
         return run_seed(run, action);
     case ACTION_TEST:

@@ -37,6 +37,7 @@ struct run {
     struct arena arena;
     struct table memo;
     struct buffer key;           /* Scratch. */
+    struct slice glanced;        /* Likewise. */
     const struct clause *newest; /* In a fixpoint: the call that reads only the last round. */
 
     bool matched[CLAUSES_MAX];

@@ -14,7 +14,7 @@ static void add_rerun(void *context, const struct clause *clause)
         return;
     listing->reruns[clause->number] = true;
     VECTOR_PUSH(listing->triggers,
-                (struct trigger){TRIGGER_RERUN, clause, NULL, listing->rerun_for});
+                (struct trigger){TRIGGER_RERUN, clause, .rerun_for = listing->rerun_for});
 }
 
 /* An edge can be followed from a fact only through monotone clauses, and only one closure deep:
@@ -39,7 +39,7 @@ static void list_clause(struct listing *listing, struct hop here, enum trigger_k
     if (!clause->relation)
         *hops = here;
     if (clause->kind == CLAUSE_PATTERN)
-        VECTOR_PUSH(listing->triggers, (struct trigger){kind, clause, hops, NULL});
+        VECTOR_PUSH(listing->triggers, (struct trigger){kind, clause, .hop = hops});
     for (size_t i = 0; i < below; i++) {
         if (clause->relation) {
             hops[i] = here;
@@ -70,4 +70,12 @@ void triggers_list(const struct query *query, struct arena *arena, trigger_vecto
 {
     list_below(&(struct listing){.arena = arena, .triggers = triggers}, &query->where, NULL,
                TRIGGER_EXACT, NULL);
+    struct slot_set told =
+        slots_union(slots_of_list(query->tuple), slots_union(query->constants, query->parameters));
+    VECTOR_EACH (trigger, triggers) {
+        struct slot_set terms = slots_of_list(trigger->pattern->terms);
+        trigger->is_required = trigger->kind == TRIGGER_EXACT && !trigger->hop->outer;
+        trigger->is_decisive = trigger->is_required && slots_within(&terms, &told) &&
+                               trigger->pattern->terms.count < PATTERN_TERMS_MAX;
+    }
 }

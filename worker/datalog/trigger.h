@@ -28,6 +28,8 @@ struct trigger {
     const struct clause *pattern;
     const struct hop *hop;            /* NULL for TRIGGER_RERUN. */
     const struct relation *rerun_for; /* The relation that forces it. */
+    bool is_required;                 /* It stands at the top of `where`: every solution uses it. */
+    bool is_decisive; /* And the tuple tells which fact it matched, so cannot outlive that fact. */
 };
 
 typedef VECTOR(struct trigger) trigger_vector;

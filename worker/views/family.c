@@ -72,7 +72,7 @@ void family_remove(struct family *family, struct view *view)
     family->varying = (struct slot_set){0};
 }
 
-const struct view_index *family_index(struct family *family, const struct view_key *key)
+static const struct view_index *index_for(struct family *family, const struct view_key *key)
 {
     struct view_index *index = family->indexes;
     while (index && memcmp(&index->key, key, sizeof *key) != 0)
@@ -85,4 +85,12 @@ const struct view_index *family_index(struct family *family, const struct view_k
     VECTOR_EACH (view, &family->views)
         view_index_add(index, *view);
     return family->indexes = index;
+}
+
+enum flow family_find(struct family *family, const struct view_key *key, struct run *run,
+                      enum flow (*visit)(void *context, struct view *view), void *context)
+{
+    if (family->views.count == 1 && slots_within(&key->equal, &(struct slot_set){0}))
+        return visit(context, family->views.items[0]);
+    return view_index_find(index_for(family, key), run, visit, context);
 }

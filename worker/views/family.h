@@ -12,8 +12,7 @@ struct family {
     struct slot_set varying;
     struct view_index *indexes;
     struct feed **feeds; /* One for each trigger, while it has views. */
-    uint64_t
-        changes_unchecked; /* That may pass before the plan is held against the counts again. */
+    uint64_t drift_left; /* How far counts may move before the plan is held against them again. */
     bool is_touched;
 };
 
@@ -23,5 +22,6 @@ void family_destroy(struct family **family); /* It must have no views. */
 void family_add(struct family *family, struct view *view);
 void family_remove(struct family *family, struct view *view);
 
-/* Built when first asked for, and kept up from then on. */
-const struct view_index *family_index(struct family *family, const struct view_key *key);
+/* As view_index_find(), in an index that is built when first needed and kept up from then on. */
+enum flow family_find(struct family *family, const struct view_key *key, struct run *run,
+                      enum flow (*visit)(void *context, struct view *view), void *context);

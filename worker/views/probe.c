@@ -12,7 +12,7 @@ enum {
     STEPS_PER_VIEW = 200,
     WHOLE_RUNS_GRANTED = 4,
     LIVE_FAMILY_STEPS_MAX = 400000, /* Over: the family goes to the sweep. */
-    CHANGES_BETWEEN_REFRESHES = 16,
+    DRIFT_MIN = 16,
     NO_TRIGGER = INT32_MAX,
     CANDIDATE_PREFIX_BYTES = 8,
 };
@@ -94,8 +94,11 @@ static struct candidate *note(struct probe *probe, struct run *run, struct slot_
 static enum flow take_tuple(struct run *run, void *context)
 {
     struct probe *probe = context;
-    note(probe, run, run->query->tuple, NO_TRIGGER, &probe->touch->tuples)
-        ->holds[run->looks_back ? BEFORE : AFTER] = true;
+    struct candidate *tuple =
+        note(probe, run, run->query->tuple, NO_TRIGGER, &probe->touch->tuples);
+    tuple->holds[run->looks_back ? BEFORE : AFTER] = true;
+    tuple->is_decided |= probe->is_decisive;
+    probe->has_doubts |= !tuple->is_decided;
     return FLOW_MORE;
 }
 
@@ -104,6 +107,7 @@ static enum flow take_anchor(struct run *run, void *context)
     struct probe *probe = context;
     note(probe, run, plan_trigger(run->plan, probe->trigger)->anchors, probe->trigger,
          &probe->touch->anchors);
+    probe->has_doubts = true;
     return FLOW_MORE;
 }
 
@@ -123,31 +127,54 @@ static enum flow join_views(struct run *run, const struct action *action, void *
 {
     struct probe *probe = context;
     probe->after_join = action->next;
-    return view_index_find(family_index(probe->family, action->view_key), run, visit_view, probe);
+    return family_find(probe->family, action->view_key, run, visit_view, probe);
+}
+
+/* A commit often sets several attributes of one entity. If one that has been followed has no other
+ * value there, every solution with that entity used it, and so has been found. Otherwise this seed
+ * takes the lead. */
+static bool is_covered(struct probe *probe, const struct clause *pattern, struct fed_change fed)
+{
+    const struct run *run = &probe->desk->run;
+    slot_t entity = pattern->terms.items[TERM_ENTITY];
+    while (probe->leads.count <= fed.group)
+        VECTOR_PUSH(&probe->leads, (struct lead){0});
+    struct lead *lead = &probe->leads.items[fed.group];
+    struct slice value;
+    if (lead->round == probe->round && lead->entity == entity &&
+        reader_glance(run->reader, fed.change->entity, lead->change->attribute, &value) ==
+            GLANCE_ONE)
+        return true;
+    if (slots_has(&run->query->constants, pattern->terms.items[TERM_ATTRIBUTE]))
+        *lead = (struct lead){probe->round, entity, fed.change};
+    return false;
 }
 
 static enum flow run_seeds(struct probe *probe, const int64_t instants[2], int side)
 {
     struct run *run = &probe->desk->run;
     struct plan *plan = &probe->family->plan;
-    enum flow flow = FLOW_MORE;
-    for (probe->trigger = 0; probe->trigger < plan->triggers.count; probe->trigger++) {
-        const struct trigger *trigger = &plan->triggers.items[probe->trigger];
-        struct sink sink = {trigger->kind == TRIGGER_LOOSE ? take_anchor : take_tuple, probe};
-        VECTOR_EACH (fed, &probe->family->feeds[probe->trigger]->changes) {
-            const struct change *change = *fed;
-            if (!is_seed(run->query, trigger->pattern, change, instants, side))
+    probe->round++;
+    for (uint32_t i = 0; i < plan->triggers.count; i++) {
+        const struct trigger *trigger = &plan->triggers.items[i];
+        VECTOR_EACH (fed, &probe->family->feeds[i]->changes) {
+            const struct change *change = fed->change;
+            if (!is_seed(run->query, trigger->pattern, change, instants, side) ||
+                (trigger->is_required && is_covered(probe, trigger->pattern, *fed)))
                 continue;
-            run->seed = (struct fact){change->entity, change->attribute, change->value,
-                                      side == BEFORE ? change->before : change->after};
             if (trigger->kind == TRIGGER_RERUN)
                 return FLOW_FOUND;
-            if ((flow = run_into(run, plan_trigger(plan, probe->trigger)->first, sink)) !=
-                FLOW_MORE)
+            run->seed = (struct fact){change->entity, change->attribute, change->value,
+                                      side == BEFORE ? change->before : change->after};
+            probe->trigger = i;
+            probe->is_decisive = trigger->is_decisive;
+            struct sink sink = {trigger->kind == TRIGGER_LOOSE ? take_anchor : take_tuple, probe};
+            enum flow flow = run_into(run, plan_trigger(plan, i)->first, sink);
+            if (flow != FLOW_MORE)
                 return flow;
         }
     }
-    return flow;
+    return FLOW_MORE;
 }
 
 static enum flow expand_anchors(struct probe *probe, struct touch *touch)
@@ -179,7 +206,7 @@ static enum flow recheck_tuples(struct probe *probe, struct touch *touch)
     struct run *run = &probe->desk->run;
     int side = run->looks_back ? BEFORE : AFTER;
     for (struct candidate *tuple = touch->tuples; tuple && !touch->overran; tuple = tuple->next) {
-        if (tuple->holds[side])
+        if (tuple->holds[side] || tuple->is_decided)
             continue;
         run_load_row(run, run->query->tuple, tuple->tuple);
         enum flow flow = run_for(probe, touch, plan_recheck(run->plan)->first,
@@ -220,7 +247,8 @@ static enum flow follow_changes(struct probe *probe)
     run_look_back(run, false);
     if (flow == FLOW_MORE)
         flow = run_seeds(probe, instants, AFTER);
-    if (flow != FLOW_MORE || !probe->touches.count)
+    probe->is_decisive = false;
+    if (flow != FLOW_MORE || !probe->has_doubts)
         return flow;
     if ((flow = examine(probe, AFTER, true, false)) == FLOW_MORE)
         flow = examine(probe, BEFORE, true, true);
@@ -230,20 +258,22 @@ static enum flow follow_changes(struct probe *probe)
 static void prepare_plan(struct probe *probe, struct reader *reader)
 {
     struct family *family = probe->family;
-    probe->change_count = 0;
-    for (size_t i = 0; i < family->plan.triggers.count; i++)
+    uint64_t drift = probe->change_count = 0;
+    for (size_t i = 0; i < family->plan.triggers.count; i++) {
         probe->change_count += family->feeds[i]->changes.count;
+        drift += (uint64_t)llabs(family->feeds[i]->growth);
+    }
     plan_fit_views(&family->plan, family->varying, family->views.count);
     /* Counts must double to matter, so the larger they are the less often they need a look. */
-    if (family->changes_unchecked > probe->change_count) {
-        family->changes_unchecked -= probe->change_count;
+    if (family->drift_left > drift) {
+        family->drift_left -= drift;
         return;
     }
     plan_refresh(&family->plan, reader);
-    uint64_t smallest = UINT32_MAX;
+    uint64_t smallest = family->plan.has_counts ? UINT32_MAX : 0;
     for (size_t i = 0; i < family->plan.query->reads.count; i++)
         smallest = family->plan.counts[i] < smallest ? family->plan.counts[i] : smallest;
-    family->changes_unchecked = CHANGES_BETWEEN_REFRESHES + smallest / 4;
+    family->drift_left = DRIFT_MIN + smallest / 4;
 }
 
 enum probe_outcome probe_family(struct probe *probe, struct desk *desk, struct family *family,
@@ -252,6 +282,7 @@ enum probe_outcome probe_family(struct probe *probe, struct desk *desk, struct f
     probe->desk = desk;
     probe->family = family;
     probe->touches.count = 0;
+    probe->has_doubts = false;
     prepare_plan(probe, reader);
     uint64_t granted = steps_granted(probe, family->cost) + STEPS_PER_VIEW * family->views.count;
     bool is_capped = desk->lane == LANE_LIVE && granted > LIVE_FAMILY_STEPS_MAX;
@@ -270,4 +301,5 @@ void probe_free(struct probe *probe)
 {
     VECTOR_FREE(&probe->touches);
     table_free(&probe->candidates);
+    VECTOR_FREE(&probe->leads);
 }

@@ -11,7 +11,8 @@ struct candidate {
     struct slice key; /* The touch, the trigger if it is an anchor, and then `tuple`. */
     struct slice tuple;
     uint32_t trigger;
-    bool holds[2]; /* BEFORE and AFTER. */
+    bool holds[2];   /* BEFORE and AFTER. */
+    bool is_decided; /* By a decisive trigger, so `holds` needs no recheck. */
     struct candidate *next;
 };
 
@@ -23,6 +24,13 @@ struct touch {
     bool overran; /* Running its whole query again looks cheaper, and its tuples mean nothing. */
 };
 
+/* The last seed of a required pattern that was run for one group of changes. */
+struct lead {
+    uint64_t round;
+    slot_t entity;
+    const struct change *change;
+};
+
 /* A viewset keeps one, empty when zeroed, for its memory. */
 struct probe {
     struct desk *desk;
@@ -30,6 +38,10 @@ struct probe {
     uint64_t change_count;
     VECTOR(struct touch) touches;
     struct table candidates;
+    VECTOR(struct lead) leads; /* By group. Those of earlier rounds mean nothing. */
+    uint64_t round;            /* One family, on one side of one step. */
+    bool is_decisive;          /* The program that is running. */
+    bool has_doubts;           /* There are anchors, or tuples that are not decided. */
     const struct action *after_join;
     uint32_t trigger;
     struct touch *touch;

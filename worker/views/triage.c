@@ -130,9 +130,11 @@ void triage_unsubscribe(struct triage *triage, struct family *family)
 
 static void feed_change(struct triage *triage, struct feed *feed, const struct change *change)
 {
-    if (!feed || (feed->changes.count && feed->changes.items[feed->changes.count - 1] == change))
+    if (!feed ||
+        (feed->changes.count && feed->changes.items[feed->changes.count - 1].change == change))
         return;
-    VECTOR_PUSH(&feed->changes, change);
+    VECTOR_PUSH(&feed->changes, (struct fed_change){change, triage->group});
+    feed->growth += (change->after.size > 0) - (change->before.size > 0);
     if (feed->changes.count > 1)
         return;
     VECTOR_PUSH(&triage->fed, feed);
@@ -168,7 +170,7 @@ static void feed_through_gates(struct triage *triage, struct reader *reader, str
                                const struct change *change)
 {
     feed_change(triage, feed, change);
-    if (!feed || !feed->gated.count)
+    if (!feed->gated.count)
         return;
     struct gating gating = {triage, feed, change, 0};
     bool saw_all = true;
@@ -186,12 +188,16 @@ void triage_fill(struct triage *triage, struct reader *reader, const struct step
 {
     struct feed *any = table_find(&triage->by_key, slice_of("", 0));
     struct feed *feed = NULL;
+    triage->group = 0;
     for (size_t i = 0; i < step->change_count; i++) {
         const struct change *change = &step->changes[i];
+        triage->group += i > 0 && !slice_equal(change->entity, change[-1].entity);
         if (i == 0 || !slice_equal(change->attribute, change[-1].attribute))
             feed = table_find(&triage->by_key, change->attribute);
-        feed_through_gates(triage, reader, feed, change);
-        feed_through_gates(triage, reader, any, change);
+        if (feed)
+            feed_through_gates(triage, reader, feed, change);
+        if (any)
+            feed_through_gates(triage, reader, any, change);
     }
 }
 
@@ -199,7 +205,7 @@ void triage_empty(struct triage *triage)
 {
     VECTOR_EACH (feed, &triage->fed)
         if (*feed)
-            (*feed)->changes.count = 0;
+            (*feed)->changes.count = (*feed)->growth = 0;
     VECTOR_EACH (family, &triage->touched)
         (*family)->is_touched = false;
     triage->touched.count = triage->fed.count = 0;

@@ -8,12 +8,18 @@
 
 #include "worker/views/family.h"
 
+struct fed_change {
+    const struct change *change;
+    size_t group; /* Changes that follow each other on one entity share one. They count from 0. */
+};
+
 struct feed {
     struct slice key;     /* The attribute, or nothing for any; then the gate, if there is one. */
     struct feed *ungated; /* NULL unless it has a gate. */
     VECTOR(struct feed *) gated;
     VECTOR(struct family *) families; /* Each once for every trigger of it that reads here. */
-    VECTOR(const struct change *) changes;
+    VECTOR(struct fed_change) changes;
+    int64_t growth; /* The facts that those changes add, less those that they remove. */
     uint8_t bytes[];
 };
 
@@ -21,6 +27,7 @@ struct feed {
 struct triage {
     struct table by_key;
     struct buffer key;
+    size_t group;
     VECTOR(struct feed *) fed;
     VECTOR(struct family *) touched;
 };
