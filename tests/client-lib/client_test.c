@@ -186,3 +186,51 @@ Test(client, connecting_says_what_is_wrong)
     cr_assert_eq(freshet_connect(&options, &client, &error), FRESHET_USAGE);
     cr_assert_null(client);
 }
+
+Test(client, an_events_fields_and_a_windows_count_can_be_read_without_json)
+{
+    static const char request[] =
+        "{\"query\": " VALUES ", \"window\": {\"limit\": 1, \"includeCount\": true,"
+        "\"orderBy\": [{\"variable\": \"?v\", \"direction\": \"desc\"}]}}";
+    start((freshet_options){0});
+    freshet_receipt receipt;
+    OK(freshet_transact_json(client,
+                             "{\"ops\": [[\"put\", \"e\", {\"a\": [1, 2]},"
+                             "{\"validTo\": 9000000000000}]]}",
+                             &receipt, &error));
+    freshet_event *event;
+    OK(freshet_query(client, request, &event, &error));
+    cr_assert_neq(freshet_event_generation(event), 0);
+    cr_assert_eq(freshet_event_valid_at(event), receipt.time);
+    cr_assert_eq(freshet_event_next_boundary(event), 9000000000000);
+    cr_assert_str_eq(freshet_event_read_set(event, 0), "a");
+    cr_assert_null(freshet_event_read_set(event, 1));
+    bool descending = false;
+    cr_assert(freshet_event_order_by(event, 0, &descending) == 0 && descending);
+    cr_assert_eq(freshet_event_order_by(event, 1, &descending), -1);
+    freshet_event_free(event);
+
+    freshet_table *table;
+    OK(freshet_table_open(client, request, NULL, NULL, &table, &error));
+    OK(freshet_wait(client, receipt.position, &error));
+    cr_assert_eq(freshet_table_size(table), 1);
+    cr_assert_eq(freshet_table_total_count(table), 2);
+    freshet_table_close(table);
+}
+
+Test(client, a_built_commit_takes_an_id_and_a_definition_is_shown)
+{
+    start((freshet_options){0});
+    freshet_set(commit, "e", "a", freshet_integer(1));
+    freshet_commit_set_id(commit, "once");
+    for (int sent = 0; sent < 2; sent++) {
+        freshet_receipt receipt;
+        OK(freshet_transact(client, commit, &receipt, &error));
+        cr_assert(receipt.position == 1 && receipt.duplicate == (sent > 0));
+    }
+    freshet_event *answer;
+    OK(freshet_define(client, FRESHET_NAMED_QUERY, "q", "{\"query\": " VALUES "}", NULL, &error));
+    OK(freshet_show_definition(client, FRESHET_NAMED_QUERY, "q", &answer, &error));
+    cr_assert(strstr(freshet_event_json(answer, NULL), "\"?v\""));
+    freshet_event_free(answer);
+}
