@@ -1,35 +1,26 @@
-/* Entries gathered for a checkpoint, and then sorted. Empty when zeroed. One thread at a time. */
+/* Entries gathered, and then sorted. Empty when zeroed. One thread at a time. */
 #pragma once
 
 #include "base/buffer.h"
-#include "base/vector.h"
-
-struct batch_entry {
-    uint32_t key_size;
-    uint32_t payload_size; /* 0 deletes the key. */
-    uint8_t bytes[];       /* The key, then the payload. */
-};
-
-struct batch_item {
-    uint64_t word; /* Eight bytes of the key, so that most of the sort stays in this array. */
-    const struct batch_entry *entry;
-};
+#include "store/sort.h"
 
 struct batch {
-    VECTOR(struct batch_item) items; /* After batch_sort(). */
-    VECTOR(struct batch_item) spare;
-    struct buffer entries;
-    size_t count;
+    sort_items items; /* After batch_sort(). */
+    struct sorter sorter;
+    struct buffer entries; /* Each is | key size u32 | payload size u32 | key | payload |. */
 };
 
-static inline struct slice batch_key(struct batch_item item)
+enum { BATCH_SIZES_BYTES = 8 };
+
+static inline struct slice batch_key(struct sort_item item)
 {
-    return slice_of(item.entry->bytes, item.entry->key_size);
+    return slice_of(item.key, load_le32(item.key - BATCH_SIZES_BYTES));
 }
 
-static inline struct slice batch_payload(struct batch_item item)
+/* Empty to delete the key. */
+static inline struct slice batch_payload(struct sort_item item)
 {
-    return slice_of(item.entry->bytes + item.entry->key_size, item.entry->payload_size);
+    return slice_of(item.key + batch_key(item).size, load_le32(item.key - sizeof(uint32_t)));
 }
 
 void batch_add(struct batch *batch, struct slice key, struct slice payload);

@@ -4,14 +4,8 @@ enum {
     DATABASE_BYTES = 4,
     BLOCK_BYTES_GOAL = 872, /* Four to a page, with their keys and seals. */
     BLOCK_BYTES_MIN = 256,  /* A smaller one is joined to its neighbour. */
-    ENTRY_BYTES_GUESS = 12,
     SIZES_BYTES_MAX = 2 + 2 + 5,
     PREFETCH_DISTANCE = 8,
-};
-
-struct block_key {
-    size_t size;
-    uint8_t bytes[DATABASE_BYTES + KEY_BYTES_MAX];
 };
 
 static struct slice make_block_key(struct block_key *to, uint32_t database, struct slice key)
@@ -196,22 +190,6 @@ bool blocks_count(const struct store *store, MDB_txn *txn, uint32_t database,
 
 /* ---- Merging */
 
-struct merge {
-    const struct store *store;
-    struct writing *writing;
-    uint32_t database;
-    const struct batch_item *item; /* The next to go in. */
-    const struct batch_item *end;
-
-    struct block_cursor old; /* Reads `copy`, as writes move LMDB's pages. */
-    struct buffer copy;
-    struct block_key old_key; /* Empty once that block has been overwritten or deleted. */
-    bool is_last;             /* The old block is the database's last, and takes all later keys. */
-
-    struct buffer out;
-    struct key last; /* The last key in `out`. */
-};
-
 static void flush(struct merge *merge)
 {
     if (!merge->out.size)
@@ -220,64 +198,78 @@ static void flush(struct merge *merge)
     struct slice key = make_block_key(&bytes, merge->database, key_slice(&merge->last));
     if (slice_equal(key, slice_of(merge->old_key.bytes, merge->old_key.size)))
         merge->old_key.size = 0;
-    disk_put(merge->writing, merge->store->blocks, key, buffer_slice(&merge->out));
+    disk_put_near(merge->writing, merge->blocks, key, buffer_slice(&merge->out));
     merge->out.size = merge->last.size = 0;
 }
 
-static inline void write_entry(struct merge *merge, struct slice key, struct slice payload,
-                               size_t bytes_to_come)
+/* As shared_size(), in whole words, for which a key has the room. */
+static inline size_t keys_share(const struct key *a, const struct key *b, size_t known)
 {
-    bool is_full = merge->out.size >= BLOCK_BYTES_GOAL && bytes_to_come >= BLOCK_BYTES_MIN;
-    /* A large entry gets a block of its own, so that its neighbours can change without it. */
-    if (is_full || merge->out.size + payload.size >= 2 * BLOCK_BYTES_GOAL)
+    size_t most = a->size < b->size ? a->size : b->size;
+    for (; known < most; known += 8) {
+        uint64_t difference = load_le64(a->bytes + known) ^ load_le64(b->bytes + known);
+        if (difference) {
+            known += (size_t)__builtin_ctzll(difference) / 8;
+            break;
+        }
+    }
+    return known < most ? known : most;
+}
+
+/* A large entry gets a block of its own, so that its neighbours can change without it. A block
+ * swells a little rather than leave a few bytes over, to be joined to the next. */
+static inline bool is_full(const struct merge *merge, size_t payload_size)
+{
+    size_t size = merge->out.size;
+    if (size < BLOCK_BYTES_GOAL)
+        return size + payload_size >= 2 * BLOCK_BYTES_GOAL;
+    size_t old_left = (size_t)(merge->old.block.data + merge->old.block.size - merge->old.next);
+    return size + payload_size + old_left >= BLOCK_BYTES_GOAL + BLOCK_BYTES_MIN || merge->is_last;
+}
+
+static inline void write_entry(struct merge *merge, const struct key *key, struct slice payload)
+{
+    if (is_full(merge, payload.size))
         flush(merge);
-    size_t shared = shared_size(key_slice(&merge->last), key, 0);
-    struct slice rest = slice_of(key.data + shared, key.size - shared);
-    uint8_t *to = buffer_extend(&merge->out, SIZES_BYTES_MAX + rest.size + payload.size);
+    size_t shared = keys_share(&merge->last, key, 0);
+    struct slice rest = slice_of(key->bytes + shared, key->size - shared);
+    uint8_t *to =
+        buffer_extend(&merge->out, SIZES_BYTES_MAX + rest.size + payload.size + KEY_SLACK_BYTES);
     to = put_size(put_size(put_size(to, shared), rest.size), payload.size);
-    memcpy(to, rest.data, rest.size);
+    copy_with_slack(to, rest);
     if (payload.size == 1)
         to[rest.size] = payload.data[0];
     else
         memcpy(to + rest.size, payload.data, payload.size);
     merge->out.size = (size_t)(to - merge->out.data) + rest.size + payload.size;
-    merge->last.size = shared;
-    key_add_bytes(&merge->last, rest);
+    merge->last.size = 0;
+    key_add_with_slack(&merge->last, key_slice(key));
 }
 
-static size_t old_bytes_left(const struct merge *merge)
+static inline void advance_old(struct merge *merge)
 {
-    return (size_t)(merge->old.block.data + merge->old.block.size - merge->old.next);
-}
-
-static inline void write_item(struct merge *merge)
-{
-    struct batch_item item = *merge->item++;
-    size_t items_left = (size_t)(merge->end - merge->item);
-    if (items_left > PREFETCH_DISTANCE)
-        __builtin_prefetch(merge->item[PREFETCH_DISTANCE].entry);
-    size_t bytes_to_come =
-        old_bytes_left(merge) + (merge->is_last ? items_left * ENTRY_BYTES_GUESS : 0);
-    if (item.entry->payload_size)
-        write_entry(merge, batch_key(item), batch_payload(item), bytes_to_come);
+    merge->has_old = !is_at_block_end(&merge->old);
+    if (merge->has_old)
+        read_entry(&merge->old);
 }
 
 /* Takes the first block that ends at or after `key`; else the last one, if `or_last`. */
-static bool take_block(struct merge *merge, struct slice key, bool or_last)
+static void take_block(struct merge *merge, struct slice key, bool or_last)
 {
     struct block_key bytes;
     struct slice wanted = make_block_key(&bytes, merge->database, key), name = wanted, block;
-    MDB_cursor *cursor = disk_cursor(merge->writing->txn, merge->store->blocks);
-    bool found =
-        disk_move(cursor, MDB_SET_RANGE, &name, &block) && load_be32(name.data) == merge->database;
+    bool found = !merge->writing->status &&
+                 disk_move(merge->blocks, MDB_SET_RANGE, &name, &block) &&
+                 load_be32(name.data) == merge->database;
     merge->is_last = !found;
-    if (!found && or_last) {
+    if (!found && or_last && !merge->writing->status) {
         name = wanted;
-        found = disk_move_before(cursor, &name, &block) && load_be32(name.data) == merge->database;
+        found = disk_move_before(merge->blocks, &name, &block) &&
+                load_be32(name.data) == merge->database;
     }
-    mdb_cursor_close(cursor);
     if (found && !seal_open(name, &block)) { /* Rewriting it would give the damage a good seal. */
         merge->writing->status = MDB_CORRUPTED;
+        merge->is_last = true;
         found = false;
     }
     buffer_clear(&merge->copy);
@@ -288,65 +280,82 @@ static bool take_block(struct merge *merge, struct slice key, bool or_last)
     merge->old_key.size = found ? name.size : 0;
     if (found)
         memcpy(merge->old_key.bytes, name.data, name.size);
-    return found;
+    merge->has_block = true;
+    advance_old(merge);
 }
 
-static void merge_block(struct merge *merge)
+/* Once its entries are used up. If too little is left, the block after it is rewritten too. */
+static void leave_block(struct merge *merge)
 {
-    struct block_cursor *old = &merge->old;
-    while (!is_at_block_end(old)) {
-        read_entry(old);
-        struct slice key = key_slice(&old->key);
-        int order = 1;
-        while (merge->item < merge->end &&
-               (order = slice_compare(batch_key(*merge->item), key)) < 0)
-            write_item(merge);
-        if (order == 0)
-            write_item(merge);
-        else
-            write_entry(merge, key, old->payload, old_bytes_left(merge));
-    }
-    while (merge->is_last && merge->item < merge->end)
-        write_item(merge);
-}
-
-static void delete_old_block(struct merge *merge)
-{
+    bool joins_next = merge->out.size && merge->out.size < BLOCK_BYTES_MIN && !merge->is_last;
+    if (!joins_next)
+        flush(merge);
     if (merge->old_key.size)
         disk_delete(merge->writing, merge->store->blocks,
                     slice_of(merge->old_key.bytes, merge->old_key.size));
+    merge->has_block = false;
+    if (joins_next)
+        take_block(merge, key_slice(&merge->last), false);
 }
 
-/* Rewrites the block that the next item belongs in, and the one after it if too little is left. */
-static void rewrite(struct merge *merge)
+/* Writes the old block's entries that are below `key`, and drops one that equals it. False if the
+ * key belongs in a later block. */
+static inline bool pass_old_entries(struct merge *merge, const struct key *key)
 {
-    take_block(merge, batch_key(*merge->item), true);
-    merge_block(merge);
-    while (merge->out.size && merge->out.size < BLOCK_BYTES_MIN && !merge->is_last) {
-        delete_old_block(merge);
-        if (merge->writing->status)
-            return;
-        take_block(merge, key_slice(&merge->last), false);
-        merge_block(merge);
+    for (const struct key *old = &merge->old.key; merge->has_old; advance_old(merge)) {
+        size_t shared = keys_share(old, key, 0);
+        if (shared == key->size) {
+            advance_old(merge);
+            return true;
+        }
+        if (shared < old->size && old->bytes[shared] > key->bytes[shared])
+            return true;
+        write_entry(merge, old, merge->old.payload);
     }
-    flush(merge);
-    delete_old_block(merge);
+    return merge->is_last;
+}
+
+void merge_put(struct merge *merge, const struct key *key, struct slice payload)
+{
+    if (merge->writing->status)
+        return;
+    if (!merge->blocks)
+        merge->blocks = disk_cursor(merge->writing->txn, merge->store->blocks);
+    for (;; leave_block(merge)) {
+        if (!merge->has_block)
+            take_block(merge, key_slice(key), true);
+        if (pass_old_entries(merge, key))
+            break;
+    }
+    if (payload.size)
+        write_entry(merge, key, payload);
+}
+
+void merge_finish(struct merge *merge)
+{
+    for (; merge->has_block; leave_block(merge))
+        for (; merge->has_old; advance_old(merge))
+            write_entry(merge, &merge->old.key, merge->old.payload);
+    if (merge->blocks)
+        mdb_cursor_close(merge->blocks);
+    merge->blocks = NULL;
+    buffer_free(&merge->copy);
+    buffer_free(&merge->out);
 }
 
 void blocks_merge(const struct store *store, struct writing *writing, uint32_t database,
                   const struct batch *batch)
 {
-    if (!batch->items.count)
-        return;
-    struct merge merge = {.store = store,
-                          .writing = writing,
-                          .database = database,
-                          .item = batch->items.items,
-                          .end = batch->items.items + batch->items.count};
-    while (!writing->status && merge.item < merge.end)
-        rewrite(&merge);
-    buffer_free(&merge.copy);
-    buffer_free(&merge.out);
+    struct merge merge = {.store = store, .writing = writing, .database = database};
+    struct key key = {0};
+    VECTOR_EACH (item, &batch->items) {
+        if (item + PREFETCH_DISTANCE < batch->items.items + batch->items.count)
+            __builtin_prefetch(item[PREFETCH_DISTANCE].key);
+        key.size = 0;
+        key_add_bytes(&key, batch_key(*item));
+        merge_put(&merge, &key, batch_payload(*item));
+    }
+    merge_finish(&merge);
 }
 
 bool blocks_purge(const struct store *store, struct writing *writing, uint32_t database,

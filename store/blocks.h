@@ -38,7 +38,37 @@ bool block_cursor_previous(struct block_cursor *cursor);
 bool blocks_count(const struct store *store, MDB_txn *txn, uint32_t database,
                   struct slice attribute, uint64_t *count);
 
-/* Merges a sorted batch into a database's blocks. A damaged one fails the transaction. */
+struct block_key {
+    size_t size;
+    uint8_t bytes[sizeof(uint32_t) + KEY_BYTES_MAX];
+};
+
+/* Puts entries into a database's blocks. Set the first three members, and zero the rest. A damaged
+ * block fails the transaction. */
+struct merge {
+    const struct store *store;
+    struct writing *writing;
+    uint32_t database;
+
+    MDB_cursor *blocks; /* NULL until the first put. */
+    bool has_block;
+    bool is_last;             /* The old block is the database's last, and takes all later keys. */
+    struct block_key old_key; /* Empty once that block has been overwritten or deleted. */
+    struct buffer copy;       /* Of it, as writes move LMDB's pages. */
+    struct block_cursor old;
+    bool has_old; /* That cursor is at an entry that is yet to be written. */
+
+    struct buffer out;
+    struct key last; /* The last key in `out`. */
+};
+
+/* Keys must rise, until a finish. An empty payload deletes the key. */
+void merge_put(struct merge *merge, const struct key *key, struct slice payload);
+
+/* Writes what is left and frees its memory. It may then be used again. */
+void merge_finish(struct merge *merge);
+
+/* The same for all of a sorted batch. */
 void blocks_merge(const struct store *store, struct writing *writing, uint32_t database,
                   const struct batch *batch);
 

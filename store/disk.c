@@ -93,6 +93,16 @@ void disk_put(struct writing *writing, MDB_dbi table, struct slice key, struct s
         seal_write(room.mv_data, key, value);
 }
 
+void disk_put_near(struct writing *writing, MDB_cursor *cursor, struct slice key,
+                   struct slice value)
+{
+    MDB_val name = disk_value(key), room = {.mv_size = value.size + SEAL_BYTES};
+    if (!writing->status)
+        writing->status = mdb_cursor_put(cursor, &name, &room, MDB_RESERVE);
+    if (!writing->status)
+        seal_write(room.mv_data, key, value);
+}
+
 void disk_put_sealed(struct writing *writing, MDB_dbi table, struct slice key, struct slice value)
 {
     MDB_val name = disk_value(key), data = disk_value(value);

@@ -66,6 +66,9 @@ struct writing disk_write(MDB_env *env);
 /* The first adds a seal; the second is for a value that has one. */
 void disk_put(struct writing *writing, MDB_dbi table, struct slice key, struct slice value);
 void disk_put_sealed(struct writing *writing, MDB_dbi table, struct slice key, struct slice value);
+/* As the first, and quicker if the key is in the page that the cursor is in. */
+void disk_put_near(struct writing *writing, MDB_cursor *cursor, struct slice key,
+                   struct slice value);
 void disk_delete(struct writing *writing, MDB_dbi table, struct slice key); /* If it is there. */
 void disk_abandon(struct writing *writing);
 

@@ -12,11 +12,6 @@ static const uint8_t order_letters[] = {[ORDER_ENTITY] = 'E',
                                         [ORDER_ID] = 'I',
                                         [ORDER_COUNT] = 'C'};
 
-static bool is_long(struct slice value)
-{
-    return value.size > VALUE_ORDERED_BYTES;
-}
-
 void key_begin(struct key *key, enum order order)
 {
     key->bytes[0] = order_letters[order];
@@ -29,17 +24,6 @@ enum order entry_order(struct slice key)
     while (order < ORDER_COUNT && order_letters[order] != key.data[0])
         order++;
     return order;
-}
-
-void key_add_value(struct key *key, struct slice value)
-{
-    if (!is_long(value)) {
-        key_add_bytes(key, value);
-        return;
-    }
-    struct identity identity = hash_identity(value);
-    key_add_bytes(key, slice_of(value.data, VALUE_ORDERED_BYTES));
-    key_add_bytes(key, slice_of(identity.bytes, IDENTITY_BYTES));
 }
 
 void key_add_instant(struct key *key, int64_t instant)
@@ -55,34 +39,26 @@ void key_make_end(struct key *key)
     key->bytes[key->size - 1]++;
 }
 
-static void put_payload(struct buffer *out, const struct slice *parts, size_t part_count,
-                        struct slice ending)
+/* Hands on an edit of a fact's entry, with the long parts before each payload. */
+static void emit(struct edit_sink *sink, const struct change *change, struct edit edit)
 {
-    for (size_t i = 0; ending.size && i < part_count; i++)
-        if (is_long(parts[i]))
-            buffer_put(out, parts[i]);
-    buffer_put(out, ending);
-}
-
-/* Adds the parts to the key, and hands on the edit with the long ones before each payload. */
-static void emit(struct edit_sink *sink, struct key *key, const struct slice *parts,
-                 size_t part_count, struct edit edit)
-{
-    bool has_long_part = false;
-    for (size_t i = 0; i < part_count; i++) {
-        key_add_value(key, parts[i]);
-        has_long_part |= is_long(parts[i]);
-    }
-    edit.key = key_slice(key);
-    if (has_long_part) {
+    if (value_is_long(change->entity) || value_is_long(change->attribute) ||
+        value_is_long(change->value)) {
         buffer_clear(&sink->scratch);
-        put_payload(&sink->scratch, parts, part_count, edit.before);
+        entry_put_payload(&sink->scratch, change, edit.before);
         size_t before_size = sink->scratch.size;
-        put_payload(&sink->scratch, parts, part_count, edit.after);
+        entry_put_payload(&sink->scratch, change, edit.after);
         edit.after = buffer_slice(&sink->scratch);
         edit.before = slice_take(&edit.after, before_size);
     }
     sink->take(sink->context, &edit);
+}
+
+static struct slice end_key_with(struct key *key, const struct slice parts[3])
+{
+    for (size_t i = 0; i < 3; i++)
+        key_add_value(key, parts[i]);
+    return key_slice(key);
 }
 
 static void edit_boundary(struct edit_sink *sink, const struct change *change, int64_t instant,
@@ -94,7 +70,9 @@ static void edit_boundary(struct edit_sink *sink, const struct change *change, i
     key_begin(&key, ORDER_BOUNDARY);
     key_add_value(&key, edit.partition);
     key_add_instant(&key, instant);
-    emit(sink, &key, (struct slice[]){change->entity, change->attribute, change->value}, 3, edit);
+    edit.key =
+        end_key_with(&key, (struct slice[]){change->entity, change->attribute, change->value});
+    emit(sink, change, edit);
 
     edit.partition = change->attribute;
     key_begin(&key, ORDER_BOUNDARY);
@@ -102,7 +80,8 @@ static void edit_boundary(struct edit_sink *sink, const struct change *change, i
     key_add_instant(&key, instant);
     key_add_value(&key, change->entity);
     key_add_value(&key, change->value);
-    emit(sink, &key, NULL, 0, edit);
+    edit.key = key_slice(&key);
+    sink->take(sink->context, &edit);
 }
 
 /* Written spans are a rising list of instants. */
@@ -138,8 +117,8 @@ void entry_edit_change(struct edit_sink *sink, enum order order, const struct ch
     const struct slice *parts = order == ORDER_ENTITY ? cycle : cycle + 1;
     struct key key;
     key_begin(&key, order);
-    emit(sink, &key, parts, 3,
-         (struct edit){.partition = parts[0], .before = change->before, .after = change->after});
+    emit(sink, change,
+         (struct edit){parts[0], end_key_with(&key, parts), change->before, change->after});
 }
 
 void entry_edit_id(struct edit_sink *sink, uint64_t position, const struct envelope *envelope)
@@ -152,8 +131,8 @@ void entry_edit_id(struct edit_sink *sink, uint64_t position, const struct envel
     struct key key;
     key_begin(&key, ORDER_ID);
     key_add_bytes(&key, name);
-    emit(sink, &key, NULL, 0,
-         (struct edit){.partition = name, .after = slice_of(payload, sizeof payload)});
+    sink->take(sink->context,
+               &(struct edit){name, key_slice(&key), .after = slice_of(payload, sizeof payload)});
 }
 
 struct used_id entry_used_id(struct slice payload)
@@ -166,13 +145,16 @@ struct used_id entry_used_id(struct slice payload)
 
 void entry_edit_count(struct edit_sink *sink, struct slice attribute, uint64_t count)
 {
-    uint8_t payload[COUNT_BYTES];
-    store_le64(payload, count);
     struct key key;
     key_begin(&key, ORDER_COUNT);
-    emit(
-        sink, &key, &attribute, 1,
-        (struct edit){.partition = attribute, .after = slice_of(payload, count ? COUNT_BYTES : 0)});
+    key_add_value(&key, attribute);
+    buffer_clear(&sink->scratch);
+    if (count && value_is_long(attribute))
+        buffer_put(&sink->scratch, attribute);
+    if (count)
+        buffer_put_le64(&sink->scratch, count);
+    sink->take(sink->context,
+               &(struct edit){attribute, key_slice(&key), .after = buffer_slice(&sink->scratch)});
 }
 
 uint64_t entry_count(struct slice payload)
@@ -192,10 +174,9 @@ static inline struct slice take_short_part(struct slice *key)
     return slice_of(NULL, 0);
 }
 
-static inline struct slice take_part(struct slice *key, struct slice *payload)
+static inline struct slice whole_part(struct slice short_part, struct slice *payload)
 {
-    struct slice part = take_short_part(key);
-    return part.size ? part : value_take(payload);
+    return short_part.size ? short_part : value_take(payload);
 }
 
 struct fact entry_fact(struct slice key, struct slice payload)
@@ -206,11 +187,14 @@ struct fact entry_fact(struct slice key, struct slice payload)
     if (letter == order_letters[ORDER_BOUNDARY])
         slice_take(&key, value_null().size + INSTANT_BYTES);
     if (!entity_is_last)
-        fact.entity = take_part(&key, &payload);
-    fact.attribute = take_part(&key, &payload);
-    fact.value = take_part(&key, &payload);
+        fact.entity = take_short_part(&key);
+    fact.attribute = take_short_part(&key);
+    fact.value = take_short_part(&key);
     if (entity_is_last)
-        fact.entity = take_part(&key, &payload);
+        fact.entity = take_short_part(&key);
+    fact.entity = whole_part(fact.entity, &payload);
+    fact.attribute = whole_part(fact.attribute, &payload);
+    fact.value = whole_part(fact.value, &payload);
     fact.spans = payload;
     return fact;
 }
@@ -225,5 +209,5 @@ int64_t entry_instant(struct slice key)
 struct slice entry_counted_attribute(struct slice key, struct slice payload)
 {
     slice_take(&key, 1);
-    return take_part(&key, &payload);
+    return whole_part(take_short_part(&key), &payload);
 }

@@ -1,13 +1,10 @@
 #include "store/envelope.h"
 
 #include "base/invariant.h"
-#include "base/value.h"
 #include "proto/limits.h"
 
 enum { CHECKSUM_BYTES = 8, HAS_INTERVALS = 1, HAS_IDS = 2 };
 enum { ENVELOPE_HEADER_BYTES = 13, IS_TICK = 1, HAS_ID = 2 };
-enum { HAS_ENTITY = 1, HAS_ATTRIBUTE = 2, BEFORE_SHIFT = 2, AFTER_SHIFT = 4 };
-enum spans_form { ABSENT, ALL_TIME, WRITTEN, AS_BEFORE };
 
 static uint64_t checksum(struct slice run)
 {
@@ -63,25 +60,57 @@ struct envelope_writer envelope_begin(struct buffer *out, const struct envelope 
     return writer;
 }
 
-/* True if the name had to be written, being other than the last one. */
-static bool put_name(struct buffer *out, struct slice name, size_t *at, size_t *size)
+static inline bool is_written_as(const struct envelope_writer *writer, struct written_name written,
+                                 struct slice name)
 {
-    INVARIANT(out->data && name.data);
-    if (slice_equal(name, slice_of(out->data + *at, *size)))
-        return false;
-    *at = out->size;
-    *size = name.size;
-    buffer_put(out, name);
-    return true;
+    return slice_equal(name, slice_of(writer->out->data + writer->start + written.at, written.size));
 }
 
-static enum spans_form put_spans(struct buffer *out, struct slice spans)
+static inline struct written_name put_name(struct envelope_writer *writer, struct slice name)
+{
+    struct written_name written = {(uint32_t)(writer->out->size - writer->start),
+                                   (uint32_t)name.size};
+    buffer_put(writer->out, name);
+    return written;
+}
+
+/* Two places that a name may have, so that few of a row's attributes displace each other. */
+static inline struct written_name *recall(struct envelope_writer *writer, struct slice name)
+{
+    uint64_t hash = name.size < sizeof hash ? name.data[name.size - 2]
+                                            : load_le64(name.data + name.size - sizeof hash);
+    hash = (hash + name.size) * UINT64_C(0x9e3779b97f4a7c15);
+    struct written_name *first = &writer->attributes[(hash >> 58) % ENVELOPE_RECALLED_NAMES];
+    return !first->size || is_written_as(writer, *first, name)
+               ? first
+               : &writer->attributes[(hash >> 52) % ENVELOPE_RECALLED_NAMES];
+}
+
+/* Returns its flags. */
+static inline unsigned put_attribute(struct envelope_writer *writer, struct slice name)
+{
+    if (is_written_as(writer, writer->attribute, name))
+        return 0;
+    struct written_name *known = recall(writer, name);
+    size_t distance = writer->out->size - writer->start - known->at;
+    if (distance > UINT16_MAX || name.size > UINT8_MAX || !is_written_as(writer, *known, name)) {
+        writer->attribute = *known = put_name(writer, name);
+        return CHANGE_HAS_ATTRIBUTE;
+    }
+    uint8_t *to = buffer_extend(writer->out, RECALL_BYTES);
+    store_le16(to, (uint16_t)distance);
+    to[2] = (uint8_t)name.size;
+    writer->attribute = *known;
+    return CHANGE_HAS_ATTRIBUTE | CHANGE_RECALLS_ATTRIBUTE;
+}
+
+static inline enum spans_form put_spans(struct buffer *out, struct slice spans)
 {
     if (spans.size <= 1)
-        return spans.size ? ALL_TIME : ABSENT;
+        return spans.size ? SPANS_ALL_TIME : SPANS_ABSENT;
     buffer_put_le32(out, (uint32_t)spans.size);
     buffer_put(out, spans);
-    return WRITTEN;
+    return SPANS_WRITTEN;
 }
 
 void envelope_add(struct envelope_writer *writer, const struct change *change)
@@ -90,14 +119,16 @@ void envelope_add(struct envelope_writer *writer, const struct change *change)
     size_t flags_at = out->size;
     unsigned flags = 0;
     buffer_put_byte(out, 0);
-    if (put_name(out, change->entity, &writer->entity_at, &writer->entity_size))
-        flags |= HAS_ENTITY;
-    if (put_name(out, change->attribute, &writer->attribute_at, &writer->attribute_size))
-        flags |= HAS_ATTRIBUTE;
+    INVARIANT(out->data && change->entity.data && change->attribute.data);
+    if (!is_written_as(writer, writer->entity, change->entity)) {
+        writer->entity = put_name(writer, change->entity);
+        flags |= CHANGE_HAS_ENTITY;
+    }
+    flags |= put_attribute(writer, change->attribute);
     buffer_put(out, change->value);
-    flags |= put_spans(out, change->before) << BEFORE_SHIFT;
+    flags |= put_spans(out, change->before) << CHANGE_BEFORE_SHIFT;
     bool is_same = slice_equal(change->before, change->after);
-    flags |= (is_same ? AS_BEFORE : put_spans(out, change->after)) << AFTER_SHIFT;
+    flags |= (is_same ? SPANS_AS_BEFORE : put_spans(out, change->after)) << CHANGE_AFTER_SHIFT;
     out->data[flags_at] = (uint8_t)flags;
 }
 
@@ -122,25 +153,4 @@ struct envelope envelope_decode(struct slice bytes)
         envelope.id = (const struct commit_id *)slice_take(&bytes, sizeof *envelope.id).data;
     envelope.changes = bytes;
     return envelope;
-}
-
-static struct slice take_spans(struct slice *rest, enum spans_form form)
-{
-    if (form != WRITTEN)
-        return slice_of("", form == ALL_TIME);
-    size_t size = load_le32(slice_take(rest, 4).data);
-    return slice_take(rest, size);
-}
-
-void envelope_take_change(struct slice *rest, struct change *change)
-{
-    unsigned flags = slice_take(rest, 1).data[0];
-    if (flags & HAS_ENTITY)
-        change->entity = value_take(rest);
-    if (flags & HAS_ATTRIBUTE)
-        change->attribute = value_take(rest);
-    change->value = value_take(rest);
-    change->before = take_spans(rest, (flags >> BEFORE_SHIFT) & 3);
-    enum spans_form after = (flags >> AFTER_SHIFT) & 3;
-    change->after = after == AS_BEFORE ? change->before : take_spans(rest, after);
 }

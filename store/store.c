@@ -18,7 +18,7 @@
 #define MAKING_FILE                                                              \
     "making" /* While it is there and `format` is not, nothing is worth keeping. \
               */
-#define FORMAT "freshet 2\n"
+#define FORMAT "freshet 3\n"
 #define MAP_BYTES_MAX ((size_t)1 << 40) /* Address space only. Past the map: storage_full. */
 
 enum { MAP_BYTES_MIN = 16 << 20, READERS_MAX = 1024, MAPS_IN_ADDRESS_LIMIT = 8 };

@@ -1,13 +1,12 @@
 #include "store/upkeep.h"
 
 #include "base/memory.h"
-#include "base/table.h"
-#include "store/blocks.h"
 #include "store/catalog.h"
+#include "store/harvest.h"
 #include "store/history.h"
 
 enum {
-    CHECKPOINT_STEP_BYTES = 32 << 20, /* Of the journal. */
+    CHECKPOINT_STEP_BYTES = 64 << 20, /* Of the journal, or of what is gathered from it. */
     /* Commits wait for the journal's write lock meanwhile, so these are small. */
     REMOVAL_STEP_BYTES = 2 << 20,
     REMOVAL_STEP_RECORDS = 512,
@@ -29,7 +28,8 @@ struct upkeep {
     struct store *store;
     VECTOR(struct tracked) databases; /* By id. */
     uint64_t journal_bytes;
-    struct batch batch;
+    struct harvest harvest;
+    struct batch batch; /* The entries that are not the harvest's. */
 };
 
 static struct tracked *track(struct upkeep *upkeep, uint32_t database)
@@ -86,6 +86,7 @@ void upkeep_destroy(struct upkeep **upkeep)
 
 void upkeep_rest(struct upkeep *upkeep)
 {
+    harvest_free(&upkeep->harvest);
     batch_free(&upkeep->batch);
 }
 
@@ -104,17 +105,11 @@ bool upkeep_needs_checkpoint(const struct upkeep *upkeep)
 
 /* ---- Checkpoints */
 
-struct count_change {
-    struct slice attribute;
-    int64_t surplus;
-};
-
 /* One database's share of a checkpoint. */
 struct gathering {
+    struct harvest *harvest;
     struct batch *batch;
-    struct arena names;
-    struct edit_sink sink;
-    struct table counts;
+    struct edit_sink sink; /* To the batch. */
     uint64_t position;
     size_t *bytes_left;
 };
@@ -124,34 +119,19 @@ static void gather_edit(void *batch, const struct edit *edit)
     batch_add(batch, edit->key, edit->after);
 }
 
-static void gather_count(struct gathering *gathering, const struct change *change)
-{
-    struct count_change *count = table_find(&gathering->counts, change->attribute);
-    if (!count) {
-        count = arena_new(&gathering->names, sizeof *count);
-        count->attribute = arena_copy(&gathering->names, change->attribute);
-        table_insert(&gathering->counts, count);
-    }
-    count->surplus += (change->after.size > 0) - (change->before.size > 0);
-}
-
 static int gather_envelope(void *context, uint64_t position, struct slice bytes)
 {
     struct gathering *gathering = context;
     struct envelope envelope = envelope_decode(bytes);
+    size_t start = gathering->harvest->stream.size;
     if (envelope.id)
         entry_edit_id(&gathering->sink, position, &envelope);
-    for (struct change change; !envelope.is_tick && envelope.changes.size;) {
-        envelope_take_change(&envelope.changes, &change);
-        entry_edit_change(&gathering->sink, ORDER_ENTITY, &change);
-        entry_edit_change(&gathering->sink, ORDER_ATTRIBUTE, &change);
-        if (change.before.size > 1 || change.after.size > 1)
-            entry_edit_change(&gathering->sink, ORDER_BOUNDARY, &change);
-        gather_count(gathering, &change);
-    }
+    if (!envelope.is_tick)
+        harvest_add(gathering->harvest, envelope.changes, &gathering->sink);
     gathering->position = position;
-    *gathering->bytes_left -=
-        bytes.size < *gathering->bytes_left ? bytes.size : *gathering->bytes_left;
+    size_t gathered = gathering->harvest->stream.size - start;
+    size_t spent = bytes.size > gathered ? bytes.size : gathered;
+    *gathering->bytes_left -= spent < *gathering->bytes_left ? spent : *gathering->bytes_left;
     return *gathering->bytes_left ? 0 : STEP_IS_FULL;
 }
 
@@ -168,14 +148,9 @@ static void gather_trimmed_ids(struct gathering *gathering, struct slice names)
 static void write_gathered(const struct store *store, struct writing *writing, uint32_t database,
                            struct gathering *gathering)
 {
-    TABLE_EACH (struct count_change, count, &gathering->counts) {
-        uint64_t stored;
-        if (!count->surplus)
-            continue;
-        if (!blocks_count(store, writing->txn, database, count->attribute, &stored))
-            writing->status = MDB_CORRUPTED;
-        entry_edit_count(&gathering->sink, count->attribute, stored + (uint64_t)count->surplus);
-    }
+    if (!harvest_count(gathering->harvest, store, writing->txn, database, &gathering->sink))
+        writing->status = MDB_CORRUPTED;
+    harvest_merge(gathering->harvest, store, writing, database);
     batch_sort(gathering->batch);
     blocks_merge(store, writing, database, gathering->batch);
     disk_put_checkpoint(store, writing, database, gathering->position);
@@ -192,7 +167,8 @@ static int advance_database(struct upkeep *upkeep, struct writing *writing, stru
 {
     const struct store *store = upkeep->store;
     const struct tracked *tracked = track(upkeep, advance->database);
-    struct gathering gathering = {.batch = &upkeep->batch,
+    struct gathering gathering = {.harvest = &upkeep->harvest,
+.batch = &upkeep->batch,
                                   .sink = {.take = gather_edit, .context = &upkeep->batch},
                                   .position = tracked->checkpoint,
                                   .bytes_left = bytes_left};
@@ -210,9 +186,8 @@ static int advance_database(struct upkeep *upkeep, struct writing *writing, stru
     if (exists && !code)
         write_gathered(store, writing, advance->database, &gathering);
     batch_clear(&upkeep->batch);
-    arena_free(&gathering.names);
+    harvest_clear(&upkeep->harvest);
     buffer_free(&gathering.sink.scratch);
-    table_free(&gathering.counts);
     return code;
 }
 
