@@ -70,10 +70,23 @@ void value_put_real(struct buffer *out, double real)
     buffer_put(out, value_real(bytes, real));
 }
 
+/* Most text is ASCII with no escape, and that is passed over a word at a time. */
+static size_t skip_plain_text(struct slice bytes, size_t at)
+{
+    const uint64_t ones = UINT64_C(0x0101010101010101);
+    for (; bytes.size - at >= sizeof ones; at += sizeof ones) {
+        uint64_t word = load_le64(bytes.data + at);
+        uint64_t others = ((word - (ESCAPE + 1) * ones) | word) & 0x80 * ones;
+        if (others)
+            return at + (size_t)__builtin_ctzll(others) / 8;
+    }
+    return at;
+}
+
 void value_put_string(struct buffer *out, struct slice text)
 {
     size_t escapes = 0;
-    for (size_t i = 0; i < text.size; i++)
+    for (size_t i = skip_plain_text(text, 0); i < text.size; i++)
         escapes += text.data[i] <= ESCAPE;
     uint8_t *to = buffer_extend(out, text.size + escapes + 2);
     if (!to)
@@ -137,6 +150,8 @@ static size_t checked_number_size(struct slice bytes)
 {
     if (bytes.size < VALUE_NUMBER_BYTES || !isfinite(decode_floor(bytes)))
         return 0;
+    if (!load_be16(bytes.data + REST_AT)) /* Any double stands for itself, but minus zero. */
+        return load_be64(bytes.data + FLOOR_AT) == ~SIGN_BIT ? 0 : VALUE_NUMBER_BYTES;
     struct number number = value_number(bytes);
     uint8_t canonical[VALUE_NUMBER_BYTES];
     if (number.is_integer)
@@ -149,7 +164,7 @@ static size_t checked_number_size(struct slice bytes)
 static size_t checked_string_size(struct slice bytes)
 {
     uint8_t seen = 0;
-    for (size_t at = 1; at < bytes.size; at++) {
+    for (size_t at = skip_plain_text(bytes, 1); at < bytes.size; at++) {
         uint8_t byte = bytes.data[at];
         if (byte == 0)
             return seen < 0x80 || text_is_utf8(slice_of(bytes.data, at)) ? at + 1 : 0;

@@ -1,5 +1,7 @@
 #include "store/blocks.h"
 
+#include "base/invariant.h"
+
 enum {
     DATABASE_BYTES = 4,
     BLOCK_BYTES_GOAL = 872, /* Four to a page, with their keys and seals. */
@@ -235,6 +237,7 @@ static inline void write_entry(struct merge *merge, const struct key *key, struc
     struct slice rest = slice_of(key->bytes + shared, key->size - shared);
     uint8_t *to =
         buffer_extend(&merge->out, SIZES_BYTES_MAX + rest.size + payload.size + KEY_SLACK_BYTES);
+    INVARIANT(to);
     to = put_size(put_size(put_size(to, shared), rest.size), payload.size);
     copy_with_slack(to, rest);
     if (payload.size == 1)
@@ -273,9 +276,10 @@ static void take_block(struct merge *merge, struct slice key, bool or_last)
         found = false;
     }
     buffer_clear(&merge->copy);
-    if (found)
-        buffer_put(&merge->copy, block);
-    merge->old.block = found ? buffer_slice(&merge->copy) : slice_of("", 0);
+    block = found ? block : slice_of(NULL, 0);
+    uint8_t *copy = buffer_extend(&merge->copy, block.size);
+    INVARIANT(copy);
+    merge->old.block = slice_copy_to(copy, block);
     merge->old.next = merge->old.block.data;
     merge->old_key.size = found ? name.size : 0;
     if (found)

@@ -1,10 +1,21 @@
 #include "store/envelope.h"
 
 #include "base/invariant.h"
+#include "base/value.h"
 #include "proto/limits.h"
 
 enum { CHECKSUM_BYTES = 8, HAS_INTERVALS = 1, HAS_IDS = 2 };
 enum { ENVELOPE_HEADER_BYTES = 13, IS_TICK = 1, HAS_ID = 2 };
+enum {
+    HAS_ENTITY = 1,
+    HAS_ATTRIBUTE = 2,
+    BEFORE_SHIFT = 2,
+    AFTER_SHIFT = 4,
+    RECALLS_ATTRIBUTE = 64,
+    RECALL_BYTES = 3,
+};
+
+enum spans_form { ABSENT, ALL_TIME, WRITTEN, AS_BEFORE };
 
 static uint64_t checksum(struct slice run)
 {
@@ -63,7 +74,8 @@ struct envelope_writer envelope_begin(struct buffer *out, const struct envelope 
 static inline bool is_written_as(const struct envelope_writer *writer, struct written_name written,
                                  struct slice name)
 {
-    return slice_equal(name, slice_of(writer->out->data + writer->start + written.at, written.size));
+    return slice_equal(name,
+                       slice_of(writer->out->data + writer->start + written.at, written.size));
 }
 
 static inline struct written_name put_name(struct envelope_writer *writer, struct slice name)
@@ -95,22 +107,22 @@ static inline unsigned put_attribute(struct envelope_writer *writer, struct slic
     size_t distance = writer->out->size - writer->start - known->at;
     if (distance > UINT16_MAX || name.size > UINT8_MAX || !is_written_as(writer, *known, name)) {
         writer->attribute = *known = put_name(writer, name);
-        return CHANGE_HAS_ATTRIBUTE;
+        return HAS_ATTRIBUTE;
     }
     uint8_t *to = buffer_extend(writer->out, RECALL_BYTES);
     store_le16(to, (uint16_t)distance);
     to[2] = (uint8_t)name.size;
     writer->attribute = *known;
-    return CHANGE_HAS_ATTRIBUTE | CHANGE_RECALLS_ATTRIBUTE;
+    return HAS_ATTRIBUTE | RECALLS_ATTRIBUTE;
 }
 
 static inline enum spans_form put_spans(struct buffer *out, struct slice spans)
 {
     if (spans.size <= 1)
-        return spans.size ? SPANS_ALL_TIME : SPANS_ABSENT;
+        return spans.size ? ALL_TIME : ABSENT;
     buffer_put_le32(out, (uint32_t)spans.size);
     buffer_put(out, spans);
-    return SPANS_WRITTEN;
+    return WRITTEN;
 }
 
 void envelope_add(struct envelope_writer *writer, const struct change *change)
@@ -122,13 +134,13 @@ void envelope_add(struct envelope_writer *writer, const struct change *change)
     INVARIANT(out->data && change->entity.data && change->attribute.data);
     if (!is_written_as(writer, writer->entity, change->entity)) {
         writer->entity = put_name(writer, change->entity);
-        flags |= CHANGE_HAS_ENTITY;
+        flags |= HAS_ENTITY;
     }
     flags |= put_attribute(writer, change->attribute);
     buffer_put(out, change->value);
-    flags |= put_spans(out, change->before) << CHANGE_BEFORE_SHIFT;
+    flags |= put_spans(out, change->before) << BEFORE_SHIFT;
     bool is_same = slice_equal(change->before, change->after);
-    flags |= (is_same ? SPANS_AS_BEFORE : put_spans(out, change->after)) << CHANGE_AFTER_SHIFT;
+    flags |= (is_same ? AS_BEFORE : put_spans(out, change->after)) << AFTER_SHIFT;
     out->data[flags_at] = (uint8_t)flags;
 }
 
@@ -153,4 +165,29 @@ struct envelope envelope_decode(struct slice bytes)
         envelope.id = (const struct commit_id *)slice_take(&bytes, sizeof *envelope.id).data;
     envelope.changes = bytes;
     return envelope;
+}
+
+static inline struct slice take_spans(struct slice *rest, enum spans_form form)
+{
+    if (form != WRITTEN)
+        return slice_of("", form == ALL_TIME);
+    size_t size = load_le32(slice_take(rest, 4).data);
+    return slice_take(rest, size);
+}
+
+void envelope_take_change(struct slice *rest, struct change *change)
+{
+    unsigned flags = slice_take(rest, 1).data[0];
+    if (flags & HAS_ENTITY)
+        change->entity = value_take(rest);
+    if (flags & RECALLS_ATTRIBUTE) {
+        const uint8_t *recall = slice_take(rest, RECALL_BYTES).data;
+        change->attribute = slice_of(recall - load_le16(recall), recall[2]);
+    } else if (flags & HAS_ATTRIBUTE) {
+        change->attribute = value_take(rest);
+    }
+    change->value = value_take(rest);
+    change->before = take_spans(rest, (flags >> BEFORE_SHIFT) & 3);
+    enum spans_form after = (flags >> AFTER_SHIFT) & 3;
+    change->after = after == AS_BEFORE ? change->before : take_spans(rest, after);
 }

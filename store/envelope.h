@@ -28,7 +28,6 @@
 
 #include "base/buffer.h"
 #include "base/hash.h"
-#include "base/value.h"
 #include "store/fact.h"
 
 enum {
@@ -104,40 +103,6 @@ static inline struct slice envelope_take(struct slice *rest)
 
 struct envelope envelope_decode(struct slice bytes);
 
-enum {
-    CHANGE_HAS_ENTITY = 1,
-    CHANGE_HAS_ATTRIBUTE = 2,
-    CHANGE_BEFORE_SHIFT = 2,
-    CHANGE_AFTER_SHIFT = 4,
-    CHANGE_RECALLS_ATTRIBUTE = 64,
-    RECALL_BYTES = 3,
-};
-
-enum spans_form { SPANS_ABSENT, SPANS_ALL_TIME, SPANS_WRITTEN, SPANS_AS_BEFORE };
-
-static inline struct slice envelope_take_spans(struct slice *rest, enum spans_form form)
-{
-    if (form != SPANS_WRITTEN)
-        return slice_of("", form == SPANS_ALL_TIME);
-    size_t size = load_le32(slice_take(rest, 4).data);
-    return slice_take(rest, size);
-}
-
 /* Cuts one change off an envelope's, which must lie whole in memory. `change` must still hold the
  * one before it, unless this one names its entity and its attribute. */
-static inline void envelope_take_change(struct slice *rest, struct change *change)
-{
-    unsigned flags = slice_take(rest, 1).data[0];
-    if (flags & CHANGE_HAS_ENTITY)
-        change->entity = value_take(rest);
-    if (flags & CHANGE_RECALLS_ATTRIBUTE) {
-        const uint8_t *recall = slice_take(rest, RECALL_BYTES).data;
-        change->attribute = slice_of(recall - load_le16(recall), recall[2]);
-    } else if (flags & CHANGE_HAS_ATTRIBUTE) {
-        change->attribute = value_take(rest);
-    }
-    change->value = value_take(rest);
-    change->before = envelope_take_spans(rest, (flags >> CHANGE_BEFORE_SHIFT) & 3);
-    enum spans_form after = (flags >> CHANGE_AFTER_SHIFT) & 3;
-    change->after = after == SPANS_AS_BEFORE ? change->before : envelope_take_spans(rest, after);
-}
+void envelope_take_change(struct slice *rest, struct change *change);

@@ -104,6 +104,7 @@ void harvest_add(struct harvest *harvest, struct slice changes, struct edit_sink
     for (struct change change = {0}; changes.size;) {
         const uint8_t *entity = change.entity.data, *attribute = change.attribute.data;
         envelope_take_change(&changes, &change);
+        INVARIANT(change.entity.data);
         if (change.entity.data != entity) {
             VECTOR_PUSH(&harvest->starts, (uint32_t)harvest->stream.size);
             put_part(&harvest->stream, change.entity);
@@ -151,7 +152,8 @@ static inline void list_changes(struct harvest *harvest, const struct sort_item 
     const uint8_t *end = stream + harvest->starts.items[mention->number + 1];
     for (const uint8_t *next = mention->key + part_at(mention->key).size; next < end;) {
         const struct record *record = (const struct record *)next;
-        struct slice rank = slice_of(harvest->columns.items[record->column]->rank, sizeof(uint32_t));
+        struct slice rank =
+            slice_of(harvest->columns.items[record->column]->rank, sizeof(uint32_t));
         VECTOR_PUSH(&harvest->changes, sort_item_of(rank, (uint32_t)(record->value - stream)));
         next = payload_of(record).data + record->payload_size;
     }

@@ -2,7 +2,8 @@
  * orders. Empty when zeroed. One thread at a time.
  *
  * No whole key is ever sorted. Entities are, then the few changes of each; and since that leaves
- * each attribute's changes in the order of their entities, a stable sort by value finishes those. */
+ * each attribute's changes in the order of their entities, a stable sort by value finishes those.
+ */
 #pragma once
 
 #include "base/arena.h"

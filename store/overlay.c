@@ -1,7 +1,9 @@
 #include "store/overlay.h"
 
+#include "store/sort.h"
+
 enum { LOWER, HIGHER, NEXT_PENDING = HIGHER };
-enum { UNFOLDED_BYTES_MAX = 64 << 20 };
+enum { UNFOLDED_BYTES_MAX = 64 << 20, UNSORTED_ENTRIES_MAX = 64, PREFETCH_DISTANCE = 8 };
 
 struct partition *overlay_partition(struct overlay *overlay, struct slice name)
 {
@@ -29,7 +31,7 @@ static struct overlay_entry *new_entry(struct arena *arena, struct slice key, st
                                        struct slice current)
 {
     struct overlay_entry *entry =
-        arena_alloc(arena, sizeof *entry + key.size + base.size + current.size);
+        arena_alloc(arena, sizeof *entry + key.size + base.size + current.size + SORT_SLACK_BYTES);
     uint8_t *bytes = (uint8_t *)(entry + 1);
     entry->key = place(&bytes, key);
     entry->base = place(&bytes, base);
@@ -53,6 +55,7 @@ void overlay_add(struct overlay *overlay, const struct edit *edit, bool moves_ba
     else
         partition->first_pending = entry;
     partition->last_pending = entry;
+    partition->pending_count++;
 }
 
 /* ---- Each tree is a treap: in key order, with no child above its parent in priority. */
@@ -83,6 +86,14 @@ static void insert_at(struct overlay_entry **link, struct overlay_entry *entry)
     *link = entry;
 }
 
+static void absorb(struct overlay_entry *known, const struct overlay_entry *later)
+{
+    if (later->moves_base)
+        known->base = later->base;
+    else
+        known->current = later->current;
+}
+
 static void fold_entry(struct partition *partition, struct overlay_entry *entry)
 {
     struct overlay_entry **link = &partition->root, **home = NULL;
@@ -95,16 +106,69 @@ static void fold_entry(struct partition *partition, struct overlay_entry *entry)
         insert_at(home ? home : link, entry);
         return;
     }
-    if (entry->moves_base)
-        known->base = entry->base;
-    else
-        known->current = entry->current;
+    absorb(known, entry);
     if (slice_equal(known->base, known->current))
         remove_at(link);
 }
 
+/* `skipped` bytes of the key lie between the two. */
+static struct overlay_entry *entry_of(const struct sort_item *item, size_t skipped)
+{
+    return (struct overlay_entry *)(item->key - skipped) - 1;
+}
+
+/* Each new entry is the highest so far, so it goes somewhere on the tree's right edge. */
+static struct overlay_entry *build_tree(sort_items *sorted, size_t skipped)
+{
+    VECTOR(struct overlay_entry *) edge = {0};
+    struct sort_item *end = sorted->items + sorted->count;
+    for (struct sort_item *item = sorted->items; item < end;) {
+        if (end - item > PREFETCH_DISTANCE)
+            __builtin_prefetch(&entry_of(item + PREFETCH_DISTANCE, skipped)->current);
+        struct overlay_entry *entry = entry_of(item, skipped);
+        while (++item < end && item->repeats)
+            absorb(entry, entry_of(item, skipped));
+        if (slice_equal(entry->base, entry->current))
+            continue;
+        entry->children[LOWER] = entry->children[HIGHER] = NULL;
+        while (edge.count && edge.items[edge.count - 1]->priority < entry->priority)
+            entry->children[LOWER] = edge.items[--edge.count];
+        if (edge.count)
+            edge.items[edge.count - 1]->children[HIGHER] = entry;
+        VECTOR_PUSH(&edge, entry);
+    }
+    struct overlay_entry *root = edge.count ? edge.items[0] : NULL;
+    VECTOR_FREE(&edge);
+    return root;
+}
+
+/* Sorting first spares a walk through cold memory for each entry. */
+static void fold_many(struct partition *partition)
+{
+    size_t skipped = 1 + key_part_size(partition->name); /* Which all its keys share. */
+    sort_items sorted = {0};
+    struct sorter sorter = {0};
+    for (struct overlay_entry *entry = partition->first_pending; entry;
+         entry = entry->children[NEXT_PENDING])
+        VECTOR_PUSH(
+            &sorted,
+            sort_item_of(slice_of(entry->key.data + skipped, entry->key.size - skipped), 0));
+    partition->first_pending = NULL;
+    sorter_sort(&sorter, sorted.items, sorted.count);
+    sorter_free(&sorter);
+    if (!partition->root)
+        partition->root = build_tree(&sorted, skipped);
+    else
+        VECTOR_EACH (item, &sorted)
+            fold_entry(partition, entry_of(item, skipped));
+    VECTOR_FREE(&sorted);
+}
+
 static void fold(struct partition *partition)
 {
+    if (partition->pending_count > UNSORTED_ENTRIES_MAX)
+        fold_many(partition);
+    partition->pending_count = 0;
     while (partition->first_pending) {
         struct overlay_entry *entry = partition->first_pending;
         partition->first_pending = entry->children[NEXT_PENDING];
@@ -162,6 +226,7 @@ void overlay_compact(struct overlay *overlay)
         struct partition *copy = overlay_partition(&fresh, partition->name);
         copy->surplus = partition->surplus;
         copy->is_listed = partition->is_listed;
+        copy->listed_through = partition->listed_through;
         copy->root = copy_tree(&fresh.arena, partition->root);
     }
     fresh.kept_bytes = fresh.arena.size;

@@ -21,10 +21,14 @@ struct overlay_entry {
 struct partition {
     struct slice name;
     int64_t surplus; /* Entries that the reader has, less those of the snapshot. */
-    bool is_listed;  /* In a selective overlay: it has its entries, and not only their count. */
+    /* In a selective overlay: an attribute has its entries, and not only their count; an entity has
+     * those through this position. */
+    bool is_listed;
+    uint64_t listed_through;
     struct overlay_entry *root;
     struct overlay_entry *first_pending;
     struct overlay_entry *last_pending;
+    size_t pending_count;
 };
 
 struct overlay {

@@ -423,6 +423,7 @@ void reader_destroy(struct reader **reader)
     free_step(old);
     for (size_t order = 0; order < JOURNALED_ORDERS; order++)
         overlay_free(&old->overlays[order]);
+    mentions_free(&old->mentions);
     VECTOR_FREE(&old->tail.envelopes);
     arena_free(&old->tail.arena);
     table_free(&old->attributes);
@@ -436,7 +437,8 @@ void reader_destroy(struct reader **reader)
  */
 static void follow_checkpoint(struct reader *reader)
 {
-    bool holds_memory = reader->tail.arena.size || reader->shelf.entities.count;
+    bool holds_memory =
+        reader->tail.arena.size || reader->shelf.entities.count || reader->mentions.slots;
     for (size_t order = 0; order < JOURNALED_ORDERS; order++)
         holds_memory |= reader->overlays[order].arena.size > 0;
     if (!holds_memory)
@@ -444,6 +446,7 @@ static void follow_checkpoint(struct reader *reader)
     reader_look_at_snapshots(reader);
     free_step(reader);
     shorten_tail(reader, reader->head);
+    mentions_forget(&reader->mentions, reader->checkpoint);
     for (size_t order = 0; order < JOURNALED_ORDERS; order++)
         if (!reader_overlay_is_worth_keeping(reader, &reader->overlays[order]))
             overlay_free(&reader->overlays[order]);

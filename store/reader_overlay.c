@@ -81,8 +81,40 @@ bool reader_overlay_is_worth_keeping(const struct reader *reader, const struct o
                distance(reader->checkpoint, reader->position);
 }
 
+static int mention_envelope(void *mentions, uint64_t position, struct slice bytes)
+{
+    struct envelope envelope = envelope_decode(bytes);
+    (void)position;
+    mentions_add(mentions, envelope.is_tick ? slice_of(NULL, 0) : envelope.changes);
+    return 0;
+}
+
+/* At or past the checkpoint, an entity gets its entries only when someone looks there. */
+static int catch_up_mentions(struct reader *reader, struct error *error)
+{
+    struct overlay *overlay = &reader->overlays[ORDER_ENTITY];
+    if (!overlay->is_selective || overlay->base != reader->checkpoint ||
+        overlay->position > reader->position)
+        overlay_clear(overlay);
+    else if (overlay_needs_compacting(overlay))
+        overlay_compact(overlay);
+    overlay->is_selective = true;
+    overlay->base = reader->checkpoint;
+    overlay->position = reader->position;
+    mentions_forget(&reader->mentions, reader->checkpoint);
+    int code = reader->mentions.through >= reader->position
+                   ? 0
+                   : reader_walk_range(reader, reader->mentions.through, reader->position,
+                                       mention_envelope, &reader->mentions, error);
+    if (code)
+        overlay_free(overlay);
+    return code;
+}
+
 int reader_catch_up(struct reader *reader, enum order order, size_t bytes_max, struct error *error)
 {
+    if (order == ORDER_ENTITY && reader->position >= reader->checkpoint)
+        return catch_up_mentions(reader, error);
     struct overlay *overlay = &reader->overlays[order];
     bool may_select =
         order == ORDER_ATTRIBUTE && reader->position + SELECTIVE_LAG_MAX >= reader->checkpoint;
@@ -145,7 +177,7 @@ static int list_envelope(void *context, uint64_t position, struct slice bytes)
     return 0;
 }
 
-bool reader_list_attribute(struct reader *reader, struct slice attribute)
+static bool list_attribute(struct reader *reader, struct slice attribute)
 {
     struct overlay *overlay = &reader->overlays[ORDER_ATTRIBUTE];
     struct partition *wanted =
@@ -169,6 +201,32 @@ bool reader_list_attribute(struct reader *reader, struct slice attribute)
     if (!reader->has_position)
         overlay->base = UINT64_MAX; /* So that it is not kept. */
     return reader->has_position;
+}
+
+static void list_change(void *context, const struct change *change)
+{
+    struct catching_up *job = context;
+    if (reader_keeps(job->reader, change->attribute))
+        entry_edit_change(sink_for(job), ORDER_ENTITY, change);
+}
+
+static void list_entity(struct reader *reader, struct slice entity)
+{
+    struct overlay *overlay = &reader->overlays[ORDER_ENTITY];
+    if (!overlay->is_selective || !mentions_may_have(&reader->mentions, entity))
+        return;
+    struct partition *partition = overlay_partition(overlay, entity);
+    uint64_t after = partition->listed_through ? partition->listed_through : overlay->base;
+    mentions_visit(&reader->mentions, entity, after, overlay->position, list_change,
+                   &(struct catching_up){.reader = reader, .overlay = overlay});
+    partition->listed_through = overlay->position;
+}
+
+bool reader_list(struct reader *reader, enum order order, struct slice partition)
+{
+    if (order == ORDER_ENTITY)
+        list_entity(reader, partition);
+    return order != ORDER_ATTRIBUTE || list_attribute(reader, partition);
 }
 
 bool reader_snapshot_serves_uncached(struct reader *reader)

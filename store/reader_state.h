@@ -8,6 +8,7 @@
 #include "base/vector.h"
 #include "store/cache.h"
 #include "store/history.h"
+#include "store/mentions.h"
 #include "store/overlay.h"
 
 enum { RECENT_COUNTS = 256 };
@@ -70,6 +71,7 @@ struct reader {
     VECTOR(struct change) changes; /* Of the last step. */
     struct arena befores;          /* Images of entities before it. */
 
+    struct mentions mentions; /* Since the checkpoint; the entity overlay is listed from them. */
     struct overlay overlays[JOURNALED_ORDERS];
     struct overlay undoings[JOURNALED_ORDERS]; /* Each stands for the move in its `position`. */
 
@@ -106,8 +108,8 @@ bool reader_overlay_is_worth_keeping(const struct reader *reader, const struct o
 /* Takes the snapshots and brings an overlay up to date. False if that loses the position. */
 bool reader_prepare(struct reader *reader, enum order order);
 
-/* After that, before reading an attribute's tree; also within a scan. Fails likewise. */
-bool reader_list_attribute(struct reader *reader, struct slice attribute);
+/* After that, before reading a partition's tree; also within a scan. Fails likewise. */
+bool reader_list(struct reader *reader, enum order order, struct slice partition);
 
 /* Takes the snapshots. True if they are exact, with no overlay, for every entity that is not in the
  * cache: the usual case for the journal's core, which reads each entity before it changes it. */

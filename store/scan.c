@@ -104,9 +104,8 @@ static bool merge(struct merging *merging, entry_visitor *visit, void *context)
 static bool scan_range(struct reader *reader, const struct key_range *range, entry_visitor *visit,
                        void *context)
 {
-    if (!range->is_unchanged && !reader_prepare(reader, range->order))
-        return false;
-    if (range->order == ORDER_ATTRIBUTE && !reader_list_attribute(reader, range->partition))
+    if (!range->is_unchanged && (!reader_prepare(reader, range->order) ||
+                                 !reader_list(reader, range->order, range->partition)))
         return false;
     struct overlay *undoing = reader_undoing(reader, range->order);
     struct slice start = key_slice(range->descending ? &range->end : &range->low);

@@ -168,7 +168,7 @@ static int advance_database(struct upkeep *upkeep, struct writing *writing, stru
     const struct store *store = upkeep->store;
     const struct tracked *tracked = track(upkeep, advance->database);
     struct gathering gathering = {.harvest = &upkeep->harvest,
-.batch = &upkeep->batch,
+                                  .batch = &upkeep->batch,
                                   .sink = {.take = gather_edit, .context = &upkeep->batch},
                                   .position = tracked->checkpoint,
                                   .bytes_left = bytes_left};

@@ -5,7 +5,10 @@
 #include "proto/definition.h"
 #include "proto/ops.h"
 
-enum { LISTED_CHILDREN_MAX = 8 }; /* A branch with more finds them in a table. */
+enum {
+    LISTED_CHILDREN_MAX = 24,  /* A branch with more finds them in a table. */
+    BULK_BYTES_MIN = 32 << 10, /* Of ops. Such a commit reads its entities past the cache. */
+};
 
 /* The draft is a tree: entities, their attributes, and their values as leaves. */
 struct node {
@@ -162,6 +165,16 @@ static void load(struct draft *draft, struct branch *entity, struct branch *attr
                        attribute ? attribute->node.name : slice_of(NULL, 0), value, load_fact,
                        &(struct loading){draft, entity, attribute});
     scope->is_loaded = !value.size;
+}
+
+static struct branch *entity_of(struct draft *draft, struct slice name)
+{
+    const struct node *last = draft->root->last;
+    struct branch *entity = branch_of(draft, draft->root, name);
+    if (draft->peeker && draft->root->last != last)
+        entity->is_loaded =
+            peeker_scan(draft->peeker, name, load_fact, &(struct loading){draft, entity, NULL});
+    return entity;
 }
 
 static struct leaf *leaf_of(struct draft *draft, struct branch *attribute, struct slice value)
@@ -323,7 +336,7 @@ static int apply(struct draft *draft, const struct op *op, int64_t time, struct 
     const struct slice any = {0};
     if (op->kind == OP_INVALIDATE || op->kind == OP_NOTHING)
         return 0;
-    struct branch *entity = branch_of(draft, draft->root, op->entity);
+    struct branch *entity = entity_of(draft, op->entity);
     if (value_tag(op->attribute) == VALUE_NULL) {
         load(draft, entity, NULL, any);
         return clear_branch(draft, entity, op, error);
@@ -397,10 +410,8 @@ static void begin(struct draft *draft, struct reader *reader)
     draft->root = new_branch(draft, NULL, slice_of(NULL, 0));
 }
 
-int draft_apply(struct draft *draft, struct reader *reader, struct slice ops, int64_t time,
-                struct error *error)
+static int apply_all(struct draft *draft, struct slice ops, int64_t time, struct error *error)
 {
-    begin(draft, reader);
     int code = 0;
     /* The ops after a conflict are still read: an invalid commit is not worth a retry. */
     for (size_t index = 0, is_first = 1; ops.size; is_first = 0) {
@@ -412,8 +423,16 @@ int draft_apply(struct draft *draft, struct reader *reader, struct slice ops, in
         if (!code && (apply(draft, &op, time, error) || check_limits(draft, error)))
             code = error_locate(error, "ops[%zu]", index);
     }
-    if (reader_check(reader, error))
-        return (int)error->code;
+    return reader_check(draft->reader, error) ? (int)error->code : code;
+}
+
+int draft_apply(struct draft *draft, struct reader *reader, struct slice ops, int64_t time,
+                struct error *error)
+{
+    begin(draft, reader);
+    draft->peeker = ops.size >= BULK_BYTES_MIN ? peeker_new(reader) : NULL;
+    int code = apply_all(draft, ops, time, error);
+    peeker_destroy(&draft->peeker);
     if (!code)
         each_change(draft, measure_change, draft);
     return code;

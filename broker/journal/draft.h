@@ -7,7 +7,7 @@
 #include "base/vector.h"
 #include "proto/frame.h"
 #include "store/envelope.h"
-#include "store/reader.h"
+#include "store/peek.h"
 
 /* Over any of these: too_large. */
 enum {
@@ -23,6 +23,7 @@ struct draft {
 
     struct branch *root;
     struct reader *reader;
+    struct peeker *peeker; /* While a bulk commit is applied. */
     size_t steps;
     size_t fact_bytes;
     struct arena arena;

@@ -2,6 +2,7 @@
 #include <criterion/criterion.h>
 #include <sodium.h>
 
+#include "base/value.h"
 #include "store/blocks.h"
 #include "store/history.h"
 #include "tests/support/text_facts.h"
@@ -56,6 +57,22 @@ Test(format, a_run)
                         "13306500306100307800"                       /* e a x, for all time. */
                         "22306200307900"                             /* b y, */
                         "1000000000000000000000800002000000000000"); /* until 512. */
+}
+
+Test(format, an_attribute_that_an_envelope_repeats)
+{
+    struct buffer bytes = {0};
+    struct envelope_writer writer = envelope_begin(&bytes, &(struct envelope){.is_tick = true});
+    for (const char *name = "aba"; *name; name++)
+        envelope_add(&writer, &(struct change){text_value("e"), text_value((char[]){*name, 0}),
+                                               value_boolean(true), .after = slice_of("", 1)});
+    struct slice changes = envelope_decode(envelope_end(&writer)).changes;
+    char hex[64];
+    cr_assert_str_eq(sodium_bin2hex(hex, sizeof hex, changes.data, changes.size),
+                     "1330650030610021" /* e a true. */
+                     "1230620021"       /* b true. */
+                     "520a000321");     /* The 3 bytes that lie 10 back, true. */
+    buffer_free(&bytes);
 }
 
 Test(format, a_block)

@@ -210,6 +210,16 @@ static bool add_random_op(struct state *state, struct buffer *ops)
     return is_allowed;
 }
 
+/* The journal reads the entities of a large commit in another way. */
+static void make_bulky(struct buffer *ops)
+{
+    static uint8_t key[40 << 10];
+    memset(key, VALUE_STRING, sizeof key - 1);
+    op_put(ops, &(struct op){.kind = OP_NOTHING,
+                             .entity = slice_of(key, sizeof key),
+                             .attribute = value_null()});
+}
+
 static void write_something(void)
 {
     int64_t now = world.fixture->now + (chance(3) ? below(400) - 200 : below(20));
@@ -229,6 +239,8 @@ static void write_something(void)
     bool is_allowed = true;
     for (int count = below(chance(10) ? 30 : 4); count; count--)
         is_allowed &= add_random_op(&state, &ops);
+    if (chance(40))
+        make_bulky(&ops);
     struct error error;
     CHECK(journal_fixture_commit(world.fixture, buffer_slice(&ops), now, &error) ==
           (is_allowed ? 0 : ERROR_CONFLICT));

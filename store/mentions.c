@@ -1,0 +1,186 @@
+#include "store/mentions.h"
+
+#include "base/invariant.h"
+#include "base/memory.h"
+#include "base/value.h"
+#include "store/envelope.h"
+
+enum { COPIES_BYTES_GOAL = 1 << 20, SLOTS_MIN = 16 };
+
+/* Neighbouring changes of one entity in one envelope. */
+struct mention {
+    const uint8_t *changes;
+    const uint8_t *attribute; /* The first one's. */
+    uint64_t position;
+    uint32_t size;
+    uint32_t back; /* How far the last mention with its hash lies before it; 0 if there is none. */
+};
+
+struct mention_slot {
+    uint32_t hash;
+    uint32_t latest; /* An index into `all`, plus one; 0 in an empty slot. */
+};
+
+/* Envelopes that are freed together. */
+struct copies {
+    struct arena arena;
+    uint64_t through;
+};
+
+static struct mention_slot *slot_for(const struct mentions *mentions, uint32_t hash)
+{
+    size_t mask = mentions->slot_count - 1, at = hash & mask;
+    while (mentions->slots[at].latest && mentions->slots[at].hash != hash)
+        at = (at + 1) & mask;
+    return &mentions->slots[at];
+}
+
+/* Moves to a table of this size, while the first `dropped` mentions leave. */
+static void rehash(struct mentions *mentions, size_t slot_count, uint32_t dropped)
+{
+    struct mention_slot *old = mentions->slots;
+    size_t old_count = mentions->slot_count;
+    mentions->slots = memory_new(slot_count * sizeof *old);
+    mentions->slot_count = slot_count;
+    mentions->used_slots = 0;
+    for (size_t i = 0; i < old_count; i++) {
+        if (old[i].latest <= dropped)
+            continue;
+        *slot_for(mentions, old[i].hash) =
+            (struct mention_slot){old[i].hash, old[i].latest - dropped};
+        mentions->used_slots++;
+    }
+    free(old);
+}
+
+static void make_room(struct mentions *mentions, size_t more)
+{
+    size_t slot_count = mentions->slot_count ? mentions->slot_count : SLOTS_MIN;
+    while ((mentions->used_slots + more) * 3 > slot_count * 2)
+        slot_count *= 2;
+    if (slot_count != mentions->slot_count)
+        rehash(mentions, slot_count, 0);
+}
+
+static struct slice copy_changes(struct mentions *mentions, struct slice changes)
+{
+    size_t count = mentions->copies.count;
+    if (!count || mentions->copies.items[count - 1].arena.size >= COPIES_BYTES_GOAL)
+        VECTOR_PUSH(&mentions->copies, (struct copies){0});
+    struct copies *copies = &mentions->copies.items[mentions->copies.count - 1];
+    copies->through = mentions->through;
+    return arena_copy(&copies->arena, changes);
+}
+
+/* Leaves each new mention with its hash in `back`, and its slot on the way from memory. */
+static void list_mentions(struct mentions *mentions, struct slice rest)
+{
+    for (struct change change = {0}; rest.size;) {
+        const uint8_t *start = rest.data, *entity = change.entity.data;
+        envelope_take_change(&rest, &change);
+        if (change.entity.data != entity) {
+            uint32_t hash = (uint32_t)hash_for_table(change.entity);
+            if (mentions->slots)
+                __builtin_prefetch(&mentions->slots[hash & (mentions->slot_count - 1)]);
+            VECTOR_PUSH(&mentions->all,
+                        (struct mention){start, change.attribute.data, mentions->through, 0, hash});
+        }
+        mentions->all.items[mentions->all.count - 1].size += (uint32_t)(rest.data - start);
+    }
+}
+
+void mentions_add(struct mentions *mentions, struct slice changes)
+{
+    mentions->through++;
+    if (!changes.size)
+        return;
+    size_t first = mentions->all.count;
+    list_mentions(mentions, copy_changes(mentions, changes));
+    INVARIANT(mentions->all.count < UINT32_MAX);
+    make_room(mentions, mentions->all.count - first);
+    for (uint32_t index = (uint32_t)first; index < mentions->all.count; index++) {
+        struct mention *mention = &mentions->all.items[index];
+        struct mention_slot *slot = slot_for(mentions, mention->back);
+        uint32_t hash = mention->back;
+        mention->back = slot->latest ? index + 1 - slot->latest : 0;
+        mentions->used_slots += !slot->latest;
+        *slot = (struct mention_slot){hash, index + 1};
+    }
+}
+
+void mentions_forget(struct mentions *mentions, uint64_t position)
+{
+    if (position <= mentions->after)
+        return;
+    mentions->after = position;
+    if (position >= mentions->through || !mentions->all.count) {
+        uint64_t through = position > mentions->through ? position : mentions->through;
+        mentions_free(mentions);
+        *mentions = (struct mentions){.after = position, .through = through};
+        return;
+    }
+    size_t dropped = 0, freed = 0;
+    while (dropped < mentions->all.count && mentions->all.items[dropped].position <= position)
+        dropped++;
+    mentions->all.count -= dropped;
+    memmove(mentions->all.items, mentions->all.items + dropped,
+            mentions->all.count * sizeof *mentions->all.items);
+    rehash(mentions, mentions->slot_count, (uint32_t)dropped);
+    while (freed < mentions->copies.count && mentions->copies.items[freed].through <= position)
+        arena_free(&mentions->copies.items[freed++].arena);
+    mentions->copies.count -= freed;
+    memmove(mentions->copies.items, mentions->copies.items + freed,
+            mentions->copies.count * sizeof *mentions->copies.items);
+}
+
+static const struct mention *latest_for(const struct mentions *mentions, struct slice entity)
+{
+    if (!mentions->used_slots)
+        return NULL;
+    uint32_t latest = slot_for(mentions, (uint32_t)hash_for_table(entity))->latest;
+    return latest ? &mentions->all.items[latest - 1] : NULL;
+}
+
+static const struct mention *earlier(const struct mentions *mentions, const struct mention *mention)
+{
+    bool is_there = mention->back && mention->back <= mention - mentions->all.items;
+    return is_there ? mention - mention->back : NULL;
+}
+
+bool mentions_may_have(const struct mentions *mentions, struct slice entity)
+{
+    return latest_for(mentions, entity);
+}
+
+void mentions_visit(const struct mentions *mentions, struct slice entity, uint64_t after,
+                    uint64_t through, void (*visit)(void *context, const struct change *change),
+                    void *context)
+{
+    VECTOR(const struct mention *) chain = {0};
+    for (const struct mention *mention = latest_for(mentions, entity);
+         mention && mention->position > after; mention = earlier(mentions, mention))
+        if (mention->position <= through)
+            VECTOR_PUSH(&chain, mention);
+    while (chain.count) {
+        const struct mention *mention = chain.items[--chain.count];
+        struct change change = {.attribute =
+                                    value_take(&(struct slice){mention->attribute, SIZE_MAX})};
+        for (struct slice rest = slice_of(mention->changes, mention->size); rest.size;) {
+            envelope_take_change(&rest, &change);
+            if (!slice_equal(change.entity, entity))
+                break;
+            visit(context, &change);
+        }
+    }
+    VECTOR_FREE(&chain);
+}
+
+void mentions_free(struct mentions *mentions)
+{
+    VECTOR_EACH (copies, &mentions->copies)
+        arena_free(&copies->arena);
+    VECTOR_FREE(&mentions->copies);
+    VECTOR_FREE(&mentions->all);
+    free(mentions->slots);
+    *mentions = (struct mentions){0};
+}
