@@ -24,6 +24,9 @@ extern uint64_t naive_effort;
 /* The attribute of each of a request's patterns: null for a variable, even an `in` one. */
 json_t *naive_attributes(const json_t *request);
 
+/* Those of rules that nothing calls too, since a policy looks at what a query names. */
+json_t *naive_named_attributes(const json_t *request);
+
 json_t *naive_entries_of(const json_t *facts, const json_t *attributes); /* Null stands for all. */
 
 /* The first instant after `now` at which a fact starts or ends; INT64_MAX if there is none. */

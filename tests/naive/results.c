@@ -249,12 +249,15 @@ static void add_called_leaves(struct solver *solver, const json_t *name, json_t 
     }
 }
 
-json_t *naive_attributes(const json_t *request)
+static json_t *attributes_of(const json_t *request, bool with_uncalled_rules)
 {
     struct solver solver;
     json_t *query = inner_query(open_request(&solver, json_array(), request));
     json_t *leaves = solver_leaves(&solver, json_object_get(query, "where"));
     json_t *uncalled = solver_keep(&solver, json_copy(json_object_get(query, "rules")));
+    if (with_uncalled_rules)
+        JSON_EACH (rule, json_object_get(query, "rules"))
+            add_called_leaves(&solver, json_object_get(rule, "name"), uncalled, leaves);
     json_t *attributes = json_array();
     for (size_t i = 0; i < json_array_size(leaves); i++) {
         json_t *clause = json_array_get(json_array_get(leaves, i), 0);
@@ -268,6 +271,16 @@ json_t *naive_attributes(const json_t *request)
     }
     solver_close(&solver);
     return attributes;
+}
+
+json_t *naive_attributes(const json_t *request)
+{
+    return attributes_of(request, false);
+}
+
+json_t *naive_named_attributes(const json_t *request)
+{
+    return attributes_of(request, true);
 }
 
 json_t *naive_entries_of(const json_t *facts, const json_t *attributes)

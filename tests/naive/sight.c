@@ -121,7 +121,7 @@ json_t *naive_guard_attributes(const json_t *allow, const json_t *request)
 
 enum reach naive_reach(const json_t *request, const json_t *policies, struct viewer viewer)
 {
-    json_t *attributes = naive_attributes(request);
+    json_t *attributes = naive_named_attributes(request);
     enum reach reach = REACH_FREE;
     JSON_EACH (policy, policies)
         JSON_EACH (attribute, attributes) {
