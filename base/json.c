@@ -9,12 +9,14 @@
 #include "base/instant.h"
 #include "base/value.h"
 
+enum { PARSE_FLAGS = JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY };
+
 json_t *json_parse(struct slice text, enum error_code code, struct error *error)
 {
     json_error_t cause;
     errno = 0; /* Jansson blames most failed allocations on the text. */
-    json_t *json = json_loadb(text.size ? (const char *)text.data : "", text.size,
-                              JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY, &cause);
+    json_t *json =
+        json_loadb(text.size ? (const char *)text.data : "", text.size, PARSE_FLAGS, &cause);
     if (json)
         return json;
     if (errno == ENOMEM)
@@ -25,6 +27,20 @@ json_t *json_parse(struct slice text, enum error_code code, struct error *error)
     else
         error_set(error, code, "malformed JSON at column %d: %s", cause.column, cause.text);
     return NULL;
+}
+
+json_t *json_parse_first(struct slice *rest)
+{
+    json_error_t end;
+    errno = 0;
+    json_t *json = json_loadb((const char *)rest->data, rest->size,
+                              PARSE_FLAGS | JSON_DISABLE_EOF_CHECK, &end);
+    if (!json || errno == ENOMEM) {
+        json_decref(json);
+        return NULL;
+    }
+    slice_take(rest, (size_t)end.position);
+    return json;
 }
 
 int json_check_keys(json_t *object, const char *const *known, enum error_code code,

@@ -10,6 +10,10 @@
  * result. NULL after filling `error` with `code`, the cause and the place. */
 json_t *json_parse(struct slice text, enum error_code code, struct error *error);
 
+/* Cuts an object or array off the start of `rest`, which is under 2 GiB; NULL if it is malformed.
+ */
+json_t *json_parse_first(struct slice *rest);
+
 /* Fails with `code`, naming the key, if `object` has one that is not in the NULL-ended `known`. */
 int json_check_keys(json_t *object, const char *const *known, enum error_code code,
                     struct error *error);

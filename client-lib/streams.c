@@ -81,6 +81,7 @@ void streams_free(struct streams *streams)
     VECTOR_FREE(&streams->free_numbers);
     token_release(&streams->acting);
     table_free(&streams->shapes);
+    request_memo_free(&streams->memo);
     for (size_t i = 0; i < RUN_RECORDS_MAX; i++)
         record_free(&streams->records[i]);
     buffer_free(&streams->json);
@@ -105,7 +106,8 @@ static bool read_request(stream *subject, struct slice json)
     struct error refusal;
     int code = subject->kind == STREAM_COMMAND
                    ? read_command(json, &subject->request, &refusal)
-                   : request_from_json(json, uses[subject->kind], &subject->request, &refusal);
+                   : request_from_json(json, uses[subject->kind], &subject->owner->memo,
+                                       &subject->request, &refusal);
     if (code && code != ERROR_NO_MEMORY)
         subject->failure = (struct error *)memory_copy(&refusal, sizeof refusal);
     return !code || subject->failure;

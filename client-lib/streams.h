@@ -60,6 +60,7 @@ struct streams {
     VECTOR(stream *) by_number;
     VECTOR(uint32_t) free_numbers;
     struct table shapes;
+    struct request_memo memo;
     struct stream_queue to_subscribe;
     struct stream_queue to_ask;
     struct stream_queue to_credit;

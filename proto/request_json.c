@@ -132,8 +132,9 @@ static int dump_part(json_t *json, const char *key, struct buffer *out, Protobuf
     return 0;
 }
 
-static int dump_parts(json_t *json, json_t *query, struct buffer *out, Wire__Request *wire,
-                      struct error *error)
+/* `known` is the query's form, or empty if it is yet to be made. */
+static int dump_parts(json_t *json, json_t *query, struct slice known, struct buffer *out,
+                      Wire__Request *wire, struct error *error)
 {
     json_t *name = option(json, wire->is_function ? "function" : "name");
     if (!query == !name)
@@ -146,7 +147,9 @@ static int dump_parts(json_t *json, json_t *query, struct buffer *out, Wire__Req
     json_t *bindings = option(json, "bindings");
     if (json_is_object(bindings) && json_object_size(bindings) == 0)
         bindings = NULL;
-    if (dump_part(query, "query", out, &wire->query, error) ||
+    buffer_put(out, known);
+    wire->query.len = known.size;
+    if (dump_part(known.size ? NULL : query, "query", out, &wire->query, error) ||
         dump_part(bindings, "bindings", out, &wire->bindings, error) ||
         dump_part(option(json, "window"), "window", out, &wire->window, error))
         return (int)error->code;
@@ -189,16 +192,16 @@ static int read_function(json_t *json, enum request_use use, Wire__Request *wire
     return 0;
 }
 
-static int read_request(json_t *json, enum request_use use, struct parsed_request *request,
-                        struct buffer *out, struct error *error)
+static int read_request(json_t *json, struct slice known, enum request_use use,
+                        struct parsed_request *request, struct buffer *out, struct error *error)
 {
     if (!option(json, "query") &&
         (option(json, "find") || option(json, "where") || option(json, "inner")))
-        return dump_parts(NULL, json, out, &request->wire, error);
+        return dump_parts(NULL, json, known, out, &request->wire, error);
     if (check_keys(json, use, error) || read_function(json, use, &request->wire, error) ||
         read_view_options(json, &request->wire, error) || read_start(json, request, error))
         return (int)error->code;
-    return dump_parts(json, option(json, "query"), out, &request->wire, error);
+    return dump_parts(json, option(json, "query"), known, out, &request->wire, error);
 }
 
 /* A subscription keeps its request for life, so the block is cut to size. */
@@ -217,18 +220,89 @@ static bool keep_text(struct parsed_request *request, const struct buffer *out, 
     return true;
 }
 
-int request_from_json(struct slice text, enum request_use use, struct parsed_request *request,
-                      struct error *error)
+/* ---- The memo, for requests that begin with their query */
+
+enum { MEMO_TEXT_BYTES_MAX = 16 << 10 };
+
+static bool take_word(struct slice *rest, const char *word)
+{
+    while (rest->size && rest->data[0] && strchr(" \t\r\n", rest->data[0]))
+        slice_take(rest, 1);
+    size_t size = strlen(word);
+    return rest->size >= size && slice_equal(slice_take(rest, size), slice_of(word, size));
+}
+
+static const struct known_query *learn_query(struct request_memo *memo, struct slice text)
+{
+    struct slice rest = text;
+    if (text.size > MEMO_TEXT_BYTES_MAX || !take_word(&rest, "{") ||
+        !take_word(&rest, "\"query\"") || !take_word(&rest, ":"))
+        return NULL;
+    struct error unused;
+    json_t *query = json_parse_first(&rest);
+    struct known_query *known = &memo->queries[memo->oldest++ % MEMO_QUERIES];
+    buffer_clear(&known->bytes);
+    buffer_put(&known->bytes, slice_of(text.data, text.size - rest.size));
+    bool is_learnt =
+        query && !dump_part(query, "query", &known->bytes, &(ProtobufCBinaryData){0}, &unused) &&
+        !known->bytes.failed;
+    known->text_size = is_learnt ? text.size - rest.size : 0;
+    json_decref(query);
+    return is_learnt ? known : NULL;
+}
+
+static const struct known_query *recall_query(struct request_memo *memo, struct slice text)
+{
+    for (const struct known_query *known = memo->queries; known < memo->queries + MEMO_QUERIES;
+         known++)
+        if (known->text_size && known->text_size < text.size &&
+            memcmp(known->bytes.data, text.data, known->text_size) == 0)
+            return known;
+    return learn_query(memo, text);
+}
+
+/* Parses the request with an empty query, and gives the real one's form. NULL for any trouble,
+ * which a parse of the whole text then words. */
+static json_t *parse_around_query(struct request_memo *memo, struct slice text, struct slice *form)
+{
+    const struct known_query *known = recall_query(memo, text);
+    if (!known)
+        return NULL;
+    struct buffer shortened = {0};
+    struct error unused;
+    slice_take(&text, known->text_size);
+    buffer_put_text(&shortened, "{\"query\":{}");
+    buffer_put(&shortened, text);
+    json_t *json = shortened.failed
+                       ? NULL
+                       : json_parse(buffer_slice(&shortened), ERROR_QUERY_INVALID, &unused);
+    buffer_free(&shortened);
+    if (json)
+        *form =
+            slice_of(known->bytes.data + known->text_size, known->bytes.size - known->text_size);
+    return json;
+}
+
+void request_memo_free(struct request_memo *memo)
+{
+    for (size_t i = 0; i < MEMO_QUERIES; i++)
+        buffer_free(&memo->queries[i].bytes);
+    *memo = (struct request_memo){0};
+}
+
+int request_from_json(struct slice text, enum request_use use, struct request_memo *memo,
+                      struct parsed_request *request, struct error *error)
 {
     *request = (struct parsed_request){.wire = WIRE__REQUEST__INIT};
-    json_t *json = json_parse(text, ERROR_QUERY_INVALID, error);
-    if (!json)
+    struct slice known = {0};
+    json_t *json = parse_around_query(memo, text, &known);
+    if (!json && !(json = json_parse(text, ERROR_QUERY_INVALID, error)))
         return (int)error->code;
     struct buffer out = {0};
     int code = read_watch_id(option(json, "watchId"), &out, error);
     size_t label_size = out.size;
     if (!code)
-        code = read_request(json, use, request, &out, error);
+        code = read_request(json, known, use, request, &out, error);
     if (!keep_text(request, &out, label_size))
         code = FAIL(error, ERROR_NO_MEMORY, "out of memory");
     buffer_free(&out);

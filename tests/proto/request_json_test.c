@@ -1,9 +1,17 @@
 #include <criterion/criterion.h>
+#include <stdio.h>
 
 #include "proto/frame.h"
 #include "proto/request_json.h"
 
-TestSuite(request_json, .timeout = 30);
+static struct request_memo memo;
+
+static void end(void)
+{
+    request_memo_free(&memo);
+}
+
+TestSuite(request_json, .fini = end, .timeout = 30);
 
 Test(request_json, equal_requests_have_equal_bytes)
 {
@@ -15,8 +23,8 @@ Test(request_json, equal_requests_have_equal_bytes)
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         struct parsed_request request;
         struct error error;
-        cr_assert_eq(request_from_json(slice_of_text(texts[i]), REQUEST_WATCH, &request, &error),
-                     0);
+        cr_assert_eq(
+            request_from_json(slice_of_text(texts[i]), REQUEST_WATCH, &memo, &request, &error), 0);
         cr_assert(slice_equal(slice_of_wire(request.wire.query),
                               slice_of_text("{\"find\":[\"?x\"],\"where\":[]}")));
         cr_assert_eq(wire__request__get_packed_size(&request.wire), request.wire.query.len + 2);
@@ -48,7 +56,7 @@ Test(request_json, mistakes_name_their_key)
         struct parsed_request request;
         struct error error;
         cr_assert_eq(
-            request_from_json(slice_of_text(cases[i].text), cases[i].use, &request, &error),
+            request_from_json(slice_of_text(cases[i].text), cases[i].use, &memo, &request, &error),
             ERROR_QUERY_INVALID, "%s", cases[i].text);
         cr_assert_eq(strstr(error.message, cases[i].start), error.message, "%s", error.message);
         free(request.text);
@@ -60,8 +68,35 @@ Test(request_json, a_refused_request_keeps_its_label)
     struct parsed_request request;
     struct error error;
     const char *text = "{\"query\": {}, \"resume\": \"x\", \"watchId\": \"w\"}";
-    cr_assert_eq(request_from_json(slice_of_text(text), REQUEST_WATCH, &request, &error),
+    cr_assert_eq(request_from_json(slice_of_text(text), REQUEST_WATCH, &memo, &request, &error),
                  ERROR_RESUME_INVALID);
     cr_assert_str_eq((const char *)request.watch_id.data, "w");
     free(request.text);
+}
+
+Test(request_json, a_query_that_was_seen_before_reads_the_same)
+{
+    struct parsed_request request;
+    struct error error;
+    for (int i = 0; i < 6 * MEMO_QUERIES; i++) {
+        char text[128], query[64], bindings[64];
+        int number = i % 3 ? i / 3 : 0;
+        snprintf(text, sizeof text,
+                 " {\"query\" : {\"z\": \"\u00e9}\", \"a\": %d}, \"bindings\": {\"b\": %d}}",
+                 number, i);
+        snprintf(query, sizeof query, "{\"a\":%d,\"z\":\"\u00e9}\"}", number);
+        snprintf(bindings, sizeof bindings, "{\"b\":%d}", i);
+        cr_assert_eq(request_from_json(slice_of_text(text), REQUEST_ONCE, &memo, &request, &error),
+                     0);
+        cr_assert(slice_equal(slice_of_wire(request.wire.query), slice_of_text(query)));
+        cr_assert(slice_equal(slice_of_wire(request.wire.bindings), slice_of_text(bindings)));
+        free(request.text);
+    }
+    cr_assert_lt(memo.oldest, 3 * MEMO_QUERIES);
+    for (int i = 0; i < 2; i++) {
+        const char *text = "{\"query\": {\"find\": []}, \"query\": {}}";
+        cr_assert_eq(request_from_json(slice_of_text(text), REQUEST_ONCE, &memo, &request, &error),
+                     ERROR_QUERY_INVALID);
+        cr_assert(strstr(error.message, "column 31: duplicate"), "%s", error.message);
+    }
 }
