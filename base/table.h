@@ -24,6 +24,21 @@ static inline void *table_find(const struct table *table, struct slice key)
     return table->count ? table_find_hashed(table, key, hash_for_table(key)) : NULL;
 }
 
+/* A lookup in a large table waits for memory twice: for its slot, and for the item. These let a
+ * caller overlap many such waits. The table must have had an item. The guess compares no keys. */
+static inline void table_prefetch(const struct table *table, uint64_t hash)
+{
+    __builtin_prefetch(&table->slots[hash & (table->capacity - 1)]);
+}
+
+static inline const void *table_guess(const struct table *table, uint64_t hash)
+{
+    size_t mask = table->capacity - 1, at = hash & mask;
+    while (table->slots[at].item && table->slots[at].hash != hash)
+        at = (at + 1) & mask;
+    return table->slots[at].item;
+}
+
 /* The key must be absent. False when out of memory. */
 static inline bool table_insert(struct table *table, void *item)
 {

@@ -81,28 +81,55 @@ bool image_add(struct image *image, struct names *names, const struct fact *fact
     return add_record(image, names_add(names, fact->attribute), fact);
 }
 
-uint64_t shelf_prefetch_slot(const struct shelf *shelf, struct slice entity)
+static uint64_t prefetch_slot(const struct shelf *shelf, struct slice entity)
 {
     uint64_t hash = hash_for_table(entity);
-    __builtin_prefetch(&shelf->entities.slots[hash & (shelf->entities.capacity - 1)]);
+    table_prefetch(&shelf->entities, hash);
     return hash;
 }
 
-void shelf_prefetch_entry(const struct shelf *shelf, uint64_t hash)
+static const struct cached *prefetch_entry(const struct shelf *shelf, uint64_t hash)
 {
-    const struct table *table = &shelf->entities;
-    size_t mask = table->capacity - 1, at = hash & mask;
-    while (table->slots[at].item && table->slots[at].hash != hash)
-        at = (at + 1) & mask;
-    prefetch(table->slots[at].item, PREFETCHED_BYTES);
+    const struct cached *cached = table_guess(&shelf->entities, hash);
+    prefetch(cached, PREFETCHED_BYTES);
+    return cached;
+}
+
+static void prefetch_referred(const struct shelf *shelf, const struct cached **entries,
+                              size_t count)
+{
+    uint64_t hashes[2 * FORESIGHT];
+    size_t hashed = 0;
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t *record = entries[i]->image.bytes, *end = record + entries[i]->image.size;
+        for (; record < end && hashed < COUNT_OF(hashes); record = image_next(record))
+            if (shelf->names.leads_on[*record])
+                hashes[hashed++] = prefetch_slot(shelf, image_value(record));
+    }
+    for (size_t i = 0; i < hashed; i++)
+        prefetch_entry(shelf, hashes[i]);
+}
+
+size_t shelf_prefetch(const struct shelf *shelf, struct slice *entities, size_t count)
+{
+    uint64_t hashes[FORESIGHT];
+    const struct cached *entries[FORESIGHT];
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++)
+        hashes[i] = prefetch_slot(shelf, entities[i]);
+    for (size_t i = 0; i < count; i++)
+        if ((entries[found] = prefetch_entry(shelf, hashes[i])))
+            entities[found++] = entities[i];
+    prefetch_referred(shelf, entries, found);
+    return found;
 }
 
 void shelf_await(struct shelf *shelf, struct slice entity)
 {
     if (!shelf_needs_prefetching(shelf))
         return;
-    shelf_prefetch_entry(shelf, shelf->awaited_hash);
-    shelf->awaited_hash = shelf_prefetch_slot(shelf, entity);
+    prefetch_entry(shelf, shelf->awaited_hash);
+    shelf->awaited_hash = prefetch_slot(shelf, entity);
 }
 
 static size_t footprint(const struct cached *cached)
@@ -175,8 +202,7 @@ static void remove_record(struct image *image, uint8_t name, const struct change
     for (const uint8_t *record = image->bytes;
          (record = image_seek(record, end, name, change->attribute)) < end;
          record = image_next(record)) {
-        if (slice_equal(slice_of(record + IMAGE_SIZES_BYTES, load_le16(record + 1)),
-                        change->value)) {
+        if (slice_equal(image_value(record), change->value)) {
             const uint8_t *next = image_next(record);
             memmove(image->bytes + (record - image->bytes), next, (size_t)(end - next));
             image->size -= next - record;

@@ -45,6 +45,7 @@ struct names {
     struct table by_text;
     struct arena arena;
     uint8_t hints[1 << NAME_HINT_BITS]; /* The last number found, by a hash that costs nothing. */
+    bool leads_on[UINT8_MAX + 1];       /* Queries go from its values to other entities. */
 };
 
 struct shelf {
@@ -76,10 +77,9 @@ static inline struct cached *shelf_find(struct shelf *shelf, struct slice entity
     return cached;
 }
 
-/* A lookup misses the processor's cache twice: at its slot, and at what that points to. These fetch
- * each ahead of time; the first returns the hash for the second. */
-uint64_t shelf_prefetch_slot(const struct shelf *shelf, struct slice entity);
-void shelf_prefetch_entry(const struct shelf *shelf, uint64_t hash);
+/* Fetches up to FORESIGHT entities from memory all at once, and then those that they lead on to.
+ * Moves the ones that are cached to the front, and counts them. For speed alone. */
+size_t shelf_prefetch(const struct shelf *shelf, struct slice *entities, size_t count);
 
 /* Fewer entities stay in the processor's cache anyway. */
 static inline bool shelf_needs_prefetching(const struct shelf *shelf)
@@ -113,6 +113,11 @@ static inline uint8_t names_find(struct names *names, struct slice attribute)
 static inline const uint8_t *image_next(const uint8_t *record)
 {
     return record + IMAGE_SIZES_BYTES + load_le16(record + 3);
+}
+
+static inline struct slice image_value(const uint8_t *record)
+{
+    return slice_of(record + IMAGE_SIZES_BYTES, load_le16(record + 1));
 }
 
 /* Leaves the fact's entity as it is. */

@@ -209,14 +209,23 @@ static void step_by(struct reader *reader, struct slice bytes, bool is_observed)
     reader->time = envelope.time;
 }
 
-static void await_first_entity(struct reader *reader, struct slice bytes)
+/* Most commits are about one entity, so only the first of each is fetched. */
+static void foresee(struct reader *reader, uint64_t first)
 {
-    struct slice changes = envelope_decode(bytes).changes;
-    struct change change;
-    if (!changes.size)
-        return;
-    envelope_take_change(&changes, &change);
-    shelf_await(&reader->shelf, change.entity);
+    const struct tail *tail = &reader->tail;
+    size_t count = 0;
+    uint64_t position = first;
+    for (; position < tail_end(tail) && position < first + FORESIGHT; position++) {
+        struct slice changes =
+            envelope_decode(tail->envelopes.items[position - tail->first]).changes;
+        struct change change;
+        if (!changes.size)
+            continue;
+        envelope_take_change(&changes, &change);
+        reader->foreseen[count++] = change.entity;
+    }
+    reader->foreseen_through = position - 1;
+    reader->foreseen_count = shelf_prefetch(&reader->shelf, reader->foreseen, count);
 }
 
 static int take_step(struct reader *reader, bool is_observed, struct error *error)
@@ -236,8 +245,9 @@ static int take_step(struct reader *reader, bool is_observed, struct error *erro
         tail_add_run(tail, run);
     }
     INVARIANT(tail->envelopes.items);
-    if (next + AWAIT_TURNS < tail_end(tail))
-        await_first_entity(reader, tail->envelopes.items[next + AWAIT_TURNS - tail->first]);
+    reader->foreseen_count = 0;
+    if (next > reader->foreseen_through && shelf_needs_prefetching(&reader->shelf))
+        foresee(reader, next);
     step_by(reader, tail->envelopes.items[next - tail->first], is_observed);
     return 0;
 }
@@ -249,7 +259,8 @@ int reader_step(struct reader *reader, struct step *step, struct error *error)
     if (take_step(reader, true, error))
         return reader_lose_position(reader, error);
     reader->stepped_in = reader->reading->rests;
-    *step = (struct step){reader->is_tick, reader->changes.items, reader->changes.count};
+    *step = (struct step){reader->is_tick, reader->changes.items, reader->changes.count,
+                          reader->foreseen, reader->foreseen_count};
     return 0;
 }
 
@@ -280,7 +291,7 @@ static int jump(struct reader *reader, uint64_t position, struct error *error)
 {
     cache_clear_shelf(&reader->reading->cache, &reader->shelf);
     tail_begin_at(&reader->tail, position + 1);
-    reader->position = reader->shelf.others_changed_at = position;
+    reader->position = reader->foreseen_through = reader->shelf.others_changed_at = position;
     reader->has_position = true;
     if (find_time(reader, error))
         return (int)error->code;

@@ -44,11 +44,16 @@ int reader_seek(struct reader *reader, uint64_t position, struct error *error);
  * would have. Ask before trusting what scans found. */
 int reader_check(struct reader *reader, struct error *error);
 
+enum { FORESIGHT = 16 }; /* Entities that are fetched from memory together. */
+
 /* What one position did. Each fact appears once. */
 struct step {
     bool is_tick;
     const struct change *changes; /* Valid until the reader moves or the reading rests. */
     size_t change_count;
+    /* For speed alone, and in one step of many: cached entities that the next steps change. */
+    const struct slice *foreseen;
+    size_t foreseen_count;
 };
 
 /* Moves to the next position, which must be durable. Fails as reader_seek() does. */
@@ -74,9 +79,10 @@ bool reader_scan_entity(struct reader *reader, struct slice entity, struct slice
 enum glance { GLANCE_NONE, GLANCE_ONE, GLANCE_UNSURE };
 
 /* Quicker than a scan in the usual cases: the entity has no value of the attribute, or has one that
- * holds for all time. That is then borrowed until any reader of the reading moves, or it rests. */
+ * holds for all time. That is then borrowed until any reader of the reading moves, or it rests.
+ * `leads_on` is a hint, that the caller will read the entity which the value names. */
 enum glance reader_glance(struct reader *reader, struct slice entity, struct slice attribute,
-                          struct slice *value);
+                          bool leads_on, struct slice *value);
 
 /* Values that agree in this many encoded bytes are scanned together, but in no particular order. */
 enum { VALUE_ORDERED_BYTES = 128 };

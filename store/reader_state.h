@@ -67,6 +67,9 @@ struct reader {
     uint64_t head;
 
     struct tail tail;
+    uint64_t foreseen_through;
+    struct slice foreseen[FORESIGHT];
+    size_t foreseen_count; /* Of the last step. */
     bool is_tick;
     VECTOR(struct change) changes; /* Of the last step. */
     struct arena befores;          /* Images of entities before it. */

@@ -254,7 +254,7 @@ bool reader_scan_entity(struct reader *reader, struct slice entity, struct slice
 }
 
 enum glance reader_glance(struct reader *reader, struct slice entity, struct slice attribute,
-                          struct slice *value)
+                          bool leads_on, struct slice *value)
 {
     if (value_tag(entity) != VALUE_STRING)
         return GLANCE_NONE;
@@ -269,6 +269,8 @@ enum glance reader_glance(struct reader *reader, struct slice entity, struct sli
     struct fact fact;
     image_read(&reader->shelf.names, record, &fact);
     *value = fact.value;
+    if (leads_on)
+        reader->shelf.names.leads_on[name] = true;
     bool is_sole = image_seek(image_next(record), end, name, attribute) == end;
     return is_sole && fact.spans.size == 1 ? GLANCE_ONE : GLANCE_UNSURE;
 }
@@ -302,7 +304,7 @@ static void narrow_to_values(struct key_range *range, struct slice low, struct s
         key_make_end(&range->end);
 }
 
-enum { LOOKAHEAD_FACTS = 16, LOOKAHEAD_BYTES = 1536 };
+enum { LOOKAHEAD_BYTES = 1536 };
 
 /* Holds a few facts back while their entities are fetched from memory, all at once. */
 struct lookahead {
@@ -311,8 +313,8 @@ struct lookahead {
     void *context;
     size_t count;
     size_t size;
-    struct fact facts[LOOKAHEAD_FACTS];
-    uint64_t hashes[LOOKAHEAD_FACTS];
+    struct fact facts[FORESIGHT];
+    struct slice entities[FORESIGHT];
     uint8_t bytes[LOOKAHEAD_BYTES];
 };
 
@@ -320,8 +322,7 @@ static bool visit_held_facts(struct lookahead *ahead)
 {
     size_t count = ahead->count;
     ahead->count = ahead->size = 0;
-    for (size_t i = 0; i < count; i++)
-        shelf_prefetch_entry(ahead->shelf, ahead->hashes[i]);
+    shelf_prefetch(ahead->shelf, ahead->entities, count);
     for (size_t i = 0; i < count; i++)
         if (!ahead->visit(ahead->context, &ahead->facts[i]))
             return false;
@@ -339,7 +340,7 @@ static bool hold_fact(void *context, const struct fact *fact)
 {
     struct lookahead *ahead = context;
     size_t size = fact->entity.size + fact->attribute.size + fact->value.size + fact->spans.size;
-    if ((ahead->count == LOOKAHEAD_FACTS || ahead->size + size > LOOKAHEAD_BYTES) &&
+    if ((ahead->count == FORESIGHT || ahead->size + size > LOOKAHEAD_BYTES) &&
         !visit_held_facts(ahead))
         return false;
     if (size > LOOKAHEAD_BYTES)
@@ -349,7 +350,7 @@ static bool hold_fact(void *context, const struct fact *fact)
     held->attribute = hold_bytes(ahead, fact->attribute);
     held->value = hold_bytes(ahead, fact->value);
     held->spans = hold_bytes(ahead, fact->spans);
-    ahead->hashes[ahead->count++] = shelf_prefetch_slot(ahead->shelf, fact->entity);
+    ahead->entities[ahead->count++] = held->entity;
     return true;
 }
 

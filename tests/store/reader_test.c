@@ -123,9 +123,10 @@ Test(reader, tells_many_attributes_apart)
         cr_assert_eq(reader_seek(reader, reader_head(reader), &error), 0);
         for (int i = 0; i < ATTRIBUTES; i++) {
             struct slice entity = encoded("e", i / 10), value;
-            cr_assert_eq(reader_glance(reader, entity, encoded("a", i), &value), GLANCE_ONE);
+            cr_assert_eq(reader_glance(reader, entity, encoded("a", i), false, &value), GLANCE_ONE);
             cr_assert(slice_equal(value, encoded("v", i + round)));
-            cr_assert_eq(reader_glance(reader, entity, encoded("a", i + 10), &value), GLANCE_NONE);
+            cr_assert_eq(reader_glance(reader, entity, encoded("a", i + 10), false, &value),
+                         GLANCE_NONE);
         }
     }
 }

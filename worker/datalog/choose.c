@@ -138,7 +138,17 @@ struct view_key find_view_key(const struct planner *planner, const struct agenda
     return key;
 }
 
-/* Each parameter that the key leaves open multiplies the views by its share of them. */
+static double count_agreeing_views(const struct plan *plan, const struct slot_set *equal)
+{
+    double others = (double)plan->view_count - 1;
+    for (size_t i = 0; i < plan->query->parameter_list.count; i++)
+        if (slots_has(equal, plan->query->parameter_list.items[i]))
+            others *= plan->agreement[i];
+    return 1 + others;
+}
+
+/* Each parameter that the key leaves open multiplies the views by its share of them, unless a
+ * sample shows that the others tell them apart. */
 static struct estimate estimate_views(const struct planner *planner, const struct agenda *agenda)
 {
     struct view_key key = find_view_key(planner, agenda);
@@ -146,6 +156,8 @@ static struct estimate estimate_views(const struct planner *planner, const struc
     double open = varying - (double)slots_count(key.equal) - (key.list != NO_SLOT) -
                   ((key.low != NO_SLOT) + (key.high != NO_SLOT && key.high != key.low)) / 2.0;
     double rows = pow((double)planner->plan->view_count, varying > 0 ? open / varying : 1);
+    if (planner->plan->agreement)
+        rows = fmin(rows, count_agreeing_views(planner->plan, &key.equal));
     return (struct estimate){rows > 1 ? rows : 0.9, 1 + rows};
 }
 

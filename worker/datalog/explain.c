@@ -208,7 +208,7 @@ uint64_t explain_put(struct buffer *out, struct query *query, struct statistics 
     plan_init(plan, query, statistics);
     plan->reader = reader;
     struct slot_set varying = named_parameters(query);
-    plan_fit_views(plan, varying, slots_count(varying) ? VIEWS_ASSUMED : 1);
+    plan_fit_views(plan, &varying, slots_count(varying) ? VIEWS_ASSUMED : 1);
 
     const struct program *ordered =
         plan_ordered(plan, query->cuts[0].offset + query->cuts[0].limit);

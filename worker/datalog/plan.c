@@ -34,11 +34,14 @@ void plan_init(struct plan *plan, struct query *query, struct statistics *statis
                           .guesses_paid = PLAN_GUESSES_FREE};
     plan->counts = NEW_ARRAY(&plan->trigger_arena, uint64_t, query->reads.count);
     triggers_list(query, &plan->trigger_arena, &plan->triggers);
+    VECTOR_EACH (trigger, &plan->triggers)
+        slots_add(&plan->entities, trigger->pattern->terms.items[TERM_ENTITY]);
 }
 
 void plan_free(struct plan *plan)
 {
     forget_programs(plan);
+    free(plan->agreement);
     VECTOR_FREE(&plan->triggers);
     arena_free(&plan->trigger_arena);
     query_release(&plan->query);
@@ -61,14 +64,17 @@ void plan_refresh(struct plan *plan, struct reader *reader)
             forget_programs(plan);
 }
 
-void plan_fit_views(struct plan *plan, struct slot_set varying, size_t view_count)
+bool plan_fit_views(struct plan *plan, const struct slot_set *varying, size_t view_count)
 {
-    if (memcmp(&varying, &plan->varying, sizeof varying) == 0 &&
+    if (memcmp(varying, &plan->varying, sizeof *varying) == 0 &&
         view_count < 4 * plan->view_count && plan->view_count < 4 * view_count)
-        return;
-    plan->varying = varying;
+        return false;
+    plan->varying = *varying;
     plan->view_count = view_count;
+    free(plan->agreement);
+    plan->agreement = NULL;
     forget_programs(plan);
+    return true;
 }
 
 /* Its `first` is NULL until it has been compiled. */

@@ -14,8 +14,10 @@ struct plan {
 
     struct slot_set varying; /* The parameters in which the live views differ. */
     size_t view_count;       /* Roughly. */
+    double *agreement; /* By parameter: the chance that two views have it equal. NULL if unknown. */
 
     trigger_vector triggers;
+    struct slot_set entities; /* What stands first in a pattern. */
     struct arena trigger_arena;
 
     struct arena arena; /* The programs. */
@@ -47,7 +49,8 @@ struct spread plan_spread(struct plan *plan, struct slice attribute);
 
 /* These may end all programs, so not during a run. Call the first before one. */
 void plan_refresh(struct plan *plan, struct reader *reader);
-void plan_fit_views(struct plan *plan, struct slot_set varying, size_t view_count);
+/* True if that ended them, and `agreement` is then unknown. */
+bool plan_fit_views(struct plan *plan, const struct slot_set *varying, size_t view_count);
 
 /* These expect all parameters bound, and emit tuples. */
 const struct program *plan_whole(struct plan *plan);

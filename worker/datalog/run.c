@@ -116,8 +116,9 @@ static enum flow no_solution(struct run *run)
 static enum flow run_read(struct run *run, const struct action *action)
 {
     const slot_t *terms = action->clause->terms.items;
-    enum glance glance = reader_glance(run->reader, run->slots[terms[TERM_ENTITY]],
-                                       run->slots[terms[TERM_ATTRIBUTE]], &run->glanced);
+    enum glance glance =
+        reader_glance(run->reader, run->slots[terms[TERM_ENTITY]],
+                      run->slots[terms[TERM_ATTRIBUTE]], action->leads_on, &run->glanced);
     if (glance != GLANCE_ONE)
         return glance == GLANCE_NONE ? FLOW_MORE : run_scan(run, action);
     if (action->roles[TERM_VALUE] == TERM_BOUND)

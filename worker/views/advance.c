@@ -16,6 +16,7 @@ struct advance {
     enum update_reason reason;
     uint64_t rerun_steps;
     bool has_revoked;
+    const struct step *step;
 };
 
 static void fail(struct advance *advance, struct view *view, int code)
@@ -200,6 +201,9 @@ static void advance_family(struct advance *advance, struct family *family)
         family->views.items[0]; /* It outlives the turn, even if it leaves. */
     struct work mark = desk_mark(advance->desk);
     enum probe_outcome outcome = probe_family(&set->probe, advance->desk, family, advance->reader);
+    for (const struct view_index *index = family->indexes; index && advance->step->foreseen_count;
+         index = index->next)
+        view_index_prefetch(index, &advance->desk->run, advance->step);
     set->reruns.count = 0;
     if (outcome == PROBE_DONE) {
         VECTOR_EACH (touch, &set->probe.touches)
@@ -246,7 +250,7 @@ void advance_views(struct viewset *set, struct desk *desk, struct reader *reader
                    const struct step *step)
 {
     struct advance advance = {set, desk, reader, step->is_tick ? REASON_TIME : REASON_COMMIT,
-                              .rerun_steps = 0};
+                              .step = step};
     desk->work += 1 + step->change_count;
     if (!set->view_count)
         return;

@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "worker/datalog/arguments.h"
 
+enum { VIEWS_SAMPLED = 128, SAMPLING_STRIDE = 2147483647 /* A prime: no view comes twice. */ };
+
 struct family *family_new(struct query *query, struct statistics *statistics)
 {
     struct family *family = memory_new(sizeof *family);
@@ -70,6 +72,34 @@ void family_remove(struct family *family, struct view *view)
     VECTOR_FREE(&family->views);
     buffer_free(&family->model);
     family->varying = (struct slot_set){0};
+}
+
+/* Cuts the next argument off each of the samples. */
+static double take_agreement(struct slice *samples, size_t count)
+{
+    uint64_t hashes[VIEWS_SAMPLED];
+    size_t equal_pairs = 0;
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = hash_checksum(arguments_take(&samples[i]));
+        for (size_t earlier = 0; earlier < i; earlier++)
+            equal_pairs += hashes[earlier] == hashes[i];
+    }
+    return 2 * (double)equal_pairs / (double)(count * (count - 1));
+}
+
+void family_fit_plan(struct family *family)
+{
+    struct plan *plan = &family->plan;
+    size_t total = family->views.count, count = total < VIEWS_SAMPLED ? total : VIEWS_SAMPLED;
+    if (!plan_fit_views(plan, &family->varying, total) || slots_count(family->varying) < 2 ||
+        count < 2)
+        return;
+    struct slice samples[VIEWS_SAMPLED];
+    for (size_t i = 0; i < count; i++)
+        samples[i] = view_arguments(family->views.items[i * SAMPLING_STRIDE % total]);
+    plan->agreement = memory_new(plan->query->parameter_list.count * sizeof *plan->agreement);
+    for (size_t i = 0; i < plan->query->parameter_list.count; i++)
+        plan->agreement[i] = take_agreement(samples, count);
 }
 
 static const struct view_index *index_for(struct family *family, const struct view_key *key)

@@ -22,6 +22,9 @@ void family_destroy(struct family **family); /* It must have no views. */
 void family_add(struct family *family, struct view *view);
 void family_remove(struct family *family, struct view *view);
 
+/* Tells the plan about the views, which may end its programs. */
+void family_fit_plan(struct family *family);
+
 /* As view_index_find(), in an index that is built when first needed and kept up from then on. */
 enum flow family_find(struct family *family, const struct view_key *key, struct run *run,
                       enum flow (*visit)(void *context, struct view *view), void *context);

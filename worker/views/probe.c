@@ -142,7 +142,7 @@ static bool is_covered(struct probe *probe, const struct clause *pattern, struct
     struct lead *lead = &probe->leads.items[fed.group];
     struct slice value;
     if (lead->round == probe->round && lead->entity == entity &&
-        reader_glance(run->reader, fed.change->entity, lead->change->attribute, &value) ==
+        reader_glance(run->reader, fed.change->entity, lead->change->attribute, false, &value) ==
             GLANCE_ONE)
         return true;
     if (slots_has(&run->query->constants, pattern->terms.items[TERM_ATTRIBUTE]))
@@ -263,7 +263,7 @@ static void prepare_plan(struct probe *probe, struct reader *reader)
         probe->change_count += family->feeds[i]->changes.count;
         drift += (uint64_t)llabs(family->feeds[i]->growth);
     }
-    plan_fit_views(&family->plan, family->varying, family->views.count);
+    family_fit_plan(family);
     /* Counts must double to matter, so the larger they are the less often they need a look. */
     if (family->drift_left > drift) {
         family->drift_left -= drift;

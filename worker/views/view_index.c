@@ -1,11 +1,12 @@
 #include "worker/views/view_index.h"
 
 #include "base/memory.h"
+#include "base/prefetch.h"
 #include "base/value.h"
 #include "worker/datalog/arguments.h"
 #include "worker/datalog/list.h"
 
-enum { ID_BYTES = 8 };
+enum { ID_BYTES = 8, PREFETCHED_BUCKETS_MIN = 256 };
 
 struct bucket {
     struct slice key;
@@ -124,6 +125,56 @@ void view_index_destroy(struct view_index **index)
     table_free(&(*index)->buckets);
     free(*index);
     *index = NULL;
+}
+
+/* The attribute of a required pattern whose value is the parameter; empty if there is none. */
+static struct slice attribute_giving(const struct plan *plan, slot_t parameter)
+{
+    VECTOR_EACH (trigger, &plan->triggers) {
+        const slot_t *terms = trigger->pattern->terms.items;
+        if (trigger->is_required && terms[TERM_VALUE] == parameter &&
+            slots_has(&plan->query->constants, terms[TERM_ATTRIBUTE]))
+            return plan->query->slots[terms[TERM_ATTRIBUTE]].value;
+    }
+    return slice_of(NULL, 0);
+}
+
+/* False unless the entity has a value for each of the key's parameters. */
+static bool guess_slots(const struct view_key *key, const struct plan *plan, struct run *run,
+                        struct slice entity)
+{
+    struct slot_list parameters = plan->query->parameter_list;
+    for (const slot_t *slot = parameters.items; slot < parameters.items + parameters.count;
+         slot++) {
+        if (!slots_has(&key->equal, *slot))
+            continue;
+        struct slice attribute = attribute_giving(plan, *slot);
+        if (!attribute.size ||
+            reader_glance(run->reader, entity, attribute, false, &run->slots[*slot]) != GLANCE_ONE)
+            return false;
+    }
+    return true;
+}
+
+void view_index_prefetch(const struct view_index *index, struct run *run, const struct step *step)
+{
+    if (index->buckets.count < PREFETCHED_BUCKETS_MIN || index->key.list != NO_SLOT)
+        return;
+    uint64_t hashes[FORESIGHT];
+    const struct bucket *buckets[FORESIGHT];
+    size_t count = 0;
+    for (size_t i = 0; i < step->foreseen_count; i++) {
+        if (!guess_slots(&index->key, run->plan, run, step->foreseen[i]))
+            continue;
+        put_equal_part(&run->key, &index->key, run->query, run->slots);
+        hashes[count] = hash_for_table(buffer_slice(&run->key));
+        table_prefetch(&index->buckets, hashes[count++]);
+    }
+    for (size_t i = 0; i < count; i++)
+        prefetch(buckets[i] = table_guess(&index->buckets, hashes[i]), 2 * CACHE_LINE_BYTES);
+    for (size_t i = 0; i < count; i++)
+        prefetch(buckets[i] ? buckets[i]->sole : NULL,
+                 offsetof(struct view, queue) + CACHE_LINE_BYTES);
 }
 
 struct stab {
