@@ -209,12 +209,13 @@ static void put_update_json(struct buffer *out, const freshet_event *event)
 {
     struct record *record = event->record;
     struct buffer *body = &record->json_body;
-    if (body->size == 0 || body->failed) {
+    if (body->size == 0 || body->failed || record->json_covered_after != event->covered_after) {
         buffer_clear(body);
-        event_put_json_body(body, &record->update, record->shape);
+        event_put_json_body(body, &record->update, record->shape, event->generation,
+                            event->covered_after);
+        record->json_covered_after = event->covered_after;
     }
-    event_put_json_head(out, &record->update, event->watch_id, event->generation,
-                        event->covered_after);
+    event_put_json_head(out, &record->update, event->watch_id);
     buffer_put(out, buffer_slice(body));
     out->failed |= body->failed;
 }

@@ -17,6 +17,7 @@ struct record {
     struct buffer unescaped;
     struct buffer json_body;        /* Empty until someone asks for it. */
     char resume[RESUME_TEXT_BYTES]; /* Likewise. */
+    int64_t json_covered_after;     /* Of the event that `json_body` is for. */
 };
 
 /* Fails with ERROR_PROTOCOL or ERROR_NO_MEMORY. `bytes` is what update_take() gave. */

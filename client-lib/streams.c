@@ -185,8 +185,8 @@ void stream_abandon(stream *asked)
 void stream_offer_credit(stream *subscription)
 {
     struct streams *streams = subscription->owner;
-    if (subscription->owed > (streams->credit - 1) / 2 && !subscription->queue &&
-        !subscription->held && !subscription->closing && subscription->state != STREAM_ENDING)
+    if (stream_owes_credit(subscription) && !subscription->queue && !subscription->held &&
+        !subscription->closing && subscription->state != STREAM_ENDING)
         stream_enqueue(subscription, &streams->to_credit);
 }
 
@@ -268,15 +268,6 @@ void streams_link_lost(struct streams *streams)
     streams->progress_count = 0;
     streams->progress_needed = -1;
     streams->progress_asked = false;
-}
-
-freshet_event stream_event(const stream *subject, freshet_event_kind kind)
-{
-    return (freshet_event){.kind = kind,
-                           .of_watch = subject->kind == STREAM_WATCH,
-                           .watch_id = subject->request.watch_id,
-                           .generation = subject->owner->generation,
-                           .json = &subject->owner->json};
 }
 
 void stream_finish(stream *subject, const freshet_event *last)

@@ -51,7 +51,7 @@ struct freshet_subscription {
     TAILQ_ENTRY(freshet_subscription) in_queue;
 };
 
-enum { RUN_RECORDS_MAX = 32 };
+enum { RUN_RECORDS_MAX = 64 };
 
 struct streams {
     uint32_t credit; /* For each subscription. */
@@ -132,8 +132,21 @@ void stream_enqueue(stream *subject, struct stream_queue *queue); /* NULL: leave
 void stream_move(stream *subject, enum stream_state state);
 void stream_ask_again(stream *subject); /* The server has forgotten it. */
 void stream_offer_credit(stream *subscription);
-freshet_event stream_event(const stream *subject, freshet_event_kind kind);
 void stream_finish(stream *subject, const freshet_event *last);
 void stream_fail(stream *subject, const struct error *cause);
 void stream_close(stream *subscription, const char *cause);
 void stream_drop_chunks(stream *subject);
+
+static inline bool stream_owes_credit(const stream *subscription)
+{
+    return subscription->owed > (subscription->owner->credit - 1) / 2;
+}
+
+static inline freshet_event stream_event(const stream *subject, freshet_event_kind kind)
+{
+    return (freshet_event){.kind = kind,
+                           .of_watch = subject->kind == STREAM_WATCH,
+                           .watch_id = subject->request.watch_id,
+                           .generation = subject->owner->generation,
+                           .json = &subject->owner->json};
+}

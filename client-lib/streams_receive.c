@@ -50,7 +50,7 @@ static bool follows(const struct update *update, const struct parsed_request *re
             held->row_count + update->add_count - update->remove_count == update->row_count);
 }
 
-static freshet_event update_event(stream *subject, struct record *record)
+static freshet_event_kind kind_of_update(const struct update *update)
 {
     static const freshet_event_kind kinds[UPDATE_KIND_COUNT] = {
         [UPDATE_INITIAL] = FRESHET_EVENT_INITIAL,
@@ -60,14 +60,7 @@ static freshet_event update_event(stream *subject, struct record *record)
         [UPDATE_REHYDRATE_ACCESS] = FRESHET_EVENT_REHYDRATE,
         [UPDATE_REHYDRATE_SIZE] = FRESHET_EVENT_REHYDRATE,
     };
-    const struct update *update = &record->update;
-    const struct parsed_request *request = &subject->request;
-    bool is_first = update->kind == UPDATE_INITIAL || !request->has_resume;
-    freshet_event event = stream_event(subject, kinds[update->kind]);
-    event.record = record;
-    event.position = update->position;
-    event.covered_after = is_first ? -1 : (int64_t)request->resume.position;
-    return event;
+    return kinds[update->kind];
 }
 
 static void hand_over(stream *subscription, const freshet_event *event)
@@ -76,7 +69,8 @@ static void hand_over(stream *subscription, const freshet_event *event)
         stream_move(subscription, STREAM_LIVE);
     if (subscription->callback && !subscription->closing)
         subscription->callback(subscription->context, event);
-    if (++subscription->owed > (subscription->owner->credit - 1) / 2)
+    subscription->owed++;
+    if (stream_owes_credit(subscription))
         stream_offer_credit(subscription);
 }
 
@@ -101,14 +95,20 @@ static void deliver_failure(stream *subject, const struct update *update)
 
 static void deliver(stream *subject, struct record *record)
 {
-    freshet_event event = update_event(subject, record);
+    const struct update *update = &record->update;
+    struct parsed_request *request = &subject->request;
+    bool is_first = update->kind == UPDATE_INITIAL || !request->has_resume;
+    freshet_event event = stream_event(subject, kind_of_update(update));
+    event.record = record;
+    event.position = update->position;
+    event.covered_after = is_first ? -1 : (int64_t)request->resume.position;
     if (subject->kind == STREAM_QUERY) {
         event.kind = FRESHET_EVENT_RESULT;
         stream_finish(subject, &event);
         return;
     }
-    subject->request.resume = resume_of_update(&record->update);
-    subject->request.has_resume = subject->request.have_rows = true;
+    request->resume = resume_of_update(update);
+    request->has_resume = request->have_rows = true;
     hand_over(subject, &event);
 }
 
@@ -141,21 +141,23 @@ static int fan_out(struct streams *streams, const struct slice *run, size_t run_
     return 0;
 }
 
-/* Takes the further records that go to the same streams as the one at `index`, whose streams start
- * at `first`. Giving each stream all of them at once keeps a crowd's state in the cache, but it
- * mixes the positions of different subscriptions, so it is only for those that are independent. */
-static size_t extend_run(const Wire__Updates *updates, size_t index, size_t first,
-                         struct slice *rest, struct slice run[RUN_RECORDS_MAX])
+/* Giving each stream many records at once keeps a crowd's state in the cache, but it mixes the
+ * positions of different subscriptions, so it is only for those that are independent. */
+static int take_run(struct streams *streams, struct slice *rest, size_t record_count,
+                    const uint32_t *numbers, size_t count, struct error *error)
 {
-    size_t size = 1, count = updates->fanouts[index];
-    const uint32_t *numbers = updates->streams + first;
-    while (count > 1 && size < RUN_RECORDS_MAX && index + size < updates->n_fanouts &&
-           updates->fanouts[index + size] == count &&
-           (size + 1) * count <= updates->n_streams - first &&
-           memcmp(numbers, numbers + size * count, count * sizeof *numbers) == 0 &&
-           update_take(rest, &run[size]))
-        size++;
-    return size;
+    size_t most = streams->has_separate_progress && count > 1 ? RUN_RECORDS_MAX : 1;
+    while (record_count) {
+        struct slice piece[RUN_RECORDS_MAX];
+        size_t size = record_count < most ? record_count : most;
+        for (size_t i = 0; i < size; i++)
+            if (!update_take(rest, &piece[i]))
+                return error_protocol(error, "a malformed batch of updates");
+        if (fan_out(streams, piece, size, numbers, count, error))
+            return (int)error->code;
+        record_count -= size;
+    }
+    return 0;
 }
 
 static int take_updates(struct streams *streams, const Wire__Updates *updates, struct error *error)
@@ -164,20 +166,18 @@ static int take_updates(struct streams *streams, const Wire__Updates *updates, s
     struct slice rest = slice_of_wire(updates->records);
     streams->bytes_owed += rest.size;
     size_t done = 0;
-    for (size_t i = 0, run_size; i < updates->n_fanouts; i += run_size) {
-        struct slice run[RUN_RECORDS_MAX];
-        size_t count = updates->fanouts[i];
-        if (!update_take(&rest, run) || count > updates->n_streams - done)
+    for (size_t i = 0; i + 1 < updates->n_runs; i += 2) {
+        size_t count = updates->runs[i + 1];
+        if (!count || count > updates->n_streams - done)
             return error_protocol(error, "a malformed batch of updates");
-        run_size = streams->has_separate_progress ? extend_run(updates, i, done, &rest, run) : 1;
         uint32_t ahead = done + PREFETCH_DISTANCE < updates->n_streams
                              ? updates->streams[done + PREFETCH_DISTANCE]
                              : UINT32_MAX;
         if (ahead < streams->by_number.count)
             prefetch(streams->by_number.items[ahead], sizeof(stream));
-        if (count && fan_out(streams, run, run_size, updates->streams + done, count, error))
+        if (take_run(streams, &rest, updates->runs[i], updates->streams + done, count, error))
             return (int)error->code;
-        done += run_size * count;
+        done += count;
     }
     if (rest.size || done != updates->n_streams)
         return error_protocol(error, "a malformed batch of updates");

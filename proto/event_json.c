@@ -156,8 +156,7 @@ static void begin_event(struct buffer *out, const char *kind, struct slice watch
     put_text(out, KEY("watchId"), watch_id.data != NULL, watch_id);
 }
 
-void event_put_json_head(struct buffer *out, const struct update *update, struct slice watch_id,
-                         uint64_t generation, int64_t covered_after)
+void event_put_json_head(struct buffer *out, const struct update *update, struct slice watch_id)
 {
     static const char *const kinds[UPDATE_KIND_COUNT] = {
         [UPDATE_INITIAL] = "initial",
@@ -168,14 +167,15 @@ void event_put_json_head(struct buffer *out, const struct update *update, struct
         [UPDATE_REHYDRATE_SIZE] = "rehydrate",
     };
     begin_event(out, kinds[update->kind], watch_id);
+}
+
+void event_put_json_body(struct buffer *out, const struct update *update, const Wire__Shape *shape,
+                         uint64_t generation, int64_t covered_after)
+{
     put_integer(out, KEY("position"), true, (int64_t)update->position);
     put_integer(out, KEY("eventId") "\"", true, (int64_t)generation);
     put_integer(out, ":", true, (int64_t)update->position);
     put_integer(out, "\"" KEY("coveredAfter"), covered_after >= 0, covered_after);
-}
-
-void event_put_json_body(struct buffer *out, const struct update *update, const Wire__Shape *shape)
-{
     const char *cause = update_cause_name(update);
     put_word(out, KEY("reason"), update_reason_name(update));
     if (cause)

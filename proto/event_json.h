@@ -18,11 +18,11 @@ const char *update_cause_name(const struct update *update); /* NULL unless it is
 
 void result_put_json(struct buffer *out, const struct update *update, const Wire__Shape *shape);
 
-/* A result event is its head, which is one subscriber's own, and then its body, which all
- * subscribers of a view share. `covered_after` is negative if no event came before. */
-void event_put_json_head(struct buffer *out, const struct update *update, struct slice watch_id,
+/* A result event is its head, which is one subscriber's own, and then its body, which a view's
+ * subscribers share once they are in step. `covered_after` is negative if no event came before. */
+void event_put_json_head(struct buffer *out, const struct update *update, struct slice watch_id);
+void event_put_json_body(struct buffer *out, const struct update *update, const Wire__Shape *shape,
                          uint64_t generation, int64_t covered_after);
-void event_put_json_body(struct buffer *out, const struct update *update, const Wire__Shape *shape);
 
 void progress_put_json(struct buffer *out, uint64_t position);
 void closed_put_json(struct buffer *out, struct slice watch_id, const char *cause);

@@ -7,6 +7,15 @@
 enum { KEPT_RECORD_BYTES_MIN = 16 << 10 };
 #define KEEP_TIME SECOND
 
+enum { RUN_BYTES_MAX = 64 << 10 }; /* Unless it is one record. */
+
+/* Consecutive records of one view. A subscriber gets them all, or else is replayed them. */
+struct run {
+    struct slice records;
+    struct slice last;
+    uint32_t count;
+};
+
 /* NULL for one that has been closed or moved since the worker wrote. */
 static struct view *find_view(const struct router_core *core, const struct worker_link *worker,
                               uint64_t handle)
@@ -38,32 +47,38 @@ static void fall_behind(struct router_core *core, struct view *view,
     laggard_add(core, subscription, view->backlog->end);
 }
 
-/* The hot path: once for each update of each view, and its loop once for each delivery. */
-void feed_deliver(struct router_core *core, struct view *view, struct slice record, bool is_first)
+/* The hot path: its loop runs once for each subscriber, however long the run is. */
+static void deliver_run(struct router_core *core, struct view *view, struct run run, bool is_first)
 {
-    bool fits = record.size <= CHUNK_BYTES_MAX && !list_is_empty(&view->live);
-    struct start after = start_after(record);
-    struct span span = fits ? outboxes_share(core, record) : (struct span){0};
+    bool fits = run.records.size <= CHUNK_BYTES_MAX && !list_is_empty(&view->live);
+    struct start after = start_after(run.last);
+    struct span span = fits ? outboxes_share(core, run.records) : (struct span){0};
     LIST_EACH (struct subscription, subscription, &view->live, in_view) {
         struct outbox *outbox = &subscription->connection->outbox;
         bool is_there = outbox_ends_with(outbox, span);
-        if (!subscription->credit || !(is_there || (fits && outbox_has_room(outbox))) ||
+        if (subscription->credit < run.count || !(is_there || (fits && outbox_has_room(outbox))) ||
             (!guard_keeps_pace(subscription, view) &&
              after.position > guard_through(subscription))) {
             fall_behind(core, view, subscription, is_first);
             continue;
         }
         if (!is_there)
-            outbox_put_record(core, outbox, span);
-        subscription->credit--;
-        VECTOR_PUSH(&outbox->streams, subscription->stream);
-        outbox->fanouts.items[outbox->fanouts.count - 1]++;
+            outbox_put_run(core, outbox, span, run.count);
+        outbox_put_stream(outbox, subscription->stream);
+        subscription->credit -= run.count;
     }
-    if (view->backlog)
-        backlog_append(&core->backlogs, view->backlog, record);
+    for (struct slice record; update_take(&run.records, &record);) {
+        if (view->backlog)
+            backlog_append(&core->backlogs, view->backlog, record);
+        tally_record(core, view->topic->database, record);
+    }
     view->last = after;
-    tally_record(core, view->topic->database, record);
     database_reach(core, view->topic->database, view->last.position);
+}
+
+void feed_deliver(struct router_core *core, struct view *view, struct slice record, bool is_first)
+{
+    deliver_run(core, view, (struct run){record, record, 1}, is_first);
 }
 
 /* With many views, each update would wait for memory thrice: its handle, view and subscription. */
@@ -81,21 +96,35 @@ static void prefetch_ahead(const struct router_core *core, const uint64_t *handl
     }
 }
 
+/* The records for the first of `handles`, as far as it repeats. False if one is malformed. */
+static bool take_run(struct slice *records, const uint64_t *handles, size_t count, struct run *run)
+{
+    *run = (struct run){.records = slice_of(records->data, 0)};
+    do {
+        if (!take_record(records, &run->last))
+            return false;
+        run->records.size += run->last.size;
+    } while (++run->count < count && handles[run->count] == handles[0] &&
+             records->size >= UPDATE_HEADER_BYTES &&
+             run->records.size + load_le32(records->data) <= RUN_BYTES_MAX);
+    return true;
+}
+
 static bool take_updates(struct router_core *core, const struct worker_link *worker,
                          const Wire__ViewUpdates *updates)
 {
     struct slice records = slice_of_wire(updates->records);
-    for (size_t i = 0; i < updates->n_views; i++) {
-        struct slice record;
+    struct run run;
+    for (size_t i = 0; i < updates->n_views; i += run.count) {
         prefetch_ahead(core, updates->views + i, updates->n_views - i);
-        if (!take_record(&records, &record))
+        if (!take_run(&records, updates->views + i, updates->n_views - i, &run))
             return false;
         struct view *view = find_view(core, worker, updates->views[i]);
         if (!view)
             continue;
         if (view->purpose != PURPOSE_WATCH || !is_open_on_worker(view))
             return false;
-        feed_deliver(core, view, record, false);
+        deliver_run(core, view, run, false);
         if (view->state == VIEW_BEHIND)
             progress_note(core, view->topic->database);
     }

@@ -29,17 +29,18 @@ static void move_updates(struct router_core *core, struct outbox *outbox, struct
         return;
     Wire__Updates updates = WIRE__UPDATES__INIT;
     updates.records = wire_bytes(gather_records(core, outbox));
-    updates.n_fanouts = outbox->fanouts.count;
-    updates.fanouts = outbox->fanouts.items;
+    updates.n_runs = outbox->runs.count;
+    updates.runs = outbox->runs.items;
     updates.n_streams = outbox->streams.count;
     updates.streams = outbox->streams.items;
-    core->metrics.updates += updates.n_streams;
+    for (size_t i = 0; i < updates.n_runs; i += 2)
+        core->metrics.updates += (uint64_t)updates.runs[i] * updates.runs[i + 1];
     core->metrics.update_bytes += updates.records.len;
     Wire__ToClient message = WIRE__TO_CLIENT__INIT;
     message.kind_case = WIRE__TO_CLIENT__KIND_UPDATES;
     message.updates = &updates;
     frame_put(frame, &message.base);
-    outbox->spans.count = outbox->fanouts.count = outbox->streams.count = 0;
+    outbox->spans.count = outbox->runs.count = outbox->streams.count = 0;
 }
 
 void outbox_put_message(struct router_core *core, struct connection *connection,
@@ -52,20 +53,22 @@ void outbox_put_message(struct router_core *core, struct connection *connection,
     list_include(&core->unsent, &outbox->in_unsent);
 }
 
-struct span outboxes_share(struct router_core *core, struct slice record)
+struct span outboxes_share(struct router_core *core, struct slice records)
 {
-    buffer_put(&core->records, record);
-    return (struct span){core->records.size - record.size, core->records.size};
+    buffer_put(&core->records, records);
+    return (struct span){core->records.size - records.size, core->records.size};
 }
 
-void outbox_put_record(struct router_core *core, struct outbox *outbox, struct span record)
+void outbox_put_run(struct router_core *core, struct outbox *outbox, struct span run,
+                    uint32_t count)
 {
-    if (outbox_ends_with(outbox, (struct span){.end = record.start}))
-        outbox->spans.items[outbox->spans.count - 1].end = record.end;
+    if (outbox_ends_with(outbox, (struct span){.end = run.start}))
+        outbox->spans.items[outbox->spans.count - 1].end = run.end;
     else
-        VECTOR_PUSH(&outbox->spans, record);
-    VECTOR_PUSH(&outbox->fanouts, 0);
-    outbox->credit_bytes -= (int64_t)(record.end - record.start);
+        VECTOR_PUSH(&outbox->spans, run);
+    VECTOR_PUSH(&outbox->runs, count);
+    VECTOR_PUSH(&outbox->runs, 0);
+    outbox->credit_bytes -= (int64_t)(run.end - run.start);
     list_include(&core->unsent, &outbox->in_unsent);
 }
 
@@ -123,7 +126,7 @@ enum delivery outbox_send(struct router_core *core, struct connection *connectio
 static void free_updates(struct outbox *outbox)
 {
     VECTOR_FREE(&outbox->spans);
-    VECTOR_FREE(&outbox->fanouts);
+    VECTOR_FREE(&outbox->runs);
     VECTOR_FREE(&outbox->streams);
 }
 

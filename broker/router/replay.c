@@ -94,13 +94,6 @@ static void advance(struct router_core *core, struct subscription *subscription,
     progress_advance(core, subscription, start.position);
 }
 
-static uint64_t first_position(struct slice records)
-{
-    struct slice record;
-    INVARIANT(update_take(&records, &record));
-    return start_after(record).position;
-}
-
 /* Whether a laggard's next record is one that its guard does not yet allow, or never will. */
 static bool is_barred(struct router_core *core, const struct subscription *laggard)
 {
@@ -108,7 +101,7 @@ static bool is_barred(struct router_core *core, const struct subscription *lagga
     struct slice records;
     return laggard->gate != GATE_NONE &&
            backlog_read(&core->backlogs, cursor.backlog, cursor.offset, &records) &&
-           first_position(records) > guard_through(laggard);
+           update_position(records) > guard_through(laggard);
 }
 
 /* Puts a subscription where it belongs after it was served. May free it. */
@@ -182,32 +175,29 @@ static void send_records(struct router_core *core, struct serving *serving,
                          struct subscription **group, size_t group_size, struct slice records)
 {
     struct outbox *outbox = &serving->connection->outbox;
-    uint32_t streams[GROUP_MAX];
     uint32_t credit = UINT32_MAX;
     uint64_t allowed = UINT64_MAX;
     for (size_t i = 0; i < group_size; i++) {
-        streams[i] = group[i]->stream;
         credit = group[i]->credit < credit ? group[i]->credit : credit;
         uint64_t through = guard_through(group[i]);
         allowed = through < allowed ? through : allowed;
     }
+    size_t room = CONNECTION_TURN_BYTES - serving->spent;
+    room = (int64_t)room < outbox->credit_bytes ? room : (size_t)outbox->credit_bytes;
     uint32_t count = 0;
-    size_t size = 0;
-    struct slice record = {0};
-    while (count < credit && can_serve(serving) && records.size &&
-           (allowed == UINT64_MAX || first_position(records) <= allowed) &&
-           update_take(&records, &record)) {
-        outbox_put_record(core, outbox, outboxes_share(core, record));
-        outbox->fanouts.items[outbox->fanouts.count - 1] = (uint32_t)group_size;
-        for (size_t i = 0; i < group_size; i++)
-            VECTOR_PUSH(&outbox->streams, streams[i]);
-        count++;
-        size += record.size;
-        serving->spent += record.size + group_size * sizeof *streams;
+    struct slice run = slice_of(records.data, 0), last = {0};
+    for (; count < credit && run.size < room && records.size && update_position(records) <= allowed;
+         count++) {
+        INVARIANT(update_take(&records, &last));
+        run.size += last.size;
     }
-    struct start start = start_after(record);
-    for (size_t i = 0; i < group_size; i++)
-        advance(core, group[i], count, size, start);
+    outbox_put_run(core, outbox, outboxes_share(core, run), count);
+    serving->spent += run.size;
+    struct start start = start_after(last);
+    for (size_t i = 0; i < group_size; i++) {
+        outbox_put_stream(outbox, group[i]->stream);
+        advance(core, group[i], count, run.size, start);
+    }
 }
 
 /* Moves to the front those who cannot take a record of this position, and counts them. */
@@ -237,7 +227,7 @@ static size_t serve_rearmost(struct router_core *core, struct serving *serving,
     if (cursor.offset == cursor.backlog->end ||
         !backlog_read(&core->backlogs, cursor.backlog, cursor.offset, &records))
         return group_size;
-    size_t barred = set_aside(readers, group_size, first_position(records));
+    size_t barred = set_aside(readers, group_size, update_position(records));
     if (barred)
         return barred;
     if (records.size > CHUNK_BYTES_MAX) {

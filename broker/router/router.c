@@ -33,6 +33,7 @@ struct router {
 
     /* The actor's alone, once it runs. */
     zsock_t *clients;
+    zmq_msg_t last_sent; /* To a client. */
     struct doorman *doorman;
     zsock_t *workers;
     zsock_t *journal;
@@ -50,34 +51,52 @@ static int send_part(zsock_t *socket, struct slice part, int flags)
     return 0;
 }
 
-/* A ROUTER refuses at the id, so the body follows only if that was taken. */
-static enum delivery send_to_peer(zsock_t *socket, struct slice peer, struct slice frame)
+static struct slice slice_of_part(zmq_msg_t *part)
 {
-    int code = send_part(socket, peer, ZMQ_SNDMORE | ZMQ_DONTWAIT);
-    if (code)
-        return code == EAGAIN ? DELIVERY_FULL : DELIVERY_GONE;
-    return send_part(socket, frame, ZMQ_DONTWAIT) ? DELIVERY_GONE : DELIVERY_SENT;
+    return slice_of(zmq_msg_data(part), zmq_msg_size(part));
 }
 
+/* A ROUTER refuses at the id, so the body follows only if that was taken. */
+static enum delivery address(zsock_t *socket, struct slice peer)
+{
+    int code = send_part(socket, peer, ZMQ_SNDMORE | ZMQ_DONTWAIT);
+    return !code ? DELIVERY_SENT : code == EAGAIN ? DELIVERY_FULL : DELIVERY_GONE;
+}
+
+/* Instances of one service get equal frames one after another, and these share their memory. */
 static enum delivery to_client(void *context, struct slice peer, struct slice frame)
 {
-    return send_to_peer(((struct router *)context)->clients, peer, frame);
+    struct router *router = context;
+    enum delivery delivery = address(router->clients, peer);
+    if (delivery != DELIVERY_SENT)
+        return delivery;
+    if (!slice_equal(frame, slice_of_part(&router->last_sent))) {
+        zmq_msg_close(&router->last_sent);
+        INVARIANT(zmq_msg_init_size(&router->last_sent, frame.size) == 0);
+        slice_copy_to(zmq_msg_data(&router->last_sent), frame);
+    }
+    zmq_msg_t body;
+    zmq_msg_init(&body);
+    zmq_msg_copy(&body, &router->last_sent);
+    int status =
+        (int)TEMP_FAILURE_RETRY(zmq_msg_send(&body, zsock_resolve(router->clients), ZMQ_DONTWAIT));
+    zmq_msg_close(&body);
+    return status < 0 ? DELIVERY_GONE : DELIVERY_SENT;
 }
 
 /* The relay says when a worker is gone, so the core need not hear of it here. */
 static void to_worker(void *context, struct slice peer, struct slice frame)
 {
-    INVARIANT(send_to_peer(((struct router *)context)->workers, peer, frame) != DELIVERY_FULL);
+    zsock_t *workers = ((struct router *)context)->workers;
+    enum delivery delivery = address(workers, peer);
+    INVARIANT(delivery != DELIVERY_FULL);
+    if (delivery == DELIVERY_SENT)
+        send_part(workers, frame, ZMQ_DONTWAIT);
 }
 
 static void to_journal(void *context, struct slice frame)
 {
     INVARIANT(send_part(((struct router *)context)->journal, frame, 0) == 0);
-}
-
-static struct slice slice_of_part(zmq_msg_t *part)
-{
-    return slice_of(zmq_msg_data(part), zmq_msg_size(part));
 }
 
 /* The parts of a message arrive together, so only the first can be missing. */
@@ -209,6 +228,7 @@ int router_start(struct store *store, const struct settings *settings, const str
 {
     struct router *router = memory_new(sizeof *router);
     router->settings = settings;
+    zmq_msg_init(&router->last_sent);
     if (listen_for_clients(router, error) ||
         publisher_open(&router->publisher, settings->metrics_listen, error)) {
         router_stop(&router);
@@ -274,6 +294,7 @@ void router_stop(struct router **owned)
     update_log_close(&router->log);
     publisher_close(&router->publisher);
     doorman_stop(&router->doorman);
+    zmq_msg_close(&router->last_sent);
     zsock_destroy(&router->clients);
     zsock_destroy(&router->workers);
     zsock_destroy(&router->journal);

@@ -123,7 +123,7 @@ struct outbox {
         size_t end;
     })
     spans;
-    VECTOR(uint32_t) fanouts;
+    VECTOR(uint32_t) runs;
     VECTOR(uint32_t) streams;
     int64_t credit_bytes;
     bool is_blocked;
@@ -492,14 +492,20 @@ static inline bool outbox_has_room(const struct outbox *outbox)
 }
 void outbox_put_message(struct router_core *core, struct connection *connection,
                         const Wire__ToClient *message);
-/* Copies a record to where outboxes can refer to it, until the end of the turn. */
-struct span outboxes_share(struct router_core *core, struct slice record);
-static inline bool outbox_ends_with(const struct outbox *outbox, struct span record)
+/* Copies records to where outboxes can refer to them, until the end of the turn. */
+struct span outboxes_share(struct router_core *core, struct slice records);
+static inline bool outbox_ends_with(const struct outbox *outbox, struct span run)
 {
-    return outbox->spans.count && outbox->spans.items[outbox->spans.count - 1].end == record.end;
+    return outbox->spans.count && outbox->spans.items[outbox->spans.count - 1].end == run.end;
 }
-/* The caller then adds the record's streams, and counts them in the last fanout. */
-void outbox_put_record(struct router_core *core, struct outbox *outbox, struct span record);
+/* A run of `count` records, and then each stream that gets them all. */
+void outbox_put_run(struct router_core *core, struct outbox *outbox, struct span run,
+                    uint32_t count);
+static inline void outbox_put_stream(struct outbox *outbox, uint32_t stream)
+{
+    VECTOR_PUSH(&outbox->streams, stream);
+    outbox->runs.items[outbox->runs.count - 1]++;
+}
 void outbox_put_failure(struct router_core *core, struct connection *connection, uint32_t stream,
                         const struct error *error);
 void outbox_put_answer(struct router_core *core, struct connection *connection, uint32_t stream,

@@ -218,11 +218,11 @@ struct slice record_of(enum update_kind kind, uint64_t position, uint32_t row_co
 
 void server_updates(uint32_t number, struct slice record)
 {
-    uint32_t fanout = 1;
     Wire__Updates updates = WIRE__UPDATES__INIT;
     updates.records = wire_bytes(record);
-    updates.n_fanouts = updates.n_streams = 1;
-    updates.fanouts = &fanout;
+    updates.n_runs = 2;
+    updates.runs = (uint32_t[]){1, 1};
+    updates.n_streams = 1;
     updates.streams = &number;
     server_says(TO_CLIENT(UPDATES, updates, &updates));
 }

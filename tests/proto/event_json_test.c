@@ -29,8 +29,8 @@ Test(event_json, a_rehydrate_has_these_bytes)
                             .add_count = 2,
                             .rows = slice_of("\x30\"\0\x40", 4)};
     struct buffer out = {0};
-    event_put_json_head(&out, &update, slice_of_text("w"), 7, 3);
-    event_put_json_body(&out, &update, &shape);
+    event_put_json_head(&out, &update, slice_of_text("w"));
+    event_put_json_body(&out, &update, &shape, 7, 3);
     expect_text(&out,
                 "{\"version\":1,\"kind\":\"rehydrate\",\"watchId\":\"w\",\"position\":9,"
                 "\"eventId\":\"7:9\",\"coveredAfter\":3,\"reason\":\"resume\","

@@ -47,10 +47,13 @@ static void take_updates(struct client *client, const Wire__Updates *updates)
 {
     struct slice records = slice_of_wire(updates->records);
     size_t next = 0;
-    for (size_t i = 0; i < updates->n_fanouts; next += updates->fanouts[i++]) {
-        struct slice record;
-        cr_assert(update_take(&records, &record) && record.size <= CHUNK_BYTES_MAX);
-        take_record(client, updates->streams + next, updates->fanouts[i], record);
+    for (const uint32_t *run = updates->runs; run < updates->runs + updates->n_runs; run += 2) {
+        for (uint32_t i = 0; i < run[0]; i++) {
+            struct slice record;
+            cr_assert(update_take(&records, &record) && record.size <= CHUNK_BYTES_MAX);
+            take_record(client, updates->streams + next, run[1], record);
+        }
+        next += run[1];
     }
     cr_assert(records.size == 0 && next == updates->n_streams);
     client->owed_bytes += updates->records.len;
