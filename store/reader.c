@@ -60,6 +60,7 @@ void reader_look_at_snapshots(struct reader *reader)
     reader->shelf.checkpoint = reader->checkpoint;
     reader->oldest = extent.oldest;
     reader->head = extent.head.last;
+    reader->fact_bytes = extent.head.fact_bytes;
     reader->has_intervals |= extent.head.has_intervals;
 }
 

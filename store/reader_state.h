@@ -65,6 +65,7 @@ struct reader {
     uint64_t checkpoint;
     uint64_t oldest;
     uint64_t head;
+    uint64_t fact_bytes; /* At the head. */
 
     struct tail tail;
     uint64_t foreseen_through;
@@ -102,6 +103,11 @@ int reader_lose_position(struct reader *reader, const struct error *error);
 /* Visits envelopes from the tail where it has them, and otherwise from the journal. */
 int reader_walk_range(struct reader *reader, uint64_t after, uint64_t through,
                       envelope_visitor *visit, void *context, struct error *error);
+
+/* neighbours.c */
+
+/* For speed alone, right after an entity has been read from the snapshot and its overlay. */
+void reader_load_neighbours(struct reader *reader, struct slice entity);
 
 /* reader_overlay.c */
 

@@ -199,6 +199,8 @@ __attribute__((noinline)) static struct cached *load(struct reader *reader, stru
     reader->looking_back_in = looking_back_in;
     if (!is_read)
         return NULL;
+    if (image.count)
+        reader_load_neighbours(reader, entity);
     struct cached *cached = cache_add(&reading->cache, &reader->shelf, entity, &image);
     cached->move = reader->moves; /* The last step may have changed it. */
     return cached;

@@ -131,6 +131,24 @@ Test(reader, tells_many_attributes_apart)
     }
 }
 
+Test(reader, a_miss_brings_in_only_neighbours_that_have_not_changed)
+{
+    enum { FIRST = 1000, ENTITIES = 600, CHANGED = FIRST + 410 };
+    for (int i = FIRST; i < FIRST + ENTITIES; i++)
+        text_commit(fixture, scratch_printf("put e%d a1 v%d", i, i));
+    journal_fixture_checkpoint(fixture);
+    text_commit(fixture, scratch_printf("put e%d a1 v0", CHANGED));
+    cr_assert_eq(reader_seek(reader, reader_head(reader), &error), 0);
+    for (int i = FIRST; i < FIRST + ENTITIES; i++) {
+        struct slice value;
+        cr_assert_eq(reader_glance(reader, encoded("e", i), encoded("a", 1), false, &value),
+                     GLANCE_ONE);
+        cr_assert(slice_equal(value, encoded("v", i == CHANGED ? 0 : i)));
+        if (i == FIRST + 300)
+            cr_assert_gt(reader->shelf.entities.count, 301);
+    }
+}
+
 Test(reader, the_way_back_is_refused_if_it_takes_too_much_memory)
 {
     fixture->settings.query_bytes = 1 << 20;
