@@ -7,6 +7,7 @@
 
 #include "store/catalog.h"
 #include "store/check.h"
+#include "store/intake.h"
 #include "store/keyring.h"
 
 enum { COPY_STEP_BYTES = 1 << 30 };
@@ -44,7 +45,7 @@ static void release(int folder, bool discard)
 {
     static const char *const names[] = {FORMAT_FILE,          JOURNAL_FILE,         INDEXES_FILE,
                                         JOURNAL_FILE "-lock", INDEXES_FILE "-lock", "secret",
-                                        "unfinished",         KEYRING_FILE};
+                                        "unfinished",         INTAKE_FILE,          KEYRING_FILE};
     for (size_t i = 0; discard && i < COUNT_OF(names); i++)
         unlinkat(folder, names[i], 0);
     if (folder >= 0)
@@ -88,9 +89,13 @@ int store_backup(struct store *store, const char *backup, struct error *error)
     /* Indexes first, and no trimming: the journal's copy then holds all that follows them. */
     pthread_mutex_lock(&store->removal);
     int status = copy_environment(store->indexes, folder, INDEXES_FILE);
+    struct recent recent = recent_hold(store);
     if (!status)
         status = copy_environment(store->journal, folder, JOURNAL_FILE);
     pthread_mutex_unlock(&store->removal);
+    if (!status)
+        status = intake_copy(recent, folder);
+    recent_release(&recent);
     if (!status)
         status = copy_keys(store->folder, folder);
     int code = status ? disk_fail(status, "write the backup", backup, error)
@@ -107,8 +112,7 @@ static int renew_generations(const char *data, struct error *error)
         code = check_outline(&store, error);
     if (!code)
         code = catalog_renew_generations(&store, error);
-    mdb_env_close(store.journal);
-    mdb_env_close(store.indexes);
+    store_close_environments(&store);
     return code;
 }
 
@@ -123,6 +127,8 @@ static int restore_from(int source, const char *backup, const char *data, struct
     int status = copy_file(source, folder, INDEXES_FILE);
     if (!status)
         status = copy_file(source, folder, JOURNAL_FILE);
+    if (!status)
+        status = copy_file(source, folder, INTAKE_FILE);
     if (!status)
         status = copy_keys(source, folder);
     int code = status ? disk_fail(status, "copy", backup, error) : renew_generations(data, error);

@@ -6,6 +6,8 @@
 #include "base/hash.h"
 #include "store/leases.h"
 
+#define LAP_KEY "I"
+
 enum { DATABASE = 'D', DROPPED = 'X', TENANT = 'T' };
 enum { ID_KEY_BYTES = 5, TENANT_KEY_BYTES = 1 + IDENTITY_BYTES, GENERATION_BITS = 53 };
 
@@ -153,6 +155,24 @@ void catalog_forget(const struct store *store, struct writing *writing, uint32_t
 {
     uint8_t key[ID_KEY_BYTES];
     disk_delete(writing, store->catalog, id_key(key, DROPPED, id));
+}
+
+bool catalog_read_lap(const struct store *store, uint64_t *lap)
+{
+    MDB_txn *txn = disk_read(store->journal);
+    struct slice value;
+    bool is_there = disk_get(txn, store->catalog, slice_of_text(LAP_KEY), &value);
+    bool is_intact = !is_there || seal_open(slice_of_text(LAP_KEY), &value);
+    *lap = is_there && is_intact ? load_le64(value.data) : 0;
+    mdb_txn_abort(txn);
+    return is_intact;
+}
+
+void catalog_set_lap(const struct store *store, struct writing *writing, uint64_t lap)
+{
+    uint8_t value[sizeof lap];
+    store_le64(value, lap);
+    disk_put(writing, store->catalog, slice_of_text(LAP_KEY), slice_of(value, sizeof value));
 }
 
 int catalog_renew_generations(struct store *store, struct error *error)

@@ -5,6 +5,7 @@
  *   | 'T' | identity of (env, tenant) |     the tenant's ceilings, as the journal's core packs them
  *   | 'L' | …                               store/leases.h
  *   | 'N' |                                 the last id given out, le32
+ *   | 'I' |                                 the lap of the intake (intake.h), le64
  *
  * What is returned is borrowed from the transaction. */
 #pragma once
@@ -39,6 +40,9 @@ void catalog_set_ceilings(const struct store *store, struct commit_group *group,
 
 /* Once nothing is left of a dropped database. */
 void catalog_forget(const struct store *store, struct writing *writing, uint32_t id);
+
+bool catalog_read_lap(const struct store *store, uint64_t *lap); /* False if it is damaged. */
+void catalog_set_lap(const struct store *store, struct writing *writing, uint64_t lap);
 
 /* For a restore. It drops every lease too, since their cursors are of the old history. */
 int catalog_renew_generations(struct store *store, struct error *error);

@@ -15,7 +15,7 @@ enum { PASS_BYTES = 128 << 20 }; /* Of the journal, whose facts are held in memo
 struct inspection {
     struct check *check;
     const struct store *store;
-    MDB_txn *journal;
+    struct history journal;
     MDB_txn *indexes;
 };
 
@@ -61,7 +61,7 @@ static void report_record(struct inspection *inspection, enum table table, struc
 static void check_table(struct inspection *inspection, enum table table)
 {
     const struct store *store = inspection->store;
-    MDB_txn *txn = table < BLOCKS ? inspection->journal : inspection->indexes;
+    MDB_txn *txn = table < BLOCKS ? inspection->journal.txn : inspection->indexes;
     MDB_dbi handle =
         (MDB_dbi[]){store->runs, store->catalog, store->blocks, store->checkpoints}[table];
     MDB_stat about;
@@ -97,8 +97,8 @@ static void check_checkpoints_are_known(struct inspection *inspection)
     struct slice key = {0}, value;
     for (MDB_cursor_op how = MDB_FIRST; disk_move(cursor, how, &key, &value); how = MDB_NEXT) {
         uint32_t database = load_be32(key.data);
-        if (!catalog_has(store, inspection->journal, database) &&
-            !catalog_is_dropping(store, inspection->journal, database))
+        if (!catalog_has(store, inspection->journal.txn, database) &&
+            !catalog_is_dropping(store, inspection->journal.txn, database))
             report(inspection,
                    INDEXES_FILE " holds database %" PRIu32 ", which " JOURNAL_FILE " does not",
                    database);
@@ -114,9 +114,9 @@ static void inspect_outline(struct inspection *inspection)
     if (inspection->check->faults)
         return;
     check_checkpoints_are_known(inspection);
-    for (struct catalog_database each = {0}; catalog_next(store, inspection->journal, &each);) {
-        struct extent extent =
-            history_extent(&(struct history){store, inspection->journal, each.id});
+    for (struct catalog_database each = {0}; catalog_next(store, inspection->journal.txn, &each);) {
+        struct history history = history_beside(&inspection->journal, each.id);
+        struct extent extent = history_extent(&history);
         uint64_t checkpoint = disk_checkpoint(store, inspection->indexes, each.id);
         if (checkpoint < extent.oldest || checkpoint > extent.head.last)
             report(inspection,
@@ -136,10 +136,10 @@ static void keep_first_fault(void *context, const char *fault)
 static void inspect(const struct store *store, struct check *check,
                     void (*perform)(struct inspection *))
 {
-    struct inspection inspection = {check, store, disk_read(store->journal),
+    struct inspection inspection = {check, store, history_begin(store, 0),
                                     disk_read(store->indexes)};
     perform(&inspection);
-    mdb_txn_abort(inspection.journal);
+    history_end(&inspection.journal);
     mdb_txn_abort(inspection.indexes);
 }
 
@@ -281,7 +281,7 @@ static uint64_t count_differences(const struct history *history, const struct ex
 
 static void check_database(struct inspection *inspection, uint32_t database)
 {
-    struct history history = {inspection->store, inspection->journal, database};
+    struct history history = history_beside(&inspection->journal, database);
     inspection->check->databases++;
     if (!check_positions(inspection, &history))
         return;
@@ -317,7 +317,7 @@ static void inspect_all(struct inspection *inspection)
     if (inspection->check->faults)
         return;
     for (struct catalog_database each = {0};
-         catalog_next(inspection->store, inspection->journal, &each);)
+         catalog_next(inspection->store, inspection->journal.txn, &each);)
         check_database(inspection, each.id);
 }
 
@@ -338,8 +338,7 @@ int check_folder(const char *data, struct check *check, struct error *error)
         keyring_read(data, &keyring, &fault))
         report(&files, "%s", fault.message);
     keyring_free(&keyring);
-    mdb_env_close(store.journal);
-    mdb_env_close(store.indexes);
+    store_close_environments(&store);
     if (store.folder >= 0)
         close(store.folder);
     return code;

@@ -10,6 +10,7 @@
 
 #define FORMAT_FILE "format"
 #define JOURNAL_FILE "journal.mdb"
+#define INTAKE_FILE "intake"
 #define INDEXES_FILE "indexes.mdb"
 
 struct store {
@@ -20,6 +21,7 @@ struct store {
     MDB_env *journal;
     MDB_dbi runs;    /* history.h */
     MDB_dbi catalog; /* catalog.h */
+    struct intake *intake;
 
     MDB_env *indexes;
     MDB_dbi blocks;      /* blocks.h */
@@ -94,6 +96,7 @@ int folder_seal(int folder, const char *path, struct slice secret, struct error 
 /* `flags` is 0, MDB_RDONLY, or MDB_CREATE for the files of a new store. */
 int store_open_environments(struct store *store, const char *path, unsigned flags,
                             struct error *error);
+void store_close_environments(struct store *store); /* Even if they were not all opened. */
 
 /* These two return an errno. A file is written whole or not at all, even if the power fails. */
 int folder_read_file(int folder, const char *name, void *to, size_t capacity, size_t *size);

@@ -2,24 +2,25 @@
 
 #include "store/history.h"
 
+void group_put(const struct store *store, struct writing *writing, const struct commit_group *group)
+{
+    VECTOR_EACH (run, &group->runs)
+        history_put(store, writing, run->database, buffer_slice(&run->bytes));
+    VECTOR_EACH (edit, &group->edits) {
+        if (edit->value.data)
+            disk_put(writing, store->catalog, edit->key, edit->value);
+        else
+            disk_delete(writing, store->catalog, edit->key);
+    }
+}
+
 int group_write(struct store *store, const struct commit_group *group, struct error *outcome)
 {
     outcome->code = ERROR_NONE;
     if (!group->runs.count && !group->edits.count)
         return 0;
     struct writing writing = disk_write(store->journal);
-    VECTOR_EACH (run, &group->runs) {
-        uint8_t key[HISTORY_KEY_BYTES];
-        struct slice bytes = buffer_slice(&run->bytes);
-        disk_put(&writing, store->runs, history_key(key, run->database, run_header(bytes).last),
-                 bytes);
-    }
-    VECTOR_EACH (edit, &group->edits) {
-        if (edit->value.data)
-            disk_put(&writing, store->catalog, edit->key, edit->value);
-        else
-            disk_delete(&writing, store->catalog, edit->key);
-    }
+    group_put(store, &writing, group);
     return disk_commit(&writing, outcome);
 }
 

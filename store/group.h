@@ -7,6 +7,7 @@
 #include "base/vector.h"
 
 struct store;
+struct writing;
 
 struct group_run {
     uint32_t database;
@@ -24,9 +25,12 @@ struct commit_group {
     struct arena arena; /* Holds the edits' bytes. */
 };
 
-/* Writes and syncs, on any thread. Sets `outcome` even on success. After ERROR_STORAGE_FULL nothing
- * was written; after any other failure that is unknown. */
+/* Writes to LMDB and syncs, on any thread. Sets `outcome` even on success. After ERROR_STORAGE_FULL
+ * nothing was written; after any other failure that is unknown. No run may overtake those in the
+ * intake, so a broker's go through intake_commit(). */
 int group_write(struct store *store, const struct commit_group *group, struct error *outcome);
+void group_put(const struct store *store, struct writing *writing,
+               const struct commit_group *group);
 
 void group_clear(struct commit_group *group);
 void group_free(struct commit_group *group);

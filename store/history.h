@@ -7,6 +7,7 @@
 
 #include "store/disk.h"
 #include "store/envelope.h"
+#include "store/intake.h"
 
 enum { HISTORY_KEY_BYTES = 12 };
 
@@ -14,7 +15,21 @@ struct history {
     const struct store *store;
     MDB_txn *txn; /* Of the journal. */
     uint32_t database;
+    struct recent recent; /* What follows the table. Whoever trims or checkpoints leaves it out. */
 };
+
+/* All that is durable now. */
+struct history history_begin(const struct store *store, uint32_t database);
+void history_end(struct history *history);
+
+/* Another database's at the same moment, which borrows from the first. */
+static inline struct history history_beside(const struct history *history, uint32_t database)
+{
+    return (struct history){history->store, history->txn, database, history->recent};
+}
+
+void history_put(const struct store *store, struct writing *writing, uint32_t database,
+                 struct slice run);
 
 struct slice history_key(uint8_t key[HISTORY_KEY_BYTES], uint32_t database, uint64_t position);
 

@@ -23,6 +23,7 @@ static void release_snapshots(struct reading *reading)
         return;
     mdb_txn_reset(reading->indexes);
     mdb_txn_reset(reading->journal);
+    recent_release(&reading->recent);
     reading->hold = 0;
 }
 
@@ -33,6 +34,7 @@ static void take_snapshots(struct reading *reading)
         uint64_t count = reading->store->checkpoint_count;
         int status = mdb_txn_renew(reading->indexes);
         INVARIANT(!status);
+        reading->recent = recent_hold(reading->store);
         status = mdb_txn_renew(reading->journal);
         INVARIANT(!status);
         reading->hold = ++reading->holds;
@@ -43,7 +45,8 @@ static void take_snapshots(struct reading *reading)
 
 static struct history history_of(const struct reader *reader)
 {
-    return (struct history){reader->reading->store, reader->reading->journal, reader->database};
+    const struct reading *reading = reader->reading;
+    return (struct history){reading->store, reading->journal, reader->database, reading->recent};
 }
 
 void reader_look_at_snapshots(struct reader *reader)
@@ -497,6 +500,7 @@ void reading_destroy(struct reading **reading)
     INVARIANT(!(*reading)->readers.count);
     mdb_txn_abort((*reading)->indexes);
     mdb_txn_abort((*reading)->journal);
+    recent_release(&(*reading)->recent);
     buffer_free(&(*reading)->sink.scratch);
     VECTOR_FREE(&(*reading)->readers);
     free(*reading);

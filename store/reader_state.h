@@ -26,6 +26,7 @@ struct reading {
     struct store *store;
     MDB_txn *indexes;
     MDB_txn *journal;
+    struct recent recent;
     uint64_t hold;  /* Numbers the present pair of snapshots; 0 while there is none. */
     uint64_t holds; /* So far. */
     uint64_t rests; /* So far, from 1. */

@@ -168,7 +168,7 @@ void replica_join(struct replica *replica, const char *name, struct buffer *out)
     MDB_txn *txn = disk_read(replica->store->journal);
     for (struct catalog_database each = {0};
          replica->is_whole && catalog_next(replica->store, txn, &each);) {
-        struct history history = {replica->store, txn, each.id};
+        struct history history = {.store = replica->store, .txn = txn, .database = each.id};
         Wire__Join__Holding *holding = arena_new(&replica->arena, sizeof *holding);
         wire__join__holding__init(holding);
         holding->database = each.id;

@@ -28,7 +28,8 @@ struct shipment {
     struct shipped *first_due;
     struct shipped *last_due;
     bool has_caught_up;
-    size_t scanned_txn; /* The journal's last transaction, as of shipment_touch_all(). */
+    size_t scanned_txn;  /* The journal's last transaction, as of shipment_touch_all(), */
+    size_t scanned_runs; /* and how many runs were in its intake. */
 
     MDB_txn *snapshot;        /* Of the indexes; NULL unless their blocks are being sent. */
     struct buffer last_block; /* The key of the last one sent. */
@@ -68,15 +69,18 @@ void shipment_touch(struct shipment *shipment, uint32_t database)
 
 void shipment_touch_all(struct shipment *shipment)
 {
-    MDB_txn *txn = disk_read(shipment->store->journal);
-    if (mdb_txn_id(txn) != shipment->scanned_txn) {
+    struct history journal = history_begin(shipment->store, 0);
+    MDB_txn *txn = journal.txn;
+    if (mdb_txn_id(txn) != shipment->scanned_txn ||
+        journal.recent.count != shipment->scanned_runs) {
         shipment->scanned_txn = mdb_txn_id(txn);
+        shipment->scanned_runs = journal.recent.count;
         for (struct catalog_database each = {0}; catalog_next(shipment->store, txn, &each);)
             track(shipment, each.id);
         TABLE_EACH (struct shipped, shipped, &shipment->databases)
             make_due(shipment, shipped);
     }
-    mdb_txn_abort(txn);
+    history_end(&journal);
 }
 
 /* 0 if there is no such database. */
@@ -100,13 +104,14 @@ static bool can_continue(const struct history *history, const Wire__Join__Holdin
 }
 
 /* Takes the holdings as sent, unless one is at odds with the journal or none ties them to it. */
-static bool adopt(struct shipment *shipment, MDB_txn *txn, const Wire__Join *join)
+static bool adopt(struct shipment *shipment, const struct history *journal, const Wire__Join *join)
 {
     const struct store *store = shipment->store;
+    MDB_txn *txn = journal->txn;
     bool is_tied = false;
     for (size_t i = 0; i < join->n_holdings; i++) {
         const Wire__Join__Holding *holding = join->holdings[i];
-        struct history history = {store, txn, holding->database};
+        struct history history = history_beside(journal, holding->database);
         uint64_t generation = generation_of(&history);
         if (generation ? generation != holding->generation || !can_continue(&history, holding)
                        : holding->database > catalog_last_id(store, txn))
@@ -116,10 +121,11 @@ static bool adopt(struct shipment *shipment, MDB_txn *txn, const Wire__Join *joi
         shipped->is_known = true;
         shipped->position = holding->position;
     }
-    for (struct catalog_database each = {0}; catalog_next(store, txn, &each);)
-        if (!find(shipment, each.id) &&
-            history_extent(&(struct history){store, txn, each.id}).oldest)
+    for (struct catalog_database each = {0}; catalog_next(store, txn, &each);) {
+        struct history history = history_beside(journal, each.id);
+        if (!find(shipment, each.id) && history_extent(&history).oldest)
             return false;
+    }
     return is_tied;
 }
 
@@ -136,9 +142,9 @@ struct shipment *shipment_new(struct store *store, const Wire__Join *join, struc
     shipment->store = store;
     shipment->scanned_txn = SIZE_MAX;
     Wire__Terms terms = WIRE__TERMS__INIT;
-    MDB_txn *txn = disk_read(store->journal);
-    terms.starts_over = !adopt(shipment, txn, join);
-    mdb_txn_abort(txn);
+    struct history journal = history_begin(store, 0);
+    terms.starts_over = !adopt(shipment, &journal, join);
+    history_end(&journal);
     if (terms.starts_over) {
         forget_databases(shipment);
         shipment->snapshot = disk_read(store->indexes);
@@ -209,14 +215,14 @@ static int put_runs(struct shipment *shipment, const struct history *history,
     return 0;
 }
 
-static int put_first_due(struct shipment *shipment, MDB_txn *txn, struct buffer *out,
-                         struct error *error)
+static int put_first_due(struct shipment *shipment, const struct history *journal,
+                         struct buffer *out, struct error *error)
 {
     struct shipped *shipped = shipment->first_due;
     shipment->first_due = shipped->next_due;
     shipped->is_due = false;
-    struct history history = {shipment->store, txn, shipped->id};
-    if (!catalog_has(shipment->store, txn, shipped->id)) {
+    struct history history = history_beside(journal, shipped->id);
+    if (!catalog_has(shipment->store, history.txn, shipped->id)) {
         Wire__Dropped dropped = WIRE__DROPPED__INIT;
         dropped.database = shipped->id;
         PUT(out, DROPPED, dropped, &dropped);
@@ -284,11 +290,11 @@ static void put_snapshot(struct shipment *shipment, struct buffer *out)
 /* Runs go before blocks, so that trimming cannot overtake a long snapshot. */
 int shipment_next(struct shipment *shipment, struct buffer *out, struct error *error)
 {
-    MDB_txn *txn = disk_read(shipment->store->journal);
+    struct history journal = history_begin(shipment->store, 0);
     int code = 0;
     while (!code && shipment->first_due && out->size < STEP_BYTES)
-        code = put_first_due(shipment, txn, out, error);
-    mdb_txn_abort(txn);
+        code = put_first_due(shipment, &journal, out, error);
+    history_end(&journal);
     if (code || shipment->first_due || shipment->has_caught_up)
         return code;
     if (shipment->snapshot)

@@ -13,12 +13,13 @@
 #include "base/memory.h"
 #include "store/check.h"
 #include "store/disk.h"
+#include "store/intake.h"
 
 #define SECRET_FILE "secret"
 #define MAKING_FILE                                                              \
     "making" /* While it is there and `format` is not, nothing is worth keeping. \
               */
-#define FORMAT "freshet 3\n"
+#define FORMAT "freshet 4\n"
 #define MAP_BYTES_MAX ((size_t)1 << 40) /* Address space only. Past the map: storage_full. */
 
 enum { MAP_BYTES_MIN = 16 << 20, READERS_MAX = 1024, MAPS_IN_ADDRESS_LIMIT = 8 };
@@ -221,9 +222,17 @@ int store_open_environments(struct store *store, const char *path, unsigned flag
 {
     struct table_pair journal = {{"runs", "catalog"}, {&store->runs, &store->catalog}};
     struct table_pair indexes = {{"blocks", "checkpoints"}, {&store->blocks, &store->checkpoints}};
-    if (open_file(path, JOURNAL_FILE, flags, &store->journal, journal, error))
+    if (open_file(path, JOURNAL_FILE, flags, &store->journal, journal, error) ||
+        intake_open(store, path, flags != MDB_RDONLY, error))
         return (int)error->code;
     return open_file(path, INDEXES_FILE, flags, &store->indexes, indexes, error);
+}
+
+void store_close_environments(struct store *store)
+{
+    intake_close(&store->intake);
+    mdb_env_close(store->journal);
+    mdb_env_close(store->indexes);
 }
 
 static bool has_file(const struct store *store, const char *name)
@@ -245,6 +254,8 @@ static int make_folder(struct store *store, const char *path, struct error *erro
         status = remove_file(store, JOURNAL_FILE);
     if (!status)
         status = remove_file(store, INDEXES_FILE);
+    if (!status)
+        status = intake_create(store->folder);
     if (status)
         return disk_fail(status, "write to", path, error);
     if (store_open_environments(store, path, MDB_CREATE, error))
@@ -293,8 +304,7 @@ void store_close(struct store **store)
 {
     if (!*store)
         return;
-    mdb_env_close((*store)->journal);
-    mdb_env_close((*store)->indexes);
+    store_close_environments(*store);
     if ((*store)->folder >= 0)
         close((*store)->folder);
     pthread_mutex_destroy(&(*store)->removal);

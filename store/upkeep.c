@@ -60,15 +60,17 @@ struct upkeep *upkeep_new(struct store *store)
 {
     struct upkeep *upkeep = memory_new(sizeof *upkeep);
     upkeep->store = store;
-    MDB_txn *indexes = disk_read(store->indexes), *journal = disk_read(store->journal);
-    for (struct catalog_database database = {0}; catalog_next(store, journal, &database);) {
-        struct extent extent = measure(upkeep, &(struct history){store, journal, database.id});
+    MDB_txn *indexes = disk_read(store->indexes);
+    struct history history = history_begin(store, 0);
+    for (struct catalog_database database = {0}; catalog_next(store, history.txn, &database);) {
+        history.database = database.id;
+        struct extent extent = measure(upkeep, &history);
         struct tracked *tracked = track(upkeep, database.id);
         note_checkpoint(tracked, disk_checkpoint(store, indexes, database.id));
         tracked->needs_checkpoint = tracked->checkpoint < extent.head.last;
     }
     mdb_txn_abort(indexes);
-    mdb_txn_abort(journal);
+    history_end(&history);
     return upkeep;
 }
 
@@ -173,7 +175,8 @@ static int advance_database(struct upkeep *upkeep, struct writing *writing, stru
                                   .position = tracked->checkpoint,
                                   .bytes_left = bytes_left};
     gather_trimmed_ids(&gathering, buffer_slice(&tracked->trimmed_ids));
-    struct history history = {store, disk_read(store->journal), advance->database};
+    struct history history = {
+        .store = store, .txn = disk_read(store->journal), .database = advance->database};
     uint64_t head = measure(upkeep, &history).head.last;
     bool exists = catalog_has(store, history.txn, advance->database);
     int code = exists ? history_walk(&history, tracked->checkpoint, head, gather_envelope,
@@ -191,7 +194,7 @@ static int advance_database(struct upkeep *upkeep, struct writing *writing, stru
     return code;
 }
 
-int upkeep_checkpoint(struct upkeep *upkeep, struct error *error)
+static int checkpoint(struct upkeep *upkeep, bool is_drained, struct error *error)
 {
     struct store *store = upkeep->store;
     mdb_reader_check(store->journal, NULL);
@@ -217,12 +220,23 @@ int upkeep_checkpoint(struct upkeep *upkeep, struct error *error)
         VECTOR_EACH (advance, &advances) {
             struct tracked *tracked = track(upkeep, advance->database);
             note_checkpoint(tracked, advance->position);
-            tracked->needs_checkpoint = !advance->reaches_head;
+            tracked->needs_checkpoint = !advance->reaches_head || !is_drained;
             buffer_free(&tracked->trimmed_ids);
         }
     }
     VECTOR_FREE(&advances);
     return code;
+}
+
+/* On a full disk it covers what it can, since trimming after it may be what makes room. */
+int upkeep_checkpoint(struct upkeep *upkeep, struct error *error)
+{
+    struct error ignored;
+    if (!intake_drain(upkeep->store, error))
+        return checkpoint(upkeep, true, error);
+    if (error->code == ERROR_STORAGE_FULL)
+        checkpoint(upkeep, false, &ignored);
+    return (int)error->code;
 }
 
 /* ---- Trimming and purging */
@@ -292,7 +306,8 @@ static void trim_database(struct upkeep *upkeep, struct removal *removal, uint32
 {
     const struct settings *settings = upkeep->store->settings;
     struct tracked *tracked = track(upkeep, database);
-    struct history history = {upkeep->store, removal->writing.txn, database};
+    struct history history = {
+        .store = upkeep->store, .txn = removal->writing.txn, .database = database};
     uint64_t head = measure(upkeep, &history).head.last;
     removal->records++;
     for (struct slice run; has_room(removal);) {
@@ -347,7 +362,7 @@ static int purge_step(struct upkeep *upkeep, uint32_t database, struct error *er
         return code;
 
     struct removal removal = {.writing = disk_write(store->journal)};
-    struct history history = {store, removal.writing.txn, database};
+    struct history history = {.store = store, .txn = removal.writing.txn, .database = database};
     if (has_room(&removal))
         measure(upkeep, &history);
     for (struct slice run; has_room(&removal) && history_peek(&history, 0, &run);)

@@ -15,6 +15,7 @@
 #include "broker/journal/ledger.h"
 #include "broker/journal/vitals.h"
 #include "proto/endpoints.h"
+#include "store/intake.h"
 #include "store/keeper.h"
 
 enum {
@@ -99,7 +100,7 @@ static int write_group(void *context, struct error *outcome)
 {
     struct journal *journal = context;
     int64_t start = clock_steady_us();
-    if (group_write(journal->store, journal->group, outcome))
+    if (intake_commit(journal->store, journal->group, outcome))
         return (int)outcome->code;
     journal->last_sync_us = clock_steady_us() - start;
     if (journal->group->runs.count)
@@ -275,5 +276,7 @@ void journal_stop(struct journal **journal)
     (*journal)->is_stopping = true;
     eventfd_write((*journal)->wake, 1);
     pthread_join((*journal)->thread, NULL);
+    struct error ignored; /* The runs then stay where they are, and are as durable. */
+    intake_drain((*journal)->store, &ignored);
     destroy(journal);
 }

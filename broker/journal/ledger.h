@@ -1,7 +1,7 @@
 /* The journal's core: takes requests and the time, and gives groups to write, then replies and
  * publications. It has no socket, clock or thread, and only reads the store. One thread.
  *
- *   receive ──► prepare ──► seal ──► group_write() ──► settle ──► effects
+ *   receive ──► prepare ──► seal ──► intake_commit() ──► settle ──► effects
  *                  ▲ goes on with the next group meanwhile
  */
 #pragma once
@@ -33,8 +33,8 @@ bool ledger_prepare(struct ledger *ledger, int64_t now);
  * the one before it is unsettled. */
 struct commit_group *ledger_seal(struct ledger *ledger);
 
-/* Takes what group_write() said, and appends to `effects`. After a failure, everything that is not
- * durable is undone and refused. */
+/* Takes what intake_commit() said, and appends to `effects`. After a failure, everything that is
+ * not durable is undone and refused. */
 void ledger_settle(struct ledger *ledger, const struct error *outcome,
                    struct ledger_effects *effects);
 

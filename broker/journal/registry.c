@@ -66,14 +66,15 @@ static struct database *add(struct ledger *ledger, const struct catalog_database
 int registry_load(struct ledger *ledger, struct error *error)
 {
     const struct store *store = ledger->store;
-    MDB_txn *txn = disk_read(store->journal);
+    struct history history = history_begin(store, 0);
+    MDB_txn *txn = history.txn;
     int code = 0;
     ledger->next_tick = ledger->next_reaping = INSTANT_NEVER;
     reserve_ids(ledger, catalog_last_id(store, txn));
     for (struct catalog_database entry = {0}; !code && catalog_next(store, txn, &entry);) {
         if (!slice_equal(entry.env, slice_of_text(ledger->settings->env)))
             continue;
-        struct history history = {store, txn, entry.id};
+        history.database = entry.id;
         struct extent extent = history_extent(&history);
         struct slice run;
         if (extent.end && history_find(&history, extent.head.last, &run, error))
@@ -82,7 +83,7 @@ int registry_load(struct ledger *ledger, struct error *error)
         else
             leases_load(ledger, add(ledger, &entry, &extent), txn);
     }
-    mdb_txn_abort(txn);
+    history_end(&history);
     return code;
 }
 

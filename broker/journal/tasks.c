@@ -47,9 +47,9 @@ static Wire__Database *describe(const struct ledger *ledger, const struct databa
     wire->generation = database->generation;
     wire->position = database->head.last;
     wire->fact_bytes = database->head.fact_bytes;
-    struct history history = {ledger->store, disk_read(ledger->store->journal), database->id};
+    struct history history = history_begin(ledger->store, database->id);
     wire->oldest_position = history_extent(&history).oldest;
-    mdb_txn_abort(history.txn);
+    history_end(&history);
     return wire;
 }
 

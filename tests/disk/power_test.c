@@ -22,6 +22,7 @@
 TestSuite(power, .timeout = 300);
 
 enum { DATABASE = 1, OTHER_DATABASE = 2, LIVE_ITEMS = 6 };
+enum { SMALL_COMMIT = 3, LARGE_COMMIT = 11 }; /* Positions. */
 
 #define DATA "/new/parents/data"
 #define SHORT_HISTORY "--checkpoint-positions", "4", "--retain-positions", "6", "--retain-ms", "0"
@@ -40,6 +41,8 @@ static struct {
 
 static size_t size_of_item(uint64_t position)
 {
+    if (position % LARGE_COMMIT == 0) /* Too large for the intake. */
+        return 40000;
     return position % 5 ? 20 + position : 9000; /* Some take pages of their own. */
 }
 
@@ -244,8 +247,10 @@ Test(power, a_new_folder_through_commits_checkpoints_trimming_and_a_restart)
     server_crash(server);
     server_restart(server, WORDS(SHORT_HISTORY));
     commit_through(writer, 32);
-    ASSERT_ROWS(ask(writer, "{'query':{'find':['?e'],'where':[['?e','item','_']]},'at':1}"),
-                "query.history_unavailable");
+    const char *of_first = "{'query':{'find':['?e'],'where':[['?e','item','_']]},'at':1}";
+    for (int tries = 3000; tries && json_object_get(ask(writer, of_first), "rows"); tries--)
+        usleep(10000);
+    ASSERT_ROWS(ask(writer, of_first), "query.history_unavailable");
     server_stop(server);
     power_try_cut();
 }
@@ -317,26 +322,37 @@ Test(power, a_replica_is_whole_or_is_not_kept)
     }
 }
 
-static freshet_code commit_through_failed_sync(struct server *server, bool is_of_one_write)
+static freshet_code commit_through_failed_sync(struct server *server, uint64_t position,
+                                               bool is_of_one_write)
 {
     freshet_client *client = connect_with(server, (freshet_options){.give_up_ms = 500});
-    commit_through(client, 2);
-    power_fail_sync(scratch_printf("%s/journal.mdb", server->data), is_of_one_write);
-    cr_assert_neq(freshet_transact_json(client, commit_for(3), NULL, NULL), 0);
-    return freshet_transact_json(client, commit_for(3), NULL, NULL);
+    commit_through(client, position - 1);
+    power_fail_sync(scratch_printf("%s/%s", server->data,
+                                   position == LARGE_COMMIT ? JOURNAL_FILE : INTAKE_FILE),
+                    is_of_one_write);
+    cr_assert_neq(freshet_transact_json(client, commit_for(position), NULL, NULL), 0);
+    return freshet_transact_json(client, commit_for(position), NULL, NULL);
 }
 
 static void recover(struct server *server)
 {
     server_restart(server, NULL);
-    commit_through(connect_to(server), 5);
+    commit_through(connect_to(server), LARGE_COMMIT + 2);
     power_try_cut();
 }
 
 Test(power, after_a_failed_sync_of_the_pages_nothing_is_acknowledged_until_a_restart)
 {
     struct server *server = serve_in(power_begin(judge_data), NULL);
-    cr_assert_eq(commit_through_failed_sync(server, false), FRESHET_UNAVAILABLE);
+    cr_assert_eq(commit_through_failed_sync(server, LARGE_COMMIT, false), FRESHET_UNAVAILABLE);
+    server_stop(server);
+    recover(server);
+}
+
+Test(power, nor_after_a_failed_sync_of_the_intake)
+{
+    struct server *server = serve_in(power_begin(judge_data), NULL);
+    cr_assert_eq(commit_through_failed_sync(server, SMALL_COMMIT, false), FRESHET_UNAVAILABLE);
     server_stop(server);
     recover(server);
 }
@@ -345,7 +361,7 @@ Test(power, after_a_failed_sync_of_the_pages_nothing_is_acknowledged_until_a_res
 Test(power, a_failed_write_of_the_meta_page_stops_the_server)
 {
     struct server *server = serve_in(power_begin(judge_data), NULL);
-    cr_assert_neq(commit_through_failed_sync(server, true), FRESHET_OK);
+    cr_assert_neq(commit_through_failed_sync(server, LARGE_COMMIT, true), FRESHET_OK);
     cr_assert_eq(server_await_exit(server), 1);
     recover(server);
 }

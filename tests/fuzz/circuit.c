@@ -2,6 +2,7 @@
 
 #include "base/invariant.h"
 #include "broker/router/core.h"
+#include "store/intake.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/journal_fixture.h"
 #include "tests/support/scratch.h"
@@ -164,7 +165,7 @@ static void turn_journal(void)
     const struct commit_group *group = ledger_seal(journal->ledger);
     if (group) {
         struct error outcome;
-        group_write(journal->store, group, &outcome);
+        intake_commit(journal->store, group, &outcome);
         ledger_settle(journal->ledger, &outcome, effects);
     }
     if (ledger_next_backup(journal->ledger))

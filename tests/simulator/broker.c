@@ -1,6 +1,7 @@
 /* The broker's threads: the journal, its disk, the keeper and the router. */
 #include "base/instant.h"
 #include "proto/journal.pb-c.h"
+#include "store/intake.h"
 #include "store/upkeep.h"
 #include "tests/simulator/state.h"
 
@@ -59,7 +60,7 @@ static void step_disk(void *unused)
         error_set(&broker->outcome, ERROR_STORAGE_FULL, "the disk is full");
         return;
     }
-    REQUIRE(!group_write(broker->store, broker->group, &broker->outcome), "%s",
+    REQUIRE(!intake_commit(broker->store, broker->group, &broker->outcome), "%s",
             broker->outcome.message);
     truth_record(broker->group);
     if (broker->group->runs.count) {

@@ -42,9 +42,9 @@ void probes_seed(uint64_t seed)
 
 uint64_t probe_oldest(const struct store *store, uint32_t database, uint64_t *head)
 {
-    struct history history = {store, disk_read(store->journal), database};
+    struct history history = history_begin(store, database);
     struct extent extent = history_extent(&history);
-    mdb_txn_abort(history.txn);
+    history_end(&history);
     *head = extent.head.last;
     return extent.oldest;
 }

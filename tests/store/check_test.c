@@ -43,6 +43,7 @@ static void begin(void)
     journal_fixture_trim(fixture);
     commit("put late a needle");
     commit("put later a x");
+    journal_fixture_drain(fixture);
     settings = fixture->settings;
 }
 
@@ -120,9 +121,9 @@ Test(check, a_boundary_that_cannot_be_read_does_not_put_off_the_next_tick)
 {
     damage_blocks(fixture->store, ORDER_BOUNDARY, value_null());
     commit("put late b w @5000..");
-    struct history history = {fixture->store, disk_read(fixture->store->journal), 1};
+    struct history history = history_begin(fixture->store, 1);
     cr_assert_leq(history_extent(&history).head.next_tick, 1000);
-    mdb_txn_abort(history.txn);
+    history_end(&history);
 }
 
 Test(check, a_damaged_catalog_is_not_opened)
@@ -142,10 +143,12 @@ Test(check, a_journal_that_is_older_than_the_indexes_is_not_opened)
     struct buffer old = {0};
     cr_assert(file_read(path_of(JOURNAL_FILE), &old));
     commit("put lost a x");
+    journal_fixture_drain(fixture);
+    commit("put lost a y"); /* Until this, the intake could have made up for it. */
     journal_fixture_checkpoint(fixture);
     cr_assert_eq(file_replace(path_of(JOURNAL_FILE), buffer_slice(&old), &error), 0);
     buffer_free(&old);
-    assert_not_opened("at position 6, but journal.mdb goes from 1 to 5");
+    assert_not_opened("at position 7, but journal.mdb goes from 1 to 5");
 }
 
 Test(check, finds_a_missing_position)
@@ -272,6 +275,7 @@ Test(check, no_flipped_bit_changes_the_facts_unnoticed)
 {
     journal_fixture_checkpoint(fixture);
     commit("put latest a x");
+    journal_fixture_drain(fixture);
     end();
     uint64_t truth = hash_facts();
     cr_assert_neq(truth, 0);

@@ -2,9 +2,11 @@
 #include <criterion/criterion.h>
 #include <sodium.h>
 
+#include "base/file.h"
 #include "base/value.h"
 #include "store/blocks.h"
 #include "store/history.h"
+#include "tests/support/scratch.h"
 #include "tests/support/text_facts.h"
 
 static struct journal_fixture *fixture;
@@ -43,8 +45,25 @@ static void assert_first_record(MDB_env *env, MDB_dbi table, const char *key, co
     mdb_txn_abort(txn);
 }
 
+Test(format, an_entry_of_the_intake)
+{
+    enum { RUN_BYTES = 138, SIZE = 12 + RUN_BYTES + 8 };
+    struct buffer file = {0};
+    cr_assert(file_read(scratch_printf("%s/intake", fixture->settings.data), &file));
+    char hex[64];
+    cr_assert_str_eq(sodium_bin2hex(hex, sizeof hex, file.data, 20),
+                     "9e000000"          /* Size. */
+                     "010000008a000000"  /* Database 1, and the size of its run. */
+                     "a745288cecd9a536", /* The run's checksum. */
+                     "it is %s", hex);
+    cr_assert_eq(load_le64(file.data + SIZE - 8), hash_checksum(slice_of((char[12]){0}, 12)) +
+                                                      hash_checksum(slice_of(file.data, SIZE - 8)));
+    buffer_free(&file);
+}
+
 Test(format, a_run)
 {
+    journal_fixture_drain(fixture);
     assert_first_record(fixture->store->journal, fixture->store->runs, "000000010000000000000001",
                         "a745288cecd9a536"                 /* Checksum. */
                         "010000000000000001000000"         /* From position 1, one envelope. */

@@ -70,6 +70,7 @@ Test(upkeep, trimming_never_passes_the_checkpoint)
     count_to(3, 1);
     journal_fixture_checkpoint(fixture);
     count_to(9, 1);
+    journal_fixture_drain(fixture);
     int64_t again;
     struct error error;
     cr_assert_eq(upkeep_trim(fixture->upkeep, fixture->now, &again, &error), 0);

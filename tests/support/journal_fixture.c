@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "proto/frame.h"
 #include "proto/limits.h"
+#include "store/intake.h"
 #include "store/upkeep.h"
 #include "tests/support/scratch.h"
 
@@ -93,7 +94,7 @@ const Wire__FromJournal *journal_fixture_run(struct journal_fixture *fixture)
         ledger_prepare(fixture->ledger, fixture->now);
         const struct commit_group *group = ledger_seal(fixture->ledger);
         if (group) {
-            group_write(fixture->store, group, &outcome);
+            intake_commit(fixture->store, group, &outcome);
             ledger_settle(fixture->ledger, &outcome, &fixture->effects);
         }
         const char *backup = ledger_next_backup(fixture->ledger);
@@ -155,6 +156,12 @@ bool journal_fixture_tick(struct journal_fixture *fixture, int64_t now)
     fixture->now = now;
     journal_fixture_run(fixture);
     return fixture->position > before;
+}
+
+void journal_fixture_drain(struct journal_fixture *fixture)
+{
+    struct error error;
+    must_succeed(intake_drain(fixture->store, &error), &error);
 }
 
 void journal_fixture_checkpoint(struct journal_fixture *fixture)
