@@ -1,50 +1,78 @@
 #include "worker/views/triage.h"
 
 #include "base/memory.h"
+#include "base/value.h"
 #include "worker/datalog/arguments.h"
 
 enum {
-    UNGATED_TRIGGERS_MAX = 16,
+    UNGATED_TRIGGERS_MAX = 4,
+    GATES_TRIED_MAX = 8, /* With more attributes than this to ask for, the whole entity is read. */
     GATE_FACTS_MAX = 64, /* An entity with more passes every gate. */
-    GATE_ENTITY = 'E',
-    GATE_FACT = 'F',
 };
 
-static struct feed *feed_of(struct triage *triage, struct slice key, struct feed *ungated)
+/* A root's key is a value or empty, so a marker keeps the two kinds' children apart. */
+static struct slice child_key(struct triage *triage, const struct feed *parent, struct slice part)
 {
+    if (!parent)
+        return part;
+    buffer_clear(&triage->key);
+    buffer_put(&triage->key, parent->key);
+    buffer_put_byte(&triage->key, 0);
+    buffer_put(&triage->key, part);
+    return buffer_slice(&triage->key);
+}
+
+static struct slice own_part(const struct feed *feed)
+{
+    struct slice part = feed->key;
+    slice_take(&part, feed->parent->key.size + 1);
+    return part;
+}
+
+static struct feed *find_child(struct triage *triage, const struct feed *parent, struct slice part)
+{
+    return table_find(&triage->by_key, child_key(triage, parent, part));
+}
+
+static struct feed *feed_of(struct triage *triage, struct feed *parent, struct slice part)
+{
+    struct slice key = child_key(triage, parent, part);
     struct feed *feed = table_find(&triage->by_key, key);
     if (feed)
         return feed;
     feed = memory_new(sizeof *feed + key.size);
     feed->key = slice_copy_to(feed->bytes, key);
-    feed->ungated = ungated;
+    feed->parent = parent;
     table_insert(&triage->by_key, feed);
-    if (ungated)
-        VECTOR_PUSH(&ungated->gated, feed);
+    if (parent)
+        VECTOR_PUSH(&parent->children, feed);
     return feed;
 }
 
-/* The gate is an entity, or an attribute and perhaps its value. */
-static struct slice gate_key(struct triage *triage, const struct feed *ungated, uint8_t kind,
-                             struct slice name, struct slice value)
+/* `value` is empty for any. */
+static struct feed *gate_of(struct triage *triage, struct feed *root, struct slice attribute,
+                            struct slice value)
 {
-    buffer_clear(&triage->key);
-    buffer_put(&triage->key, ungated->key);
-    buffer_put_byte(&triage->key, kind);
-    buffer_put(&triage->key, name);
-    buffer_put(&triage->key, value);
-    return buffer_slice(&triage->key);
+    struct feed *feed = feed_of(triage, root, attribute);
+    return value.size ? feed_of(triage, feed, value) : feed;
+}
+
+static size_t count_waiting(struct triage *triage, const struct feed *root, struct slice attribute,
+                            struct slice value)
+{
+    const struct feed *feed = find_child(triage, root, attribute);
+    if (feed && value.size)
+        feed = find_child(triage, feed, value);
+    return feed ? feed->families.count : 0;
 }
 
 /* Of the patterns beside the trigger's on the same entity, the one that fewest others wait for. */
-static struct feed *choose_gate(struct triage *triage, struct feed *ungated, const struct hop *hop,
+static struct feed *choose_gate(struct triage *triage, struct feed *root, const struct hop *hop,
                                 const struct query *query, const struct slice *fixed)
 {
     slot_t entity = hop->clause->terms.items[TERM_ENTITY];
     if (fixed[entity].size)
-        return feed_of(triage,
-                       gate_key(triage, ungated, GATE_ENTITY, fixed[entity], slice_of(NULL, 0)),
-                       ungated);
+        return gate_of(triage, root, value_null(), fixed[entity]);
     const slot_t *best = NULL;
     size_t best_score = SIZE_MAX;
     for (size_t i = 0; i < hop->where->count; i++) {
@@ -54,20 +82,16 @@ static struct feed *choose_gate(struct triage *triage, struct feed *ungated, con
             !slots_has(&query->constants, terms[TERM_ATTRIBUTE]) ||
             (clause == hop->clause && !fixed[terms[TERM_VALUE]].size))
             continue;
-        const struct feed *feed = table_find(&triage->by_key, gate_key(triage, ungated, GATE_FACT,
-                                                                       fixed[terms[TERM_ATTRIBUTE]],
-                                                                       fixed[terms[TERM_VALUE]]));
-        size_t score = (feed ? 2 * feed->families.count : 0) + !fixed[terms[TERM_VALUE]].size;
+        struct slice value = fixed[terms[TERM_VALUE]];
+        size_t score =
+            2 * count_waiting(triage, root, fixed[terms[TERM_ATTRIBUTE]], value) + !value.size;
         if (score < best_score) {
             best_score = score;
             best = terms;
         }
     }
-    return best ? feed_of(triage,
-                          gate_key(triage, ungated, GATE_FACT, fixed[best[TERM_ATTRIBUTE]],
-                                   fixed[best[TERM_VALUE]]),
-                          ungated)
-                : ungated;
+    return best ? gate_of(triage, root, fixed[best[TERM_ATTRIBUTE]], fixed[best[TERM_VALUE]])
+                : root;
 }
 
 /* Leaves empty each slot that is not the same for all of the family's views. */
@@ -92,7 +116,7 @@ void triage_subscribe(struct triage *triage, struct family *family)
         const struct trigger *trigger = &family->plan.triggers.items[i];
         slot_t attribute = trigger->pattern->terms.items[TERM_ATTRIBUTE];
         bool is_named = slots_has(&query->constants, attribute);
-        struct feed *feed = feed_of(triage, is_named ? fixed[attribute] : slice_of("", 0), NULL);
+        struct feed *feed = feed_of(triage, NULL, is_named ? fixed[attribute] : slice_of("", 0));
         if (trigger->hop && feed->families.count >= UNGATED_TRIGGERS_MAX)
             feed = choose_gate(triage, feed, trigger->hop, query, fixed);
         VECTOR_PUSH(&feed->families, family);
@@ -102,17 +126,17 @@ void triage_subscribe(struct triage *triage, struct family *family)
 
 static void drop_if_unused(struct triage *triage, struct feed *feed)
 {
-    if (feed->families.count || feed->gated.count)
+    if (feed->families.count || feed->children.count)
         return;
     VECTOR_EACH (fed, &triage->fed)
         if (*fed == feed)
             *fed = NULL;
-    if (feed->ungated) {
-        VECTOR_REMOVE(&feed->ungated->gated, feed);
-        drop_if_unused(triage, feed->ungated);
+    if (feed->parent) {
+        VECTOR_REMOVE(&feed->parent->children, feed);
+        drop_if_unused(triage, feed->parent);
     }
     table_remove(&triage->by_key, feed->key);
-    VECTOR_FREE(&feed->gated);
+    VECTOR_FREE(&feed->children);
     VECTOR_FREE(&feed->families);
     VECTOR_FREE(&feed->changes);
     free(feed);
@@ -145,43 +169,69 @@ static void feed_change(struct triage *triage, struct feed *feed, const struct c
     }
 }
 
+static void feed_all(struct triage *triage, struct feed *feed, const struct change *change)
+{
+    feed_change(triage, feed, change);
+    VECTOR_EACH (child, &feed->children)
+        feed_all(triage, *child, change);
+}
+
 struct gating {
     struct triage *triage;
-    const struct feed *ungated;
+    struct reader *reader;
     const struct change *change;
+    struct feed *from; /* A root, or one of its children. */
     size_t fact_count;
 };
 
-static void pass_gate(struct gating *gating, uint8_t kind, struct slice name, struct slice value)
+static void pass_gate(const struct gating *gating, struct feed *gate, struct slice value)
 {
-    struct slice key = gate_key(gating->triage, gating->ungated, kind, name, value);
-    feed_change(gating->triage, table_find(&gating->triage->by_key, key), gating->change);
+    feed_change(gating->triage, gate, gating->change);
+    if (gate && gate->children.count)
+        feed_change(gating->triage, find_child(gating->triage, gate, value), gating->change);
 }
 
-static bool pass_fact_gates(void *context, const struct fact *fact)
+static bool pass_fact(void *context, const struct fact *fact)
 {
     struct gating *gating = context;
-    pass_gate(gating, GATE_FACT, fact->attribute, slice_of(NULL, 0));
-    pass_gate(gating, GATE_FACT, fact->attribute, fact->value);
+    struct feed *from = gating->from;
+    pass_gate(gating, from->parent ? from : find_child(gating->triage, from, fact->attribute),
+              fact->value);
     return ++gating->fact_count < 2 * GATE_FACTS_MAX;
 }
 
-static void feed_through_gates(struct triage *triage, struct reader *reader, struct feed *feed,
+/* Passes the gates under `from` that the entity opens, before the step or after it. */
+static void pass_facts(struct gating *gating, struct feed *from)
+{
+    const struct slice any = {0};
+    bool saw_all = true;
+    gating->from = from;
+    gating->fact_count = 0;
+    for (int before = 1; before >= 0; before--) {
+        reader_look_back(gating->reader, before);
+        saw_all &= reader_scan_entity(gating->reader, gating->change->entity,
+                                      from->parent ? own_part(from) : any, any, pass_fact, gating);
+    }
+    if (!saw_all)
+        feed_all(gating->triage, from, gating->change);
+}
+
+static void feed_through_gates(struct triage *triage, struct reader *reader, struct feed *root,
                                const struct change *change)
 {
-    feed_change(triage, feed, change);
-    if (!feed->gated.count)
+    feed_change(triage, root, change);
+    struct gating gating = {triage, reader, change, NULL, 0};
+    if (root->children.count > GATES_TRIED_MAX) {
+        pass_gate(&gating, find_child(triage, root, value_null()), change->entity);
+        pass_facts(&gating, root);
         return;
-    struct gating gating = {triage, feed, change, 0};
-    bool saw_all = true;
-    pass_gate(&gating, GATE_ENTITY, change->entity, slice_of(NULL, 0));
-    for (int before = 1; before >= 0; before--) {
-        reader_look_back(reader, before);
-        saw_all &= reader_scan_entity(reader, change->entity, slice_of(NULL, 0), slice_of(NULL, 0),
-                                      pass_fact_gates, &gating);
     }
-    for (size_t i = 0; !saw_all && i < feed->gated.count; i++)
-        feed_change(triage, feed->gated.items[i], change);
+    VECTOR_EACH (gate, &root->children) {
+        if (value_tag(own_part(*gate)) == VALUE_NULL)
+            pass_gate(&gating, *gate, change->entity);
+        else
+            pass_facts(&gating, *gate);
+    }
 }
 
 void triage_fill(struct triage *triage, struct reader *reader, const struct step *step)

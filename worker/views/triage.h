@@ -13,10 +13,13 @@ struct fed_change {
     size_t group; /* Changes that follow each other on one entity share one. They count from 0. */
 };
 
+/* Feeds form trees. A root is named by the changed attribute, or by nothing for any. Below it stand
+ * attributes that the entity must have, and below each the values of it. Null in an attribute's
+ * place stands for the entity's own name. */
 struct feed {
-    struct slice key;     /* The attribute, or nothing for any; then the gate, if there is one. */
-    struct feed *ungated; /* NULL unless it has a gate. */
-    VECTOR(struct feed *) gated;
+    struct slice key; /* Its parent's, and then its own part. */
+    struct feed *parent;
+    VECTOR(struct feed *) children;
     VECTOR(struct family *) families; /* Each once for every trigger of it that reads here. */
     VECTOR(struct fed_change) changes;
     int64_t growth; /* The facts that those changes add, less those that they remove. */
