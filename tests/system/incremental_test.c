@@ -97,9 +97,23 @@ Test(incremental, a_changed_edge_whose_far_end_is_costly_to_find_still_reaches_i
 #define COLORED "{'find': ['?n'], 'where': [['?t', ':n', '?n'], ['?t', ':color', '%s']]}"
 
 /* So many plans read :n that the later ones take its changes through gates. */
-Test(incremental, a_crowded_attribute_still_reaches_every_plan_that_it_should)
+Test(incremental, paths_that_meet_again_are_followed_on_only_once)
 {
-    for (int i = 0; i < 20; i++)
+    enum { NODES = 30 }; /* Seven hops make 2e10 paths, far more than query-steps. */
+    for (int from = 0; from < NODES; from++) {
+        const char *op = scratch_printf("['assert', 'n%d', ':to', 'n%%1$d']", from);
+        commit_each(client, NODES, op);
+    }
+    json_t *reply =
+        ask(client, "{'find': ['?h'], 'where': [['n0', ':to', '?b'], ['?b', ':to', '?c'], "
+                    "['?c', ':to', '?d'], ['?d', ':to', '?e'], ['?e', ':to', '?f'], "
+                    "['?f', ':to', '?g'], ['?g', ':to', '?h']]}");
+    cr_assert_eq(json_array_size(json_object_get(reply, "rows")), NODES);
+}
+
+static void reach_through_a_crowd(int plans)
+{
+    for (int i = 0; i < plans; i++)
         watch(client, "{'find': ['?n'], 'where': [['?t', ':n', '?n'], ['?t', ':crowd%d', '_']]}",
               i);
 
@@ -117,4 +131,14 @@ Test(incremental, a_crowded_attribute_still_reaches_every_plan_that_it_should)
     ASSERT_NEWS(named, "initial@0; delta@3 +1; delta@5 -1");
     ASSERT_NEWS(red, "initial@0; delta@3 +1; delta@5 -1");
     ASSERT_NEWS(blue, "initial@3; delta@4 +3");
+}
+
+Test(incremental, a_crowded_attribute_still_reaches_every_plan_that_it_should)
+{
+    reach_through_a_crowd(20);
+}
+
+Test(incremental, so_does_one_whose_plans_ask_for_few_other_attributes)
+{
+    reach_through_a_crowd(5);
 }

@@ -10,6 +10,7 @@ static const double FILTER_ROWS = 0.5;
 static const double RANGE_SHARE = 0.25;
 static const double LIST_LENGTH = 4;
 static const double SEEK_COST = 4;
+static const double MANY_VALUES = 32; /* An entity with more is seldom in the cache. */
 static const double PATH_LENGTH = 5;
 static const double CLOSURE_DEPTH = 50;
 static const double RELATION_ROWS = 1000;
@@ -172,8 +173,9 @@ static struct estimate estimate_pattern(struct planner *planner, const struct ag
     bool has_value = slots_has(&agenda->bound, terms[TERM_VALUE]);
     if (slots_has(&agenda->bound, terms[TERM_ENTITY])) {
         double matching = fmin(0.9, spread.per_entity * spread.per_value / spread.facts);
-        return has_value ? (struct estimate){matching, 1}
-                         : (struct estimate){spread.per_entity, spread.per_entity};
+        return has_value
+                   ? (struct estimate){matching, spread.per_entity > MANY_VALUES ? SEEK_COST : 1}
+                   : (struct estimate){spread.per_entity, spread.per_entity};
     }
     bool seeks_bounds = !has_value && planner->fuel > 0;
     count_guesses(planner, seeks_bounds ? agenda->count / CLAUSES_PER_GUESS : 0);

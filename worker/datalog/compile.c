@@ -3,6 +3,8 @@
 
 #include "base/invariant.h"
 
+enum { ONCE_COST_MIN = 8 };
+
 static const struct action found = {.kind = ACTION_FOUND};
 
 struct action *action_new(struct planner *planner, enum action_kind kind,
@@ -117,6 +119,27 @@ struct action *compile_choice(struct planner *planner, const struct agenda *agen
     return action;
 }
 
+/* Paths through variables that nothing needs any more may lead to the same values many times. Where
+ * the rest costs much more than remembering those, it runs once for each. NULL elsewhere. */
+static struct action *compile_once(struct planner *planner, struct agenda agenda,
+                                   const struct action *end)
+{
+    const struct query *query = planner->query;
+    struct slot_set variables =
+        slots_without(agenda.bound, slots_union(query->constants, query->parameters));
+    struct slot_set needed =
+        slots_union(*agenda.output, conjunction_mentions(&(struct conjunction){
+                                        (struct clause **)agenda.clauses, agenda.count}));
+    struct slot_set spent = slots_without(variables, needed);
+    if (slots_within(&spent, &agenda.forgotten) || planner->fuel <= 0 ||
+        estimate_agenda(planner, agenda).cost < ONCE_COST_MIN)
+        return NULL;
+    agenda.forgotten = spent;
+    struct action *once = action_new(planner, ACTION_ONCE, NULL, compile(planner, agenda, end));
+    once->live = slot_list_of_set(&planner->plan->arena, slots_common(variables, needed));
+    return once;
+}
+
 const struct action *compile(struct planner *planner, struct agenda agenda,
                              const struct action *end)
 {
@@ -127,6 +150,11 @@ const struct action *compile(struct planner *planner, struct agenda agenda,
         const struct action *emit = action_new(planner, ACTION_EMIT, NULL, &found);
         return action_new(planner, ACTION_FIRST, NULL, compile(planner, agenda, emit));
     }
+    const struct action *once = agenda.may_skip_repeats && agenda.output && agenda.count
+                                    ? compile_once(planner, agenda, end)
+                                    : NULL;
+    if (once)
+        return once;
     struct choice choice;
     if (choose(planner, &agenda, &choice))
         return compile_choice(planner, &agenda, &choice, end);

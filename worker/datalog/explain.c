@@ -84,6 +84,7 @@ static void describe_action(struct explanation *explanation, const struct action
         [ACTION_OPTIONAL] = "take, or else leave null:",
         [ACTION_CALL] = "compute whole, then look up ",
         [ACTION_EDGES] = "take the changed edges whose ends no other path joins:",
+        [ACTION_ONCE] = "skip what has come this far with the same values",
         [ACTION_FIRST] = "stop at the first solution of the rest",
     };
     if (action->kind == ACTION_VIEWS)

@@ -109,6 +109,7 @@ struct problem {
     struct slot_set bound;   /* Beyond constants and parameters. */
     struct slot_list output; /* No items if the caller decides when to stop. */
     const struct clause *newest;
+    bool is_whole;
 };
 
 static const struct program *solve(struct plan *plan, struct program *program,
@@ -122,6 +123,7 @@ static const struct program *solve(struct plan *plan, struct program *program,
         agenda_of(&planner, problem.where, slots_union(problem.bound, given_slots(plan->query)));
     planner.newest = problem.newest;
     agenda.may_stop_at_first = problem.output.items;
+    agenda.may_skip_repeats = problem.is_whole;
     agenda.output = &output;
     program->first = compile(&planner, agenda, &emit);
     program->is_distinct = planner.is_distinct;
@@ -134,7 +136,8 @@ static const struct program *solve(struct plan *plan, struct program *program,
 const struct program *plan_whole(struct plan *plan)
 {
     return solve(plan, kept(plan, FOR_WHOLE, 0, 0),
-                 (struct problem){.where = &plan->query->where, .output = plan->query->tuple});
+                 (struct problem){
+                     .where = &plan->query->where, .output = plan->query->tuple, .is_whole = true});
 }
 
 const struct program *plan_recheck(struct plan *plan)
@@ -152,7 +155,7 @@ const struct program *plan_from_anchors(struct plan *plan, size_t trigger)
 {
     struct slot_set anchors = slots_of_list(plan_trigger(plan, trigger)->anchors);
     return solve(plan, kept(plan, FOR_ANCHORS, trigger, 0),
-                 (struct problem){&plan->query->where, anchors, plan->query->tuple, NULL});
+                 (struct problem){&plan->query->where, anchors, .output = plan->query->tuple});
 }
 
 const struct program *plan_edge(struct plan *plan, const struct rule_body *edge, size_t given)

@@ -23,6 +23,8 @@ struct agenda {
     bool is_loose;                 /* Clauses that can never run are dropped. */
     const struct slot_set *output; /* NULL if only whether there is a solution matters. */
     bool may_stop_at_first;
+    bool may_skip_repeats;     /* It runs once for a set of outputs, and has a scope of its own. */
+    struct slot_set forgotten; /* Bound, but since an ACTION_ONCE no longer a source of repeats. */
 };
 
 struct choice {

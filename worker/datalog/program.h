@@ -22,6 +22,7 @@ enum action_kind {
     ACTION_EDGES, /* The branch finds changed edges of a closure; only those that matter go on. */
     ACTION_VIEWS, /* Binds the parameters to those of each live view that fits. */
     ACTION_FIRST, /* The output is known, so one solution of the rest is enough. */
+    ACTION_ONCE,  /* Goes on only with values of `live` that it has not yet met. */
     ACTION_FOUND,
     ACTION_EMIT,
 };
@@ -62,6 +63,7 @@ struct action {
     bool leads_on; /* The value that it binds is another pattern's entity. */
     const struct view_key *view_key;
     const struct rule_body *edge;
+    struct slot_list live;
 };
 
 struct estimate {

@@ -114,6 +114,7 @@ int result_build(struct run *run, size_t max_rows, uint64_t slack, struct result
     const struct program *program = ordered ? ordered : plan_whole(run->plan);
     struct build build = {*result, rows, max_rows, .is_distinct = program->is_distinct,
                           .is_ordered = ordered};
+    run->scope++;
     enum flow flow = run_into(run, program->first, (struct sink){take_tuple, &build});
     table_free(&build.seen);
     buffer_free(&build.tuple);

@@ -4,6 +4,8 @@
 #include "worker/datalog/list.h"
 #include "worker/datalog/predicate.h"
 
+enum { MEMO_ONCE = 'O', ONCE_BYTES_FRACTION = 16 };
+
 void run_begin(struct run *run, struct plan *plan, struct reader *reader, struct budget budget)
 {
     arena_clear(&run->arena);
@@ -188,6 +190,21 @@ static enum flow run_optional(struct run *run, const struct action *action)
     return run_actions(run, action->next);
 }
 
+static enum flow run_once(struct run *run, const struct action *action)
+{
+    /* It only saves time, so it must not be what uses up the memory. */
+    if (run->budget.bytes > run->budget.byte_limit / ONCE_BYTES_FRACTION)
+        return run_actions(run, action->next);
+    bool is_new;
+    buffer_clear(&run->key);
+    buffer_put_byte(&run->key, MEMO_ONCE);
+    buffer_put_le64(&run->key, (uintptr_t)action);
+    buffer_put_le64(&run->key, run->scope);
+    run_put_row(run, action->live, &run->key);
+    run_memo(run, sizeof(struct slice), &is_new);
+    return is_new ? run_actions(run, action->next) : FLOW_MORE;
+}
+
 static enum flow run_emit(struct run *run, const struct action *action)
 {
     enum flow flow = run->sink.take(run, run->sink.context);
@@ -235,6 +252,8 @@ enum flow run_actions(struct run *run, const struct action *action)
         return run->join_views(run, action, run->join_context);
     case ACTION_FIRST:
         return run_actions(run, action->next) == FLOW_HALT ? FLOW_HALT : FLOW_MORE;
+    case ACTION_ONCE:
+        return run_once(run, action);
     case ACTION_FOUND:
         return FLOW_FOUND;
     case ACTION_EMIT:

@@ -40,6 +40,7 @@ struct run {
     struct slice glanced;        /* Likewise. */
     const struct clause *newest; /* In a fixpoint: the call that reads only the last round. */
 
+    uint64_t scope; /* Raise it to make each ACTION_ONCE forget what it has met. */
     bool matched[CLAUSES_MAX];
     struct slice own_slots[SLOTS_MAX];
 };

@@ -19,7 +19,9 @@ struct search {
     struct node *first; /* All that it has found, in that order. */
     struct node *last;
     struct node *frontier; /* The first whose edges are yet to be followed. */
-    double degree;         /* Estimated. */
+    /* Its estimated degree. Steps taken add to this, and those of a search it is to meet subtract.
+     */
+    double debt;
 };
 
 static uint8_t node_state(const struct node *node)
@@ -73,7 +75,7 @@ static struct search *search_from(struct run *run, const struct relation *closur
         search->closure = closure;
         search->backward = backward;
         for (size_t i = 0; i < closure->body_count; i++)
-            search->degree += plan_edge(run->plan, &closure->bodies[i], backward)->estimate.rows;
+            search->debt += plan_edge(run->plan, &closure->bodies[i], backward)->estimate.rows;
         add_node(run, search, state, value);
     }
     return search;
@@ -120,7 +122,8 @@ static bool expand(struct run *run, struct search *search)
 }
 
 /* Searches from both ends, always from the one that has cost less, so a leaf or a path to a root
- * settles it quickly however large the other side is. FLOW_FOUND if there is a path. */
+ * settles it quickly however large the other side is, and an end that many pairs share is soon
+ * searched to its end. FLOW_FOUND if there is a path. */
 static enum flow connects(struct run *run, const struct relation *closure, const struct slice *ends,
                           const uint8_t *states)
 {
@@ -128,14 +131,15 @@ static enum flow connects(struct run *run, const struct relation *closure, const
                               search_from(run, closure, true, states[1], ends[1])};
     if (has_found(run, sides[0], sides[1]->first) || has_found(run, sides[1], sides[0]->first))
         return FLOW_FOUND;
-    double spent[] = {sides[0]->degree, sides[1]->degree};
     while (sides[0]->frontier && sides[1]->frontier) {
-        bool side = spent[1] < spent[0];
+        bool side = sides[1]->debt < sides[0]->debt;
         const struct node *known = sides[side]->last;
         uint64_t steps = run->budget.steps;
         if (!expand(run, sides[side]))
             return FLOW_HALT;
-        spent[side] += (double)(run->budget.steps - steps) + 1;
+        double half = ((double)(run->budget.steps - steps) + 1) / 2;
+        sides[side]->debt += half;
+        sides[!side]->debt -= half;
         for (const struct node *node = known->next; node; node = node->next)
             if (has_found(run, sides[!side], node))
                 return FLOW_FOUND;
