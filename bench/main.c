@@ -17,7 +17,8 @@ enum { RUN_SECONDS_MAX = 600, WINDOW_SECONDS_MAX = 60, OPEN_FOLDERS = 16, EXIT_U
 static const struct row rows[] = {
     {"boards-plain", .run = row_boards},
     {"boards-slow-sync", .run = row_boards_slow_sync},
-    {"latency", .run = row_latency},
+    {"latency-plain", .run = row_latency},
+    {"latency-slow-sync", .run = row_latency_slow_sync},
     {"flat-views", .run = row_flat},
     {"flat-aged", .run = row_flat_aged, .repeats_itself = true},
     {"hot", .run = row_hot},

@@ -18,6 +18,7 @@ enum { SAMPLES = 3 };
 void row_boards(const struct row *row);
 void row_boards_slow_sync(const struct row *row);
 void row_latency(const struct row *row);
+void row_latency_slow_sync(const struct row *row);
 void row_flat(const struct row *row);
 void row_flat_aged(const struct row *row);
 void row_hot(const struct row *row);

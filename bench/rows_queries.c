@@ -3,6 +3,7 @@
 
 #include "bench/boards.h"
 #include "bench/peers/sql.h"
+#include "bench/peers/zeromq.h"
 #include "bench/rows.h"
 
 enum { AGED_COMMITS = 10000000, AGED_COMMITS_QUICK = 1000000, IMPORT_ROWS = 1000000 };
@@ -51,15 +52,31 @@ void row_boards_slow_sync(const struct row *row)
     compare_boards("commits/s, 2 ms more a sync", finish(boards, rate), 0);
 }
 
+static struct latency latency_of_boards(void)
+{
+    struct boards *boards = boards_watch(boards_new((struct workload){0}), 1);
+    struct latency latency = boards_latency(boards);
+    process_stop(boards->server.process);
+    return latency;
+}
+
 void row_latency(const struct row *row)
 {
     (void)row;
-    struct boards *boards = boards_watch(boards_new((struct workload){0}), 1);
-    struct latency ours = boards_latency(boards);
-    process_stop(boards->server.process);
-    struct latency theirs = postgres_latency();
+    struct latency bare = zeromq_latency(), ours = latency_of_boards(), theirs = postgres_latency();
     report((struct figure){"p50 ms", ours.p50_ms, "PostgreSQL", theirs.p50_ms, .at_most = 0.5});
     report((struct figure){"p99 ms", ours.p99_ms, "PostgreSQL", theirs.p99_ms, .at_most = 0.5});
+    report((struct figure){"p50 ms", ours.p50_ms, "bare ZeroMQ echo", .peer_value = bare.p50_ms});
+    report((struct figure){"p99 ms", ours.p99_ms, "bare ZeroMQ echo", .peer_value = bare.p99_ms});
+}
+
+void row_latency_slow_sync(const struct row *row)
+{
+    (void)row;
+    syncs_make_slow();
+    struct latency ours = latency_of_boards(), theirs = postgres_latency();
+    report((struct figure){"p50 ms, 2 ms more a sync", ours.p50_ms, "PostgreSQL",
+                           .peer_value = theirs.p50_ms});
 }
 
 void row_flat(const struct row *row)
