@@ -52,6 +52,7 @@ static int listen_for(struct gateway *gateway, struct error *error)
                                    .context = gateway,
                                    .cors_origins = settings->cors_origin,
                                    .body_bytes = settings->http_body_bytes,
+                                   .gathered_bytes = settings->http_buffer_bytes / 2,
                                    .idle_ms = settings->http_idle_ms};
     int code = http_listen(gateway->base, &options, &gateway->http, error);
     if (code == ERROR_FORBIDDEN)

@@ -12,7 +12,6 @@ enum {
     PIECE_BYTES_FIRST = 1000,
     PIECE_BYTES_BURST = 4 << 10,
     PIECE_BYTES_ENOUGH = 24 << 10, /* Then it goes out without waiting for the end of the turn. */
-    SPARE_BYTES_MAX = 64 << 10,
 };
 
 static void set_unsent(struct http_exchange *exchange, size_t unsent)
@@ -249,26 +248,6 @@ bool http_hold(struct http_exchange *exchange)
     return exchange->is_held = true;
 }
 
-/* A burst goes to one stream after another, so one buffer serves them all, grown and in the cache.
- */
-static void borrow_piece(struct http_exchange *exchange)
-{
-    exchange->piece = exchange->server->spare_piece;
-    exchange->server->spare_piece = (struct buffer){0};
-    exchange->piece.size = 0;
-    buffer_grow(&exchange->piece, PIECE_BYTES_FIRST);
-}
-
-static void return_piece(struct http_exchange *exchange)
-{
-    struct buffer *piece = &exchange->piece, *spare = &exchange->server->spare_piece;
-    if (!spare->capacity && piece->capacity <= SPARE_BYTES_MAX)
-        *spare = *piece;
-    else
-        buffer_free(piece);
-    *piece = (struct buffer){0};
-}
-
 /* libevent would wait for the socket to be writable first, which triples the system calls. So a
  * piece goes straight to the socket when it can, and libevent gets only what is left. */
 static void flush(struct http_exchange *exchange)
@@ -292,7 +271,7 @@ static void flush(struct http_exchange *exchange)
                 evbuffer_add(output, (char *)part->iov_base + skipped, part->iov_len - skipped);
             skipped -= skipped < part->iov_len ? skipped : part->iov_len;
         }
-        return_piece(exchange);
+        buffer_free(piece);
         if (!waiting)
             VECTOR_FREE(&exchange->queued);
         if (evbuffer_get_length(output))
@@ -339,13 +318,15 @@ void exchanges_flush(evutil_socket_t unused, short what, void *context)
 void http_put(struct http_exchange *exchange, struct slice bytes)
 {
     struct http_server *server = exchange->server;
-    /* A burst for another has ended, and is still in the cache. */
+    /* Bursts that wait for the end of the turn share a system call. Once too much is waiting, each
+     * goes out as it ends. */
     struct http_exchange *previous =
         LIST_TAIL_OF(&server->unflushed, struct http_exchange, in_unflushed);
-    if (previous && previous != exchange && previous->piece.size >= PIECE_BYTES_BURST)
+    if (server->unsent > server->options.gathered_bytes && previous && previous != exchange &&
+        previous->piece.size >= PIECE_BYTES_BURST)
         flush(previous);
     if (!exchange->piece.capacity)
-        borrow_piece(exchange);
+        buffer_grow(&exchange->piece, PIECE_BYTES_FIRST);
     buffer_put(&exchange->piece, bytes);
     set_unsent(exchange, exchange->unsent + bytes.size);
     if (exchange->piece.size >= PIECE_BYTES_ENOUGH) {

@@ -45,6 +45,7 @@ struct http_options {
     void *context;                   /* For the handlers. */
     const char *cors_origins;        /* Separated by commas, or "*"; NULL for none. */
     uint64_t body_bytes;             /* Over: 413. */
+    uint64_t gathered_bytes; /* Of all responses, that may be held back to the end of a turn. */
     uint64_t idle_ms; /* A connection that neither sends nor takes what waits for it is cut. */
 };
 

@@ -166,7 +166,6 @@ void http_close(struct http_server **owned)
         return;
     evhttp_free(server->evhttp);
     connections_free(server);
-    buffer_free(&server->spare_piece);
     event_free(server->adopting);
     event_free(server->reopening);
     event_free(server->flushing);

@@ -17,7 +17,6 @@ struct http_server {
     struct evconnlistener *listener;
     struct event *reopening; /* Of the listener, after descriptors ran short. */
     struct event *flushing;
-    struct buffer spare_piece;
     struct event *adopting;
     struct buffer url;
     int accept_limit; /* Descriptors are given lowest first, so a number tells how many are used. */
