@@ -71,10 +71,13 @@ void value_put_real(struct buffer *out, double real)
 }
 
 /* Most text is ASCII with no escape, and that is passed over a word at a time. */
-static size_t skip_plain_text(struct slice bytes, size_t at)
+static inline size_t skip_plain_text(struct slice bytes)
 {
     const uint64_t ones = UINT64_C(0x0101010101010101);
-    for (; bytes.size - at >= sizeof ones; at += sizeof ones) {
+    size_t at = 0;
+    for (; bytes.size >= sizeof ones && at < bytes.size; at += sizeof ones) {
+        if (at > bytes.size - sizeof ones) /* The last word overlaps the one before. */
+            at = bytes.size - sizeof ones;
         uint64_t word = load_le64(bytes.data + at);
         uint64_t others = ((word - (ESCAPE + 1) * ones) | word) & 0x80 * ones;
         if (others)
@@ -86,7 +89,7 @@ static size_t skip_plain_text(struct slice bytes, size_t at)
 void value_put_string(struct buffer *out, struct slice text)
 {
     size_t escapes = 0;
-    for (size_t i = skip_plain_text(text, 0); i < text.size; i++)
+    for (size_t i = skip_plain_text(text); i < text.size; i++)
         escapes += text.data[i] <= ESCAPE;
     uint8_t *to = buffer_extend(out, text.size + escapes + 2);
     if (!to)
@@ -163,8 +166,8 @@ static size_t checked_number_size(struct slice bytes)
 
 static size_t checked_string_size(struct slice bytes)
 {
-    uint8_t seen = 0;
-    for (size_t at = skip_plain_text(bytes, 1); at < bytes.size; at++) {
+    uint8_t seen = 0; /* The tag passes for plain text. */
+    for (size_t at = skip_plain_text(bytes); at < bytes.size; at++) {
         uint8_t byte = bytes.data[at];
         if (byte == 0)
             return seen < 0x80 || text_is_utf8(slice_of(bytes.data, at)) ? at + 1 : 0;

@@ -4,8 +4,10 @@
 
 enum {
     DATABASE_BYTES = 4,
-    BLOCK_BYTES_GOAL = 872, /* Four to a page, with their keys and seals. */
-    BLOCK_BYTES_MIN = 256,  /* A smaller one is joined to its neighbour. */
+    PAGE_BLOCKS = 4, /* Each with its key, its seal and LMDB's node. */
+    BLOCK_BYTES_GOAL = 4080 / PAGE_BLOCKS - DATABASE_BYTES - SEAL_BYTES - 11,
+    BLOCK_BYTES_MIN = 256, /* A smaller one is joined to its neighbour. */
+    ZEROS_BITS = 4,
     SIZES_BYTES_MAX = 2 + 2 + 5,
     PREFETCH_DISTANCE = 8,
 };
@@ -65,10 +67,14 @@ static inline bool is_at_block_end(const struct block_cursor *cursor)
 static inline size_t read_entry(struct block_cursor *cursor)
 {
     const uint8_t *from = cursor->entry = cursor->next;
-    size_t shared = take_size(&from), rest = take_size(&from), payload_size = take_size(&from);
-    cursor->key.size = shared;
-    key_add_bytes(&cursor->key, slice_of(from, rest));
-    cursor->payload = slice_of(from + rest, payload_size);
+    size_t shared = take_size(&from), rest = take_size(&from), ending = take_size(&from);
+    size_t payload_size = ending >> ZEROS_BITS;
+    uint8_t *to = cursor->key.bytes + shared;
+    for (size_t at = 0; at < rest; at += SEAL_BYTES) /* Which follow a block, and may be read. */
+        memcpy(to + at, from + at, SEAL_BYTES);
+    store_le64(to + rest, 0);
+    cursor->key.size = shared + rest + ending % (1 << ZEROS_BITS);
+    cursor->payload = payload_size ? slice_of(from + rest, payload_size) : slice_of("", 1);
     cursor->next = from + rest + payload_size;
     return shared;
 }
@@ -192,6 +198,16 @@ bool blocks_count(const struct store *store, MDB_txn *txn, uint32_t database,
 
 /* ---- Merging */
 
+static void release(struct merge *merge, struct held_block *held)
+{
+    if (held->bytes.size)
+        disk_put_near(merge->writing, merge->blocks, slice_of(held->key.bytes, held->key.size),
+                      buffer_slice(&held->bytes));
+    held->bytes.size = 0;
+}
+
+/* Given blocks in a row, LMDB leaves room for one more in each page that it splits off. So one in a
+ * page's worth is held back until that has happened. */
 static void flush(struct merge *merge)
 {
     if (!merge->out.size)
@@ -200,7 +216,14 @@ static void flush(struct merge *merge)
     struct slice key = make_block_key(&bytes, merge->database, key_slice(&merge->last));
     if (slice_equal(key, slice_of(merge->old_key.bytes, merge->old_key.size)))
         merge->old_key.size = 0;
-    disk_put_near(merge->writing, merge->blocks, key, buffer_slice(&merge->out));
+    if (++merge->flushes % PAGE_BLOCKS) {
+        disk_put_near(merge->writing, merge->blocks, key, buffer_slice(&merge->out));
+    } else {
+        struct held_block *held = &merge->held[merge->flushes / PAGE_BLOCKS % COUNT_OF(merge->held)];
+        release(merge, held);
+        held->key = bytes;
+        buffer_put(&held->bytes, buffer_slice(&merge->out));
+    }
     merge->out.size = merge->last.size = 0;
 }
 
@@ -218,31 +241,45 @@ static inline size_t keys_share(const struct key *a, const struct key *b, size_t
     return known < most ? known : most;
 }
 
-/* A large entry gets a block of its own, so that its neighbours can change without it. A block
- * swells a little rather than leave a few bytes over, to be joined to the next. */
-static inline bool is_full(const struct merge *merge, size_t payload_size)
+/* A block swells a little rather than leave a few bytes over, to be joined to the next. A large
+ * entry gets a block of its own, so that its neighbours can change without it. */
+static inline bool is_full(const struct merge *merge, size_t entry_size, size_t key_size)
 {
-    size_t size = merge->out.size;
-    if (size < BLOCK_BYTES_GOAL)
-        return size + payload_size >= 2 * BLOCK_BYTES_GOAL;
+    size_t size = merge->out.size + entry_size + key_size;
+    if (size <= BLOCK_BYTES_GOAL)
+        return false;
     size_t old_left = (size_t)(merge->old.block.data + merge->old.block.size - merge->old.next);
-    return size + payload_size + old_left >= BLOCK_BYTES_GOAL + BLOCK_BYTES_MIN || merge->is_last;
+    return merge->is_last || merge->flushes ||
+           size + old_left >= BLOCK_BYTES_GOAL + BLOCK_BYTES_MIN;
+}
+
+/* At most eight, and none that the key shares. */
+static inline size_t zeros_at_end(const struct key *key, size_t shared)
+{
+    if (key->size < sizeof(uint64_t))
+        return 0;
+    uint64_t end = load_le64(key->bytes + key->size - sizeof end);
+    size_t zeros = end ? (size_t)__builtin_clzll(end) / 8 : sizeof end;
+    return zeros < key->size - shared ? zeros : key->size - shared;
 }
 
 static inline void write_entry(struct merge *merge, const struct key *key, struct slice payload)
 {
-    if (is_full(merge, payload.size))
-        flush(merge);
     size_t shared = keys_share(&merge->last, key, 0);
-    struct slice rest = slice_of(key->bytes + shared, key->size - shared);
+    if (payload.size == 1)
+        payload.size = 0;
+    if (is_full(merge, 3 + key->size - shared + payload.size, key->size)) {
+        flush(merge);
+        shared = 0;
+    }
+    size_t zeros = zeros_at_end(key, shared);
+    struct slice rest = slice_of(key->bytes + shared, key->size - shared - zeros);
     uint8_t *to =
         buffer_extend(&merge->out, SIZES_BYTES_MAX + rest.size + payload.size + KEY_SLACK_BYTES);
     INVARIANT(to);
-    to = put_size(put_size(put_size(to, shared), rest.size), payload.size);
+    to = put_size(put_size(put_size(to, shared), rest.size), payload.size << ZEROS_BITS | zeros);
     copy_with_slack(to, rest);
-    if (payload.size == 1)
-        to[rest.size] = payload.data[0];
-    else
+    if (payload.size)
         memcpy(to + rest.size, payload.data, payload.size);
     merge->out.size = (size_t)(to - merge->out.data) + rest.size + payload.size;
     merge->last.size = 0;
@@ -277,7 +314,7 @@ static void take_block(struct merge *merge, struct slice key, bool or_last)
     }
     buffer_clear(&merge->copy);
     block = found ? block : slice_of(NULL, 0);
-    uint8_t *copy = buffer_extend(&merge->copy, block.size);
+    uint8_t *copy = buffer_extend(&merge->copy, block.size + SEAL_BYTES);
     INVARIANT(copy);
     merge->old.block = slice_copy_to(copy, block);
     merge->old.next = merge->old.block.data;
@@ -285,6 +322,7 @@ static void take_block(struct merge *merge, struct slice key, bool or_last)
     if (found)
         memcpy(merge->old_key.bytes, name.data, name.size);
     merge->has_block = true;
+    merge->flushes = 0;
     advance_old(merge);
 }
 
@@ -294,6 +332,8 @@ static void leave_block(struct merge *merge)
     bool joins_next = merge->out.size && merge->out.size < BLOCK_BYTES_MIN && !merge->is_last;
     if (!joins_next)
         flush(merge);
+    for (size_t i = 0; i < COUNT_OF(merge->held); i++)
+        release(merge, &merge->held[i]);
     if (merge->old_key.size)
         disk_delete(merge->writing, merge->store->blocks,
                     slice_of(merge->old_key.bytes, merge->old_key.size));
@@ -345,6 +385,8 @@ void merge_finish(struct merge *merge)
     merge->blocks = NULL;
     buffer_free(&merge->copy);
     buffer_free(&merge->out);
+    for (size_t i = 0; i < COUNT_OF(merge->held); i++)
+        buffer_free(&merge->held[i].bytes);
 }
 
 void blocks_merge(const struct store *store, struct writing *writing, uint32_t database,

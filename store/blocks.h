@@ -2,9 +2,10 @@
  * a kilobyte, since LMDB spends more on a put or a step than we do on dozens of entries.
  *
  *   key:    | database, be32 | the key of the block's last entry |
- *   value:  | shared | rest | payload size | the rest of the key | payload | the next entry …
+ *   value:  | shared | rest | 16 × payload size + zeros | rest of the key | payload | the next …
  *
- * `shared` counts the bytes in common with the block's previous key. The three sizes are LEB128. */
+ * An entry's key is `shared` bytes of the one before it in the block, `rest` bytes that are written,
+ * and up to 8 `zeros`. A payload of size 0 stands for one zero byte. The sizes are LEB128. */
 #pragma once
 
 #include "store/batch.h"
@@ -60,6 +61,11 @@ struct merge {
 
     struct buffer out;
     struct key last; /* The last key in `out`. */
+    size_t flushes;  /* Since the old block was taken. */
+    struct held_block {
+        struct block_key key;
+        struct buffer bytes;
+    } held[2];
 };
 
 /* Keys must rise, until a finish. An empty payload deletes the key. */

@@ -26,6 +26,10 @@ struct __attribute__((packed)) record {
     uint8_t value[];
 };
 
+/* A column's item is numbered with its entity's place among the sorted ones, times this, plus the
+ * size of its payload up to 2. A change that repeats a value is then seldom read again. */
+enum { PAYLOAD_FORMS = 3 };
+
 _Static_assert(KEY_PART_BYTES_MAX <= UINT8_MAX, "a part's size must fit a byte");
 _Static_assert((int)KEY_SLACK_BYTES >= (int)SORT_SLACK_BYTES, "parts are sorted where they lie");
 
@@ -167,7 +171,7 @@ static inline void merge_facts(struct harvest *harvest, struct merge *merge, str
     const uint8_t *stream = harvest->stream.data;
     struct column *column = harvest->columns.items[record_of(stream + first->number)->column];
     for (struct sort_item *item = first; item < end; item++)
-        *item = sort_item_of(part_at(stream + item->number), entity_at);
+        *item = sort_item_of(part_at(stream + item->number), 0);
     if (end - first > 1)
         sorter_sort(&harvest->sorter, first, (size_t)(end - first));
     key_add_with_slack(key, column->part);
@@ -180,7 +184,8 @@ static inline void merge_facts(struct harvest *harvest, struct merge *merge, str
         key->size = prefix_size;
         key_add_with_slack(key, part_at(last->value));
         merge_put(merge, key, payload_of(last));
-        *column->values_end++ = sort_item_of(part_at(last->value), entity_at);
+        uint32_t form = last->payload_size < PAYLOAD_FORMS ? last->payload_size : PAYLOAD_FORMS - 1;
+        *column->values_end++ = sort_item_of(part_at(last->value), entity_at * PAYLOAD_FORMS + form);
     }
 }
 
@@ -198,6 +203,8 @@ static void merge_entities(struct harvest *harvest, struct merge *merge)
     struct key key = {0};
     while (mention < end) {
         struct slice entity = part_at(mention->key);
+        uint32_t entity_at = (uint32_t)harvest->sorted_entities.size + 1;
+        buffer_put(&harvest->sorted_entities, slice_of(entity.data - 1, 1 + entity.size));
         changes->count = 0;
         for (const struct sort_item *next = sort_run_end(mention, end); mention < next; mention++) {
             if (end - mention > PREFETCH_DISTANCE)
@@ -211,31 +218,43 @@ static void merge_entities(struct harvest *harvest, struct merge *merge)
         for (struct sort_item *first = changes->items, *next; first < changes_end; first = next) {
             next = sort_run_end(first, changes_end);
             key.size = 1 + entity.size;
-            merge_facts(harvest, merge, &key, (uint32_t)(entity.data - harvest->stream.data), first,
-                        next);
+            merge_facts(harvest, merge, &key, entity_at, first, next);
         }
     }
 }
 
 /* ---- The attribute order, and the counts */
 
+static inline void prefetch_item(const uint8_t *entities, const struct sort_item *item)
+{
+    __builtin_prefetch(entities + item->number / PAYLOAD_FORMS);
+    if (!item->repeats) {
+        __builtin_prefetch(item->key - 1);
+        __builtin_prefetch(item->key + KEY_SLACK_BYTES - 1);
+    }
+}
+
 static void merge_column(struct harvest *harvest, struct merge *merge, const struct column *column)
 {
-    const uint8_t *stream = harvest->stream.data;
+    const uint8_t *entities = harvest->sorted_entities.data;
     sorter_sort(&harvest->sorter, column->values, (size_t)(column->values_end - column->values));
     struct key key = {0};
     key_begin(&key, ORDER_ATTRIBUTE);
     key_add_with_slack(&key, column->part);
+    size_t value_end = 0;
     for (const struct sort_item *item = column->values; item < column->values_end; item++) {
-        if (column->values_end - item > PREFETCH_DISTANCE) {
-            __builtin_prefetch(record_of(item[PREFETCH_DISTANCE].key));
-            __builtin_prefetch(item[PREFETCH_DISTANCE].key + KEY_SLACK_BYTES);
-            __builtin_prefetch(stream + item[PREFETCH_DISTANCE].number);
+        if (column->values_end - item > PREFETCH_DISTANCE)
+            prefetch_item(entities, item + PREFETCH_DISTANCE);
+        if (!item->repeats) {
+            key.size = 1 + column->part.size;
+            key_add_with_slack(&key, part_at(item->key));
+            value_end = key.size;
         }
-        key.size = 1 + column->part.size;
-        key_add_with_slack(&key, part_at(item->key));
-        key_add_with_slack(&key, part_at(stream + item->number));
-        merge_put(merge, &key, payload_of(record_of(item->key)));
+        key.size = value_end;
+        key_add_with_slack(&key, part_at(entities + item->number / PAYLOAD_FORMS));
+        size_t form = item->number % PAYLOAD_FORMS;
+        merge_put(merge, &key,
+                  form < PAYLOAD_FORMS - 1 ? slice_of("", form) : payload_of(record_of(item->key)));
     }
 }
 
@@ -267,6 +286,8 @@ void harvest_merge(struct harvest *harvest, const struct store *store, struct wr
     sort_entities(harvest);
     merge_entities(harvest, &merge);
     merge_finish(&merge);
+    INVARIANT(harvest->sorted_entities.size < UINT32_MAX / PAYLOAD_FORMS);
+    buffer_grow(&harvest->sorted_entities, KEY_SLACK_BYTES);
     VECTOR_EACH (item, &order)
         merge_column(harvest, &merge, harvest->columns.items[item->number]);
     merge_finish(&merge);
@@ -275,7 +296,7 @@ void harvest_merge(struct harvest *harvest, const struct store *store, struct wr
 
 void harvest_clear(struct harvest *harvest)
 {
-    harvest->stream.size = harvest->change_count = 0;
+    harvest->stream.size = harvest->sorted_entities.size = harvest->change_count = 0;
     harvest->starts.count = harvest->columns.count = harvest->entities.count = 0;
     table_clear(&harvest->columns_by_name);
     arena_clear(&harvest->names);
@@ -289,6 +310,7 @@ void harvest_free(struct harvest *harvest)
     table_free(&harvest->columns_by_name);
     arena_free(&harvest->names);
     VECTOR_FREE(&harvest->entities);
+    buffer_free(&harvest->sorted_entities);
     VECTOR_FREE(&harvest->changes);
     VECTOR_FREE(&harvest->values);
     sorter_free(&harvest->sorter);

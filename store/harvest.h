@@ -20,6 +20,7 @@ struct harvest {
     struct arena names;
 
     sort_items entities;
+    struct buffer sorted_entities; /* As parts; closer together than in the stream. */
     sort_items changes; /* Of one entity. */
     sort_items values;  /* Each column's, end to end. */
     struct sorter sorter;

@@ -218,6 +218,7 @@ void overlay_compact(struct overlay *overlay)
                             .position = overlay->position,
                             .is_selective = overlay->is_selective,
                             .listings = overlay->listings,
+.sightings = overlay->sightings,
                             .random = overlay->random};
     TABLE_EACH (struct partition, partition, &overlay->partitions) {
         fold(partition);
@@ -244,7 +245,7 @@ void overlay_clear(struct overlay *overlay)
     table_clear(&overlay->partitions);
     arena_clear(&overlay->arena);
     overlay->last = NULL;
-    overlay->listings = 0;
+    overlay->listings = overlay->sightings = 0;
     overlay->base = overlay->position = overlay->kept_bytes = 0;
 }
 

@@ -36,6 +36,7 @@ struct overlay {
     uint64_t position;
     bool is_selective; /* The owner lists a partition only once someone looks there. */
     unsigned listings;
+    unsigned sightings;
     struct table partitions;
     struct partition *last;
     struct arena arena;

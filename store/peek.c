@@ -36,6 +36,11 @@ void peeker_destroy(struct peeker **peeker)
     *peeker = NULL;
 }
 
+void peeker_await(const struct peeker *peeker, struct slice entity)
+{
+    mentions_await(&peeker->reader->mentions, entity);
+}
+
 /* Entities that come in rising order mostly fall into one gap, or follow each other. */
 static bool is_already_at(const struct peeker *peeker, struct slice prefix)
 {

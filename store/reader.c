@@ -423,6 +423,8 @@ static void free_step(struct reader *reader)
     arena_free(&reader->befores);
     for (size_t order = 0; order < JOURNALED_ORDERS; order++)
         overlay_free(&reader->undoings[order]);
+    for (size_t i = 0; i < SIGHTINGS_MAX; i++)
+        overlay_free(&reader->sightings[i]);
 }
 
 void reader_destroy(struct reader **reader)
@@ -453,7 +455,7 @@ void reader_destroy(struct reader **reader)
 static void follow_checkpoint(struct reader *reader)
 {
     bool holds_memory =
-        reader->tail.arena.size || reader->shelf.entities.count || reader->mentions.slots;
+        reader->tail.arena.size || reader->shelf.entities.count || reader->mentions.changes.count;
     for (size_t order = 0; order < JOURNALED_ORDERS; order++)
         holds_memory |= reader->overlays[order].arena.size > 0;
     if (!holds_memory)

@@ -92,6 +92,7 @@ struct value_range {
     struct slice high; /* Likewise. */
     bool descending;
     bool leads_to_entities; /* A hint: the visitor will read the entities that it is given. */
+    bool is_sample; /* The checkpoint's facts will do, if that spares much work. */
 };
 
 /* The facts of one attribute whose values lie in the range, in the order of their values. */

@@ -9,6 +9,7 @@ enum {
     SELECTIVE_LAG_MAX = 65536,
     /* Each reads the journal again, so the next lists all attributes. */
     SINGLE_LISTINGS_MAX = 3,
+    LONG_LISTING_FACTS = 4096,
 };
 
 struct catching_up {
@@ -159,6 +160,7 @@ bool reader_prepare(struct reader *reader, enum order order)
 struct listing {
     struct catching_up job;
     struct slice attribute; /* Empty for all that are not yet listed. */
+    struct slice value;     /* Empty for all. */
 };
 
 static int list_envelope(void *context, uint64_t position, struct slice bytes)
@@ -169,12 +171,28 @@ static int list_envelope(void *context, uint64_t position, struct slice bytes)
     for (struct change change; !envelope.is_tick && envelope.changes.size;) {
         envelope_take_change(&envelope.changes, &change);
         if (listing->attribute.size
-                ? slice_equal(change.attribute, listing->attribute)
+                ? slice_equal(change.attribute, listing->attribute) && (!listing->value.size || slice_equal(change.value, listing->value))
                 : reader_keeps(listing->job.reader, change.attribute) &&
                       !overlay_partition(listing->job.overlay, change.attribute)->is_listed)
             entry_edit_change(sink_for(&listing->job), ORDER_ATTRIBUTE, &change);
     }
     return 0;
+}
+
+/* Reads the journal between the two sides of the attribute overlay. */
+static bool walk_listing(struct listing *listing)
+{
+    struct reader *reader = listing->job.reader;
+    struct overlay *overlay = &reader->overlays[ORDER_ATTRIBUTE];
+    bool is_behind = listing->job.moves_base = overlay->position < overlay->base;
+    struct error error;
+    if (!reader_walk_range(reader, is_behind ? overlay->position : overlay->base,
+                           is_behind ? overlay->base : overlay->position, list_envelope, listing,
+                           &error))
+        return true;
+    reader_lose_position(reader, &error);
+    overlay->base = UINT64_MAX; /* So that it is not kept. */
+    return false;
 }
 
 static bool list_attribute(struct reader *reader, struct slice attribute)
@@ -185,22 +203,15 @@ static bool list_attribute(struct reader *reader, struct slice attribute)
     if (!wanted || wanted->is_listed)
         return true;
     bool lists_all = overlay->listings++ >= SINGLE_LISTINGS_MAX;
-    bool is_behind = overlay->position < overlay->base;
-    struct listing listing = {{.reader = reader, .overlay = overlay, .moves_base = is_behind},
-                              lists_all ? slice_of(NULL, 0) : attribute};
+    struct listing listing = {{.reader = reader, .overlay = overlay},
+                              .attribute = lists_all ? slice_of(NULL, 0) : attribute};
     TABLE_EACH (struct partition, partition, &overlay->partitions)
         if (!partition->is_listed && (lists_all || partition == wanted))
             partition->surplus = 0; /* Its entries count themselves. */
-    struct error error;
-    if (reader_walk_range(reader, is_behind ? overlay->position : overlay->base,
-                          is_behind ? overlay->base : overlay->position, list_envelope, &listing,
-                          &error))
-        reader_lose_position(reader, &error);
+    bool is_read = walk_listing(&listing);
     TABLE_EACH (struct partition, partition, &overlay->partitions)
         partition->is_listed |= lists_all || partition == wanted;
-    if (!reader->has_position)
-        overlay->base = UINT64_MAX; /* So that it is not kept. */
-    return reader->has_position;
+    return is_read;
 }
 
 static void list_change(void *context, const struct change *change)
@@ -210,23 +221,67 @@ static void list_change(void *context, const struct change *change)
         entry_edit_change(sink_for(job), ORDER_ENTITY, change);
 }
 
-static void list_entity(struct reader *reader, struct slice entity)
+static int keep_envelope(void *mentions, uint64_t position, struct slice bytes)
+{
+    mentions_keep(mentions, position, envelope_decode(bytes).changes);
+    return 0;
+}
+
+static bool fetch_envelope(void *context, uint64_t position)
+{
+    struct catching_up *job = context;
+    return !reader_walk_range(job->reader, position - 1, position, keep_envelope,
+                              &job->reader->mentions, job->error);
+}
+
+static bool list_entity(struct reader *reader, struct slice entity)
 {
     struct overlay *overlay = &reader->overlays[ORDER_ENTITY];
     if (!overlay->is_selective || !mentions_may_have(&reader->mentions, entity))
-        return;
+        return true;
     struct partition *partition = overlay_partition(overlay, entity);
     uint64_t after = partition->listed_through ? partition->listed_through : overlay->base;
-    mentions_visit(&reader->mentions, entity, after, overlay->position, list_change,
-                   &(struct catching_up){.reader = reader, .overlay = overlay});
+    struct error error;
+    struct catching_up job = {.reader = reader, .overlay = overlay, .error = &error};
     partition->listed_through = overlay->position;
+    if (mentions_visit(&reader->mentions, entity, after, overlay->position,
+                       &(struct mention_visitor){list_change, fetch_envelope, &job}))
+        return true;
+    reader_lose_position(reader, &error);
+    overlay->base = UINT64_MAX; /* So that it is not kept. */
+    return false;
 }
 
-bool reader_list(struct reader *reader, enum order order, struct slice partition)
+/* Lists one value of an attribute in an overlay of its own, for one scan. */
+static struct overlay *sight(struct reader *reader, struct slice attribute, struct slice value)
 {
+    struct overlay *overlay = &reader->overlays[ORDER_ATTRIBUTE];
+    struct overlay *sighting = &reader->sightings[overlay->sightings++];
+    overlay_clear(sighting);
+    struct listing listing = {{.reader = reader, .overlay = sighting}, attribute, value};
+    return walk_listing(&listing) ? sighting : NULL;
+}
+
+bool reader_listing_is_long(struct reader *reader, struct slice attribute)
+{
+    const struct overlay *overlay = &reader->overlays[ORDER_ATTRIBUTE];
+    const struct partition *partition =
+        overlay->is_selective ? table_find(&overlay->partitions, attribute) : NULL;
+    return partition && !partition->is_listed && partition->surplus >= LONG_LISTING_FACTS;
+}
+
+struct overlay *reader_list(struct reader *reader, enum order order, struct slice partition,
+                            struct slice value)
+{
+    struct overlay *overlay = &reader->overlays[order];
     if (order == ORDER_ENTITY)
-        list_entity(reader, partition);
-    return order != ORDER_ATTRIBUTE || list_attribute(reader, partition);
+        return list_entity(reader, partition) ? overlay : NULL;
+    if (order != ORDER_ATTRIBUTE)
+        return overlay;
+    if (value.size && overlay->sightings < SIGHTINGS_MAX && overlay->position > overlay->base &&
+        reader_listing_is_long(reader, partition))
+        return sight(reader, partition, value);
+    return list_attribute(reader, partition) ? overlay : NULL;
 }
 
 bool reader_snapshot_serves_uncached(struct reader *reader)

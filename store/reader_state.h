@@ -44,6 +44,8 @@ struct tail {
     struct arena arena;
 };
 
+enum { SIGHTINGS_MAX = 2 }; /* Values of long attributes looked up before those are listed. */
+
 struct reader {
     struct reading *reading;
     struct shelf shelf;
@@ -79,6 +81,7 @@ struct reader {
     struct mentions mentions; /* Since the checkpoint; the entity overlay is listed from them. */
     struct overlay overlays[JOURNALED_ORDERS];
     struct overlay undoings[JOURNALED_ORDERS]; /* Each stands for the move in its `position`. */
+    struct overlay sightings[SIGHTINGS_MAX];
 
     bool is_restricted;
     struct table attributes; /* Of `struct slice`, in `names`. */
@@ -118,8 +121,13 @@ bool reader_overlay_is_worth_keeping(const struct reader *reader, const struct o
 /* Takes the snapshots and brings an overlay up to date. False if that loses the position. */
 bool reader_prepare(struct reader *reader, enum order order);
 
-/* After that, before reading a partition's tree; also within a scan. Fails likewise. */
-bool reader_list(struct reader *reader, enum order order, struct slice partition);
+/* After that, and also within a scan: the overlay that has a partition's tree, or at least the part
+ * for an attribute's `value` if that is not empty. NULL if it fails likewise. */
+struct overlay *reader_list(struct reader *reader, enum order order, struct slice partition,
+                            struct slice value);
+
+/* After that too: true if the attribute has many new facts, and they are yet to be listed. */
+bool reader_listing_is_long(struct reader *reader, struct slice attribute);
 
 /* Takes the snapshots. True if they are exact, with no overlay, for every entity that is not in the
  * cache: the usual case for the journal's core, which reads each entity before it changes it. */

@@ -11,6 +11,7 @@ enum { LAYER_COUNT = 2 }; /* The undoing of the last step, and under it the over
 struct key_range {
     enum order order;
     struct slice partition;
+    struct slice value; /* Of an attribute, if only one is wanted. */
     struct key low; /* Inclusive. */
     struct key end; /* Exclusive. */
     bool descending;
@@ -24,6 +25,7 @@ static void range_begin(struct key_range *range, enum order order, struct slice 
 {
     range->order = order;
     range->partition = partition;
+    range->value = slice_of(NULL, 0);
     range->descending = range->is_unchanged = false;
     key_begin(&range->low, order);
     key_add_value(&range->low, partition);
@@ -104,17 +106,17 @@ static bool merge(struct merging *merging, entry_visitor *visit, void *context)
 static bool scan_range(struct reader *reader, const struct key_range *range, entry_visitor *visit,
                        void *context)
 {
-    if (!range->is_unchanged && (!reader_prepare(reader, range->order) ||
-                                 !reader_list(reader, range->order, range->partition)))
+    struct overlay *overlay = NULL;
+    if (!range->is_unchanged &&
+        (!reader_prepare(reader, range->order) ||
+         !(overlay = reader_list(reader, range->order, range->partition, range->value))))
         return false;
     struct overlay *undoing = reader_undoing(reader, range->order);
     struct slice start = key_slice(range->descending ? &range->end : &range->low);
     struct merging merging;
     merging.range = range;
     merging.trees[0] = undoing ? overlay_tree(undoing, range->partition) : NULL;
-    merging.trees[1] = range->is_unchanged
-                           ? NULL
-                           : overlay_tree(&reader->overlays[range->order], range->partition);
+    merging.trees[1] = overlay ? overlay_tree(overlay, range->partition) : NULL;
     for (size_t i = 0; i < LAYER_COUNT; i++)
         merging.entries[i] =
             overlay_seek(merging.trees[i], start, range->descending, !range->descending);
@@ -369,6 +371,15 @@ scan_looking_ahead(struct reader *reader, const struct key_range *keys, struct f
     return scan_range(reader, keys, visit_fact, &scan) && visit_held_facts(&ahead);
 }
 
+static bool snapshot_is_fair_sample(struct reader *reader, struct slice attribute)
+{
+    uint64_t stored, count = reader_count(reader, attribute);
+    return reader->has_position && reader_listing_is_long(reader, attribute) &&
+           blocks_count(reader->reading->store, reader->reading->indexes, reader->database,
+                        attribute, &stored) &&
+           stored >= count / 4;
+}
+
 bool reader_scan_attribute(struct reader *reader, struct slice attribute,
                            const struct value_range *range, fact_visitor *visit, void *context)
 {
@@ -376,8 +387,10 @@ bool reader_scan_attribute(struct reader *reader, struct slice attribute,
     struct key_range keys;
     range_begin(&keys, ORDER_ATTRIBUTE, attribute);
     keys.descending = range->descending;
+    keys.is_unchanged = range->is_sample && snapshot_is_fair_sample(reader, attribute);
     if (range->low.size && slice_equal(range->low, range->high) &&
         whole_value_size(range->low) == range->low.size) {
+        keys.value = range->low;
         key_add_value(&keys.low, range->low);
         range_end_with_low(&keys);
     } else {

@@ -6,7 +6,7 @@
 #include "store/history.h"
 
 enum {
-    CHECKPOINT_STEP_BYTES = 64 << 20, /* Of the journal, or of what is gathered from it. */
+    CHECKPOINT_STEP_BYTES = 40 << 20, /* Of the journal, or of what is gathered from it. */
     /* Commits wait for the journal's write lock meanwhile, so these are small. */
     REMOVAL_STEP_BYTES = 2 << 20,
     REMOVAL_STEP_RECORDS = 512,

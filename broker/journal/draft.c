@@ -6,6 +6,7 @@
 #include "proto/ops.h"
 
 enum {
+    WINDOW_OPS = 64,
     LISTED_CHILDREN_MAX = 24,  /* A branch with more finds them in a table. */
     BULK_BYTES_MIN = 32 << 10, /* Of ops. Such a commit reads its entities past the cache. */
 };
@@ -410,18 +411,43 @@ static void begin(struct draft *draft, struct reader *reader)
     draft->root = new_branch(draft, NULL, slice_of(NULL, 0));
 }
 
+/* Ops are read a few at a time, so that what their entities need comes from memory all at once. */
+struct window {
+    size_t count;
+    size_t next_index; /* As the caller numbers its ops. */
+    size_t indexes[WINDOW_OPS];
+    struct op ops[WINDOW_OPS];
+};
+
+static int fill_window(const struct draft *draft, struct window *window, struct slice *ops,
+                       int64_t time, struct error *error)
+{
+    for (window->count = 0; ops->size && window->count < WINDOW_OPS; window->count++) {
+        struct op *op = &window->ops[window->count];
+        op->continues = false;
+        int invalid = take_op(ops, op, time, error);
+        window->next_index += !window->next_index || !op->continues;
+        window->indexes[window->count] = window->next_index - 1;
+        if (invalid)
+            return error_locate(error, "ops[%zu]", window->next_index - 1);
+        if (draft->peeker && (!window->count || !slice_equal(op->entity, op[-1].entity)))
+            peeker_await(draft->peeker, op->entity);
+    }
+    return 0;
+}
+
 static int apply_all(struct draft *draft, struct slice ops, int64_t time, struct error *error)
 {
+    struct window window;
+    window.next_index = 0;
     int code = 0;
     /* The ops after a conflict are still read: an invalid commit is not worth a retry. */
-    for (size_t index = 0, is_first = 1; ops.size; is_first = 0) {
-        struct op op = {0};
-        int invalid = take_op(&ops, &op, time, error);
-        index += !is_first && !op.continues;
-        if (invalid)
-            return error_locate(error, "ops[%zu]", index);
-        if (!code && (apply(draft, &op, time, error) || check_limits(draft, error)))
-            code = error_locate(error, "ops[%zu]", index);
+    while (ops.size) {
+        if (fill_window(draft, &window, &ops, time, error))
+            return (int)error->code;
+        for (size_t i = 0; !code && i < window.count; i++)
+            if (apply(draft, &window.ops[i], time, error) || check_limits(draft, error))
+                code = error_locate(error, "ops[%zu]", window.indexes[i]);
     }
     return reader_check(draft->reader, error) ? (int)error->code : code;
 }

@@ -21,7 +21,8 @@ struct check {
     struct csv_layout layout; /* Its separator is 0 for JSON Lines. */
     struct csv_rows csv;
     struct row row;
-    struct ids ids;
+    struct buffer last_id;
+    bool ids_may_repeat; /* Not while each is longer than the last, or as long and later. */
 };
 
 /* Follows a row's cells in the spool. */
@@ -181,6 +182,30 @@ int checked_file_take_row(struct checked_file *file, struct checked_row *row, st
     return code;
 }
 
+static void follow_id(struct check *check, struct slice id)
+{
+    struct slice last = buffer_slice(&check->last_id);
+    check->ids_may_repeat =
+        id.size < last.size || (id.size == last.size && slice_compare(id, last) <= 0);
+    buffer_clear(&check->last_id);
+    buffer_put(&check->last_id, id);
+}
+
+static int check_ids(struct checked_file *file, struct error *error)
+{
+    struct ids ids = {0};
+    struct checked_row row;
+    int code;
+    do
+        code = checked_file_take_row(file, &row, error);
+    while (!code && row.line && !(code = ids_add(&ids, &row.subject, row.line, error)));
+    if (!code)
+        code = ids_check(&ids, error);
+    ids_free(&ids);
+    spool_rewind(&file->rows);
+    return code;
+}
+
 static int check_row(struct check *check, struct error *error)
 {
     struct row *row = &check->row;
@@ -188,8 +213,8 @@ static int check_row(struct check *check, struct error *error)
     if ((check->layout.separator && fit_to_header(check, error)) ||
         check_cells(check->columns, row, &subject, error))
         return error_locate(error, "line %" PRIu64, row->line);
-    if (subject.id.size && ids_add(&check->ids, &subject, row->line, error))
-        return (int)error->code;
+    if (subject.id.size && !check->ids_may_repeat)
+        follow_id(check, subject.id);
     return put_aside(check->file, row, &subject, error);
 }
 
@@ -261,8 +286,8 @@ static int check_rows(struct check *check, struct error *error)
         last_line = check->row.line;
         progress_update(&progress, check->source.bytes_read, check->file->row_count);
     }
-    if (!code)
-        code = ids_check(&check->ids, error);
+    if (!code && check->ids_may_repeat)
+        code = check_ids(check->file, error);
     progress_end(&progress);
     return code ? code : columns_settle(check->columns, check->layout.separator, last_line, error);
 }
@@ -277,7 +302,7 @@ int check_file(const struct import_options *options, struct checked_file *file, 
     source_close(&check.source);
     csv_rows_close(&check.csv);
     buffer_free(&check.row.cells);
-    ids_free(&check.ids);
+    buffer_free(&check.last_id);
     return code;
 }
 

@@ -37,9 +37,10 @@ void csv_rows_follow_header(struct csv_rows *rows)
             return;
     }
     csv_set_space_func(&rows->parser, is_never_layout);
+    rows->keeps_spaces = true;
 }
 
-static void on_cell(void *text, size_t size, void *context)
+static inline void on_cell(void *text, size_t size, void *context)
 {
     struct row *row = ((struct csv_rows *)context)->row;
     enum cell_kind kind = trimmed(slice_of(text, size)).size ? CELL_UNTYPED : CELL_EMPTY;
@@ -68,6 +69,20 @@ static bool parse_line(struct csv_rows *rows, struct slice line)
     }
 }
 
+/* A row with no quote and no layout has only to be cut at its separators, which takes a third of
+ * the time that libcsv spends on it. */
+static void split_line(struct csv_rows *rows, struct slice line)
+{
+    const uint8_t separator = csv_get_delim(&rows->parser);
+    const uint8_t *line_end = line.data + line.size - 1;
+    for (const uint8_t *cell = line.data, *end; cell <= line_end; cell = end + 1) {
+        end = memchr(cell, separator, (size_t)(line_end - cell));
+        end = end ? end : line_end;
+        on_cell((void *)cell, (size_t)(end - cell), rows);
+    }
+    rows->row_ended = true;
+}
+
 int csv_rows_next(struct csv_rows *rows, struct row *row, struct error *error)
 {
     row_clear(row);
@@ -87,7 +102,9 @@ int csv_rows_next(struct csv_rows *rows, struct row *row, struct error *error)
             return FAIL(error, ERROR_COMMIT_INVALID,
                         "line %" PRIu64 ": a quote opens a cell and none closes it%s", row->line,
                         line.size ? " within the limit on a row's size" : "");
-        if (!parse_line(rows, line))
+        if (rows->keeps_spaces && bytes == line.size && !memchr(line.data, '"', line.size))
+            split_line(rows, line);
+        else if (!parse_line(rows, line))
             return FAIL(error, ERROR_COMMIT_INVALID,
                         "line %" PRIu64 ": a quoted cell goes on after its closing quote; "
                         "write a quote inside it as \"\"",

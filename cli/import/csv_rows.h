@@ -11,6 +11,7 @@ struct csv_rows {
     struct source *source;
     struct row *row;
     bool row_ended;
+    bool keeps_spaces;
     struct slice last_line;
 };
 

@@ -58,21 +58,23 @@ int spool_put(struct spool *spool, uint64_t line, struct slice bytes, struct err
 
 static int read_block(struct spool *spool, struct error *error)
 {
-    if (!spool->blocks) {
-        spool->unread = buffer_slice(&spool->tail);
-        spool->tail.size = 0;
+    size_t index = spool->blocks_read++;
+    if (index >= spool->blocks) {
+        spool->unread = slice_of(spool->tail.data, index == spool->blocks ? spool->tail.size : 0);
         return 0;
     }
     size_t size;
     buffer_clear(&spool->block);
-    if ((!spool->reading && fseek(spool->file, 0, SEEK_SET)) ||
-        !fread(&size, sizeof size, 1, spool->file) ||
+    if ((!index && fseek(spool->file, 0, SEEK_SET)) || !fread(&size, sizeof size, 1, spool->file) ||
         !fread(buffer_extend(&spool->block, size), size, 1, spool->file))
         return fail_on_file(error);
-    spool->reading = true;
-    spool->blocks--;
     spool->unread = buffer_slice(&spool->block);
     return 0;
+}
+
+void spool_rewind(struct spool *spool)
+{
+    spool->blocks_read = spool->unread.size = 0;
 }
 
 int spool_take(struct spool *spool, uint64_t *line, struct slice *bytes, struct error *error)

@@ -117,7 +117,7 @@ enum flow run_scan(struct run *run, const struct action *action)
         return scan.flow;
     }
     scan.range =
-        (struct value_range){value, value, action->descending, action->next->kind < ACTION_FOUND};
+        (struct value_range){value, value, action->descending, .leads_to_entities = action->next->kind < ACTION_FOUND};
     for (size_t i = 0; i < action->bound_count; i++)
         apply_bound(&scan, action->bounds[i].test, run->slots[action->bounds[i].slot]);
     if (scan.range.high.size && slice_compare(scan.range.low, scan.range.high) > 0)

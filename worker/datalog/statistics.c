@@ -50,7 +50,7 @@ static struct spread measure(struct reader *reader, struct slice attribute, uint
     size_t values = 0, value_facts = 0, entities = 0, entity_facts = 0;
     for (; values < VALUES_SAMPLED; values++) {
         struct value_run run = {0};
-        reader_scan_attribute(reader, attribute, &(struct value_range){.low = buffer_slice(&low)},
+        reader_scan_attribute(reader, attribute, &(struct value_range){.low = buffer_slice(&low), .is_sample = true},
                               extend_run, &run);
         if (run.length == 0)
             break;
@@ -60,7 +60,7 @@ static struct spread measure(struct reader *reader, struct slice attribute, uint
             reader_scan_entity(reader, buffer_slice(&run.entity), attribute, slice_of(NULL, 0),
                                count_fact, &facts);
             entities++;
-            entity_facts += facts;
+            entity_facts += facts ? facts : 1; /* A sample may be out of date. */
         }
         buffer_free(&run.entity);
         buffer_free(&low);
