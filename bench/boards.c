@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 
-enum { TASKS_PER_COMMIT = 1000, AHEAD = 8192, RENAMES_AHEAD = 16, MEMBERS = 5 };
+enum { TASKS_PER_COMMIT = 1000, LOADS_AHEAD = 32, AHEAD = 8192, RENAMES_AHEAD = 16, MEMBERS = 5 };
 
 static void set_numbered(freshet_commit *commit, const char *entity, const char *attribute,
                          const char *prefix, int number)
@@ -39,6 +39,8 @@ static void load(struct tenant *tenant, const struct workload *workload)
     for (int id = 0; id < workload->tasks; id++) {
         if (id % TASKS_PER_COMMIT == 0)
             tenant_send(tenant);
+        while (tenant->sent - tenant->receipted > LOADS_AHEAD)
+            tenant_pump(tenant);
         put_task(tenant->commit, workload, id);
     }
     tenant_send(tenant);

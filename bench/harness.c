@@ -63,7 +63,7 @@ double percentile(double *samples, size_t count, double fraction)
 {
     REQUIRE(count > 0);
     qsort(samples, count, sizeof *samples, compare_samples);
-    return samples[(size_t)((double)count * fraction)];
+    return samples[fraction < 1 ? (size_t)((double)count * fraction) : count - 1];
 }
 
 char *path_beside_program(const char *name)

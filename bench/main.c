@@ -38,6 +38,11 @@ static const struct row rows[] = {
     {"storm", .run = row_storm},
     {"memory", .run = row_memory},
     {"isolation", .run = row_isolation},
+    {"storage-fresh", .run = row_storage_fresh},
+    {"storage-large", .run = row_storage_large},
+    {"storage-upkeep", .run = row_storage_upkeep},
+    {"storage-expiry", .run = row_storage_expiry},
+    {"storage-commits", .run = row_storage_commits},
     {"scaling-queries", .run = row_scaling_queries},
     {"scaling-bindings", .run = row_scaling_bindings},
 };

@@ -219,7 +219,8 @@ static void flush(struct merge *merge)
     if (++merge->flushes % PAGE_BLOCKS) {
         disk_put_near(merge->writing, merge->blocks, key, buffer_slice(&merge->out));
     } else {
-        struct held_block *held = &merge->held[merge->flushes / PAGE_BLOCKS % COUNT_OF(merge->held)];
+        struct held_block *held =
+            &merge->held[merge->flushes / PAGE_BLOCKS % COUNT_OF(merge->held)];
         release(merge, held);
         held->key = bytes;
         buffer_put(&held->bytes, buffer_slice(&merge->out));

@@ -4,8 +4,9 @@
  *   key:    | database, be32 | the key of the block's last entry |
  *   value:  | shared | rest | 16 × payload size + zeros | rest of the key | payload | the next …
  *
- * An entry's key is `shared` bytes of the one before it in the block, `rest` bytes that are written,
- * and up to 8 `zeros`. A payload of size 0 stands for one zero byte. The sizes are LEB128. */
+ * An entry's key is `shared` bytes of the one before it in the block, `rest` bytes that are
+ * written, and up to 8 `zeros`. A payload of size 0 stands for one zero byte. The sizes are LEB128.
+ */
 #pragma once
 
 #include "store/batch.h"

@@ -185,7 +185,8 @@ static inline void merge_facts(struct harvest *harvest, struct merge *merge, str
         key_add_with_slack(key, part_at(last->value));
         merge_put(merge, key, payload_of(last));
         uint32_t form = last->payload_size < PAYLOAD_FORMS ? last->payload_size : PAYLOAD_FORMS - 1;
-        *column->values_end++ = sort_item_of(part_at(last->value), entity_at * PAYLOAD_FORMS + form);
+        *column->values_end++ =
+            sort_item_of(part_at(last->value), entity_at * PAYLOAD_FORMS + form);
     }
 }
 

@@ -21,8 +21,8 @@ struct harvest {
 
     sort_items entities;
     struct buffer sorted_entities; /* As parts; closer together than in the stream. */
-    sort_items changes; /* Of one entity. */
-    sort_items values;  /* Each column's, end to end. */
+    sort_items changes;            /* Of one entity. */
+    sort_items values;             /* Each column's, end to end. */
     struct sorter sorter;
 };
 

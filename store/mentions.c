@@ -132,10 +132,11 @@ void mentions_add(struct mentions *mentions, struct slice changes)
     }
 }
 
-#define DROP_FIRST(vector, dropped)                        \
-    do {                                                   \
-        if ((dropped) && ((vector)->count -= (dropped)))   \
-            memmove((vector)->items, (vector)->items + (dropped), (vector)->count * sizeof *(vector)->items); \
+#define DROP_FIRST(vector, dropped)                               \
+    do {                                                          \
+        if ((dropped) && ((vector)->count -= (dropped)))          \
+            memmove((vector)->items, (vector)->items + (dropped), \
+                    (vector)->count * sizeof *(vector)->items);   \
     } while (0)
 
 void mentions_forget(struct mentions *mentions, uint64_t position)
@@ -188,8 +189,8 @@ static bool visit_mention(struct mentions *mentions, const struct mention *menti
     if (!changes->data && !visitor->fetch(visitor->context, position))
         return false;
     INVARIANT(changes->data);
-    struct slice names = slice_of(changes->data + mention->attribute_at,
-                                  changes->size - mention->attribute_at);
+    struct slice names =
+        slice_of(changes->data + mention->attribute_at, changes->size - mention->attribute_at);
     struct change change = {.attribute = value_take(&names)};
     for (struct slice rest = slice_of(changes->data + mention->changes_at, mention->size);
          rest.size;) {

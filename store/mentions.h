@@ -10,7 +10,7 @@
 struct mentions {
     uint64_t after; /* It holds the positions after this, up to and including `through`. */
     uint64_t through;
-    VECTOR(struct mention) all; /* In the journal's order. */
+    VECTOR(struct mention) all;   /* In the journal's order. */
     VECTOR(struct slice) changes; /* By position. No data, until a large envelope is wanted. */
     VECTOR(struct copies) copies;
     struct mention_slot *slots;

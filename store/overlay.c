@@ -218,7 +218,7 @@ void overlay_compact(struct overlay *overlay)
                             .position = overlay->position,
                             .is_selective = overlay->is_selective,
                             .listings = overlay->listings,
-.sightings = overlay->sightings,
+                            .sightings = overlay->sightings,
                             .random = overlay->random};
     TABLE_EACH (struct partition, partition, &overlay->partitions) {
         fold(partition);

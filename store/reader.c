@@ -388,6 +388,11 @@ uint64_t reader_position(const struct reader *reader)
     return reader->position;
 }
 
+bool reader_has_intervals(const struct reader *reader)
+{
+    return reader->has_intervals;
+}
+
 int64_t reader_time(const struct reader *reader)
 {
     return reader_looks_back(reader) ? reader->previous_time : reader->time;

@@ -46,6 +46,13 @@ int reader_check(struct reader *reader, struct error *error);
 
 enum { FORESIGHT = 16 }; /* Entities that are fetched from memory together. */
 
+/* True while much that came in large commits awaits its checkpoint. A first scan can then be slow. */
+bool reader_is_loading(struct reader *reader);
+
+/* Takes a short step toward making scans quick again, all but those of an attribute that is being
+ * loaded. True once there is none left. A failure loses the position, as in a scan. */
+bool reader_warm(struct reader *reader);
+
 /* What one position did. Each fact appears once. */
 struct step {
     bool is_tick;
@@ -92,7 +99,7 @@ struct value_range {
     struct slice high; /* Likewise. */
     bool descending;
     bool leads_to_entities; /* A hint: the visitor will read the entities that it is given. */
-    bool is_sample; /* The checkpoint's facts will do, if that spares much work. */
+    bool is_sample;         /* The checkpoint's facts will do, if that spares much work. */
 };
 
 /* The facts of one attribute whose values lie in the range, in the order of their values. */
@@ -106,6 +113,9 @@ bool reader_scan_attribute_names(struct reader *reader,
 
 /* How many facts the attribute has, without a scan; for planning, so it may lag by a step. */
 uint64_t reader_count(struct reader *reader, struct slice attribute);
+
+/* Whether the database has ever had a bounded fact. */
+bool reader_has_intervals(const struct reader *reader);
 
 /* The first instant after `after` at which a fact of the attribute (of any, if it is empty) starts
  * or ends; INSTANT_NEVER if none. Next to free in a database that has no intervals. */

@@ -10,6 +10,10 @@ enum {
     /* Each reads the journal again, so the next lists all attributes. */
     SINGLE_LISTINGS_MAX = 3,
     LONG_LISTING_FACTS = 4096,
+    /* Of the journal since the checkpoint: in all, and for each position. */
+    LOAD_BYTES_MIN = 512 << 10,
+    LOAD_POSITION_BYTES_MIN = 512,
+    WARMING_STEP_BYTES = 256 << 10,
 };
 
 struct catching_up {
@@ -91,31 +95,30 @@ static int mention_envelope(void *mentions, uint64_t position, struct slice byte
 }
 
 /* At or past the checkpoint, an entity gets its entries only when someone looks there. */
-static int catch_up_mentions(struct reader *reader, struct error *error)
+static int catch_up_mentions(struct reader *reader, uint64_t through, struct error *error)
 {
     struct overlay *overlay = &reader->overlays[ORDER_ENTITY];
     if (!overlay->is_selective || overlay->base != reader->checkpoint ||
-        overlay->position > reader->position)
+        overlay->position > through)
         overlay_clear(overlay);
     else if (overlay_needs_compacting(overlay))
         overlay_compact(overlay);
     overlay->is_selective = true;
     overlay->base = reader->checkpoint;
-    overlay->position = reader->position;
+    overlay->position = through;
     mentions_forget(&reader->mentions, reader->checkpoint);
-    int code = reader->mentions.through >= reader->position
+    int code = reader->mentions.through >= through
                    ? 0
-                   : reader_walk_range(reader, reader->mentions.through, reader->position,
+                   : reader_walk_range(reader, reader->mentions.through, through,
                                        mention_envelope, &reader->mentions, error);
     if (code)
         overlay_free(overlay);
     return code;
 }
 
-int reader_catch_up(struct reader *reader, enum order order, size_t bytes_max, struct error *error)
+/* Empties an overlay that would take longer to bring up to date than to make anew. */
+static void begin_catching_up(struct reader *reader, enum order order)
 {
-    if (order == ORDER_ENTITY && reader->position >= reader->checkpoint)
-        return catch_up_mentions(reader, error);
     struct overlay *overlay = &reader->overlays[order];
     bool may_select =
         order == ORDER_ATTRIBUTE && reader->position + SELECTIVE_LAG_MAX >= reader->checkpoint;
@@ -127,18 +130,94 @@ int reader_catch_up(struct reader *reader, enum order order, size_t bytes_max, s
         overlay->base = overlay->position =
             reader->position < reader->checkpoint ? reader->position : reader->checkpoint;
     }
-    struct catching_up job = {reader, order, overlay, false, bytes_max, error};
-    int code =
-        reader_walk_range(reader, overlay->position, reader->position, add_envelope, &job, error);
-    job.moves_base = true;
+}
+
+static int add_envelopes(struct catching_up *job, uint64_t through)
+{
+    struct reader *reader = job->reader;
+    struct overlay *overlay = job->overlay;
+    int code = reader_walk_range(reader, overlay->position, through, add_envelope, job, job->error);
+    job->moves_base = true;
     if (!code)
-        code =
-            reader_walk_range(reader, overlay->base, reader->checkpoint, add_envelope, &job, error);
-    overlay->position = reader->position;
+        code = reader_walk_range(reader, overlay->base, reader->checkpoint, add_envelope, job,
+                                 job->error);
+    overlay->position = through;
     overlay->base = reader->checkpoint;
     if (code)
         overlay_free(overlay);
     return code;
+}
+
+int reader_catch_up(struct reader *reader, enum order order, size_t bytes_max, struct error *error)
+{
+    if (order == ORDER_ENTITY && reader->position >= reader->checkpoint)
+        return catch_up_mentions(reader, reader->position, error);
+    begin_catching_up(reader, order);
+    return add_envelopes(
+        &(struct catching_up){reader, order, &reader->overlays[order], false, bytes_max, error},
+        reader->position);
+}
+
+bool reader_is_loading(struct reader *reader)
+{
+    reader_look_at_snapshots(reader);
+    if (!reader->exists || reader->position <= reader->checkpoint)
+        return false;
+    struct history history = {reader->reading->store, reader->reading->journal, reader->database};
+    struct slice first, last;
+    if (!history_peek(&history, reader->checkpoint + 1, &first) ||
+        !history_peek(&history, reader->position, &last))
+        return false;
+    uint64_t bytes = run_header(last).offset + last.size - run_header(first).offset;
+    uint64_t positions = run_header(last).last - run_header(first).first + 1;
+    return bytes >= LOAD_BYTES_MIN && bytes >= positions * LOAD_POSITION_BYTES_MIN;
+}
+
+/* The end of a few runs, from the one after this position on. */
+static uint64_t end_of_warming_step(const struct reader *reader, uint64_t after)
+{
+    struct history history = {reader->reading->store, reader->reading->journal, reader->database};
+    struct slice run;
+    for (size_t bytes = 0; bytes < WARMING_STEP_BYTES && after < reader->position;
+         bytes += run.size) {
+        if (!history_peek(&history, after + 1, &run) || run_header(run).last <= after)
+            return reader->position;
+        after = run_header(run).last;
+    }
+    return after < reader->position ? after : reader->position;
+}
+
+static int warm_overlay(struct reader *reader, enum order order, struct error *error)
+{
+    struct overlay *overlay = &reader->overlays[order];
+    if (order == ORDER_ENTITY) {
+        mentions_forget(&reader->mentions, reader->checkpoint);
+        return catch_up_mentions(reader, end_of_warming_step(reader, reader->mentions.through),
+                                 error);
+    }
+    if (overlay->base != reader->checkpoint)
+        overlay_free(overlay); /* Its other side cannot be moved in steps. */
+    begin_catching_up(reader, order);
+    return add_envelopes(&(struct catching_up){reader, order, overlay, false, SIZE_MAX, error},
+                         end_of_warming_step(reader, overlay->position));
+}
+
+bool reader_warm(struct reader *reader)
+{
+    reader_look_at_snapshots(reader);
+    if (!reader->has_position || !reader->exists || reader->position <= reader->checkpoint)
+        return true;
+    bool is_warm = true;
+    enum order last = reader->has_intervals ? ORDER_BOUNDARY : ORDER_ATTRIBUTE;
+    for (enum order order = ORDER_ENTITY; order <= last; order++) {
+        struct error error;
+        if (warm_overlay(reader, order, &error)) {
+            reader_lose_position(reader, &error);
+            return true;
+        }
+        is_warm &= reader->overlays[order].position == reader->position;
+    }
+    return is_warm;
 }
 
 bool reader_prepare(struct reader *reader, enum order order)
@@ -171,7 +250,8 @@ static int list_envelope(void *context, uint64_t position, struct slice bytes)
     for (struct change change; !envelope.is_tick && envelope.changes.size;) {
         envelope_take_change(&envelope.changes, &change);
         if (listing->attribute.size
-                ? slice_equal(change.attribute, listing->attribute) && (!listing->value.size || slice_equal(change.value, listing->value))
+                ? slice_equal(change.attribute, listing->attribute) &&
+                      (!listing->value.size || slice_equal(change.value, listing->value))
                 : reader_keeps(listing->job.reader, change.attribute) &&
                       !overlay_partition(listing->job.overlay, change.attribute)->is_listed)
             entry_edit_change(sink_for(&listing->job), ORDER_ATTRIBUTE, &change);

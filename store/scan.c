@@ -12,8 +12,8 @@ struct key_range {
     enum order order;
     struct slice partition;
     struct slice value; /* Of an attribute, if only one is wanted. */
-    struct key low; /* Inclusive. */
-    struct key end; /* Exclusive. */
+    struct key low;     /* Inclusive. */
+    struct key end;     /* Exclusive. */
     bool descending;
     bool is_unchanged; /* Since the snapshot, so that no overlay is needed. */
 };

@@ -149,12 +149,24 @@ static int64_t answer_requests(struct station *station, struct desk *desk)
     return NO_DEADLINE;
 }
 
+/* After a bulk load, what a first read needs is made over many turns, so that others get theirs. */
+static bool is_warming(struct station *station, struct desk *desk)
+{
+    const struct view *request = queue_first(&station->requests);
+    bool has_steps = station->views.view_count && reader_position(station->reader) < station->head;
+    if ((!request && !has_steps) || !reader_is_loading(station->reader))
+        return false;
+    return (has_steps || reader_has_intervals(station->reader) ||
+            (request && resolve_reads_catalog(desk, request))) &&
+           !reader_warm(station->reader);
+}
+
 int64_t live_turn(struct station *station, struct desk *desk)
 {
     look_for_head(station, desk);
     if (!reach_start(station, desk))
         return NO_DEADLINE;
-    if (!collect_stragglers(station, desk) || !follow_head(station, desk))
+    if (is_warming(station, desk) || !collect_stragglers(station, desk) || !follow_head(station, desk))
         return desk->now_ms;
     int64_t deadline = answer_requests(station, desk);
     release_holds(&station->views, desk, station->reader, desk->now_ms);

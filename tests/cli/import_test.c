@@ -241,6 +241,7 @@ Test(import, a_bad_file_is_named_by_its_line_and_changes_nothing)
 {
     static const char *const cases[][4] = {
         {"id,a\n1,x\n2,y\n\n1,z\n2,w\n", "line 5: duplicate id \"1\"", "line 2", "--id"},
+        {"id,a\n9,x\n10,y\n10,z\n", "line 4: duplicate id \"10\"", "line 3"},
         {"id,a\n1,x\n,y\n", "line 3", "no id"},
         {"id,a\n1,\"x\ny\"\n2,Smith, Jo\n", "line 4", "\" Jo\"", "--separator"},
         {"id,a\nk,Smith, Jo\n", "line 2", "3 cells"},

@@ -50,7 +50,8 @@ static struct spread measure(struct reader *reader, struct slice attribute, uint
     size_t values = 0, value_facts = 0, entities = 0, entity_facts = 0;
     for (; values < VALUES_SAMPLED; values++) {
         struct value_run run = {0};
-        reader_scan_attribute(reader, attribute, &(struct value_range){.low = buffer_slice(&low), .is_sample = true},
+        reader_scan_attribute(reader, attribute,
+                              &(struct value_range){.low = buffer_slice(&low), .is_sample = true},
                               extend_run, &run);
         if (run.length == 0)
             break;

@@ -76,8 +76,11 @@ static bool evaluate(struct desk *desk, struct view *view, struct view *part, st
     struct work mark = desk_mark(desk);
     desk_begin(desk, plan, reader, part, desk_allowance(desk));
     desk->run.budget.cancelled = &view->cancelled;
-    plan_refresh(plan, reader);
-    int code = looks_too_long(desk, plan) ? ERROR_TOO_EXPENSIVE
+    /* Even planning may have to sort what a bulk load has brought. */
+    bool is_loading = desk->lane == LANE_LIVE && view->opening && reader_is_loading(reader);
+    if (!is_loading)
+        plan_refresh(plan, reader);
+    int code = is_loading || looks_too_long(desk, plan) ? ERROR_TOO_EXPENSIVE
                                           : record_evaluate(desk, part, &part->result);
     desk->work += plan_take_steps(plan);
     if (!resolve_trusts(desk, view, reader))

@@ -249,6 +249,12 @@ bool resolution_stands(struct desk *desk, struct view *view, struct reader *read
     return false;
 }
 
+bool resolve_reads_catalog(struct desk *desk, const struct view *view)
+{
+    const Wire__Open *open = unpack_open(desk, view);
+    return open->definition || open->request->name.len || (open->caller && !open->caller->is_admin);
+}
+
 bool resolve_view(struct desk *desk, struct view *view, struct reader *reader)
 {
     const Wire__Open *open = unpack_open(desk, view);

@@ -5,6 +5,9 @@
 #include "base/json.h"
 #include "worker/views/desk.h"
 
+/* Whether resolving it will read definitions or policies. */
+bool resolve_reads_catalog(struct desk *desk, const struct view *view);
+
 /* The reader is at the head. True if the view is now ready to open; otherwise it has been answered
  * or refused, and is among the desk's departures. */
 bool resolve_view(struct desk *desk, struct view *view, struct reader *reader);
