@@ -58,7 +58,8 @@ static struct bystander *bystander_new(const struct server *server)
     struct bystander *bystander = memory_new(sizeof *bystander);
     bystander->tenant = tenant_new(server, "bystander");
     tenant_connect(bystander->tenant, 1);
-    tenant_watch(bystander->tenant, "{\"find\": [\"?n\"], \"where\": [[\"counter\", \":n\", \"?n\"]]}");
+    tenant_watch(bystander->tenant,
+                 "{\"find\": [\"?n\"], \"where\": [[\"counter\", \":n\", \"?n\"]]}");
     tenant_settle(bystander->tenant);
     return bystander;
 }
@@ -183,8 +184,9 @@ void row_storage_upkeep(const struct row *row)
 
     bystander_start(bystander);
     for (double end = now() + 2 * options.seconds; now() < end;)
-        process_run((struct command){.arguments = ARGUMENTS(path_beside_program("freshet"), "backup",
-                                                            folder_new(), "--creds", server.creds)});
+        process_run(
+            (struct command){.arguments = ARGUMENTS(path_beside_program("freshet"), "backup",
+                                                    folder_new(), "--creds", server.creds)});
     report((struct figure){"p99.9 ms, backups", bystander_stop(bystander, 0.999), "when quiet",
                            .peer_value = quiet});
 }
@@ -200,8 +202,10 @@ void row_storage_expiry(const struct row *row)
     double first_end = now() + (double)lead_ms / 1000;
     put_leases(tenant, EXPIRING_FACTS, OPS_PER_COMMIT, clock_wall_ms() + lead_ms);
     tenant_connect(tenant, 1);
-    struct view *count = tenant_watch(tenant, "{\"find\": [\"?holder\", \"?n\"], \"aggregate\": [[\"count\", \"?lease\", \"?n\"]], "
-                                              "\"where\": [[\"?lease\", \":lease/holder\", \"?holder\"]]}");
+    struct view *count = tenant_watch(
+        tenant,
+        "{\"find\": [\"?holder\", \"?n\"], \"aggregate\": [[\"count\", \"?lease\", \"?n\"]], "
+        "\"where\": [[\"?lease\", \":lease/holder\", \"?holder\"]]}");
     tenant_settle(tenant);
     REQUIRE(now() < first_end && count->fold.rows == EXPIRING_FACTS / OPS_PER_COMMIT);
     sleep_until(first_end);
@@ -228,7 +232,8 @@ void row_storage_commits(const struct row *row)
     start = now();
     for (int i = 0; i < LARGE_VALUES; i++) {
         memset(value, 'a' + i % 26, MIB);
-        freshet_set(tenant->commit, numbered(entity, "file:", i % 8), ":file/text", freshet_text(value));
+        freshet_set(tenant->commit, numbered(entity, "file:", i % 8), ":file/text",
+                    freshet_text(value));
         tenant_send(tenant);
         tenant_drain(tenant);
     }

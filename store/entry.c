@@ -61,20 +61,32 @@ static struct slice end_key_with(struct key *key, const struct slice parts[3])
     return key_slice(key);
 }
 
+/* A lone interval is kept with its ends, which spares a tick the search for it. */
+static struct slice boundary_ending(struct slice spans, bool has_boundary)
+{
+    return has_boundary && spans.size == SPAN_BYTES ? spans : slice_of("", has_boundary);
+}
+
 static void edit_boundary(struct edit_sink *sink, const struct change *change, int64_t instant,
-                          bool is_new)
+                          bool was_there, bool is_there)
 {
     struct key key;
-    struct edit edit = {
-        .partition = value_null(), .before = slice_of("", !is_new), .after = slice_of("", is_new)};
+    struct edit edit = {.partition = value_null(),
+                        .before = boundary_ending(change->before, was_there),
+                        .after = boundary_ending(change->after, is_there)};
+    if (slice_equal(edit.before, edit.after))
+        return;
     key_begin(&key, ORDER_BOUNDARY);
     key_add_value(&key, edit.partition);
     key_add_instant(&key, instant);
     edit.key =
         end_key_with(&key, (struct slice[]){change->entity, change->attribute, change->value});
     emit(sink, change, edit);
+    if (was_there == is_there)
+        return;
 
-    edit.partition = change->attribute;
+    edit = (struct edit){change->attribute, .before = slice_of("", was_there),
+                         .after = slice_of("", is_there)};
     key_begin(&key, ORDER_BOUNDARY);
     key_add_value(&key, edit.partition);
     key_add_instant(&key, instant);
@@ -100,8 +112,8 @@ static void edit_boundaries(struct edit_sink *sink, const struct change *change)
         int64_t instant = before < after ? before : after;
         if (instant == INSTANT_NEVER)
             return;
-        if (before != after && instant != INSTANT_PAST)
-            edit_boundary(sink, change, instant, instant == after);
+        if (instant != INSTANT_PAST)
+            edit_boundary(sink, change, instant, instant == before, instant == after);
         in_before += before == instant;
         in_after += after == instant;
     }

@@ -4,9 +4,9 @@
  *   entity      'E' | entity | attribute | value                   long parts, spans
  *   attribute   'A' | attribute | value | entity                   long parts, spans
  *   boundary    'B' | attribute | instant | entity | value         a zero byte
- *               'B' | null | instant | entity | attribute | value  long parts, a zero byte
- *   count       'C' | attribute                                    long parts, facts le64
- *   id          'I' | id, 16 B                                     ops' hash, position, time le64
+ *               'B' | null | instant | entity | attribute | value  long parts, a lone span or a
+ * zero count       'C' | attribute                                    long parts, facts le64 id 'I'
+ * | id, 16 B                                     ops' hash, position, time le64
  *
  * A string longer than VALUE_ORDERED_BYTES stands in a key as that many bytes and its identity, and
  * whole among the payload's long parts, in the order entity, attribute, value. An instant is
@@ -134,7 +134,7 @@ void entry_edit_count(struct edit_sink *sink, struct slice attribute, uint64_t c
 enum order entry_order(struct slice key);
 
 /* These borrow from the key and the payload. A boundary must be of the null kind, and its fact
- * comes without the true spans. */
+ * has the true spans only if it has one. */
 struct fact entry_fact(struct slice key, struct slice payload);
 int64_t entry_instant(struct slice key);
 struct slice entry_counted_attribute(struct slice key, struct slice payload);

@@ -34,6 +34,17 @@ static inline bool span_holds_at(struct span span, int64_t instant)
     return span.from <= instant && instant < span.to;
 }
 
+/* The first start or end after `time`; INSTANT_NEVER if none. */
+static inline int64_t spans_next_boundary(struct slice spans, int64_t time)
+{
+    for (size_t i = 0; i < spans_count(spans); i++) {
+        struct span span = spans_get(spans, i);
+        if (span.to > time)
+            return span.from > time ? span.from : span.to;
+    }
+    return INSTANT_NEVER;
+}
+
 struct fact {
     struct slice entity;
     struct slice attribute;

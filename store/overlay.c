@@ -226,6 +226,9 @@ void overlay_compact(struct overlay *overlay)
             continue;
         struct partition *copy = overlay_partition(&fresh, partition->name);
         copy->surplus = partition->surplus;
+        if (partition->arrivals)
+            copy->arrivals = memcpy(arena_alloc(&fresh.arena, sizeof *copy->arrivals),
+                                    partition->arrivals, sizeof *copy->arrivals);
         copy->is_listed = partition->is_listed;
         copy->listed_through = partition->listed_through;
         copy->root = copy_tree(&fresh.arena, partition->root);

@@ -8,6 +8,7 @@
 #include "base/arena.h"
 #include "base/table.h"
 #include "store/entry.h"
+#include "store/sketch.h"
 
 struct overlay_entry {
     struct slice key;
@@ -18,6 +19,13 @@ struct overlay_entry {
     bool moves_base;
 };
 
+/* Of the facts that an attribute gains while it is only counted. */
+struct arrivals {
+    uint64_t facts;
+    struct sketch values;
+    struct sketch entities;
+};
+
 struct partition {
     struct slice name;
     int64_t surplus; /* Entries that the reader has, less those of the snapshot. */
@@ -25,6 +33,7 @@ struct partition {
      * those through this position. */
     bool is_listed;
     uint64_t listed_through;
+    struct arrivals *arrivals; /* NULL until there have been many. */
     struct overlay_entry *root;
     struct overlay_entry *first_pending;
     struct overlay_entry *last_pending;

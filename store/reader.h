@@ -46,7 +46,8 @@ int reader_check(struct reader *reader, struct error *error);
 
 enum { FORESIGHT = 16 }; /* Entities that are fetched from memory together. */
 
-/* True while much that came in large commits awaits its checkpoint. A first scan can then be slow. */
+/* True while much that came in large commits awaits its checkpoint. A first scan can then be slow.
+ */
 bool reader_is_loading(struct reader *reader);
 
 /* Takes a short step toward making scans quick again, all but those of an attribute that is being
@@ -113,6 +114,11 @@ bool reader_scan_attribute_names(struct reader *reader,
 
 /* How many facts the attribute has, without a scan; for planning, so it may lag by a step. */
 uint64_t reader_count(struct reader *reader, struct slice attribute);
+
+/* For planning: roughly how many facts a value and an entity have. True only if most of the
+ * attribute has come since the checkpoint, so that taking a sample would be slow. */
+bool reader_guess_spread(struct reader *reader, struct slice attribute, double *per_value,
+                         double *per_entity);
 
 /* Whether the database has ever had a bounded fact. */
 bool reader_has_intervals(const struct reader *reader);

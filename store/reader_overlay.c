@@ -10,6 +10,7 @@ enum {
     /* Each reads the journal again, so the next lists all attributes. */
     SINGLE_LISTINGS_MAX = 3,
     LONG_LISTING_FACTS = 4096,
+    UNSKETCHED_FACTS_MAX = 256,
     /* Of the journal since the checkpoint: in all, and for each position. */
     LOAD_BYTES_MIN = 512 << 10,
     LOAD_POSITION_BYTES_MIN = 512,
@@ -39,6 +40,16 @@ static struct edit_sink *sink_for(struct catching_up *job)
     return sink;
 }
 
+static void note_arrival(struct overlay *overlay, struct partition *partition,
+                         const struct change *change)
+{
+    if (!partition->arrivals)
+        partition->arrivals = arena_new(&overlay->arena, sizeof *partition->arrivals);
+    partition->arrivals->facts++;
+    sketch_add(&partition->arrivals->values, change->value);
+    sketch_add(&partition->arrivals->entities, change->entity);
+}
+
 /* Most attributes are never scanned between two checkpoints, and then only their counts matter. */
 static bool is_only_counted(struct catching_up *job, const struct change *change)
 {
@@ -46,9 +57,12 @@ static bool is_only_counted(struct catching_up *job, const struct change *change
         return false;
     struct partition *partition = overlay_partition(job->overlay, change->attribute);
     int surplus = (change->after.size > 0) - (change->before.size > 0);
-    if (!partition->is_listed)
-        partition->surplus += job->moves_base ? -surplus : surplus;
-    return !partition->is_listed;
+    if (partition->is_listed)
+        return false;
+    partition->surplus += job->moves_base ? -surplus : surplus;
+    if (surplus > 0 && !job->moves_base && partition->surplus > UNSKETCHED_FACTS_MAX)
+        note_arrival(job->overlay, partition, change);
+    return true;
 }
 
 static int add_envelope(void *context, uint64_t position, struct slice bytes)
@@ -109,8 +123,8 @@ static int catch_up_mentions(struct reader *reader, uint64_t through, struct err
     mentions_forget(&reader->mentions, reader->checkpoint);
     int code = reader->mentions.through >= through
                    ? 0
-                   : reader_walk_range(reader, reader->mentions.through, through,
-                                       mention_envelope, &reader->mentions, error);
+                   : reader_walk_range(reader, reader->mentions.through, through, mention_envelope,
+                                       &reader->mentions, error);
     if (code)
         overlay_free(overlay);
     return code;

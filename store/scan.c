@@ -380,6 +380,22 @@ static bool snapshot_is_fair_sample(struct reader *reader, struct slice attribut
            stored >= count / 4;
 }
 
+bool reader_guess_spread(struct reader *reader, struct slice attribute, double *per_value,
+                         double *per_entity)
+{
+    if (snapshot_is_fair_sample(reader, attribute) || !reader->has_position ||
+        !reader_listing_is_long(reader, attribute))
+        return false;
+    const struct partition *partition =
+        table_find(&reader->overlays[ORDER_ATTRIBUTE].partitions, attribute);
+    const struct arrivals *arrivals = partition->arrivals;
+    if (!arrivals)
+        return false;
+    *per_value = fmax(1, (double)arrivals->facts / sketch_count(&arrivals->values));
+    *per_entity = fmax(1, (double)arrivals->facts / sketch_count(&arrivals->entities));
+    return true;
+}
+
 bool reader_scan_attribute(struct reader *reader, struct slice attribute,
                            const struct value_range *range, fact_visitor *visit, void *context)
 {
@@ -502,12 +518,8 @@ struct boundary_scan {
 static bool visit_at_first_boundary(void *context, const struct fact *fact)
 {
     const struct boundary_scan *scan = context;
-    size_t index = 0;
-    while (spans_get(fact->spans, index).to <= scan->after)
-        index++;
-    struct span span = spans_get(fact->spans, index);
-    int64_t first = span.from > scan->after ? span.from : span.to;
-    return first != scan->instant || scan->visit(scan->context, fact);
+    return spans_next_boundary(fact->spans, scan->after) != scan->instant ||
+           scan->visit(scan->context, fact);
 }
 
 static bool visit_boundary(void *context, struct slice key, struct slice payload)
@@ -515,6 +527,8 @@ static bool visit_boundary(void *context, struct slice key, struct slice payload
     struct boundary_scan *scan = context;
     struct fact fact = entry_fact(key, payload);
     scan->instant = entry_instant(key);
+    if (fact.spans.size == SPAN_BYTES)
+        return visit_at_first_boundary(scan, &fact);
     return reader_scan_entity(scan->reader, fact.entity, fact.attribute, fact.value,
                               visit_at_first_boundary, scan);
 }

@@ -166,7 +166,8 @@ int64_t live_turn(struct station *station, struct desk *desk)
     look_for_head(station, desk);
     if (!reach_start(station, desk))
         return NO_DEADLINE;
-    if (is_warming(station, desk) || !collect_stragglers(station, desk) || !follow_head(station, desk))
+    if (is_warming(station, desk) || !collect_stragglers(station, desk) ||
+        !follow_head(station, desk))
         return desk->now_ms;
     int64_t deadline = answer_requests(station, desk);
     release_holds(&station->views, desk, station->reader, desk->now_ms);

@@ -32,7 +32,7 @@ static struct envelope_writer begin_position(struct ledger *ledger, struct datab
 }
 
 static void end_position(struct ledger *ledger, struct database *database,
-                         struct envelope_writer *writer, bool moves_boundaries)
+                         struct envelope_writer *writer, bool seeks_next_tick)
 {
     struct run_header *head = &database->head;
     struct slice envelope = envelope_end(writer);
@@ -40,15 +40,14 @@ static void end_position(struct ledger *ledger, struct database *database,
     reader_apply(database->reader, envelope, database->durable);
     head->last++;
     head->time = reader_time(database->reader);
-    if (moves_boundaries) {
-        head->has_intervals = true;
+    if (seeks_next_tick) {
         head->next_tick = reader_next_boundary(database->reader, slice_of(NULL, 0), head->time);
         struct error damage; /* It may hide a boundary, and this run's word on that would last. */
         if (reader_check(database->reader, &damage))
             head->next_tick = head->time + 1;
-        if (head->next_tick < ledger->next_tick)
-            ledger->next_tick = head->next_tick;
     }
+    if (head->next_tick < ledger->next_tick)
+        ledger->next_tick = head->next_tick;
     if (database->run.size >= RUN_BYTES_GOAL)
         database_end_run(ledger, database);
 }
@@ -117,6 +116,12 @@ int database_commit(struct ledger *ledger, struct database *database, struct sli
     database->head.has_ids |= envelope->id != NULL;
     database->head.fact_bytes += (uint64_t)draft->growth;
     database->tenant->fact_bytes += (uint64_t)draft->growth;
-    end_position(ledger, database, &writer, draft->has_intervals);
+    database->head.has_intervals |= draft->has_intervals;
+    /* Only a commit that may have taken the next tick away has to search for it. */
+    bool may_postpone_tick = draft->next_boundary_before <= database->head.next_tick &&
+                             draft->next_boundary_before < draft->next_boundary_after;
+    if (draft->next_boundary_after < database->head.next_tick)
+        database->head.next_tick = draft->next_boundary_after;
+    end_position(ledger, database, &writer, may_postpone_tick);
     return 0;
 }

@@ -401,7 +401,15 @@ static void measure_change(void *context, const struct change *change)
 {
     struct draft *draft = context;
     draft->growth += change_growth(change);
-    draft->has_intervals |= change->before.size > 1 || change->after.size > 1;
+    if (change->before.size <= 1 && change->after.size <= 1)
+        return;
+    draft->has_intervals = true;
+    int64_t before = spans_next_boundary(change->before, draft->time);
+    int64_t after = spans_next_boundary(change->after, draft->time);
+    if (before < draft->next_boundary_before)
+        draft->next_boundary_before = before;
+    if (after < draft->next_boundary_after)
+        draft->next_boundary_after = after;
 }
 
 static void begin(struct draft *draft, struct reader *reader)
@@ -456,6 +464,7 @@ int draft_apply(struct draft *draft, struct reader *reader, struct slice ops, in
                 struct error *error)
 {
     begin(draft, reader);
+    draft->time = time;
     draft->peeker = ops.size >= BULK_BYTES_MIN ? peeker_new(reader) : NULL;
     int code = apply_all(draft, ops, time, error);
     peeker_destroy(&draft->peeker);
@@ -506,6 +515,7 @@ void draft_clear(struct draft *draft)
     draft->tables.count = draft->steps = draft->fact_bytes = 0;
     draft->growth = 0;
     draft->has_intervals = false;
+    draft->next_boundary_before = draft->next_boundary_after = INSTANT_NEVER;
     arena_clear(&draft->arena);
 }
 

@@ -20,9 +20,12 @@ struct draft {
     /* The net change, after draft_apply(): */
     int64_t growth; /* Bytes of facts. */
     bool has_intervals;
+    int64_t next_boundary_before; /* The changed facts' first after the commit's time. */
+    int64_t next_boundary_after;
 
     struct branch *root;
     struct reader *reader;
+    int64_t time;
     struct peeker *peeker; /* While a bulk commit is applied. */
     size_t steps;
     size_t fact_bytes;

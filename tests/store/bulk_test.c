@@ -103,6 +103,10 @@ Test(bulk, a_reader_is_warmed_in_steps_and_only_until_the_checkpoint)
         steps++;
     cr_assert_geq(steps, 4);
     cr_assert_eq(reader_count(reader, text_value("title")), ROWS);
+    double per_value, per_entity;
+    cr_assert(reader_guess_spread(reader, text_value("group"), &per_value, &per_entity));
+    cr_assert_float_eq(per_value * GROUPS / ROWS, 1, 0.3);
+    cr_assert_float_eq(per_entity, 1, 0.3);
     cr_assert_eq(count_with("title", "title-of-the-row-12345"), 1);
     journal_fixture_checkpoint(fixture);
     reading_rest(reading);

@@ -46,6 +46,9 @@ static bool count_fact(void *context, const struct fact *fact)
 /* Hops from each of the lowest values to the next. */
 static struct spread measure(struct reader *reader, struct slice attribute, uint64_t count)
 {
+    struct spread guess = {.facts = (double)count + 1};
+    if (reader_guess_spread(reader, attribute, &guess.per_value, &guess.per_entity))
+        return guess;
     struct buffer low = {0};
     size_t values = 0, value_facts = 0, entities = 0, entity_facts = 0;
     for (; values < VALUES_SAMPLED; values++) {

@@ -80,8 +80,9 @@ static bool evaluate(struct desk *desk, struct view *view, struct view *part, st
     bool is_loading = desk->lane == LANE_LIVE && view->opening && reader_is_loading(reader);
     if (!is_loading)
         plan_refresh(plan, reader);
-    int code = is_loading || looks_too_long(desk, plan) ? ERROR_TOO_EXPENSIVE
-                                          : record_evaluate(desk, part, &part->result);
+    int code = is_loading || looks_too_long(desk, plan)
+                   ? ERROR_TOO_EXPENSIVE
+                   : record_evaluate(desk, part, &part->result);
     desk->work += plan_take_steps(plan);
     if (!resolve_trusts(desk, view, reader))
         return false;
