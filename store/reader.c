@@ -43,19 +43,13 @@ static void take_snapshots(struct reading *reading)
     }
 }
 
-static struct history history_of(const struct reader *reader)
-{
-    const struct reading *reading = reader->reading;
-    return (struct history){reading->store, reading->journal, reader->database, reading->recent};
-}
-
 void reader_look_at_snapshots(struct reader *reader)
 {
     struct reading *reading = reader->reading;
     take_snapshots(reading);
     if (reader->hold == reading->hold)
         return;
-    struct history history = history_of(reader);
+    struct history history = reader_history(reader);
     struct extent extent = history_extent(&history);
     reader->hold = reading->hold;
     reader->exists = catalog_has(reading->store, reading->journal, reader->database);
@@ -139,7 +133,7 @@ int reader_walk_range(struct reader *reader, uint64_t after, uint64_t through,
                       envelope_visitor *visit, void *context, struct error *error)
 {
     const struct tail *tail = &reader->tail;
-    struct history history = history_of(reader);
+    struct history history = reader_history(reader);
     int code = 0;
     if (after + 1 < tail->first) {
         uint64_t last = through < tail->first ? through : tail->first - 1;
@@ -242,7 +236,7 @@ static int take_step(struct reader *reader, bool is_observed, struct error *erro
     if (tail->arena.size > TAIL_BYTES_GOAL)
         shorten_tail(reader, reader->head);
     if (next == tail_end(tail)) {
-        struct history history = history_of(reader);
+        struct history history = reader_history(reader);
         struct slice run;
         if (history_find(&history, next, &run, error))
             return (int)error->code;
@@ -277,7 +271,7 @@ static int note_time(void *time, uint64_t position, struct slice envelope)
 
 static int find_time(struct reader *reader, struct error *error)
 {
-    struct history history = history_of(reader);
+    struct history history = reader_history(reader);
     struct slice run;
     reader->time = 0;
     if (reader->position > reader->oldest)

@@ -177,7 +177,7 @@ bool reader_is_loading(struct reader *reader)
     reader_look_at_snapshots(reader);
     if (!reader->exists || reader->position <= reader->checkpoint)
         return false;
-    struct history history = {reader->reading->store, reader->reading->journal, reader->database};
+    struct history history = reader_history(reader);
     struct slice first, last;
     if (!history_peek(&history, reader->checkpoint + 1, &first) ||
         !history_peek(&history, reader->position, &last))
@@ -190,7 +190,7 @@ bool reader_is_loading(struct reader *reader)
 /* The end of a few runs, from the one after this position on. */
 static uint64_t end_of_warming_step(const struct reader *reader, uint64_t after)
 {
-    struct history history = {reader->reading->store, reader->reading->journal, reader->database};
+    struct history history = reader_history(reader);
     struct slice run;
     for (size_t bytes = 0; bytes < WARMING_STEP_BYTES && after < reader->position;
          bytes += run.size) {

@@ -98,6 +98,12 @@ static inline bool reader_keeps(const struct reader *reader, struct slice attrib
     return !reader->is_restricted || table_find(&reader->attributes, attribute);
 }
 
+static inline struct history reader_history(const struct reader *reader)
+{
+    const struct reading *reading = reader->reading;
+    return (struct history){reading->store, reading->journal, reader->database, reading->recent};
+}
+
 /* reader.c */
 
 void reader_look_at_snapshots(struct reader *reader); /* Takes them if there are none. */

@@ -305,8 +305,6 @@ void store_close(struct store **store)
     if (!*store)
         return;
     store_close_environments(*store);
-    mdb_env_close((*store)->journal);
-    mdb_env_close((*store)->indexes);
     if ((*store)->folder >= 0) {
         flock((*store)->folder, LOCK_UN); /* Or a child that is being started would keep it. */
         close((*store)->folder);
