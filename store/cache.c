@@ -10,6 +10,7 @@ enum {
     OVERHEAD_BYTES = 48,    /* In malloc and in the shelf's table. */
     ROOM_FRACTION = 32,
     NAME_BYTES_MAX = 128,
+    CROWD_FACTS_MIN = 8,
     PREFETCHED_BYTES = 256,
 };
 
@@ -56,13 +57,9 @@ static bool has_room_for(const struct image *image, size_t size)
     return image->count < IMAGE_FACTS_MAX && image->size + size <= IMAGE_BYTES_MAX;
 }
 
-static bool add_record(struct image *image, uint8_t name, const struct fact *fact)
+static void put_record(struct image *image, uint8_t name, const struct fact *fact)
 {
     size_t size = record_size(name, fact);
-    if (!has_room_for(image, size)) {
-        *image = (struct image){.bytes = image->bytes, .is_too_large = true};
-        return false;
-    }
     uint8_t *next = image->bytes + image->size;
     *next = name;
     store_le16(next + 1, (uint16_t)fact->value.size);
@@ -73,12 +70,77 @@ static bool add_record(struct image *image, uint8_t name, const struct fact *fac
     memcpy(next, fact->spans.data, fact->spans.size);
     image->size += size;
     image->count++;
+}
+
+static void cut_record(struct image *image, const uint8_t *record)
+{
+    const uint8_t *next = image_next(record), *end = image->bytes + image->size;
+    memmove(image->bytes + (record - image->bytes), next, (size_t)(end - next));
+    image->size -= next - record;
+    image->count--;
+}
+
+/* The attribute's first record from this one on; NULL if there is none. */
+static const uint8_t *find_record(const struct image *image, const uint8_t *record, uint8_t name,
+                                  struct slice attribute)
+{
+    const uint8_t *end = image->bytes + image->size;
+    record = image_seek(record, end, name, attribute);
+    return record < end ? record : NULL;
+}
+
+static bool is_crowded(const struct image *image, uint8_t name, struct slice attribute)
+{
+    const uint8_t *record =
+        image->has_crowds ? find_record(image, image->bytes, name, attribute) : NULL;
+    return record && !image_value(record).size;
+}
+
+/* The numbered attribute with the most facts, if they are many; or else `otherwise`. */
+static uint8_t choose_crowd(const struct image *image, uint8_t otherwise)
+{
+    uint8_t counts[UINT8_MAX + 1] = {0}, most = 0;
+    for (const uint8_t *record = image->bytes; record < image->bytes + image->size;
+         record = image_next(record))
+        if (*record && ++counts[*record] > counts[most])
+            most = *record;
+    return counts[most] >= CROWD_FACTS_MIN ? most : otherwise;
+}
+
+static bool mark_crowded(struct image *image, uint8_t name)
+{
+    const struct slice none = slice_of("", 0);
+    for (const uint8_t *record = image->bytes; (record = find_record(image, record, name, none));)
+        cut_record(image, record);
+    if (!has_room_for(image, IMAGE_SIZES_BYTES))
+        return false;
+    put_record(image, name, &(struct fact){none, none, none, none});
+    image->has_crowds = true;
     return true;
+}
+
+/* False if the fact is to be left out. The image may grow by an empty record. */
+static bool make_room(struct image *image, uint8_t name, const struct fact *fact)
+{
+    while (!is_crowded(image, name, fact->attribute)) {
+        if (has_room_for(image, record_size(name, fact)))
+            return true;
+        uint8_t crowd = choose_crowd(image, name);
+        if (!crowd || !mark_crowded(image, crowd)) {
+            *image = (struct image){.bytes = image->bytes, .is_too_large = true};
+            break;
+        }
+    }
+    return false;
 }
 
 bool image_add(struct image *image, struct names *names, const struct fact *fact)
 {
-    return add_record(image, names_add(names, fact->attribute), fact);
+    uint8_t name = names_add(names, fact->attribute);
+    if (!make_room(image, name, fact))
+        return false;
+    put_record(image, name, fact);
+    return true;
 }
 
 static uint64_t prefetch_slot(const struct shelf *shelf, struct slice entity)
@@ -183,8 +245,11 @@ static void detach(struct cache *cache, struct cached *cached)
     cached->shelf->last = NULL;
 }
 
-static struct cached *enlarge(struct cache *cache, struct cached *cached, size_t needed)
+static struct cached *reserve(struct cache *cache, struct cached *cached, size_t extra)
 {
+    size_t needed = cached->image.size + extra;
+    if (needed <= cached->capacity)
+        return cached;
     detach(cache, cached);
     struct cached *larger =
         add(cache, cached->shelf, cached->entity, &cached->image, needed + needed / 2);
@@ -198,18 +263,12 @@ static struct cached *enlarge(struct cache *cache, struct cached *cached, size_t
 
 static void remove_record(struct image *image, uint8_t name, const struct change *change)
 {
-    const uint8_t *end = image->bytes + image->size;
-    for (const uint8_t *record = image->bytes;
-         (record = image_seek(record, end, name, change->attribute)) < end;
-         record = image_next(record)) {
-        if (slice_equal(image_value(record), change->value)) {
-            const uint8_t *next = image_next(record);
-            memmove(image->bytes + (record - image->bytes), next, (size_t)(end - next));
-            image->size -= next - record;
-            image->count--;
-            return;
-        }
-    }
+    const uint8_t *record = image->bytes;
+    while ((record = find_record(image, record, name, change->attribute)) &&
+           !slice_equal(image_value(record), change->value))
+        record = image_next(record);
+    if (record)
+        cut_record(image, record);
 }
 
 struct cached *cache_patch(struct cache *cache, struct cached *cached, const struct change *change)
@@ -222,10 +281,11 @@ struct cached *cache_patch(struct cache *cache, struct cached *cached, const str
     if (!change->after.size)
         return cached;
     struct fact fact = {change->entity, change->attribute, change->value, change->after};
-    size_t size = record_size(name, &fact);
-    if (cached->image.size + size > cached->capacity && has_room_for(&cached->image, size))
-        cached = enlarge(cache, cached, cached->image.size + size);
-    add_record(&cached->image, name, &fact);
+    cached = reserve(cache, cached, IMAGE_SIZES_BYTES);
+    if (make_room(&cached->image, name, &fact)) {
+        cached = reserve(cache, cached, record_size(name, &fact));
+        put_record(&cached->image, name, &fact);
+    }
     return cached;
 }
 

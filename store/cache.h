@@ -6,6 +6,8 @@
  *   | name u8 | value size u16 | size of what follows u16 | value | [attribute] | spans |
  *
  * `name` is the attribute's number on the shelf. If it has none, that is 0 and it is written out.
+ * In an entity that would be too large, each *crowded* attribute, with many values or a long one,
+ * has one empty record in place of its facts. So a hub's other attributes are still at hand.
  */
 #pragma once
 
@@ -22,6 +24,7 @@ struct image {
     uint8_t *bytes;
     uint16_t size;
     uint16_t count;
+    bool has_crowds;
     bool is_too_large; /* Then the entity is read from the indexes, and has no bytes. */
 };
 
@@ -143,7 +146,8 @@ static inline const uint8_t *image_seek(const uint8_t *record, const uint8_t *en
     return record;
 }
 
-/* Adds to an image with room for IMAGE_BYTES_MAX. False once it is too large. */
+/* Adds to an image with room for IMAGE_BYTES_MAX. False if the attribute is now crowded, or the
+ * image too large: it then wants no more facts of the one, or none at all. */
 bool image_add(struct image *image, struct names *names, const struct fact *fact);
 
 struct cached *cache_add(struct cache *cache, struct shelf *shelf, struct slice entity,

@@ -165,13 +165,23 @@ scan_indexed_entity(struct reader *reader, struct slice entity, struct slice att
 struct imaging {
     struct image *image;
     struct names *names;
+    struct key_range *range;
+    bool goes_on; /* From the range's new start, past a crowded attribute. */
 };
 
 static bool add_to_image(void *context, struct slice key, struct slice payload)
 {
-    const struct imaging *imaging = context;
+    struct imaging *imaging = context;
     struct fact fact = entry_fact(key, payload);
-    return image_add(imaging->image, imaging->names, &fact);
+    if (image_add(imaging->image, imaging->names, &fact))
+        return true;
+    struct key *low = &imaging->range->low;
+    key_begin(low, ORDER_ENTITY);
+    key_add_value(low, fact.entity);
+    key_add_value(low, fact.attribute);
+    key_make_end(low);
+    imaging->goes_on = !imaging->image->is_too_large;
+    return false;
 }
 
 /* False if the reader has lost its position. */
@@ -182,7 +192,11 @@ static bool read_image(struct reader *reader, struct slice entity, bool is_uncha
     range_begin(&range, ORDER_ENTITY, entity);
     range_end_with_low(&range);
     range.is_unchanged = is_unchanged;
-    scan_range(reader, &range, add_to_image, &(struct imaging){image, &reader->shelf.names});
+    struct imaging imaging = {image, &reader->shelf.names, &range, true};
+    while (imaging.goes_on) {
+        imaging.goes_on = false;
+        scan_range(reader, &range, add_to_image, &imaging);
+    }
     return reader->has_position;
 }
 
@@ -240,7 +254,7 @@ bool reader_scan_entity(struct reader *reader, struct slice entity, struct slice
     if (!entity.size || value_tag(entity) != VALUE_STRING)
         return true;
     const struct image *image = find_image(reader, entity);
-    if (!image || image->is_too_large)
+    if (!image || image->is_too_large || (image->has_crowds && !attribute.size))
         return scan_indexed_entity(reader, entity, attribute, value, visit, context);
     struct names *names = &reader->shelf.names;
     uint8_t name = attribute.size ? names_find(names, attribute) : 0;
@@ -250,6 +264,8 @@ bool reader_scan_entity(struct reader *reader, struct slice entity, struct slice
         if (attribute.size && (record = image_seek(record, end, name, attribute)) == end)
             break;
         image_read(names, record, &fact);
+        if (!fact.value.size)
+            return scan_indexed_entity(reader, entity, attribute, value, visit, context);
         bool is_wanted = !attribute.size || !value.size || slice_equal(fact.value, value);
         if (is_wanted && !visit(context, &fact))
             return false;

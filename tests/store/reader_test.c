@@ -149,6 +149,27 @@ Test(reader, a_miss_brings_in_only_neighbours_that_have_not_changed)
     }
 }
 
+Test(reader, a_hub_keeps_its_other_attributes_at_hand)
+{
+    struct slice hub = encoded("e", 1), value;
+    text_commit(fixture, "put e1 a2 v2");
+    text_commit(fixture, scratch_printf("put e1 a3 %020000d", 3));
+    cr_assert_eq(reader_seek(reader, 2, &error), 0);
+    for (size_t count = 1; count <= 2 * IMAGE_FACTS_MAX; count++) {
+        text_commit(fixture, scratch_printf("assert e1 a1 v%zu", count));
+        if (count ==
+            3 * IMAGE_FACTS_MAX / 2) /* It has grown in the cache; now it is loaded whole. */
+            cr_assert_eq(reader_seek(reader, 0, &error), 0);
+        cr_assert_eq(reader_seek(reader, count + 2, &error), 0);
+        cr_assert_eq(reader_glance(reader, hub, encoded("a", 2), false, &value), GLANCE_ONE);
+        cr_assert_eq(reader_glance(reader, hub, encoded("a", 3), false, &value), GLANCE_UNSURE);
+        size_t of_a1 = 0, of_all = 0;
+        reader_scan_entity(reader, hub, encoded("a", 1), (struct slice){0}, count_fact, &of_a1);
+        reader_scan_entity(reader, hub, (struct slice){0}, (struct slice){0}, count_fact, &of_all);
+        cr_assert(of_a1 == count && of_all == count + 2);
+    }
+}
+
 Test(reader, the_way_back_is_refused_if_it_takes_too_much_memory)
 {
     fixture->settings.query_bytes = 1 << 20;

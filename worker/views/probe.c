@@ -32,11 +32,11 @@ static bool is_seen(const struct query *query, const struct clause *pattern, str
 static bool is_seed(const struct query *query, const struct clause *pattern,
                     const struct change *change, const int64_t instants[2], int side)
 {
-    struct slice spans[] = {change->before, change->after};
-    if (!is_seen(query, pattern, spans[side], instants[side]))
+    const struct slice *spans[] = {&change->before, &change->after};
+    if (!is_seen(query, pattern, *spans[side], instants[side]))
         return false;
     bool sees_ends = pattern->terms.count == PATTERN_TERMS_MAX;
-    return sees_ends || !is_seen(query, pattern, spans[!side], instants[!side]);
+    return sees_ends || !is_seen(query, pattern, *spans[!side], instants[!side]);
 }
 
 static uint64_t steps_granted(const struct probe *probe, uint64_t cost)
