@@ -2,6 +2,7 @@
  */
 #include <inttypes.h>
 
+#include "store/netting.h"
 #include "store/reader_state.h"
 
 enum {
@@ -9,6 +10,7 @@ enum {
     SELECTIVE_LAG_MAX = 65536,
     /* Each reads the journal again, so the next lists all attributes. */
     SINGLE_LISTINGS_MAX = 3,
+    NETTED_POSITIONS_MIN = 256,
     LONG_LISTING_FACTS = 4096,
     UNSKETCHED_FACTS_MAX = 256,
     /* Of the journal since the checkpoint: in all, and for each position. */
@@ -24,6 +26,7 @@ struct catching_up {
     bool moves_base;
     size_t bytes_max;
     struct error *error;
+    struct netting *netting; /* During a long walk. */
 };
 
 static void add_edit(void *context, const struct edit *edit)
@@ -50,6 +53,30 @@ static void note_arrival(struct overlay *overlay, struct partition *partition,
     sketch_add(&partition->arrivals->entities, change->entity);
 }
 
+static void make_edits(void *context, const struct change *change)
+{
+    struct catching_up *job = context;
+    entry_edit_change(sink_for(job), job->order, change);
+}
+
+static void add_change(struct catching_up *job, const struct change *change)
+{
+    if (job->netting)
+        netting_add(job->netting, change);
+    else
+        make_edits(job, change);
+}
+
+/* `visit` gets the job, and calls add_change(). */
+static int walk(struct catching_up *job, uint64_t after, uint64_t through, envelope_visitor *visit)
+{
+    if (through >= after + NETTED_POSITIONS_MIN)
+        job->netting = netting_new(make_edits, job);
+    int code = reader_walk_range(job->reader, after, through, visit, job, job->error);
+    netting_end(&job->netting);
+    return code;
+}
+
 /* Most attributes are never scanned between two checkpoints, and then only their counts matter. */
 static bool is_only_counted(struct catching_up *job, const struct change *change)
 {
@@ -69,14 +96,13 @@ static int add_envelope(void *context, uint64_t position, struct slice bytes)
 {
     struct catching_up *job = context;
     struct envelope envelope = envelope_decode(bytes);
-    struct edit_sink *sink = sink_for(job);
     if (job->order == ORDER_ID && envelope.id)
-        entry_edit_id(sink, position, &envelope);
+        entry_edit_id(sink_for(job), position, &envelope);
     for (struct change change;
          job->order != ORDER_ID && !envelope.is_tick && envelope.changes.size;) {
         envelope_take_change(&envelope.changes, &change);
         if (reader_keeps(job->reader, change.attribute) && !is_only_counted(job, &change))
-            entry_edit_change(sink, job->order, &change);
+            add_change(job, &change);
     }
     if (overlay_needs_compacting(job->overlay) || job->overlay->arena.size / 2 > job->bytes_max)
         overlay_compact(job->overlay);
@@ -150,11 +176,10 @@ static int add_envelopes(struct catching_up *job, uint64_t through)
 {
     struct reader *reader = job->reader;
     struct overlay *overlay = job->overlay;
-    int code = reader_walk_range(reader, overlay->position, through, add_envelope, job, job->error);
+    int code = walk(job, overlay->position, through, add_envelope);
     job->moves_base = true;
     if (!code)
-        code = reader_walk_range(reader, overlay->base, reader->checkpoint, add_envelope, job,
-                                 job->error);
+        code = walk(job, overlay->base, reader->checkpoint, add_envelope);
     overlay->position = through;
     overlay->base = reader->checkpoint;
     if (code)
@@ -167,9 +192,9 @@ int reader_catch_up(struct reader *reader, enum order order, size_t bytes_max, s
     if (order == ORDER_ENTITY && reader->position >= reader->checkpoint)
         return catch_up_mentions(reader, reader->position, error);
     begin_catching_up(reader, order);
-    return add_envelopes(
-        &(struct catching_up){reader, order, &reader->overlays[order], false, bytes_max, error},
-        reader->position);
+    return add_envelopes(&(struct catching_up){reader, order, &reader->overlays[order], false,
+                                               bytes_max, .error = error},
+                         reader->position);
 }
 
 bool reader_is_loading(struct reader *reader)
@@ -212,8 +237,9 @@ static int warm_overlay(struct reader *reader, enum order order, struct error *e
     if (overlay->base != reader->checkpoint)
         overlay_free(overlay); /* Its other side cannot be moved in steps. */
     begin_catching_up(reader, order);
-    return add_envelopes(&(struct catching_up){reader, order, overlay, false, SIZE_MAX, error},
-                         end_of_warming_step(reader, overlay->position));
+    return add_envelopes(
+        &(struct catching_up){reader, order, overlay, false, SIZE_MAX, .error = error},
+        end_of_warming_step(reader, overlay->position));
 }
 
 bool reader_warm(struct reader *reader)
@@ -251,7 +277,7 @@ bool reader_prepare(struct reader *reader, enum order order)
 }
 
 struct listing {
-    struct catching_up job;
+    struct catching_up job; /* First, so that it stands for the whole in a walk. */
     struct slice attribute; /* Empty for all that are not yet listed. */
     struct slice value;     /* Empty for all. */
 };
@@ -268,7 +294,7 @@ static int list_envelope(void *context, uint64_t position, struct slice bytes)
                       (!listing->value.size || slice_equal(change.value, listing->value))
                 : reader_keeps(listing->job.reader, change.attribute) &&
                       !overlay_partition(listing->job.overlay, change.attribute)->is_listed)
-            entry_edit_change(sink_for(&listing->job), ORDER_ATTRIBUTE, &change);
+            add_change(&listing->job, &change);
     }
     return 0;
 }
@@ -280,9 +306,12 @@ static bool walk_listing(struct listing *listing)
     struct overlay *overlay = &reader->overlays[ORDER_ATTRIBUTE];
     bool is_behind = listing->job.moves_base = overlay->position < overlay->base;
     struct error error;
-    if (!reader_walk_range(reader, is_behind ? overlay->position : overlay->base,
-                           is_behind ? overlay->base : overlay->position, list_envelope, listing,
-                           &error))
+    listing->job.order = ORDER_ATTRIBUTE;
+    listing->job.error = &error;
+    int code = walk(&listing->job, is_behind ? overlay->position : overlay->base,
+                    is_behind ? overlay->base : overlay->position, list_envelope);
+    listing->job.error = NULL;
+    if (!code)
         return true;
     reader_lose_position(reader, &error);
     overlay->base = UINT64_MAX; /* So that it is not kept. */

@@ -170,6 +170,28 @@ Test(reader, a_hub_keeps_its_other_attributes_at_hand)
     }
 }
 
+Test(reader, a_long_way_back_nets_facts_that_came_and_went)
+{
+    enum { COMMITS = 700 };
+    for (int i = 0; i < COMMITS; i++)
+        text_commit(fixture, scratch_printf("put e%d a1 v%d", i % 3, i % 5));
+    journal_fixture_checkpoint(fixture);
+    for (int position = 400; position >= 3; position -= 19) {
+        cr_assert_eq(reader_seek(reader, (uint64_t)position, &error), 0);
+        for (int i = position - 3; i < position; i++) {
+            struct slice value;
+            cr_assert_eq(reader_glance(reader, encoded("e", i % 3), encoded("a", 1), false, &value),
+                         GLANCE_ONE);
+            cr_assert(slice_equal(value, encoded("v", i % 5)));
+        }
+        size_t count = 0;
+        reader_scan_attribute(reader, encoded("a", 1), &(struct value_range){0}, count_fact,
+                              &count);
+        cr_assert_eq(count, 3);
+        cr_assert_lt(reader->overlays[ORDER_ENTITY].arena.size, 32 << 10);
+    }
+}
+
 Test(reader, the_way_back_is_refused_if_it_takes_too_much_memory)
 {
     fixture->settings.query_bytes = 1 << 20;
