@@ -105,23 +105,13 @@ static void evict(struct advance *advance, struct view *view)
         desk_send(advance->desk, view, LANE_SWEEP);
 }
 
-static int list_before(struct desk *desk, struct view *view)
-{
-    if (result_list(view->result, &desk->run, &desk->rows))
-        return 0;
-    struct result *result;
-    run_look_back(&desk->run, true);
-    int code = record_evaluate(desk, view, &result);
-    run_look_back(&desk->run, false);
-    result_destroy(&result, view->query);
-    return code;
-}
-
 /* Leaves the difference between the two states in the desk's `rows`, or the view untouched. */
 static int run_both_states(struct desk *desk, struct view *view)
 {
     struct budget *budget = &desk->run.budget;
-    int code = list_before(desk, view);
+    run_look_back(&desk->run, true);
+    int code = record_list(desk, view);
+    run_look_back(&desk->run, false);
     if (code)
         return code;
     struct rows before = desk->rows;

@@ -75,16 +75,22 @@ int record_evaluate(struct desk *desk, struct view *view, struct result **result
     return result_build(&desk->run, view->max_rows, is_once ? 0 : slack, result, &desk->rows);
 }
 
-/* The change is already made, so this cannot be handed to another lane. */
-static int list_whole(struct desk *desk, struct view *view)
+int record_list(struct desk *desk, struct view *view)
 {
     struct result *result = NULL;
     rows_clear(&desk->rows);
-    desk->run.budget.step_limit = desk->run.budget.steps + desk->settings->query_steps;
     int code = result_list(view->result, &desk->run, &desk->rows)
                    ? 0
-                   : record_evaluate(desk, view, &result);
+                   : result_build(&desk->run, view->max_rows, 0, &result, &desk->rows);
     result_destroy(&result, view->query);
+    return code;
+}
+
+/* The change is already made, so this cannot be handed to another lane. */
+static int list_whole(struct desk *desk, struct view *view)
+{
+    desk->run.budget.step_limit = desk->run.budget.steps + desk->settings->query_steps;
+    int code = record_list(desk, view);
     rows_settle(&desk->rows, &view->query->order, &desk->run.arena);
     return !code && desk->rows.bytes > RESULT_BYTES_MAX ? ERROR_RESULT_TOO_LARGE : code;
 }

@@ -19,3 +19,6 @@ int record_change(struct desk *desk, struct view *view, struct page page,
 
 /* Evaluates the view into the desk's `rows`, not yet settled, and gives the caller the result. */
 int record_evaluate(struct desk *desk, struct view *view, struct result **result);
+
+/* Likewise only the rows: from the view's result if that keeps them. */
+int record_list(struct desk *desk, struct view *view);
