@@ -43,6 +43,11 @@ static const struct row rows[] = {
     {"storage-upkeep", .run = row_storage_upkeep},
     {"storage-expiry", .run = row_storage_expiry},
     {"storage-commits", .run = row_storage_commits},
+    {"edges-churn", .run = row_edges_churn},
+    {"edges-large", .run = row_edges_large},
+    {"edges-shapes", .run = row_edges_shapes},
+    {"edges-queue", .run = row_edges_queue},
+    {"edges-counter", .run = row_edges_counter},
     {"scaling-queries", .run = row_scaling_queries},
     {"scaling-bindings", .run = row_scaling_bindings},
 };
