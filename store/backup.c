@@ -7,6 +7,7 @@
 
 #include "store/catalog.h"
 #include "store/check.h"
+#include "store/folder.h"
 #include "store/intake.h"
 #include "store/keyring.h"
 
@@ -44,8 +45,8 @@ static int finish_file(int file, int status)
 static void release(int folder, bool discard)
 {
     static const char *const names[] = {FORMAT_FILE,          JOURNAL_FILE,         INDEXES_FILE,
-                                        JOURNAL_FILE "-lock", INDEXES_FILE "-lock", "secret",
-                                        "unfinished",         INTAKE_FILE,          KEYRING_FILE};
+                                        JOURNAL_FILE "-lock", INDEXES_FILE "-lock", SECRET_FILE,
+                                        UNFINISHED_FILE,      INTAKE_FILE,          KEYRING_FILE};
     for (size_t i = 0; discard && i < COUNT_OF(names); i++)
         unlinkat(folder, names[i], 0);
     if (folder >= 0)

@@ -7,6 +7,7 @@
 
 #include "store/blocks.h"
 #include "store/catalog.h"
+#include "store/folder.h"
 #include "store/history.h"
 #include "store/keyring.h"
 

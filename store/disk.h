@@ -8,7 +8,6 @@
 #include "store/seal.h"
 #include "store/store.h"
 
-#define FORMAT_FILE "format"
 #define JOURNAL_FILE "journal.mdb"
 #define INTAKE_FILE "intake"
 #define INDEXES_FILE "indexes.mdb"
@@ -86,18 +85,7 @@ uint64_t disk_checkpoint(const struct store *store, MDB_txn *indexes, uint32_t d
 void disk_put_checkpoint(const struct store *store, struct writing *writing, uint32_t database,
                          uint64_t position);
 
-/* In store.c, for backups and replicas. A folder counts as a store once it has been sealed. */
-int folder_claim(const char *path, int *folder, struct error *error);
-/* Opens it for reading, and keeps servers out until it is closed. */
-int folder_share(const char *path, int *folder, struct error *error);
-int folder_check_format(int folder, const char *path, struct error *error);
-int folder_seal(int folder, const char *path, struct slice secret, struct error *error);
-
-/* `flags` is 0, MDB_RDONLY, or MDB_CREATE for the files of a new store. */
+/* In store.c. `flags` is 0, MDB_RDONLY, or MDB_CREATE for the files of a new store. */
 int store_open_environments(struct store *store, const char *path, unsigned flags,
                             struct error *error);
 void store_close_environments(struct store *store); /* Even if they were not all opened. */
-
-/* These two return an errno. A file is written whole or not at all, even if the power fails. */
-int folder_read_file(int folder, const char *name, void *to, size_t capacity, size_t *size);
-int folder_write_file(int folder, const char *name, struct slice bytes);

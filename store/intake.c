@@ -8,6 +8,7 @@
 
 #include "base/memory.h"
 #include "store/catalog.h"
+#include "store/folder.h"
 #include "store/history.h"
 
 enum {

@@ -11,6 +11,7 @@
 #include "base/instant.h"
 #include "base/invariant.h"
 #include "store/disk.h"
+#include "store/folder.h"
 
 static bool is_name(const char *name)
 {

@@ -11,6 +11,7 @@
 #include "proto/frame.h"
 #include "store/catalog.h"
 #include "store/entry.h"
+#include "store/folder.h"
 #include "store/history.h"
 #include "store/keeper.h"
 

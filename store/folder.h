@@ -1,0 +1,23 @@
+/* A data folder, backup or replica as a folder: its lock, and its small files. It counts as a store
+ * once it has been sealed. The caller closes `*folder` unless it is -1. Any thread. */
+#pragma once
+
+#include "base/error.h"
+#include "base/slice.h"
+
+#define FORMAT_FILE "format"
+#define SECRET_FILE "secret"
+#define UNFINISHED_FILE "unfinished" /* A file has this name while it is being written. */
+
+/* Makes it if it is missing, and keeps all others out until it is closed. */
+int folder_claim(const char *path, int *folder, struct error *error);
+
+/* Opens it for reading, and keeps servers out until it is closed. */
+int folder_share(const char *path, int *folder, struct error *error);
+
+int folder_check_format(int folder, const char *path, struct error *error);
+int folder_seal(int folder, const char *path, struct slice secret, struct error *error);
+
+/* These two return an errno. A file is written whole or not at all, even if the power fails. */
+int folder_read_file(int folder, const char *name, void *to, size_t capacity, size_t *size);
+int folder_write_file(int folder, const char *name, struct slice bytes);
