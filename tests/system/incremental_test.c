@@ -138,7 +138,28 @@ Test(incremental, a_crowded_attribute_still_reaches_every_plan_that_it_should)
     reach_through_a_crowd(20);
 }
 
-Test(incremental, so_does_one_whose_plans_ask_for_few_other_attributes)
+Test(incremental, plans_in_a_crowd_are_reached_by_their_comparisons)
+{
+    for (int i = 0; i < 5; i++)
+        watch(client, "{'find': ['?n%d'], 'where': [['?t', ':n', '?n%d'], ['?t', ':l', '_']]}", i,
+              i);
+    static const char *const tests[] = {"['>', '?l', 5]", "['>=', 5, '?l']", "['=', 5, '?l']",
+                                        "['<', 2, '?l'], ['<', '?l', 6]"};
+    struct feed *feeds[COUNT_OF(tests)];
+    for (size_t i = 0; i < COUNT_OF(tests); i++)
+        feeds[i] =
+            watch(client, "{'find': ['?n'], 'where': [['?t', ':n', '?n'], ['?t', ':l', '?l'], %s]}",
+                  tests[i]);
+    commit(client, "['put', 'a', {':n': 1, ':l': 9}], ['put', 'b', {':n': 2, ':l': [1, 5]}]");
+    commit(client, "['set', 'b', ':n', 3]");
+    commit(client, "['set', 'a', ':l', 3]");
+    ASSERT_NEWS(feeds[0], "initial@0; delta@1 +1; delta@3 -1");
+    ASSERT_NEWS(feeds[1], "initial@0; delta@1 +2; delta@2 +3 -2; delta@3 +1");
+    ASSERT_NEWS(feeds[2], "initial@0; delta@1 +2; delta@2 +3 -2");
+    ASSERT_NEWS(feeds[3], "initial@0; delta@1 +2; delta@2 +3 -2; delta@3 +1");
+}
+
+Test(incremental, a_crowd_that_asks_for_few_other_attributes_is_reached_too)
 {
     reach_through_a_crowd(5);
 }

@@ -49,49 +49,108 @@ static struct feed *feed_of(struct triage *triage, struct feed *parent, struct s
     return feed;
 }
 
-/* `value` is empty for any. */
-static struct feed *gate_of(struct triage *triage, struct feed *root, struct slice attribute,
-                            struct slice value)
+/* Never falls as values rise. */
+static uint64_t rank_of(struct slice value)
 {
-    struct feed *feed = feed_of(triage, root, attribute);
-    return value.size ? feed_of(triage, feed, value) : feed;
+    uint8_t start[sizeof(uint64_t)] = {0};
+    memcpy(start, value.data, value.size < sizeof start ? value.size : sizeof start);
+    return load_be64(start);
 }
 
-static size_t count_waiting(struct triage *triage, const struct feed *root, struct slice attribute,
-                            struct slice value)
+static const struct gate_range ALL_VALUES = {0, UINT64_MAX};
+
+static bool is_narrow(struct gate_range range)
 {
-    const struct feed *feed = find_child(triage, root, attribute);
-    if (feed && value.size)
-        feed = find_child(triage, feed, value);
-    return feed ? feed->families.count : 0;
+    return range.low > 0 || range.high < UINT64_MAX;
 }
 
-/* Of the patterns beside the trigger's on the same entity, the one that fewest others wait for. */
-static struct feed *choose_gate(struct triage *triage, struct feed *root, const struct hop *hop,
-                                const struct query *query, const struct slice *fixed)
+struct gate {
+    struct slice attribute; /* Empty for no gate. */
+    struct slice value;     /* Empty for any in the range. */
+    struct gate_range range;
+};
+
+/* What the pattern, and the tests beside it, ask of the entity. */
+static struct gate gate_of(const slot_t *terms, const struct conjunction *where,
+                           const struct slice *fixed)
+{
+    struct gate gate = {fixed[terms[TERM_ATTRIBUTE]], fixed[terms[TERM_VALUE]], ALL_VALUES};
+    for (size_t i = 0; i < where->count && !gate.value.size; i++) {
+        const struct clause *test = where->clauses[i];
+        if (test->kind != CLAUSE_TEST || test->test > TEST_AT_LEAST || test->test == TEST_NOT_EQUAL)
+            continue;
+        bool side = test->terms.items[1] == terms[TERM_VALUE];
+        struct slice other = fixed[test->terms.items[!side]];
+        if (test->terms.items[side] != terms[TERM_VALUE] || !other.size)
+            continue;
+        if (test->test == TEST_EQUAL)
+            gate = (struct gate){gate.attribute, other, ALL_VALUES};
+        else if ((test->test == TEST_LESS || test->test == TEST_AT_MOST) != side)
+            gate.range.high = rank_of(other);
+        else
+            gate.range.low = rank_of(other);
+    }
+    return gate;
+}
+
+/* Lower is better: a value that no one waits for, then a range, then what fewest others wait for.
+ */
+static size_t score_of(struct triage *triage, const struct feed *root, const struct gate *gate)
+{
+    if (is_narrow(gate->range))
+        return 1;
+    const struct feed *feed = find_child(triage, root, gate->attribute);
+    if (feed && gate->value.size)
+        feed = find_child(triage, feed, gate->value);
+    return (feed ? 3 * feed->listeners.count : 0) + (gate->value.size ? 0 : 2);
+}
+
+/* From the patterns beside the trigger's on the same entity. */
+static struct gate choose_gate(struct triage *triage, const struct feed *root,
+                               const struct hop *hop, const struct query *query,
+                               const struct slice *fixed)
 {
     slot_t entity = hop->clause->terms.items[TERM_ENTITY];
     if (fixed[entity].size)
-        return gate_of(triage, root, value_null(), fixed[entity]);
-    const slot_t *best = NULL;
+        return (struct gate){value_null(), fixed[entity], ALL_VALUES};
+    struct gate best = {.range = ALL_VALUES};
     size_t best_score = SIZE_MAX;
-    for (size_t i = 0; i < hop->where->count; i++) {
+    for (size_t i = 0; i < hop->where->count && best_score; i++) {
         const struct clause *clause = hop->where->clauses[i];
         const slot_t *terms = clause->terms.items;
         if (clause->kind != CLAUSE_PATTERN || terms[TERM_ENTITY] != entity ||
-            !slots_has(&query->constants, terms[TERM_ATTRIBUTE]) ||
-            (clause == hop->clause && !fixed[terms[TERM_VALUE]].size))
+            !slots_has(&query->constants, terms[TERM_ATTRIBUTE]))
             continue;
-        struct slice value = fixed[terms[TERM_VALUE]];
-        size_t score =
-            2 * count_waiting(triage, root, fixed[terms[TERM_ATTRIBUTE]], value) + !value.size;
-        if (score < best_score) {
+        struct gate gate = gate_of(terms, hop->where, fixed);
+        size_t score = score_of(triage, root, &gate);
+        if (score < best_score &&
+            (clause != hop->clause || gate.value.size || is_narrow(gate.range))) {
             best_score = score;
-            best = terms;
+            best = gate;
         }
     }
-    return best ? gate_of(triage, root, fixed[best[TERM_ATTRIBUTE]], fixed[best[TERM_VALUE]])
-                : root;
+    return best;
+}
+
+static struct feed *listen_at(struct triage *triage, struct feed *feed, struct gate gate,
+                              struct family *family)
+{
+    if (gate.attribute.size)
+        feed = feed_of(triage, feed, gate.attribute);
+    if (gate.value.size)
+        feed = feed_of(triage, feed, gate.value);
+    VECTOR_PUSH(&feed->listeners, (struct listener){family, gate.range});
+    feed->ranged_count += is_narrow(gate.range);
+    return feed;
+}
+
+static void stop_listening(struct feed *feed, const struct family *family)
+{
+    struct listener *listener = feed->listeners.items;
+    while (listener->family != family)
+        listener++;
+    feed->ranged_count -= is_narrow(listener->range);
+    *listener = feed->listeners.items[--feed->listeners.count];
 }
 
 /* Leaves empty each slot that is not the same for all of the family's views. */
@@ -117,16 +176,16 @@ void triage_subscribe(struct triage *triage, struct family *family)
         slot_t attribute = trigger->pattern->terms.items[TERM_ATTRIBUTE];
         bool is_named = slots_has(&query->constants, attribute);
         struct feed *feed = feed_of(triage, NULL, is_named ? fixed[attribute] : slice_of("", 0));
-        if (trigger->hop && feed->families.count >= UNGATED_TRIGGERS_MAX)
-            feed = choose_gate(triage, feed, trigger->hop, query, fixed);
-        VECTOR_PUSH(&feed->families, family);
-        family->feeds[i] = feed;
+        struct gate gate = trigger->hop && feed->listeners.count >= UNGATED_TRIGGERS_MAX
+                               ? choose_gate(triage, feed, trigger->hop, query, fixed)
+                               : (struct gate){.range = ALL_VALUES};
+        family->feeds[i] = listen_at(triage, feed, gate, family);
     }
 }
 
 static void drop_if_unused(struct triage *triage, struct feed *feed)
 {
-    if (feed->families.count || feed->children.count)
+    if (feed->listeners.count || feed->children.count)
         return;
     VECTOR_EACH (fed, &triage->fed)
         if (*fed == feed)
@@ -137,7 +196,7 @@ static void drop_if_unused(struct triage *triage, struct feed *feed)
     }
     table_remove(&triage->by_key, feed->key);
     VECTOR_FREE(&feed->children);
-    VECTOR_FREE(&feed->families);
+    VECTOR_FREE(&feed->listeners);
     VECTOR_FREE(&feed->changes);
     free(feed);
 }
@@ -145,33 +204,40 @@ static void drop_if_unused(struct triage *triage, struct feed *feed)
 void triage_unsubscribe(struct triage *triage, struct family *family)
 {
     for (size_t i = 0; i < family->plan.triggers.count; i++) {
-        VECTOR_REMOVE(&family->feeds[i]->families, family);
+        stop_listening(family->feeds[i], family);
         drop_if_unused(triage, family->feeds[i]);
     }
     free(family->feeds);
     family->feeds = NULL;
 }
 
-static void feed_change(struct triage *triage, struct feed *feed, const struct change *change)
+/* `met` is a value that the entity has of the gate's attribute, or all if that is unknown. */
+static void feed_change(struct triage *triage, struct feed *feed, const struct change *change,
+                        struct gate_range met)
 {
-    if (!feed ||
-        (feed->changes.count && feed->changes.items[feed->changes.count - 1].change == change))
+    if (!feed)
         return;
-    VECTOR_PUSH(&feed->changes, (struct fed_change){change, triage->group});
-    feed->growth += (change->after.size > 0) - (change->before.size > 0);
-    if (feed->changes.count > 1)
+    size_t count = feed->changes.count;
+    if (!count || feed->changes.items[count - 1].change != change) {
+        VECTOR_PUSH(&feed->changes, (struct fed_change){change, triage->group});
+        feed->growth += (change->after.size > 0) - (change->before.size > 0);
+    }
+    if (!count)
+        VECTOR_PUSH(&triage->fed, feed);
+    else if (!feed->ranged_count)
         return;
-    VECTOR_PUSH(&triage->fed, feed);
-    VECTOR_EACH (family, &feed->families) {
-        if (!(*family)->is_touched)
-            VECTOR_PUSH(&triage->touched, *family);
-        (*family)->is_touched = true;
+    VECTOR_EACH (listener, &feed->listeners) {
+        if (listener->range.low > met.high || listener->range.high < met.low ||
+            listener->family->is_touched)
+            continue;
+        VECTOR_PUSH(&triage->touched, listener->family);
+        listener->family->is_touched = true;
     }
 }
 
 static void feed_all(struct triage *triage, struct feed *feed, const struct change *change)
 {
-    feed_change(triage, feed, change);
+    feed_change(triage, feed, change, ALL_VALUES);
     VECTOR_EACH (child, &feed->children)
         feed_all(triage, *child, change);
 }
@@ -186,9 +252,13 @@ struct gating {
 
 static void pass_gate(const struct gating *gating, struct feed *gate, struct slice value)
 {
-    feed_change(gating->triage, gate, gating->change);
-    if (gate && gate->children.count)
-        feed_change(gating->triage, find_child(gating->triage, gate, value), gating->change);
+    if (!gate)
+        return;
+    uint64_t rank = gate->ranged_count ? rank_of(value) : 0;
+    feed_change(gating->triage, gate, gating->change, (struct gate_range){rank, rank});
+    if (gate->children.count)
+        feed_change(gating->triage, find_child(gating->triage, gate, value), gating->change,
+                    ALL_VALUES);
 }
 
 static bool pass_fact(void *context, const struct fact *fact)
@@ -219,7 +289,7 @@ static void pass_facts(struct gating *gating, struct feed *from)
 static void feed_through_gates(struct triage *triage, struct reader *reader, struct feed *root,
                                const struct change *change)
 {
-    feed_change(triage, root, change);
+    feed_change(triage, root, change, ALL_VALUES);
     struct gating gating = {triage, reader, change, NULL, 0};
     if (root->children.count > GATES_TRIED_MAX) {
         pass_gate(&gating, find_child(triage, root, value_null()), change->entity);

@@ -2,8 +2,8 @@
  *
  * Usually a trigger takes every change to its attribute. But once many plans read one attribute,
  * further ones take their changes through a *gate*: a fact that the changed entity must have, such
- * as another attribute or a fixed value of one. A change then costs a look at its entity, and not a
- * probe of every plan. */
+ * as another attribute, a fixed value of one or a range of them. A change then costs a look at its
+ * entity, and not a probe of every plan. */
 #pragma once
 
 #include "worker/views/family.h"
@@ -13,6 +13,18 @@ struct fed_change {
     size_t group; /* Changes that follow each other on one entity share one. They count from 0. */
 };
 
+/* The values of a gate's attribute that a plan's comparisons let through, by their first 8 bytes.
+ */
+struct gate_range {
+    uint64_t low;
+    uint64_t high;
+};
+
+struct listener {
+    struct family *family;
+    struct gate_range range;
+};
+
 /* Feeds form trees. A root is named by the changed attribute, or by nothing for any. Below it stand
  * attributes that the entity must have, and below each the values of it. Null in an attribute's
  * place stands for the entity's own name. */
@@ -20,7 +32,8 @@ struct feed {
     struct slice key; /* Its parent's, and then its own part. */
     struct feed *parent;
     VECTOR(struct feed *) children;
-    VECTOR(struct family *) families; /* Each once for every trigger of it that reads here. */
+    VECTOR(struct listener) listeners; /* A family is here once for each trigger that reads here. */
+    size_t ranged_count;
     VECTOR(struct fed_change) changes;
     int64_t growth; /* The facts that those changes add, less those that they remove. */
     uint8_t bytes[];
