@@ -278,7 +278,7 @@ static int take_message(struct core *core, const Wire__ToClient *message, int64_
 static int take_next(struct core *core, struct slice *rest, int64_t now, struct error *error)
 {
     errno = 0; /* The only way to tell the two failures of unpacking apart. */
-    Wire__ToClient *message = frame_take(rest, &wire__to_client__descriptor, &core->arena);
+    Wire__ToClient *message = frame_take_for_client(rest, &core->arena);
     if (message)
         return take_message(core, message, now, error);
     return errno == ENOMEM ? error_no_memory(error) : error_protocol(error, "a malformed message");

@@ -6,6 +6,8 @@
 
 enum {
     SIZE_BYTES = 4,
+    VARINT_BYTES_MAX = 4, /* Enough for the size of any Updates. */
+    RECORDS_FIELD = 1,
     /* Unpacking may take twice a message's size and this much more. */
     UNPACK_SLACK_BYTES = 16 << 20,
 };
@@ -40,14 +42,65 @@ static void leave_to_arena(void *context, void *block)
     (void)block;
 }
 
-void *frame_take(struct slice *rest, const ProtobufCMessageDescriptor *type, struct arena *arena)
+static bool cut_message(struct slice *rest, struct slice *message)
 {
     if (rest->size < SIZE_BYTES || load_le32(rest->data) > rest->size - SIZE_BYTES)
-        return NULL;
-    size_t size = load_le32(slice_take(rest, SIZE_BYTES).data);
-    struct allowance allowance = {arena, 2 * size + UNPACK_SLACK_BYTES};
+        return false;
+    *message = slice_take(rest, load_le32(slice_take(rest, SIZE_BYTES).data));
+    return true;
+}
+
+static void *unpack(struct slice message, const ProtobufCMessageDescriptor *type,
+                    struct arena *arena)
+{
+    struct allowance allowance = {arena, 2 * message.size + UNPACK_SLACK_BYTES};
     ProtobufCAllocator allocator = {allocate, leave_to_arena, &allowance};
-    return protobuf_c_message_unpack(type, &allocator, size, slice_take(rest, size).data);
+    return protobuf_c_message_unpack(type, &allocator, message.size, message.data);
+}
+
+void *frame_take(struct slice *rest, const ProtobufCMessageDescriptor *type, struct arena *arena)
+{
+    struct slice message;
+    return cut_message(rest, &message) ? unpack(message, type, arena) : NULL;
+}
+
+/* Cuts off the first field if it has this number, which is below 16, and a length. */
+static bool cut_field(struct slice *message, unsigned number, struct slice *field)
+{
+    if (!message->size || message->data[0] != (number << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED))
+        return false;
+    size_t size = 0, at = 1;
+    do {
+        if (at == message->size || at > VARINT_BYTES_MAX)
+            return false;
+        size |= (size_t)(message->data[at] & 0x7f) << 7 * (at - 1);
+    } while (message->data[at++] & 0x80);
+    if (size > message->size - at)
+        return false;
+    slice_take(message, at);
+    *field = slice_take(message, size);
+    return true;
+}
+
+/* protobuf-c would copy the records, which are nearly all that a client receives. */
+Wire__ToClient *frame_take_for_client(struct slice *rest, struct arena *arena)
+{
+    struct slice whole, updates, records;
+    if (!cut_message(rest, &whole))
+        return NULL;
+    struct slice others = whole;
+    if (!cut_field(&others, WIRE__TO_CLIENT__KIND_UPDATES, &updates) || others.size ||
+        !cut_field(&updates, RECORDS_FIELD, &records))
+        return unpack(whole, &wire__to_client__descriptor, arena);
+    Wire__Updates *unpacked = unpack(updates, &wire__updates__descriptor, arena);
+    Wire__ToClient *message = unpacked ? arena_alloc(arena, sizeof *message) : NULL;
+    if (!message)
+        return NULL;
+    unpacked->records = wire_bytes(records);
+    *message = (Wire__ToClient)WIRE__TO_CLIENT__INIT;
+    message->kind_case = WIRE__TO_CLIENT__KIND_UPDATES;
+    message->updates = unpacked;
+    return message;
 }
 
 Wire__Error error_to_wire(const struct error *error)

@@ -11,13 +11,16 @@
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "base/error.h"
-#include "proto/common.pb-c.h"
+#include "proto/client.pb-c.h"
 
 void frame_put(struct buffer *frame, const ProtobufCMessage *message);
 
 /* Cuts the next message off `rest` and unpacks it in `arena`, where it lives until that is cleared.
  * NULL if it is malformed, out of memory, or would take far more memory than its size suggests. */
 void *frame_take(struct slice *rest, const ProtobufCMessageDescriptor *type, struct arena *arena);
+
+/* The same, but the records of an Updates are borrowed from the frame. */
+Wire__ToClient *frame_take_for_client(struct slice *rest, struct arena *arena);
 
 static inline struct slice slice_of_wire(ProtobufCBinaryData bytes)
 {

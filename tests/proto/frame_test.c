@@ -1,5 +1,6 @@
 #include <criterion/criterion.h>
 
+#include "base/bytes.h"
 #include "proto/frame.h"
 #include "tests/support/hex.h"
 
@@ -63,4 +64,26 @@ Test(frame, an_error_crosses_the_wire_whole)
     wire.code = ERROR_CODE_COUNT;
     cr_assert_eq(error_from_wire(&got, &wire), ERROR_PROTOCOL);
     cr_assert_eq(error_from_wire(&got, NULL), ERROR_PROTOCOL);
+}
+
+Test(frame, a_client_reads_records_where_they_lie_and_refuses_any_that_are_cut_short)
+{
+    static const uint8_t records[200];
+    Wire__Updates updates = WIRE__UPDATES__INIT;
+    updates.records = wire_bytes(slice_of(records, sizeof records));
+    updates.n_streams = 1;
+    updates.streams = (uint32_t[]){7};
+    Wire__ToClient message = WIRE__TO_CLIENT__INIT;
+    message.kind_case = WIRE__TO_CLIENT__KIND_UPDATES;
+    message.updates = &updates;
+    frame_put(&frame, &message.base);
+    struct slice rest = buffer_slice(&frame);
+    const Wire__Updates *taken = frame_take_for_client(&rest, &arena)->updates;
+    cr_assert(!rest.size && taken->n_streams == 1 && taken->streams[0] == 7);
+    cr_assert(taken->records.len == sizeof records && taken->records.data == frame.data + 10);
+    for (uint32_t size = 1; size < frame.size - 4; size++) {
+        store_le32(frame.data, size);
+        rest = slice_of(frame.data, 4 + size);
+        cr_assert_null(frame_take_for_client(&rest, &arena));
+    }
 }
