@@ -25,7 +25,7 @@ static int malformed(struct error *error)
     return FAIL(error, ERROR_COMMIT_INVALID, "the op is malformed, or its text is not UTF-8");
 }
 
-static int take_value(struct slice *rest, struct slice *value, const char *role, size_t limit,
+static inline int take_value(struct slice *rest, struct slice *value, const char *role, size_t limit,
                       struct error *error)
 {
     if (!value_take_checked(rest, value))
@@ -47,7 +47,7 @@ static bool is_end(int64_t instant, int64_t open_end)
            (instant >= -INSTANT_MAX && instant <= INSTANT_MAX);
 }
 
-static bool take_header(struct slice *rest, struct op *op)
+static inline bool take_header(struct slice *rest, struct op *op)
 {
     if (rest->size < 2 || rest->data[1] > (HAS_INTERVAL | CONTINUES))
         return false;

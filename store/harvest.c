@@ -1,8 +1,9 @@
 #include "store/harvest.h"
 
 #include "base/invariant.h"
+#include "base/prefetch.h"
 
-enum { PREFETCH_DISTANCE = 12, CACHE_LINE_BYTES = 64 };
+enum { PREFETCH_DISTANCE = 16, MENTION_BYTES_GUESS = 256 };
 
 struct column {
     struct slice name;
@@ -190,11 +191,10 @@ static inline void merge_facts(struct harvest *harvest, struct merge *merge, str
     }
 }
 
-static inline void prefetch_mention(const struct harvest *harvest, const struct sort_item *mention)
+PREFETCHER void prefetch_mention(const struct harvest *harvest, const struct sort_item *mention)
 {
     __builtin_prefetch(&harvest->starts.items[mention->number + 1]);
-    for (size_t line = 0; line < 4; line++)
-        __builtin_prefetch(mention->key + line * CACHE_LINE_BYTES);
+    prefetch(mention->key - 1, MENTION_BYTES_GUESS);
 }
 
 static void merge_entities(struct harvest *harvest, struct merge *merge)
@@ -226,9 +226,11 @@ static void merge_entities(struct harvest *harvest, struct merge *merge)
 
 /* ---- The attribute order, and the counts */
 
-static inline void prefetch_item(const uint8_t *entities, const struct sort_item *item)
+PREFETCHER void prefetch_item(const uint8_t *entities, const struct sort_item *item)
 {
-    __builtin_prefetch(entities + item->number / PAYLOAD_FORMS);
+    const uint8_t *entity = entities + item->number / PAYLOAD_FORMS;
+    __builtin_prefetch(entity - 1);
+    __builtin_prefetch(entity + KEY_SLACK_BYTES - 1);
     if (!item->repeats) {
         __builtin_prefetch(item->key - 1);
         __builtin_prefetch(item->key + KEY_SLACK_BYTES - 1);

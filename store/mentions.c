@@ -2,6 +2,7 @@
 
 #include "base/invariant.h"
 #include "base/memory.h"
+#include "base/prefetch.h"
 #include "base/value.h"
 #include "store/envelope.h"
 
@@ -81,7 +82,7 @@ void mentions_keep(struct mentions *mentions, uint64_t position, struct slice ch
     mentions->changes.items[position - mentions->after - 1] = arena_copy(&copies->arena, changes);
 }
 
-static void prefetch_slot(const struct mentions *mentions, uint32_t hash)
+PREFETCHER void prefetch_slot(const struct mentions *mentions, uint32_t hash)
 {
     if (mentions->slots)
         __builtin_prefetch(&mentions->slots[hash & (mentions->slot_count - 1)]);

@@ -45,7 +45,7 @@ static bool is_all_time(struct span span)
 
 /* ---- The tree */
 
-static struct node *find_child(const struct branch *branch, struct slice name)
+static inline struct node *find_child(const struct branch *branch, struct slice name)
 {
     if (branch->table)
         return table_find(branch->table, name);
@@ -55,7 +55,7 @@ static struct node *find_child(const struct branch *branch, struct slice name)
     return node;
 }
 
-static void add_child(struct draft *draft, struct branch *branch, struct node *child)
+static inline void add_child(struct draft *draft, struct branch *branch, struct node *child)
 {
     *(branch->last ? &branch->last->next : &branch->first) = child;
     branch->last = child;
@@ -69,7 +69,7 @@ static void add_child(struct draft *draft, struct branch *branch, struct node *c
     }
 }
 
-static struct branch *new_branch(struct draft *draft, struct branch *parent, struct slice name)
+static inline struct branch *new_branch(struct draft *draft, struct branch *parent, struct slice name)
 {
     struct branch *branch = arena_alloc(&draft->arena, sizeof *branch);
     branch->node = (struct node){.name = name};
@@ -84,7 +84,7 @@ static struct branch *new_branch(struct draft *draft, struct branch *parent, str
     return branch;
 }
 
-static struct branch *branch_of(struct draft *draft, struct branch *parent, struct slice name)
+static inline struct branch *branch_of(struct draft *draft, struct branch *parent, struct slice name)
 {
     if (parent->last && slice_equal(parent->last->name, name))
         return (struct branch *)parent->last;
@@ -92,7 +92,7 @@ static struct branch *branch_of(struct draft *draft, struct branch *parent, stru
     return node ? (struct branch *)node : new_branch(draft, parent, name);
 }
 
-static struct leaf *new_leaf(struct draft *draft, struct branch *attribute, struct slice value)
+static inline struct leaf *new_leaf(struct draft *draft, struct branch *attribute, struct slice value)
 {
     struct leaf *leaf = arena_alloc(&draft->arena, sizeof *leaf);
     *leaf = (struct leaf){.node.name = value};
@@ -114,7 +114,7 @@ static void enliven(struct branch *parent, struct node *node, struct span span)
         parent->hull.to = span.to;
 }
 
-static void enliven_leaf(struct branch *attribute, struct leaf *leaf)
+static inline void enliven_leaf(struct branch *attribute, struct leaf *leaf)
 {
     INVARIANT(leaf->after.data);
     struct span hull = {spans_get(leaf->after, 0).from,
@@ -156,7 +156,7 @@ static bool load_fact(void *context, const struct fact *fact)
 }
 
 /* Loads all of the entity, or of one attribute, or one value of that. */
-static void load(struct draft *draft, struct branch *entity, struct branch *attribute,
+static inline void load(struct draft *draft, struct branch *entity, struct branch *attribute,
                  struct slice value)
 {
     struct branch *scope = attribute ? attribute : entity;
@@ -178,7 +178,7 @@ static struct branch *entity_of(struct draft *draft, struct slice name)
     return entity;
 }
 
-static struct leaf *leaf_of(struct draft *draft, struct branch *attribute, struct slice value)
+static inline struct leaf *leaf_of(struct draft *draft, struct branch *attribute, struct slice value)
 {
     struct node *node = find_child(attribute, value);
     if (node)
@@ -227,7 +227,7 @@ static void put_with(struct buffer *out, struct slice spans, struct span added)
 }
 
 /* Makes the fact hold, or not, over `span`. */
-static int set_validity(struct draft *draft, struct leaf *leaf, struct span span, bool holds,
+static inline int set_validity(struct draft *draft, struct leaf *leaf, struct span span, bool holds,
                         struct error *error)
 {
     struct buffer *spans = &draft->spans;
@@ -397,7 +397,7 @@ static inline void each_change(const struct draft *draft,
             }
 }
 
-static void measure_change(void *context, const struct change *change)
+static inline void measure_change(void *context, const struct change *change)
 {
     struct draft *draft = context;
     draft->growth += change_growth(change);

@@ -11,6 +11,7 @@
 #include "base/instant.h"
 #include "base/json.h"
 
+enum { PLAIN_DIGITS_MAX = 18 };
 enum { NUMBER_BYTES_MAX = 400, TIME_BYTES_MAX = 64, GROUP_DIGITS = 3, YEAR_MIN = 1000 };
 
 /* From 1973 to 2286. Smaller numbers may be seconds, a spreadsheet's days, or 20240131. */
@@ -84,7 +85,7 @@ static double to_real(struct slice text, char decimal_mark)
     return strtod(plain, NULL);
 }
 
-bool spelling_read_number(struct slice text, char decimal_mark, struct spelled_number *spelled)
+__attribute__((noinline)) static bool read_any_number(struct slice text, char decimal_mark, struct spelled_number *spelled)
 {
     static const double powers[] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                     1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
@@ -121,6 +122,21 @@ bool spelling_read_number(struct slice text, char decimal_mark, struct spelled_n
                            : to_real(text, decimal_mark);
     spelled->number.real = real;
     return isfinite(real) && (real != 0 || !mantissa.digits);
+}
+
+/* Most numbers are a few digits and nothing else. */
+bool spelling_read_number(struct slice text, char decimal_mark, struct spelled_number *spelled)
+{
+    if (!text.size || text.size > PLAIN_DIGITS_MAX || (text.data[0] == '0' && text.size > 1))
+        return read_any_number(text, decimal_mark, spelled);
+    int64_t integer = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        if (text.data[i] < '0' || text.data[i] > '9')
+            return read_any_number(text, decimal_mark, spelled);
+        integer = integer * 10 + (text.data[i] - '0');
+    }
+    *spelled = (struct spelled_number){.number = {true, integer, (double)integer}};
+    return true;
 }
 
 bool spelling_read_boolean(struct slice text, bool *truth)
