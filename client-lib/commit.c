@@ -6,7 +6,6 @@
 #include "base/value.h"
 #include "proto/commit_json.h"
 #include "proto/limits.h"
-#include "proto/ops.h"
 
 _Static_assert((int)FRESHET_OP_ASSERT == (int)OP_ASSERT &&
                    (int)FRESHET_OP_INVALIDATE == (int)OP_INVALIDATE,
@@ -22,7 +21,7 @@ void freshet_commit_clear(freshet_commit *commit)
     buffer_clear(&commit->ops);
     buffer_clear(&commit->id);
     buffer_clear(&commit->parts);
-    commit->op_count = 0;
+    commit->op_count = commit->writer.count = 0;
     commit->mistake.code = ERROR_NONE;
 }
 
@@ -102,7 +101,7 @@ static int encode(freshet_commit *commit, const freshet_op *given, struct error 
         op.from = given->interval->from;
         op.to = given->interval->to;
     }
-    op_put(&commit->ops, &op);
+    op_put(&commit->ops, &commit->writer, &op);
     return 0;
 }
 

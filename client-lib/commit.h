@@ -3,9 +3,11 @@
 
 #include "base/buffer.h"
 #include "client-lib/errors.h"
+#include "proto/ops.h"
 
 struct freshet_commit {
     struct buffer ops;
+    struct op_writer writer;
     struct buffer id;
     struct buffer parts; /* Scratch: one op's entity, attribute and values. */
     size_t op_count;

@@ -28,6 +28,7 @@ static const struct form *const put_form = &forms[0];
 
 struct encoder {
     struct buffer *out;
+    struct op_writer writer;
     struct op op;
     struct buffer parts; /* The op's entity, attribute and values, end to end. */
     size_t entity_end;
@@ -73,7 +74,7 @@ static void finish_op(struct encoder *encoder)
     encoder->op.entity = slice_take(&rest, encoder->entity_end);
     encoder->op.attribute = slice_take(&rest, encoder->attribute_end - encoder->entity_end);
     encoder->op.values = rest;
-    op_put(encoder->out, &encoder->op);
+    op_put(encoder->out, &encoder->writer, &encoder->op);
     encoder->op.continues = true;
 }
 
@@ -101,7 +102,7 @@ static int encode_put(struct encoder *encoder, json_t *record, struct error *err
         if (add_values(encoder, json_object_iter_value(at), error))
             return error_locate(error, "%.100s", json_object_iter_key(at));
         finish_op(encoder);
-        /* Each repeats the entity, so a small document could otherwise fill all memory. */
+        /* Each may repeat the entity, so a small document could otherwise fill all memory. */
         if (encoder->out->size > COMMIT_BYTES_MAX)
             return FAIL(error, ERROR_TOO_LARGE, "the commit is over the limit of %d bytes",
                         COMMIT_BYTES_MAX);

@@ -4,20 +4,65 @@
 #include "base/value.h"
 #include "proto/limits.h"
 
-enum { HAS_INTERVAL = 1, CONTINUES = 2, INTERVAL_BYTES = 16, END_OF_VALUES = 0x00 };
+enum { HAS_INTERVAL = 1, CONTINUES = 2, REPEATS_ENTITY = 4, REPEATS_ATTRIBUTE = 8, FLAGS_END = 16 };
+enum { INTERVAL_BYTES = 16, END_OF_VALUES = 0x00 };
 
-void op_put(struct buffer *out, const struct op *op)
+static inline bool stands_at(const struct buffer *out, struct op_name known, struct slice name)
 {
-    buffer_put_byte(out, (uint8_t)op->kind);
-    buffer_put_byte(out, (op->has_interval ? HAS_INTERVAL : 0) | (op->continues ? CONTINUES : 0));
+    return name.size <= OPS_REPEATED_NAME_BYTES_MAX &&
+           slice_equal(name, slice_of(out->data + known.at, known.size));
+}
+
+static inline struct op_name *recalled(struct op_writer *writer, size_t back)
+{
+    return &writer->attributes[(writer->count - back) % OPS_RECALLED];
+}
+
+/* How many ops back the attribute stands; 0 if it does not. Rows mostly repeat their layout. */
+static inline size_t find_attribute(const struct buffer *out, struct op_writer *writer,
+                                    struct slice attribute)
+{
+    if (writer->period <= writer->count && writer->period &&
+        stands_at(out, *recalled(writer, writer->period), attribute))
+        return writer->period;
+    for (size_t back = 1; back <= writer->count && back <= OPS_RECALLED; back++)
+        if (stands_at(out, *recalled(writer, back), attribute))
+            return writer->period = back;
+    return 0;
+}
+
+static inline struct op_name put_name(const struct buffer *out, uint8_t **to, struct slice name)
+{
+    struct op_name written = {(uint32_t)(*to - out->data), (uint32_t)name.size};
+    *to += slice_copy_to(*to, name).size;
+    return written;
+}
+
+void op_put(struct buffer *out, struct op_writer *writer, const struct op *op)
+{
+    uint8_t *to = buffer_extend(out, 3 + INTERVAL_BYTES + op->entity.size + op->attribute.size +
+                                         op->values.size);
+    if (!to)
+        return;
+    bool repeats_entity = writer->count && stands_at(out, writer->entity, op->entity);
+    size_t back = find_attribute(out, writer, op->attribute);
+    *to++ = (uint8_t)op->kind;
+    *to++ = (op->has_interval ? HAS_INTERVAL : 0) | (op->continues ? CONTINUES : 0) |
+            (repeats_entity ? REPEATS_ENTITY : 0) | (back ? REPEATS_ATTRIBUTE : 0);
     if (op->has_interval) {
-        buffer_put_le64(out, (uint64_t)op->from);
-        buffer_put_le64(out, (uint64_t)op->to);
+        store_le64(to, (uint64_t)op->from);
+        store_le64(to + 8, (uint64_t)op->to);
+        to += INTERVAL_BYTES;
     }
-    buffer_put(out, op->entity);
-    buffer_put(out, op->attribute);
-    buffer_put(out, op->values);
-    buffer_put_byte(out, END_OF_VALUES);
+    if (!repeats_entity)
+        writer->entity = put_name(out, &to, op->entity);
+    if (back)
+        *to++ = (uint8_t)back;
+    *recalled(writer, 0) = back ? *recalled(writer, back) : put_name(out, &to, op->attribute);
+    writer->count++;
+    to += slice_copy_to(to, op->values).size;
+    *to++ = END_OF_VALUES;
+    out->size = (size_t)(to - out->data);
 }
 
 static int malformed(struct error *error)
@@ -49,7 +94,7 @@ static bool is_end(int64_t instant, int64_t open_end)
 
 static inline bool take_header(struct slice *rest, struct op *op)
 {
-    if (rest->size < 2 || rest->data[1] > (HAS_INTERVAL | CONTINUES))
+    if (rest->size < 2 || rest->data[1] >= FLAGS_END)
         return false;
     const uint8_t *header = slice_take(rest, 2).data;
     *op = (struct op){.kind = (enum op_kind)header[0],
@@ -86,12 +131,45 @@ static bool fits_its_kind(const struct op *op, size_t value_count)
     return false;
 }
 
-int op_take(struct slice *rest, struct op *op, struct error *error)
+/* The limit keeps a few bytes from standing for much work. */
+static inline int repeat_name(const struct slice *known, struct slice *name, struct error *error)
 {
+    if (!known || known->size > OPS_REPEATED_NAME_BYTES_MAX)
+        return malformed(error);
+    *name = *known;
+    return 0;
+}
+
+static inline const struct slice *take_recall(struct op_reader *reader)
+{
+    size_t back = reader->rest.size ? slice_take(&reader->rest, 1).data[0] : 0;
+    bool is_known = back && back <= reader->count && back <= OPS_RECALLED;
+    return is_known ? &reader->attributes[(reader->count - back) % OPS_RECALLED] : NULL;
+}
+
+static inline int take_names(struct op_reader *reader, unsigned flags, struct op *op,
+                             struct error *error)
+{
+    if (flags & REPEATS_ENTITY
+            ? repeat_name(reader->count ? &reader->entity : NULL, &op->entity, error)
+            : take_value(&reader->rest, &op->entity, "an entity", NAME_BYTES_MAX, error))
+        return (int)error->code;
+    if (flags & REPEATS_ATTRIBUTE
+            ? repeat_name(take_recall(reader), &op->attribute, error)
+            : take_value(&reader->rest, &op->attribute, "an attribute", NAME_BYTES_MAX, error))
+        return (int)error->code;
+    reader->entity = op->entity;
+    reader->attributes[reader->count++ % OPS_RECALLED] = op->attribute;
+    return 0;
+}
+
+int op_take(struct op_reader *reader, struct op *op, struct error *error)
+{
+    struct slice *rest = &reader->rest;
+    const uint8_t *header = rest->data;
     if (!take_header(rest, op))
         return malformed(error);
-    if (take_value(rest, &op->entity, "an entity", NAME_BYTES_MAX, error) ||
-        take_value(rest, &op->attribute, "an attribute", NAME_BYTES_MAX, error))
+    if (take_names(reader, header[1], op, error))
         return (int)error->code;
     size_t count = 0;
     op->values = slice_of(rest->data, 0);

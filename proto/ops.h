@@ -5,7 +5,9 @@
  *   +------+-------+----------------------+--------+-----------+----------+------+
  *
  * Flags: 1 an interval follows (little-endian), 2 this continues the caller's previous op (a `put`
- * of several attributes is one op each here, but one in an error's `ops[7]`). */
+ * of several attributes is one op each here, but one in an error's `ops[7]`), 4 the entity is
+ * left out, being the previous op's, 8 the attribute is one byte, n, for that of the op n before.
+ * Only a name of up to OPS_REPEATED_NAME_BYTES_MAX can be repeated so, from OPS_RECALLED ops back. */
 #pragma once
 
 #include "base/buffer.h"
@@ -34,12 +36,38 @@ struct op {
     struct slice values; /* End to end. */
 };
 
-void op_put(struct buffer *out, const struct op *op);
+enum { OPS_RECALLED = 64, OPS_REPEATED_NAME_BYTES_MAX = 256 };
+
+/* Where a commit's latest names stand among its bytes. Zero `count` for each commit. */
+struct op_writer {
+    size_t count;
+    size_t period; /* How far back the last repeated attribute was. */
+    struct op_name {
+        uint32_t at;
+        uint32_t size;
+    } entity, attributes[OPS_RECALLED];
+};
+
+void op_put(struct buffer *out, struct op_writer *writer, const struct op *op);
+
+/* Begin with op_reader_start(). */
+struct op_reader {
+    struct slice rest;
+    size_t count;
+    struct slice entity;
+    struct slice attributes[OPS_RECALLED];
+};
+
+static inline void op_reader_start(struct op_reader *reader, struct slice ops)
+{
+    reader->rest = ops;
+    reader->count = 0;
+}
 
 /* Cuts one op off a peer's bytes and checks everything but the order of its interval's ends, which
  * may depend on the commit's time. `op` borrows from them, and has both ends even without an
  * interval. Fails with ERROR_COMMIT_INVALID or ERROR_TOO_LARGE; the caller adds the place. */
-int op_take(struct slice *rest, struct op *op, struct error *error);
+int op_take(struct op_reader *reader, struct op *op, struct error *error);
 
 /* The first op's entity, unchecked, as a hint of what will be read; it may be empty. */
 struct slice ops_first_entity(struct slice ops);

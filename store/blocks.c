@@ -283,8 +283,8 @@ static inline void write_entry(struct merge *merge, const struct key *key, struc
     if (payload.size)
         memcpy(to + rest.size, payload.data, payload.size);
     merge->out.size = (size_t)(to - merge->out.data) + rest.size + payload.size;
-    merge->last.size = 0;
-    key_add_with_slack(&merge->last, key_slice(key));
+    merge->last.size = shared;
+    key_add_with_slack(&merge->last, slice_of(rest.data, rest.size + zeros));
 }
 
 static inline void advance_old(struct merge *merge)

@@ -167,27 +167,37 @@ struct envelope envelope_decode(struct slice bytes)
     return envelope;
 }
 
-static inline struct slice take_spans(struct slice *rest, enum spans_form form)
+static inline struct slice take_value(const uint8_t **next)
+{
+    struct slice value = value_take(&(struct slice){*next, SIZE_MAX});
+    *next += value.size;
+    return value;
+}
+
+static inline struct slice take_spans(const uint8_t **next, enum spans_form form)
 {
     if (form != WRITTEN)
         return slice_of("", form == ALL_TIME);
-    size_t size = load_le32(slice_take(rest, 4).data);
-    return slice_take(rest, size);
+    struct slice spans = slice_of(*next + sizeof(uint32_t), load_le32(*next));
+    *next = spans.data + spans.size;
+    return spans;
 }
 
 void envelope_take_change(struct slice *rest, struct change *change)
 {
-    unsigned flags = slice_take(rest, 1).data[0];
+    const uint8_t *next = rest->data, *end = next + rest->size;
+    unsigned flags = *next++;
     if (flags & HAS_ENTITY)
-        change->entity = value_take(rest);
+        change->entity = take_value(&next);
     if (flags & RECALLS_ATTRIBUTE) {
-        const uint8_t *recall = slice_take(rest, RECALL_BYTES).data;
-        change->attribute = slice_of(recall - load_le16(recall), recall[2]);
+        change->attribute = slice_of(next - load_le16(next), next[2]);
+        next += RECALL_BYTES;
     } else if (flags & HAS_ATTRIBUTE) {
-        change->attribute = value_take(rest);
+        change->attribute = take_value(&next);
     }
-    change->value = value_take(rest);
-    change->before = take_spans(rest, (flags >> BEFORE_SHIFT) & 3);
+    change->value = take_value(&next);
+    struct slice before = change->before = take_spans(&next, (flags >> BEFORE_SHIFT) & 3);
     enum spans_form after = (flags >> AFTER_SHIFT) & 3;
-    change->after = after == AS_BEFORE ? change->before : take_spans(rest, after);
+    change->after = after == AS_BEFORE ? before : take_spans(&next, after);
+    *rest = slice_of(next, (size_t)(end - next));
 }

@@ -7,8 +7,11 @@ enum { UNFOLDED_BYTES_MAX = 64 << 20, UNSORTED_ENTRIES_MAX = 64, PREFETCH_DISTAN
 
 struct partition *overlay_partition(struct overlay *overlay, struct slice name)
 {
-    if (overlay->last && slice_equal(overlay->last->name, name))
-        return overlay->last;
+    struct partition *last = overlay->last;
+    if (last && last->follower && slice_equal(last->follower->name, name))
+        return overlay->last = last->follower;
+    if (last && slice_equal(last->name, name))
+        return last;
     uint64_t hash = hash_for_table(name);
     struct partition *partition = table_find_hashed(&overlay->partitions, name, hash);
     if (!partition) {
@@ -16,6 +19,8 @@ struct partition *overlay_partition(struct overlay *overlay, struct slice name)
         *partition = (struct partition){.name = arena_copy(&overlay->arena, name)};
         table_insert_hashed(&overlay->partitions, partition, hash);
     }
+    if (last)
+        last->follower = partition;
     return overlay->last = partition;
 }
 

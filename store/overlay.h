@@ -34,6 +34,7 @@ struct partition {
     bool is_listed;
     uint64_t listed_through;
     struct arrivals *arrivals; /* NULL until there have been many. */
+    struct partition *follower; /* Wanted next the last time, as rows repeat their layout. */
     struct overlay_entry *root;
     struct overlay_entry *first_pending;
     struct overlay_entry *last_pending;

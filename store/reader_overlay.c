@@ -27,6 +27,8 @@ struct catching_up {
     size_t bytes_max;
     struct error *error;
     struct netting *netting; /* During a long walk. */
+    const uint8_t *hashed_entity;
+    uint64_t entity_hash;
 };
 
 static void add_edit(void *context, const struct edit *edit)
@@ -43,14 +45,17 @@ static struct edit_sink *sink_for(struct catching_up *job)
     return sink;
 }
 
-static void note_arrival(struct overlay *overlay, struct partition *partition,
+static void note_arrival(struct catching_up *job, struct partition *partition,
                          const struct change *change)
 {
     if (!partition->arrivals)
-        partition->arrivals = arena_new(&overlay->arena, sizeof *partition->arrivals);
+        partition->arrivals = arena_new(&job->overlay->arena, sizeof *partition->arrivals);
     partition->arrivals->facts++;
-    sketch_add(&partition->arrivals->values, change->value);
-    sketch_add(&partition->arrivals->entities, change->entity);
+    sketch_add(&partition->arrivals->values, hash_checksum(change->value));
+    if (job->hashed_entity != change->entity.data)
+        job->entity_hash = hash_checksum(change->entity);
+    job->hashed_entity = change->entity.data;
+    sketch_add(&partition->arrivals->entities, job->entity_hash);
 }
 
 static void make_edits(void *context, const struct change *change)
@@ -88,7 +93,7 @@ static bool is_only_counted(struct catching_up *job, const struct change *change
         return false;
     partition->surplus += job->moves_base ? -surplus : surplus;
     if (surplus > 0 && !job->moves_base && partition->surplus > UNSKETCHED_FACTS_MAX)
-        note_arrival(job->overlay, partition, change);
+        note_arrival(job, partition, change);
     return true;
 }
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include <math.h>
-
-#include "base/hash.h"
+#include <stddef.h>
+#include <stdint.h>
 
 enum { SKETCH_REGISTERS = 64 };
 
@@ -12,9 +12,8 @@ struct sketch {
     uint8_t ranks[SKETCH_REGISTERS];
 };
 
-static inline void sketch_add(struct sketch *sketch, struct slice thing)
+static inline void sketch_add(struct sketch *sketch, uint64_t hash)
 {
-    uint64_t hash = hash_checksum(thing);
     uint8_t *known = &sketch->ranks[hash % SKETCH_REGISTERS];
     uint8_t rank = (uint8_t)(1 + __builtin_clzll(hash | SKETCH_REGISTERS));
     *known = rank > *known ? rank : *known;

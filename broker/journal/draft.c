@@ -355,9 +355,9 @@ static int apply(struct draft *draft, const struct op *op, int64_t time, struct 
     return add_values(draft, attribute, op, error);
 }
 
-static int take_op(struct slice *rest, struct op *op, int64_t time, struct error *error)
+static int take_op(struct op_reader *ops, struct op *op, int64_t time, struct error *error)
 {
-    if (op_take(rest, op, error))
+    if (op_take(ops, op, error))
         return (int)error->code;
     op->from = op->from == INSTANT_OF_COMMIT ? time : op->from;
     op->to = op->to == INSTANT_OF_COMMIT ? time : op->to;
@@ -421,19 +421,20 @@ static void begin(struct draft *draft, struct reader *reader)
 
 /* Ops are read a few at a time, so that what their entities need comes from memory all at once. */
 struct window {
+    struct op_reader reader;
     size_t count;
     size_t next_index; /* As the caller numbers its ops. */
     size_t indexes[WINDOW_OPS];
     struct op ops[WINDOW_OPS];
 };
 
-static int fill_window(const struct draft *draft, struct window *window, struct slice *ops,
+static int fill_window(const struct draft *draft, struct window *window,
                        int64_t time, struct error *error)
 {
-    for (window->count = 0; ops->size && window->count < WINDOW_OPS; window->count++) {
+    for (window->count = 0; window->reader.rest.size && window->count < WINDOW_OPS; window->count++) {
         struct op *op = &window->ops[window->count];
         op->continues = false;
-        int invalid = take_op(ops, op, time, error);
+        int invalid = take_op(&window->reader, op, time, error);
         window->next_index += !window->next_index || !op->continues;
         window->indexes[window->count] = window->next_index - 1;
         if (invalid)
@@ -447,11 +448,12 @@ static int fill_window(const struct draft *draft, struct window *window, struct 
 static int apply_all(struct draft *draft, struct slice ops, int64_t time, struct error *error)
 {
     struct window window;
+    op_reader_start(&window.reader, ops);
     window.next_index = 0;
     int code = 0;
     /* The ops after a conflict are still read: an invalid commit is not worth a retry. */
-    while (ops.size) {
-        if (fill_window(draft, &window, &ops, time, error))
+    while (window.reader.rest.size) {
+        if (fill_window(draft, &window, time, error))
             return (int)error->code;
         for (size_t i = 0; !code && i < window.count; i++)
             if (apply(draft, &window.ops[i], time, error) || check_limits(draft, error))

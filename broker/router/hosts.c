@@ -168,9 +168,10 @@ struct invalidation *invalidation_new(struct database *database, const Wire__Com
 {
     struct invalidation found = {.earlier = database->head};
     for (size_t i = 0; !list_is_empty(&database->hosts) && i < commits->n_commits; i++) {
-        struct slice rest = slice_of_wire(commits->commits[i]->ops);
+        struct op_reader ops;
+        op_reader_start(&ops, slice_of_wire(commits->commits[i]->ops));
         struct error for_the_journal;
-        for (struct op op; rest.size && !op_take(&rest, &op, &for_the_journal);)
+        for (struct op op; ops.rest.size && !op_take(&ops, &op, &for_the_journal);)
             if (op.kind == OP_INVALIDATE)
                 VECTOR_PUSH(&found.keys,
                             (struct invalid_key){(uint32_t)i, hash_checksum(op.entity)});

@@ -8,7 +8,7 @@
 #include "client-lib/errors.h"
 
 /* Large enough to share a sync among many rows, small enough not to hold up other writers. */
-enum { BATCH_BYTES = 256 << 10, BATCHES_IN_FLIGHT = 16 };
+enum { BATCH_BYTES = 128 << 10, BATCHES_IN_FLIGHT = 16 };
 
 struct batch {
     freshet_commit *commit;

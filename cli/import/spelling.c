@@ -143,7 +143,7 @@ bool spelling_read_boolean(struct slice text, bool *truth)
 {
     text = trimmed(text);
     *truth = text.size == strlen("true");
-    return (*truth || text.size == strlen("false")) &&
+    return (*truth || text.size == strlen("false")) && text.data[0] > '9' &&
            strncasecmp((const char *)text.data, *truth ? "true" : "false", text.size) == 0;
 }
 

@@ -16,10 +16,10 @@ Test(commit_json, a_put_is_an_op_for_each_attribute)
     cr_assert_eq(commit_from_json(slice_of_text(text), &ops, &id, &error), 0, "%s", error.message);
     cr_assert_str_eq(buffer_text(&id), "k");
     struct op op[3];
-    struct slice rest = buffer_slice(&ops);
+    struct op_reader reader = {.rest = buffer_slice(&ops)};
     for (size_t i = 0; i < COUNT_OF(op); i++)
-        cr_assert_eq(op_take(&rest, &op[i], &error), 0);
-    cr_assert_eq(rest.size, 0);
+        cr_assert_eq(op_take(&reader, &op[i], &error), 0);
+    cr_assert_eq(reader.rest.size, 0);
     cr_assert(op[0].kind == OP_PUT && !op[0].continues && op[0].values.size == 2);
     cr_assert(op[1].continues && op[1].values.size == 0);
     cr_assert(op[1].from == INSTANT_OF_COMMIT && op[1].to == 86400000);

@@ -37,6 +37,7 @@ static struct {
     struct reader *readers[READERS]; /* The last keeps only attribute 0. */
     bool has_position[READERS];
     unsigned timed_percent;
+    struct op_writer writer;
 } world;
 
 static int below(size_t bound)
@@ -205,7 +206,7 @@ static bool add_random_op(struct state *state, struct buffer *ops)
     op.entity = world.entities[entity];
     op.attribute = attribute == ANY ? value_null() : world.attributes[attribute];
     op.values = buffer_slice(&values);
-    op_put(ops, &op);
+    op_put(ops, &world.writer, &op);
     buffer_free(&values);
     return is_allowed;
 }
@@ -215,7 +216,7 @@ static void make_bulky(struct buffer *ops)
 {
     static uint8_t key[40 << 10];
     memset(key, VALUE_STRING, sizeof key - 1);
-    op_put(ops, &(struct op){.kind = OP_NOTHING,
+    op_put(ops, &(struct op_writer){0}, &(struct op){.kind = OP_NOTHING,
                              .entity = slice_of(key, sizeof key),
                              .attribute = value_null()});
 }
@@ -236,6 +237,7 @@ static void write_something(void)
         return;
     }
     struct buffer ops = {0};
+    world.writer.count = 0;
     bool is_allowed = true;
     for (int count = below(chance(10) ? 30 : 4); count; count--)
         is_allowed &= add_random_op(&state, &ops);

@@ -42,7 +42,7 @@ static void put_op(struct buffer *out, char *text)
     op.values = buffer_slice(&parts);
     op.entity = value_take(&op.values);
     op.attribute = op.values.size ? value_take(&op.values) : value_null();
-    op_put(out, &op);
+    op_put(out, &(struct op_writer){0}, &op);
     buffer_free(&parts);
 }
 
