@@ -70,8 +70,8 @@ static int malformed(struct error *error)
     return FAIL(error, ERROR_COMMIT_INVALID, "the op is malformed, or its text is not UTF-8");
 }
 
-static inline int take_value(struct slice *rest, struct slice *value, const char *role, size_t limit,
-                      struct error *error)
+static inline int take_value(struct slice *rest, struct slice *value, const char *role,
+                             size_t limit, struct error *error)
 {
     if (!value_take_checked(rest, value))
         return malformed(error);

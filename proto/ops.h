@@ -7,7 +7,8 @@
  * Flags: 1 an interval follows (little-endian), 2 this continues the caller's previous op (a `put`
  * of several attributes is one op each here, but one in an error's `ops[7]`), 4 the entity is
  * left out, being the previous op's, 8 the attribute is one byte, n, for that of the op n before.
- * Only a name of up to OPS_REPEATED_NAME_BYTES_MAX can be repeated so, from OPS_RECALLED ops back. */
+ * Only a name of up to OPS_REPEATED_NAME_BYTES_MAX can be repeated so, from OPS_RECALLED ops back.
+ */
 #pragma once
 
 #include "base/buffer.h"

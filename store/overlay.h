@@ -33,7 +33,7 @@ struct partition {
      * those through this position. */
     bool is_listed;
     uint64_t listed_through;
-    struct arrivals *arrivals; /* NULL until there have been many. */
+    struct arrivals *arrivals;  /* NULL until there have been many. */
     struct partition *follower; /* Wanted next the last time, as rows repeat their layout. */
     struct overlay_entry *root;
     struct overlay_entry *first_pending;

@@ -69,7 +69,8 @@ static inline void add_child(struct draft *draft, struct branch *branch, struct 
     }
 }
 
-static inline struct branch *new_branch(struct draft *draft, struct branch *parent, struct slice name)
+static inline struct branch *new_branch(struct draft *draft, struct branch *parent,
+                                        struct slice name)
 {
     struct branch *branch = arena_alloc(&draft->arena, sizeof *branch);
     branch->node = (struct node){.name = name};
@@ -84,7 +85,8 @@ static inline struct branch *new_branch(struct draft *draft, struct branch *pare
     return branch;
 }
 
-static inline struct branch *branch_of(struct draft *draft, struct branch *parent, struct slice name)
+static inline struct branch *branch_of(struct draft *draft, struct branch *parent,
+                                       struct slice name)
 {
     if (parent->last && slice_equal(parent->last->name, name))
         return (struct branch *)parent->last;
@@ -92,7 +94,8 @@ static inline struct branch *branch_of(struct draft *draft, struct branch *paren
     return node ? (struct branch *)node : new_branch(draft, parent, name);
 }
 
-static inline struct leaf *new_leaf(struct draft *draft, struct branch *attribute, struct slice value)
+static inline struct leaf *new_leaf(struct draft *draft, struct branch *attribute,
+                                    struct slice value)
 {
     struct leaf *leaf = arena_alloc(&draft->arena, sizeof *leaf);
     *leaf = (struct leaf){.node.name = value};
@@ -157,7 +160,7 @@ static bool load_fact(void *context, const struct fact *fact)
 
 /* Loads all of the entity, or of one attribute, or one value of that. */
 static inline void load(struct draft *draft, struct branch *entity, struct branch *attribute,
-                 struct slice value)
+                        struct slice value)
 {
     struct branch *scope = attribute ? attribute : entity;
     if (entity->is_loaded || scope->is_loaded)
@@ -178,7 +181,8 @@ static struct branch *entity_of(struct draft *draft, struct slice name)
     return entity;
 }
 
-static inline struct leaf *leaf_of(struct draft *draft, struct branch *attribute, struct slice value)
+static inline struct leaf *leaf_of(struct draft *draft, struct branch *attribute,
+                                   struct slice value)
 {
     struct node *node = find_child(attribute, value);
     if (node)
@@ -228,7 +232,7 @@ static void put_with(struct buffer *out, struct slice spans, struct span added)
 
 /* Makes the fact hold, or not, over `span`. */
 static inline int set_validity(struct draft *draft, struct leaf *leaf, struct span span, bool holds,
-                        struct error *error)
+                               struct error *error)
 {
     struct buffer *spans = &draft->spans;
     if (!is_all_time(span)) {
@@ -428,10 +432,11 @@ struct window {
     struct op ops[WINDOW_OPS];
 };
 
-static int fill_window(const struct draft *draft, struct window *window,
-                       int64_t time, struct error *error)
+static int fill_window(const struct draft *draft, struct window *window, int64_t time,
+                       struct error *error)
 {
-    for (window->count = 0; window->reader.rest.size && window->count < WINDOW_OPS; window->count++) {
+    for (window->count = 0; window->reader.rest.size && window->count < WINDOW_OPS;
+         window->count++) {
         struct op *op = &window->ops[window->count];
         op->continues = false;
         int invalid = take_op(&window->reader, op, time, error);

@@ -85,7 +85,8 @@ static double to_real(struct slice text, char decimal_mark)
     return strtod(plain, NULL);
 }
 
-__attribute__((noinline)) static bool read_any_number(struct slice text, char decimal_mark, struct spelled_number *spelled)
+__attribute__((noinline)) static bool read_any_number(struct slice text, char decimal_mark,
+                                                      struct spelled_number *spelled)
 {
     static const double powers[] = {1,   1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                     1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};

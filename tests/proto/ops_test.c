@@ -15,8 +15,9 @@ static struct error error;
 Test(ops, an_op_has_these_bytes)
 {
     struct buffer out = {0};
-    op_put(&out, &(struct op_writer){0}, &(struct op){OP_PUT, true, true, 5, INSTANT_NEVER, hex_bytes("306500"),
-                              hex_bytes("306100"), hex_bytes("21 307600")});
+    op_put(&out, &(struct op_writer){0},
+           &(struct op){OP_PUT, true, true, 5, INSTANT_NEVER, hex_bytes("306500"),
+                        hex_bytes("306100"), hex_bytes("21 307600")});
     hex_assert(buffer_slice(&out), TIMED_PUT);
     buffer_free(&out);
 }
@@ -76,7 +77,8 @@ Test(ops, one_cut_short_anywhere_is_refused)
 {
     struct slice whole = hex_bytes(TIMED_PUT);
     for (size_t size = 0; size < whole.size; size++)
-        cr_expect_eq(op_take(&(struct op_reader){.rest = {whole.data, size}}, &op, &error), ERROR_COMMIT_INVALID);
+        cr_expect_eq(op_take(&(struct op_reader){.rest = {whole.data, size}}, &op, &error),
+                     ERROR_COMMIT_INVALID);
 }
 
 Test(ops, one_that_does_not_fit_its_kind_is_refused)
@@ -84,8 +86,8 @@ Test(ops, one_that_does_not_fit_its_kind_is_refused)
     static const char *const wrong[] = {
         "09 00 306500 306100 21 00",    /* No such kind. */
         "01 10 306500 306100 21 00",    /* No such flag. */
-        "01 04 306100 21 00", /* No entity to repeat, */
-        "01 08 306500 01 21 00", /* nor an attribute. */
+        "01 04 306100 21 00",           /* No entity to repeat, */
+        "01 08 306500 01 21 00",        /* nor an attribute. */
         "01 00 306500 306100 00",       /* An assert of nothing, */
         "01 00 306500 306100 21 20 00", /* of two values, */
         "01 00 306500 306100 40 00",    /* or of null. */
@@ -108,9 +110,9 @@ Test(ops, a_names_limit_counts_its_text_and_not_its_escapes)
         struct buffer entity = {0};
         struct buffer out = {0};
         value_put_string(&entity, slice_of(nuls, NAME_BYTES_MAX + excess));
-        op_put(&out, &(struct op_writer){0}, &(struct op){.kind = OP_RETRACT,
-                                  .entity = buffer_slice(&entity),
-                                  .attribute = value_null()});
+        op_put(&out, &(struct op_writer){0},
+               &(struct op){
+                   .kind = OP_RETRACT, .entity = buffer_slice(&entity), .attribute = value_null()});
         struct op_reader ops = {.rest = buffer_slice(&out)};
         cr_expect_eq(op_take(&ops, &op, &error), excess ? ERROR_TOO_LARGE : 0);
         buffer_free(&entity);

@@ -216,9 +216,9 @@ static void make_bulky(struct buffer *ops)
 {
     static uint8_t key[40 << 10];
     memset(key, VALUE_STRING, sizeof key - 1);
-    op_put(ops, &(struct op_writer){0}, &(struct op){.kind = OP_NOTHING,
-                             .entity = slice_of(key, sizeof key),
-                             .attribute = value_null()});
+    op_put(ops, &(struct op_writer){0},
+           &(struct op){
+               .kind = OP_NOTHING, .entity = slice_of(key, sizeof key), .attribute = value_null()});
 }
 
 static void write_something(void)

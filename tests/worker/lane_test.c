@@ -104,3 +104,19 @@ Test(lane, jumps_past_a_head_that_was_trimmed_since_it_heard_of_it)
     open_view(2, WIRE__OPEN__PURPOSE__ONCE, 1);
     cr_assert_eq(work(0, WIRE__FROM_WORKER__KIND_OPENED)->opened->position, 3);
 }
+
+Test(lane, leaves_a_query_to_the_quick_lane_until_a_bulk_load_has_its_checkpoint)
+{
+    struct buffer ops = {0};
+    buffer_put_text(&ops, "put e a x");
+    for (int i = 0; i < 20000; i++)
+        buffer_printf(&ops, "; put row%d b %030d", i, i);
+    commit(buffer_text(&ops));
+    buffer_free(&ops);
+    open_view(1, WIRE__OPEN__PURPOSE__ONCE, 1);
+    dispatch_work(&dispatch, 0);
+    cr_assert_eq(dispatch.outgoing[LANE_QUICK].count, 1);
+    journal_fixture_checkpoint(fixture);
+    open_view(2, WIRE__OPEN__PURPOSE__ONCE, 1);
+    cr_assert_eq(work(0, WIRE__FROM_WORKER__KIND_OPENED)->opened->view, 2);
+}

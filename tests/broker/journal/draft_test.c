@@ -71,10 +71,11 @@ Test(draft, a_put_of_several_attributes_is_one_op_in_an_error)
     struct buffer ops = {0}, name = {0};
     value_put_string(&name, slice_of_text("e"));
     text_put_ops(&ops, "put e a x");
-    op_put(&ops, &(struct op_writer){0}, &(struct op){.kind = OP_PUT,
-                              .continues = true,
-                              .entity = buffer_slice(&name),
-                              .attribute = buffer_slice(&name)});
+    op_put(&ops, &(struct op_writer){0},
+           &(struct op){.kind = OP_PUT,
+                        .continues = true,
+                        .entity = buffer_slice(&name),
+                        .attribute = buffer_slice(&name)});
     buffer_put_text(&ops, "junk");
     struct error error;
     cr_assert_eq(journal_fixture_commit(fixture, buffer_slice(&ops), 1000, &error),
