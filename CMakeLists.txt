@@ -28,6 +28,15 @@ if(FRESHET_SANITIZE)
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${FRESHET_SANITIZE})
 endif()
+# The program and the client library are each optimised as a whole. Everything else links the plain
+# code that each object also has, which is much quicker.
+if(PROJECT_IS_TOP_LEVEL AND CMAKE_BUILD_TYPE STREQUAL Release AND CMAKE_C_COMPILER_ID STREQUAL GNU
+   AND NOT FRESHET_SANITIZE)
+  add_compile_options(-flto -ffat-lto-objects)
+  add_link_options(-fno-lto)
+  set(whole_program -flto=auto)
+  set(whole_library -flto=auto -flinker-output=nolto-rel)
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 
@@ -49,6 +58,7 @@ endforeach()
 foreach(folder ${folders})
   add_subdirectory(${folder})
 endforeach()
+add_compile_options(-fno-lto)
 if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(client-lib/examples)
   include(deploy/package.cmake)

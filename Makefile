@@ -82,7 +82,8 @@ lint: node_modules
 	$(call require,$(TEST_PACKAGES) $(PEER_LIBRARIES) $(LINT_PACKAGES))
 	@clang-format --dry-run --Werror $(SOURCES)
 	npm run --silent lint
-	cmake -S . -B build-lint --log-level=WARNING -DFRESHET_TESTS=ON -DFRESHET_BENCH=ON
+	cmake -S . -B build-lint --log-level=WARNING -DCMAKE_BUILD_TYPE=Debug \
+	  -DFRESHET_TESTS=ON -DFRESHET_BENCH=ON
 	cmake --build build-lint --parallel $(JOBS) --target freshet_proto
 	@printf '%s\n' $(filter %.c,$(SOURCES)) | xargs -P $(JOBS) -n 4 \
 	  clang-tidy --quiet -p build-lint --extra-arg=-fno-caret-diagnostics

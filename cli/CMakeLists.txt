@@ -7,3 +7,4 @@ target_link_libraries(freshet_cli PUBLIC freshet_client freshet_gateway freshet_
 
 add_executable(freshet main.c)
 target_link_libraries(freshet PRIVATE freshet_cli)
+target_link_options(freshet PRIVATE ${whole_program})

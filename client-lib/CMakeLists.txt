@@ -8,7 +8,7 @@ target_link_libraries(freshet_client PUBLIC freshet_proto)
 set(object ${CMAKE_CURRENT_BINARY_DIR}/freshet.o)
 add_custom_command(
   OUTPUT ${object}
-  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o ${object} -Wl,--whole-archive
+  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib ${whole_library} -o ${object} -Wl,--whole-archive
           $<TARGET_FILE:freshet_client> -Wl,--no-whole-archive $<TARGET_FILE:freshet_proto>
           $<TARGET_FILE:freshet_base>
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${object}

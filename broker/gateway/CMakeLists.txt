@@ -17,6 +17,8 @@ function(embed_files target name)
   endforeach()
   file(CONFIGURE OUTPUT ${source} CONTENT "#include \"broker/gateway/http/http.h\"
 ${contents}const struct http_file ${name}[] = {\n${rows}    {0},\n};\n")
+  # The link-time optimiser does not see the symbols that assembly defines.
+  set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -fno-lto)
   target_sources(${target} PRIVATE ${source})
 endfunction()
 
