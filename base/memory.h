@@ -13,3 +13,7 @@ void memory_make_failure_fatal(void);
 void *memory_new(size_t size);                    /* Zeroed. */
 void *memory_resize(void *block, size_t size);    /* As realloc: a NULL block gives a fresh one. */
 char *memory_copy(const void *data, size_t size); /* With a NUL after the copy. */
+
+/* Returns freed pages to the system. The allocator otherwise keeps all that lie below one block in
+ * use. Other threads' allocations wait meanwhile, so this is for after a rare, large release. */
+void memory_give_back(void);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/memory.h"
 #include "proto/limits.h"
 #include "worker/datalog/arguments.h"
 
@@ -9,6 +10,7 @@ enum {
     QUICK_TURNS = 250, /* The quick lane's allowance, in turns of the live lane. */
     KEPT_ROWS_MAX = 4096,
     KEPT_RUN_BYTES_MAX = 4 << 20,
+    GIVEN_BACK_BYTES_MIN = 32 << 20,
 };
 
 uint64_t desk_allowance(const struct desk *desk)
@@ -37,11 +39,14 @@ void desk_begin(struct desk *desk, struct plan *plan, struct reader *reader,
 
 void desk_rest(struct desk *desk)
 {
-    if (desk->run.arena.size <= KEPT_RUN_BYTES_MAX)
+    size_t held = desk->run.arena.size;
+    if (held <= KEPT_RUN_BYTES_MAX)
         return;
     arena_free(&desk->run.arena);
     table_free(&desk->run.memo);
     VECTOR_FREE(&desk->rows.changes);
+    if (held > GIVEN_BACK_BYTES_MIN)
+        memory_give_back();
 }
 
 void desk_charge(struct desk *desk, uint32_t database, const struct query *query, struct work mark)
