@@ -2,6 +2,7 @@
  * transactions adds one amount to an account, a teller, a branch and the history, so the four
  * totals differ if any is seen in part, twice or not at all. */
 #include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
 
 #include "base/buffer.h"
@@ -116,11 +117,22 @@ static void await_more(struct feed *feed, size_t count)
     feed_await(feed, json_array_size(feed->events) + count);
 }
 
+/* The accounts come first, and the whole copy can be sent before its first commit is seen. So the
+ * follower runs a moment at a time, and is left stopped. */
+static void pause_follower_in_copy(struct run *run)
+{
+    while (json_array_size(run->totals[0]->events) < 2) {
+        kill(run->follower->process, SIGCONT);
+        poll(NULL, 0, 1);
+        kill(run->follower->process, SIGSTOP);
+        cr_assert_not_null(ask(run->scene->client, STATE_QUERY));
+    }
+}
+
 static void kill_at_random(struct run *run, uint64_t seed)
 {
     struct random random = {.seed = seed};
-    /* The accounts come first, in over a hundred commits. */
-    feed_await(run->totals[0], 2);
+    pause_follower_in_copy(run);
     kill_and_restart(run, FOLLOWER);
     ASSERT_ROWS(ask(run->scene->client, STATE_QUERY), "copying");
     child_await_output(run->follower, "copied pgbench_accounts");
