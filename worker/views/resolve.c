@@ -203,6 +203,7 @@ static const Wire__Open *unpack_open(struct desk *desk, const struct view *view)
 
 void resolve_again(struct desk *desk, struct view *view, uint64_t head)
 {
+    result_destroy(&view->result, view->query);
     query_release(&view->query);
     view_destroy(&view->opening->guard);
     view->position = head;
