@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -170,6 +171,14 @@ double process_anonymous_bytes(pid_t process)
     while (strncmp(line, field, strlen(field)) != 0);
     fclose(status);
     return strtod(line + strlen(field), NULL) * 1024;
+}
+
+double process_cpu_seconds(pid_t process)
+{
+    clockid_t clock;
+    struct timespec time;
+    REQUIRE(clock_getcpuclockid(process, &clock) == 0 && clock_gettime(clock, &time) == 0);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
 void syncs_make_slow(void)

@@ -71,6 +71,7 @@ pid_t process_start(struct command command);
 void process_run(struct command command); /* To its end, which must be a success. */
 void process_stop(pid_t process);
 double process_anonymous_bytes(pid_t process);
+double process_cpu_seconds(pid_t process);
 
 /* From now on each sync takes this much longer, here and in the processes that we start. */
 enum { SLOW_SYNC_US = 2000 };

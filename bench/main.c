@@ -48,6 +48,7 @@ static const struct row rows[] = {
     {"edges-shapes", .run = row_edges_shapes},
     {"edges-queue", .run = row_edges_queue},
     {"edges-counter", .run = row_edges_counter},
+    {"edges-tenants", .run = row_edges_tenants},
     {"scaling-queries", .run = row_scaling_queries},
     {"scaling-bindings", .run = row_scaling_bindings},
 };

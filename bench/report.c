@@ -75,6 +75,11 @@ static void print_line(const char *row, struct line *line)
            goal != 0 && peer != 0 ? verdict : "");
 }
 
+void report_alone(const char *what, double value)
+{
+    report((struct figure){.what = what, value, .peer = ""});
+}
+
 void report_end_row(const char *row, bool passed)
 {
     if (!passed)

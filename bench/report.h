@@ -14,6 +14,7 @@ struct figure {
 
 void report_begin(void); /* Prints the heading. Call before any run starts. */
 void report(struct figure figure);
+void report_alone(const char *what, double value); /* With nothing beside it. */
 
 /* Prints the medians of the figures reported since the last call; none if a run failed. */
 void report_end_row(const char *row, bool passed);

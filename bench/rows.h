@@ -43,5 +43,6 @@ void row_edges_large(const struct row *row);
 void row_edges_shapes(const struct row *row);
 void row_edges_queue(const struct row *row);
 void row_edges_counter(const struct row *row);
+void row_edges_tenants(const struct row *row);
 void row_scaling_queries(const struct row *row);
 void row_scaling_bindings(const struct row *row);

@@ -282,5 +282,5 @@ void row_isolation(const struct row *row)
     REQUIRE(pthread_join(thread, NULL) == 0);
     report((struct figure){"p99 ms, beside a flood", loud.p99_ms, "when quiet", quiet.p99_ms,
                            .at_most = 3});
-    report((struct figure){.what = "the flood's commits/s", neighbour.rate, .peer = ""});
+    report_alone("the flood's commits/s", neighbour.rate);
 }

@@ -1,4 +1,6 @@
 /* The rows that look for cliffs: uses that are unlike boards, with no peer and no goal. */
+#include <unistd.h>
+
 #include "base/memory.h"
 #include "bench/boards.h"
 #include "bench/rows.h"
@@ -10,6 +12,8 @@ enum {
     JOBS_PER_COMMIT = 1000,
     COUNTER_SETS = 1000000,
     AHEAD = 8192,
+    TENANTS = 10000,
+    TENANTS_PER_STAYER = 10,
 };
 
 /* clang-format off */
@@ -98,8 +102,7 @@ void row_edges_churn(const struct row *row)
     }
     while (churn.closed < churn.opened)
         tenant_pump(boards->tenant);
-    report(
-        (struct figure){"views opened and closed/s", churn.closed / (now() - start), .peer = ""});
+    report_alone("views opened and closed/s", churn.closed / (now() - start));
     tenant_settle(boards->tenant);
     tenant_verify(boards->tenant);
 }
@@ -114,8 +117,8 @@ void row_edges_large(const struct row *row)
     tenant_settle(boards->tenant);
     double seconds = now() - start;
     REQUIRE(boards->tenant->first_rows == TASKS);
-    report((struct figure){"ms to 100,000 first rows", seconds * 1000, .peer = ""});
-    report((struct figure){"commits/s", boards_flood(boards, options.seconds), .peer = ""});
+    report_alone("ms to 100,000 first rows", seconds * 1000);
+    report_alone("commits/s", boards_flood(boards, options.seconds));
 }
 
 /* Each digit of `number` chooses the test of one column, and no test hides a row. */
@@ -156,7 +159,7 @@ void row_edges_shapes(const struct row *row)
     for (int number = 0; number < SHAPES; number++)
         tenant_watch(boards->tenant, shaped_request(number));
     tenant_settle(boards->tenant);
-    report((struct figure){"shapes opened/s", SHAPES / (now() - start), .peer = ""});
+    report_alone("shapes opened/s", SHAPES / (now() - start));
     report((struct figure){"commits/s, 10,000 shapes", boards_flood(boards, options.seconds),
                            "plain boards", .peer_value = base});
 }
@@ -199,7 +202,7 @@ void row_edges_queue(const struct row *row)
     tenant_watch(tenant, next_jobs);
     tenant_settle(tenant);
     struct flood flood = {turn_queue, &queue, AHEAD, .seconds = options.seconds};
-    report((struct figure){"commits/s", tenant_flood(tenant, flood), .peer = ""});
+    report_alone("commits/s", tenant_flood(tenant, flood));
 }
 
 static void count_up(void *context, freshet_commit *commit)
@@ -223,9 +226,59 @@ void row_edges_counter(const struct row *row)
     double start = now();
     tenant_flood(tenant, flood);
     tenant_settle(tenant);
-    report((struct figure){"commits/s", COUNTER_SETS / (now() - start), .peer = ""});
+    report_alone("commits/s", COUNTER_SETS / (now() - start));
     REQUIRE(tenant->deltas == COUNTER_SETS);
     start = now();
     tenant_verify(tenant);
-    report((struct figure){"ms for the next query", (now() - start) * 1000, .peer = ""});
+    report_alone("ms for the next query", (now() - start) * 1000);
+}
+
+/* Connects, commits, watches and commits again. One in ten stays connected. */
+static void visit_as_tenant(const struct server *server, int number)
+{
+    struct tenant *tenant = tenant_new(server, text("tenant-%d", number));
+    count_up(tenant, tenant->commit);
+    tenant_send(tenant);
+    tenant_drain(tenant);
+    tenant_connect(tenant, 1);
+    tenant_watch(tenant, counters);
+    tenant_settle(tenant);
+    count_up(tenant, tenant->commit);
+    tenant_send(tenant);
+    tenant_settle(tenant);
+    tenant_verify(tenant);
+    freshet_close(tenant->writer);
+    close(tenant->epoll);
+    if (number % TENANTS_PER_STAYER)
+        tenant_disconnect(tenant);
+}
+
+static double idle_percent(const struct server *server)
+{
+    sleep_until(now() + options.seconds);
+    double before = process_cpu_seconds(server->process);
+    sleep_until(now() + options.seconds);
+    return 100 * (process_cpu_seconds(server->process) - before) / options.seconds;
+}
+
+void row_edges_tenants(const struct row *row)
+{
+    (void)row;
+    double base = plain_boards();
+    struct server server = {0};
+    server_start(&server);
+    report_alone("idle % of a core, no tenant", idle_percent(&server));
+    double start = now(), heap = process_anonymous_bytes(server.process);
+    for (int number = 0; number < TENANTS; number++)
+        visit_as_tenant(&server, number);
+    report_alone("tenants begun/s", TENANTS / (now() - start));
+    report_alone("idle % of a core, 10,000", idle_percent(&server));
+    report_alone("heap bytes a tenant", (process_anonymous_bytes(server.process) - heap) / TENANTS);
+    struct boards *boards = boards_watch(boards_add(&server, "busy", (struct workload){0}), 1);
+    report((struct figure){"commits/s, one more tenant", boards_flood(boards, options.seconds),
+                           "plain boards", .peer_value = base});
+    process_stop(server.process);
+    start = now();
+    server_start(&server);
+    report_alone("ms to start again", (now() - start) * 1000);
 }

@@ -131,7 +131,7 @@ void row_follow_postgres(const struct row *row)
                                server.creds, "--dsn", setting.cluster.dsn),
         .noisy = true});
     catch_up(&setting, setting.tenant->writer);
-    report((struct figure){"rows copied/s", (ACCOUNTS + before) / (now() - start), .peer = ""});
+    report_alone("rows copied/s", (ACCOUNTS + before) / (now() - start));
     open_views(&setting);
     struct latency quiet = probe(&setting, options.seconds);
 

@@ -1,7 +1,6 @@
 /* The rows that measure how evaluation divides among remote workers. They count CPU time, so they
  * need no core for each worker. */
 #include <jansson.h>
-#include <time.h>
 
 #include "bench/boards.h"
 #include "bench/rows.h"
@@ -14,14 +13,6 @@ enum {
     WARMING_COMMITS = 500,
     MEASURED_COMMITS = 2000,
 };
-
-static double cpu_seconds(pid_t process)
-{
-    clockid_t clock;
-    struct timespec time;
-    REQUIRE(clock_getcpuclockid(process, &clock) == 0 && clock_gettime(clock, &time) == 0);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
 
 static pid_t worker_start(const struct server *server)
 {
@@ -64,10 +55,10 @@ static void measure(struct boards *boards, const pid_t *processes, size_t count,
 {
     commit_and_rest(boards, WARMING_COMMITS);
     for (size_t i = 0; i < count; i++)
-        costs[i] = -cpu_seconds(processes[i]);
+        costs[i] = -process_cpu_seconds(processes[i]);
     commit_and_rest(boards, MEASURED_COMMITS);
     for (size_t i = 0; i < count; i++)
-        costs[i] = (costs[i] + cpu_seconds(processes[i])) * 1e6 / MEASURED_COMMITS;
+        costs[i] = (costs[i] + process_cpu_seconds(processes[i])) * 1e6 / MEASURED_COMMITS;
 }
 
 static void scale(const char *(*request)(int workspace, int variant))
@@ -89,9 +80,8 @@ static void scale(const char *(*request)(int workspace, int variant))
         alone = count == 1 ? busiest : alone;
         report((struct figure){text("CPU us a commit, busiest of %zu", count), busiest,
                                "in proportion", .peer_value = alone / (double)count});
-        report((struct figure){text("CPU us a commit, idlest of %zu", count), idlest, .peer = ""});
-        report(
-            (struct figure){text("CPU us a commit, broker of %zu", count), costs[0], .peer = ""});
+        report_alone(text("CPU us a commit, idlest of %zu", count), idlest);
+        report_alone(text("CPU us a commit, broker of %zu", count), costs[0]);
     }
     tenant_verify(boards->tenant);
 }

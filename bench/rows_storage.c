@@ -22,11 +22,6 @@ enum {
 /* Long enough for the checkpoint that follows the last write. */
 static const double CHECKPOINT_SECONDS = 2;
 
-static void report_alone(const char *what, double value)
-{
-    report((struct figure){.what = what, value, .peer = ""});
-}
-
 /* ---- A tenant that sets one watched fact at a steady pace, on a thread of its own */
 
 struct bystander {
