@@ -84,7 +84,8 @@ static int dial_gateway(void)
                                   .sin_port = htons((uint16_t)port),
                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    INVARIANT(!connect(fd, (struct sockaddr *)&address, sizeof address));
+    while (connect(fd, (struct sockaddr *)&address, sizeof address) && errno != EISCONN)
+        INVARIANT(errno == EINTR); /* libFuzzer's timer. */
     struct timeval patience = {.tv_sec = REPLY_SECONDS_MAX};
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     return fd;
