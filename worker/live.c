@@ -3,15 +3,18 @@
 #include "worker/views/advance.h"
 #include "worker/views/resolve.h"
 
-enum { PARSED_BYTES_PER_STEP = 16 };
+enum { PARSED_BYTES_PER_STEP = 16, LOOK_STEPS = 10 };
 enum { TICK_WAIT_MS = 1000 }; /* A tick that cannot be written stops reads no longer than this. */
 
-/* Any publication may be dropped, the last one too. */
+/* Any publication may be dropped, the last one too. A look comes up to a step early, so that many
+ * databases share one wake-up. */
 static void look_for_head(struct station *station, const struct desk *desk)
 {
     if (desk->now_ms < station->look_at)
         return;
-    station->look_at = desk->now_ms + (int64_t)desk->settings->idle_check_ms;
+    int64_t interval = (int64_t)desk->settings->idle_check_ms;
+    int64_t step = (interval + LOOK_STEPS - 1) / LOOK_STEPS;
+    station->look_at = (desk->now_ms + interval) / step * step;
     uint64_t head = reader_head(station->reader);
     station->head = head > station->head ? head : station->head;
 }
