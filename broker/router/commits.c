@@ -51,8 +51,9 @@ struct batch {
 void commits_note_activity(struct router_core *core, const struct tenant *tenant)
 {
     if (core->last_active_tenant && core->last_active_tenant != tenant->number)
-        core->contended_until = core->now + CONTENTION_TIME;
+        core->contended_until = core->last_active_at + CONTENTION_TIME;
     core->last_active_tenant = tenant->number;
+    core->last_active_at = core->now;
 }
 
 static bool is_contended(const struct router_core *core)

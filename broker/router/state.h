@@ -411,6 +411,7 @@ struct router_core {
     struct list writing; /* Tenants with commits on hold. */
     size_t held_bytes;
     uint32_t last_active_tenant;
+    int64_t last_active_at;
     int64_t contended_until;
     int64_t least_write_time; /* The journal's quickest answer lately. */
     int64_t write_time_until;

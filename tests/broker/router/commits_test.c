@@ -81,6 +81,16 @@ Test(commits, a_flood_from_one_tenant_leaves_a_short_queue_for_another)
     EXPECT("journal: write 2..2\n");
 }
 
+Test(commits, a_tenant_that_fell_quiet_narrows_no_one)
+{
+    client_commit(CONNECT("bob", "other"), 1, 10, false);
+    rig_turn();
+    journal_answer_write();
+    rig_wait(3000);
+    client_commit(CONNECT("ann"), COMMITS_IN_FLIGHT_MAX, 10, false);
+    cr_assert_gt(commits_at_journal(2), 128);
+}
+
 Test(commits, past_the_bound_on_waiting_bytes_only_the_flooder_is_refused)
 {
     ESTABLISH(CONNECT("watcher"), 1, PLENTY);
