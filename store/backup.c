@@ -17,7 +17,7 @@ static int claim_empty(const char *path, int *folder, struct error *error)
 {
     if (folder_claim(path, folder, error))
         return (int)error->code;
-    DIR *listing = opendir(path);
+    DIR *listing = fdopendir(openat(*folder, ".", O_RDONLY | O_CLOEXEC));
     if (!listing)
         return disk_fail(errno, "list", path, error);
     bool is_empty = true;
