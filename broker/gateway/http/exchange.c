@@ -6,7 +6,6 @@
 #include "broker/gateway/http/server.h"
 
 enum {
-    EARLY_INPUT_BYTES_MAX = 4096,
     NUMBER_BYTES = 24,
     UNAUTHORIZED = 401,
     PIECE_BYTES_FIRST = 1000,
@@ -41,7 +40,6 @@ static void on_complete(struct evhttp_request *request, void *context)
     if (exchange->is_held) {
         struct timeval idle = http_interval(exchange->server->options.idle_ms);
         bufferevent_set_timeouts(exchange->socket, &idle, &idle);
-        bufferevent_setwatermark(exchange->socket, EV_READ, 0, 0);
     }
     exchange_free(exchange);
 }
@@ -241,7 +239,6 @@ bool http_hold(struct http_exchange *exchange)
     void *connection;
     bufferevent_getcb(socket, NULL, &on_write, &on_event, &connection);
     bufferevent_setcb(socket, NULL, on_write, on_event, connection);
-    bufferevent_setwatermark(socket, EV_READ, 0, EARLY_INPUT_BYTES_MAX);
     struct timeval idle = http_interval(exchange->server->options.idle_ms);
     bufferevent_set_timeouts(socket, NULL, &idle);
     bufferevent_enable(socket, EV_READ);

@@ -1,7 +1,9 @@
 #include <poll.h>
 #include <signal.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/process.h"
 #include "tests/broker/gateway/visitor.h"
 
@@ -105,6 +107,24 @@ Test(requests, bodies_headers_and_idleness_have_limits_that_a_stream_outlasts)
     cr_assert(reply_is_cut(idle));
     commit(connect_to(server), "['set', 'e', ':a', 1]");
     ASSERT_NEXT(stream, "delta@2 +1");
+}
+
+Test(requests, a_stream_ends_with_its_client_whatever_was_sent_ahead_and_is_cut_past_the_limit)
+{
+    struct server *server = server_with_values(NULL);
+    for (int is_over = 0; is_over < 2; is_over++) {
+        struct reply *stream =
+            visit(visitor_admin(server), "POST /v1/watch", "[{'name': 'values'}]");
+        ASSERT_NEXT(stream, "initial@1");
+        reply_write(stream, repeated("x", is_over ? (64 << 10) + 1 : 5000));
+        if (!is_over)
+            shutdown(stream->socket, SHUT_WR);
+        int64_t deadline = clock_steady_ms() + 10000;
+        for (char bytes[BUFSIZ]; !reply_is_cut(stream);) {
+            cr_assert_gt(recv(stream->socket, bytes, sizeof bytes, 0), 0);
+            cr_assert_lt(clock_steady_ms(), deadline, "the stream goes on");
+        }
+    }
 }
 
 /* Sends `size` bytes of a body that is one byte longer. */
