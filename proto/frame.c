@@ -50,12 +50,39 @@ static bool cut_message(struct slice *rest, struct slice *message)
     return true;
 }
 
+/* protobuf-c keeps unknown fields, and can pack them as bytes that it will not unpack. So a peer's
+ * message, passed on whole, could be malformed where it is trusted. */
+static void drop_unknown_fields(ProtobufCMessage *message)
+{
+    const ProtobufCMessageDescriptor *type = message->descriptor;
+    message->n_unknown_fields = 0;
+    for (size_t index = 0; index < type->n_fields; index++) {
+        const ProtobufCFieldDescriptor *field = &type->fields[index];
+        if (field->type != PROTOBUF_C_TYPE_MESSAGE)
+            continue;
+        const void *quantifier = (char *)message + field->quantifier_offset;
+        if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF &&
+            *(const uint32_t *)quantifier != field->id)
+            continue;
+        void *member = (char *)message + field->offset;
+        bool is_list = field->label == PROTOBUF_C_LABEL_REPEATED;
+        ProtobufCMessage **parts = is_list ? *(ProtobufCMessage ***)member : member;
+        for (size_t i = 0, count = is_list ? *(const size_t *)quantifier : 1; i < count; i++)
+            if (parts[i])
+                drop_unknown_fields(parts[i]);
+    }
+}
+
 static void *unpack(struct slice message, const ProtobufCMessageDescriptor *type,
                     struct arena *arena)
 {
     struct allowance allowance = {arena, 2 * message.size + UNPACK_SLACK_BYTES};
     ProtobufCAllocator allocator = {allocate, leave_to_arena, &allowance};
-    return protobuf_c_message_unpack(type, &allocator, message.size, message.data);
+    ProtobufCMessage *unpacked =
+        protobuf_c_message_unpack(type, &allocator, message.size, message.data);
+    if (unpacked)
+        drop_unknown_fields(unpacked);
+    return unpacked;
 }
 
 void *frame_take(struct slice *rest, const ProtobufCMessageDescriptor *type, struct arena *arena)

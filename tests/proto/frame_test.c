@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "proto/frame.h"
+#include "proto/journal.pb-c.h"
 #include "tests/support/hex.h"
 
 static struct arena arena;
@@ -49,6 +50,16 @@ Test(frame, a_small_message_cannot_take_much_memory)
     struct slice rest = buffer_slice(&frame);
     cr_assert_null(frame_take(&rest, &wire__commits__descriptor, &arena));
     cr_assert_lt(arena.size, 64 << 20);
+}
+
+/* Field 0 unpacks when its number is padded, but not once it has been packed again. */
+Test(frame, an_unknown_field_is_not_passed_on)
+{
+    struct slice rest = hex_bytes("16000000 1214 2212 0802 120b 0a0161 800000 120162 7801 800000");
+    const Wire__ToJournal *message = frame_take(&rest, &wire__to_journal__descriptor, &arena);
+    cr_assert_not_null(message);
+    frame_put(&frame, &message->base);
+    hex_assert(buffer_slice(&frame), "0e000000 120c 220a 0802 1206 0a0161 120162");
 }
 
 Test(frame, an_error_crosses_the_wire_whole)
