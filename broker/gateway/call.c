@@ -139,7 +139,7 @@ void call_interrupt(struct call *call)
 {
     if (call->exchange && sse_is_open(call))
         sse_close(call, "shutdown");
-    else if (call->exchange && call->upstream && call->upstream->is_dialing)
+    else if (call->exchange && call->when_linked)
         call_refuse(call, ERROR_UNAVAILABLE, "the gateway cannot reach the server");
     else if (call->exchange)
         call_refuse(call, ERROR_UNAVAILABLE,
@@ -272,6 +272,12 @@ json_t *call_read_body(struct call *call)
     return json;
 }
 
+static void set_deadline(struct call *call, uint64_t in_ms)
+{
+    struct timeval patience = http_interval(in_ms);
+    evtimer_add(call->deadline, &patience);
+}
+
 bool call_hold(struct call *call, uint64_t wait_ms)
 {
     if (call->gateway->stop_by || !http_hold(call->exchange)) {
@@ -279,12 +285,21 @@ bool call_hold(struct call *call, uint64_t wait_ms)
         call_refuse(call, ERROR_UNAVAILABLE, "the gateway can hold no more connections open");
         return false;
     }
-    struct timeval patience = http_interval(wait_ms + ANSWER_MS_MAX);
-    evtimer_add(call->deadline, &patience);
+    set_deadline(call, wait_ms + ANSWER_MS_MAX);
     return call->is_held = true;
 }
 
 /* ---- Beginning */
+
+void call_proceed(struct call *call)
+{
+    void (*then)(struct call * call) = call->when_linked;
+    if (!then || !call->exchange)
+        return;
+    call->when_linked = NULL;
+    set_deadline(call, ANSWER_MS_MAX);
+    then(call);
+}
 
 static void join(struct call *call, struct upstream *upstream, void (*then)(struct call *call))
 {
@@ -292,13 +307,21 @@ static void join(struct call *call, struct upstream *upstream, void (*then)(stru
     call->when_linked = then;
     upstream->used_at = clock_steady_ms();
     list_append(&upstream->calls, &call->in_upstream);
-    if (!upstream->is_dialing)
-        then(call);
+    if (upstream->down_since)
+        set_deadline(call, RELINK_MS_MAX);
+    else if (!upstream->is_dialing)
+        call_proceed(call);
 }
+
+static void find_database(struct call *call);
 
 /* This is inside a callback of the operator's own connection, which is never the one it opens. */
 static void on_identity(struct call *call, const freshet_event *answer)
 {
+    if (freshet_event_error(answer) && call->upstream->down_since) {
+        find_database(call); /* The question went down with the link, and it changes nothing. */
+        return;
+    }
     json_t *identity = call_read_answer(call, answer);
     if (!identity)
         return;
@@ -359,8 +382,7 @@ void call_start(void *gateway, struct http_exchange *exchange, const void *kind)
     *call = (struct call){.kind = kind, .gateway = gateway, .exchange = exchange};
     call->state = call->kind->state_size ? memory_new(call->kind->state_size) : NULL;
     call->deadline = evtimer_new(call->gateway->base, on_deadline, call);
-    struct timeval patience = http_interval(ANSWER_MS_MAX);
-    evtimer_add(call->deadline, &patience);
+    set_deadline(call, ANSWER_MS_MAX);
     http_defer(exchange, (struct http_listener){on_gone, on_drained, call});
 
     const char *token = http_bearer_token(exchange);

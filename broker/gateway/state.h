@@ -17,6 +17,8 @@ enum {
     /* A response may always have this much unsent. Past it a stream earns no credit. */
     UNSENT_BYTES_FREE = 32 << 10,
     ANSWER_MS_MAX = 60000, /* Over: unavailable. */
+    /* New calls wait this long for a lost link, which a rotation of the keys cuts for a moment. */
+    RELINK_MS_MAX = 1000,
 };
 
 struct gateway {
@@ -49,7 +51,7 @@ struct upstream {
     struct list calls;
     int64_t used_at;
     int64_t down_since; /* 0 unless the link has been lost. */
-    bool is_dialing;    /* It has yet to be up, and its calls wait. */
+    bool is_dialing;    /* It has yet to be up. */
 
     struct list prompt; /* Calls that hear of each progress. */
     struct list paced;  /* Calls that hear of it less often, the more there are. */
@@ -91,7 +93,7 @@ struct call {
     struct upstream *upstream;
     struct link in_upstream; /* Or in the gateway's `finished`. */
     struct link in_progress;
-    void (*when_linked)(struct call *call);
+    void (*when_linked)(struct call *call); /* Set while it waits for its upstream's link. */
     struct event *deadline;
     char *token;
     size_t callbacks_due;
@@ -114,7 +116,7 @@ static inline struct slice event_json(const freshet_event *event)
 extern const struct http_route gateway_routes[];
 extern const struct http_file gateway_files[];
 
-/* upstream.c. One that is got may still be dialing; NULL if the server is out of reach. */
+/* upstream.c. One that is got may have no link just now; NULL if the server is out of reach. */
 struct upstream *upstream_get(struct gateway *gateway, struct slice key, struct error *error);
 void upstreams_tidy(struct gateway *gateway, bool closes_all);
 struct upstream *upstream_of_token(const struct gateway *gateway, const char *token);
@@ -124,6 +126,7 @@ void upstream_remember_token(struct upstream *upstream, const char *token);
 typedef void call_answer_fn(struct call *call, const freshet_event *answer);
 
 void call_start(void *gateway, struct http_exchange *exchange, const void *kind); /* A handler. */
+void call_proceed(struct call *call); /* If it was waiting for the link, which is now up. */
 
 /* Its database's client, now acting for the caller. */
 freshet_client *call_client(struct call *call);

@@ -78,12 +78,11 @@ static void on_link(void *context, const freshet_error *cause)
     struct upstream *upstream = context;
     upstream->down_since = cause ? clock_steady_ms() : 0;
     upstream->streams_told = 0;
-    if (!upstream->is_dialing)
+    if (cause)
         return;
     upstream->is_dialing = false;
     LIST_EACH (struct call, call, &upstream->calls, in_upstream)
-        if (call->exchange)
-            call->when_linked(call);
+        call_proceed(call);
 }
 
 static void upstream_close(struct upstream *upstream)
@@ -166,7 +165,8 @@ struct upstream *upstream_get(struct gateway *gateway, struct slice key, struct 
     struct upstream *upstream = table_find(&gateway->upstreams, key);
     if (!upstream && clock_steady_ms() >= gateway->next_dial_at)
         upstream = upstream_open(gateway, key);
-    if (!upstream || upstream->down_since) {
+    if (!upstream ||
+        (upstream->down_since && clock_steady_ms() - upstream->down_since >= RELINK_MS_MAX)) {
         error_set(error, ERROR_UNAVAILABLE, "the gateway cannot reach the server");
         return NULL;
     }

@@ -1,8 +1,11 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/memory.h"
+#include "base/process.h"
 #include "tests/broker/gateway/openapi.h"
 #include "tests/broker/gateway/visitor.h"
 
@@ -115,6 +118,22 @@ Test(stream, streams_outlast_a_rotation_until_their_key_ends_and_then_resume_wit
     ASSERT_OUTCOME(lease_stream(ann, lease, 2), "401 unauthenticated");
     ann.token = visitor_named(server, "ann", NULL).token;
     ASSERT_NEXT(lease_stream(ann, lease, 2), "delta@3 +2");
+}
+
+Test(stream, requests_wait_for_the_gateway_to_reconnect_after_a_rotation)
+{
+    struct server *server = server_with_values(NULL);
+    struct visitor admin = visitor_admin(server);
+    pid_t rotation = process_spawn(WORDS(FRESHET_BINARY, "rotate", "--data", server->data),
+                                   (const char *const *)environ,
+                                   (int[]){STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO});
+    cr_assert_gt(rotation, 0);
+    int status = -1;
+    while (!waitpid(rotation, &status, WNOHANG))
+        ASSERT_OUTCOME(visit(admin, "POST /v1/query", VALUES), "200");
+    cr_assert_eq(status, 0);
+    for (int i = 0; i < 100; i++)
+        ASSERT_OUTCOME(visit(admin, "POST /v1/query", VALUES), "200");
 }
 
 static void list_values(void *context, freshet_call *call)
