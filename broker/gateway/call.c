@@ -304,13 +304,14 @@ void call_proceed(struct call *call)
 static void join(struct call *call, struct upstream *upstream, void (*then)(struct call *call))
 {
     call->upstream = upstream;
-    call->when_linked = then;
     upstream->used_at = clock_steady_ms();
     list_append(&upstream->calls, &call->in_upstream);
     if (upstream->down_since)
         set_deadline(call, RELINK_MS_MAX);
-    else if (!upstream->is_dialing)
-        call_proceed(call);
+    if (upstream->down_since || upstream->is_dialing)
+        call->when_linked = then;
+    else
+        then(call);
 }
 
 static void find_database(struct call *call);
