@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/hash.h"
+#include "base/prefetch.h"
 
 struct table {
     struct table_slot {
@@ -26,7 +27,7 @@ static inline void *table_find(const struct table *table, struct slice key)
 
 /* A lookup in a large table waits for memory twice: for its slot, and for the item. These let a
  * caller overlap many such waits. The table must have had an item. The guess compares no keys. */
-static inline void table_prefetch(const struct table *table, uint64_t hash)
+PREFETCHER void table_prefetch(const struct table *table, uint64_t hash)
 {
     __builtin_prefetch(&table->slots[hash & (table->capacity - 1)]);
 }

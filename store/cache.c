@@ -157,8 +157,8 @@ static const struct cached *prefetch_entry(const struct shelf *shelf, uint64_t h
     return cached;
 }
 
-static void prefetch_referred(const struct shelf *shelf, const struct cached **entries,
-                              size_t count)
+PREFETCHER void prefetch_referred(const struct shelf *shelf, const struct cached **entries,
+                                  size_t count)
 {
     uint64_t hashes[2 * FORESIGHT];
     size_t hashed = 0;

@@ -82,7 +82,8 @@ void feed_deliver(struct router_core *core, struct view *view, struct slice reco
 }
 
 /* With many views, each update would wait for memory thrice: its handle, view and subscription. */
-static void prefetch_ahead(const struct router_core *core, const uint64_t *handles, size_t count)
+PREFETCHER void prefetch_ahead(const struct router_core *core, const uint64_t *handles,
+                               size_t count)
 {
     enum { STAGE = 3 };
     if (count <= 3 * STAGE)

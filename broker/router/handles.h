@@ -5,6 +5,7 @@
 
 #include <stdint.h>
 
+#include "base/prefetch.h"
 #include "base/vector.h"
 
 struct handles {
@@ -20,7 +21,7 @@ uint64_t handles_add(struct handles *handles, void *item);
 void handles_remove(struct handles *handles, uint64_t handle);
 void handles_free(struct handles *handles);
 
-static inline void handles_prefetch(const struct handles *handles, uint64_t handle)
+PREFETCHER void handles_prefetch(const struct handles *handles, uint64_t handle)
 {
     if ((uint32_t)handle < handles->slots.count)
         __builtin_prefetch(&handles->slots.items[(uint32_t)handle]);
