@@ -122,9 +122,11 @@ static int decode(freshet_metrics *metrics, freshet_report *report, struct error
         return error_no_memory(error);
     struct slice framed = buffer_slice(&metrics->framed);
     arena_clear(&metrics->arena);
+    errno = 0;
     const Wire__Report *message = frame_take(&framed, &wire__report__descriptor, &metrics->arena);
     if (!message)
-        return error_protocol(error, "a malformed report");
+        return errno == ENOMEM ? error_no_memory(error)
+                               : error_protocol(error, "a malformed report");
     buffer_clear(&metrics->json);
     reports_put_json(&metrics->json, message, 1);
     *report = (freshet_report){message->topic, buffer_text(&metrics->json),

@@ -86,7 +86,10 @@ static int take_tables(struct tables *tables, struct slice file, const char *pat
             return error_no_memory(error);
         saved->request = slice_take(&rest, IDENTITY_BYTES);
         saved->through = load_le64(slice_take(&rest, sizeof saved->through).data);
+        errno = 0;
         saved->shape = frame_take(&rest, &wire__shape__descriptor, &tables->saved_bytes);
+        if (!saved->shape && errno == ENOMEM)
+            return error_no_memory(error);
         if (!saved->shape || !update_take(&rest, &saved->record))
             return damaged(path, error);
         if (!table_find(&tables->saved, saved->request) && !table_insert(&tables->saved, saved))
@@ -104,6 +107,8 @@ freshet_code freshet_load_tables(freshet_client *client, const char *path, fresh
     tables_forget_saved(&client->tables);
     if (file_read(path, &file))
         code = take_tables(&client->tables, buffer_slice(&file), path, &cause);
+    else if (errno == ENOMEM)
+        code = error_no_memory(&cause);
     else if (errno != ENOENT)
         code = FAIL(&cause, ERROR_USAGE, "cannot read %.200s: %m", path);
     buffer_free(&file);

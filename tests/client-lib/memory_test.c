@@ -49,9 +49,10 @@ static void fail_each_allocation(const char *name, void (*story)(void))
 {
     freshet_options plain = options();
     cr_assert_eq(freshet_connect(&plain, &writer, NULL), FRESHET_OK);
-    for (bool has_failed = true; has_failed;) {
+    /* Twice each: how many allocations come before a given one can differ from run to run. */
+    for (unsigned run = 0, has_failed = true; has_failed; run++) {
         cr_assert_eq(freshet_connect(&plain, &client, NULL), FRESHET_OK);
-        allocation_fail_at(++failing);
+        allocation_fail_at(failing = 1 + run / 2);
         story();
         freshet_close(client);
         has_failed = allocation_has_failed();
