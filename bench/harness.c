@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/port.h"
 
 enum { SERVER_START_SECONDS = 30 };
 
@@ -83,37 +84,22 @@ char *folder_new(void)
     return realpath(name, NULL);
 }
 
-static struct sockaddr_in loopback(int port)
-{
-    return (struct sockaddr_in){.sin_family = AF_INET,
-                                .sin_port = htons((uint16_t)port),
-                                .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-}
-
-static int socket_new(void)
-{
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        die("cannot make a socket: %m");
-    return fd;
-}
-
 int port_free(void)
 {
-    struct sockaddr_in address = loopback(0);
-    socklen_t size = sizeof address;
-    int fd = socket_new();
-    REQUIRE(bind(fd, (struct sockaddr *)&address, size) == 0);
-    REQUIRE(getsockname(fd, (struct sockaddr *)&address, &size) == 0);
-    close(fd);
-    return ntohs(address.sin_port);
+    int port;
+    REQUIRE(port_reserve(&port) >= 0);
+    return port;
 }
 
 int port_connect(int port)
 {
-    struct sockaddr_in address = loopback(port);
+    struct sockaddr_in address = {.sin_family = AF_INET,
+                                  .sin_port = htons((uint16_t)port),
+                                  .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
     for (double start = now(); now() - start < SERVER_START_SECONDS; sleep_until(now() + 0.002)) {
-        int fd = socket_new();
+        int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        if (fd < 0)
+            die("cannot make a socket: %m");
         REQUIRE(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) == 0);
         if (connect(fd, (struct sockaddr *)&address, sizeof address) == 0)
             return fd;

@@ -57,7 +57,7 @@ static inline bool fold_equal(struct fold a, struct fold b)
 
 char *path_beside_program(const char *name);
 char *folder_new(void);
-int port_free(void);
+int port_free(void);        /* Reserved until the process ends. */
 int port_connect(int port); /* A blocking socket to loopback, as soon as the port listens. */
 
 struct command {

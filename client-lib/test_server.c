@@ -8,6 +8,7 @@
 
 #include "base/arena.h"
 #include "base/memory.h"
+#include "base/port.h"
 #include "base/process.h"
 #include "client-lib/errors.h"
 
@@ -15,6 +16,7 @@ enum { OPEN_FOLDERS_MAX = 8, WORDS_MAX = 64 };
 
 struct freshet_test_server {
     pid_t process;
+    int http_holder; /* Keeps that port through a restart. */
     const char *program;
     char folder[PATH_MAX];
     char creds[PATH_MAX + sizeof "/admin.creds"];
@@ -110,6 +112,9 @@ static void kill_server(freshet_test_server *server)
 static int start(freshet_test_server *server, const char *program, const char *const *flags,
                  struct error *error)
 {
+    int port;
+    if ((server->http_holder = port_reserve(&port)) < 0)
+        return FAIL(error, ERROR_UNAVAILABLE, "cannot reserve a port: %m");
     server->program = keep(server, program ? program : variable_or("FRESHET_PROGRAM", "freshet"));
     if (!server->program)
         return error_no_memory(error);
@@ -123,7 +128,9 @@ static int start(freshet_test_server *server, const char *program, const char *c
     for (size_t i = 0; flags && flags[i] && i < WORDS_MAX - 1; i++) /* run() refuses so many. */
         if (!(server->flags[i] = keep(server, flags[i])))
             return error_no_memory(error);
-    if (serve(server, "127.0.0.1:0", error))
+    char http[sizeof "127.0.0.1:65535"];
+    (void)snprintf(http, sizeof http, "127.0.0.1:%d", port);
+    if (serve(server, http, error))
         return (int)error->code;
     json_t *creds = json_load_file(server->creds, 0, NULL);
     server->token = keep(server, json_string_value(json_object_get(creds, "token")));
@@ -191,6 +198,8 @@ void freshet_test_server_stop(freshet_test_server *server)
     kill_server(server); /* Its data is about to go, so there is nothing to save. */
     if (server->folder[0])
         nftw(server->folder, remove_entry, OPEN_FOLDERS_MAX, FTW_DEPTH | FTW_PHYS);
+    if (server->http_holder >= 0)
+        close(server->http_holder);
     arena_free(&server->arena);
     free(server);
 }

@@ -1,6 +1,5 @@
 #include "tests/postgres/cluster.h"
 
-#include <arpa/inet.h>
 #include <fcntl.h>
 #include <libpq-fe.h>
 #include <poll.h>
@@ -11,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/port.h"
 #include "base/process.h"
 #include "base/vector.h"
 
@@ -41,17 +41,6 @@ static pid_t spawn(const struct cluster *cluster, const char *const *command,
     return process;
 }
 
-static int free_port(void)
-{
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    socklen_t size = sizeof address;
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    bool is_bound = bind(fd, (struct sockaddr *)&address, size) == 0 &&
-                    getsockname(fd, (struct sockaddr *)&address, &size) == 0;
-    close(fd);
-    return is_bound ? ntohs(address.sin_port) : 0;
-}
-
 static bool create(struct cluster *cluster)
 {
     const struct passwd *account = getpwnam(USER);
@@ -60,13 +49,12 @@ static bool create(struct cluster *cluster)
     pid_t initdb = spawn(cluster, LIST(CLUSTER_PROGRAM("initdb")),
                          LIST("--no-sync", "--no-locale", "--encoding=UTF8", "--auth=trust",
                               "--username=owner", "."));
-    if (initdb < 0 || process_wait(initdb) != 0)
+    if (initdb < 0 || process_wait(initdb) != 0 || port_reserve(&cluster->port) < 0)
         return false;
-    cluster->port = free_port();
     snprintf(cluster->dsn, sizeof cluster->dsn,
              "host=127.0.0.1 port=%d user=owner dbname=postgres sslmode=disable gssencmode=disable",
              cluster->port);
-    return cluster->port != 0;
+    return true;
 }
 
 bool cluster_start(struct cluster *cluster, const char *const *flags)

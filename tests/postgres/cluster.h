@@ -12,8 +12,8 @@ enum { CLUSTER_DSN_BYTES = 128 };
 struct cluster {
     const char *folder;          /* Empty at first, and in a place that any user can reach. */
     char dsn[CLUSTER_DSN_BYTES]; /* Of a superuser. The same after a restart. */
-    int port;
-    pid_t process; /* 0 while it is down. */
+    int port;                    /* Reserved until the process ends. */
+    pid_t process;               /* 0 while it is down. */
 };
 
 /* Returns once it takes connections; false if it never does. `flags` is NULL-ended, such as

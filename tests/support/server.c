@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/port.h"
 #include "base/process.h"
 #include "tests/support/scratch.h"
 
@@ -98,12 +99,26 @@ struct server *server_start(const char *const *flags)
     return server_start_in(scratch_printf("%s/data", scratch_folder()), flags);
 }
 
+static void release_port(void *holder)
+{
+    close(*(int *)holder);
+    free(holder);
+}
+
+static const char *reserve_address(const char *scheme)
+{
+    int port = 0;
+    int *holder = scratch_keep(memory_new(sizeof *holder), release_port);
+    cr_assert_geq(*holder = port_reserve(&port), 0);
+    return scratch_printf("%s://127.0.0.1:%d", scheme, port);
+}
+
 struct server *server_start_in(const char *data, const char *const *flags)
 {
     struct server *server = scratch_keep(memory_new(sizeof *server), release_server);
     server->data = data;
-    server->endpoint = "tcp://127.0.0.1:0";
-    server->http = "http://127.0.0.1:0";
+    server->endpoint = reserve_address("tcp");
+    server->http = reserve_address("http");
     server_restart(server, flags);
     return server;
 }

@@ -31,13 +31,20 @@ export async function launch(words, pattern) {
   throw new Error(`freshet ${words[0]} ended before it was ready`);
 }
 
+let addressCount = 0;
+
+/** A loopback address for one server alone, so that nothing takes its port while it is down. */
+function ownAddress() {
+  return `127.${++addressCount}.${(process.pid >> 8) & 255}.${process.pid & 255}`;
+}
+
 export class Server {
   #folder = mkdtempSync(join(scratch, 'data-'));
   #process;
 
   /** After the first time, on the same port. */
   async start(...flags) {
-    const http = this.url ? new URL(this.url).host : '127.0.0.1:0';
+    const http = this.url ? new URL(this.url).host : `${ownAddress()}:0`;
     const places = ['--data', this.#folder, '--listen', 'tcp://127.0.0.1:0', '--http', http];
     this.#process = await launch(['serve', ...places, ...flags], /ready/);
     this.creds = join(this.#folder, 'admin.creds');
