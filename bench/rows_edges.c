@@ -13,7 +13,8 @@ enum {
     COUNTER_SETS = 1000000,
     AHEAD = 8192,
     TENANTS = 10000,
-    TENANTS_PER_STAYER = 10,
+    STAYERS = 1000,
+    VACANCY_SECONDS = 10, /* A worker keeps a database's plans and cache for so long. */
 };
 
 /* clang-format off */
@@ -233,8 +234,8 @@ void row_edges_counter(const struct row *row)
     report_alone("ms for the next query", (now() - start) * 1000);
 }
 
-/* Connects, commits, watches and commits again. One in ten stays connected. */
-static void visit_as_tenant(const struct server *server, int number)
+/* Connects, commits, watches and commits again. */
+static void visit_as_tenant(const struct server *server, int number, bool stays)
 {
     struct tenant *tenant = tenant_new(server, text("tenant-%d", number));
     count_up(tenant, tenant->commit);
@@ -249,7 +250,7 @@ static void visit_as_tenant(const struct server *server, int number)
     tenant_verify(tenant);
     freshet_close(tenant->writer);
     close(tenant->epoll);
-    if (number % TENANTS_PER_STAYER)
+    if (!stays)
         tenant_disconnect(tenant);
 }
 
@@ -270,10 +271,14 @@ void row_edges_tenants(const struct row *row)
     report_alone("idle % of a core, no tenant", idle_percent(&server));
     double start = now(), heap = process_anonymous_bytes(server.process);
     for (int number = 0; number < TENANTS; number++)
-        visit_as_tenant(&server, number);
+        visit_as_tenant(&server, number, false);
     report_alone("tenants begun/s", TENANTS / (now() - start));
+    sleep_until(now() + VACANCY_SECONDS);
     report_alone("idle % of a core, 10,000", idle_percent(&server));
     report_alone("heap bytes a tenant", (process_anonymous_bytes(server.process) - heap) / TENANTS);
+    for (int number = 0; number < STAYERS; number++)
+        visit_as_tenant(&server, TENANTS + number, true);
+    report_alone("idle %, 1,000 more watching", idle_percent(&server));
     struct boards *boards = boards_watch(boards_add(&server, "busy", (struct workload){0}), 1);
     report((struct figure){"commits/s, one more tenant", boards_flood(boards, options.seconds),
                            "plain boards", .peer_value = base});
@@ -281,4 +286,6 @@ void row_edges_tenants(const struct row *row)
     start = now();
     server_start(&server);
     report_alone("ms to start again", (now() - start) * 1000);
+    report_alone("heap bytes a tenant, then",
+                 (process_anonymous_bytes(server.process) - heap) / (TENANTS + STAYERS));
 }

@@ -1,5 +1,6 @@
 #include "store/blocks.h"
 
+#include "base/background.h"
 #include "base/invariant.h"
 
 enum {
@@ -212,6 +213,7 @@ static void flush(struct merge *merge)
 {
     if (!merge->out.size)
         return;
+    background_pause();
     struct block_key bytes;
     struct slice key = make_block_key(&bytes, merge->database, key_slice(&merge->last));
     if (slice_equal(key, slice_of(merge->old_key.bytes, merge->old_key.size)))

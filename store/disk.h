@@ -12,6 +12,8 @@
 #define INTAKE_FILE "intake"
 #define INDEXES_FILE "indexes.mdb"
 
+enum { STORE_STAMPS = 4096 };
+
 struct store {
     const struct settings *settings;
     int folder; /* Open, and locked with flock(). */
@@ -21,6 +23,7 @@ struct store {
     MDB_dbi runs;    /* history.h */
     MDB_dbi catalog; /* catalog.h */
     struct intake *intake;
+    _Atomic uint32_t stamps[STORE_STAMPS]; /* By database; those past so many share. */
 
     MDB_env *indexes;
     MDB_dbi blocks;      /* blocks.h */

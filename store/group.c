@@ -14,6 +14,12 @@ void group_put(const struct store *store, struct writing *writing, const struct 
     }
 }
 
+void group_stamp(struct store *store, const struct commit_group *group)
+{
+    VECTOR_EACH (run, &group->runs)
+        store->stamps[run->database % STORE_STAMPS]++;
+}
+
 int group_write(struct store *store, const struct commit_group *group, struct error *outcome)
 {
     outcome->code = ERROR_NONE;

@@ -32,5 +32,8 @@ int group_write(struct store *store, const struct commit_group *group, struct er
 void group_put(const struct store *store, struct writing *writing,
                const struct commit_group *group);
 
+/* For store_stamp(), once readers can find the group. */
+void group_stamp(struct store *store, const struct commit_group *group);
+
 void group_clear(struct commit_group *group);
 void group_free(struct commit_group *group);

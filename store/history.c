@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/background.h"
+
 struct slice history_key(uint8_t key[HISTORY_KEY_BYTES], uint32_t database, uint64_t position)
 {
     store_be32(key, database);
@@ -116,6 +118,7 @@ int history_walk(const struct history *history, uint64_t after, uint64_t through
     for (struct slice run; !code && after < through;) {
         if (history_find(history, after + 1, &run, error))
             return (int)error->code;
+        background_pause();
         struct slice rest = run_envelopes(run);
         for (uint64_t position = run_header(run).first; !code && rest.size && position <= through;
              position++) {

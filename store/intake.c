@@ -226,6 +226,7 @@ static int write_group(struct store *store, const struct commit_group *group, st
     if (outcome->code && outcome->code != ERROR_STORAGE_FULL)
         intake->breakdown = *outcome; /* Which lap the disk is in is now unknown. */
     pthread_mutex_unlock(&intake->writing);
+    group_stamp(store, group);
     return (int)outcome->code;
 }
 

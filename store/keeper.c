@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/background.h"
 #include "base/clock.h"
 #include "base/invariant.h"
 #include "base/log.h"
@@ -140,8 +140,7 @@ static int64_t trim(struct keeper *keeper)
 static void *run(void *context)
 {
     struct keeper *keeper = context;
-    setpriority(PRIO_PROCESS, (id_t)gettid(),
-                NICENESS); /* Deltas come first, where it is allowed. */
+    background_begin(NICENESS);
     int64_t trim_at = 0, retry_at = 0;
     pthread_mutex_lock(&keeper->lock);
     while (!keeper->is_stopping) {

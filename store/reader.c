@@ -13,6 +13,7 @@ enum {
     TAIL_BYTES_MAX = 16 << 20,   /* Over: offers are ignored. */
     STEPS_PER_CACHED_ENTITY = 4, /* A seek steps this far rather than empty the cache. */
     CHANGES_KEPT_MAX = 4096,
+    DISPENSABLE_ENTITIES_MAX = 1024,
 };
 
 /* ---- Snapshots */
@@ -334,6 +335,18 @@ void reader_apply(struct reader *reader, struct slice envelope, uint64_t durable
     envelope = arena_copy(&tail->arena, envelope);
     VECTOR_PUSH(&tail->envelopes, envelope);
     step_by(reader, envelope, false);
+}
+
+bool reader_awaits_checkpoint(struct reader *reader)
+{
+    reader_look_at_snapshots(reader);
+    return reader->has_position && reader->position > reader->checkpoint;
+}
+
+bool reader_is_dispensable(struct reader *reader)
+{
+    return reader->has_position && !reader_awaits_checkpoint(reader) &&
+           reader->shelf.entities.count <= DISPENSABLE_ENTITIES_MAX;
 }
 
 void reader_await(struct reader *reader, struct slice entity)

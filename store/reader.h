@@ -50,6 +50,9 @@ enum { FORESIGHT = 16 }; /* Entities that are fetched from memory together. */
  */
 bool reader_is_loading(struct reader *reader);
 
+/* True if a scan of an attribute would first have to follow many positions. */
+bool reader_is_cold(struct reader *reader);
+
 /* Takes a short step toward making scans quick again, all but those of an attribute that is being
  * loaded. True once there is none left. A failure loses the position, as in a scan. */
 bool reader_warm(struct reader *reader);

@@ -16,7 +16,8 @@ enum {
     /* Of the journal since the checkpoint: in all, and for each position. */
     LOAD_BYTES_MIN = 512 << 10,
     LOAD_POSITION_BYTES_MIN = 512,
-    WARMING_STEP_BYTES = 256 << 10,
+    WARMING_STEP_BYTES = 48 << 10,
+    COLD_POSITIONS_MIN = 1024,
 };
 
 struct catching_up {
@@ -215,6 +216,14 @@ bool reader_is_loading(struct reader *reader)
     uint64_t bytes = run_header(last).offset + last.size - run_header(first).offset;
     uint64_t positions = run_header(last).last - run_header(first).first + 1;
     return bytes >= LOAD_BYTES_MIN && bytes >= positions * LOAD_POSITION_BYTES_MIN;
+}
+
+bool reader_is_cold(struct reader *reader)
+{
+    reader_look_at_snapshots(reader);
+    const struct overlay *overlay = &reader->overlays[ORDER_ATTRIBUTE];
+    uint64_t ready = overlay->base == reader->checkpoint ? overlay->position : reader->checkpoint;
+    return reader->exists && reader->position >= ready + COLD_POSITIONS_MIN;
 }
 
 /* The end of a few runs, from the one after this position on. */

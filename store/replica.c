@@ -301,6 +301,7 @@ static int take_blocks(struct replica *replica, const Wire__Blocks *blocks, stru
 static int write_group(struct replica *replica, struct error *error)
 {
     int code = group_write(replica->store, &replica->group, error);
+    group_stamp(replica->store, &replica->group);
     if (!code && replica->keeper)
         keeper_note(replica->keeper, &replica->group);
     group_clear(&replica->group);

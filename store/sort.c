@@ -1,5 +1,6 @@
 #include "store/sort.h"
 
+#include "base/background.h"
 #include "base/invariant.h"
 
 enum { WORD_BYTES = 8, INSERTION_COUNT_MAX = 24, DIGIT_BITS_MAX = 11, PREFETCH_DISTANCE = 16 };
@@ -91,6 +92,7 @@ static void sort_pile(struct sorter *sorter, struct pile pile)
         sort_by_insertion(sorter, pile);
         return;
     }
+    background_pause();
     uint64_t least = UINT64_MAX, most = 0;
     bool is_in_order = true;
     for (size_t i = 0; i < pile.count; i++) {

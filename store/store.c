@@ -189,6 +189,11 @@ void store_close(struct store **store)
     *store = NULL;
 }
 
+uint32_t store_stamp(const struct store *store, uint32_t database)
+{
+    return store->stamps[database % STORE_STAMPS];
+}
+
 struct slice store_secret(const struct store *store)
 {
     return slice_of(store->secret, sizeof store->secret);

@@ -23,6 +23,10 @@ struct slice store_secret(const struct store *store);
 /* The same from a folder, whether or not a server has it. */
 int store_read_secret(const char *data, uint8_t secret[STORE_SECRET_BYTES], struct error *error);
 
+/* Changes after each write to the database, and now and then without one. It is far cheaper to ask
+ * for than the head. Any thread. */
+uint32_t store_stamp(const struct store *store, uint32_t database);
+
 /* Whether some process has the folder open as its store. */
 bool store_is_in_use(const char *data);
 

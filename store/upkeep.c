@@ -28,6 +28,7 @@ struct upkeep {
     struct store *store;
     VECTOR(struct tracked) databases; /* By id. */
     uint64_t journal_bytes;
+    uint32_t last_trimmed;
     struct harvest harvest;
     struct batch batch; /* The entries that are not the harvest's. */
 };
@@ -280,25 +281,28 @@ static bool is_over_size(const struct upkeep *upkeep)
     return upkeep->journal_bytes > upkeep->store->settings->retain_bytes;
 }
 
-/* The largest journal pays for the excess, so that a flood does not cost others their history. */
-static uint32_t choose_database(const struct upkeep *upkeep, int64_t now, int64_t *again)
+/* The largest journal pays for the excess, so that a flood does not cost others their history.
+ * Otherwise the search goes on from the last, so one round serves all that are due. */
+static uint32_t choose_database(struct upkeep *upkeep, int64_t now, int64_t *again)
 {
     const struct tracked *databases = upkeep->databases.items;
-    uint32_t largest = 0, soonest = 0;
-    for (uint32_t id = 1; id < upkeep->databases.count; id++) {
+    uint32_t largest = 0;
+    *again = INSTANT_NEVER;
+    for (size_t i = 0; i < upkeep->databases.count; i++) {
+        uint32_t id = (uint32_t)((upkeep->last_trimmed + i) % upkeep->databases.count);
         if (databases[id].is_spent)
             continue;
+        if (databases[id].trim_at < *again)
+            *again = databases[id].trim_at;
+        if (*again <= now && !is_over_size(upkeep))
+            return upkeep->last_trimmed = id;
         if (!largest || databases[id].journal_bytes > databases[largest].journal_bytes)
             largest = id;
-        if (databases[id].trim_at < databases[soonest].trim_at)
-            soonest = id;
     }
-    *again = soonest ? databases[soonest].trim_at : INSTANT_NEVER;
-    if (largest && is_over_size(upkeep)) {
-        *again = now;
-        return largest;
-    }
-    return *again <= now ? soonest : 0;
+    if (!largest || !is_over_size(upkeep))
+        return 0;
+    *again = now;
+    return largest;
 }
 
 static void trim_database(struct upkeep *upkeep, struct removal *removal, uint32_t database,

@@ -9,6 +9,11 @@
 /* Steps by an envelope that is not in the journal yet, which holds all through `durable`. */
 void reader_apply(struct reader *reader, struct slice envelope, uint64_t durable);
 
+bool reader_awaits_checkpoint(struct reader *reader);
+
+/* True if freeing it, and seeking a new one to its position, would both cost next to nothing. */
+bool reader_is_dispensable(struct reader *reader);
+
 /* For speed alone: the commit AWAIT_TURNS after this one will read this entity. */
 void reader_await(struct reader *reader, struct slice entity);
 

@@ -4,6 +4,8 @@
 #include "base/memory.h"
 #include "proto/journal.pb-c.h"
 
+enum { LARGE_RESULT_BYTES = 256 << 10 }; /* Over: freeing it would hold up the live lane. */
+
 void dispatch_init(struct dispatch *dispatch, struct lane *live, const char *name)
 {
     dispatch->live = live;
@@ -52,12 +54,18 @@ static void end_view(struct dispatch *dispatch, struct view *view)
 static void close_requested(struct dispatch *dispatch, uint64_t id)
 {
     struct view *view = table_find(&dispatch->views, slice_of(&id, sizeof id));
-    if (view && view->is_away) {
-        atomic_store(&view->cancelled, true); /* It ends when it comes back. */
-    } else if (view) {
+    if (!view)
+        return;
+    if (!view->is_away) {
         lane_withdraw(dispatch->live, view);
-        end_view(dispatch, view);
+        if (result_bytes(view->result) <= LARGE_RESULT_BYTES) {
+            end_view(dispatch, view);
+            return;
+        }
+        view->is_away = true;
+        VECTOR_PUSH(&dispatch->outgoing[LANE_QUICK], view);
     }
+    atomic_store(&view->cancelled, true); /* It ends when it comes back. */
 }
 
 void dispatch_router_frame(struct dispatch *dispatch, struct slice frame)

@@ -21,12 +21,14 @@ struct tenant {
 
 struct lane {
     struct desk desk;
+    const struct store *store;
     struct reading *reading;
     struct table stations;
     struct table tenants;
     struct tenant *first_tenant;
     struct tenant *last_tenant;
     struct tree asleep; /* Stations that want a turn at some time, by that time. */
+    int64_t look_at;    /* Live: when to look for heads that it has not heard of. */
 };
 
 struct lane *lane_new(enum lane_kind kind, struct store *store, const struct settings *settings,
@@ -36,6 +38,7 @@ struct lane *lane_new(enum lane_kind kind, struct store *store, const struct set
     lane->desk.lane = kind;
     lane->desk.settings = settings;
     lane->desk.stopping = stopping;
+    lane->store = store;
     lane->reading = reading_new(store);
     return lane;
 }
@@ -227,9 +230,26 @@ static void take_turn(struct lane *lane, struct station *station)
         set_alarm(lane, station, deadline);
 }
 
+/* Any publication may be dropped, the last one too. Returns when to call again. */
+static int64_t look_for_heads(struct lane *lane)
+{
+    if (lane->desk.lane != LANE_LIVE || !lane->stations.count)
+        return NO_DEADLINE;
+    if (lane->desk.now_ms < lane->look_at)
+        return lane->look_at;
+    TABLE_EACH (struct station, station, &lane->stations) {
+        uint32_t stamp = store_stamp(lane->store, station->database);
+        if (stamp != station->stamp)
+            lane_hear(lane, station->database, reader_head(station->reader), slice_of(NULL, 0));
+        station->stamp = stamp;
+    }
+    return lane->look_at = lane->desk.now_ms + (int64_t)lane->desk.settings->idle_check_ms;
+}
+
 int64_t lane_work(struct lane *lane, int64_t now_ms)
 {
     lane->desk.now_ms = now_ms;
+    int64_t look_at = look_for_heads(lane);
     while (alarm_time(first_asleep(lane)) <= now_ms)
         give_turn(lane, first_asleep(lane));
     struct station *station = next_turn(lane);
@@ -237,5 +257,6 @@ int64_t lane_work(struct lane *lane, int64_t now_ms)
         take_turn(lane, station);
     reading_rest(lane->reading);
     desk_rest(&lane->desk);
-    return lane->first_tenant ? now_ms : alarm_time(first_asleep(lane));
+    int64_t alarm = lane->first_tenant ? now_ms : alarm_time(first_asleep(lane));
+    return alarm < look_at ? alarm : look_at;
 }

@@ -3,21 +3,8 @@
 #include "worker/views/advance.h"
 #include "worker/views/resolve.h"
 
-enum { PARSED_BYTES_PER_STEP = 16, LOOK_STEPS = 10 };
+enum { PARSED_BYTES_PER_STEP = 16 };
 enum { TICK_WAIT_MS = 1000 }; /* A tick that cannot be written stops reads no longer than this. */
-
-/* Any publication may be dropped, the last one too. A look comes up to a step early, so that many
- * databases share one wake-up. */
-static void look_for_head(struct station *station, const struct desk *desk)
-{
-    if (desk->now_ms < station->look_at)
-        return;
-    int64_t interval = (int64_t)desk->settings->idle_check_ms;
-    int64_t step = (interval + LOOK_STEPS - 1) / LOOK_STEPS;
-    station->look_at = (desk->now_ms + interval) / step * step;
-    uint64_t head = reader_head(station->reader);
-    station->head = head > station->head ? head : station->head;
-}
 
 /* With no views to step, the reader can jump. */
 static bool reach_start(struct station *station, struct desk *desk)
@@ -152,13 +139,16 @@ static int64_t answer_requests(struct station *station, struct desk *desk)
     return NO_DEADLINE;
 }
 
-/* After a bulk load, what a first read needs is made over many turns, so that others get theirs. */
+/* After a bulk load, or many commits with no request, what a first read needs is made over many
+ * turns, so that others get theirs. */
 static bool is_warming(struct station *station, struct desk *desk)
 {
     const struct view *request = queue_first(&station->requests);
     bool has_steps = station->views.view_count && reader_position(station->reader) < station->head;
-    if ((!request && !has_steps) || !reader_is_loading(station->reader))
+    if (!request && !has_steps)
         return false;
+    if (!reader_is_loading(station->reader))
+        return request && reader_is_cold(station->reader) && !reader_warm(station->reader);
     return (has_steps || reader_has_intervals(station->reader) ||
             (request && resolve_reads_catalog(desk, request))) &&
            !reader_warm(station->reader);
@@ -166,7 +156,6 @@ static bool is_warming(struct station *station, struct desk *desk)
 
 int64_t live_turn(struct station *station, struct desk *desk)
 {
-    look_for_head(station, desk);
     if (!reach_start(station, desk))
         return NO_DEADLINE;
     if (is_warming(station, desk) || !collect_stragglers(station, desk) ||
@@ -184,7 +173,6 @@ int64_t live_turn(struct station *station, struct desk *desk)
         outbox_scanned(&desk->outbox, station->database, reader_position(station->reader));
     if (reader_position(station->reader) < station->head || station->waiting.root)
         return desk->now_ms;
-    deadline = station->look_at < deadline ? station->look_at : deadline;
     const struct view *held = queue_first(&station->views.holding);
     return held && (int64_t)view_rank(held) < deadline ? (int64_t)view_rank(held) : deadline;
 }

@@ -23,7 +23,7 @@ struct station {
     struct tree requests;   /* The others, in the order that they came. */
     uint64_t request_count;
 
-    int64_t look_at;          /* Live: when to ask the journal for the head. */
+    uint32_t stamp;           /* Live: the store's, when it last looked there for the head. */
     uint64_t tick_awaited_at; /* Live: the position after which a tick is due. */
     int64_t tick_deadline;
     uint64_t turns_in_pass; /* Sweep. */

@@ -2,8 +2,8 @@
 
 #include <czmq.h>
 #include <poll.h>
-#include <sys/resource.h>
 
+#include "base/background.h"
 #include "base/clock.h"
 #include "base/invariant.h"
 #include "base/memory.h"
@@ -53,8 +53,7 @@ static void *run_side_lane(void *context)
     static const int niceness[LANE_COUNT] = {[LANE_QUICK] = 10, [LANE_LONG] = 15};
     struct thread *thread = context;
     struct worker *worker = thread->worker;
-    /* On Linux this is the thread's own. */
-    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + niceness[thread->kind]);
+    background_begin(niceness[thread->kind]);
     for (int64_t deadline = NO_DEADLINE; !atomic_load(&worker->stopping);) {
         int timeout = wait_ms(deadline);
         if (timeout)

@@ -303,6 +303,17 @@ void ledger_settle(struct ledger *ledger, const struct error *outcome,
     ledger->has_sealed = false;
 }
 
+/* True once there is nothing left to wait for. */
+static bool tidy(struct database *database)
+{
+    if (database->writes.first)
+        return false;
+    resend_forget(database);
+    if (database->reader && reader_is_dispensable(database->reader))
+        reader_destroy(&database->reader);
+    return !database->reader || !reader_awaits_checkpoint(database->reader);
+}
+
 bool ledger_tidy(struct ledger *ledger)
 {
     size_t kept = 0;
@@ -310,13 +321,12 @@ bool ledger_tidy(struct ledger *ledger)
         struct database *database = registry_find(ledger, *id);
         if (!database)
             continue;
-        database->is_untidy = database->writes.first;
+        database->is_untidy = !tidy(database);
         if (database->is_untidy)
             ledger->untidy.items[kept++] = *id;
-        else
-            resend_forget(database);
     }
     ledger->untidy.count = kept;
+    reading_rest(ledger->reading);
     return kept;
 }
 

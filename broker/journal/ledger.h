@@ -45,8 +45,8 @@ void ledger_hold(struct ledger *ledger, bool is_held, const struct error *cause)
 /* When to call ledger_prepare() for a tick; INSTANT_NEVER if there is no need. */
 int64_t ledger_deadline(const struct ledger *ledger);
 
-/* A while after a write: frees what was kept for resent commits. True if it should be called again.
- */
+/* A while after a write: frees what was kept for resent commits, and the readers of small databases
+ * that have fallen idle. True if it should be called again. */
 bool ledger_tidy(struct ledger *ledger);
 
 /* The path of the backup that is to be made next, if any; call ledger_end_backup() when it is. */

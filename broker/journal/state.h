@@ -67,7 +67,7 @@ struct database {
     struct tenant *tenant;
     uint32_t id;
     uint64_t generation;
-    struct reader *reader; /* At the head; NULL until the first write. */
+    struct reader *reader; /* At the head; NULL until a write needs it. */
 
     struct run_header head; /* That of the open run, which may have no envelope yet. */
     struct buffer run;

@@ -2,7 +2,7 @@
  *
  * Commits wait here, not in front of the journal or the workers: here tenants can take turns. While
  * one tenant has the server to itself those queues may be long, which is fastest; while there are
- * others they are kept short. */
+ * others they are kept short, and each tenant passes on one window in a beat. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -14,11 +14,10 @@ enum {
     HELD_BYTES_MAX = 256 << 20, /* Over: unavailable, for tenants with commits on hold. */
     BATCH_BYTES_MAX = 256 << 10,
     BATCH_COMMITS_MAX = 512,
-    SHARED_BATCH_COMMITS_MAX = 8,
 
     /* A tenant's next batch waits while so many of its commits are at the journal... */
     WINDOW = 4096,
-    SHARED_WINDOW = 8, /* Small, so that a flood leaves the cores idle often enough for others. */
+    SHARED_WINDOW = 64,
     /* ...or a local worker is so many windows behind its database's head. */
     WORKER_LAG_WINDOWS = 2,
     /* A slow disk widens the shared window by a commit for each so many microseconds of a write. */
@@ -28,6 +27,8 @@ enum {
 };
 
 #define CONTENTION_TIME (2 * SECOND)
+/* Between beats a flood leaves the journal, the disk and the cores free for others. */
+#define BEAT MILLISECOND
 
 /* Consecutive commits of one connection: on hold, at the journal, or refused. */
 struct batch {
@@ -255,7 +256,7 @@ static int check_in_flight(const struct connection *connection, const Wire__Comm
 /* Cuts the next batch off `rest`: at most `most` commits. */
 static Wire__Commits take_batch(const struct router_core *core, Wire__Commits *rest, size_t most)
 {
-    size_t limit = is_contended(core) ? SHARED_BATCH_COMMITS_MAX : BATCH_COMMITS_MAX;
+    size_t limit = is_contended(core) ? SHARED_WINDOW : BATCH_COMMITS_MAX;
     Wire__Commits batch = *rest;
     size_t bytes = 0;
     batch.n_commits = 0;
@@ -322,10 +323,22 @@ static bool workers_keep_up(const struct router_core *core, const struct databas
     return true;
 }
 
+static bool awaits_beat(struct router_core *core, struct tenant *tenant)
+{
+    if (core->now >= tenant->beat_ends_at) {
+        tenant->beat_ends_at = core->now + BEAT;
+        tenant->commits_in_beat = 0;
+    }
+    if (!is_contended(core) || tenant->commits_in_beat < window(core))
+        return false;
+    wake_by(core, tenant->beat_ends_at);
+    return true;
+}
+
 /* Passes on one batch, if the tenant has one that may go. */
 static bool take_turn(struct router_core *core, struct tenant *tenant)
 {
-    if (tenant->commits_at_journal >= window(core))
+    if (tenant->commits_at_journal >= window(core) || awaits_beat(core, tenant))
         return false;
     LIST_EACH (struct database, database, &tenant->writing, in_writing) {
         struct batch *batch = LIST_HEAD_OF(&database->held, struct batch, in_held);
@@ -336,6 +349,7 @@ static bool take_turn(struct router_core *core, struct tenant *tenant)
             end_hold(core, batch);
             batch->sent_at = core->now;
             tenant->commits_at_journal += weight(batch);
+            tenant->commits_in_beat += weight(batch);
             list_append(&tenant->writing, &database->in_writing);
             return true;
         }

@@ -220,12 +220,12 @@ static void tidy(struct router_core *core)
 int router_core_end_turn(struct router_core *core)
 {
     int64_t next_step = placement_step(core);
+    core->wake_at = core->now + TIDY_INTERVAL;
     commits_pass_on(core);
     replay_run(core);
     calls_run(core);
     replay_bound_memory(core);
     send_to_parts(core);
-    core->wake_at = core->now + TIDY_INTERVAL;
     wake_by(core, next_step);
     survey_turn(core);
     progress_report(core);
@@ -251,6 +251,11 @@ size_t router_core_connection_count(const struct router_core *core)
 size_t router_core_worker_count(const struct router_core *core)
 {
     return core->workers.count;
+}
+
+int64_t router_core_contended_until(const struct router_core *core)
+{
+    return core->contended_until;
 }
 
 void router_core_drain(struct router_core *core)

@@ -2,6 +2,7 @@
 
 #include <czmq.h>
 
+#include "base/background.h"
 #include "base/clock.h"
 #include "base/invariant.h"
 #include "base/memory.h"
@@ -188,6 +189,7 @@ static void run(zsock_t *pipe, void *context)
             receive(router, router->clients, router_core_from_client);
         publisher_receive(&router->publisher, items[METRICS].revents, router->core);
         wait_ms = router_core_end_turn(router->core);
+        background_give_way_until(router_core_contended_until(router->core));
         publisher_send(&router->publisher, router->core);
         if (router->drain_until &&
             (router_core_is_drained(router->core) || clock_steady_ms() > router->drain_until)) {

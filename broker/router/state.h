@@ -39,6 +39,8 @@ struct tenant {
     struct link in_writing;
     size_t held_bytes;
     size_t commits_at_journal;
+    size_t commits_in_beat;
+    int64_t beat_ends_at;
 
     struct list replaying; /* Its connections with replay to do. */
     struct link in_replaying;

@@ -6,7 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { BYTES_PER_STEP = 64 };
+#include "base/background.h"
+
+enum { BYTES_PER_STEP = 64, STEPS_PER_PAUSE = 512 };
 
 struct budget {
     uint64_t steps;
@@ -25,6 +27,8 @@ static inline uint32_t budget_steps_since(const struct budget *budget, uint64_t 
 static inline bool budget_spend(struct budget *budget, uint64_t steps)
 {
     budget->steps += steps;
+    if (budget->steps % STEPS_PER_PAUSE < steps)
+        background_pause();
     return budget->steps <= budget->step_limit && budget->bytes <= budget->byte_limit &&
            !atomic_load_explicit(budget->cancelled, memory_order_relaxed);
 }

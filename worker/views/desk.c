@@ -60,6 +60,8 @@ void desk_charge(struct desk *desk, uint32_t database, const struct query *query
 void desk_send(struct desk *desk, struct view *view, enum lane_kind next_lane)
 {
     view_dequeue(view);
+    if (next_lane == LANE_NONE) /* Here, as the live lane may have no time for a large one. */
+        result_destroy(&view->result, view->query);
     view->next_lane = next_lane;
     view->is_swept = desk->lane == LANE_SWEEP;
     VECTOR_PUSH(&desk->departures, view);

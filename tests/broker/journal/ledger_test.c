@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "broker/journal/state.h"
 #include "proto/frame.h"
 #include "store/intake.h"
 
@@ -44,6 +45,20 @@ Test(ledger, the_next_group_is_prepared_while_one_is_written)
     cr_assert_null(prepare_and_seal());
     write_and_settle(first);
     cr_assert_str_eq(story_receipts(), "1@1000");
+    write_and_settle(prepare_and_seal());
+    cr_assert_str_eq(story_receipts(), "2@1000 1@1000(duplicate)");
+}
+
+Test(ledger, an_idle_database_keeps_no_reader_once_it_has_its_checkpoint)
+{
+    story_write(1, NOT_RESENT, "k#put e a x");
+    const struct database *database = registry_find(fixture->ledger, fixture->database);
+    cr_assert(ledger_tidy(fixture->ledger));
+    cr_assert_not_null(database->reader);
+    journal_fixture_checkpoint(fixture);
+    cr_assert_not(ledger_tidy(fixture->ledger));
+    cr_assert_null(database->reader);
+    story_send(2, NOT_RESENT, "expect e a x; put e a y|k#put e a x");
     write_and_settle(prepare_and_seal());
     cr_assert_str_eq(story_receipts(), "2@1000 1@1000(duplicate)");
 }

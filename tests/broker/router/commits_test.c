@@ -81,6 +81,23 @@ Test(commits, a_flood_from_one_tenant_leaves_a_short_queue_for_another)
     EXPECT("journal: write 2..2\n");
 }
 
+Test(commits, beside_another_tenant_a_flood_rests_between_windows)
+{
+    struct client *ann = CONNECT("ann");
+    struct client *bob = CONNECT("bob", "other");
+    client_commit(bob, 1, 10, false);
+    client_commit(ann, COMMITS_IN_FLIGHT_MAX, 10, false);
+    size_t window = commits_at_journal(1);
+    while (rig.writes_answered < rig.writes.count)
+        journal_answer_write();
+    cr_assert_eq(commits_at_journal(1), 0);
+    cr_assert_eq(router_core_end_turn(rig.core), 1);
+    client_commit(bob, 1, 10, false);
+    EXPECT("journal: write 2..2\n");
+    rig_wait(1);
+    cr_assert_eq(commits_at_journal(1), window);
+}
+
 Test(commits, a_tenant_that_fell_quiet_narrows_no_one)
 {
     client_commit(CONNECT("bob", "other"), 1, 10, false);
