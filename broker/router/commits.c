@@ -2,7 +2,7 @@
  *
  * Commits wait here, not in front of the journal or the workers: here tenants can take turns. While
  * one tenant has the server to itself those queues may be long, which is fastest; while there are
- * others they are kept short, and each tenant passes on one window in a beat. */
+ * others they are kept short, and each tenant passes on one batch in a beat. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -329,7 +329,7 @@ static bool awaits_beat(struct router_core *core, struct tenant *tenant)
         tenant->beat_ends_at = core->now + BEAT;
         tenant->commits_in_beat = 0;
     }
-    if (!is_contended(core) || tenant->commits_in_beat < window(core))
+    if (!is_contended(core) || tenant->commits_in_beat < SHARED_WINDOW)
         return false;
     wake_by(core, tenant->beat_ends_at);
     return true;
