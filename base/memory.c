@@ -13,6 +13,11 @@ void memory_make_failure_fatal(void)
     failure_is_fatal = true;
 }
 
+void memory_spread_freeing(void)
+{
+    mallopt(M_MXFAST, 0);
+}
+
 static void *checked(void *block)
 {
     bool out_of_memory = !block;

@@ -10,6 +10,10 @@
 /* Call before starting threads. */
 void memory_make_failure_fatal(void);
 
+/* For a server, likewise. The allocator otherwise puts off merging small freed blocks, and then
+ * stalls one call for all of them: a tenth of a second for a million. */
+void memory_spread_freeing(void);
+
 void *memory_new(size_t size);                    /* Zeroed. */
 void *memory_resize(void *block, size_t size);    /* As realloc: a NULL block gives a fresh one. */
 char *memory_copy(const void *data, size_t size); /* With a NUL after the copy. */

@@ -3,6 +3,8 @@
 #include <czmq.h>
 #include <sys/resource.h>
 
+#include "base/memory.h"
+
 /* Each client takes a file descriptor. */
 static void allow_many_files(void)
 {
@@ -23,6 +25,7 @@ sigset_t daemon_prepare(void)
     (void)signal(SIGPIPE, SIG_IGN);
     (void)signal(SIGXFSZ, SIG_IGN); /* A limit on file size is then one more full disk. */
     allow_many_files();
+    memory_spread_freeing();
     zsys_handler_set(NULL);
     return stops;
 }
