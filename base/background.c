@@ -7,7 +7,8 @@
 
 #include "base/clock.h"
 
-enum { STRETCH_US = 200 }; /* Of work between two pauses. */
+/* With the kernel's timer slack of 50 us, a pause is as long as the stretch of work before it. */
+enum { STRETCH_US = 200, PAUSE_US = 150 };
 
 static _Atomic int64_t giving_way_until;
 static _Thread_local bool is_background;
@@ -32,8 +33,7 @@ void background_pause(void)
     int64_t now = clock_steady_us();
     if (now < pause_at)
         return;
-    /* The kernel rounds this up to its timer slack, 50 us. A yield would not idle the core. */
     if (now < atomic_load_explicit(&giving_way_until, memory_order_relaxed))
-        nanosleep(&(struct timespec){.tv_nsec = 1}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = PAUSE_US * 1000L}, NULL);
     pause_at = clock_steady_us() + STRETCH_US;
 }
