@@ -1,5 +1,6 @@
 #include "base/background.h"
 
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/resource.h>
@@ -26,6 +27,11 @@ void background_give_way_until(int64_t steady_us)
     atomic_store_explicit(&giving_way_until, steady_us, memory_order_relaxed);
 }
 
+static bool is_giving_way(int64_t now)
+{
+    return now < atomic_load_explicit(&giving_way_until, memory_order_relaxed);
+}
+
 void background_pause(void)
 {
     if (!is_background)
@@ -33,7 +39,13 @@ void background_pause(void)
     int64_t now = clock_steady_us();
     if (now < pause_at)
         return;
-    if (now < atomic_load_explicit(&giving_way_until, memory_order_relaxed))
+    if (is_giving_way(now))
         nanosleep(&(struct timespec){.tv_nsec = PAUSE_US * 1000L}, NULL);
     pause_at = clock_steady_us() + STRETCH_US;
+}
+
+void background_yield(void)
+{
+    if (is_giving_way(clock_steady_us()))
+        sched_yield();
 }

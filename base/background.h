@@ -16,3 +16,7 @@ void background_give_way_until(int64_t steady_us);
 /* For long work to call every few dozen microseconds, with no lock held that a commit needs. It may
  * sleep for a moment, but only in one of these threads. */
 void background_pause(void);
+
+/* For any other thread, between turns while it has a backlog. During that same time it lets the
+ * threads that wait for its core go first, but does not sleep. */
+void background_yield(void);

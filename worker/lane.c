@@ -27,6 +27,7 @@ struct lane {
     struct table tenants;
     struct tenant *first_tenant;
     struct tenant *last_tenant;
+    uint32_t last_served;
     struct tree asleep; /* Stations that want a turn at some time, by that time. */
     int64_t look_at;    /* Live: when to look for heads that it has not heard of. */
 };
@@ -113,6 +114,13 @@ static struct station *next_turn(struct lane *lane)
     struct tenant *tenant = lane->first_tenant;
     if (!tenant)
         return NULL;
+    /* It was queued again before the work that came during its turn was heard of. */
+    if (tenant->number == lane->last_served && tenant->next) {
+        lane->first_tenant = tenant->next;
+        queue_tenant(lane, tenant);
+        tenant = lane->first_tenant;
+    }
+    lane->last_served = tenant->number;
     struct station *station = tenant->first;
     station->has_turn_coming = false;
     tenant->first = station->next_in_turn;

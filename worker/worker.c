@@ -136,6 +136,8 @@ static void *run_live_lane(void *context)
         deadline = dispatch_work(&worker->dispatch, began_us / 1000);
         time_turn(thread->lane, began_us);
         send_output(worker);
+        if (!wait_ms(deadline))
+            background_yield();
     }
     dispatch_cancel_all(&worker->dispatch);
     return NULL;

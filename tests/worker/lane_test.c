@@ -50,7 +50,7 @@ static void open_query(uint64_t id, Wire__Open__Purpose purpose, uint64_t head, 
     request.query = wire_bytes(slice_of_text(query));
     Wire__Open open = WIRE__OPEN__INIT;
     open.view = id;
-    open.database = fixture->database;
+    open.database = open.tenant = fixture->database;
     open.purpose = purpose;
     open.request = &request;
     open.head = head;
@@ -191,4 +191,21 @@ Test(lane, leaves_it_to_the_quick_lane_to_free_a_large_view)
     cr_assert_eq(dispatch.views.count, 0);
     parcel_destroy(&parcel);
     lane_destroy(&quick);
+}
+
+Test(lane, a_tenant_waits_for_only_the_turn_that_is_under_way)
+{
+    enum { BACKLOG = 1000 };
+    uint32_t busy = fixture->database;
+    journal_fixture_attach(fixture, "other", "default");
+    uint32_t other = fixture->database;
+    fixture->database = busy;
+    for (uint64_t id = 1; id <= BACKLOG; id++)
+        open_view(id, WIRE__OPEN__PURPOSE__ONCE, 0);
+    cr_assert_eq(dispatch_work(&dispatch, 0), 0);
+    size_t waiting = dispatch.views.count;
+    fixture->database = other;
+    open_view(BACKLOG + 1, WIRE__OPEN__PURPOSE__ONCE, 0);
+    dispatch_work(&dispatch, 0);
+    cr_assert_eq(dispatch.views.count, waiting);
 }
