@@ -13,8 +13,8 @@ void background_begin(int niceness);
 /* They pause until then, on the steady clock. */
 void background_give_way_until(int64_t steady_us);
 
-/* For long work to call every few dozen microseconds, with no lock held that a commit needs. It may
- * sleep for a moment, but only in one of these threads. */
+/* For long work to call often, with no lock held that a commit needs. In one of these threads it
+ * reads the clock and may sleep for a moment; in any other it does nothing. */
 void background_pause(void);
 
 /* For any other thread, between turns while it has a backlog. During that same time it lets the

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Call before starting threads. */
 void memory_make_failure_fatal(void);
@@ -17,6 +18,16 @@ void memory_spread_freeing(void);
 void *memory_new(size_t size);                    /* Zeroed. */
 void *memory_resize(void *block, size_t size);    /* As realloc: a NULL block gives a fresh one. */
 char *memory_copy(const void *data, size_t size); /* With a NUL after the copy. */
+
+/* Zeroed by writing, for a block that is read before it is written, as a hash table's slots are. A
+ * fresh page from memory_new() would fault for each. */
+static inline void *memory_new_written(size_t size)
+{
+    void *block = memory_resize(NULL, size);
+    if (block)
+        explicit_bzero(block, size); /* With memset() the compiler makes a calloc() of the two. */
+    return block;
+}
 
 /* Returns freed pages to the system. The allocator otherwise keeps all that lie below one block in
  * use. Other threads' allocations wait meanwhile, so this is for after a rare, large release. */

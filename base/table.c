@@ -32,12 +32,10 @@ static void place(struct table *table, struct table_slot slot)
 static bool grow(struct table *table)
 {
     size_t capacity = table->capacity ? table->capacity * 2 : FIRST_CAPACITY;
-    struct table grown = {memory_resize(NULL, capacity * sizeof *grown.slots), table->count,
+    struct table grown = {memory_new_written(capacity * sizeof *grown.slots), table->count,
                           capacity};
     if (!grown.slots)
         return false;
-    /* A fresh page from calloc() would be read first, and so fault twice. */
-    explicit_bzero(grown.slots, capacity * sizeof *grown.slots);
     for (size_t i = 0; i < table->capacity; i++)
         if (table->slots[i].item)
             place(&grown, table->slots[i]);

@@ -1,5 +1,6 @@
 #include "store/cache.h"
 
+#include "base/background.h"
 #include "base/invariant.h"
 #include "base/memory.h"
 #include "base/prefetch.h"
@@ -320,6 +321,7 @@ void cache_trim(struct cache *cache, size_t limit)
 void cache_clear_shelf(struct cache *cache, struct shelf *shelf)
 {
     TABLE_EACH (struct cached, cached, &shelf->entities) {
+        background_pause();
         unlink_entry(cache, cached);
         free(cached);
     }

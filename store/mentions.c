@@ -45,7 +45,7 @@ static void rehash(struct mentions *mentions, size_t slot_count, uint32_t droppe
 {
     struct mention_slot *old = mentions->slots;
     size_t old_count = mentions->slot_count;
-    mentions->slots = memory_new(slot_count * sizeof *old);
+    mentions->slots = memory_new_written(slot_count * sizeof *old);
     mentions->slot_count = slot_count;
     mentions->used_slots = 0;
     for (size_t i = 0; i < old_count; i++) {

@@ -1,5 +1,6 @@
 #include "store/overlay.h"
 
+#include "base/background.h"
 #include "store/sort.h"
 
 enum { LOWER, HIGHER, NEXT_PENDING = HIGHER };
@@ -101,6 +102,7 @@ static void absorb(struct overlay_entry *known, const struct overlay_entry *late
 
 static void fold_entry(struct partition *partition, struct overlay_entry *entry)
 {
+    background_pause();
     struct overlay_entry **link = &partition->root, **home = NULL;
     for (int order; *link && (order = slice_compare(entry->key, (*link)->key));
          link = &(*link)->children[order > 0])

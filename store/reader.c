@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/background.h"
 #include "base/invariant.h"
 #include "base/memory.h"
 #include "store/catalog.h"
@@ -311,8 +312,10 @@ int reader_seek(struct reader *reader, uint64_t position, struct error *error)
         position - reader->position <= STEPS_PER_CACHED_ENTITY * reader->shelf.entities.count;
     if (!code && !is_near)
         code = jump(reader, position, error);
-    while (!code && reader->position < position)
+    while (!code && reader->position < position) {
+        background_pause();
         code = take_step(reader, false, error);
+    }
     return code ? reader_lose_position(reader, error) : 0;
 }
 

@@ -399,12 +399,25 @@ static struct overlay *sight(struct reader *reader, struct slice attribute, stru
     return walk_listing(&listing) ? sighting : NULL;
 }
 
-bool reader_listing_is_long(struct reader *reader, struct slice attribute)
+/* NULL if it is listed, or has not changed since the checkpoint. */
+static const struct partition *find_unlisted(const struct reader *reader, struct slice attribute)
 {
     const struct overlay *overlay = &reader->overlays[ORDER_ATTRIBUTE];
     const struct partition *partition =
         overlay->is_selective ? table_find(&overlay->partitions, attribute) : NULL;
-    return partition && !partition->is_listed && partition->surplus >= LONG_LISTING_FACTS;
+    return partition && !partition->is_listed ? partition : NULL;
+}
+
+bool reader_listing_is_long(struct reader *reader, struct slice attribute)
+{
+    const struct partition *partition = find_unlisted(reader, attribute);
+    return partition && partition->surplus >= LONG_LISTING_FACTS;
+}
+
+bool reader_listing_reads_far(struct reader *reader, struct slice attribute)
+{
+    return find_unlisted(reader, attribute) &&
+           reader->position >= reader->checkpoint + COLD_POSITIONS_MIN;
 }
 
 struct overlay *reader_list(struct reader *reader, enum order order, struct slice partition,

@@ -135,6 +135,9 @@ struct overlay *reader_list(struct reader *reader, enum order order, struct slic
 /* After that too: true if the attribute has many new facts, and they are yet to be listed. */
 bool reader_listing_is_long(struct reader *reader, struct slice attribute);
 
+/* Likewise, true if it is yet to be listed from many positions, however few its new facts. */
+bool reader_listing_reads_far(struct reader *reader, struct slice attribute);
+
 /* Takes the snapshots. True if they are exact, with no overlay, for every entity that is not in the
  * cache: the usual case for the journal's core, which reads each entity before it changes it. */
 bool reader_snapshot_serves_uncached(struct reader *reader);

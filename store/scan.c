@@ -390,7 +390,9 @@ scan_looking_ahead(struct reader *reader, const struct key_range *keys, struct f
 static bool snapshot_is_fair_sample(struct reader *reader, struct slice attribute)
 {
     uint64_t stored, count = reader_count(reader, attribute);
-    return reader->has_position && reader_listing_is_long(reader, attribute) &&
+    return reader->has_position &&
+           (reader_listing_is_long(reader, attribute) ||
+            reader_listing_reads_far(reader, attribute)) &&
            blocks_count(reader->reading->store, reader->reading->indexes, reader->database,
                         attribute, &stored) &&
            stored >= count / 4;

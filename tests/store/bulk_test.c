@@ -93,6 +93,18 @@ Test(bulk, scattered_rows_can_be_read_before_their_checkpoint_and_loaded_again)
     cr_assert_eq(check.facts, 2 * ROWS);
 }
 
+Test(bulk, a_sample_passes_over_many_small_commits_and_a_scan_does_not)
+{
+    enum { COMMITS = 1500 };
+    load(0, ROWS, 1, "title");
+    journal_fixture_checkpoint(fixture);
+    for (int i = 0; i < COMMITS; i++)
+        cr_assert_str_eq(text_commit(fixture, scratch_printf("put late%d group g0", i)), "ok");
+    cr_assert_eq(reader_seek(reader, fixture->position, &error), 0);
+    cr_assert_eq(count_in("group", (struct value_range){.is_sample = true}), ROWS);
+    cr_assert_eq(count_in("group", (struct value_range){0}), ROWS + COMMITS);
+}
+
 Test(bulk, a_reader_is_warmed_in_steps_and_only_until_the_checkpoint)
 {
     load(0, ROWS, 1, "title");

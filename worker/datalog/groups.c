@@ -1,5 +1,6 @@
 #include "worker/datalog/groups.h"
 
+#include "base/background.h"
 #include "base/memory.h"
 #include "base/tree.h"
 #include "worker/datalog/exact_sum.h"
@@ -54,11 +55,14 @@ static struct group *group_new(struct groups *groups, struct run *run, struct sl
 
 static void group_free(struct group *group, const struct query *query)
 {
+    background_pause();
     for (size_t i = 0; i < query->aggregate_count; i++) {
         exact_sum_free(&group->accumulators[i].sum);
         tree_free(&group->accumulators[i].ordered);
-        TABLE_EACH (struct counted, counted, &group->accumulators[i].seen)
+        TABLE_EACH (struct counted, counted, &group->accumulators[i].seen) {
+            background_pause();
             free(counted);
+        }
         table_free(&group->accumulators[i].seen);
     }
     free(group);
