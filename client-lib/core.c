@@ -277,7 +277,6 @@ static int take_message(struct core *core, const Wire__ToClient *message, int64_
 
 static int take_next(struct core *core, struct slice *rest, int64_t now, struct error *error)
 {
-    errno = 0;
     Wire__ToClient *message = frame_take_for_client(rest, &core->arena);
     if (message)
         return take_message(core, message, now, error);

@@ -122,7 +122,6 @@ static int decode(freshet_metrics *metrics, freshet_report *report, struct error
         return error_no_memory(error);
     struct slice framed = buffer_slice(&metrics->framed);
     arena_clear(&metrics->arena);
-    errno = 0;
     const Wire__Report *message = frame_take(&framed, &wire__report__descriptor, &metrics->arena);
     if (!message)
         return errno == ENOMEM ? error_no_memory(error)

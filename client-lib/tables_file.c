@@ -86,7 +86,6 @@ static int take_tables(struct tables *tables, struct slice file, const char *pat
             return error_no_memory(error);
         saved->request = slice_take(&rest, IDENTITY_BYTES);
         saved->through = load_le64(slice_take(&rest, sizeof saved->through).data);
-        errno = 0;
         saved->shape = frame_take(&rest, &wire__shape__descriptor, &tables->saved_bytes);
         if (!saved->shape && errno == ENOMEM)
             return error_no_memory(error);

@@ -1,5 +1,6 @@
 #include "proto/frame.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 #include "base/bytes.h"
@@ -44,6 +45,7 @@ static void leave_to_arena(void *context, void *block)
 
 static bool cut_message(struct slice *rest, struct slice *message)
 {
+    errno = 0; /* Only a failed allocation sets it from here on. */
     if (rest->size < SIZE_BYTES || load_le32(rest->data) > rest->size - SIZE_BYTES)
         return false;
     *message = slice_take(rest, load_le32(slice_take(rest, SIZE_BYTES).data));

@@ -16,8 +16,8 @@
 void frame_put(struct buffer *frame, const ProtobufCMessage *message);
 
 /* Cuts the next message off `rest` and unpacks it in `arena`, where it lives until that is cleared.
- * NULL if it is malformed, would take far more memory than its size suggests, or finds none left,
- * which alone sets errno. Unknown fields are dropped, so it is safe to pack again. */
+ * NULL if it is malformed or would take far more memory than its size suggests; or if memory runs
+ * out, and only then is errno ENOMEM. Unknown fields are dropped, so it is safe to pack again. */
 void *frame_take(struct slice *rest, const ProtobufCMessageDescriptor *type, struct arena *arena);
 
 /* The same, but the records of an Updates are borrowed from the frame. */
