@@ -36,6 +36,16 @@ static void commit(const char *text)
     cr_assert_str_eq(text_commit(fixture, text), "ok");
 }
 
+static void commit_rows(const char *attribute, int count)
+{
+    struct buffer ops = {0};
+    buffer_put_text(&ops, "put e a x");
+    for (int i = 0; i < count; i++)
+        buffer_printf(&ops, "; put row%d %s %030d", i, attribute, i);
+    commit(buffer_text(&ops));
+    buffer_free(&ops);
+}
+
 static void send(Wire__ToWorker message)
 {
     struct buffer frame = {0};
@@ -136,12 +146,7 @@ Test(lane, jumps_past_a_head_that_was_trimmed_since_it_heard_of_it)
 
 Test(lane, leaves_a_query_to_the_quick_lane_until_a_bulk_load_has_its_checkpoint)
 {
-    struct buffer ops = {0};
-    buffer_put_text(&ops, "put e a x");
-    for (int i = 0; i < 20000; i++)
-        buffer_printf(&ops, "; put row%d b %030d", i, i);
-    commit(buffer_text(&ops));
-    buffer_free(&ops);
+    commit_rows("b", 20000);
     open_view(1, WIRE__OPEN__PURPOSE__ONCE, 1);
     dispatch_work(&dispatch, 0);
     cr_assert_eq(dispatch.outgoing[LANE_QUICK].count, 1);
@@ -167,12 +172,7 @@ Test(lane, takes_many_turns_over_the_first_query_after_many_commits)
 Test(lane, leaves_it_to_the_quick_lane_to_free_a_large_view)
 {
     fixture->settings.live_steps = fixture->settings.query_steps;
-    struct buffer ops = {0};
-    buffer_put_text(&ops, "put e a x");
-    for (int i = 0; i < 5000; i++)
-        buffer_printf(&ops, "; put row%d a %030d", i, i);
-    commit(buffer_text(&ops));
-    buffer_free(&ops);
+    commit_rows("a", 5000);
     journal_fixture_checkpoint(fixture);
     open_query(1, WIRE__OPEN__PURPOSE__WATCH, 1,
                "{\"find\":[\"?v\",\"?n\"],\"where\":[[\"?e\",\"a\",\"?v\"]],"
