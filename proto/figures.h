@@ -23,7 +23,8 @@ enum figure_kind {
     X(CEILINGS, "ceilings", true) \
     X(REFUSALS, "refusals", true) \
     X(SUBSCRIBERS, "subscribers", true) \
-    X(QUERIES, "queries", true)
+    X(QUERIES, "queries", true) \
+    X(FOLLOWERS, "followers", true)
 
 /* Its section and constant, its kind, its JSON key, its Prometheus name, and its meaning. */
 #define EACH_FIGURE(X) \
@@ -51,6 +52,8 @@ enum figure_kind {
     X(JOURNAL, TICKS, COUNTER, "ticks", "freshet_journal_ticks_total", "Positions taken because an interval started or ended") \
     X(JOURNAL, FAILING, GAUGE, "failing", "freshet_journal_failing", "1 while commits are refused because the disk fails or is full") \
     X(JOURNAL, HELD, GAUGE, "held", "freshet_journal_held", "1 while commits wait for a checkpoint") \
+    X(JOURNAL, CLOCK_LEAP, GAUGE, "clockLeapSeconds", "freshet_clock_leap_seconds", "How far the wall clock has leapt ahead of database time, which has not followed yet") \
+    X(JOURNAL, CLOCK_AHEAD, GAUGE, "clockAheadSeconds", "freshet_clock_ahead_seconds", "How far the time of some database is ahead of the wall clock") \
     X(JOURNAL, SYNC_TIME, HISTOGRAM, "syncSeconds", "freshet_journal_sync_seconds", "Writing and syncing one group of commits") \
     X(JOURNAL, LATENESS, HISTOGRAM, "tickLatenessSeconds", "freshet_journal_tick_lateness_seconds", "From an interval's start or end to its tick") \
     X(JOURNAL, FILE_BYTES, GAUGE, "journalBytes", "freshet_journal_bytes", "Disk taken by the journal") \
@@ -113,7 +116,16 @@ enum figure_kind {
     X(QUERIES, LOAD, GAUGE, "load", "freshet_query_load", "The query's part of the workers' load, in proportion to its steps") \
     X(QUERIES, STEPS, GAUGE, "stepRate", "freshet_query_step_rate", "Facts and rows that the query visits a second, lately") \
     X(QUERIES, EVALUATIONS, GAUGE, "evaluationRate", "freshet_query_evaluation_rate", "Times a second that the query is run to open a view or to answer once") \
-    X(QUERIES, RERUNS, GAUGE, "rerunRate", "freshet_query_rerun_rate", "Times a second that the query is run again as the fallback for a change")
+    X(QUERIES, RERUNS, GAUGE, "rerunRate", "freshet_query_rerun_rate", "Times a second that the query is run again as the fallback for a change") \
+    \
+    X(FOLLOWERS, TENANT, LABEL, "tenant", "tenant", "The tenant that the follower writes to") \
+    X(FOLLOWERS, DATABASE, LABEL, "database", "database", "The database that it writes to") \
+    X(FOLLOWERS, SLOT, LABEL, "slot", "slot", "Its replication slot") \
+    X(FOLLOWERS, STATE, NOTE, "state", "", "The slot's `:pg_slot/state`") \
+    X(FOLLOWERS, STALE, GAUGE, "stale", "freshet_follower_stale", "1 while the follower has not lately shown itself caught up") \
+    X(FOLLOWERS, LAG, GAUGE, "lagSeconds", "freshet_follower_lag_seconds", "Time since it last did; 0 if it never has") \
+    X(FOLLOWERS, LAG_BYTES, GAUGE, "lagBytes", "freshet_follower_lag_bytes", "WAL that the follower had yet to apply, when it last said") \
+    X(FOLLOWERS, RETAINED_BYTES, GAUGE, "retainedBytes", "freshet_follower_retained_bytes", "WAL that PostgreSQL kept for the slot, when the follower last said")
 
 #define SECTION_CONSTANT(constant, ...) SECTION_##constant,
 #define FIGURE_CONSTANT(section, constant, ...) FIGURE_##section##_##constant,

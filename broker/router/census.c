@@ -453,6 +453,8 @@ static void report_journal(const struct census *census, const Wire__Vitals *vita
     reports_count(reports, FIGURE_JOURNAL_TICKS, histogram_count(&lateness));
     reports_count(reports, FIGURE_JOURNAL_FAILING, vitals->is_failing != 0);
     reports_count(reports, FIGURE_JOURNAL_HELD, vitals->is_held != 0);
+    reports_number(reports, FIGURE_JOURNAL_CLOCK_LEAP, (double)vitals->clock_leap_ms / 1000);
+    reports_number(reports, FIGURE_JOURNAL_CLOCK_AHEAD, (double)vitals->clock_ahead_ms / 1000);
     reports_histogram(reports, FIGURE_JOURNAL_SYNC_TIME, &syncs);
     reports_histogram(reports, FIGURE_JOURNAL_LATENESS, &lateness);
     reports_count(reports, FIGURE_JOURNAL_FILE_BYTES, vitals->journal_bytes);
@@ -460,6 +462,21 @@ static void report_journal(const struct census *census, const Wire__Vitals *vita
     reports_count(reports, FIGURE_JOURNAL_UPDATE_LOG_BYTES, vitals->update_log_bytes);
     reports_count(reports, FIGURE_JOURNAL_DISK_FREE, vitals->disk_free_bytes);
     reports_count(reports, FIGURE_JOURNAL_DISK_SIZE, vitals->disk_bytes);
+}
+
+static void report_followers(struct reports *reports, const Wire__Vitals *vitals)
+{
+    for (size_t i = 0; i < vitals->n_followers; i++) {
+        const Wire__Follower *follower = vitals->followers[i];
+        reports_text(reports, FIGURE_FOLLOWERS_TENANT, slice_of_wire(follower->tenant));
+        reports_text(reports, FIGURE_FOLLOWERS_DATABASE, slice_of_wire(follower->database));
+        reports_text(reports, FIGURE_FOLLOWERS_SLOT, slice_of_wire(follower->slot));
+        reports_text(reports, FIGURE_FOLLOWERS_STATE, slice_of_wire(follower->state));
+        reports_count(reports, FIGURE_FOLLOWERS_STALE, follower->is_stale != 0);
+        reports_number(reports, FIGURE_FOLLOWERS_LAG, follower->lag_seconds);
+        reports_number(reports, FIGURE_FOLLOWERS_LAG_BYTES, follower->lag_bytes);
+        reports_number(reports, FIGURE_FOLLOWERS_RETAINED_BYTES, follower->retained_bytes);
+    }
 }
 
 void census_take(struct router_core *core)
@@ -477,6 +494,7 @@ void census_take(struct router_core *core)
         answer_of(&census, &core->metrics.journal, &wire__vitals__descriptor);
     report_server(&census, vitals ? vitals : &none);
     report_journal(&census, vitals ? vitals : &none);
+    report_followers(census.reports, vitals ? vitals : &none);
     core->metrics.counted_at = core->now;
     table_free(&census.subscribers);
     table_free(&census.queries);
