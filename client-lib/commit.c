@@ -6,6 +6,7 @@
 #include "base/value.h"
 #include "proto/commit_json.h"
 #include "proto/limits.h"
+#include "proto/withhold.h"
 
 _Static_assert((int)FRESHET_OP_ASSERT == (int)OP_ASSERT &&
                    (int)FRESHET_OP_INVALIDATE == (int)OP_INVALIDATE,
@@ -150,6 +151,24 @@ void freshet_expect(freshet_commit *commit, const char *entity, const char *attr
 void freshet_invalidate(freshet_commit *commit, const char *key)
 {
     add_fact(commit, FRESHET_OP_INVALIDATE, key, NULL, &(freshet_value){.type = FRESHET_NULL});
+}
+
+void freshet_commit_withhold(freshet_commit *commit, const char *target, freshet_withholding how,
+                             const char *reason)
+{
+    _Static_assert((int)FRESHET_LOADING == (int)WITHHOLD_LOADING &&
+                       (int)FRESHET_IMPORT_ABANDONED == (int)WITHHOLD_IMPORT_ABANDONED,
+                   "the two lists of ways to withhold must agree");
+    bool is_known = how >= FRESHET_LOADING && how <= FRESHET_IMPORT_ABANDONED;
+    freshet_value value = freshet_text(reason);
+    add_fact(commit, (freshet_op_kind)OP_WITHHOLD, target, is_known ? withhold_words[how] : "",
+             &value);
+}
+
+void freshet_commit_release(freshet_commit *commit, const char *target)
+{
+    add_fact(commit, (freshet_op_kind)OP_WITHHOLD, target, NULL,
+             &(freshet_value){.type = FRESHET_NULL});
 }
 
 size_t freshet_commit_size(const freshet_commit *commit)

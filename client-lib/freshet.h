@@ -281,6 +281,25 @@ void freshet_expect(freshet_commit *commit, const char *entity, const char *attr
 /* Once the commit is on disk, the live functions that depend on this key run again. */
 void freshet_invalidate(freshet_commit *commit, const char *key);
 
+typedef enum freshet_withholding {
+    FRESHET_LOADING = 1, /* A one-shot query that reads it waits a few seconds for the release. */
+    FRESHET_SET_ASIDE,   /* Such a query is refused at once. */
+    /* As FRESHET_LOADING, but all or nothing; a conflict if the target is withheld already. Begin
+     * each later commit of the import, the one that releases it too, with FRESHET_STILL_IMPORTING.
+     * After 15 seconds without one, or after FRESHET_IMPORT_ABANDONED, the server undoes what this
+     * client has committed to the target since, and releases it. */
+    FRESHET_IMPORTING,
+    FRESHET_STILL_IMPORTING, /* A conflict if the import is being undone, or has been. */
+    FRESHET_IMPORT_ABANDONED
+} freshet_withholding;
+
+/* From this commit until the one that releases it, no reader sees the target, which is a namespace
+ * ("tickets") or an attribute (":tickets/body"). So a change too large for one commit takes effect
+ * at one position. Administrators' errors give the reason, which may be NULL. */
+void freshet_commit_withhold(freshet_commit *commit, const char *target, freshet_withholding how,
+                             const char *reason);
+void freshet_commit_release(freshet_commit *commit, const char *target);
+
 typedef enum freshet_op_kind {
     FRESHET_OP_ASSERT = 1, /* One value. */
     FRESHET_OP_PUT,        /* Exactly these values hold, perhaps none. */

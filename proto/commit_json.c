@@ -4,6 +4,7 @@
 #include "base/value.h"
 #include "proto/limits.h"
 #include "proto/ops.h"
+#include "proto/withhold.h"
 
 #define INVALID(error, ...) FAIL(error, ERROR_COMMIT_INVALID, __VA_ARGS__)
 
@@ -23,6 +24,9 @@ static const struct form forms[] = {
     {"retract", OP_RETRACT, 1, 3, true, "entity, and perhaps attribute, and perhaps value"},
     {"expect", OP_EXPECT, 3, 3, false, "entity, attribute, value or null"},
     {"invalidate", OP_INVALIDATE, 1, 1, false, "key"},
+    {"withhold", OP_WITHHOLD, 2, 3, false,
+     "target, \"loading\" or \"set_aside\", perhaps a reason"},
+    {"release", OP_WITHHOLD, 1, 1, false, "target"},
 };
 static const struct form *const put_form = &forms[0];
 
@@ -138,19 +142,28 @@ static const struct form *find_form(json_t *word)
     return NULL;
 }
 
+/* Not an import's: those rest on a session of its own, and a gateway's is everyone's. */
+static bool is_way_to_withhold(json_t *word)
+{
+    return json_is_word(word, withhold_words[WITHHOLD_LOADING]) ||
+           json_is_word(word, withhold_words[WITHHOLD_SET_ASIDE]);
+}
+
 static int encode_op(struct encoder *encoder, json_t *json, struct error *error)
 {
     const struct form *form = find_form(json_array_get(json, 0));
     if (!form)
-        return INVALID(error, "an op is an array that starts with \"assert\", \"set\", \"put\", "
-                              "\"retract\", \"expect\" or \"invalidate\"");
+        return INVALID(error,
+                       "an op is an array that starts with \"assert\", \"set\", \"put\", "
+                       "\"retract\", \"expect\", \"invalidate\", \"withhold\" or \"release\"");
     encoder->op = (struct op){.kind = form->kind};
     size_t count = json_array_size(json) - 1;
     if (form->takes_interval && count > form->operands_min &&
         json_is_object(json_array_get(json, count)) &&
         read_interval(json_array_get(json, count--), &encoder->op, error))
         return (int)error->code;
-    if (count < form->operands_min || count > form->operands_max)
+    if (count < form->operands_min || count > form->operands_max ||
+        (form->kind == OP_WITHHOLD && count > 1 && !is_way_to_withhold(json_array_get(json, 2))))
         return INVALID(error, "%s takes %s%s", form->word, form->operands,
                        form->takes_interval ? ", then perhaps an interval" : "");
 

@@ -127,6 +127,8 @@ static bool fits_its_kind(const struct op *op, size_t value_count)
     case OP_INVALIDATE:
     case OP_NOTHING:
         return unnamed && !op->has_interval;
+    case OP_WITHHOLD:
+        return (unnamed || (named && value_count <= 1)) && !op->has_interval;
     }
     return false;
 }

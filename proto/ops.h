@@ -24,6 +24,9 @@ enum op_kind {
     OP_EXPECT,     /* One value, or none for "has no value". */
     OP_INVALIDATE, /* The entity is the key; a null attribute and no value. */
     OP_NOTHING,    /* A `put` of no attributes; shaped like OP_INVALIDATE. */
+    /* The entity is the target, the attribute a word of proto/withhold.h or null to release it, and
+     * the value, if any, a reason. */
+    OP_WITHHOLD,
 };
 
 struct op {

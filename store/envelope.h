@@ -8,7 +8,7 @@
  *   | checksum | first | count | flags | previous time | time | fact bytes | offset | next tick |
  *   +----------+-------+-------+-------+---------------+------+------------+--------+-----------+
  *
- * The checksum covers all that follows it. Flags: 1 has_intervals, 2 has_ids.
+ * The checksum covers all that follows it. Flags: 1 has_intervals, 2 has_ids, 4 has_import.
  *
  *   0      4       5      13
  *   +------+-------+------+------------------------------+----------------------------+---------+
@@ -41,6 +41,7 @@ struct run_header {
     uint64_t last;
     bool has_intervals;    /* The database has ever had a bounded fact. */
     bool has_ids;          /* Some envelope of this run has an id. */
+    bool has_import;       /* An import may be under way, or may have to be undone. */
     int64_t previous_time; /* Of the position before `first`. */
     int64_t time;
     uint64_t fact_bytes;

@@ -34,6 +34,14 @@ static inline bool span_holds_at(struct span span, int64_t instant)
     return span.from <= instant && instant < span.to;
 }
 
+static inline bool spans_hold_at(struct slice spans, int64_t instant)
+{
+    for (size_t i = 0; i < spans_count(spans); i++)
+        if (span_holds_at(spans_get(spans, i), instant))
+            return true;
+    return false;
+}
+
 /* The first start or end after `time`; INSTANT_NEVER if none. */
 static inline int64_t spans_next_boundary(struct slice spans, int64_t time)
 {

@@ -101,16 +101,22 @@ static int check_storage(const struct ledger *ledger, const struct tenant *tenan
     return ERROR_BACKPRESSURE;
 }
 
-int database_commit(struct ledger *ledger, struct database *database, struct slice ops,
-                    const Wire__Definition *definition, struct envelope *envelope,
-                    struct error *error)
+static void begin_commit(struct ledger *ledger, const struct database *database,
+                         struct envelope *envelope)
 {
-    struct draft *draft = &ledger->draft;
     envelope->time = ledger->now > database->head.time ? ledger->now : database->head.time;
-    if ((definition ? draft_define(draft, database->reader, definition, error)
-                    : draft_apply(draft, database->reader, ops, envelope->time, error)) ||
-        check_storage(ledger, database->tenant, draft->growth, error))
-        return (int)error->code;
+    ledger->draft.origin = (struct commit_origin){envelope->session, database->head.last + 1};
+}
+
+/* Gives the ledger's draft the next position. */
+static void end_commit(struct ledger *ledger, struct database *database,
+                       const struct envelope *envelope)
+{
+    const struct draft *draft = &ledger->draft;
+    if (draft->has_import)
+        imports_note(ledger, database);
+    if (draft->may_release)
+        database->released_at = database->head.last + 1;
     struct envelope_writer writer = begin_position(ledger, database, envelope);
     draft_write(draft, &writer);
     database->head.has_ids |= envelope->id != NULL;
@@ -123,5 +129,29 @@ int database_commit(struct ledger *ledger, struct database *database, struct sli
     if (draft->next_boundary_after < database->head.next_tick)
         database->head.next_tick = draft->next_boundary_after;
     end_position(ledger, database, &writer, may_postpone_tick);
+}
+
+int database_commit(struct ledger *ledger, struct database *database, struct slice ops,
+                    const Wire__Definition *definition, struct envelope *envelope,
+                    struct error *error)
+{
+    struct draft *draft = &ledger->draft;
+    begin_commit(ledger, database, envelope);
+    if ((definition ? draft_define(draft, database->reader, definition, error)
+                    : draft_apply(draft, database->reader, ops, envelope->time, error)) ||
+        check_storage(ledger, database->tenant, draft->growth, error))
+        return (int)error->code;
+    end_commit(ledger, database, envelope);
+    return 0;
+}
+
+int database_commit_own(struct ledger *ledger, struct database *database, const struct op *ops,
+                        size_t count, const uint8_t *session, struct error *error)
+{
+    struct envelope envelope = {.session = session};
+    begin_commit(ledger, database, &envelope);
+    if (draft_apply_own(&ledger->draft, database->reader, ops, count, envelope.time, error))
+        return (int)error->code;
+    end_commit(ledger, database, &envelope);
     return 0;
 }

@@ -259,10 +259,7 @@ static inline int set_validity(struct draft *draft, struct leaf *leaf, struct sp
 static bool holds_at(struct draft *draft, const struct leaf *leaf, int64_t time)
 {
     draft->steps += 1 + spans_count(leaf->after);
-    for (size_t i = 0; i < spans_count(leaf->after); i++)
-        if (span_holds_at(spans_get(leaf->after, i), time))
-            return true;
-    return false;
+    return spans_hold_at(leaf->after, time);
 }
 
 /* ---- Ops */
@@ -336,11 +333,27 @@ static int expect(struct draft *draft, struct branch *attribute, const struct op
     return 0;
 }
 
+static int apply(struct draft *draft, const struct op *op, int64_t time, struct error *error);
+
+static int withhold(struct draft *draft, const struct op *op, int64_t time, struct error *error)
+{
+    struct withhold_ops expanded;
+    if (withhold_expand(op, draft->origin, &draft->arena, &expanded, error))
+        return (int)error->code;
+    draft->has_import |= expanded.action >= WITHHOLD_IMPORTING;
+    for (size_t i = 0; i < expanded.count; i++)
+        if (apply(draft, &expanded.ops[i], time, error))
+            return FAIL(error, ERROR_CONFLICT, "%s", expanded.conflict);
+    return 0;
+}
+
 static int apply(struct draft *draft, const struct op *op, int64_t time, struct error *error)
 {
     const struct slice any = {0};
     if (op->kind == OP_INVALIDATE || op->kind == OP_NOTHING)
         return 0;
+    if (op->kind == OP_WITHHOLD)
+        return withhold(draft, op, time, error);
     struct branch *entity = entity_of(draft, op->entity);
     if (value_tag(op->attribute) == VALUE_NULL) {
         load(draft, entity, NULL, any);
@@ -405,6 +418,9 @@ static inline void measure_change(void *context, const struct change *change)
 {
     struct draft *draft = context;
     draft->growth += change_growth(change);
+    draft->may_release |=
+        name_is_reserved(change->attribute) || (slice_equal(change->attribute, ATTRIBUTE_OVERDUE) &&
+                                                spans_hold_at(change->before, draft->time));
     if (change->before.size <= 1 && change->after.size <= 1)
         return;
     draft->has_intervals = true;
@@ -480,6 +496,20 @@ int draft_apply(struct draft *draft, struct reader *reader, struct slice ops, in
     return code;
 }
 
+int draft_apply_own(struct draft *draft, struct reader *reader, const struct op *ops, size_t count,
+                    int64_t time, struct error *error)
+{
+    begin(draft, reader);
+    draft->time = time;
+    for (size_t i = 0; i < count; i++)
+        if (apply(draft, &ops[i], time, error))
+            return (int)error->code;
+    if (reader_check(reader, error))
+        return (int)error->code;
+    each_change(draft, measure_change, draft);
+    return 0;
+}
+
 int draft_define(struct draft *draft, struct reader *reader, const Wire__Definition *definition,
                  struct error *error)
 {
@@ -521,7 +551,7 @@ void draft_clear(struct draft *draft)
         table_free(*table);
     draft->tables.count = draft->steps = draft->fact_bytes = 0;
     draft->growth = 0;
-    draft->has_intervals = false;
+    draft->has_intervals = draft->may_release = draft->has_import = false;
     draft->next_boundary_before = draft->next_boundary_after = INSTANT_NEVER;
     arena_clear(&draft->arena);
 }

@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "base/table.h"
 #include "base/vector.h"
+#include "broker/journal/withhold.h"
 #include "proto/frame.h"
 #include "store/envelope.h"
 #include "store/peek.h"
@@ -17,9 +18,13 @@ enum {
 };
 
 struct draft {
+    struct commit_origin origin; /* Set it before each commit. */
+
     /* The net change, after draft_apply(): */
     int64_t growth; /* Bytes of facts. */
     bool has_intervals;
+    bool may_release;             /* Readers that wait for something withheld should try again. */
+    bool has_import;              /* One begins, goes on or is abandoned. */
     int64_t next_boundary_before; /* The changed facts' first after the commit's time. */
     int64_t next_boundary_after;
 
@@ -38,6 +43,10 @@ struct draft {
  * `time`. A failure names the op. */
 int draft_apply(struct draft *draft, struct reader *reader, struct slice ops, int64_t time,
                 struct error *error);
+
+/* Likewise for ops that the journal has made itself, which may name reserved facts. */
+int draft_apply_own(struct draft *draft, struct reader *reader, const struct op *ops, size_t count,
+                    int64_t time, struct error *error);
 
 /* Likewise for a definition (proto/definition.h), which no op can name. */
 int draft_define(struct draft *draft, struct reader *reader, const Wire__Definition *definition,

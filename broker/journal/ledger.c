@@ -92,7 +92,9 @@ static int64_t tick_deadline(const struct ledger *ledger)
 int64_t ledger_deadline(const struct ledger *ledger)
 {
     int64_t tick = tick_deadline(ledger);
-    return tick < ledger->next_reaping || ledger->breakdown.code ? tick : ledger->next_reaping;
+    int64_t chore = ledger->next_reaping < ledger->next_import_check ? ledger->next_reaping
+                                                                     : ledger->next_import_check;
+    return tick < chore || ledger->breakdown.code ? tick : chore;
 }
 
 static void make_ticks(struct ledger *ledger)
@@ -112,6 +114,13 @@ static void make_ticks(struct ledger *ledger)
         if (database->head.next_tick < ledger->next_tick)
             ledger->next_tick = database->head.next_tick;
     }
+}
+
+/* For the journal's own commits, which wait where a client's would wait or be refused. */
+static bool can_commit(const struct ledger *ledger)
+{
+    return ledger->open.bytes < GROUP_BYTES_MAX && !ledger->is_held && !ledger->hold_cause.code &&
+           !ledger->breakdown.code && ledger->ticks_resume_at <= ledger->now;
 }
 
 static bool can_take_turns(const struct ledger *ledger)
@@ -155,6 +164,7 @@ bool ledger_prepare(struct ledger *ledger, int64_t now)
             requests_push(&ledger->open.requests, request);
         }
     }
+    imports_attend(ledger, can_commit(ledger));
     take_turns(ledger);
     reading_rest(ledger->reading);
     return can_take_turns(ledger);
@@ -190,6 +200,8 @@ static Wire__Head durable_head(const struct database *database)
     Wire__Head head = WIRE__HEAD__INIT;
     head.database = database->id;
     head.position = database->durable;
+    head.released_at =
+        database->released_at < database->durable ? database->released_at : database->durable;
     return head;
 }
 

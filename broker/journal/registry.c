@@ -58,6 +58,8 @@ static struct database *add(struct ledger *ledger, const struct catalog_database
     database->tenant->fact_bytes += extent->head.fact_bytes;
     if (extent->head.next_tick < ledger->next_tick)
         ledger->next_tick = extent->head.next_tick;
+    if (extent->head.has_import)
+        imports_note(ledger, database);
     table_insert(&database->tenant->databases, database);
     reserve_ids(ledger, entry->id);
     return ledger->databases.items[entry->id] = database;
@@ -69,7 +71,7 @@ int registry_load(struct ledger *ledger, struct error *error)
     struct history history = history_begin(store, 0);
     MDB_txn *txn = history.txn;
     int code = 0;
-    ledger->next_tick = ledger->next_reaping = INSTANT_NEVER;
+    ledger->next_tick = ledger->next_reaping = ledger->next_import_check = INSTANT_NEVER;
     reserve_ids(ledger, catalog_last_id(store, txn));
     for (struct catalog_database entry = {0}; !code && catalog_next(store, txn, &entry);) {
         if (!slice_equal(entry.env, slice_of_text(ledger->settings->env)))
@@ -133,4 +135,5 @@ void registry_clear(struct ledger *ledger)
     VECTOR_FREE(&ledger->turns);
     VECTOR_FREE(&ledger->open_runs);
     VECTOR_FREE(&ledger->untidy);
+    VECTOR_FREE(&ledger->importing);
 }

@@ -72,6 +72,10 @@ struct database {
     struct run_header head; /* That of the open run, which may have no envelope yet. */
     struct buffer run;
     uint64_t durable;
+    uint64_t released_at; /* The last position that may have released something withheld. */
+
+    bool is_importing;       /* It is in the ledger's list of those. */
+    int64_t import_heard_at; /* 0 stands for now. */
 
     struct requests writes; /* Waiting, the first perhaps partly decided. */
     struct table resends;   /* What resend.c has found out, by session. */
@@ -100,6 +104,8 @@ struct ledger {
     database_ids turns;                  /* With waiting writes, in order. */
     database_ids open_runs;
     database_ids untidy;
+    database_ids importing;
+    int64_t next_import_check;
     int64_t next_tick;       /* No database's comes earlier. */
     int64_t ticks_resume_at; /* After a failed group. */
     int64_t next_reaping;    /* Of leases; never, while there are none. */
@@ -146,6 +152,10 @@ int database_commit(struct ledger *ledger, struct database *database, struct sli
                     const Wire__Definition *definition, struct envelope *envelope,
                     struct error *error);
 
+/* Likewise for ops of the journal's own, which no ceiling refuses. */
+int database_commit_own(struct ledger *ledger, struct database *database, const struct op *ops,
+                        size_t count, const uint8_t *session, struct error *error);
+
 void database_end_run(struct ledger *ledger, struct database *database);
 
 /* ---- writes.c: the commits of a Write, and their receipts. */
@@ -176,6 +186,11 @@ int resend_study(struct database *database, const Wire__Write *write, const stru
 enum fate resend_fate(const struct resend *resend, uint64_t sequence, uint64_t *position,
                       int64_t *time);
 void resend_forget(struct database *database);
+
+/* ---- imports.c: undoing those that will not finish. */
+
+void imports_note(struct ledger *ledger, struct database *database); /* It has one that is alive. */
+void imports_attend(struct ledger *ledger, bool may_commit);         /* If it is time. */
 
 /* ---- leases.c */
 
