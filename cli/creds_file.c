@@ -10,11 +10,12 @@
 
 void creds_file_set_endpoint(json_t *creds, const char *key, const char *bound)
 {
-    static const char any[] = "//0.0.0.0:";
-    const char *host = strstr(bound, any);
+    /* Both ways of saying "every address" include IPv4's loopback. */
+    const char *host = strstr(bound, "//0.0.0.0:");
+    host = host ? host : strstr(bound, "//[::]:");
     json_object_set_new(
         creds, key,
-        host ? json_sprintf("%.*s//127.0.0.1:%s", (int)(host - bound), bound, host + strlen(any))
+        host ? json_sprintf("%.*s//127.0.0.1%s", (int)(host - bound), bound, strrchr(bound, ':'))
              : json_string(bound));
 }
 

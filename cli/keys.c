@@ -1,11 +1,13 @@
 /* `freshet creds` and `freshet rotate`: they change a data folder's keyring, which its server
  * watches. */
 #include <limits.h>
+#include <netdb.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/instant.h"
+#include "base/port.h"
 #include "broker/router/access.h"
 #include "cli/creds_file.h"
 #include "cli/token.h"
@@ -55,6 +57,18 @@ static int finish(struct edit *edit, bool has_failed)
     return has_failed ? command_fail(&edit->error) : EXIT_DONE;
 }
 
+/* Writes a name or an IP address as an endpoint has it. False if it is neither. */
+static bool spell_host(const char *host, char spelled[NI_MAXHOST])
+{
+    bool lacks_brackets = strchr(host, ':') && *host != '[';
+    (void)snprintf(spelled, NI_MAXHOST, lacks_brackets ? "[%s]" : "%s", host);
+    char endpoint[sizeof "tcp://:0" + NI_MAXHOST];
+    union address address;
+    (void)snprintf(endpoint, sizeof endpoint, "tcp://%s:0", spelled);
+    return address_parse(endpoint, &address) ||
+           (*host && !host[strspn(host, KEYRING_NAME_LETTERS)]);
+}
+
 /* Each endpoint gets the name by which the service reaches this machine. HTTP is left out, since it
  * would carry the token there in the clear. */
 static void move_to_host(json_t *creds, const char *host)
@@ -94,7 +108,7 @@ static int issue(const struct invocation *invocation, struct edit *edit, json_t 
     const char *name = invocation->operands[0];
     const char *host = command_flag(invocation, "host");
     const char *path = command_flag(invocation, "out");
-    char default_path[PATH_MAX];
+    char default_path[PATH_MAX], spelled_host[NI_MAXHOST];
     (void)snprintf(default_path, sizeof default_path, "%s.creds", name);
     path = path ? path : default_path;
     json_t *creds = json_load_file(edit->admin_path, 0, NULL);
@@ -107,12 +121,12 @@ static int issue(const struct invocation *invocation, struct edit *edit, json_t 
         code =
             FAIL(error, ERROR_USAGE,
                  "--host needs a server that encrypts; start it with --listen tcp://0.0.0.0:7410");
-    else if (host && (!*host || host[strspn(host, KEYRING_NAME_LETTERS)]))
-        code = FAIL(error, ERROR_USAGE, "--host takes a name or an IPv4 address, without a port");
+    else if (host && !spell_host(host, spelled_host))
+        code = FAIL(error, ERROR_USAGE, "--host takes a name or an IP address, without a port");
     else if (access(path, F_OK) == 0)
         code = FAIL(error, ERROR_USAGE, "%.200s exists; --out chooses another file", path);
     else if (host)
-        move_to_host(creds, host);
+        move_to_host(creds, spelled_host);
     /* The file first, so that no key is admitted that nobody holds. */
     if (!code && (add_secrets(edit, name, claims, creds) || creds_file_write(path, creds, error) ||
                   save(edit)))

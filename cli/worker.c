@@ -9,14 +9,19 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/daemon.h"
-#include "client-lib/creds.h"
+#include "client-lib/client.h"
 #include "worker/remote.h"
 
 enum { ASK_MS = 3000, RETRY_MS = 250, HOST_BYTES = 65, NAME_BYTES = 100, GOODBYE_MS = 200 };
 
+struct worker_port {
+    json_int_t number;
+    bool uses_ipv6; /* The family by which the server's name reached it. */
+};
+
 /* The server's status names the port, so a worker needs no endpoint but the one that clients have.
  */
-static int ask_for_port(const char *creds, json_int_t *port, struct error *error)
+static int ask_for_port(const char *creds, struct worker_port *port, struct error *error)
 {
     freshet_client *client = NULL;
     freshet_event *answer = NULL;
@@ -29,7 +34,8 @@ static int ask_for_port(const char *creds, json_int_t *port, struct error *error
         return (int)error->code;
     }
     json_t *status = json_loads(freshet_event_json(answer, NULL), 0, NULL);
-    *port = json_integer_value(json_object_get(status, "workerPort"));
+    port->number = json_integer_value(json_object_get(status, "workerPort"));
+    port->uses_ipv6 = client->link.uses_ipv6;
     json_decref(status);
     freshet_event_free(answer);
     freshet_close(client);
@@ -37,15 +43,16 @@ static int ask_for_port(const char *creds, json_int_t *port, struct error *error
 }
 
 static int run_session(const struct remote_options *options, const struct creds *creds,
-                       json_int_t port, struct error *error)
+                       struct worker_port port, struct error *error)
 {
     zsock_t *socket = zsock_new(ZMQ_DEALER);
     INVARIANT(socket);
     zsock_set_unbounded(socket);
     zsock_set_linger(socket, GOODBYE_MS);
+    zsock_set_ipv6(socket, port.uses_ipv6);
     int host_size = (int)(strrchr(creds->endpoint, ':') - creds->endpoint);
     int code = curve_use_keys(zsock_resolve(socket), &creds->keys) &&
-                       !zsock_connect(socket, "%.*s:%lld", host_size, creds->endpoint, port)
+                       !zsock_connect(socket, "%.*s:%lld", host_size, creds->endpoint, port.number)
                    ? remote_run(options, socket, error)
                    : FAIL(error, ERROR_UNAVAILABLE, "cannot connect to the port for workers: %s",
                           zmq_strerror(errno));
@@ -56,7 +63,7 @@ static int run_session(const struct remote_options *options, const struct creds 
 static int join(const struct remote_options *options, const char *path, struct error *error)
 {
     struct creds creds = {0};
-    json_int_t port = 0;
+    struct worker_port port = {0};
     int code = creds_find(&creds, &(freshet_options){.creds = path}, error);
     if (!code && sodium_is_zero(creds.keys.client.bytes, CURVE_KEY_BYTES))
         code = FAIL(error, ERROR_USAGE,

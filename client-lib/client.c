@@ -83,6 +83,11 @@ static void report_broken_link(freshet_client *client, int64_t now)
 {
     struct error cause;
     enum link_break kind = link_take_break(&client->link);
+    if (kind == LINK_IPV6_UNTRIED) {
+        close_link(client, 0);
+        dial(client, now);
+        return;
+    }
     if (kind == LINK_HANDSHAKE_FAILED) {
         report_failed_handshake(client, now);
         return;

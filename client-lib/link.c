@@ -7,6 +7,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/port.h"
+
 enum {
     START_DESCRIPTORS = 8, /* For ZeroMQ's threads and a first socket. */
     SOCKETS_MAX = 65535,   /* Three for each link. */
@@ -96,8 +98,13 @@ static int open_link(struct link *link, int type, const char *endpoint,
                      const struct curve_keys *keys, struct error *error)
 {
     int code = 0;
+    union address address;
+    link->is_to_name = !address_parse(endpoint, &address) && !strchr(endpoint, '[');
+    if (!link->is_to_name)
+        link->uses_ipv6 = strchr(endpoint, '[') != NULL;
     /* The monitor signals only after it has once been found empty. */
     if (!open_sockets(link, type) || link_is_broken(link) ||
+        !set_option(link->socket, ZMQ_IPV6, link->uses_ipv6) ||
         (keys && !curve_use_keys(link->socket, keys)))
         code = FAIL(error, ERROR_UNAVAILABLE, "cannot open a socket: %s", zmq_strerror(errno));
     else if (zmq_connect(link->socket, endpoint) != 0)
@@ -137,7 +144,8 @@ void link_close(struct link *link, int linger_ms)
     }
     if (link->monitor)
         zmq_close(link->monitor);
-    *link = (struct link){0};
+    bool was_unanswered = link->socket && !link->was_answered;
+    *link = (struct link){.uses_ipv6 = link->uses_ipv6 != was_unanswered};
 }
 
 bool link_send(struct link *link, struct slice frame)
@@ -153,6 +161,7 @@ bool link_receive(struct link *link, zmq_msg_t *frame)
 {
     zmq_msg_init(frame);
     bool received = zmq_msg_recv(frame, link->socket, ZMQ_DONTWAIT) >= 0;
+    link->was_answered |= received;
     link->may_have_input = received || errno == EINTR;
     return received;
 }
@@ -174,6 +183,9 @@ enum link_break link_take_break(struct link *link)
 {
     uint16_t event = 0;
     zmq_recv(link->monitor, &event, sizeof event, ZMQ_DONTWAIT);
+    link->was_answered |= event != ZMQ_EVENT_CONNECT_RETRIED;
+    if (!link->was_answered && link->is_to_name && !link->uses_ipv6)
+        return LINK_IPV6_UNTRIED;
     if (event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH)
         return LINK_KEY_REFUSED;
     return event & (ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL)

@@ -15,6 +15,11 @@ struct link {
     /* Edge signals: the socket's says nothing of what came before a send or receive. */
     int fds[LINK_FD_COUNT];
     bool may_have_input; /* So it is not safe to sleep on `fds`. */
+    /* ZeroMQ tries one address of a name: an IPv4 one, or if asked an IPv6 one. So after a try that
+     * no one answered, the next asks for the other family. This outlasts link_close(). */
+    bool uses_ipv6;
+    bool is_to_name;
+    bool was_answered;
 };
 
 /* The context lives from the first hold to the last release. Any thread. */
@@ -42,6 +47,8 @@ bool link_is_broken(struct link *link);
 
 enum link_break {
     LINK_LOST,
+    LINK_IPV6_UNTRIED, /* A name did not answer by IPv4: close the link and open it again at once.
+                        */
     LINK_KEY_REFUSED,
     LINK_HANDSHAKE_FAILED, /* The ends disagree on keys or encryption, or the server just ended. */
 };

@@ -65,10 +65,13 @@ void freshet_metrics_close(freshet_metrics *metrics)
     free(metrics);
 }
 
+/* Gives 0 if the next try is to follow at once. */
 static int lose_link(freshet_metrics *metrics, struct error *error)
 {
     enum link_break cause = link_take_break(&metrics->link);
     link_close(&metrics->link, 0);
+    if (cause == LINK_IPV6_UNTRIED)
+        return 0;
     metrics->dial_at = clock_steady_ms() + REDIAL_MS;
     if (cause == LINK_KEY_REFUSED)
         return FAIL(error, ERROR_FORBIDDEN, "the key in %.200s is not an operator's",
@@ -105,8 +108,11 @@ static int await_report(freshet_metrics *metrics, int64_t deadline, struct error
         }
         if (link->socket && receive(metrics))
             return 0;
-        if (link->socket && link_is_broken(link))
-            return lose_link(metrics, error);
+        if (link->socket && link_is_broken(link)) {
+            if (lose_link(metrics, error))
+                return (int)error->code;
+            continue;
+        }
         int64_t until = link->socket || deadline < metrics->dial_at ? deadline : metrics->dial_at;
         zmq_pollitem_t items[] = {{link->socket, 0, ZMQ_POLLIN, 0},
                                   {link->monitor, 0, ZMQ_POLLIN, 0}};

@@ -1,8 +1,9 @@
 #include "proto/curve.h"
 
-#include <arpa/inet.h>
 #include <sodium.h>
 #include <zmq.h>
+
+#include "base/port.h"
 
 struct curve_key curve_key_random(void)
 {
@@ -40,15 +41,11 @@ bool curve_keys_from_creds(const json_t *creds, struct curve_keys *keys)
 /* The whole text must match, since ZeroMQ reads "tcp://127.0.0.1:0;far:1" as a link to `far`. */
 bool curve_is_loopback(const char *endpoint)
 {
-    char host[INET_ADDRSTRLEN];
-    char port[6];
-    char extra;
-    struct in_addr address;
-    if (sscanf(endpoint, "tcp://%15[^:]:%5[0-9]%c", host, port, &extra) != 2)
-        return false;
-    return strcmp(host, "localhost") == 0 ||
-           (inet_pton(AF_INET, host, &address) == 1 &&
-            ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET);
+    char port[sizeof "65535"], extra;
+    union address address;
+    return address_parse(endpoint, &address)
+               ? address_is_loopback(&address.any)
+               : sscanf(endpoint, "tcp://localhost:%5[0-9]%c", port, &extra) == 1;
 }
 
 bool curve_use_keys(void *socket, const struct curve_keys *keys)

@@ -10,15 +10,21 @@ static const Wire__Figure *find_figure(const Wire__Row *row, const struct figure
     INVARIANT(!"a row has every figure of its section");
 }
 
+/* The format has no escape for control characters, and `curl` may show them on a terminal, so they
+ * are spelled \xNN. So is a backslash before an x, which keeps different names different. */
 static void put_label_value(struct buffer *out, struct slice text)
 {
     for (size_t i = 0; i < text.size; i++) {
-        if (text.data[i] == '\\' || text.data[i] == '"' || text.data[i] == '\n')
-            buffer_put_byte(out, '\\');
-        if (text.data[i] == '\n' || (text.data[i] >= ' ' && text.data[i] != 0x7f))
-            buffer_put_byte(out, text.data[i] == '\n' ? 'n' : text.data[i]);
-        else /* The format has no escape for these, and `curl` may show them on a terminal. */
-            buffer_printf(out, "\\\\x%02x", text.data[i]);
+        uint8_t byte = text.data[i];
+        bool looks_spelled = byte == '\\' && i + 1 < text.size && text.data[i + 1] == 'x';
+        if (byte == '\n')
+            buffer_put_text(out, "\\n");
+        else if (byte < ' ' || byte == 0x7f || looks_spelled)
+            buffer_printf(out, "\\\\x%02x", byte);
+        else if (byte == '\\' || byte == '"')
+            buffer_printf(out, "\\%c", byte);
+        else
+            buffer_put_byte(out, byte);
     }
 }
 

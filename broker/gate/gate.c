@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/invariant.h"
+#include "base/port.h"
 
 #define ZAP_ENDPOINT "inproc://zeromq.zap.01"
 #define CLIENTS_DOMAIN "clients"
@@ -107,14 +108,11 @@ void gate_close(void)
 
 int gate_check_endpoint(const char *setting, const char *endpoint, struct error *error)
 {
-    char host[INET_ADDRSTRLEN];
-    char port[6];
-    char extra;
-    struct in_addr address;
-    if (sscanf(endpoint, "tcp://%15[0-9.]:%5[0-9]%c", host, port, &extra) != 2 ||
-        inet_pton(AF_INET, host, &address) != 1 || strtol(port, NULL, 10) > UINT16_MAX)
+    union address address;
+    if (!address_parse(endpoint, &address))
         return FAIL(error, ERROR_USAGE,
-                    "%s must look like tcp://127.0.0.1:7410 or tcp://0.0.0.0:7410, not \"%.80s\"",
+                    "%s must look like tcp://127.0.0.1:7410, tcp://0.0.0.0:7410 or "
+                    "tcp://[::]:7410, not \"%.80s\"",
                     setting, endpoint);
     return 0;
 }
@@ -142,6 +140,7 @@ int gate_listen(zsock_t *socket, const char *setting, const char *endpoint,
         return (int)error->code;
     if (gate_encrypts(endpoint, audience))
         encrypt_for(socket, audience);
+    zsock_set_ipv6(socket, strchr(endpoint, '[') != NULL); /* Then [::] takes IPv4 too. */
     zsock_set_backlog(socket, LISTEN_BACKLOG);
     zsock_set_handshake_ivl(socket, GATE_HANDSHAKE_MS);
     zsock_set_tcp_keepalive(socket, 1);
@@ -149,9 +148,10 @@ int gate_listen(zsock_t *socket, const char *setting, const char *endpoint,
     zsock_set_tcp_keepalive_intvl(socket, KEEPALIVE_INTERVAL_S);
     zsock_set_tcp_keepalive_cnt(socket, KEEPALIVE_PROBES);
     size_t size = GATE_ENDPOINT_BYTES;
-    if (zmq_bind(zsock_resolve(socket), endpoint) ||
-        zmq_getsockopt(zsock_resolve(socket), ZMQ_LAST_ENDPOINT, bound, &size))
-        return FAIL(error, ERROR_USAGE, "cannot listen on %s: %s; --%s chooses another port",
-                    endpoint, zmq_strerror(errno), setting);
-    return 0;
+    if (!zmq_bind(zsock_resolve(socket), endpoint) &&
+        !zmq_getsockopt(zsock_resolve(socket), ZMQ_LAST_ENDPOINT, bound, &size))
+        return 0;
+    error_set(error, port_error_code(errno), "cannot listen on %s: %s; --%s chooses another port",
+              endpoint, zmq_strerror(errno), setting);
+    return (int)error->code;
 }

@@ -25,13 +25,14 @@ bool gate_admits_operator(const struct curve_key *key);
 /* After every socket that listens has been destroyed: without its handler ZeroMQ admits any key. */
 void gate_close(void);
 
-/* Fails with ERROR_USAGE, naming `setting`, unless `endpoint` is an IPv4 address and a port. */
+/* Fails with ERROR_USAGE, naming `setting`, unless `endpoint` is an IP address and a port. */
 int gate_check_endpoint(const char *setting, const char *endpoint, struct error *error);
 
 bool gate_encrypts(const char *endpoint, enum gate_audience audience);
 
 /* Binds a socket, on its own thread, to the `endpoint` that `setting` gave. `bound` gets it with
  * the port that was picked. Set the largest message and the queues first: a listener keeps the
- * options of the moment. The socket may also have inproc endpoints. The gate must be open. */
+ * options of the moment. The socket may also have inproc endpoints. The gate must be open.
+ * A port that is busy is ERROR_UNAVAILABLE. */
 int gate_listen(zsock_t *socket, const char *setting, const char *endpoint,
                 enum gate_audience audience, char bound[GATE_ENDPOINT_BYTES], struct error *error);

@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <linux/tcp.h> /* libc's lacks the count of bytes, and czmq.h includes libc's. */
-#include <netinet/in.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/invariant.h"
+#include "base/port.h"
 
 void strangers_init(struct strangers *strangers)
 {
@@ -44,10 +44,9 @@ static bool is_reserved(int fd)
 void strangers_add(struct strangers *strangers, int fd, uint16_t port, int64_t now_ms)
 {
     ino_t socket = socket_at(fd);
-    struct sockaddr_in local = {0};
+    union address local = {0};
     socklen_t size = sizeof local;
-    if (!socket || getsockname(fd, (struct sockaddr *)&local, &size) != 0 ||
-        local.sin_family != AF_INET || ntohs(local.sin_port) != port)
+    if (!socket || getsockname(fd, &local.any, &size) != 0 || address_port(&local) != port)
         return;
     struct stranger stranger = {fd, socket, now_ms};
     VECTOR_PUSH(&strangers->waiting, stranger);

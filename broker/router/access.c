@@ -7,6 +7,9 @@
 #include "base/invariant.h"
 #include "base/memory.h"
 
+/* How far the clock of a token's issuer may be ahead of ours. */
+enum { START_LEEWAY_MS = 60000 };
+
 static const char *const right_names[] = {"named",  "query",    "history", "sensitive",
                                           "commit", "function", "admin",   "operator"};
 
@@ -101,6 +104,7 @@ struct signed_token {
     const char *key;
     int64_t key_end;
     bool is_from_provider;
+    bool has_critical_header; /* It rests on an extension, of which we know none (RFC 7515). */
 };
 
 /* libjwt verifies by whichever algorithm the token names, so the key's own is checked after. */
@@ -111,8 +115,10 @@ static void try_key(const char *text, jwt_alg_t algorithm, const char *key, int6
     if (!token->claims && jwt_decode(&jwt, text, (const uint8_t *)key, (int)strlen(key)) == 0 &&
         jwt_get_alg(jwt) == algorithm) {
         char *grants = jwt_get_grants_json(jwt, NULL);
+        char *critical = jwt_get_headers_json(jwt, "crit");
         *token = (struct signed_token){grants ? json_loads(grants, 0, NULL) : NULL, key, key_end,
-                                       algorithm != JWT_ALG_HS256};
+                                       algorithm != JWT_ALG_HS256, critical != NULL};
+        free(critical);
         free(grants);
     }
     jwt_free(jwt);
@@ -191,6 +197,9 @@ static int admit(const struct signed_token *token, const struct trust *trust, in
                  struct access *access, struct error *error)
 {
     int64_t starts_at;
+    if (token->has_critical_header)
+        return FAIL(error, ERROR_UNAUTHENTICATED,
+                    "the token's header has \"crit\", and this server knows no extension");
     if ((token->is_from_provider &&
          adopt_provider_claims(token->claims, trust->provider.settings, error)) ||
         read_claims(token->claims, access, &starts_at, error))
@@ -199,7 +208,7 @@ static int admit(const struct signed_token *token, const struct trust *trust, in
         return FAIL(error, ERROR_UNAUTHENTICATED, "the token has expired");
     if (now_ms >= token->key_end)
         return FAIL(error, ERROR_UNAUTHENTICATED, "the token's key has been rotated out");
-    if (now_ms < starts_at)
+    if (now_ms + START_LEEWAY_MS < starts_at)
         return FAIL(error, ERROR_UNAUTHENTICATED, "the token is not valid yet");
     if (token->key_end < access->expires_at)
         access->expires_at = token->key_end;

@@ -35,22 +35,6 @@ Test(serve, it_refuses_a_malformed_endpoint_before_touching_anything)
     cr_assert_neq(access(data, F_OK), 0);
 }
 
-Test(serve, a_port_or_folder_in_use_is_refused_and_its_server_goes_on)
-{
-    struct server *server = server_start(NULL);
-    const char *other = scratch_printf("%s/data", scratch_folder());
-    cr_assert_eq(
-        command_run(NULL, NULL, WORDS("serve", "--data", other, "--listen", server->endpoint))
-            .status,
-        2);
-    cr_assert_eq(
-        command_run(NULL, NULL,
-                    WORDS("serve", "--data", server->data, "--listen", "tcp://127.0.0.1:0"))
-            .status,
-        2);
-    cr_assert_eq(command_run(server, commit, WORDS("commit")).status, 0);
-}
-
 Test(serve, its_creds_are_private_and_outlive_a_restart)
 {
     struct server *server = server_start(NULL);

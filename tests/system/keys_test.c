@@ -311,7 +311,8 @@ static struct pair pair_of(EVP_PKEY *key)
 }
 
 /* `changes` replaces some of the claims of a sound token; null removes one. */
-static const char *sign(jwt_alg_t algorithm, const char *key, const char *changes)
+static const char *sign_with_header(jwt_alg_t algorithm, const char *key, const char *header,
+                                    const char *changes)
 {
     json_t *claims = parse(quoted("{'iss': 'https://id.test', 'aud': ['web', 'freshet'],"
                                   " 'org': 'acme', 'sub': 'ann', 'rights': ['query'], 'exp': %ld}",
@@ -324,11 +325,17 @@ static const char *sign(jwt_alg_t algorithm, const char *key, const char *change
                                          : json_object_set(claims, name, value),
                      0);
     jwt_t *jwt;
-    cr_assert(!jwt_new(&jwt) && !jwt_add_grants_json(jwt, dump(claims)) &&
+    cr_assert(!jwt_new(&jwt) && !jwt_add_headers_json(jwt, quoted("{%s}", header)) &&
+              !jwt_add_grants_json(jwt, dump(claims)) &&
               !jwt_set_alg(jwt, algorithm, (const uint8_t *)key, key ? (int)strlen(key) : 0));
     char *token = scratch_keep(jwt_encode_str(jwt), free);
     jwt_free(jwt);
     return token;
+}
+
+static const char *sign(jwt_alg_t algorithm, const char *key, const char *changes)
+{
+    return sign_with_header(algorithm, key, "", changes);
 }
 
 #define PROVIDER(paths)                                                                      \
@@ -364,6 +371,27 @@ Test(keys, a_provider_is_believed_only_within_its_algorithm_audience_and_rights)
     for (size_t i = 0; i < COUNT_OF(refused); i++) {
         ASSERT_CONTAINS(try_with(server->creds, refused[i][0]), refused[i][1]);
         assert_unlogged(refused[i][0]);
+    }
+}
+
+Test(keys, a_token_may_be_a_minute_early_but_may_not_need_an_extension)
+{
+    struct pair ec = pair_of(EVP_EC_gen("P-256"));
+    const char *creds = start_logged(WORDS(PROVIDER(new_file(ec.public))))->creds;
+    long now = (long)(clock_wall_ms() / 1000);
+    const char *const cases[][3] = {
+        {"'x': 1", "", "<ok>"},
+        {"'x': 1, 'crit': ['x']", "", "crit"},
+        {"'crit': []", "", "crit"},
+        {"'crit': 'x'", "", "crit"},
+        {"", scratch_printf("'nbf': %ld", now + 59), "<ok>"},
+        {"", scratch_printf("'nbf': %ld", now + 300), "not valid yet"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *token = sign_with_header(JWT_ALG_ES256, ec.secret, cases[i][0], cases[i][1]);
+        const char *outcome = try_with(creds, token);
+        cr_expect_not_null(strstr(scratch_printf("<%s>", outcome), cases[i][2]), "case %zu: %s", i,
+                           outcome);
     }
 }
 

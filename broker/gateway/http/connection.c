@@ -1,8 +1,9 @@
 /* A connection, and the memory that its requests take.
  *
  * libevent 2.1 shows a request only once it has all of the body, so bytes are counted here as they
- * come from the socket. When there are too many, the request that has been arriving for longest
- * gives way: a client cannot keep the room by sending slowly. */
+ * come from the socket, and the head is checked (head.h). When there are too many bytes, the
+ * request that has been arriving for longest gives way: a client cannot keep the room by sending
+ * slowly. */
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -10,7 +11,6 @@
 #include "broker/gateway/http/server.h"
 
 enum {
-    SMALL_REQUEST_BYTES = 2 * HTTP_HEADER_BYTES_MAX, /* Needs no token, and always has room. */
     LARGEST_REQUESTS_HELD = 8,
     FRAMING_FACTOR = 2, /* For a body in chunks. */
     DISCARD_BYTES = 1 << 20,
@@ -26,6 +26,7 @@ void connection_hold(struct http_connection *connection, size_t size)
 static void connection_free(struct http_connection *connection)
 {
     connection_hold(connection, 0);
+    request_head_clear(&connection->head);
     if (connection->lingering) {
         int socket = event_get_fd(connection->lingering);
         event_free(connection->lingering);
@@ -63,6 +64,15 @@ static void linger(struct http_server *server, int socket)
     list_append(&server->refused, &connection->in_server);
 }
 
+static void put_cors_headers(struct buffer *reply, const struct http_connection *connection)
+{
+    struct evkeyvalq headers = {.tqh_last = &headers.tqh_first};
+    cors_add_headers(connection->server, connection->head.origin, &headers);
+    for (const struct evkeyval *header = headers.tqh_first; header; header = header->next.tqe_next)
+        buffer_printf(reply, "%s: %s\r\n", header->key, header->value);
+    evhttp_clear_headers(&headers);
+}
+
 /* Frees the connection, with what has come of its request. */
 static void refuse(struct http_connection *connection, enum error_code code, const char *message)
 {
@@ -71,14 +81,15 @@ static void refuse(struct http_connection *connection, enum error_code code, con
     freshet_error refusal = http_error(&error);
     char *json = freshet_error_json(&refusal);
     struct buffer reply = {0};
-    buffer_printf(&reply,
-                  "HTTP/1.1 %d Refused\r\nConnection: close\r\nContent-Type: " HTTP_JSON
-                  "\r\n%sContent-Length: %zu\r\n\r\n%s",
-                  http_status_of(refusal.code),
-                  code == ERROR_UNAVAILABLE       ? "Retry-After: 1\r\n"
-                  : code == ERROR_UNAUTHENTICATED ? "WWW-Authenticate: Bearer\r\n"
-                                                  : "",
-                  strlen(json), json);
+    buffer_printf(
+        &reply, "HTTP/1.1 %d Refused\r\nConnection: close\r\nContent-Type: " HTTP_JSON "\r\n%s",
+        connection->head.has_unknown_method ? HTTP_NOTIMPLEMENTED : http_status_of(refusal.code),
+        code == ERROR_UNAVAILABLE       ? "Retry-After: 1\r\n"
+        : code == ERROR_UNAUTHENTICATED ? "WWW-Authenticate: Bearer\r\n"
+                                        : "");
+    put_cors_headers(&reply, connection);
+    buffer_printf(&reply, "Content-Length: %zu\r\n\r\n%s", strlen(json),
+                  connection->head.is_head_method ? "" : json);
     int socket = bufferevent_getfd(connection->socket);
     send(socket, reply.data, reply.size, MSG_NOSIGNAL);
     buffer_free(&reply);
@@ -88,18 +99,6 @@ static void refuse(struct http_connection *connection, enum error_code code, con
     if (copy >= 0)
         linger(connection->server, copy);
     evhttp_connection_free(connection->evhttp);
-}
-
-/* A header stays in the input until its line is whole, so the word cannot slip by in halves. */
-static bool mentions_token(struct evbuffer *input, size_t added)
-{
-    static const char word[] = "bearer ";
-    size_t size = evbuffer_get_length(input), word_size = strlen(word);
-    const char *text = (const char *)evbuffer_pullup(input, -1);
-    for (size_t end = size - added + 1; end <= size; end++)
-        if (end >= word_size && strncasecmp(text + end - word_size, word, word_size) == 0)
-            return true;
-    return false;
 }
 
 static void make_room(struct http_connection *connection, uint64_t largest)
@@ -114,32 +113,81 @@ static void make_room(struct http_connection *connection, uint64_t largest)
     }
 }
 
+/* libevent takes only whole lines of a head, so what is unread here is still in the input. */
+static void read_head(struct http_connection *connection, struct evbuffer *input)
+{
+    size_t unread = connection->request_bytes - connection->head.size;
+    size_t size = evbuffer_get_length(input);
+    if (!connection->head.is_whole && unread <= size)
+        request_head_read(&connection->head,
+                          slice_of(evbuffer_pullup(input, -1) + size - unread, unread));
+    connection->has_token |= connection->head.has_token;
+}
+
+/* Counts the bytes just added to a request, and may refuse it. A faulty head is read to its end if
+ * there is room, since its Origin may come last. */
+static void examine(struct http_connection *connection, size_t added)
+{
+    struct http_server *server = connection->server;
+    const struct request_head *head = &connection->head;
+    struct evbuffer *input = bufferevent_get_input(connection->socket);
+    if (!connection->request_bytes) {
+        /* Requests that were sent ahead of their turn are in the input already. */
+        added = evbuffer_get_length(input);
+        link_remove(&connection->in_server);
+    }
+    connection->request_bytes += added;
+    server->request_bytes += added;
+    list_include(&server->receiving, &connection->in_server);
+    read_head(connection, input);
+
+    uint64_t largest = server->options.body_bytes + HTTP_HEADER_BYTES_MAX;
+    bool is_small = connection->request_bytes <= SMALL_REQUEST_BYTES;
+    if (head->is_whole ? head->size > HTTP_HEADER_BYTES_MAX : !is_small)
+        refuse(connection, ERROR_USAGE, "the headers are over the limit of 32 KiB");
+    else if (head->is_whole && head->has_unknown_method)
+        refuse(connection, ERROR_USAGE, "no path takes this method");
+    else if (head->is_whole && head->fault)
+        refuse(connection, ERROR_USAGE, head->fault);
+    else if ((head->is_whole && head->body_bytes > server->options.body_bytes) ||
+             connection->request_bytes > FRAMING_FACTOR * largest)
+        refuse(connection, ERROR_TOO_LARGE, TOO_LARGE_MESSAGE);
+    else if (!connection->has_token && !is_small)
+        refuse(connection, ERROR_UNAUTHENTICATED, "send the header Authorization: Bearer TOKEN");
+    else
+        make_room(connection, largest);
+}
+
 static void count_input(struct evbuffer *input, const struct evbuffer_cb_info *change,
                         void *context)
 {
     struct http_connection *connection = context;
-    struct http_server *server = connection->server;
     if (!change->n_added)
         return;
-    connection->has_token = connection->has_token || mentions_token(input, change->n_added);
-    if (connection->exchange) {
-        /* libevent goes on reading while it writes a response, which may be for ever. */
-        if (evbuffer_get_length(input) > SMALL_REQUEST_BYTES)
-            shutdown(bufferevent_getfd(connection->socket), SHUT_RDWR);
+    if (!connection->exchange)
+        examine(connection, change->n_added);
+    /* libevent goes on reading while it writes a response, which may be for ever. */
+    else if (evbuffer_get_length(input) > SMALL_REQUEST_BYTES)
+        shutdown(bufferevent_getfd(connection->socket), SHUT_RDWR);
+}
+
+/* libevent reads a request that is already there in a callback that it has yet to queue, so ours
+ * comes first. */
+void connection_await_next(struct http_connection *connection)
+{
+    request_head_clear(&connection->head);
+    if (!evbuffer_get_length(bufferevent_get_input(connection->socket)))
         return;
-    }
-    /* Requests that were sent ahead of their turn are in the input already. */
-    size_t added = connection->request_bytes ? change->n_added : evbuffer_get_length(input);
-    connection->request_bytes += added;
-    server->request_bytes += added;
-    list_include(&server->receiving, &connection->in_server);
-    uint64_t largest = server->options.body_bytes + HTTP_HEADER_BYTES_MAX;
-    if (!connection->has_token && connection->request_bytes > SMALL_REQUEST_BYTES)
-        refuse(connection, ERROR_UNAUTHENTICATED, "send the header Authorization: Bearer TOKEN");
-    else if (connection->request_bytes > FRAMING_FACTOR * largest)
-        refuse(connection, ERROR_TOO_LARGE, "the body is over the limit for one request");
-    else
-        make_room(connection, largest);
+    list_append(&connection->server->pipelined, &connection->in_server);
+    event_active(connection->server->resuming, 0, 0);
+}
+
+void connections_resume(evutil_socket_t unused, short what, void *context)
+{
+    (void)unused, (void)what;
+    struct http_server *server = context;
+    LIST_DRAIN (struct http_connection, connection, &server->pipelined, in_server)
+        examine(connection, 0);
 }
 
 void connection_expect(struct http_server *server, struct bufferevent *socket)

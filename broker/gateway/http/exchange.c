@@ -41,7 +41,9 @@ static void on_complete(struct evhttp_request *request, void *context)
         struct timeval idle = http_interval(exchange->server->options.idle_ms);
         bufferevent_set_timeouts(exchange->socket, &idle, &idle);
     }
+    struct http_connection *connection = exchange->connection;
     exchange_free(exchange);
+    connection_await_next(connection);
 }
 
 void exchange_lose(struct http_exchange *exchange)
@@ -137,6 +139,11 @@ void http_add_header(struct http_exchange *exchange, const char *name, const cha
     evhttp_add_header(evhttp_request_get_output_headers(exchange->request), name, value);
 }
 
+static bool wants_no_body(const struct http_exchange *exchange)
+{
+    return exchange->connection->head.is_head_method;
+}
+
 static void describe_content(struct http_exchange *exchange, const char *type)
 {
     if (type)
@@ -157,6 +164,12 @@ static const char *phrase_of(int status)
 void http_reply(struct http_exchange *exchange, int status, const char *type, struct slice body)
 {
     describe_content(exchange, type);
+    if (wants_no_body(exchange)) {
+        char length[NUMBER_BYTES];
+        (void)snprintf(length, sizeof length, "%zu", body.size);
+        http_add_header(exchange, "Content-Length", length);
+        body.size = 0;
+    }
     if (body.size)
         evbuffer_add(evhttp_request_get_output_buffer(exchange->request), body.data, body.size);
     set_unsent(exchange, body.size);
@@ -286,6 +299,14 @@ static void on_written(struct evhttp_connection *connection, void *context)
         exchange->listener.on_drained(exchange->listener.context);
 }
 
+static void flush_later(struct http_exchange *exchange)
+{
+    struct http_server *server = exchange->server;
+    if (list_is_empty(&server->unflushed))
+        event_active(server->flushing, 0, 0);
+    list_include(&server->unflushed, &exchange->in_unflushed);
+}
+
 void http_begin(struct http_exchange *exchange, const char *type, struct slice first)
 {
     struct evhttp_request *request = exchange->request;
@@ -295,6 +316,10 @@ void http_begin(struct http_exchange *exchange, const char *type, struct slice f
     /* An HTTP/1.0 client that asked to keep its connection would be told a length of 0. */
     evhttp_remove_header(evhttp_request_get_input_headers(request), "Connection");
     evhttp_send_reply_start(request, HTTP_OK, NULL);
+    if (wants_no_body(exchange)) {
+        flush_later(exchange);
+        return;
+    }
     exchange->is_chunked =
         evhttp_find_header(evhttp_request_get_output_headers(request), "Transfer-Encoding");
     /* The callback stays, and hears of every later drain too. */
@@ -308,13 +333,22 @@ void exchanges_flush(evutil_socket_t unused, short what, void *context)
 {
     (void)unused, (void)what;
     struct http_server *server = context;
-    LIST_DRAIN (struct http_exchange, exchange, &server->unflushed, in_unflushed)
-        flush(exchange);
+    LIST_DRAIN (struct http_exchange, exchange, &server->unflushed, in_unflushed) {
+        if (wants_no_body(exchange)) {
+            /* A stream that was asked for with HEAD ends after its headers. */
+            exchange->listener.on_gone(exchange->listener.context);
+            http_end(exchange);
+        } else {
+            flush(exchange);
+        }
+    }
 }
 
 void http_put(struct http_exchange *exchange, struct slice bytes)
 {
     struct http_server *server = exchange->server;
+    if (wants_no_body(exchange))
+        return;
     /* Bursts that wait for the end of the turn share a system call. Once too much is waiting, each
      * goes out as it ends. */
     struct http_exchange *previous =
@@ -326,13 +360,10 @@ void http_put(struct http_exchange *exchange, struct slice bytes)
         buffer_grow(&exchange->piece, PIECE_BYTES_FIRST);
     buffer_put(&exchange->piece, bytes);
     set_unsent(exchange, exchange->unsent + bytes.size);
-    if (exchange->piece.size >= PIECE_BYTES_ENOUGH) {
+    if (exchange->piece.size >= PIECE_BYTES_ENOUGH)
         flush(exchange);
-        return;
-    }
-    if (list_is_empty(&server->unflushed))
-        event_active(server->flushing, 0, 0);
-    list_include(&server->unflushed, &exchange->in_unflushed);
+    else
+        flush_later(exchange);
 }
 
 size_t http_unsent(const struct http_exchange *exchange)

@@ -16,8 +16,8 @@ struct http_server;
 struct http_exchange;
 
 struct http_route {
-    enum evhttp_cmd_type method;
-    const char *path; /* One segment may be a parameter: "/v1/queries/{name}". */
+    enum evhttp_cmd_type method; /* GET also serves HEAD. */
+    const char *path;            /* One segment may be a parameter: "/v1/queries/{name}". */
     void (*handle)(void *context, struct http_exchange *exchange, const void *detail);
     const void *detail;
 };
@@ -49,7 +49,8 @@ struct http_options {
     uint64_t idle_ms; /* A connection that neither sends nor takes what waits for it is cut. */
 };
 
-/* Fails with ERROR_USAGE, or ERROR_FORBIDDEN for an address that is not loopback. */
+/* Fails with ERROR_USAGE, ERROR_UNAVAILABLE for a port that is busy, or ERROR_FORBIDDEN for an
+ * address that is not loopback. */
 int http_listen(struct event_base *base, const struct http_options *options,
                 struct http_server **listening, struct error *error);
 void http_close(struct http_server **owned); /* Open exchanges hear `on_gone`. */

@@ -16,18 +16,24 @@ static bool allows_origin(const char *origins, const char *origin)
     return false;
 }
 
+bool cors_add_headers(const struct http_server *server, const char *origin,
+                      struct evkeyvalq *headers)
+{
+    const char *origins = server->options.cors_origins;
+    if (origins)
+        evhttp_add_header(headers, "Vary", "Origin");
+    if (!origin || !allows_origin(origins, origin))
+        return false;
+    evhttp_add_header(headers, "Access-Control-Allow-Origin", origin);
+    evhttp_add_header(headers, "Access-Control-Expose-Headers", "Retry-After, Location");
+    return true;
+}
+
 /* True if it was a preflight, which is now answered. */
 static bool apply_cors(struct http_exchange *exchange)
 {
-    const char *origins = exchange->server->options.cors_origins;
-    const char *origin = http_header(exchange, "Origin");
-    if (origins)
-        http_add_header(exchange, "Vary", "Origin");
-    bool is_allowed = origin && allows_origin(origins, origin);
-    if (is_allowed) {
-        http_add_header(exchange, "Access-Control-Allow-Origin", origin);
-        http_add_header(exchange, "Access-Control-Expose-Headers", "Retry-After, Location");
-    }
+    bool is_allowed = cors_add_headers(exchange->server, exchange->connection->head.origin,
+                                       evhttp_request_get_output_headers(exchange->request));
     if (evhttp_request_get_command(exchange->request) != EVHTTP_REQ_OPTIONS)
         return false;
     if (is_allowed) {
@@ -120,7 +126,7 @@ static const char *method_name(enum evhttp_cmd_type method)
 {
     switch (method) {
     case EVHTTP_REQ_GET:
-        return "GET";
+        return "GET, HEAD";
     case EVHTTP_REQ_POST:
         return "POST";
     case EVHTTP_REQ_PUT:
@@ -154,7 +160,15 @@ void route_request(struct evhttp_request *request, void *context)
     struct http_exchange *exchange = exchange_new(server, request);
     if (apply_cors(exchange))
         return;
+    /* A body in chunks has no length to refuse it by beforehand. */
+    if (evbuffer_get_length(evhttp_request_get_input_buffer(request)) >
+        server->options.body_bytes) {
+        http_fail(exchange,
+                  &(freshet_error){.code = FRESHET_TOO_LARGE, .message = TOO_LARGE_MESSAGE});
+        return;
+    }
     enum evhttp_cmd_type method = evhttp_request_get_command(request);
+    method = method == EVHTTP_REQ_HEAD ? EVHTTP_REQ_GET : method;
     const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
     path = path ? path : "";
     struct slice parameter;

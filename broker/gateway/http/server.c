@@ -1,6 +1,7 @@
 /* Listening, and staying within the process's descriptors. */
 #include "broker/gateway/http/server.h"
 
+#include <errno.h>
 #include <event2/listener.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/port.h"
 
 enum {
     SPARE_DESCRIPTORS = 64, /* For the rest of the process, and as many for brief requests. */
@@ -53,14 +55,6 @@ static struct bufferevent *welcome(struct event_base *base, void *context)
     return socket;
 }
 
-static bool is_loopback(const struct sockaddr *address)
-{
-    if (address->sa_family == AF_INET6)
-        return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
-    uint32_t host = ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr);
-    return host >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-}
-
 static int resolve(const char *address, struct addrinfo **found, struct error *error)
 {
     const char *colon = strrchr(address, ':');
@@ -74,9 +68,28 @@ static int resolve(const char *address, struct addrinfo **found, struct error *e
     int status =
         getaddrinfo(host, colon + 1, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, found);
     free(host);
-    return status
-               ? FAIL(error, ERROR_USAGE, "cannot find %.100s: %s", address, gai_strerror(status))
-               : 0;
+    if (!status)
+        return 0;
+    return FAIL(error, status == EAI_AGAIN ? ERROR_UNAVAILABLE : ERROR_USAGE,
+                "cannot find %.100s: %s", address, gai_strerror(status));
+}
+
+/* [::] takes IPv4 too, whatever the system's default, as it does on the ZeroMQ ports. */
+static struct evconnlistener *open_listener(struct event_base *base, const struct addrinfo *address)
+{
+    int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return NULL;
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    if (address->ai_family == AF_INET6)
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    unsigned flags = LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC;
+    struct evconnlistener *listener = NULL;
+    if (bind(fd, address->ai_addr, address->ai_addrlen) ||
+        !(listener = evconnlistener_new(base, NULL, NULL, flags, SOMAXCONN, fd)))
+        close(fd);
+    return listener;
 }
 
 static int bind_listener(struct http_server *server, struct event_base *base, struct error *error)
@@ -86,12 +99,12 @@ static int bind_listener(struct http_server *server, struct event_base *base, st
     if (resolve(address, &found, error))
         return (int)error->code;
     int code = 0;
-    unsigned flags = LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE;
-    if (!server->options.may_be_public && !is_loopback(found->ai_addr))
+    if (!server->options.may_be_public && !address_is_loopback(found->ai_addr)) {
         code = FAIL(error, ERROR_FORBIDDEN, "%.100s is not a loopback address", address);
-    else if (!(server->listener = evconnlistener_new_bind(base, NULL, NULL, flags, SOMAXCONN,
-                                                          found->ai_addr, (int)found->ai_addrlen)))
-        code = FAIL(error, ERROR_USAGE, "cannot listen for HTTP on %.100s: %m", address);
+    } else if (!(server->listener = open_listener(base, found))) {
+        error_set(error, port_error_code(errno), "cannot listen for HTTP on %.100s: %m", address);
+        code = (int)error->code;
+    }
     freeaddrinfo(found);
     return code;
 }
@@ -125,12 +138,9 @@ static void configure(struct http_server *server)
     struct evhttp *evhttp = server->evhttp;
     struct timeval idle = http_interval(server->options.idle_ms);
     evhttp_set_timeout_tv(evhttp, &idle);
-    evhttp_set_max_headers_size(evhttp, HTTP_HEADER_BYTES_MAX);
-    evhttp_set_max_body_size(evhttp, (ev_ssize_t)server->options.body_bytes);
-    evhttp_set_flags(evhttp, EVHTTP_SERVER_LINGERING_CLOSE); /* Or a 413 would be lost. */
-    evhttp_set_allowed_methods(evhttp, EVHTTP_REQ_GET | EVHTTP_REQ_POST | EVHTTP_REQ_PUT |
-                                           EVHTTP_REQ_PATCH | EVHTTP_REQ_DELETE |
-                                           EVHTTP_REQ_OPTIONS);
+    /* connection.c refuses what is over a limit, or has another method, before libevent would. */
+    evhttp_set_max_headers_size(evhttp, SMALL_REQUEST_BYTES);
+    evhttp_set_allowed_methods(evhttp, UINT16_MAX);
     evhttp_set_default_content_type(evhttp, NULL);
     evhttp_set_bevcb(evhttp, welcome, server);
     evhttp_set_gencb(evhttp, route_request, server);
@@ -155,6 +165,7 @@ int http_listen(struct event_base *base, const struct http_options *options,
     event_add(server->reopening, &interval);
     server->flushing = event_new(base, -1, 0, exchanges_flush, server);
     server->adopting = event_new(base, -1, 0, connections_adopt, server);
+    server->resuming = event_new(base, -1, 0, connections_resume, server);
     *listening = server;
     return 0;
 }
@@ -167,6 +178,7 @@ void http_close(struct http_server **owned)
     evhttp_free(server->evhttp);
     connections_free(server);
     event_free(server->adopting);
+    event_free(server->resuming);
     event_free(server->reopening);
     event_free(server->flushing);
     buffer_free(&server->url);

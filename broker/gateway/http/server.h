@@ -9,7 +9,10 @@
 #include "base/list.h"
 #include "base/table.h"
 #include "base/vector.h"
+#include "broker/gateway/http/head.h"
 #include "broker/gateway/http/http.h"
+
+enum { SMALL_REQUEST_BYTES = 2 * HTTP_HEADER_BYTES_MAX }; /* Needs no token; always has room. */
 
 struct http_server {
     struct http_options options;
@@ -18,6 +21,7 @@ struct http_server {
     struct event *reopening; /* Of the listener, after descriptors ran short. */
     struct event *flushing;
     struct event *adopting;
+    struct event *resuming;
     struct buffer url;
     int accept_limit; /* Descriptors are given lowest first, so a number tells how many are used. */
     int hold_limit;
@@ -25,6 +29,7 @@ struct http_server {
     struct table connections;
     struct list accepted;  /* Connections that libevent is still setting up. */
     struct list receiving; /* Those with part of a request, the oldest first. */
+    struct list pipelined; /* Those whose next request came before the last was answered. */
     struct list refused;
     size_t request_bytes;
 
@@ -43,7 +48,8 @@ struct http_connection {
     struct event *lingering;        /* All that is left of one that was refused. */
     struct link in_server;
     size_t request_bytes;
-    bool has_token; /* It has sent what looks like one. */
+    struct request_head head;
+    bool has_token; /* One of its requests has had what looks like one. */
 };
 
 struct http_exchange {
@@ -69,6 +75,8 @@ void connection_expect(struct http_server *server, struct bufferevent *socket);
 void connections_adopt(evutil_socket_t unused, short what, void *context); /* The server. */
 struct http_connection *connection_of(struct http_server *server, struct evhttp_request *request);
 void connection_hold(struct http_connection *connection, size_t size); /* Of a whole request. */
+void connection_await_next(struct http_connection *connection); /* Its request is answered. */
+void connections_resume(evutil_socket_t unused, short what, void *context); /* The server. */
 void connections_free(struct http_server *server); /* After libevent has closed its own. */
 
 /* exchange.c */
@@ -78,4 +86,10 @@ void exchange_fail(struct http_exchange *exchange, int status, const freshet_err
 void exchanges_flush(evutil_socket_t unused, short what, void *context); /* The server. */
 
 /* route.c */
+#define TOO_LARGE_MESSAGE "the body is over http-body-bytes, the limit for one request"
+
+/* Adds the headers that let a page of `origin`, which may be NULL, read a response. False if that
+ * origin is not allowed. */
+bool cors_add_headers(const struct http_server *server, const char *origin,
+                      struct evkeyvalq *headers);
 void route_request(struct evhttp_request *request, void *context); /* The server. */

@@ -62,12 +62,16 @@ Test(gate, only_what_is_surely_loopback_goes_unencrypted)
     static const char *const far[] = {"tcp://0.0.0.0:7410",
                                       "tcp://10.0.0.1:7410",
                                       "tcp://*:7410",
+                                      "tcp://[::]:7410",
+                                      "tcp://[fd00::1]:7410",
+                                      "tcp://[::1]:0;[fd00::1]:7410",
                                       "tcp://127.0.0.1.test:7410",
                                       "tcp://localhost.test:7410",
                                       "tcp://127.0.0.1:0;10.0.0.1:7410"};
     for (size_t i = 0; i < COUNT_OF(far); i++)
         cr_assert(gate_encrypts(far[i], GATE_LOCAL_CLIENTS), "%s", far[i]);
     cr_assert_not(gate_encrypts("tcp://127.0.0.2:7410", GATE_LOCAL_CLIENTS));
+    cr_assert_not(gate_encrypts("tcp://[::1]:7410", GATE_LOCAL_CLIENTS));
 }
 
 /* A connection over loopback: [0] is the peer's end, and [1] ours. Returns our port. */

@@ -140,16 +140,19 @@ static struct reply *begin_upload(struct visitor visitor, const char *header, si
 Test(requests, unfinished_bodies_are_bounded_in_total_and_small_without_a_token)
 {
     enum { BODY_BYTES = 250 << 10, UPLOADS = 12 };
-    struct server *server = server_start(WORDS("--http-body-bytes", "256KiB"));
+    struct server *server =
+        server_start(WORDS("--http-body-bytes", "256KiB", "--cors-origin", "*"));
     struct visitor admin = visitor_admin(server);
     ASSERT_OUTCOME(visit_await(begin_upload(admin, "", BODY_BYTES)), "401 unauthenticated");
 
-    struct reply *oldest = begin_upload(admin, "authorization: bearer forged\r\n", BODY_BYTES);
+    struct reply *oldest =
+        begin_upload(admin, "authorization: bearer forged\r\nOrigin: a\r\n", BODY_BYTES);
     ASSERT_OUTCOME(visit(admin, "GET /healthz", NULL), "200");
     for (int i = 1; i < UPLOADS; i++)
         begin_upload(admin, "Authorization: Bearer forged\r\n", BODY_BYTES);
     ASSERT_OUTCOME(visit_await(oldest), "503 unavailable");
     ASSERT_CONTAINS(oldest->head, "Retry-After: 1");
+    ASSERT_CONTAINS(oldest->head, "Access-Control-Allow-Origin: a\r\n");
     cr_assert(reply_is_cut(oldest));
 
     /* They keep no one out, and neither does a request that has been answered. */

@@ -128,6 +128,8 @@ struct reply *visit_await(struct reply *reply)
     reply->head = read_through(reply, "\r\n\r\n");
     reply->status = (int)strtol(reply->head + strlen("HTTP/1.1 "), NULL, 10);
     reply->schema = openapi_schema(reply->request, reply->status);
+    if (strncmp(reply->request, "HEAD ", strlen("HEAD ")) == 0)
+        return reply;
     const char *size = strstr(reply->head, length);
     reply->body = size ? read_exactly(reply, strtoul(size + strlen(length), NULL, 10)) : "";
     reply->json = strstr(reply->head, "application/json") ? parse(reply->body) : NULL;
