@@ -171,6 +171,12 @@ void freshet_commit_release(freshet_commit *commit, const char *target)
              &(freshet_value){.type = FRESHET_NULL});
 }
 
+void freshet_commit_declare(freshet_commit *commit, const char *name, const char *json)
+{
+    freshet_value value = freshet_text(json);
+    add_fact(commit, (freshet_op_kind)OP_DECLARE, name, NULL, &value);
+}
+
 size_t freshet_commit_size(const freshet_commit *commit)
 {
     return commit->ops.size;

@@ -1,22 +1,20 @@
-/* Named queries and policies: each call is a command. */
+/* Named queries, policies and the schema: each call is a command. */
 #include "base/json.h"
 #include "client-lib/client.h"
 
-/* The definition travels as text, so that the server's errors name places in it as it was given. */
-static freshet_code run(freshet_client *client, const char *verb, freshet_definition_kind kind,
-                        const char *name, const char *json, freshet_event **answer,
+/* A command's keys and their texts, in pairs; a NULL text leaves its key out. A document travels as
+ * text, so that the server's errors name places in it as it was given. */
+#define COMMAND(...) ((const char *const[]){"command", __VA_ARGS__, NULL})
+
+static freshet_code run(freshet_client *client, const char *const *pairs, freshet_event **answer,
                         freshet_error *error)
 {
     struct buffer command = {0};
-    buffer_printf(&command, "{\"command\":\"%s\",\"kind\":\"%s\"", verb,
-                  kind == FRESHET_POLICY ? "policy" : "query");
-    if (name) {
-        buffer_put_text(&command, ",\"name\":");
-        json_put_string(&command, slice_of_text(name));
-    }
-    if (json) {
-        buffer_put_text(&command, ",\"definition\":");
-        json_put_string(&command, slice_of_text(json));
+    for (; *pairs; pairs += 2) {
+        if (pairs[1]) {
+            buffer_printf(&command, "%c\"%s\":", command.size ? ',' : '{', pairs[0]);
+            json_put_string(&command, slice_of_text(pairs[1]));
+        }
     }
     buffer_put_byte(&command, '}');
     struct error cause;
@@ -30,12 +28,11 @@ static freshet_code run(freshet_client *client, const char *verb, freshet_defini
     return code;
 }
 
-static freshet_code change(freshet_client *client, const char *verb, freshet_definition_kind kind,
-                           const char *name, const char *json, freshet_receipt *receipt,
-                           freshet_error *error)
+static freshet_code change(freshet_client *client, const char *const *pairs,
+                           freshet_receipt *receipt, freshet_error *error)
 {
     freshet_event *answer;
-    freshet_code code = run(client, verb, kind, name, json, &answer, error);
+    freshet_code code = run(client, pairs, &answer, error);
     if (answer && receipt) {
         struct error cause;
         json_t *fields = json_parse(answer->answer, ERROR_PROTOCOL, &cause);
@@ -49,26 +46,51 @@ static freshet_code change(freshet_client *client, const char *verb, freshet_def
     return code;
 }
 
+static const char *kind_name(freshet_definition_kind kind)
+{
+    return kind == FRESHET_POLICY ? "policy" : "query";
+}
+
 freshet_code freshet_define(freshet_client *client, freshet_definition_kind kind, const char *name,
                             const char *json, freshet_receipt *receipt, freshet_error *error)
 {
-    return change(client, "define", kind, name, json, receipt, error);
+    return change(client,
+                  COMMAND("define", "kind", kind_name(kind), "name", name, "definition", json),
+                  receipt, error);
 }
 
 freshet_code freshet_undefine(freshet_client *client, freshet_definition_kind kind,
                               const char *name, freshet_receipt *receipt, freshet_error *error)
 {
-    return change(client, "undefine", kind, name, NULL, receipt, error);
+    return change(client, COMMAND("undefine", "kind", kind_name(kind), "name", name), receipt,
+                  error);
 }
 
 freshet_code freshet_show_definition(freshet_client *client, freshet_definition_kind kind,
                                      const char *name, freshet_event **answer, freshet_error *error)
 {
-    return run(client, "show", kind, name, NULL, answer, error);
+    return run(client, COMMAND("show", "kind", kind_name(kind), "name", name), answer, error);
 }
 
 freshet_code freshet_list_definitions(freshet_client *client, freshet_definition_kind kind,
                                       freshet_event **answer, freshet_error *error)
 {
-    return run(client, "list", kind, NULL, NULL, answer, error);
+    return run(client, COMMAND("list", "kind", kind_name(kind)), answer, error);
+}
+
+freshet_code freshet_schema(freshet_client *client, freshet_event **answer, freshet_error *error)
+{
+    return run(client, COMMAND("schema"), answer, error);
+}
+
+freshet_code freshet_declarations(freshet_client *client, const char *name, freshet_event **answer,
+                                  freshet_error *error)
+{
+    return run(client, COMMAND("declarations", "namespace", name), answer, error);
+}
+
+freshet_code freshet_declare(freshet_client *client, const char *json, freshet_receipt *receipt,
+                             freshet_error *error)
+{
+    return change(client, COMMAND("declare", "schema", json), receipt, error);
 }

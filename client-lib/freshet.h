@@ -300,6 +300,11 @@ void freshet_commit_withhold(freshet_commit *commit, const char *target, freshet
                              const char *reason);
 void freshet_commit_release(freshet_commit *commit, const char *target);
 
+/* Records what the writer knows of a namespace, such as "tickets", in place of what it recorded
+ * before; NULL deletes that. The schema then changes at the same position as the commit's facts.
+ * `json` is {"closed": …, "attributes": [{"name": …, "type": …}, …]}, of up to 1 MiB. */
+void freshet_commit_declare(freshet_commit *commit, const char *name, const char *json);
+
 typedef enum freshet_op_kind {
     FRESHET_OP_ASSERT = 1, /* One value. */
     FRESHET_OP_PUT,        /* Exactly these values hold, perhaps none. */
@@ -417,6 +422,28 @@ freshet_code freshet_show_definition(freshet_client *client, freshet_definition_
                                      freshet_error *error);
 freshet_code freshet_list_definitions(freshet_client *client, freshet_definition_kind kind,
                                       freshet_event **answer, freshet_error *error);
+
+/* ---- The schema ----
+ *
+ * These block, and `*answer` is as from freshet_command(). Each is also a command:
+ *
+ *   {"command": "schema"}
+ *   {"command": "declarations", "namespace": …}    the namespace may be left out
+ *   {"command": "declare", "schema": JSON text}
+ *
+ * {"command": "accept" | "forget", "namespace": …} clears its "undecided" or "formerly". */
+
+/* {"attributes": […], "namespaces": […]}: what the caller may know of. Needs the right "query". */
+freshet_code freshet_schema(freshet_client *client, freshet_event **answer, freshet_error *error);
+
+/* {"declarations": {namespace: declaration}}: what freshet_commit_declare() has recorded for this
+ * namespace, if anything, or with NULL for all. Needs the right "commit". */
+freshet_code freshet_declarations(freshet_client *client, const char *name, freshet_event **answer,
+                                  freshet_error *error);
+
+/* Stores an administrator's schema file. Needs the right "admin". `receipt` may be NULL. */
+freshet_code freshet_declare(freshet_client *client, const char *json, freshet_receipt *receipt,
+                             freshet_error *error);
 
 /* ---- Watching ---- */
 

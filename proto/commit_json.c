@@ -1,5 +1,7 @@
 #include "proto/commit_json.h"
 
+#include <stdlib.h>
+
 #include "base/json.h"
 #include "base/value.h"
 #include "proto/limits.h"
@@ -27,6 +29,7 @@ static const struct form forms[] = {
     {"withhold", OP_WITHHOLD, 2, 3, false,
      "target, \"loading\" or \"set_aside\", perhaps a reason"},
     {"release", OP_WITHHOLD, 1, 1, false, "target"},
+    {"declare", OP_DECLARE, 2, 2, false, "namespace, a declaration or null"},
 };
 static const struct form *const put_form = &forms[0];
 
@@ -134,6 +137,23 @@ static int encode_fact(struct encoder *encoder, json_t *attribute, json_t *value
     return 0;
 }
 
+static int encode_declaration(struct encoder *encoder, const json_t *declaration,
+                              struct error *error)
+{
+    if (!json_is_object(declaration) && !json_is_null(declaration))
+        return INVALID(error, "a declaration must be an object, or null");
+    begin_attribute(encoder, slice_of(NULL, 0));
+    if (json_is_object(declaration)) {
+        char *text = json_dumps(declaration, JSON_COMPACT);
+        if (!text)
+            return FAIL(error, ERROR_NO_MEMORY, "out of memory");
+        value_put_string(&encoder->parts, slice_of_text(text));
+        free(text);
+    }
+    finish_op(encoder);
+    return 0;
+}
+
 static const struct form *find_form(json_t *word)
 {
     for (size_t i = 0; i < COUNT_OF(forms); i++)
@@ -155,7 +175,8 @@ static int encode_op(struct encoder *encoder, json_t *json, struct error *error)
     if (!form)
         return INVALID(error,
                        "an op is an array that starts with \"assert\", \"set\", \"put\", "
-                       "\"retract\", \"expect\", \"invalidate\", \"withhold\" or \"release\"");
+                       "\"retract\", \"expect\", \"invalidate\", \"withhold\", \"release\" or "
+                       "\"declare\"");
     encoder->op = (struct op){.kind = form->kind};
     size_t count = json_array_size(json) - 1;
     if (form->takes_interval && count > form->operands_min &&
@@ -174,6 +195,8 @@ static int encode_op(struct encoder *encoder, json_t *json, struct error *error)
     encoder->parts.size = 0;
     value_put_string(&encoder->parts, json_text(entity));
     encoder->entity_end = encoder->parts.size;
+    if (form->kind == OP_DECLARE)
+        return encode_declaration(encoder, json_array_get(json, 2), error);
     if (form == put_form)
         return encode_put(encoder, json_array_get(json, 2), error);
     return encode_fact(encoder, count >= 2 ? json_array_get(json, 2) : NULL,

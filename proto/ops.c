@@ -127,6 +127,9 @@ static bool fits_its_kind(const struct op *op, size_t value_count)
     case OP_INVALIDATE:
     case OP_NOTHING:
         return unnamed && !op->has_interval;
+    case OP_DECLARE:
+        return value_tag(op->attribute) == VALUE_NULL && !op->has_interval &&
+               (value_count == 0 || (value_count == 1 && value_tag(op->values) == VALUE_STRING));
     case OP_WITHHOLD:
         return (unnamed || (named && value_count <= 1)) && !op->has_interval;
     }

@@ -27,6 +27,9 @@ enum op_kind {
     /* The entity is the target, the attribute a word of proto/withhold.h or null to release it, and
      * the value, if any, a reason. */
     OP_WITHHOLD,
+    /* The entity is a namespace, the attribute null, and the value its declaration as JSON text
+     * (proto/declaration.h); none deletes that. */
+    OP_DECLARE,
 };
 
 struct op {

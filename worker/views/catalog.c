@@ -5,6 +5,7 @@
 #include "proto/frame.h"
 #include "worker/datalog/policy.h"
 #include "worker/datalog/query.h"
+#include "worker/views/schema_answer.h"
 
 static const struct value_range everything = {0};
 
@@ -162,6 +163,10 @@ int catalog_answer(struct reader *reader, const Wire__Open *open, struct buffer 
 {
     const Wire__Definition *definition = open->definition;
     enum definition_kind kind = definition->is_policy ? DEFINITION_POLICY : DEFINITION_QUERY;
+    if (definition->schema) {
+        schema_put_recorded(reader, slice_of_wire(definition->name), json);
+        return 0;
+    }
     if (open->purpose == WIRE__OPEN__PURPOSE__CHECK)
         return check(reader, definition, json, error);
     if (definition->name.len)
