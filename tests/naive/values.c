@@ -89,30 +89,49 @@ static const char *next_character(const char *text)
     return text;
 }
 
-static bool matches(const char *text, const char *text_end, const char *pattern,
+/* For each byte of the folded text, where the written character that starts there ends; 0 for a
+ * byte that starts none. */
+static size_t *find_character_ends(const json_t *written, size_t folded_size, bool fold)
+{
+    size_t *ends = calloc(folded_size + 1, sizeof *ends);
+    const char *text = json_string_value(written);
+    for (size_t at = 0; at < folded_size; at = ends[at], text = next_character(text)) {
+        json_t *character = json_stringn(text, (size_t)(next_character(text) - text));
+        json_t *folded = fold ? casefold(character) : json_incref(character);
+        ends[at] = at + json_string_length(folded);
+        json_decref(character);
+        json_decref(folded);
+    }
+    return ends;
+}
+
+static bool matches(const json_t *text, const size_t *ends, size_t at, const char *pattern,
                     const char *pattern_end)
 {
+    bool is_over = at == json_string_length(text);
     if (pattern == pattern_end)
-        return text == text_end;
+        return is_over;
     if (*pattern == '%')
-        return matches(text, text_end, pattern + 1, pattern_end) ||
-               (text < text_end && matches(next_character(text), text_end, pattern, pattern_end));
-    if (text == text_end)
+        return matches(text, ends, at, pattern + 1, pattern_end) ||
+               (!is_over && matches(text, ends, at + 1, pattern, pattern_end));
+    if (is_over)
         return false;
     if (*pattern == '_')
-        return matches(next_character(text), text_end, pattern + 1, pattern_end);
+        return ends[at] && matches(text, ends, ends[at], pattern + 1, pattern_end);
     if (*pattern == '\\' && pattern + 1 < pattern_end)
         pattern++;
-    return *text == *pattern && matches(text + 1, text_end, pattern + 1, pattern_end);
+    return json_string_value(text)[at] == *pattern &&
+           matches(text, ends, at + 1, pattern + 1, pattern_end);
 }
 
 static bool is_like(const json_t *x, const json_t *y, bool fold)
 {
     json_t *text = fold ? casefold(x) : json_deep_copy(x);
     json_t *pattern = fold ? casefold(y) : json_deep_copy(y);
-    bool alike = matches(
-        json_string_value(text), json_string_value(text) + json_string_length(text),
-        json_string_value(pattern), json_string_value(pattern) + json_string_length(pattern));
+    size_t *ends = find_character_ends(x, json_string_length(text), fold);
+    bool alike = matches(text, ends, 0, json_string_value(pattern),
+                         json_string_value(pattern) + json_string_length(pattern));
+    free(ends);
     json_decref(text);
     json_decref(pattern);
     return alike;

@@ -40,6 +40,32 @@ Test(valid_time, an_expiry_a_start_and_a_lapsed_ban_each_change_a_result_with_no
     cr_assert_geq(clock_wall_ms(), soon);
 }
 
+/* A watch gets no event for a commit that leaves its rows alone, so the figure cannot follow one.
+ */
+Test(valid_time, the_next_boundary_is_as_of_its_events_position_live_and_replayed)
+{
+    const int64_t later = INT64_C(9000000000000), sooner = later - 1;
+    commit(client, "['assert', 'ann', ':certified', true, {'validTo': %" PRId64 "}]", later);
+    struct feed *feed = watch(client, CERTIFIED);
+    const json_t *initial = last_event(feed);
+    cr_assert_eq(number_at(initial, "nextTemporalBoundary"), later);
+
+    commit(client, "['assert', 'bob', ':certified', true, {'validFrom': %" PRId64 "}]", sooner);
+    ASSERT_NEWS(feed, "initial@1 ann");
+    cr_assert_eq(number_at(last_event(watch(client, CERTIFIED)), "nextTemporalBoundary"), sooner);
+
+    commit(client, "['assert', 'cy', ':certified', true]");
+    ASSERT_NEWS(feed, "delta@3 +cy");
+    cr_assert_eq(number_at(last_event(feed), "nextTemporalBoundary"), sooner);
+
+    commit(client, "['retract', 'bob']");
+    struct feed *replay =
+        watch(client, "{'query': " CERTIFIED ", 'resume': '%s', 'haveRows': true}",
+              text_at(initial, "resume"));
+    ASSERT_TEXT(json_string_value(json_array_get(replay->lines, 0)),
+                json_string_value(json_array_get(feed->lines, 1)));
+}
+
 Test(valid_time, boundaries_that_pass_while_the_server_is_down_share_one_tick)
 {
     struct feed *feed = watch(client, CERTIFIED);

@@ -14,7 +14,7 @@ static bool is_like(enum test test, struct slice text, struct slice pattern, str
         return text_is_like(text, pattern, budget) == wanted;
     struct buffer folded = {0};
     buffer_grow(&folded, text.size + pattern.size);
-    text_put_folded(&folded, text);
+    text_put_folded_for_like(&folded, text);
     size_t text_size = folded.size;
     text_put_folded(&folded, pattern);
     struct slice rest = buffer_slice(&folded);
