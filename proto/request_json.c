@@ -20,10 +20,11 @@ static json_t *option(json_t *request, const char *key)
 
 static int check_keys(json_t *json, enum request_use use, struct error *error)
 {
-    static const char *const keys[] = {
-        "query",   "function",   "name", "bindings", "window",  "validTime", "maxRows",   "at",
-        "watchId", "coalesceMs", "mode", "resume",   "through", "haveRows",  "rehydrate", NULL};
-    enum { FIRST_WATCH_KEY = 8 };
+    static const char *const keys[] = {"query",      "function", "name",   "bindings", "window",
+                                       "validTime",  "maxRows",  "at",     "withheld", "watchId",
+                                       "coalesceMs", "mode",     "resume", "through",  "haveRows",
+                                       "rehydrate",  NULL};
+    enum { FIRST_WATCH_KEY = 9 };
     if (!json_is_object(json))
         return INVALID(error, "a request must be an object");
     if (json_check_keys(json, keys, ERROR_QUERY_INVALID, error))
@@ -81,6 +82,10 @@ static int read_view_options(json_t *json, Wire__Request *wire, struct error *er
         return (int)error->code;
     wire->max_rows = max_rows == MAX_ROWS_DEFAULT ? 0 : (uint32_t)max_rows;
     wire->coalesce_ms = (uint32_t)coalesce_ms;
+    json_t *withheld = option(json, "withheld");
+    if (withheld && !json_is_boolean(withheld))
+        return INVALID(error, "withheld: must be true or false");
+    wire->sees_withheld = json_is_true(withheld);
     json_t *mode = option(json, "mode");
     wire->snapshots = json_is_word(mode, "snapshots");
     if (mode && !wire->snapshots && !json_is_word(mode, "deltas"))
@@ -177,7 +182,7 @@ static int read_function(json_t *json, enum request_use use, Wire__Request *wire
                          struct error *error)
 {
     static const char *const others[] = {"query",   "name", "window", "validTime",
-                                         "maxRows", "at",   "mode"};
+                                         "maxRows", "at",   "mode",   "withheld"};
     json_t *name = option(json, "function");
     if (!name)
         return 0;

@@ -1,5 +1,7 @@
 #include "proto/withhold.h"
 
+#include "proto/declaration.h"
+
 _Static_assert(VALUE_STRING == 0x30, "ATTRIBUTE_LITERAL spells this tag");
 
 const char *const withhold_words[WITHHOLD_ACTION_COUNT] = {
@@ -13,7 +15,5 @@ const char *const withhold_words[WITHHOLD_ACTION_COUNT] = {
 bool withheld_covers(struct slice target, struct slice attribute)
 {
     struct slice name = definition_text(attribute);
-    return slice_equal(name, target) ||
-           (name.size > target.size + 1 && name.data[0] == ':' &&
-            name.data[target.size + 1] == '/' && !memcmp(name.data + 1, target.data, target.size));
+    return slice_equal(name, target) || slice_equal(attribute_namespace(name), target);
 }

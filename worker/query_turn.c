@@ -45,8 +45,10 @@ int64_t query_turn(struct station *station, struct desk *desk)
     } else {
         /* The far past is rebuilt for this query's attributes alone, and then forgotten. */
         struct reader *past = reader_new(station->reading, station->database);
-        if (!query->reads.has_any && !view->opening->guard)
+        if (!query->reads.has_any && !view->opening->guard) {
             reader_restrict(past, query->reads.attributes, query->reads.count);
+            withheld_keep_exact(past);
+        }
         evaluate_at(station, view, desk, past, view->position);
         reader_destroy(&past);
     }

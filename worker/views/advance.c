@@ -224,6 +224,40 @@ static void end_redefined(struct advance *advance, const struct change *change)
     json_decref(policy);
 }
 
+static void take_reserved_change(struct advance *advance, const struct change *change)
+{
+    if (slice_equal(change->attribute, definition_attribute(DEFINITION_QUERY)) ||
+        slice_equal(change->attribute, definition_attribute(DEFINITION_POLICY)))
+        end_redefined(advance, change);
+}
+
+/* Guards go first, as in any step. */
+static void suspend_readers_of_withheld(struct advance *advance)
+{
+    view_vector views = {0};
+    viewset_list(advance->set, &views);
+    for (int guards = 1; guards >= 0; guards--) {
+        const struct query *query = NULL; /* The views of one query are listed together. */
+        struct obstacle obstacle = {0};
+        VECTOR_EACH (each, &views) {
+            struct view *view = *each;
+            if (view->query->is_guard != guards)
+                continue;
+            if (view->query != query)
+                obstacle = withheld_find(&advance->set->withheld, advance->reader, view->query);
+            query = view->query;
+            if (!obstacle.target)
+                continue;
+            struct error why;
+            obstacle_describe(obstacle, query, view->is_restricted, &why);
+            viewset_remove(advance->set, view);
+            if (resolve_trusts(advance->desk, view, advance->reader))
+                desk_suspend(advance->desk, view, &why, reader_position(advance->reader));
+        }
+    }
+    VECTOR_FREE(&views);
+}
+
 static void send_holds(struct advance *advance, int64_t deadline, bool before)
 {
     for (struct view *view;
@@ -242,14 +276,14 @@ void advance_views(struct viewset *set, struct desk *desk, struct reader *reader
     struct advance advance = {set, desk, reader, step->is_tick ? REASON_TIME : REASON_COMMIT,
                               .step = step};
     desk->work += 1 + step->change_count;
+    bool may_withhold = withheld_follow(&set->withheld, reader, step);
     if (!set->view_count)
         return;
-    /* A definition takes a position of its own. */
-    if (step->change_count && name_is_reserved(step->changes[0].attribute)) {
-        for (size_t i = 0; i < step->change_count; i++)
-            end_redefined(&advance, &step->changes[i]);
-        return;
-    }
+    for (size_t i = 0; i < step->change_count; i++)
+        if (name_is_reserved(step->changes[i].attribute))
+            take_reserved_change(&advance, &step->changes[i]);
+    if (may_withhold)
+        suspend_readers_of_withheld(&advance);
     triage_fill(&set->triage, reader, step);
     /* Guards go first, so the router hears of a loss of access before the rows of that position. */
     for (int guards = 1; guards >= 0; guards--) {

@@ -83,6 +83,18 @@ void desk_end(struct desk *desk, struct view *view, Wire__Failed__Cause cause, u
     desk_send(desk, view, LANE_NONE);
 }
 
+void desk_suspend(struct desk *desk, struct view *view, const struct error *why, uint64_t position)
+{
+    Wire__Error error = error_to_wire(why);
+    Wire__Failed failed = WIRE__FAILED__INIT;
+    failed.view = view->id;
+    failed.cause = WIRE__FAILED__CAUSE__WITHHELD;
+    failed.error = &error;
+    failed.position = position;
+    outbox_put(&desk->outbox, FROM_WORKER(FAILED, failed, &failed));
+    desk_send(desk, view, LANE_NONE);
+}
+
 void desk_answer(struct desk *desk, struct view *view, struct slice json)
 {
     Wire__Explained explained = WIRE__EXPLAINED__INIT;

@@ -64,6 +64,8 @@ void desk_send(struct desk *desk, struct view *view, enum lane_kind next_lane);
 void desk_fail(struct desk *desk, struct view *view, const struct error *error);
 
 void desk_end(struct desk *desk, struct view *view, Wire__Failed__Cause cause, uint64_t position);
+/* The view may not read something at `position`. The router opens it again after a release. */
+void desk_suspend(struct desk *desk, struct view *view, const struct error *why, uint64_t position);
 void desk_answer(struct desk *desk, struct view *view, struct slice json);
 
 /* Words a code from result_build(), and fails the view with it. */

@@ -1,5 +1,7 @@
 #include "worker/views/open.h"
 
+#include <inttypes.h>
+
 #include "worker/datalog/explain.h"
 #include "worker/datalog/shape.h"
 #include "worker/views/record.h"
@@ -164,17 +166,48 @@ static bool open_result(struct desk *desk, struct view *view, struct viewset *se
     return opening_goes_on(view->opening);
 }
 
+/* Whether `query`, the view's own or its guard's, reads nothing that is withheld at the reader's
+ * position. If it does, the view departs. */
+static bool may_read(struct desk *desk, struct view *view, const struct query *query,
+                     struct viewset *set, struct reader *reader)
+{
+    const struct opening *opening = view->opening;
+    if (opening->sees_withheld)
+        return true;
+    struct obstacle obstacle = withheld_find(&set->withheld, reader, query);
+    if (!resolve_trusts(desk, view, reader))
+        return false;
+    /* A read of the past needs only its access rules to be sound here at the head. */
+    if (!obstacle.target || (opening->has_start && !obstacle.is_in_access_rule))
+        return true;
+    struct error why;
+    obstacle_describe(obstacle, query, view->is_restricted, &why);
+    if (!opening_goes_on(opening) && opening->is_pinned) {
+        why.code = ERROR_HISTORY_UNAVAILABLE;
+        error_locate(&why, "at position %" PRIu64, view->position);
+        desk_fail(desk, view, &why);
+    } else if (opening_goes_on(opening) || obstacle.target->cause == UNAVAILABLE_LOADING) {
+        desk_suspend(desk, view, &why, view->position);
+    } else {
+        desk_fail(desk, view, &why);
+    }
+    return false;
+}
+
 bool open_view(struct desk *desk, struct view *view, struct viewset *set, struct reader *reader)
 {
     struct opening *opening = view->opening;
     struct view *guard = view->query->is_guard ? view : opening->guard;
     view->position = reader_position(reader);
-    if (guard && !passes_guard(desk, view, guard, set, reader))
+    if (guard && (!may_read(desk, view, guard->query, set, reader) ||
+                  !passes_guard(desk, view, guard, set, reader)))
         return false;
     if (opening->purpose == WIRE__OPEN__PURPOSE__EXPLAIN) {
         explain(desk, view, set, reader);
         return false;
     }
+    if (guard != view && !may_read(desk, view, view->query, set, reader))
+        return false;
     if (opening->has_start) {
         view_pin(view);
         desk_send(desk, view, LANE_LIVE);

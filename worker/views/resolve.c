@@ -261,8 +261,9 @@ bool resolve_view(struct desk *desk, struct view *view, struct reader *reader)
     const Wire__Open *open = unpack_open(desk, view);
     if (!resolve_open(desk, view, open, reader))
         return false;
-    /* A past read must first pass its guard here at the head. */
-    if (view->opening->has_start && !view->opening->guard &&
+    /* A past read must first pass its guard here at the head, where its policies must be sound. */
+    bool is_policed = view->query->has_policy && !opening_goes_on(view->opening);
+    if (view->opening->has_start && !view->opening->guard && !is_policed &&
         open->purpose != WIRE__OPEN__PURPOSE__EXPLAIN)
         view_pin(view);
     return true;

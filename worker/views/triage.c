@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/value.h"
+#include "proto/definition.h"
 #include "worker/datalog/arguments.h"
 
 enum {
@@ -316,7 +317,7 @@ void triage_fill(struct triage *triage, struct reader *reader, const struct step
             feed = table_find(&triage->by_key, change->attribute);
         if (feed)
             feed_through_gates(triage, reader, feed, change);
-        if (any)
+        if (any && !name_is_reserved(change->attribute))
             feed_through_gates(triage, reader, any, change);
     }
 }

@@ -11,6 +11,7 @@ static void take_request(struct view *view, const Wire__Open *open)
     view->max_rows = request->max_rows ? request->max_rows : MAX_ROWS_DEFAULT;
     view->coalesce_ms = (uint16_t)request->coalesce_ms;
     view->snapshots = request->snapshots;
+    view->opening->sees_withheld = request->sees_withheld;
     if (open->basis && view->opening->has_basis) {
         view->digest = (struct digest){open->basis->digest_low, open->basis->digest_high};
         view->row_count = open->basis->row_count;

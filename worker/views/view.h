@@ -30,6 +30,7 @@ struct opening {
     struct buffer claims;     /* An admission's. */
     int64_t superseded_since; /* A cursor's position must have been the head until then. */
     bool hides_statistics;
+    bool sees_withheld;
 };
 
 /* Whether it is to follow the journal once open. */

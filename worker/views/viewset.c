@@ -27,6 +27,7 @@ void viewset_free(struct viewset *set)
     forget_idle_families(set);
     triage_free(&set->triage);
     probe_free(&set->probe);
+    withheld_free(&set->withheld);
 
     VECTOR_FREE(&set->reruns);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "worker/views/probe.h"
+#include "worker/views/withheld.h"
 
 struct viewset {
     struct statistics *statistics;
@@ -13,6 +14,7 @@ struct viewset {
     struct tree holding; /* Views with a hold, by deadline. */
 
     struct probe probe;
+    struct withheld withheld;
 
     view_vector reruns;
 };
