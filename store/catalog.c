@@ -121,7 +121,7 @@ static void put(struct commit_group *group, struct slice key, struct slice value
     VECTOR_PUSH(&group->edits, edit);
 }
 
-void catalog_add(struct commit_group *group, const struct catalog_database *database)
+void catalog_replace(struct commit_group *group, const struct catalog_database *database)
 {
     uint8_t key[ID_KEY_BYTES];
     struct buffer value = {0};
@@ -130,10 +130,15 @@ void catalog_add(struct commit_group *group, const struct catalog_database *data
     put_name(&value, database->tenant);
     put_name(&value, database->name);
     put(group, id_key(key, DATABASE, database->id), buffer_slice(&value));
-    buffer_clear(&value);
-    buffer_put_le32(&value, database->id);
-    put(group, slice_of_text("N"), buffer_slice(&value));
     buffer_free(&value);
+}
+
+void catalog_add(struct commit_group *group, const struct catalog_database *database)
+{
+    uint8_t last_id[sizeof database->id];
+    store_le32(last_id, database->id);
+    catalog_replace(group, database);
+    put(group, slice_of_text("N"), slice_of(last_id, sizeof last_id));
 }
 
 void catalog_drop(struct commit_group *group, uint32_t id)
@@ -181,8 +186,7 @@ int catalog_renew_generations(struct store *store, struct error *error)
     MDB_txn *txn = disk_read(store->journal);
     for (struct catalog_database database = {0}; catalog_next(store, txn, &database);) {
         database.generation = catalog_new_generation();
-        catalog_add(&group, &database);
-        group.edits.count--; /* The last id stays: it may be a dropped database's. */
+        catalog_replace(&group, &database);
     }
     leases_delete_all(store, txn, &group);
     mdb_txn_abort(txn);

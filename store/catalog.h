@@ -34,6 +34,7 @@ struct slice catalog_ceilings(const struct store *store, MDB_txn *txn, struct sl
 
 /* These take effect when the group is written. Ids must be added in rising order. */
 void catalog_add(struct commit_group *group, const struct catalog_database *database);
+void catalog_replace(struct commit_group *group, const struct catalog_database *database);
 void catalog_drop(struct commit_group *group, uint32_t id);
 void catalog_set_ceilings(const struct store *store, struct commit_group *group,
                           struct slice tenant, struct slice ceilings);

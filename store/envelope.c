@@ -4,7 +4,7 @@
 #include "base/value.h"
 #include "proto/limits.h"
 
-enum { CHECKSUM_BYTES = 8, HAS_INTERVALS = 1, HAS_IDS = 2, HAS_IMPORT = 4 };
+enum { CHECKSUM_BYTES = 8, HAS_INTERVALS = 1, HAS_IDS = 2, HAS_IMPORT = 4, HAS_FOLLOWER = 8 };
 enum { ENVELOPE_HEADER_BYTES = 13, IS_TICK = 1, HAS_ID = 2 };
 enum {
     HAS_ENTITY = 1,
@@ -29,7 +29,8 @@ void run_seal(struct buffer *run, const struct run_header *header)
     store_le32(to + 16, (uint32_t)(header->last - header->first + 1));
     store_le32(to + 20, (header->has_intervals ? HAS_INTERVALS : 0) |
                             (header->has_ids ? HAS_IDS : 0) |
-                            (header->has_import ? HAS_IMPORT : 0));
+                            (header->has_import ? HAS_IMPORT : 0) |
+                            (header->has_follower ? HAS_FOLLOWER : 0));
     store_le64(to + 24, (uint64_t)header->previous_time);
     store_le64(to + 32, (uint64_t)header->time);
     store_le64(to + 40, header->fact_bytes);
@@ -51,6 +52,7 @@ struct run_header run_header(struct slice run)
                                .has_intervals = from[20] & HAS_INTERVALS,
                                .has_ids = from[20] & HAS_IDS,
                                .has_import = from[20] & HAS_IMPORT,
+                               .has_follower = from[20] & HAS_FOLLOWER,
                                .previous_time = (int64_t)load_le64(from + 24),
                                .time = (int64_t)load_le64(from + 32),
                                .fact_bytes = load_le64(from + 40),

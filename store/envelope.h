@@ -8,7 +8,8 @@
  *   | checksum | first | count | flags | previous time | time | fact bytes | offset | next tick |
  *   +----------+-------+-------+-------+---------------+------+------------+--------+-----------+
  *
- * The checksum covers all that follows it. Flags: 1 has_intervals, 2 has_ids, 4 has_import.
+ * The checksum covers all that follows it. Flags: 1 has_intervals, 2 has_ids, 4 has_import,
+ * 8 has_follower.
  *
  *   0      4       5      13
  *   +------+-------+------+------------------------------+----------------------------+---------+
@@ -42,6 +43,7 @@ struct run_header {
     bool has_intervals;    /* The database has ever had a bounded fact. */
     bool has_ids;          /* Some envelope of this run has an id. */
     bool has_import;       /* An import may be under way, or may have to be undone. */
+    bool has_follower;     /* A follower of PostgreSQL has ever recorded its state here. */
     int64_t previous_time; /* Of the position before `first`. */
     int64_t time;
     uint64_t fact_bytes;

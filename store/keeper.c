@@ -18,7 +18,7 @@ enum {
     IDLE_MS = 250,                 /* With no write for this long, a checkpoint begins. */
     RETRY_MS = 1000,
     TRIM_PAUSE_MS = 1000, /* History that ages out is trimmed at most this often. */
-    SLEEP_MS_MAX = 60000, /* While waiting on the wall clock, which may jump. */
+    SLEEP_MS_MAX = 60000, /* While waiting on database time, which may leap. */
     NICENESS = 5,
 };
 
@@ -118,7 +118,7 @@ static bool checkpoint(struct keeper *keeper)
  * flood could outgrow retention; but not once writers have to wait for that checkpoint. */
 static int64_t trim(struct keeper *keeper)
 {
-    int64_t now = clock_wall_ms(), again = now;
+    int64_t now = clock_database_ms(), again = now;
     int code = 0;
     for (bool is_first = true; !code && again <= now && !keeper->is_stopping; is_first = false) {
         if (!is_first && keeper->backlog_bytes >= BACKLOG_BYTES_MAX)

@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/table.h"
@@ -321,11 +322,21 @@ static int take_caught_up(struct replica *replica, struct error *error)
     return 0;
 }
 
+static int take_time(int64_t time, struct error *error)
+{
+    if (time < 0 || time > INT64_MAX / 4)
+        return refuse("an impossible time", error);
+    clock_set_database_offset(time - clock_read().boot);
+    return 0;
+}
+
 static int take_message(struct replica *replica, const Wire__ToReplica *message,
                         struct buffer *publications, struct error *error)
 {
     if (message->kind_case == WIRE__TO_REPLICA__KIND_REFUSAL)
         return error_from_wire(error, message->refusal);
+    if (message->kind_case == WIRE__TO_REPLICA__KIND_TIME)
+        return take_time(message->time, error);
     if ((message->kind_case == WIRE__TO_REPLICA__KIND_TERMS) != (replica->stage == STAGE_JOINING))
         return refuse("its terms late or twice", error);
     switch (message->kind_case) {

@@ -1,5 +1,6 @@
 #include "store/shipment.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/table.h"
 #include "proto/frame.h"
@@ -160,6 +161,7 @@ struct shipment *shipment_new(struct store *store, const Wire__Join *join, struc
     terms.retain_positions = settings->retain_positions;
     terms.retain_ms = settings->retain_ms;
     terms.retain_bytes = settings->retain_bytes;
+    PUT(out, TIME, time, clock_database_ms());
     PUT(out, TERMS, terms, &terms);
     return shipment;
 }
@@ -291,6 +293,8 @@ static void put_snapshot(struct shipment *shipment, struct buffer *out)
 int shipment_next(struct shipment *shipment, struct buffer *out, struct error *error)
 {
     struct history journal = history_begin(shipment->store, 0);
+    if (shipment->first_due)
+        PUT(out, TIME, time, clock_database_ms());
     int code = 0;
     while (!code && shipment->first_due && out->size < STEP_BYTES)
         code = put_first_due(shipment, &journal, out, error);

@@ -312,7 +312,8 @@ static void trim_database(struct upkeep *upkeep, struct removal *removal, uint32
     struct tracked *tracked = track(upkeep, database);
     struct history history = {
         .store = upkeep->store, .txn = removal->writing.txn, .database = database};
-    uint64_t head = measure(upkeep, &history).head.last;
+    struct run_header newest = measure(upkeep, &history).head;
+    uint64_t head = newest.last;
     removal->records++;
     for (struct slice run; has_room(removal);) {
         tracked->is_spent = !history_peek(&history, 0, &run) || run_header(run).last == head ||
@@ -320,9 +321,10 @@ static void trim_database(struct upkeep *upkeep, struct removal *removal, uint32
         if (tracked->is_spent)
             return;
         struct run_header header = run_header(run);
-        tracked->trim_at = head - header.last < settings->retain_positions
-                               ? INSTANT_NEVER
-                               : header.time + (int64_t)settings->retain_ms;
+        /* A run that is dated after the head came before a rewind, and its date means nothing. */
+        int64_t old_at =
+            header.time > newest.time ? INSTANT_PAST : header.time + (int64_t)settings->retain_ms;
+        tracked->trim_at = head - header.last < settings->retain_positions ? INSTANT_NEVER : old_at;
         if (tracked->trim_at > now && !is_over_size(upkeep))
             return;
         note_trimmed_ids(tracked, run);

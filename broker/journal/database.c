@@ -59,21 +59,35 @@ static bool add_to_tick(void *writer, const struct fact *fact)
     return true;
 }
 
-int database_tick_if_due(struct ledger *ledger, struct database *database, struct error *error)
+/* Takes a position dated now, which lists the facts that start or end within (after, through]. */
+static int tick(struct ledger *ledger, struct database *database, int64_t after, int64_t through,
+                struct error *error)
 {
-    if (database->head.next_tick > ledger->now)
-        return 0;
     struct envelope_writer writer =
         begin_position(ledger, database, &(struct envelope){.is_tick = true, .time = ledger->now});
-    reader_scan_boundaries(database->reader, database->head.time, ledger->now, add_to_tick,
-                           &writer);
+    reader_scan_boundaries(database->reader, after, through, add_to_tick, &writer);
     if (reader_check(database->reader, error)) {
         database->run.size = writer.start == RUN_HEADER_BYTES ? 0 : writer.start;
         return (int)error->code;
     }
-    histogram_add(&ledger->tick_lateness, (ledger->now - database->head.next_tick) * 1000, 1);
     end_position(ledger, database, &writer, true);
     return 0;
+}
+
+int database_tick_if_due(struct ledger *ledger, struct database *database, struct error *error)
+{
+    int64_t due_at = database->head.next_tick;
+    if (due_at > ledger->now)
+        return 0;
+    if (tick(ledger, database, database->head.time, ledger->now, error))
+        return (int)error->code;
+    histogram_add(&ledger->tick_lateness, (ledger->now - due_at) * 1000, 1);
+    return 0;
+}
+
+int database_tick_back(struct ledger *ledger, struct database *database, struct error *error)
+{
+    return tick(ledger, database, ledger->now, database->head.time, error);
 }
 
 int database_open(struct ledger *ledger, struct database *database, struct error *error)
@@ -104,7 +118,7 @@ static int check_storage(const struct ledger *ledger, const struct tenant *tenan
 static void begin_commit(struct ledger *ledger, const struct database *database,
                          struct envelope *envelope)
 {
-    envelope->time = ledger->now > database->head.time ? ledger->now : database->head.time;
+    envelope->time = database_now(ledger, database);
     ledger->draft.origin = (struct commit_origin){envelope->session, database->head.last + 1};
 }
 
@@ -123,6 +137,7 @@ static void end_commit(struct ledger *ledger, struct database *database,
     database->head.fact_bytes += (uint64_t)draft->growth;
     database->tenant->fact_bytes += (uint64_t)draft->growth;
     database->head.has_intervals |= draft->has_intervals;
+    database->head.has_follower |= draft->has_follower;
     /* Only a commit that may have taken the next tick away has to search for it. */
     bool may_postpone_tick = draft->next_boundary_before <= database->head.next_tick &&
                              draft->next_boundary_before < draft->next_boundary_after;

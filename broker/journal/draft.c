@@ -424,6 +424,7 @@ static inline void measure_change(void *context, const struct change *change)
     if (change->before.size <= 1 && change->after.size <= 1)
         return;
     draft->has_intervals = true;
+    draft->has_follower |= slice_equal(change->attribute, ATTRIBUTE_SLOT_STATE);
     int64_t before = spans_next_boundary(change->before, draft->time);
     int64_t after = spans_next_boundary(change->after, draft->time);
     if (before < draft->next_boundary_before)
@@ -551,7 +552,7 @@ void draft_clear(struct draft *draft)
         table_free(*table);
     draft->tables.count = draft->steps = draft->fact_bytes = 0;
     draft->growth = 0;
-    draft->has_intervals = draft->may_release = draft->has_import = false;
+    draft->has_intervals = draft->has_follower = draft->may_release = draft->has_import = false;
     draft->next_boundary_before = draft->next_boundary_after = INSTANT_NEVER;
     arena_clear(&draft->arena);
 }

@@ -17,12 +17,16 @@ enum {
     DRAFT_STEPS_MAX = 100 << 20, /* Facts and intervals that its ops look at. */
 };
 
+/* A follower of PostgreSQL always gives this an interval, after which it is stale. */
+#define ATTRIBUTE_SLOT_STATE ATTRIBUTE_LITERAL(":pg_slot/state")
+
 struct draft {
     struct commit_origin origin; /* Set it before each commit. */
 
     /* The net change, after draft_apply(): */
     int64_t growth; /* Bytes of facts. */
     bool has_intervals;
+    bool has_follower;            /* It changes a bounded ATTRIBUTE_SLOT_STATE. */
     bool may_release;             /* Readers that wait for something withheld should try again. */
     bool has_import;              /* One begins, goes on or is abandoned. */
     int64_t next_boundary_before; /* The changed facts' first after the commit's time. */

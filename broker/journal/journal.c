@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
-#include <sys/timerfd.h>
 
 #include "base/clock.h"
 #include "base/instant.h"
@@ -24,6 +23,7 @@ enum {
     SLOW_SYNC_US = 700,
     SYNC_AVERAGE_WEIGHT = 8,
     TIDY_MS = 1000,
+    WAIT_MS_MAX = 1000,            /* So that a leap of the wall clock is noticed. */
     PUBLICATIONS_QUEUED_MAX = 128, /* For one worker. Over: it reads the journal instead. */
     COPIED_FRAME_BYTES_MAX = 64 << 10,
 };
@@ -35,9 +35,7 @@ struct journal {
     struct ledger_effects effects;
     zsock_t *router;
     zsock_t *workers;
-    int wake;  /* An eventfd, for the other threads. */
-    int alarm; /* A timerfd on the wall clock, which follows its jumps. */
-    int64_t alarm_at;
+    int wake;        /* An eventfd, for the other threads. */
     int64_t tidy_at; /* On the steady clock. */
 
     const struct commit_group *group; /* Being written. */
@@ -112,7 +110,12 @@ static int write_group(void *context, struct error *outcome)
 static void settle(struct journal *journal, const struct error *outcome)
 {
     if (outcome->code && !journal->is_failing)
-        log_line(LOG_LEVEL_ERROR, "journal", "commits are refused: %s", outcome->message);
+        log_line(
+            LOG_LEVEL_ERROR, "journal", "commits are refused%s: %s",
+            outcome->code == ERROR_STORAGE_FULL
+                ? ""
+                : " until the server restarts, which will decide those that were being written",
+            outcome->message);
     if (!outcome->code && journal->is_failing && journal->group->runs.count)
         log_line(LOG_LEVEL_INFO, "journal", "commits are accepted again");
     if (!outcome->code && journal->group->runs.count)
@@ -150,7 +153,8 @@ static bool work(struct journal *journal)
     receive(journal);
     struct error outcome;
     ledger_hold(journal->ledger, keeper_is_far_behind(journal->keeper, &outcome), &outcome);
-    bool has_more = ledger_prepare(journal->ledger, clock_wall_ms());
+    bool has_more = ledger_prepare(journal->ledger, clock_read());
+    clock_set_database_offset(ledger_clock(journal->ledger)->offset);
     const struct commit_group *group = ledger_seal(journal->ledger);
     if (group) {
         journal->group = group;
@@ -170,35 +174,31 @@ static bool work(struct journal *journal)
     return has_more || (group && !ledger_is_idle(journal->ledger));
 }
 
-static void set_alarm(struct journal *journal)
+static struct timespec longest_wait(const struct journal *journal)
 {
-    int64_t at = ledger_deadline(journal->ledger);
-    if (at == journal->alarm_at)
-        return;
-    journal->alarm_at = at;
-    struct itimerspec timer = {0}; /* Zero disarms it, so an instant gets one nanosecond more. */
-    if (at != INSTANT_NEVER)
-        timer.it_value = (struct timespec){at / 1000, at % 1000 * 1000000 + 1};
-    timerfd_settime(journal->alarm, TFD_TIMER_ABSTIME, &timer, NULL);
+    int64_t wait_ms = journal->tidy_at - clock_steady_ms();
+    int64_t tick_in_ms = ledger_deadline(journal->ledger) - clock_database_ms();
+    wait_ms = tick_in_ms < wait_ms ? tick_in_ms : wait_ms;
+    wait_ms = WAIT_MS_MAX < wait_ms ? WAIT_MS_MAX : wait_ms;
+    if (wait_ms <= 0)
+        return (struct timespec){0};
+    struct timespec now; /* Part of the present millisecond has passed already. */
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (struct timespec){.tv_nsec = wait_ms * 1000000 - now.tv_nsec % 1000000 - 1};
 }
 
 static void wait_for_work(struct journal *journal)
 {
-    set_alarm(journal);
     /* The socket's descriptor only signals what arrives after this has said no. */
     if (zsock_events(journal->router) & ZMQ_POLLIN)
         return;
     struct pollfd events[] = {{.fd = journal->wake, .events = POLLIN},
-                              {.fd = journal->alarm, .events = POLLIN},
                               {.fd = zsock_fd(journal->router), .events = POLLIN}};
-    int64_t left = journal->tidy_at - clock_steady_ms();
-    poll(events, COUNT_OF(events),
-         journal->tidy_at == INSTANT_NEVER ? -1 : (int)(left > 0 ? left : 0));
+    struct timespec wait = longest_wait(journal);
+    ppoll(events, COUNT_OF(events), &wait, NULL);
     eventfd_t count;
     if (events[0].revents)
         eventfd_read(journal->wake, &count);
-    if (events[1].revents && read(journal->alarm, &count, sizeof count) > 0)
-        journal->alarm_at = INSTANT_NEVER;
 }
 
 static void *run(void *context)
@@ -217,10 +217,9 @@ static void *run(void *context)
 static int open_sockets(struct journal *journal, struct error *error)
 {
     journal->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    journal->alarm = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
     journal->router = zsock_new(ZMQ_PAIR);
     journal->workers = zsock_new(ZMQ_PUB);
-    if (journal->wake >= 0 && journal->alarm >= 0 && journal->router && journal->workers) {
+    if (journal->wake >= 0 && journal->router && journal->workers) {
         zsock_set_unbounded(journal->router); /* The router bounds the commits in flight. */
         zsock_set_sndhwm(journal->workers, PUBLICATIONS_QUEUED_MAX);
         if (!zsock_bind(journal->router, ENDPOINT_JOURNAL) &&
@@ -241,7 +240,6 @@ static void destroy(struct journal **journal)
     zsock_destroy(&old->router);
     zsock_destroy(&old->workers);
     close(old->wake);
-    close(old->alarm);
     buffer_free(&old->effects.replies);
     buffer_free(&old->effects.publications);
     free(old);
@@ -255,7 +253,7 @@ int journal_start(struct store *store, const struct settings *settings, struct j
     struct journal *self = *journal = memory_new(sizeof *self);
     self->store = store;
     self->settings = settings;
-    self->alarm_at = self->tidy_at = INSTANT_NEVER;
+    self->tidy_at = INSTANT_NEVER;
     if (open_sockets(self, error) || ledger_open(store, settings, &self->ledger, error)) {
         destroy(journal);
         return (int)error->code;

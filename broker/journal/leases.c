@@ -197,15 +197,26 @@ void leases_expire(struct ledger *ledger, struct database *database, int64_t by)
     VECTOR_FREE(&expired);
 }
 
+/* A lease that was renewed while time was far ahead would otherwise last until then. */
+static void limit_lives(const struct ledger *ledger, struct database *database)
+{
+    int64_t latest = ledger->now + (int64_t)ledger->settings->lease_ttl_ms * 3 / 2;
+    TABLE_EACH (struct lease, lease, &database->leases)
+        if (lease->expires_at > latest)
+            lease->expires_at = latest;
+}
+
 void leases_reap(struct ledger *ledger)
 {
     if (ledger->now < ledger->next_reaping || ledger->breakdown.code)
         return;
     ledger->next_reaping = INSTANT_NEVER;
     VECTOR_EACH (database, &ledger->databases) {
-        if (*database)
-            leases_expire(ledger, *database, ledger->now);
-        if (*database && (*database)->leases.count)
+        if (!*database)
+            continue;
+        limit_lives(ledger, *database);
+        leases_expire(ledger, *database, ledger->now);
+        if ((*database)->leases.count)
             plan_reaping(ledger);
     }
 }

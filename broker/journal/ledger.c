@@ -148,9 +148,14 @@ static void take_turns(struct ledger *ledger)
     draft_clear(&ledger->draft);
 }
 
-bool ledger_prepare(struct ledger *ledger, int64_t now)
+const struct database_clock *ledger_clock(const struct ledger *ledger)
 {
-    ledger->now = now;
+    return &ledger->clock;
+}
+
+bool ledger_prepare(struct ledger *ledger, struct clock_reading reading)
+{
+    timekeeping_advance(ledger, reading);
     make_ticks(ledger);
     leases_reap(ledger);
     for (struct request *request; (request = requests_pop(&ledger->inbox));) {
@@ -279,9 +284,15 @@ static void undo(struct ledger *ledger, const struct error *cause, struct ledger
     group_clear(&ledger->open.group);
     ledger->open.bytes = 0;
     ledger->ticks_resume_at = ledger->now + TICK_RETRY_MS;
-    if (cause->code != ERROR_STORAGE_FULL)
+    struct error verdict = *cause; /* For changes to the catalog. */
+    if (cause->code != ERROR_STORAGE_FULL) {
         error_set(&ledger->breakdown, ERROR_UNAVAILABLE,
                   "no commit is taken until the server restarts: %s", cause->message);
+        error_set(
+            &verdict, ERROR_UNAVAILABLE,
+            "the change may or may not have been made; look once the server has restarted: %s",
+            cause->message);
+    }
     registry_clear(ledger);
     registry_load(ledger, &ledger->breakdown);
 
@@ -295,7 +306,7 @@ static void undo(struct ledger *ledger, const struct error *cause, struct ledger
         if (is_write(request))
             writes_undo(ledger, request, cause);
         else
-            tasks_refuse(request, cause);
+            tasks_refuse(request, &verdict);
         answer(ledger, request, effects);
     }
     move_requests(&again, &ledger->inbox);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/database_clock.h"
 #include "base/settings.h"
 #include "store/group.h"
 
@@ -27,14 +28,18 @@ void ledger_receive(struct ledger *ledger, struct slice frame);
 
 /* Makes the ticks that are due, and gives each database with waiting commits one turn. True if
  * another call could do more at once. */
-bool ledger_prepare(struct ledger *ledger, int64_t now);
+bool ledger_prepare(struct ledger *ledger, struct clock_reading reading);
+
+/* Database time, as of the last ledger_prepare(). Call that often enough to notice a leap. */
+const struct database_clock *ledger_clock(const struct ledger *ledger);
 
 /* Closes the open group, for the caller to write and then settle. NULL if nothing waits on it, or
  * the one before it is unsettled. */
 struct commit_group *ledger_seal(struct ledger *ledger);
 
 /* Takes what intake_commit() said, and appends to `effects`. After a failure, everything that is
- * not durable is undone and refused. */
+ * not durable is undone in memory. If the disk was full it is refused. Otherwise the disk may hold
+ * it all the same: its outcome is unknown, and nothing more is written until a restart. */
 void ledger_settle(struct ledger *ledger, const struct error *outcome,
                    struct ledger_effects *effects);
 
@@ -42,7 +47,8 @@ void ledger_settle(struct ledger *ledger, const struct error *outcome,
  * failing, are refused with it. */
 void ledger_hold(struct ledger *ledger, bool is_held, const struct error *cause);
 
-/* When to call ledger_prepare() for a tick; INSTANT_NEVER if there is no need. */
+/* The database time at which to call ledger_prepare() for a tick; INSTANT_NEVER if there is no
+ * need. */
 int64_t ledger_deadline(const struct ledger *ledger);
 
 /* A while after a write: frees what was kept for resent commits, and the readers of small databases

@@ -89,15 +89,32 @@ int registry_load(struct ledger *ledger, struct error *error)
     return code;
 }
 
-struct database *registry_create(struct ledger *ledger, struct tenant *tenant, struct slice name)
+/* With a new generation. */
+static struct catalog_database make_entry(const struct ledger *ledger, uint32_t id,
+                                          const struct tenant *tenant, struct slice name)
 {
-    struct catalog_database entry = {.id = (uint32_t)ledger->databases.count,
+    return (struct catalog_database){.id = id,
                                      .generation = catalog_new_generation(),
                                      .env = slice_of_text(ledger->settings->env),
                                      .tenant = tenant->name,
                                      .name = name};
+}
+
+struct database *registry_create(struct ledger *ledger, struct tenant *tenant, struct slice name)
+{
+    struct catalog_database entry =
+        make_entry(ledger, (uint32_t)ledger->databases.count, tenant, name);
     catalog_add(&ledger->open.group, &entry);
     return add(ledger, &entry, &(struct extent){.head.next_tick = INSTANT_NEVER});
+}
+
+void registry_renew_generation(struct ledger *ledger, struct database *database)
+{
+    struct catalog_database entry =
+        make_entry(ledger, database->id, database->tenant, database->name);
+    catalog_replace(&ledger->open.group, &entry);
+    database->generation = entry.generation;
+    leases_expire(ledger, database, INSTANT_NEVER); /* Their marks are of the old one. */
 }
 
 static void free_database(struct database *database)

@@ -24,6 +24,7 @@ struct request {
         const struct error *refusal;
         bool is_duplicate;
     } * verdicts;
+    bool is_unknown; /* A sync has failed, and only a restart will tell whether they applied. */
 
     /* Any other: */
     struct buffer reply;
@@ -109,7 +110,8 @@ struct ledger {
     int64_t next_tick;       /* No database's comes earlier. */
     int64_t ticks_resume_at; /* After a failed group. */
     int64_t next_reaping;    /* Of leases; never, while there are none. */
-    int64_t now;
+    struct database_clock clock;
+    int64_t now; /* Database time. */
 
     struct requests inbox;
     struct requests backups;
@@ -133,6 +135,7 @@ void registry_clear(struct ledger *ledger); /* No database may have waiting writ
 struct tenant *registry_tenant(struct ledger *ledger, struct slice name); /* Made if missing. */
 void registry_set_ceilings(struct tenant *tenant, const Wire__Ceilings *ceilings); /* Or NULL. */
 struct database *registry_create(struct ledger *ledger, struct tenant *tenant, struct slice name);
+void registry_renew_generation(struct ledger *ledger, struct database *database);
 void registry_drop(struct ledger *ledger, struct database *database);
 
 static inline struct database *registry_find(const struct ledger *ledger, uint32_t id)
@@ -142,10 +145,19 @@ static inline struct database *registry_find(const struct ledger *ledger, uint32
 
 /* ---- database.c: positions. */
 
-/* Readies its reader, which the next two need. */
+/* The time of its next position. Only a rewind is dated before the last one. */
+static inline int64_t database_now(const struct ledger *ledger, const struct database *database)
+{
+    return ledger->now > database->head.time ? ledger->now : database->head.time;
+}
+
+/* Readies its reader, which ticks and commits need. */
 int database_open(struct ledger *ledger, struct database *database, struct error *error);
 
 int database_tick_if_due(struct ledger *ledger, struct database *database, struct error *error);
+
+/* For a database whose last position is dated after now: a tick that puts its time back. */
+int database_tick_back(struct ledger *ledger, struct database *database, struct error *error);
 
 /* With no tick due: applies a commit, and fills in the envelope's time. */
 int database_commit(struct ledger *ledger, struct database *database, struct slice ops,
@@ -164,7 +176,8 @@ void writes_admit(struct ledger *ledger, struct request *request);
 void writes_take_turn(struct ledger *ledger, struct database *database);
 void writes_refuse_waiting(struct ledger *ledger, struct database *database);
 
-/* After a failed group and registry_load(): refuses what was decided but is not durable. */
+/* After a failed group and registry_load(): refuses what was decided but is not durable. Unless the
+ * disk was merely full, it also marks the outcome as unknown. */
 void writes_undo(const struct ledger *ledger, struct request *request, const struct error *cause);
 
 void writes_put_reply(struct request *request, struct buffer *replies);
@@ -191,6 +204,33 @@ void resend_forget(struct database *database);
 
 void imports_note(struct ledger *ledger, struct database *database); /* It has one that is alive. */
 void imports_attend(struct ledger *ledger, bool may_commit);         /* If it is time. */
+
+/* ---- timekeeping.c: database time, and leaps of the wall clock. */
+
+void timekeeping_advance(struct ledger *ledger, struct clock_reading reading); /* Sets `now`. */
+
+/* How far the wall clock is ahead of database time, and how far some database is ahead of the wall
+ * clock. Each is 0 unless that is more than a small correction. */
+uint64_t timekeeping_leap_ms(const struct ledger *ledger);
+uint64_t timekeeping_ahead_ms(const struct ledger *ledger);
+
+/* Each sets database time to the wall clock: the first only forward, and the second only back. */
+void timekeeping_accept(struct ledger *ledger);
+void timekeeping_rewind(struct ledger *ledger, database_ids *rewound);
+
+/* ---- followers.c: the metrics of PostgreSQL's followers. */
+
+enum { FOLLOWERS_LISTED = 50 };
+
+/* The worst first. The rows borrow their databases' names. */
+struct followers {
+    Wire__Follower *rows[FOLLOWERS_LISTED + 1]; /* With room for one that does not stay. */
+    size_t count;
+    struct arena arena;
+};
+
+/* Zero `followers` first, and free its arena afterwards. */
+void followers_read(struct ledger *ledger, struct followers *followers);
 
 /* ---- leases.c */
 

@@ -141,6 +141,31 @@ static void plan_backup(const struct ledger *ledger, struct request *request, st
     list(ledger, request, slice_of(NULL, 0));
 }
 
+static void use_clock(struct ledger *ledger, struct request *request, Wire__Task__Kind kind)
+{
+    database_ids rewound = {0};
+    if (kind == WIRE__TASK__KIND__ACCEPT_CLOCK)
+        timekeeping_accept(ledger);
+    if (kind == WIRE__TASK__KIND__REWIND_CLOCK) {
+        if (!begin_edit(ledger, request))
+            return;
+        timekeeping_rewind(ledger, &rewound);
+    }
+    Wire__Clock clock = WIRE__CLOCK__INIT;
+    clock.time = ledger->now;
+    clock.wall_time = ledger->clock.reading.wall;
+    clock.leap_ms = timekeeping_leap_ms(ledger);
+    clock.ahead_ms = timekeeping_ahead_ms(ledger);
+    Wire__TaskDone done = WIRE__TASK_DONE__INIT;
+    done.clock = &clock;
+    done.databases = arena_alloc(&request->arena, rewound.count * sizeof *done.databases);
+    VECTOR_EACH (id, &rewound)
+        done.databases[done.n_databases++] =
+            describe(ledger, registry_find(ledger, *id), &request->arena);
+    put_task_done(request, &done);
+    VECTOR_FREE(&rewound);
+}
+
 static void use_lease(struct ledger *ledger, struct request *request)
 {
     struct error error;
@@ -171,6 +196,11 @@ void tasks_perform(struct ledger *ledger, struct request *request)
         break;
     case WIRE__TASK__KIND__BACKUP:
         plan_backup(ledger, request, slice_of_wire(task->path));
+        break;
+    case WIRE__TASK__KIND__GET_CLOCK:
+    case WIRE__TASK__KIND__ACCEPT_CLOCK:
+    case WIRE__TASK__KIND__REWIND_CLOCK:
+        use_clock(ledger, request, task->kind);
         break;
     case WIRE__TASK__KIND__CREATE_LEASE:
     case WIRE__TASK__KIND__OPEN_LEASE:

@@ -97,5 +97,12 @@ void vitals_answer(struct ledger *ledger, const struct histogram *syncs, bool is
         vitals.positions += *database ? (*database)->durable : 0;
     measure_disk(ledger->store->folder, &vitals);
     measure_process(&vitals);
+    vitals.clock_leap_ms = timekeeping_leap_ms(ledger);
+    vitals.clock_ahead_ms = timekeeping_ahead_ms(ledger);
+    struct followers followers = {0};
+    followers_read(ledger, &followers);
+    vitals.n_followers = followers.count;
+    vitals.followers = followers.rows;
     put_reply(effects, &vitals, NULL);
+    arena_free(&followers.arena);
 }

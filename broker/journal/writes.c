@@ -115,6 +115,12 @@ static int decide(struct ledger *ledger, struct database *database, struct reque
         if (reader_find_id(database->reader, &id.name, &used))
             return answer_from_id(request, &id, &used, error);
     }
+    /* What the failed sync may have written is not in the history that was just searched. */
+    request->is_unknown |= ledger->breakdown.code && resend && fate == FATE_NEW;
+    if (ledger->breakdown.code && envelope.id && fate == FATE_NEW)
+        return FAIL(error, ERROR_UNAVAILABLE,
+                    "an earlier commit with this id may or may not have been applied; %s",
+                    ledger->breakdown.message);
     if (check_may_apply(ledger, fate, error) ||
         database_commit(ledger, database, slice_of_wire(commit->ops), write->definition, &envelope,
                         error))
@@ -167,6 +173,7 @@ void writes_take_turn(struct ledger *ledger, struct database *database)
 
 void writes_undo(const struct ledger *ledger, struct request *request, const struct error *cause)
 {
+    request->is_unknown |= request->decided && cause->code != ERROR_STORAGE_FULL;
     const struct database *database = registry_find(ledger, request->message->write->database);
     cause = keep_error(request, cause);
     for (size_t i = 0; database && i < request->decided; i++) {
@@ -208,6 +215,7 @@ void writes_put_reply(struct request *request, struct buffer *replies)
 
     Wire__Written written = WIRE__WRITTEN__INIT;
     written.caller = write->caller;
+    written.is_unknown = request->is_unknown;
     written.receipts = &receipts;
     Wire__FromJournal reply = WIRE__FROM_JOURNAL__INIT;
     reply.kind_case = WIRE__FROM_JOURNAL__KIND_WRITTEN;

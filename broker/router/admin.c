@@ -66,9 +66,17 @@ static void put_status(const struct router_core *core, const struct database *da
                   core->peers.count, core->subscription_count, views, core->laggard_count);
 }
 
+/* Those that were listed, dropped or backed up; or the clock, and those that were rewound. */
 static void put_databases(const Wire__TaskDone *done, struct buffer *out)
 {
-    buffer_put_text(out, "{\"databases\":[");
+    buffer_put_byte(out, '{');
+    if (done->clock)
+        buffer_printf(out,
+                      "\"time\":%" PRId64 ",\"wallTime\":%" PRId64 ",\"leapMs\":%" PRIu64
+                      ",\"aheadMs\":%" PRIu64 ",",
+                      done->clock->time, done->clock->wall_time, done->clock->leap_ms,
+                      done->clock->ahead_ms);
+    buffer_printf(out, "\"%s\":[", done->clock ? "rewound" : "databases");
     for (size_t i = 0; i < done->n_databases; i++) {
         const Wire__Database *database = done->databases[i];
         buffer_put_text(out, i ? ",{\"tenant\":" : "{\"tenant\":");
@@ -216,6 +224,9 @@ static const struct form {
      1,
      {"command", "tenant", "set"}},
     {"backup", FOR_OPERATORS, true, WIRE__TASK__KIND__BACKUP, 1, {"command", "path"}},
+    {"clock", FOR_OPERATORS, true, WIRE__TASK__KIND__GET_CLOCK, 0, {"command"}},
+    {"clock-accept", FOR_OPERATORS, true, WIRE__TASK__KIND__ACCEPT_CLOCK, 0, {"command"}},
+    {"clock-rewind", FOR_OPERATORS, true, WIRE__TASK__KIND__REWIND_CLOCK, 0, {"command"}},
     {"whoami", FOR_ANYONE, false, 0, 0, {"command"}},
     {"define", FOR_DATABASE_ADMINS, false, 0, 2, {"command", "kind", "name", "definition"}},
     {"undefine", FOR_DATABASE_ADMINS, false, 0, 2, {"command", "kind", "name"}},
@@ -235,7 +246,8 @@ static int check_form(json_t *command, const struct form **found, struct error *
         if (++form == forms + COUNT_OF(forms))
             return FAIL(error, ERROR_USAGE,
                         "\"command\" must be status, stats, prometheus, databases, drop, ceilings, "
-                        "backup, whoami, define, undefine, show or list");
+                        "backup, clock, clock-accept, clock-rewind, whoami, define, undefine, show "
+                        "or list");
     *found = form;
     for (size_t i = 1; i <= form->required; i++) {
         struct slice text = text_of(command, form->keys[i]);
@@ -397,6 +409,8 @@ void admin_done(struct router_core *core, const Wire__TaskDone *done)
     reply(core, task, done, own);
     if (!done->error && task->kind == WIRE__TASK__KIND__DROP_DATABASE)
         dismiss_users(core, done);
+    for (size_t i = 0; task->kind == WIRE__TASK__KIND__REWIND_CLOCK && i < done->n_databases; i++)
+        database_renew(core, done->databases[i]);
     if (!done->error && task->kind == WIRE__TASK__KIND__SET_CEILINGS) {
         struct tenant *tenant = table_find(&core->tenants, text_of(task->command, "tenant"));
         if (tenant)

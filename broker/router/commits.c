@@ -30,6 +30,12 @@ enum {
 /* Between beats a flood leaves the journal, the disk and the cores free for others. */
 #define BEAT MILLISECOND
 
+static const struct error unknown_outcome = {
+    .code = ERROR_UNAVAILABLE,
+    .message =
+        "the server's disk has failed, and a commit or other change may or may not have been "
+        "made; that is decided when the server restarts"};
+
 /* Consecutive commits of one connection: on hold, at the journal, or refused. */
 struct batch {
     struct link in_connection;
@@ -45,6 +51,7 @@ struct batch {
     struct buffer write; /* The journal's message, while on hold. */
     struct error *refusal;
     struct invalidation *invalidation;
+    bool is_resent;
     bool is_definition; /* Then a command awaits its receipt, on `stream`. */
     uint32_t stream;
 };
@@ -77,6 +84,7 @@ static struct batch *batch_new(struct router_core *core, struct connection *conn
     batch->handle = handles_add(&core->batches, batch);
     batch->first_sequence = commits->first_sequence;
     batch->count = commits->n_commits;
+    batch->is_resent = commits->history_case;
     batch->arrived_at = core->now;
     for (size_t i = 0; i < commits->n_commits; i++)
         batch->op_bytes += commits->commits[i]->ops.len;
@@ -158,12 +166,14 @@ void commits_define(struct router_core *core, struct connection *connection, uin
 }
 
 static void answer_definition(struct router_core *core, struct connection *connection,
-                              uint32_t stream, const Wire__Receipts *receipts)
+                              uint32_t stream, const Wire__Written *written)
 {
+    const Wire__Receipts *receipts = written->receipts;
     connection->query_count--;
-    if (receipts->n_exceptions) {
-        struct error error;
-        error_from_wire(&error, receipts->exceptions[0]->error);
+    if (written->is_unknown || receipts->n_exceptions) {
+        struct error error = unknown_outcome;
+        if (!written->is_unknown)
+            error_from_wire(&error, receipts->exceptions[0]->error);
         outbox_put_failure(core, connection, stream, &error);
         return;
     }
@@ -176,6 +186,8 @@ static void answer_definition(struct router_core *core, struct connection *conne
 static void send_receipts(struct router_core *core, struct connection *connection,
                           Wire__Receipts *receipts)
 {
+    if (connection->awaits_restart)
+        return;
     Wire__ToClient message = WIRE__TO_CLIENT__INIT;
     message.kind_case = WIRE__TO_CLIENT__KIND_RECEIPTS;
     message.receipts = receipts;
@@ -380,16 +392,23 @@ static void note_write_time(struct router_core *core, int64_t time)
         core->least_write_time = time;
 }
 
+/* A commit whose outcome is unknown gets no receipt. Its link is dropped, so that the client sends
+ * it again. Until the server restarts that has no answer either, but the new link stays up, for
+ * the client's queries and watches. */
 void commits_written(struct router_core *core, const Wire__Written *written)
 {
     struct batch *batch = handles_find(&core->batches, written->caller);
     INVARIANT(batch && written->receipts);
     struct connection *connection = batch->connection;
     batch->database->tenant->commits_at_journal -= weight(batch);
+    bool is_unknown = written->is_unknown && !batch->is_definition;
+    bool drops_link = is_unknown && !batch->is_resent;
+    if (connection)
+        connection->awaits_restart |= is_unknown;
     note_write_time(core, core->now - batch->sent_at);
     invalidation_announce(core, batch->database, batch->invalidation, written->receipts);
     if (connection && batch->is_definition)
-        answer_definition(core, connection, batch->stream, written->receipts);
+        answer_definition(core, connection, batch->stream, written);
     else if (connection)
         send_receipts(core, connection, written->receipts);
     tally_commits(core, batch->database, batch->count, core->now - batch->arrived_at);
@@ -397,7 +416,9 @@ void commits_written(struct router_core *core, const Wire__Written *written)
     if (!connection)
         return;
     send_due_refusals(core, connection);
-    if (connection->is_leaving)
+    if (drops_link)
+        connection_dismiss(core, connection, &unknown_outcome);
+    else if (connection->is_leaving)
         connection_leave(core, connection, connection->farewell);
 }
 

@@ -1,4 +1,5 @@
 /* Turns, and the dispatch of messages. */
+#include "base/database_clock.h"
 #include "base/invariant.h"
 #include "base/memory.h"
 #include "broker/router/state.h"
@@ -51,6 +52,8 @@ void router_core_free(struct router_core **owned)
 void router_core_set_time(struct router_core *core, int64_t steady_us, int64_t wall_ms)
 {
     core->now = steady_us;
+    if (clock_step_is_leap(wall_ms - core->wall_ms))
+        core->callers.survey_at = core->callers.due_at = wall_ms;
     core->wall_ms = wall_ms;
     if (wall_ms >= core->callers.due_at)
         callers_expire(core);

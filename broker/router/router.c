@@ -133,7 +133,7 @@ static void receive(struct router *router, zsock_t *from, frame_taker *take)
         while (zmq_msg_more(&body))
             receive_next_part(socket, &body);
         /* A query must see every tick that was due when it was sent, so this is read after it. */
-        router_core_set_time(router->core, clock_steady_us(), clock_wall_ms());
+        router_core_set_time(router->core, clock_steady_us(), clock_database_ms());
         size_t connections = router_core_connection_count(router->core);
         take(router->core, slice_of_part(&peer), frame);
         if (router_core_connection_count(router->core) > connections)
@@ -178,7 +178,7 @@ static void run(zsock_t *pipe, void *context)
         bool has_workers = router_core_worker_count(router->core) >= router->settings->workers;
         if (zmq_poll(items, has_workers ? SOCKET_COUNT : CLIENTS, wait_ms) < 0)
             continue;
-        router_core_set_time(router->core, clock_steady_us(), clock_wall_ms());
+        router_core_set_time(router->core, clock_steady_us(), clock_database_ms());
         if (items[PIPE].revents && !obey(router, pipe))
             return;
         if (items[JOURNAL].revents)

@@ -151,6 +151,8 @@ struct connection {
     struct link in_all;
     bool is_leaving; /* It is dismissed once its commits are answered. */
     struct error *farewell;
+    bool awaits_restart; /* Of the server, to learn the outcome of its commits: it gets no receipts.
+                          */
 
     struct list batches; /* Of commits that await receipts, in order. */
     size_t commit_count;
@@ -452,6 +454,8 @@ static inline uint64_t later(uint64_t a, uint64_t b)
 
 /* tenant.c */
 struct database *database_attach(struct router_core *core, const Wire__Attached *attached);
+/* Takes up a new generation, if the journal has given it one, and sends its connections away. */
+void database_renew(struct router_core *core, const Wire__Database *wire);
 void database_release(struct router_core *core, struct database **owned);
 struct database *database_find(const struct router_core *core, uint32_t id);
 void database_reach(struct router_core *core, struct database *database, uint64_t position);

@@ -70,9 +70,31 @@ struct database *database_find(const struct router_core *core, uint32_t id)
     return table_find(&core->databases, slice_of(&id, sizeof id));
 }
 
+static void enter_generation(struct router_core *core, struct database *database,
+                             const Wire__Database *wire)
+{
+    database->generation = wire->generation;
+    database->secret = derive_secret(core, wire);
+    database->cursor_key = hash_identity(slice_of(&database->secret, IDENTITY_BYTES));
+}
+
+void database_renew(struct router_core *core, const Wire__Database *wire)
+{
+    struct database *database = database_find(core, wire->id);
+    if (!database || database->generation == wire->generation)
+        return;
+    enter_generation(core, database, wire);
+    struct error error;
+    error_set(&error, ERROR_UNAVAILABLE, "the database's time has been put back");
+    LIST_EACH (struct connection, connection, &core->by_ping, in_all)
+        if (connection->database && connection->database->id == wire->id)
+            connection_leave(core, connection, &error);
+}
+
 struct database *database_attach(struct router_core *core, const Wire__Attached *attached)
 {
     const Wire__Database *wire = attached->database;
+    database_renew(core, wire);
     struct database *database = database_find(core, wire->id);
     if (!database) {
         database = memory_new(sizeof *database + wire->name.len);
@@ -81,9 +103,7 @@ struct database *database_attach(struct router_core *core, const Wire__Attached 
         database->key = slice_of(&database->id, sizeof database->id);
         database->id = wire->id;
         database->tenant = tenant_get(core, slice_of_wire(wire->tenant));
-        database->generation = wire->generation;
-        database->secret = derive_secret(core, wire);
-        database->cursor_key = hash_identity(slice_of(&database->secret, IDENTITY_BYTES));
+        enter_generation(core, database, wire);
         table_insert(&core->databases, database);
         tally_database(core, database);
     }

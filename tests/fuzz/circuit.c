@@ -161,7 +161,7 @@ static void turn_journal(void)
     struct ledger_effects *effects = &journal->effects;
     buffer_clear(&effects->replies);
     buffer_clear(&effects->publications);
-    ledger_prepare(journal->ledger, circuit.now);
+    ledger_prepare(journal->ledger, (struct clock_reading){circuit.now, circuit.now});
     const struct commit_group *group = ledger_seal(journal->ledger);
     if (group) {
         struct error outcome;

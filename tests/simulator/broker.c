@@ -7,6 +7,17 @@
 
 static struct broker *const broker = &sim.broker;
 
+static struct clock_reading read_clocks(void)
+{
+    return (struct clock_reading){schedule.now / MS, wall_ms()};
+}
+
+int64_t database_ms(void)
+{
+    const struct database_clock *clock = broker->ledger ? ledger_clock(broker->ledger) : NULL;
+    return clock && clock->has_started ? database_time(clock->offset, read_clocks()) : wall_ms();
+}
+
 static void send_effects(void)
 {
     workers_publish(buffer_slice(&broker->effects.publications));
@@ -30,7 +41,7 @@ static void step_journal(void *unused)
     for (struct slice frame; wire_take(&broker->to_journal, &frame);)
         ledger_receive(broker->ledger, frame);
     sim.may_interrupt = true;
-    if (ledger_prepare(broker->ledger, wall_ms()))
+    if (ledger_prepare(broker->ledger, read_clocks()))
         actor_wake(&broker->journal, schedule.now);
     sim.may_interrupt = false;
     const struct commit_group *group = ledger_seal(broker->ledger);
@@ -43,7 +54,7 @@ static void step_journal(void *unused)
     send_effects();
     int64_t deadline = ledger_deadline(broker->ledger);
     if (deadline != INSTANT_NEVER)
-        actor_wake_ms(&broker->journal, deadline - schedule.wall_offset_ms);
+        actor_wake_ms(&broker->journal, deadline - ledger_clock(broker->ledger)->offset);
 }
 
 static void step_disk(void *unused)
@@ -73,16 +84,16 @@ static void step_keeper(void *unused)
 {
     (void)unused;
     struct error error;
-    int64_t again = wall_ms();
+    int64_t again = database_ms();
     if (upkeep_needs_checkpoint(broker->upkeep) && chance(60)) {
         REQUIRE(!upkeep_checkpoint(broker->upkeep, &error), "%s", error.message);
         path_counts[PATH_CHECKPOINT]++;
         trace_note("checkpoint");
     } else {
-        REQUIRE(!upkeep_trim(broker->upkeep, wall_ms(), &again, &error), "%s", error.message);
+        REQUIRE(!upkeep_trim(broker->upkeep, database_ms(), &again, &error), "%s", error.message);
         truth_note_trimming();
     }
-    if (again <= wall_ms() || upkeep_needs_checkpoint(broker->upkeep))
+    if (again <= database_ms() || upkeep_needs_checkpoint(broker->upkeep))
         actor_wake(&broker->keeper, schedule.now + some_time(sim.upkeep_time));
 }
 
@@ -143,7 +154,7 @@ static void step_router(void *unused)
 {
     (void)unused;
     struct slice frame;
-    router_core_set_time(broker->core, schedule.now, wall_ms());
+    router_core_set_time(broker->core, schedule.now, database_ms());
     while (wire_take(&broker->from_journal, &frame))
         router_core_from_journal(broker->core, frame);
     VECTOR_EACH (worker, &broker->workers)

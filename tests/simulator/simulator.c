@@ -150,7 +150,7 @@ static const char *straggler(void)
                                    (*attempt)->stint->through < durable_head()))
             return (*attempt)->is_watch ? "a watch" : "a query";
     const struct moment *head = &sim.era->history.moments.items[durable_head()];
-    return naive_next_boundary(head->facts, head->time) <= wall_ms() ? "a tick" : NULL;
+    return naive_next_boundary(head->facts, head->time) <= database_ms() ? "a tick" : NULL;
 }
 
 static bool has_caught_up(void)

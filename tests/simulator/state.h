@@ -165,6 +165,7 @@ _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)
 #define REQUIRE(condition, ...) ((condition) ? (void)0 : fail(__VA_ARGS__))
 
 /* broker.c */
+int64_t database_ms(void); /* The wall clock while the broker is down. */
 void broker_start(void);
 void broker_stop(void); /* At once, with its workers. */
 

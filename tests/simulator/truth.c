@@ -104,7 +104,7 @@ static bool could_conflict(const struct commit *commit, const struct era *era)
     uint64_t from = commit->made_in == era ? commit->earliest : 0;
     for (uint64_t at = from; at <= history_head(&era->history); at++) {
         const struct moment *moment = &era->history.moments.items[at];
-        if (history_may_conflict(moment, commit->ops, wall_ms()))
+        if (history_may_conflict(moment, commit->ops, database_ms()))
             return true;
     }
     return false;

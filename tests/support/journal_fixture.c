@@ -84,6 +84,12 @@ static const Wire__FromJournal *read_replies(struct journal_fixture *fixture)
     return last;
 }
 
+void journal_fixture_prepare(struct journal_fixture *fixture)
+{
+    ledger_prepare(fixture->ledger,
+                   (struct clock_reading){fixture->now, fixture->now + fixture->leap});
+}
+
 const Wire__FromJournal *journal_fixture_run(struct journal_fixture *fixture)
 {
     arena_clear(&fixture->arena);
@@ -91,7 +97,7 @@ const Wire__FromJournal *journal_fixture_run(struct journal_fixture *fixture)
     buffer_clear(&fixture->effects.publications);
     do {
         struct error outcome;
-        ledger_prepare(fixture->ledger, fixture->now);
+        journal_fixture_prepare(fixture);
         const struct commit_group *group = ledger_seal(fixture->ledger);
         if (group) {
             intake_commit(fixture->store, group, &outcome);

@@ -13,6 +13,7 @@ struct journal_fixture {
     uint32_t database; /* Where commits go; at first "default" of tenant "default". */
     uint64_t position; /* That database's durable head. */
     int64_t now;       /* The clock, as last set. */
+    int64_t leap;      /* The wall clock alone is ahead of `now` by this. */
 
     struct ledger *ledger;
     struct upkeep *upkeep;
@@ -48,6 +49,8 @@ void journal_fixture_trim(struct journal_fixture *fixture);
 /* For any other request: these queue it. */
 void journal_fixture_send_commits(struct journal_fixture *fixture, Wire__Commits *commits);
 void journal_fixture_send(struct journal_fixture *fixture, const Wire__ToJournal *request);
+
+void journal_fixture_prepare(struct journal_fixture *fixture); /* One ledger_prepare(). */
 
 /* Runs until all is answered. Returns the last reply that is no Head, until the next run. */
 const Wire__FromJournal *journal_fixture_run(struct journal_fixture *fixture);

@@ -154,7 +154,7 @@ Test(journal, acknowledges_nothing_once_a_sync_has_failed)
 {
     sync_errno = EIO;
     send_commit("put e a x");
-    cr_assert_eq(next_receipts()->exceptions[0]->error->code, ERROR_UNAVAILABLE);
+    cr_assert(next_reply(WIRE__FROM_JOURNAL__KIND_WRITTEN)->written->is_unknown);
     sync_errno = 0;
     send_commit("put e a x");
     cr_assert_eq(next_receipts()->exceptions[0]->error->code, ERROR_UNAVAILABLE);

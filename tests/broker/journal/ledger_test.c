@@ -12,7 +12,7 @@ STORY_SUITE(ledger);
 static const struct commit_group *prepare_and_seal(void)
 {
     buffer_clear(&fixture->effects.replies);
-    ledger_prepare(fixture->ledger, fixture->now);
+    journal_fixture_prepare(fixture);
     return ledger_seal(fixture->ledger);
 }
 
@@ -95,7 +95,9 @@ Test(ledger, a_failed_sync_stops_acknowledgements)
     story_send(2, NOT_RESENT, "put e a y");
     prepare_and_seal();
     fail_with(ERROR_UNAVAILABLE);
-    cr_assert_str_eq(story_receipts(), "unavailable");
+    cr_assert_str_eq(story_receipts(), "unknown");
+    cr_assert_str_eq(story_write(2, 1, "put e a y"), "unknown");
+    cr_assert_str_eq(story_write(1, 0, "put e a x"), "1@1000");
     cr_assert_str_eq(story_write(3, NOT_RESENT, "put e a z"), "unavailable");
     cr_assert_eq(journal_fixture_attach(fixture, "default", "default")->position, 1);
 }

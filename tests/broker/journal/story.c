@@ -72,7 +72,11 @@ const char *story_receipts(void)
     for (struct slice rest = buffer_slice(&fixture->effects.replies); rest.size;) {
         const Wire__FromJournal *reply =
             frame_take(&rest, &wire__from_journal__descriptor, &fixture->arena);
-        if (reply->kind_case == WIRE__FROM_JOURNAL__KIND_WRITTEN)
+        if (reply->kind_case != WIRE__FROM_JOURNAL__KIND_WRITTEN)
+            continue;
+        if (reply->written->is_unknown)
+            buffer_put_text(&out, out.size ? " unknown" : "unknown");
+        else
             put_receipts(&out, reply->written->receipts);
     }
     const char *text = buffer_text(&out);
