@@ -1,6 +1,6 @@
 # Shortcuts over CMake. On Debian each first installs the packages that it lacks.
 #
-#   make                  build/freshet, optimised
+#   make                  build/freshet and the client libraries, optimised
 #   make demo             a short tour, and an example app to open in a browser
 #   make test             every test
 #   make bench [ROW=name] the benchmarks, or one of them, beside the peers
@@ -10,17 +10,17 @@
 #   make soak [MINUTES=n] mixed load on real processes that are killed at random; 30 by default
 #   make races            a minute of that, or MINUTES, under ThreadSanitizer
 
-BUILD_PACKAGES := gcc libc6-dev cmake pkg-config protobuf-c-compiler libprotobuf-c-dev \
+BUILD_PACKAGES := gcc libc6-dev cmake dpkg-dev file pkg-config protobuf-c-compiler libprotobuf-c-dev \
   libzmq3-dev libczmq-dev liblmdb-dev libjansson-dev libjwt-dev libsodium-dev libxxhash-dev \
   libutf8proc-dev libcsv-dev libssl-dev libevent-dev libpq-dev
-TEST_PACKAGES := libcriterion-dev curl jq iproute2 nftables g++ git dpkg-dev file postgresql
+TEST_PACKAGES := libcriterion-dev curl jq iproute2 nftables g++ git openssl postgresql
 PEER_LIBRARIES := libsqlite3-dev
 PEER_SERVERS := postgresql redis-server nats-server
 FUZZ_PACKAGES := clang libclang-rt-dev
 LINT_PACKAGES := clang-format clang-tidy
 # By command, as these often come from elsewhere than Debian, whose npm would then conflict.
 unless_found = $(if $(shell command -v $(1)),,$(2))
-NODE_PACKAGES := $(call unless_found,node,nodejs) $(call unless_found,npm,npm)
+NODE_PACKAGES := ca-certificates $(call unless_found,node,nodejs) $(call unless_found,npm,npm)
 BROWSER_PACKAGES := $(call unless_found,chromium,chromium)
 
 JOBS := $(shell nproc)
@@ -42,7 +42,7 @@ require = $(call install,$(call missing,$(BUILD_PACKAGES) $(1)))
 all:
 	$(call require)
 	cmake -S . -B build --log-level=WARNING
-	cmake --build build --parallel $(JOBS) --target freshet
+	cmake --build build --parallel $(JOBS) --target freshet freshet_shared freshet_static
 
 demo: all
 	build/freshet demo

@@ -1,13 +1,13 @@
-# One image for the broker, workers and gateways. From the project's root:
+# One image for the broker, workers, gateways and followers. From the project's root:
 #
 #   docker build -f deploy/Dockerfile -t freshet:0.1.0 .
 
 FROM debian:12-slim AS build
-RUN apt-get update && apt-get install -y --no-install-recommends make dpkg-dev file
+RUN apt-get update && apt-get install -y --no-install-recommends make
 COPY . /source
 WORKDIR /source
 # The package knows which libraries the program needs, so they are listed nowhere else.
-RUN make && cmake --build build --parallel "$(nproc)" && cd build && cpack
+RUN make && cpack --config build/CPackConfig.cmake -B build
 
 FROM debian:12-slim
 RUN --mount=from=build,source=/source/build,target=/build \

@@ -3,6 +3,8 @@
 #   docker compose -f deploy/compose.yaml up --build --detach
 #   docker compose -f deploy/compose.yaml exec broker freshet top
 #   docker compose -f deploy/compose.yaml up --detach --scale worker=4
+#
+# README.md says how to add a follower of PostgreSQL.
 name: freshet
 
 x-common: &common
@@ -58,6 +60,13 @@ services:
     <<: *member
     command: [gateway, --join, /etc/freshet/fleet.creds, --http, "0.0.0.0:7411", --http-public, "1"]
     ports: ["127.0.0.1:7411:7411"]
+
+  # Only with --profile postgres. The password comes from the environment, not the command line.
+  follower:
+    <<: *member
+    profiles: [postgres]
+    command: [follow-postgres, --creds, /etc/freshet/fleet.creds, --dsn, "${DSN:-}"]
+    environment: [PGPASSWORD]
 
 volumes:
   data:

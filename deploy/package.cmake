@@ -1,12 +1,22 @@
 # What `cmake --install` puts in place, and the .deb that `cpack` makes of it.
 if(FRESHET_SERVER)
   install(TARGETS freshet)
+  # systemd looks in these under both /usr and /usr/local.
+  install(DIRECTORY deploy/systemd/ DESTINATION lib/systemd/system FILES_MATCHING PATTERN *.service)
+  install(FILES deploy/systemd/freshet.sysusers DESTINATION lib/sysusers.d RENAME freshet.conf)
+  set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_SOURCE_DIR}/deploy/debian/postinst)
+  set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 endif()
 install(TARGETS freshet_shared freshet_static EXPORT freshet)
 install(FILES client-lib/freshet.h TYPE INCLUDE)
 install(FILES ${PROJECT_BINARY_DIR}/client-lib/freshet.pc
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
-install(DIRECTORY docs/ client-lib/examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
+# The manual, with the files that it refers to, each where its links expect it.
+install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
+install(DIRECTORY docs deploy TYPE DOC REGEX "/(debian|package.cmake)$" EXCLUDE)
+install(DIRECTORY client-lib/examples client-lib/js DESTINATION ${CMAKE_INSTALL_DOCDIR}/client-lib
+        PATTERN CMakeLists.txt EXCLUDE)
+install(DIRECTORY proto TYPE DOC FILES_MATCHING PATTERN *.proto)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 
 include(CMakePackageConfigHelpers)

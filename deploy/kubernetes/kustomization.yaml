@@ -1,6 +1,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: freshet
+# Add follower.yaml to follow a PostgreSQL database.
 resources: [namespace.yaml, broker.yaml, workers.yaml, gateways.yaml]
 images:
   - name: freshet

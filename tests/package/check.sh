@@ -29,10 +29,39 @@ grep -q 'SONAME.*libfreshet\.so\.[0-9]' dynamic
 { nm -DAg --defined-only "$shared"; nm -Ag --defined-only "${shared%.so}.a"; } >names
 if grep -v ' freshet_[a-z_]*$' names; then exit 1; fi
 
+echo "the manual's commands, in a fresh copy of the project"
+mkdir fresh shims
+tar -C "$source" --anchored --exclude='./build*' --exclude=./node_modules --exclude=./.git \
+  --exclude=./freshet-data -c . | tar -C fresh -x
+# What would change this machine goes to a folder instead.
+printf '#!/bin/sh\nDESTDIR=%s exec "$@"\n' "$work/local" >shims/sudo
+printf '#!/bin/sh\nexec dpkg-deb --raw-extract "$2" %s\n' "$work/root" >shims/apt
+printf '#!/bin/sh\n' >shims/ldconfig
+chmod +x shims/*
+sed -n '/^## Get it/,/^Then/p' "$source/docs/client.md" | sed '1,/^```sh/d; /^```/,$d' >commands
+grep -q cpack commands
+# Unoptimised, which is three times as quick to build.
+quietly env -C fresh -u MAKEFLAGS PATH="$work/shims:$PATH" CMAKE_BUILD_TYPE=None \
+  bash -exc "make; $(sed 's/ && /; /' commands)"
+grep -q '^Depends:.*libzmq5' root/DEBIAN/control
+grep -q systemd-sysusers root/DEBIAN/postinst
+
+echo "the units, and the files that the manual links to"
+for prefix in local/usr/local root/usr; do
+  "$prefix/bin/freshet" --help >log
+  for unit in "$source"/deploy/systemd/*.service; do
+    cmp "$unit" "$prefix/lib/systemd/system/${unit##*/}"
+    grep -q '^StartLimitIntervalSec=0' "$unit"
+  done
+  cmp "$source/deploy/systemd/freshet.sysusers" "$prefix/lib/sysusers.d/freshet.conf"
+  for page in "$prefix"/share/doc/freshet/{,docs/,deploy/}*.md; do
+    for link in $(grep -oP '\]\(\K[\w./-]+(?=[)#])' "$page"); do
+      [[ -e ${page%/*}/$link ]] || { echo "$page links to $link, which is not installed"; exit 1; }
+    done
+  done
+done
+
 echo "the .deb, with pkg-config, as C99 and C++"
-quietly cpack --config "$build/CPackConfig.cmake" -B deb
-[[ $(dpkg-deb --field deb/*.deb Depends) == *libzmq5* ]]
-dpkg-deb --extract deb/*.deb root
 PKG_CONFIG_PATH=$work/$(dirname "$(find root -name freshet.pc)")
 export PKG_CONFIG_PATH
 read -ra flags <<<"$(pkg-config --cflags --libs freshet)"

@@ -145,6 +145,22 @@ static void churn(freshet_client *client, uint64_t from, uint64_t to)
     freshet_commit_free(draft);
 }
 
+/* The server's memory is a sawtooth: 16 MiB of missed updates gather, and then go to disk. How much
+ * of that the allocator returns varies from run to run, so only the peaks can be compared. */
+static long peak_during_churn(const struct server *server, freshet_client *client, uint64_t from,
+                              uint64_t to)
+{
+    enum { STEP = 100 };
+    long peak = 0;
+    for (uint64_t next; from < to; from = next) {
+        next = (from / STEP + 1) * STEP;
+        churn(client, from, next);
+        long now = memory_of(server, "RssAnon:");
+        peak = now > peak ? now : peak;
+    }
+    return peak;
+}
+
 Test(overload, a_reader_that_stops_costs_no_memory_disturbs_no_one_and_catches_up_exactly)
 {
     /* The first 40 MB that it misses fill the server's fixed buffers; then it misses 48 MB more. */
@@ -161,10 +177,8 @@ Test(overload, a_reader_that_stops_costs_no_memory_disturbs_no_one_and_catches_u
     catch_up(frozen, 1);
     catch_up(lively, 1);
 
-    churn(lively, 1, WARM);
-    long before = memory_of(server, "RssAnon:");
-    churn(lively, WARM, ALL);
-    long growth = memory_of(server, "RssAnon:") - before;
+    long before = peak_during_churn(server, lively, 1, WARM);
+    long growth = peak_during_churn(server, lively, WARM, ALL) - before;
     cr_assert_lt(growth, GROWTH_MIB_MAX, "the server grew by %ld MiB", growth);
     cr_assert_eq(seen.events, ALL);
     cr_assert_eq(missed.events, 1);
