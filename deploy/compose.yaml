@@ -38,14 +38,15 @@ services:
       timeout: 5s
       start_period: 5m
 
-  # Writes the creds file by which the others join, once.
+  # Writes the creds files by which the others join, once.
   creds:
     <<: *common
     restart: "no"
     entrypoint: [sh, -c]
     command:
-      - test -e /etc/freshet/fleet.creds ||
-        freshet creds fleet --rights operator --host broker --out /etc/freshet/fleet.creds
+      - cd /etc/freshet &&
+        (test -e fleet.creds || freshet creds fleet --rights operator --host broker) &&
+        (test -e follower.creds || freshet creds follower --rights admin --host broker)
     volumes: ["data:/var/lib/freshet", "creds:/etc/freshet"]
     depends_on:
       broker: {condition: service_healthy}
@@ -65,7 +66,7 @@ services:
   follower:
     <<: *member
     profiles: [postgres]
-    command: [follow-postgres, --creds, /etc/freshet/fleet.creds, --dsn, "${DSN:-}"]
+    command: [follow-postgres, --creds, /etc/freshet/follower.creds, --dsn, "${DSN:-}"]
     environment: [PGPASSWORD]
 
 volumes:

@@ -64,6 +64,8 @@ set_tests_properties(package PROPERTIES TIMEOUT 400)
 if(FRESHET_SANITIZE)
   set_tests_properties(package PROPERTIES DISABLED ON)
 endif()
+add_test(NAME nginx COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/nginx.sh $<TARGET_FILE:freshet>)
+set_tests_properties(nginx PROPERTIES TIMEOUT 400 SKIP_RETURN_CODE 77)
 # Only so that the linter knows how these are compiled.
 add_library(package_programs OBJECT EXCLUDE_FROM_ALL package/first_push.c package/race.c)
 target_link_libraries(package_programs PRIVATE freshet::client)

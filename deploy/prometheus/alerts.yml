@@ -102,3 +102,17 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A request has met damaged data."
+
+      - alert: FreshetFollowerStale
+        expr: freshet_follower_stale == 1
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "The follower of slot {{ $labels.slot }} is not current, so {{ $labels.tenant }} sees old rows."
+
+      - alert: FreshetFollowerKeepsWal
+        expr: freshet_follower_retained_bytes > 4 * 2^30
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "PostgreSQL keeps {{ $value | humanize1024 }}B of WAL for slot {{ $labels.slot }}."

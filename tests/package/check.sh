@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Gets the client library in each way that a user can, outside the checkout, and runs a program with
-# it. The copy from FetchContent is built under ThreadSanitizer, and runs the race test.
+# Installs Freshet in each way that a user can, outside the checkout, and runs a program with its
+# library. The copy from FetchContent is built under ThreadSanitizer, and runs the race test.
 #
 #   tests/package/check.sh BUILD_FOLDER
 set -euo pipefail
@@ -40,7 +40,7 @@ printf '#!/bin/sh\n' >shims/ldconfig
 chmod +x shims/*
 sed -n '/^## Get it/,/^Then/p' "$source/docs/client.md" | sed '1,/^```sh/d; /^```/,$d' >commands
 grep -q cpack commands
-# Unoptimised, which is three times as quick to build.
+# Unoptimised, to keep the test short.
 quietly env -C fresh -u MAKEFLAGS PATH="$work/shims:$PATH" CMAKE_BUILD_TYPE=None \
   bash -exc "make; $(sed 's/ && /; /' commands)"
 grep -q '^Depends:.*libzmq5' root/DEBIAN/control
