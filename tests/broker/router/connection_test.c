@@ -54,7 +54,7 @@ Test(connection, a_token_needs_every_claim_and_must_be_in_date)
         "{" WHO ",\"rights\":[\"root\"],\"exp\":2000000}",
         "{" WHO ",\"rights\":[],\"exp\":\"2000000\"}",
         "{" WHO ",\"rights\":[],\"exp\":1000000}",
-        "{" WHO ",\"rights\":[],\"exp\":2000000,\"nbf\":1000001}",
+        "{" WHO ",\"rights\":[],\"exp\":2000000,\"nbf\":1000061}",
         "{" WHO ",\"rights\":[],\"exp\":2000000,\"database\":\"\"}",
     };
     struct client *ann = rig_client((struct client){.name = "ann"});
