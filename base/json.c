@@ -1,24 +1,37 @@
 #include "base/json.h"
 
 #include <errno.h>
-#include <float.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/instant.h"
+#include "base/json_numbers.h"
 #include "base/value.h"
 
 enum { PARSE_FLAGS = JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY };
 
-json_t *json_parse(struct slice text, enum error_code code, struct error *error)
+static json_t *load(struct slice text, enum respelling how, json_error_t *cause)
 {
-    json_error_t cause;
-    errno = 0; /* Jansson blames most failed allocations on the text. */
-    json_t *json =
-        json_loadb(text.size ? (const char *)text.data : "", text.size, PARSE_FLAGS, &cause);
+    struct buffer copy = {0};
+    text = json_respell(text, how, &copy);
+    errno = copy.failed ? ENOMEM : 0; /* Jansson blames most failed allocations on the text. */
+    json_t *json = copy.failed ? NULL
+                               : json_loadb(text.size ? (const char *)text.data : "", text.size,
+                                            PARSE_FLAGS, cause);
+    buffer_free(&copy);
+    return json;
+}
+
+static json_t *parse(struct slice text, enum respelling how, enum error_code code,
+                     struct error *error)
+{
+    json_error_t cause = {0}, cause_as_written = {0};
+    json_t *json = load(text, how, &cause);
     if (json)
         return json;
+    /* Respelling moves the place of the mistake. */
+    if (errno != ENOMEM && !(json = load(text, RESPELL_AS_ZEROS, &cause_as_written)))
+        cause = cause_as_written;
     if (errno == ENOMEM)
         error_set(error, ERROR_NO_MEMORY, "out of memory");
     else if (cause.line > 1)
@@ -26,7 +39,18 @@ json_t *json_parse(struct slice text, enum error_code code, struct error *error)
                   cause.column, cause.line, cause.text);
     else
         error_set(error, code, "malformed JSON at column %d: %s", cause.column, cause.text);
+    json_decref(json);
     return NULL;
+}
+
+json_t *json_parse(struct slice text, enum error_code code, struct error *error)
+{
+    return parse(text, RESPELL_FOR_JANSSON, code, error);
+}
+
+json_t *json_parse_stored(struct slice text, enum error_code code, struct error *error)
+{
+    return parse(text, RESPELL_STORED_FOR_JANSSON, code, error);
 }
 
 json_t *json_parse_first(struct slice *rest)
@@ -35,12 +59,62 @@ json_t *json_parse_first(struct slice *rest)
     errno = 0;
     json_t *json = json_loadb((const char *)rest->data, rest->size,
                               PARSE_FLAGS | JSON_DISABLE_EOF_CHECK, &end);
-    if (!json || errno == ENOMEM) {
-        json_decref(json);
-        return NULL;
+    bool is_whole = json && errno != ENOMEM;
+    struct slice first = slice_of(rest->data, is_whole ? (size_t)end.position : 0);
+    struct buffer copy = {0};
+    if (is_whole && json_respell(first, RESPELL_FOR_JANSSON, &copy).data == first.data) {
+        slice_take(rest, first.size);
+        return json;
     }
-    slice_take(rest, (size_t)end.position);
-    return json;
+    buffer_free(&copy);
+    json_decref(json);
+    return NULL;
+}
+
+static char *format(const json_t *json, size_t flags, enum respelling how)
+{
+    char *dumped = json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY | flags);
+    struct buffer copy = {0};
+    if (!dumped || json_respell(slice_of_text(dumped), how, &copy).data == (uint8_t *)dumped)
+        return dumped;
+    free(dumped);
+    if (!buffer_text(&copy))
+        buffer_free(&copy);
+    return (char *)copy.data;
+}
+
+char *json_format(const json_t *json)
+{
+    return format(json, 0, RESPELL_FOR_USERS);
+}
+
+char *json_format_stored(const json_t *json)
+{
+    return format(json, JSON_SORT_KEYS, RESPELL_FOR_STORING);
+}
+
+void json_put_stored_for_users(struct buffer *out, struct slice stored)
+{
+    struct buffer copy = {0};
+    buffer_put(out, json_respell(stored, RESPELL_FOR_USERS, &copy));
+    out->failed |= copy.failed;
+    buffer_free(&copy);
+}
+
+struct slice json_long_digits(const json_t *json)
+{
+    if (!json_is_object(json) || json_object_size(json) != 1)
+        return slice_of(NULL, 0);
+    struct slice digits = json_text(json_object_get(json, JSON_DECIMAL_KEY));
+    return json_number_size(digits) == digits.size ? digits : slice_of(NULL, 0);
+}
+
+double json_nearest_double(const json_t *json)
+{
+    struct decimal decimal;
+    if (json_is_number(json))
+        return json_number_value(json);
+    return decimal_parse(json_long_digits(json), &decimal) ? NAN : decimal_to_double(&decimal);
 }
 
 int json_check_keys(json_t *object, const char *const *known, enum error_code code,
@@ -70,8 +144,10 @@ int json_to_value(const json_t *json, struct buffer *out, enum error_code code, 
         value_put_real(out, json_real_value(json));
     else if (json_is_boolean(json))
         buffer_put(out, value_boolean(json_is_true(json)));
-    else
+    else if (!json_is_any_number(json))
         return FAIL(error, code, "a value must be a string, a number or a boolean");
+    else if (value_put_digits(out, json_long_digits(json)) != DECIMAL_OK)
+        return FAIL(error, ERROR_TOO_LARGE, "a number is over the limit of " DECIMAL_LIMITS);
     return 0;
 }
 
@@ -129,20 +205,16 @@ void json_put_integer(struct buffer *out, int64_t integer)
 
 void json_put_real(struct buffer *out, double real)
 {
-    char text[48];
-    /* A normal double that has a shorter form prints it at DBL_DIG digits. */
-    for (int digits = fabs(real) < DBL_MIN ? 1 : DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
-        (void)snprintf(text, sizeof text, "%.*g", digits, real);
-        if (strtod(text, NULL) == real)
-            break;
-    }
-    /* The host's locale chooses the decimal mark. */
-    size_t whole = strspn(text, "-+0123456789e");
-    buffer_put(out, slice_of(text, whole));
-    if (text[whole]) {
-        buffer_put_byte(out, '.');
-        buffer_put_text(out, text + whole + strcspn(text + whole, "0123456789"));
-    }
+    uint8_t bytes[VALUE_NUMBER_BYTES];
+    json_put_value(out, value_real(bytes, real));
+}
+
+__attribute__((noinline)) static void put_decimal(struct buffer *out, struct slice value)
+{
+    struct decimal decimal;
+    char text[DECIMAL_TEXT_BYTES];
+    value_to_decimal(value, &decimal);
+    buffer_put(out, decimal_format(&decimal, text));
 }
 
 void json_put_value(struct buffer *out, struct slice value)
@@ -154,11 +226,12 @@ void json_put_value(struct buffer *out, struct slice value)
         out->failed |= scratch.failed;
         buffer_free(&scratch);
     } else if (tag == VALUE_NUMBER) {
-        struct number number = value_number(value);
+        struct number number =
+            value_is_long_number(value) ? (struct number){0} : value_number(value);
         if (number.is_integer)
             json_put_integer(out, number.integer);
         else
-            json_put_real(out, number.real);
+            put_decimal(out, value);
     } else {
         buffer_put_text(out, tag == VALUE_NULL ? "null" : tag == VALUE_TRUE ? "true" : "false");
     }

@@ -1,4 +1,9 @@
-/* Between JSON and values. Jansson parses; output goes straight to a buffer. Any thread. */
+/* Between JSON and values. Jansson parses; output goes straight to a buffer. Any thread.
+ *
+ * Jansson alone changes the digits of numbers. So read JSON that may hold a user's numbers with
+ * json_parse(), and write it with json_format(), never with json_loads() or json_dumps(). In the
+ * tree, a number that is neither a 64-bit integer nor a double is a small object: where an object
+ * and a number may both stand, ask json_is_any_number() first. */
 #pragma once
 
 #include <jansson.h>
@@ -10,9 +15,32 @@
  * result. NULL after filling `error` with `code`, the cause and the place. */
 json_t *json_parse(struct slice text, enum error_code code, struct error *error);
 
-/* Cuts an object or array off the start of `rest`, which is under 2 GiB; NULL if it is malformed.
- */
+/* Cuts an object or array off the start of `rest`, which is under 2 GiB; NULL if it is malformed,
+ * or has a number that jansson cannot hold. */
 json_t *json_parse_first(struct slice *rest);
+
+/* Compact text for json_parse() and for users. The caller frees it. NULL when out of memory. */
+char *json_format(const json_t *json);
+
+/* The same pair for the *stored form*, which requests on the wire, definitions and claims have. Its
+ * keys are sorted, and a double is spelt with 17 digits, so that 0.10000000000000001 means a tenth.
+ * Any other number means its digits, as does one that has a capital E. */
+json_t *json_parse_stored(struct slice text, enum error_code code, struct error *error);
+char *json_format_stored(const json_t *json);
+
+/* Appends text of the stored form, with its numbers as json_format() spells them. */
+void json_put_stored_for_users(struct buffer *out, struct slice stored);
+
+/* The text of a number that jansson cannot hold, with a NUL after it; empty for anything else. */
+struct slice json_long_digits(const json_t *json);
+
+static inline bool json_is_any_number(const json_t *json)
+{
+    return json_is_number(json) || json_long_digits(json).size;
+}
+
+/* NaN for what is no number, or is past the limits. */
+double json_nearest_double(const json_t *json);
 
 /* Fails with `code`, naming the key, if `object` has one that is not in the NULL-ended `known`. */
 int json_check_keys(json_t *object, const char *const *known, enum error_code code,
@@ -30,7 +58,7 @@ static inline bool json_is_word(const json_t *json, const char *word)
 }
 
 /* Appends the value of a string, number or boolean. Anything else fails with `code`, and an
- * oversize string with ERROR_TOO_LARGE. */
+ * oversize string or number with ERROR_TOO_LARGE. */
 int json_to_value(const json_t *json, struct buffer *out, enum error_code code,
                   struct error *error);
 
@@ -41,7 +69,7 @@ int json_to_instant(const json_t *json, int64_t *instant, enum error_code code,
 void json_put_string(struct buffer *out, struct slice text);
 void json_put_integer(struct buffer *out, int64_t integer);
 void json_put_real(struct buffer *out, double real);         /* Finite; in its shortest form. */
-void json_put_value(struct buffer *out, struct slice value); /* Doubles in their shortest form. */
+void json_put_value(struct buffer *out, struct slice value); /* A number with every digit. */
 
 /* Appends JSON text without the white space between its tokens. Numbers stay as they are written.
  */

@@ -1,11 +1,17 @@
 #include "base/value.h"
 
+#include <float.h>
 #include <math.h>
+#include <stdlib.h>
 #include <utf8proc.h>
 
 #include "base/bytes.h"
 
 enum { ESCAPE = 0x01, FLOOR_AT = 1, REST_AT = 9 };
+
+/* The parts of a long number. For a negative one, the magnitude and the digits count down. */
+enum { MAGNITUDE_AT = 12, DIGITS_AT = 14, MAGNITUDE_BIAS = 10000, MAGNITUDE_BASE = 200 };
+enum { END_OF_NEGATIVE = 101 };
 
 static const uint64_t SIGN_BIT = UINT64_C(1) << 63;
 
@@ -19,11 +25,6 @@ struct slice value_boolean(bool truth)
 {
     static const uint8_t booleans[] = {VALUE_FALSE, VALUE_TRUE};
     return slice_of(&booleans[truth], 1);
-}
-
-static bool is_integer(double real)
-{
-    return real >= -0x1p63 && real < 0x1p63 && (double)(int64_t)real == real;
 }
 
 static struct slice encode_number(uint8_t *to, double floor_part, uint16_t rest)
@@ -56,6 +57,90 @@ struct slice value_integer(uint8_t to[VALUE_NUMBER_BYTES], int64_t integer)
 struct slice value_real(uint8_t to[VALUE_NUMBER_BYTES], double real)
 {
     return encode_number(to, real == 0 ? 0 : real, 0); /* Minus zero is zero. */
+}
+
+/* Writes the greatest short number that is not above the decimal. True if the two are equal. */
+static bool encode_short_floor(uint8_t *to, const struct decimal *decimal)
+{
+    int64_t integer;
+    int magnitude = decimal_magnitude(decimal);
+    /* From 2^52 up, every short number that fits in 64 bits is an integer. */
+    if (decimal_floor(decimal, &integer) &&
+        (decimal->exponent >= 0 || integer > 1LL << 52 || integer < -(1LL << 52))) {
+        value_integer(to, integer);
+        return decimal->exponent >= 0;
+    }
+    double real = fmax(-DBL_MAX, fmin(decimal_to_double(decimal), DBL_MAX));
+    int order = 0;
+    if (decimal->count > DBL_DIG || magnitude >= DBL_DIG || magnitude < DBL_MIN_10_EXP) {
+        struct decimal nearest;
+        decimal_of_double(real, &nearest);
+        order = decimal_compare(decimal, &nearest);
+    }
+    if (order < 0 && real == 0x1p63)
+        value_integer(to, INT64_MAX);
+    else
+        value_real(to, order < 0 ? nextafter(real, -INFINITY) : real);
+    return order == 0;
+}
+
+struct slice value_decimal(uint8_t to[VALUE_LONG_NUMBER_BYTES_MAX], const struct decimal *decimal)
+{
+    if (encode_short_floor(to, decimal))
+        return slice_of(to, VALUE_NUMBER_BYTES);
+    int magnitude = MAGNITUDE_BIAS + (decimal->negative ? -1 : 1) * decimal_magnitude(decimal);
+    to[VALUE_NUMBER_BYTES] = VALUE_NUMBER_GOES_ON;
+    to[MAGNITUDE_AT] = (uint8_t)(1 + magnitude / MAGNITUDE_BASE);
+    to[MAGNITUDE_AT + 1] = (uint8_t)(1 + magnitude % MAGNITUDE_BASE);
+    size_t size = DIGITS_AT;
+    for (int i = 0; i < decimal->count; i += 2) {
+        int pair = 10 * (decimal->digits[i] - '0') +
+                   (i + 1 < decimal->count ? decimal->digits[i + 1] - '0' : 0);
+        to[size++] = (uint8_t)(decimal->negative ? 100 - pair : 1 + pair);
+    }
+    if (decimal->negative)
+        to[size++] = END_OF_NEGATIVE;
+    to[size++] = 0;
+    return slice_of(to, size);
+}
+
+/* False if the bytes, which end at their only zero after the first 11, hold no decimal. */
+static bool decode_long(struct slice value, struct decimal *decimal)
+{
+    bool negative = decode_floor(value) < 0;
+    if (value.size < DIGITS_AT + 2U + negative ||
+        value.size - DIGITS_AT - 1 - negative > DECIMAL_DIGITS_MAX / 2)
+        return false;
+    int count = 0;
+    for (size_t at = DIGITS_AT; at < value.size - 1 - negative; at++) {
+        int pair = negative ? 100 - value.data[at] : value.data[at] - 1;
+        if (pair < 0 || pair > 99)
+            return false;
+        decimal->digits[count++] = (char)('0' + pair / 10);
+        decimal->digits[count++] = (char)('0' + pair % 10);
+    }
+    int magnitude = (value.data[MAGNITUDE_AT] - 1) * MAGNITUDE_BASE +
+                    (value.data[MAGNITUDE_AT + 1] - 1) - MAGNITUDE_BIAS;
+    decimal->negative = negative;
+    decimal->count = count - (decimal->digits[count - 1] == '0');
+    decimal->exponent = (negative ? -magnitude : magnitude) - decimal->count + 1;
+    return abs(magnitude) <= DECIMAL_EXPONENT_MAX && decimal->digits[0] != '0' &&
+           decimal->digits[decimal->count - 1] != '0';
+}
+
+void value_put_decimal(struct buffer *out, const struct decimal *decimal)
+{
+    uint8_t bytes[VALUE_LONG_NUMBER_BYTES_MAX];
+    buffer_put(out, value_decimal(bytes, decimal));
+}
+
+enum decimal_status value_put_digits(struct buffer *out, struct slice text)
+{
+    struct decimal decimal;
+    enum decimal_status status = decimal_parse(text, &decimal);
+    if (status == DECIMAL_OK)
+        value_put_decimal(out, &decimal);
+    return status;
 }
 
 void value_put_integer(struct buffer *out, int64_t integer)
@@ -108,13 +193,34 @@ void value_put_string(struct buffer *out, struct slice text)
     }
 }
 
+__attribute__((noinline)) static double nearest_double(struct slice value)
+{
+    struct decimal decimal;
+    return decode_long(value, &decimal) ? decimal_to_double(&decimal) : NAN;
+}
+
 struct number value_number(struct slice value)
 {
+    if (value.size > VALUE_NUMBER_BYTES)
+        return (struct number){.real = nearest_double(value)};
     double floor_part = decode_floor(value);
-    if (!is_integer(floor_part))
+    if (!double_is_integer(floor_part))
         return (struct number){.real = floor_part};
     int64_t integer = (int64_t)((uint64_t)(int64_t)floor_part + load_be16(value.data + REST_AT));
     return (struct number){true, integer, (double)integer};
+}
+
+void value_to_decimal(struct slice value, struct decimal *decimal)
+{
+    if (value.size > VALUE_NUMBER_BYTES) {
+        decode_long(value, decimal);
+        return;
+    }
+    struct number number = value_number(value);
+    if (number.is_integer)
+        decimal_of_scaled(number.integer, 0, decimal);
+    else
+        decimal_of_double(number.real, decimal);
 }
 
 struct slice value_text(struct slice value, struct buffer *scratch)
@@ -149,13 +255,26 @@ bool text_is_utf8(struct slice text)
     return true;
 }
 
+__attribute__((noinline)) static size_t checked_long_number_size(struct slice bytes)
+{
+    const uint8_t *end = memchr(bytes.data + MAGNITUDE_AT, 0, bytes.size - MAGNITUDE_AT);
+    struct slice value = slice_of(bytes.data, end ? (size_t)(end - bytes.data) + 1 : 0);
+    struct decimal decimal;
+    uint8_t canonical[VALUE_LONG_NUMBER_BYTES_MAX];
+    return decode_long(value, &decimal) && slice_equal(value_decimal(canonical, &decimal), value)
+               ? value.size
+               : 0;
+}
+
 static size_t checked_number_size(struct slice bytes)
 {
+    if (value_is_long_number(bytes))
+        return checked_long_number_size(bytes);
     if (bytes.size < VALUE_NUMBER_BYTES || !isfinite(decode_floor(bytes)))
         return 0;
     if (!load_be16(bytes.data + REST_AT)) /* Any double stands for itself, but minus zero. */
         return load_be64(bytes.data + FLOOR_AT) == ~SIGN_BIT ? 0 : VALUE_NUMBER_BYTES;
-    struct number number = value_number(bytes);
+    struct number number = value_number(slice_of(bytes.data, VALUE_NUMBER_BYTES));
     uint8_t canonical[VALUE_NUMBER_BYTES];
     if (number.is_integer)
         value_integer(canonical, number.integer);
@@ -190,15 +309,20 @@ bool value_take_checked(struct slice *rest, struct slice *value)
     return size > 0;
 }
 
-/* No value is a prefix of another, so inverting the bytes inverts the order. */
+/* With a zero after a number, none is a prefix of another, so inverting the bytes inverts the
+ * order.
+ */
 void value_put_sort_key(struct buffer *out, struct slice value, bool descending)
 {
-    uint8_t *to = buffer_extend(out, value.size);
+    bool is_number = value_tag(value) == VALUE_NUMBER;
+    uint8_t *to = buffer_extend(out, value.size + is_number);
     if (!to)
         return;
     uint8_t flip = descending ? UINT8_MAX : 0;
     for (size_t at = 0; at < value.size; at++)
         to[at] = value.data[at] ^ flip;
+    if (is_number)
+        to[value.size] = flip;
     if (value_tag(value) == VALUE_NULL)
         *to = UINT8_MAX;
 }

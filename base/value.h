@@ -1,7 +1,7 @@
 /* Values, held everywhere in one encoding: in keys, envelopes, rows and on the wire.
  *
- * Equal values have equal bytes, byte order is the total order, and no value is a prefix of
- * another, so values laid end to end (a key, a row) also compare as bytes.
+ * Equal values have equal bytes, and byte order is the total order. Values laid end to end (a key,
+ * a row) also compare as bytes.
  *
  *   number  | 0x10 | floor, 8 B | rest, 2 B |  floor: the greatest double not above the number,
  *   false   | 0x20 |                           big-endian, sign bit flipped (every bit if
@@ -9,10 +9,22 @@
  *   string  | 0x30 | UTF-8 | 0x00 |            0x00 is written 01 01, and 0x01 is written 01 02
  *   null    | 0x40 |                           in results only
  *
+ * Numbers are decimal. Those 11 bytes hold a *short* one: a 64-bit integer, or the shortest
+ * spelling of a double. Any other is *long*. It starts as the greatest short number below it does
+ * (as minus infinity would, if there is none), and then has all of its digits, in bytes that are
+ * not zero:
+ *
+ *   | 11 B | 0xFF | magnitude, 2 B | two digits a byte | 0x65 if negative | 0x00 |
+ *
+ * So a short number is a prefix of the long ones just above it. That cannot be avoided, as there is
+ * no room between the bytes of two neighbouring integers above 2^53. No other value is a prefix of
+ * another. Hence one rule: **the byte after a value must never be 0xFF**. No value starts with it.
+ *
  * Entities and attributes are string values. */
 #pragma once
 
 #include "base/buffer.h"
+#include "base/decimal.h"
 
 enum value_tag {
     VALUE_NUMBER = 0x10,
@@ -23,14 +35,16 @@ enum value_tag {
 };
 
 enum {
-    VALUE_NUMBER_BYTES = 11,
-    VALUE_TEXT_BYTES_MAX = 1 << 20, /* Over: too_large. */
+    VALUE_NUMBER_BYTES = 11, /* Of a short number. */
+    VALUE_NUMBER_GOES_ON = 0xFF,
+    VALUE_LONG_NUMBER_BYTES_MAX = VALUE_NUMBER_BYTES + 3 + DECIMAL_DIGITS_MAX / 2 + 2,
+    VALUE_TEXT_BYTES_MAX = 16 << 20, /* Over: too_large. */
 };
 
 struct number {
-    bool is_integer;
+    bool is_integer; /* Of 64 bits. */
     int64_t integer; /* Only if is_integer. */
-    double real;     /* Always: the nearest double. */
+    double real;     /* Always: the nearest double, which may be infinite. */
 };
 
 static inline enum value_tag value_tag(struct slice value)
@@ -44,10 +58,22 @@ struct slice value_boolean(bool truth);
 /* These return `to`. A real must be finite; a whole one in range becomes that integer. */
 struct slice value_integer(uint8_t to[VALUE_NUMBER_BYTES], int64_t integer);
 struct slice value_real(uint8_t to[VALUE_NUMBER_BYTES], double real);
+struct slice value_decimal(uint8_t to[VALUE_LONG_NUMBER_BYTES_MAX], const struct decimal *decimal);
 
 void value_put_integer(struct buffer *out, int64_t integer);
 void value_put_real(struct buffer *out, double real);
+void value_put_decimal(struct buffer *out, const struct decimal *decimal);
 void value_put_string(struct buffer *out, struct slice text);
+
+/* Appends the number that this text spells, unless decimal_parse() refuses it. */
+enum decimal_status value_put_digits(struct buffer *out, struct slice text);
+
+/* True if the bytes start with a long number. */
+static inline bool value_is_long_number(struct slice bytes)
+{
+    return bytes.data[0] == VALUE_NUMBER && bytes.size > VALUE_NUMBER_BYTES &&
+           bytes.data[VALUE_NUMBER_BYTES] == VALUE_NUMBER_GOES_ON;
+}
 
 /* Cuts the first value off bytes that we encoded ourselves, or have checked. */
 static inline struct slice value_take(struct slice *rest)
@@ -55,6 +81,9 @@ static inline struct slice value_take(struct slice *rest)
     uint8_t tag = rest->data[0];
     if (tag == VALUE_STRING)
         return slice_take(rest, strlen((const char *)rest->data) + 1);
+    if (value_is_long_number(*rest))
+        return slice_take(rest, VALUE_NUMBER_BYTES + 1 +
+                                    strlen((const char *)rest->data + VALUE_NUMBER_BYTES));
     return slice_take(rest, tag == VALUE_NUMBER ? VALUE_NUMBER_BYTES : 1);
 }
 
@@ -70,10 +99,12 @@ static inline struct slice row_column(struct slice row, size_t column)
  * included) whose text is UTF-8. The caller limits its size. */
 bool value_take_checked(struct slice *rest, struct slice *value);
 
-/* Appends bytes that sort as the value does in this direction, with null last in both. */
+/* Appends bytes that sort as the value does in this direction, with null last in both. They are
+ * the prefix of no other value's, so anything may follow them. */
 void value_put_sort_key(struct buffer *out, struct slice value, bool descending);
 
 struct number value_number(struct slice value);
+void value_to_decimal(struct slice value, struct decimal *decimal);
 
 /* A string's text, followed by a NUL. It borrows from `value` or, for the rare text with escapes,
  * from `scratch`, which is overwritten; the data is NULL if that runs out of memory. */

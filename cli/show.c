@@ -19,13 +19,11 @@ static void add_cell(struct grid *grid, const char *text, const char *style)
 
 static void add_value(struct grid *grid, const freshet_value *value, const char *style)
 {
-    uint8_t number[VALUE_NUMBER_BYTES];
+    char digits[FRESHET_DIGITS_BYTES];
     if (value->type == FRESHET_TEXT)
         buffer_put(&grid->text, slice_of(value->text, value->size));
-    else if (value->type == FRESHET_INTEGER)
-        json_put_integer(&grid->text, value->integer);
-    else if (value->type == FRESHET_REAL)
-        json_put_value(&grid->text, value_real(number, value->real));
+    else if (freshet_digits(*value, digits))
+        buffer_put_text(&grid->text, digits);
     else if (value->type == FRESHET_BOOLEAN)
         json_put_value(&grid->text, value_boolean(value->boolean));
     grid_end_cell(grid, value->type == FRESHET_INTEGER || value->type == FRESHET_REAL, style);

@@ -8,7 +8,7 @@ enum { INDENT = 2 };
 
 static bool is_scalar(json_t *json)
 {
-    return !json_is_array(json) && !json_is_object(json);
+    return (!json_is_array(json) && !json_is_object(json)) || json_is_any_number(json);
 }
 
 /* A scalar, or a list of short ones: it fits on the line of its key. */
@@ -19,7 +19,7 @@ static bool is_flat(json_t *json)
         if (!is_scalar(item) || (json_is_string(item) && strchr(json_string_value(item), ' ')))
             return false;
     }
-    return json_object_size(json) == 0;
+    return json_object_size(json) == 0 || is_scalar(json);
 }
 
 static void put_scalar(struct buffer *out, json_t *json)
@@ -51,7 +51,7 @@ static bool is_table(json_t *list)
     json_t *first = json_array_get(list, 0);
     for (size_t i = 0; i < json_array_size(list); i++) {
         json_t *row = json_array_get(list, i);
-        if (!json_is_object(row) || json_object_size(row) != json_object_size(first))
+        if (is_scalar(row) || json_object_size(row) != json_object_size(first))
             return false;
         for (void *at = json_object_iter(row); at; at = json_object_iter_next(row, at))
             if (!is_flat(json_object_iter_value(at)) ||
@@ -73,7 +73,7 @@ static void put_table(struct buffer *out, json_t *list, size_t indent)
         for (void *at = json_object_iter(first); at; at = json_object_iter_next(first, at)) {
             json_t *cell = json_object_get(json_array_get(list, i), json_object_iter_key(at));
             put_flat(&grid.text, cell);
-            grid_end_cell(&grid, json_is_number(cell), NULL);
+            grid_end_cell(&grid, json_is_any_number(cell), NULL);
         }
     /* These are facts to read whole, so a long one wraps and is not cut. */
     grid_finish(&grid, indent, UINT16_MAX, out);

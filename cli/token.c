@@ -32,8 +32,9 @@ static int add_claim(const struct invocation *invocation, json_t *claims, const 
         if (slice_equal(name, slice_of_text(reserved[i])))
             return command_misused(invocation, "the claim %s has a flag of its own", reserved[i]);
     bool is_text = strcmp(flag, "claim") == 0;
-    json_t *value =
-        is_text ? json_string(equals + 1) : json_loads(equals + 1, JSON_DECODE_ANY, NULL);
+    struct error unused;
+    json_t *value = is_text ? json_string(equals + 1)
+                            : json_parse(slice_of_text(equals + 1), ERROR_USAGE, &unused);
     if (json_object_setn_new(claims, pair, name.size, value))
         return command_misused(invocation, "--%s must be %s", flag, is_text ? "UTF-8" : "JSON");
     return EXIT_DONE;

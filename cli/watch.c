@@ -47,11 +47,12 @@ static bool subscribe_anew(struct watch *watch, const freshet_event *closed)
     if (freshet_event_kind_of(closed) != FRESHET_EVENT_CLOSED ||
         strcmp(freshet_event_cause(closed), "query.redefined") != 0)
         return false;
-    json_t *request = json_loads(watch->request, JSON_ALLOW_NUL, NULL);
+    struct error unused;
+    json_t *request = json_parse(slice_of_text(watch->request), ERROR_USAGE, &unused);
     json_object_del(request, "resume");
     json_object_del(request, "haveRows");
     json_object_del(request, "through");
-    char *text = json_dumps(request, JSON_COMPACT);
+    char *text = json_format(request);
     bool is_open = text && !freshet_watch(watch->pump->client, text, on_event, watch, NULL, NULL);
     free(text);
     json_decref(request);

@@ -1,9 +1,8 @@
 #include "client-lib/commit.h"
 
-#include <math.h>
-
 #include "base/memory.h"
 #include "base/value.h"
+#include "client-lib/number.h"
 #include "proto/commit_json.h"
 #include "proto/limits.h"
 #include "proto/withhold.h"
@@ -65,12 +64,12 @@ int commit_put_value(struct buffer *out, const freshet_value *value, struct erro
 {
     if (value->type == FRESHET_TEXT)
         return put_text(out, value, "a string", VALUE_TEXT_BYTES_MAX, error);
+    if (value->type == FRESHET_REAL)
+        return number_put_real(out, value, error);
     if (value->type == FRESHET_INTEGER)
         value_put_integer(out, value->integer);
     else if (value->type == FRESHET_BOOLEAN)
         buffer_put(out, value_boolean(value->boolean));
-    else if (value->type == FRESHET_REAL && isfinite(value->real))
-        value_put_real(out, value->real);
     else
         return FAIL(error, ERROR_COMMIT_INVALID,
                     "a value must be text, a finite number or a boolean");

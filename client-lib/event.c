@@ -3,6 +3,7 @@
 #include "base/instant.h"
 #include "base/value.h"
 #include "client-lib/errors.h"
+#include "client-lib/number.h"
 #include "client-lib/shape.h"
 #include "proto/event_json.h"
 #include "proto/resume.h"
@@ -180,6 +181,8 @@ static freshet_value typed(const struct record *record, struct slice value)
     }
     if (tag == VALUE_NUMBER) {
         struct number number = value_number(value);
+        if (value.size > VALUE_NUMBER_BYTES)
+            return number_with_digits(number.real, value);
         return number.is_integer ? freshet_integer(number.integer) : freshet_real(number.real);
     }
     return tag == VALUE_NULL ? freshet_null() : freshet_boolean(tag == VALUE_TRUE);

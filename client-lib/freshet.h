@@ -135,6 +135,19 @@ static inline freshet_value freshet_text(const char *text)
     return text ? freshet_text_sized(text, strlen(text)) : freshet_null();
 }
 
+/* Numbers are decimal, with up to 1,000 significant digits. One that is not a 64-bit integer is a
+ * FRESHET_REAL, whose `real` is the nearest double. The value keeps any further digits in its other
+ * fields, and borrows them as it would text. freshet_real() means the double's shortest spelling.
+ */
+
+/* The number that this text spells, such as "12.340" or "-1e-3". NULL gives the null value. If the
+ * text is no number, or is past the limit, `real` is NaN and a commit of the value is refused. */
+freshet_value freshet_decimal(const char *text);
+
+/* Writes every digit of a number, as JSON, and returns `digits`. NULL for any other value. */
+enum { FRESHET_DIGITS_BYTES = 1032 };
+const char *freshet_digits(freshet_value number, char digits[FRESHET_DIGITS_BYTES]);
+
 /* Instants are milliseconds since 1970, or one of these. */
 #define FRESHET_PAST INT64_MIN      /* An interval's open start. */
 #define FRESHET_NEVER INT64_MAX     /* An interval's open end; no such instant. */

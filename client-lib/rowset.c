@@ -38,9 +38,10 @@ struct row *row_take(freshet_rows *rows, struct buffer *scratch)
     const char *ours = plain_size ? memcpy(row->values + shape->n_columns, theirs, plain_size)
                                   : (const void *)row->encoded.data;
     freshet_rows_next(rows, row->values, shape->n_columns);
-    for (size_t i = 0; i < shape->n_columns; i++)
-        if (row->values[i].text)
-            row->values[i].text = ours + (row->values[i].text - (const char *)theirs);
+    for (freshet_value *value = row->values; value < row->values + shape->n_columns; value++)
+        if (value->text) /* That of a long number points into the record itself. */
+            value->text = ours + ((const uint8_t *)value->text -
+                                  (value->type == FRESHET_TEXT ? theirs : encoded.data));
     return row;
 }
 

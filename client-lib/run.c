@@ -188,7 +188,10 @@ static freshet_value value_of(const json_t *json)
         return freshet_boolean(json_is_true(json));
     if (json_is_integer(json))
         return freshet_integer(json_integer_value(json));
-    return json_is_real(json) ? freshet_real(json_real_value(json)) : freshet_null();
+    if (json_is_real(json))
+        return freshet_real(json_real_value(json));
+    struct slice digits = json_long_digits(json);
+    return freshet_decimal(digits.size ? (const char *)digits.data : NULL);
 }
 
 freshet_value freshet_call_binding(const freshet_call *call, const char *name)
@@ -212,7 +215,7 @@ static int put_json_value(struct buffer *out, freshet_value value, struct error 
     if (value.type == FRESHET_NULL)
         buffer_put_text(out, "null");
     else if (commit_put_value(&encoded, &value, error))
-        code = FAIL(error, ERROR_QUERY_INVALID, "a number is not finite");
+        code = FAIL(error, ERROR_QUERY_INVALID, "a number is not finite, or is past the limit");
     else if (!encoded.failed)
         json_put_value(out, buffer_slice(&encoded));
     out->failed |= encoded.failed;

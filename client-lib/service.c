@@ -107,6 +107,16 @@ static const freshet_function *find_function(const freshet_service *service, str
     return NULL;
 }
 
+/* NULL when out of memory. */
+static char *bindings_for_users(struct slice stored)
+{
+    struct buffer text = {0};
+    json_put_stored_for_users(&text, stored);
+    if (!buffer_text(&text))
+        buffer_free(&text);
+    return (char *)text.data;
+}
+
 static int take_call(freshet_service *service, const Wire__Call *wire, struct error *error)
 {
     const freshet_function *function = find_function(service, slice_of_wire(wire->name));
@@ -118,19 +128,20 @@ static int take_call(freshet_service *service, const Wire__Call *wire, struct er
     struct slice bindings =
         wire->bindings.len ? slice_of_wire(wire->bindings) : slice_of_text("{}");
     struct error unreadable; /* The caller's fault, so not the link's: the function finds none. */
-    *call = (freshet_call){.key = slice_of(&call->number, sizeof call->number),
-                           .number = wire->call,
-                           .service = service,
-                           .function = function,
-                           .bindings_text = memory_copy(bindings.data, bindings.size),
-                           .bindings = json_parse(bindings, ERROR_QUERY_INVALID, &unreadable),
-                           .claims = json_parse(slice_of_wire(wire->claims), ERROR_PROTOCOL, error),
-                           .window_ms = wire->coalesce_ms,
-                           .state = CALL_WAITING,
-                           .must_run = true,
-                           .needed = wire->position,
-                           .tables.on_news = note_change,
-                           .nothing.client = service->client};
+    *call = (freshet_call){
+        .key = slice_of(&call->number, sizeof call->number),
+        .number = wire->call,
+        .service = service,
+        .function = function,
+        .bindings_text = bindings_for_users(bindings),
+        .bindings = json_parse_stored(bindings, ERROR_QUERY_INVALID, &unreadable),
+        .claims = json_parse_stored(slice_of_wire(wire->claims), ERROR_PROTOCOL, error),
+        .window_ms = wire->coalesce_ms,
+        .state = CALL_WAITING,
+        .must_run = true,
+        .needed = wire->position,
+        .tables.on_news = note_change,
+        .nothing.client = service->client};
     TAILQ_INIT(&call->tables.all);
     TAILQ_INSERT_TAIL(&service->by_state[CALL_WAITING], call, in_state);
     bool has_memory = call->bindings_text && (call->bindings || unreadable.code != ERROR_NO_MEMORY);

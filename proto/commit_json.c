@@ -102,7 +102,7 @@ static int add_values(struct encoder *encoder, json_t *values, struct error *err
 
 static int encode_put(struct encoder *encoder, json_t *record, struct error *error)
 {
-    if (!json_is_object(record))
+    if (!json_is_object(record) || json_is_any_number(record))
         return INVALID(error, "put takes an object of attributes and their values");
     for (void *at = json_object_iter(record); at; at = json_object_iter_next(record, at)) {
         begin_attribute(encoder, slice_of(json_object_iter_key(at), json_object_iter_key_len(at)));

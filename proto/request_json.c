@@ -116,24 +116,20 @@ static int read_start(json_t *json, struct parsed_request *request, struct error
     return 0;
 }
 
-static int append_dumped(const char *text, size_t size, void *out)
-{
-    buffer_put(out, slice_of(text, size));
-    return 0;
-}
-
 /* Sets the field's size; its place is only known once `out` has stopped growing. */
 static int dump_part(json_t *json, const char *key, struct buffer *out, ProtobufCBinaryData *field,
                      struct error *error)
 {
     if (!json)
         return 0;
-    if (!json_is_object(json))
+    if (!json_is_object(json) || json_is_any_number(json))
         return INVALID(error, "%s: must be an object", key);
+    char *text = json_format_stored(json);
     size_t start = out->size;
-    if (json_dump_callback(json, append_dumped, out, JSON_COMPACT | JSON_SORT_KEYS) != 0)
-        out->failed = true;
+    buffer_put_text(out, text ? text : "");
+    out->failed |= !text;
     field->len = out->size - start;
+    free(text);
     return 0;
 }
 

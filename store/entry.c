@@ -177,9 +177,14 @@ uint64_t entry_count(struct slice payload)
 /* Cuts a part off a key; an empty result means that it is a long one. */
 static inline struct slice take_short_part(struct slice *key)
 {
-    if (key->data[0] != VALUE_STRING)
+    size_t length;
+    if (key->data[0] == VALUE_STRING)
+        length = strnlen((const char *)key->data, VALUE_ORDERED_BYTES);
+    else if (value_is_long_number(*key))
+        length = VALUE_NUMBER_BYTES + strnlen((const char *)key->data + VALUE_NUMBER_BYTES,
+                                              VALUE_ORDERED_BYTES - VALUE_NUMBER_BYTES);
+    else
         return value_take(key);
-    size_t length = strnlen((const char *)key->data, VALUE_ORDERED_BYTES);
     if (length < VALUE_ORDERED_BYTES)
         return slice_take(key, length + 1);
     slice_take(key, VALUE_ORDERED_BYTES + IDENTITY_BYTES);

@@ -8,10 +8,10 @@
  * zero count       'C' | attribute                                    long parts, facts le64 id 'I'
  * | id, 16 B                                     ops' hash, position, time le64
  *
- * A string longer than VALUE_ORDERED_BYTES stands in a key as that many bytes and its identity, and
+ * A value longer than VALUE_ORDERED_BYTES stands in a key as that many bytes and its identity, and
  * whole among the payload's long parts, in the order entity, attribute, value. An instant is
- * big-endian with its sign bit flipped. No key is a prefix of another. An empty payload means that
- * there is no entry. */
+ * big-endian with its sign bit flipped. A key is a prefix of another only as a short number is of a
+ * long one (base/value.h). An empty payload means that there is no entry. */
 #pragma once
 
 #include "store/envelope.h"

@@ -15,6 +15,10 @@ enum {
     RECALL_BYTES = 3,
 };
 
+/* What follows a value is the next change's flags, or the low byte of the size of its spans. */
+_Static_assert(2 * RECALLS_ATTRIBUTE <= VALUE_NUMBER_GOES_ON && SPAN_BYTES % 2 == 0,
+               "neither may pass for more of a number");
+
 enum spans_form { ABSENT, ALL_TIME, WRITTEN, AS_BEFORE };
 
 static uint64_t checksum(struct slice run)
@@ -171,9 +175,9 @@ struct envelope envelope_decode(struct slice bytes)
     return envelope;
 }
 
-static inline struct slice take_value(const uint8_t **next)
+static inline struct slice take_value(const uint8_t **next, const uint8_t *end)
 {
-    struct slice value = value_take(&(struct slice){*next, SIZE_MAX});
+    struct slice value = value_take(&(struct slice){*next, (size_t)(end - *next)});
     *next += value.size;
     return value;
 }
@@ -192,14 +196,14 @@ void envelope_take_change(struct slice *rest, struct change *change)
     const uint8_t *next = rest->data, *end = next + rest->size;
     unsigned flags = *next++;
     if (flags & HAS_ENTITY)
-        change->entity = take_value(&next);
+        change->entity = take_value(&next, end);
     if (flags & RECALLS_ATTRIBUTE) {
         change->attribute = slice_of(next - load_le16(next), next[2]);
         next += RECALL_BYTES;
     } else if (flags & HAS_ATTRIBUTE) {
-        change->attribute = take_value(&next);
+        change->attribute = take_value(&next, end);
     }
-    change->value = take_value(&next);
+    change->value = take_value(&next, end);
     struct slice before = change->before = take_spans(&next, (flags >> BEFORE_SHIFT) & 3);
     enum spans_form after = (flags >> AFTER_SHIFT) & 3;
     change->after = after == AS_BEFORE ? before : take_spans(&next, after);

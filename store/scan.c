@@ -41,6 +41,15 @@ static void range_end_with_low(struct key_range *range)
     key_make_end(&range->end);
 }
 
+/* Ends it after the keys that start with `low`, whose last part is a value, but before those in
+ * which that goes on as a long number. */
+static void range_end_with_value(struct key_range *range)
+{
+    range->end.size = 0;
+    key_add_bytes(&range->end, key_slice(&range->low));
+    range->end.bytes[range->end.size++] = VALUE_NUMBER_GOES_ON;
+}
+
 static inline bool is_before_stop(const struct key_range *range, struct slice key)
 {
     return range->descending ? slice_compare(key, key_slice(&range->low)) >= 0
@@ -157,7 +166,7 @@ scan_indexed_entity(struct reader *reader, struct slice entity, struct slice att
     key_add_value(&range.low, attribute);
     if (attribute.size)
         key_add_value(&range.low, value);
-    range_end_with_low(&range);
+    range_end_with_value(&range);
     return scan_range(reader, &range, visit_fact,
                       &(struct fact_scan){.visit = visit, .context = context});
 }
@@ -300,11 +309,10 @@ enum glance reader_glance(struct reader *reader, struct slice entity, struct sli
 /* The size of the whole value that a bound starts with; 0 if it stops short of one. */
 static size_t whole_value_size(struct slice bound)
 {
-    if (value_tag(bound) == VALUE_NUMBER)
-        return bound.size >= VALUE_NUMBER_BYTES ? VALUE_NUMBER_BYTES : 0;
-    if (value_tag(bound) != VALUE_STRING)
-        return 1;
-    const uint8_t *end = memchr(bound.data, 0, bound.size);
+    size_t fixed = value_tag(bound) == VALUE_NUMBER ? VALUE_NUMBER_BYTES : 1;
+    if (value_tag(bound) != VALUE_STRING && !value_is_long_number(bound))
+        return bound.size >= fixed ? fixed : 0;
+    const uint8_t *end = memchr(bound.data + fixed, 0, bound.size - fixed);
     return end ? (size_t)(end - bound.data) + 1 : 0;
 }
 
@@ -426,7 +434,7 @@ bool reader_scan_attribute(struct reader *reader, struct slice attribute,
         whole_value_size(range->low) == range->low.size) {
         keys.value = range->low;
         key_add_value(&keys.low, range->low);
-        range_end_with_low(&keys);
+        range_end_with_value(&keys);
     } else {
         narrow_to_values(&keys, range->low, range->high);
         scan.low = range->low;

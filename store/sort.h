@@ -1,4 +1,5 @@
-/* A stable radix sort of keys, of which none may be a prefix of another. One thread at a time. */
+/* A stable radix sort of keys, of which none may be another with only zeros after it. One thread at
+ * a time. */
 #pragma once
 
 #include "base/bytes.h"

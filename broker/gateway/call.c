@@ -241,7 +241,7 @@ void call_watch(struct call *call, const json_t *requests)
     for (size_t i = 0; i < call->feed_count; i++) {
         struct feed *feed = &call->feeds[i];
         const json_t *request = json_array_get(requests, i);
-        char *text = json_dumps(request, JSON_COMPACT | JSON_ENCODE_ANY);
+        char *text = json_format(request);
         feed->call = call;
         feed->watch_id = json_incref(json_object_get(request, "watchId"));
         (void)freshet_watch(client, text, on_feed_event, feed, &feed->subscription, NULL);

@@ -53,7 +53,7 @@ static void on_initial(struct call *call, const freshet_event *event)
 
     char resume[FRESHET_RESUME_BYTES];
     json_int_t position = (json_int_t)freshet_event_position(event);
-    char *request = json_dumps(creation->request, JSON_COMPACT);
+    char *request = json_format_stored(creation->request);
     call_command(call,
                  json_pack("{s:s, s:s, s:s, s:[[I,I,s]]}", "command", "lease-create", "id",
                            creation->id, "request", request, "marks", position, position,

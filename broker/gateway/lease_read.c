@@ -286,8 +286,8 @@ static void on_lease(struct call *call, const freshet_event *answer)
     if (!lease)
         return;
     struct error error;
-    json_t *request =
-        json_parse(json_text(json_object_get(lease, "request")), ERROR_QUERY_INVALID, &error);
+    json_t *request = json_parse_stored(json_text(json_object_get(lease, "request")),
+                                        ERROR_QUERY_INVALID, &error);
     reading->head = json_integer_value(json_object_get(lease, "position"));
     if (!json_is_object(request)) {
         call_refuse(call, ERROR_QUERY_INVALID, "the lease holds no request");

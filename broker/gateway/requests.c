@@ -63,7 +63,7 @@ static void begin_named_query(struct call *call)
     json_t *request = named_request(call, NULL);
     if (!request)
         return;
-    char *text = json_dumps(request, JSON_COMPACT);
+    char *text = json_format(request);
     call_query(call, text, call_relay);
     free(text);
     json_decref(request);

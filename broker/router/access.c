@@ -1,6 +1,7 @@
 #include "broker/router/access.h"
 
 #include <math.h>
+#include <sodium.h>
 
 #include "base/hash.h"
 #include "base/instant.h"
@@ -57,9 +58,9 @@ static int read_instant(const json_t *claims, const char *key, int64_t *instant,
                         struct error *error)
 {
     const json_t *seconds = json_object_get(claims, key);
-    if (!json_is_number(seconds))
+    if (isnan(json_nearest_double(seconds)))
         return FAIL(error, ERROR_UNAUTHENTICATED, "the claim \"%s\" must be a number", key);
-    *instant = llround(fmax(0, fmin(json_number_value(seconds) * 1000, (double)INSTANT_MAX)));
+    *instant = llround(fmax(0, fmin(json_nearest_double(seconds) * 1000, (double)INSTANT_MAX)));
     return 0;
 }
 
@@ -87,7 +88,7 @@ static void keep_claims(json_t *claims, struct access *access)
         json_object_del(claims, passing[i]);
     struct slice sub = json_text(json_object_get(claims, "sub"));
     access->sub = memory_copy(sub.data, sub.size);
-    access->claims = json_dumps(claims, JSON_COMPACT | JSON_SORT_KEYS);
+    access->claims = json_format_stored(claims);
     INVARIANT(access->claims);
 }
 
@@ -107,6 +108,19 @@ struct signed_token {
     bool has_critical_header; /* It rests on an extension, of which we know none (RFC 7515). */
 };
 
+/* The claims of a token that libjwt has accepted, or NULL. Its own copy has lost digits. */
+static json_t *parse_payload(const char *token)
+{
+    const char *payload = strchr(token, '.') + 1;
+    uint8_t text[ACCESS_TOKEN_BYTES_MAX];
+    size_t size;
+    struct error unused;
+    if (sodium_base642bin(text, sizeof text, payload, strcspn(payload, ".="), NULL, &size, NULL,
+                          sodium_base64_VARIANT_URLSAFE_NO_PADDING))
+        return NULL;
+    return json_parse_stored(slice_of(text, size), ERROR_UNAUTHENTICATED, &unused);
+}
+
 /* libjwt verifies by whichever algorithm the token names, so the key's own is checked after. */
 static void try_key(const char *text, jwt_alg_t algorithm, const char *key, int64_t key_end,
                     struct signed_token *token)
@@ -114,12 +128,10 @@ static void try_key(const char *text, jwt_alg_t algorithm, const char *key, int6
     jwt_t *jwt = NULL;
     if (!token->claims && jwt_decode(&jwt, text, (const uint8_t *)key, (int)strlen(key)) == 0 &&
         jwt_get_alg(jwt) == algorithm) {
-        char *grants = jwt_get_grants_json(jwt, NULL);
         char *critical = jwt_get_headers_json(jwt, "crit");
-        *token = (struct signed_token){grants ? json_loads(grants, 0, NULL) : NULL, key, key_end,
+        *token = (struct signed_token){parse_payload(text), key, key_end,
                                        algorithm != JWT_ALG_HS256, critical != NULL};
         free(critical);
-        free(grants);
     }
     jwt_free(jwt);
 }
@@ -242,6 +254,7 @@ int64_t access_key_end(const struct trust *trust, uint64_t key_id)
 
 static char *encode(const json_t *claims, const struct keyring_entry *signer)
 {
+    /* libjwt would round a long number, so it stays the object that stands for it in the tree. */
     char *grants = json_dumps(claims, JSON_COMPACT);
     jwt_t *jwt = NULL;
     char *text = NULL;

@@ -321,7 +321,7 @@ static json_t *parse_command(const struct actor *actor, struct slice text, struc
 {
     size_t limit = actor->rights & RIGHT_ADMIN ? ADMIN_COMMAND_BYTES_MAX : COMMAND_BYTES_MAX;
     if (text.size <= limit)
-        return json_parse(text, ERROR_USAGE, error);
+        return json_parse_stored(text, ERROR_USAGE, error);
     error_set(error, ERROR_TOO_LARGE, "the command is over %zu bytes", limit);
     return NULL;
 }

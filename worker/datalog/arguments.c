@@ -66,7 +66,7 @@ static json_t *parse_claims(const struct query *query, struct slice claims)
     struct error unused; /* The router wrote them. */
     for (size_t i = 0; i < query->parameter_list.count; i++)
         if (query->slots[query->parameter_list.items[i]].is_claim)
-            return json_parse(claims, ERROR_FORBIDDEN, &unused);
+            return json_parse_stored(claims, ERROR_FORBIDDEN, &unused);
     return NULL;
 }
 
@@ -74,7 +74,7 @@ int arguments_put(struct buffer *out, const struct query *query, struct slice bi
                   struct slice claims, struct error *error)
 {
     json_t *bound = NULL;
-    if (bindings.size && !(bound = json_parse(bindings, ERROR_QUERY_INVALID, error)))
+    if (bindings.size && !(bound = json_parse_stored(bindings, ERROR_QUERY_INVALID, error)))
         return error_locate(error, "bindings");
     json_t *claimed = parse_claims(query, claims);
     int code = put_all(out, query, bound, claimed, error);
@@ -95,7 +95,7 @@ void arguments_put_claims(struct buffer *out, const struct query *query, struct 
             json_object_setn(read, name, key.size, json_object_getn(all, name, key.size));
         }
     }
-    char *text = json_dumps(read, JSON_COMPACT | JSON_SORT_KEYS);
+    char *text = json_format_stored(read);
     buffer_put_text(out, text);
     free(text);
     json_decref(read);

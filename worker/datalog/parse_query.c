@@ -22,7 +22,7 @@ struct bulk {
 /* Refuses early what would make the later, quadratic, checks slow. */
 static bool is_modest(json_t *json, size_t depth, struct bulk *bulk)
 {
-    if (!json_is_array(json) && !json_is_object(json))
+    if ((!json_is_array(json) && !json_is_object(json)) || json_is_any_number(json))
         return (bulk->variables += is_variable(json)) <= LOOSE_NAMES_MAX;
     bool modest = depth < NESTING_MAX && ++bulk->containers <= CONTAINERS_MAX;
     for (size_t i = 0; modest && i < json_array_size(json); i++)
@@ -34,7 +34,7 @@ static bool is_modest(json_t *json, size_t depth, struct bulk *bulk)
 
 static int parse_object(struct parser *parser, struct slice text, const char *what, json_t **json)
 {
-    if (!(*json = json_parse(text, ERROR_QUERY_INVALID, parser->error)))
+    if (!(*json = json_parse_stored(text, ERROR_QUERY_INVALID, parser->error)))
         return error_locate(parser->error, "%s", what);
     if (!json_is_object(*json))
         return REFUSE(parser, "the %s must be an object", what);
@@ -204,8 +204,8 @@ static int parse_documents(struct parser *parser, json_t **outer, json_t **windo
                      "query", outer) ||
         (has_window &&
          parse_object(parser, slice_of_wire(source->request->window), "window", window)) ||
-        (source->policies.size &&
-         !(parser->policies = json_parse(source->policies, ERROR_QUERY_INVALID, parser->error))) ||
+        (source->policies.size && !(parser->policies = json_parse_stored(
+                                        source->policies, ERROR_QUERY_INVALID, parser->error))) ||
         declare_claims(parser, *outer) || declare_claims(parser, *window) ||
         declare_claims(parser, parser->policies))
         return (int)parser->error->code;

@@ -44,10 +44,11 @@ static int encode_constant(struct parser *parser, const json_t *term, bool is_li
     buffer_clear(&parser->bytes);
     if (is_list)
         return list_from_json(term, &parser->bytes, parser->error);
-    if (json_is_object(term) && (json_object_size(term) != 1 || !json_object_get(term, "value")))
+    bool is_quoted = json_is_object(term) && !json_is_any_number(term);
+    if (is_quoted && (json_object_size(term) != 1 || !json_object_get(term, "value")))
         return REFUSE(parser, "an object used as a term must be {\"value\": constant}");
-    return json_to_value(json_is_object(term) ? json_object_get(term, "value") : term,
-                         &parser->bytes, ERROR_QUERY_INVALID, parser->error);
+    return json_to_value(is_quoted ? json_object_get(term, "value") : term, &parser->bytes,
+                         ERROR_QUERY_INVALID, parser->error);
 }
 
 static int parse_constant(struct parser *parser, const json_t *term, bool is_list, bool lifted,

@@ -147,7 +147,7 @@ static int check(struct reader *reader, const Wire__Definition *definition, stru
     json_t *json = json_parse(slice_of_wire(definition->json), ERROR_QUERY_INVALID, error);
     if (!json)
         return (int)error->code;
-    char *text = json_dumps(json, JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
+    char *text = json_format_stored(json);
     buffer_put_text(stored, text);
     int code = definition->is_policy ? check_room_for_policy(reader, name, error) : 0;
     if (!code)
@@ -169,8 +169,13 @@ int catalog_answer(struct reader *reader, const Wire__Open *open, struct buffer 
     }
     if (open->purpose == WIRE__OPEN__PURPOSE__CHECK)
         return check(reader, definition, json, error);
-    if (definition->name.len)
-        return catalog_find(reader, kind, slice_of_wire(definition->name), json, error);
-    put_names(reader, kind, json);
-    return 0;
+    if (!definition->name.len) {
+        put_names(reader, kind, json);
+        return 0;
+    }
+    struct buffer stored = {0};
+    int code = catalog_find(reader, kind, slice_of_wire(definition->name), &stored, error);
+    json_put_stored_for_users(json, buffer_slice(&stored));
+    buffer_free(&stored);
+    return code;
 }

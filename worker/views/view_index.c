@@ -6,7 +6,7 @@
 #include "worker/datalog/arguments.h"
 #include "worker/datalog/list.h"
 
-enum { ID_BYTES = 8, PREFETCHED_BUCKETS_MIN = 256 };
+enum { ID_BYTES = 1 + 8, PREFETCHED_BUCKETS_MIN = 256 };
 
 struct bucket {
     struct slice key;
@@ -16,7 +16,7 @@ struct bucket {
 };
 
 struct entry {
-    struct tree_node node; /* Its key is the low end, if any, and the view's id. */
+    struct tree_node node; /* Its key is the low end, if any, a zero, and the view's id. */
     struct view *view;
     struct slice high;
     struct slice highest; /* In this subtree. */
@@ -92,6 +92,7 @@ static void each_placement(struct view_index *index, struct view *view,
     put_equal_part(&bucket_key, key, view->query, slots);
     if (key->low != NO_SLOT)
         buffer_put(&entry_key, slots[key->low]);
+    buffer_put_byte(&entry_key, 0); /* The id could pass for more of a number. */
     buffer_put_le64(&entry_key, view->id);
     struct slice high = key->high != NO_SLOT ? slots[key->high] : value_null();
     size_t equal_size = bucket_key.size;
