@@ -2,6 +2,7 @@
 
 #include "base/invariant.h"
 #include "base/value.h"
+#include "broker/journal/declare.h"
 #include "proto/definition.h"
 #include "proto/ops.h"
 
@@ -352,6 +353,8 @@ static int apply(struct draft *draft, const struct op *op, int64_t time, struct 
     const struct slice any = {0};
     if (op->kind == OP_INVALIDATE || op->kind == OP_NOTHING)
         return 0;
+    if (op->kind == OP_DECLARE)
+        return declare_by_op(draft, op, error);
     if (op->kind == OP_WITHHOLD)
         return withhold(draft, op, time, error);
     struct branch *entity = entity_of(draft, op->entity);
@@ -511,29 +514,54 @@ int draft_apply_own(struct draft *draft, struct reader *reader, const struct op 
     return 0;
 }
 
-int draft_define(struct draft *draft, struct reader *reader, const Wire__Definition *definition,
-                 struct error *error)
+struct slice draft_get_reserved(struct draft *draft, struct slice entity, struct slice attribute)
+{
+    struct branch *branch = branch_of(draft, branch_of(draft, draft->root, entity), attribute);
+    load(draft, branch->parent, branch, slice_of(NULL, 0));
+    for (const struct node *node = branch->first_live; node; node = node->next_live)
+        if (((const struct leaf *)node)->after.size)
+            return node->name;
+    return slice_of(NULL, 0);
+}
+
+void draft_set_reserved(struct draft *draft, struct slice entity, struct slice attribute,
+                        struct slice value)
+{
+    struct error unused; /* Only facts with intervals can conflict, and these have none. */
+    struct op op = {.kind = OP_PUT,
+                    .from = INSTANT_PAST,
+                    .to = INSTANT_NEVER,
+                    .entity = entity,
+                    .attribute = attribute,
+                    .values = value.size ? arena_copy(&draft->arena, value) : value};
+    (void)apply(draft, &op, 0, &unused);
+}
+
+static int define(struct draft *draft, const Wire__Definition *definition, struct error *error)
 {
     enum definition_kind kind = definition->is_policy ? DEFINITION_POLICY : DEFINITION_QUERY;
     struct slice name = slice_of_wire(definition->name);
     struct buffer bytes = {0};
-    begin(draft, reader);
     definition_put_entity(&bytes, name);
-    struct op op = {.kind = OP_PUT,
-                    .from = INSTANT_PAST,
-                    .to = INSTANT_NEVER,
-                    .entity = arena_copy(&draft->arena, buffer_slice(&bytes)),
-                    .attribute = definition_attribute(kind)};
+    struct slice entity = arena_copy(&draft->arena, buffer_slice(&bytes));
+    bool exists = draft_get_reserved(draft, entity, definition_attribute(kind)).size;
     buffer_clear(&bytes);
-    if (definition->json.len) {
+    if (definition->json.len)
         value_put_string(&bytes, slice_of_wire(definition->json));
-        op.values = arena_copy(&draft->arena, buffer_slice(&bytes));
-    }
+    draft_set_reserved(draft, entity, definition_attribute(kind), buffer_slice(&bytes));
     buffer_free(&bytes);
-    if (apply(draft, &op, 0, error) || reader_check(reader, error))
+    return definition->json.len || exists ? 0 : definition_not_found(kind, name, error);
+}
+
+int draft_define(struct draft *draft, struct reader *reader, const Wire__Definition *definition,
+                 struct error *error)
+{
+    begin(draft, reader);
+    int code = (definition->schema ? declare_by_command : define)(draft, definition, error);
+    if (reader_check(reader, error) || code)
         return (int)error->code;
     each_change(draft, measure_change, draft);
-    return definition->json.len || draft->growth ? 0 : definition_not_found(kind, name, error);
+    return 0;
 }
 
 static void write_change(void *writer, const struct change *change)

@@ -56,6 +56,13 @@ int draft_apply_own(struct draft *draft, struct reader *reader, const struct op 
 int draft_define(struct draft *draft, struct reader *reader, const Wire__Definition *definition,
                  struct error *error);
 
+/* While a draft is being worked out: reads and replaces the one value of a reserved fact, which is
+ * empty if there is none. The names must last as long as the draft, as the value that is read does.
+ */
+struct slice draft_get_reserved(struct draft *draft, struct slice entity, struct slice attribute);
+void draft_set_reserved(struct draft *draft, struct slice entity, struct slice attribute,
+                        struct slice value);
+
 void draft_write(const struct draft *draft, struct envelope_writer *writer);
 
 void draft_clear(struct draft *draft);

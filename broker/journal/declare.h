@@ -1,0 +1,12 @@
+/* Changes to declarations (proto/declaration.h), as part of a draft. The journal's thread. */
+#pragma once
+
+#include "broker/journal/draft.h"
+#include "proto/ops.h"
+
+/* Applies an OP_DECLARE. Fails with ERROR_COMMIT_INVALID or ERROR_TOO_LARGE. */
+int declare_by_op(struct draft *draft, const struct op *op, struct error *error);
+
+/* Applies an administrator's DECLARE, ACCEPT or FORGET. Fails with ERROR_QUERY_INVALID,
+ * ERROR_NOT_FOUND or ERROR_TOO_LARGE. */
+int declare_by_command(struct draft *draft, const Wire__Definition *command, struct error *error);
