@@ -24,18 +24,26 @@ void pass_set_guest(struct router_core *core, struct pass *pass, struct caller *
     list_append(&guest->passes, &pass->in_caller);
 }
 
+void pass_drop_guard(struct router_core *core, struct subscription *subscription)
+{
+    struct pass *pass = subscription->pass;
+    if (pass->guard) {
+        pass->guard->pass = NULL;
+        view_release(core, pass->guard);
+    }
+    pass->guard = NULL;
+    subscription->gate = GATE_NONE;
+    link_remove(&pass->in_gated);
+}
+
 void pass_free(struct router_core *core, struct subscription *subscription)
 {
     struct pass *pass = subscription->pass;
     if (!pass)
         return;
-    if (pass->guard) {
-        pass->guard->pass = NULL;
-        view_release(core, pass->guard);
-    }
+    pass_drop_guard(core, subscription);
     pass_leave_call(pass);
     link_remove(&pass->in_caller);
-    link_remove(&pass->in_gated);
     caller_release(core, &pass->guest);
     free(pass);
     subscription->pass = NULL;
@@ -177,7 +185,10 @@ void guard_admitted(struct router_core *core, struct view *view, const Wire__Adm
         view_set_state(core, view, VIEW_BEHIND);
     else
         view_retire(core, view, false);
-    if (is_first) {
+    if (is_first && subscription->has_shape && admitted->scope != pass->scope) {
+        /* It was suspended, and its client knows the columns of what is no longer its query. */
+        subscription_end(core, subscription, WIRE__ENDED__CAUSE__REDEFINED);
+    } else if (is_first) {
         enter_scope(core, subscription, admitted);
         view_join(core, subscription);
     }

@@ -68,6 +68,10 @@ struct database {
     VECTOR(struct post *) posts; /* By worker. */
     struct list gated;           /* Passes to look at again at the next Scanned. */
 
+    struct list suspended;           /* Subscriptions that wait for a release. */
+    uint64_t released_at;            /* The last position that may have been one, */
+    uint64_t releases_known_through; /* as far as the journal itself has reported. */
+
     struct list hosts; /* Of live functions. */
     struct list unhosted_calls;
     struct list invalidations; /* In commits that the journal has yet to answer. */
@@ -178,6 +182,8 @@ struct connection {
     uint64_t subscribes;
     uint64_t progress;
     bool wants_progress;
+    bool takes_suspended;
+    size_t suspended_count;
     bool has_separate_progress;
     size_t trailing_count; /* With that, as it was last told, */
     uint64_t trailing_sum; /* and the sum of their positions. */
@@ -252,6 +258,7 @@ enum purpose {
 /* Why a view is over, as its subscribers are to hear it. */
 struct ending {
     Wire__Ended__Cause cause;
+    bool is_withheld; /* The failure lasts only until a release. */
     uint64_t position;
     struct error error;
 };
@@ -300,7 +307,13 @@ struct opening {
 };
 
 /* How a subscription bounds its connection's progress. */
-enum standing { STANDING_NONE, STANDING_UNSTARTED, STANDING_TRAILING, STANDING_CURRENT };
+enum standing {
+    STANDING_NONE,
+    STANDING_UNSTARTED,
+    STANDING_TRAILING,
+    STANDING_CURRENT,
+    STANDING_SUSPENDED
+};
 
 /* What a watch has, unless it is an administrator's plain one under the connection's token. */
 struct pass {
@@ -340,16 +353,19 @@ struct subscription {
     /* Where to open a view for it. While it is live, its view's `last` is later than this. */
     struct start start;
     uint64_t asked_head;
-    uint64_t ordinal; /* Among its connection's Subscribe messages. */
-    struct link in_standing;
+    union {
+        uint64_t ordinal;    /* A watch's, among its connection's Subscribe messages. */
+        int64_t waits_until; /* A query's, for a release. */
+    };
+    struct link in_standing; /* A query's is in `waiting_queries`. */
 
     /* A laggard first reads the rest of a view that has since merged into its own. */
     struct cursor {
         struct backlog *backlog;
         uint64_t offset;
     } prelude;
-    uint64_t offset; /* In its view's backlog. */
-    struct link in_ready;
+    uint64_t offset;      /* In its view's backlog. */
+    struct link in_ready; /* Or in its database's `suspended`. */
     struct pass *pass;
 };
 
@@ -427,8 +443,9 @@ struct router_core {
     struct table topics;
     struct table openings;
     struct handles views;
-    struct list duplicates; /* Views. */
-    struct list kept;       /* Openings. */
+    struct list duplicates;      /* Views. */
+    struct list kept;            /* Openings. */
+    struct list waiting_queries; /* That have been suspended, the oldest first. */
 
     struct table calls; /* Of live functions, by topic. */
     struct handles call_handles;
@@ -584,9 +601,18 @@ void subscriptions_end_own(struct router_core *core, struct connection *connecti
 void subscriptions_expire(struct router_core *core, struct connection *connection);
 void subscriptions_free(struct router_core *core, struct connection *connection);
 
+/* suspension.c */
+/* False if it cannot wait for what `cause` says is withheld. */
+bool subscription_suspend(struct router_core *core, struct subscription *subscription,
+                          const struct ending *cause);
+void suspensions_take_head(struct router_core *core, struct database *database,
+                           const Wire__Head *head);
+void suspensions_expire(struct router_core *core);
+
 /* guard.c */
 struct pass *pass_get(struct subscription *subscription);
 void pass_set_guest(struct router_core *core, struct pass *pass, struct caller *guest);
+void pass_drop_guard(struct router_core *core, struct subscription *subscription);
 void pass_free(struct router_core *core, struct subscription *subscription);
 void guard_admitted(struct router_core *core, struct view *view, const Wire__Admitted *admitted);
 void guard_note_state(struct router_core *core, struct view *guard);
@@ -677,6 +703,9 @@ void progress_enrol(struct subscription *subscription);
 void progress_advance(struct router_core *core, struct subscription *subscription,
                       uint64_t position);
 void progress_refile(struct router_core *core, struct subscription *subscription);
+/* Between these two it holds back no progress. The second does nothing without the first. */
+void progress_suspend(struct router_core *core, struct subscription *subscription);
+void progress_wake(struct router_core *core, struct subscription *subscription);
 void progress_forget(struct router_core *core, struct subscription *subscription);
 void progress_note(struct router_core *core, struct database *database);
 void progress_ask(struct router_core *core, struct connection *connection, uint64_t position);
