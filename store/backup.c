@@ -44,9 +44,9 @@ static int finish_file(int file, int status)
 /* Leaves the folder empty after a failure, so that the same command can be tried again. */
 static void release(int folder, bool discard)
 {
-    static const char *const names[] = {FORMAT_FILE,          JOURNAL_FILE,         INDEXES_FILE,
-                                        JOURNAL_FILE "-lock", INDEXES_FILE "-lock", SECRET_FILE,
-                                        UNFINISHED_FILE,      INTAKE_FILE,          KEYRING_FILE};
+    static const char *const names[] = {
+        FORMAT_FILE, JOURNAL_FILE,    INDEXES_FILE, JOURNAL_FILE "-lock", INDEXES_FILE "-lock",
+        SECRET_FILE, UNFINISHED_FILE, INTAKE_FILE,  KEYRING_FILE,         BACKUP_FILE};
     for (size_t i = 0; discard && i < COUNT_OF(names); i++)
         unlinkat(folder, names[i], 0);
     if (folder >= 0)
@@ -99,6 +99,8 @@ int store_backup(struct store *store, const char *backup, struct error *error)
     recent_release(&recent);
     if (!status)
         status = copy_keys(store->folder, folder);
+    if (!status)
+        status = folder_write_file(folder, BACKUP_FILE, slice_of_text(""));
     int code = status ? disk_fail(status, "write the backup", backup, error)
                       : folder_seal(folder, backup, store_secret(store), error);
     release(folder, code);
@@ -117,7 +119,21 @@ static int renew_generations(const char *data, struct error *error)
     return code;
 }
 
-static int restore_from(int source, const char *backup, const char *data, struct error *error)
+/* A backup cannot know which of its keys have been withdrawn since, so none is trusted unasked. */
+static int provide_keys(const char *data, const char *keys, struct error *error)
+{
+    if (!keys)
+        return keyring_make_if_missing(data, error);
+    struct keyring keyring;
+    if (keyring_read(keys, &keyring, error))
+        return (int)error->code;
+    int code = keyring_write(data, &keyring, error);
+    keyring_free(&keyring);
+    return code;
+}
+
+static int restore_from(int source, const char *backup, const char *data, const char *keys,
+                        struct error *error)
 {
     uint8_t secret[STORE_SECRET_BYTES];
     int folder = -1;
@@ -130,21 +146,21 @@ static int restore_from(int source, const char *backup, const char *data, struct
         status = copy_file(source, folder, JOURNAL_FILE);
     if (!status)
         status = copy_file(source, folder, INTAKE_FILE);
-    if (!status)
-        status = copy_keys(source, folder);
     int code = status ? disk_fail(status, "copy", backup, error) : renew_generations(data, error);
+    if (!code)
+        code = provide_keys(data, keys, error);
     if (!code)
         code = folder_seal(folder, data, slice_of(secret, sizeof secret), error);
     release(folder, code);
     return code;
 }
 
-int store_restore(const char *backup, const char *data, struct error *error)
+int store_restore(const char *backup, const char *data, const char *keys, struct error *error)
 {
     int source;
     int code = folder_share(backup, &source, error);
     if (!code)
-        code = restore_from(source, backup, data, error);
+        code = restore_from(source, backup, data, keys, error);
     release(source, false);
     return code;
 }

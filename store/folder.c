@@ -10,7 +10,10 @@
 #include "base/memory.h"
 #include "store/disk.h"
 
-#define FORMAT "freshet 4\n"
+#define FORMAT "freshet 5\n"
+#define FORMAT_4 "freshet 4\n" /* Every record of this format is valid in the present one. */
+
+_Static_assert(sizeof FORMAT == sizeof FORMAT_4, "an upgrade overwrites the one with the other");
 
 int folder_read_file(int folder, const char *name, void *to, size_t capacity, size_t *size)
 {
@@ -86,9 +89,47 @@ int folder_check_format(int folder, const char *path, struct error *error)
         return FAIL(error, ERROR_USAGE, "%.200s is not a complete data folder or backup", path);
     if (status)
         return disk_fail(status, "read the format of", path, error);
-    if (!slice_equal(slice_of(text, size), slice_of_text(FORMAT)))
+    if (!slice_equal(slice_of(text, size), slice_of_text(FORMAT)) &&
+        !slice_equal(slice_of(text, size), slice_of_text(FORMAT_4)))
         return FAIL(error, ERROR_USAGE, "%.200s has a format that this version cannot read", path);
     return 0;
+}
+
+static bool has_format_4(int folder)
+{
+    char text[sizeof FORMAT_4];
+    size_t size = 0;
+    return !folder_read_file(folder, FORMAT_FILE, text, sizeof text, &size) &&
+           slice_equal(slice_of(text, size), slice_of_text(FORMAT_4));
+}
+
+/* The file is overwritten in place. That takes no room, it keeps the file that keyring_lock()
+ * locks, and only one byte changes, so a crash leaves one format or the other. */
+int folder_upgrade(int folder, const char *path, struct error *error)
+{
+    if (!has_format_4(folder))
+        return 0;
+    int file = openat(folder, FORMAT_FILE, O_WRONLY | O_CLOEXEC);
+    if (file < 0)
+        return disk_fail(errno, "upgrade", path, error);
+    errno = ENOSPC; /* What a short write means. */
+    bool written = write(file, FORMAT, strlen(FORMAT)) == (ssize_t)strlen(FORMAT) && !fsync(file);
+    int status = written ? 0 : errno;
+    close(file);
+    return status ? disk_fail(status, "upgrade", path, error) : 0;
+}
+
+bool folder_has_file(int folder, const char *name)
+{
+    return faccessat(folder, name, F_OK, 0) == 0;
+}
+
+/* Backups of format 4 have no marker. They lack the files that a server leaves in its folder. */
+bool folder_is_backup(int folder)
+{
+    return folder_has_file(folder, BACKUP_FILE) ||
+           (has_format_4(folder) && !folder_has_file(folder, JOURNAL_FILE "-lock") &&
+            !folder_has_file(folder, "admin.creds"));
 }
 
 /* The folder's name must survive too, and those of the folders above it, which may be as new. This

@@ -7,6 +7,7 @@
 
 #define FORMAT_FILE "format"
 #define SECRET_FILE "secret"
+#define BACKUP_FILE "backup"         /* Empty. Only a backup has it. */
 #define UNFINISHED_FILE "unfinished" /* A file has this name while it is being written. */
 
 /* Makes it if it is missing, and keeps all others out until it is closed. */
@@ -15,7 +16,14 @@ int folder_claim(const char *path, int *folder, struct error *error);
 /* Opens it for reading, and keeps servers out until it is closed. */
 int folder_share(const char *path, int *folder, struct error *error);
 
+/* Accepts the present format, and the earlier one that folder_upgrade() takes. */
 int folder_check_format(int folder, const char *path, struct error *error);
+
+/* Gives a claimed folder the present format, before anything of that format is written to it. */
+int folder_upgrade(int folder, const char *path, struct error *error);
+
+bool folder_has_file(int folder, const char *name);
+bool folder_is_backup(int folder);
 int folder_seal(int folder, const char *path, struct slice secret, struct error *error);
 
 /* These two return an errno. A file is written whole or not at all, even if the power fails. */

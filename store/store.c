@@ -109,11 +109,6 @@ void store_close_environments(struct store *store)
     mdb_env_close(store->indexes);
 }
 
-static bool has_file(const struct store *store, const char *name)
-{
-    return faccessat(store->folder, name, F_OK, 0) == 0;
-}
-
 static int remove_file(const struct store *store, const char *name)
 {
     return unlinkat(store->folder, name, 0) && errno != ENOENT ? errno : 0;
@@ -140,11 +135,16 @@ static int make_folder(struct store *store, const char *path, struct error *erro
 
 static int reopen_folder(struct store *store, const char *path, struct error *error)
 {
-    if (folder_check_format(store->folder, path, error) ||
-        store_read_secret(path, store->secret, error) ||
-        store_open_environments(store, path, 0, error))
+    if (folder_check_format(store->folder, path, error))
         return (int)error->code;
-    return check_outline(store, error);
+    /* It may hold keys that have been withdrawn since. */
+    if (folder_is_backup(store->folder))
+        return FAIL(error, ERROR_USAGE,
+                    "%.200s is a backup; make a data folder from it with 'freshet restore'", path);
+    if (store_read_secret(path, store->secret, error) ||
+        store_open_environments(store, path, 0, error) || check_outline(store, error))
+        return (int)error->code;
+    return folder_upgrade(store->folder, path, error);
 }
 
 static int open_folder(struct store *store, const char *path, struct error *error)
@@ -152,9 +152,10 @@ static int open_folder(struct store *store, const char *path, struct error *erro
     if (folder_claim(path, &store->folder, error))
         return (int)error->code;
     /* Any other journal with no format is a backup or a restore that never finished. */
-    bool is_new = !has_file(store, FORMAT_FILE) &&
-                  (has_file(store, MAKING_FILE) ||
-                   (!has_file(store, JOURNAL_FILE) && !has_file(store, INDEXES_FILE)));
+    bool is_new = !folder_has_file(store->folder, FORMAT_FILE) &&
+                  (folder_has_file(store->folder, MAKING_FILE) ||
+                   (!folder_has_file(store->folder, JOURNAL_FILE) &&
+                    !folder_has_file(store->folder, INDEXES_FILE)));
     if (is_new ? make_folder(store, path, error) : reopen_folder(store, path, error))
         return (int)error->code;
     int status = remove_file(store, MAKING_FILE);

@@ -10,8 +10,9 @@ enum { STORE_SECRET_BYTES = 32 };
 
 struct store;
 
-/* Opens `settings->data`, making it if it is missing. Borrows the settings until closed. Fails with
- * ERROR_USAGE if another server has the folder, or it has another format. */
+/* Opens `settings->data`, making it if it is missing. Borrows the settings until closed. One of an
+ * earlier format is upgraded. Fails with ERROR_USAGE if another server has the folder, if it is a
+ * backup, or if its format is unknown. */
 int store_open(const struct settings *settings, struct store **store, struct error *error);
 
 /* After everything that uses it has stopped. */
@@ -34,5 +35,5 @@ bool store_is_in_use(const char *data);
 int store_backup(struct store *store, const char *backup, struct error *error);
 
 /* Makes a data folder, which must be missing or empty, from a backup. Every database gets a new
- * generation. */
-int store_restore(const char *backup, const char *data, struct error *error);
+ * generation. The keys are copied from the folder `keys`, and are new if that is NULL. */
+int store_restore(const char *backup, const char *data, const char *keys, struct error *error);

@@ -13,6 +13,7 @@
 #include "broker/journal/ledger.h"
 #include "store/catalog.h"
 #include "store/check.h"
+#include "store/folder.h"
 #include "store/keyring.h"
 #include "store/leases.h"
 #include "store/reader.h"
@@ -201,11 +202,20 @@ static bool file_holds(const char *image, const char *name, const char *start)
     return holds;
 }
 
+/* A backup must be marked as one. Without the mark it is a data folder. */
+static int judge_backup(const char *image, const char *name, struct error *error)
+{
+    char mark[PATH_MAX];
+    (void)snprintf(mark, sizeof mark, "%s%s/" BACKUP_FILE, image, name);
+    return remove(mark) ? FAIL(error, ERROR_CORRUPT, "the backup could be served")
+                        : judge_folder(image, name, promised.position, error);
+}
+
 /* A copy with no format is refused. One that has it must be whole, promised or not. */
 static int judge_copies(const char *image, struct error *error)
 {
     if ((promised.backup || file_holds(image, "/backups/monday/format", "")) &&
-        judge_folder(image, "/backups/monday", promised.position, error))
+        judge_backup(image, "/backups/monday", error))
         return (int)error->code;
     if (promised.restore || file_holds(image, "/restored/format", ""))
         return judge_folder(image, "/restored", promised.position, error);

@@ -145,7 +145,8 @@ static void back_up_or_restore(void)
     stop_for_a_while();
     trace_note("restore to %" PRIu64, sim.backup.position);
     sim.settings.data = scratch_folder();
-    REQUIRE(!store_restore(sim.backup.folder, sim.settings.data, &error), "%s", error.message);
+    REQUIRE(!store_restore(sim.backup.folder, sim.settings.data, NULL, &error), "%s",
+            error.message);
     truth_begin_era(sim.backup.era, sim.backup.position);
 }
 

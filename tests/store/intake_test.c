@@ -122,7 +122,7 @@ Test(intake, a_backup_has_its_runs)
 {
     const char *backup = scratch_folder(), *restored = scratch_folder();
     cr_assert_eq(store_backup(fixture->store, backup, &error), 0);
-    cr_assert_eq(store_restore(backup, restored, &error), 0);
+    cr_assert_eq(store_restore(backup, restored, NULL, &error), 0);
     fixture->settings.data = restored;
     journal_fixture_restart(fixture);
     cr_assert_str_eq(text_entity(fixture, "e"), "a=second");

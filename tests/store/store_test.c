@@ -65,5 +65,5 @@ Test(store, an_unfinished_copy_is_neither_served_nor_restored)
     store_close(&store);
     cr_assert_eq(remove(scratch_printf("%s/format", settings.data)), 0);
     cr_assert_eq(store_open(&settings, &store, &error), ERROR_USAGE);
-    cr_assert_eq(store_restore(settings.data, scratch_folder(), &error), ERROR_USAGE);
+    cr_assert_eq(store_restore(settings.data, scratch_folder(), NULL, &error), ERROR_USAGE);
 }

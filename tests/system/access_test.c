@@ -98,7 +98,7 @@ Test(access, definitions_are_checked_hidden_from_ops_and_kept_by_a_backup, .init
     run(NULL, WORDS("backup", copy), 0);
     server_stop(server);
     server->data = scratch_printf("%s/restored", scratch_folder());
-    run(NULL, WORDS("restore", copy, "--data", server->data), 0);
+    run(NULL, WORDS("restore", copy, "--data", server->data, "--keys", copy), 0);
     server->creds = scratch_printf("%s/admin.creds", server->data);
     server_restart(server, NULL);
     ASSERT_TEXT(run(NULL, WORDS("policy", "--show", "board"), 0),

@@ -211,11 +211,41 @@ Test(keys, creds_outlast_a_backup_and_a_restore)
     succeed(server, WORDS("backup", backup));
     server_stop(server);
     server->data = scratch_folder();
-    succeed(NULL, WORDS("restore", backup, "--data", server->data));
+    succeed(NULL, WORDS("restore", backup, "--data", server->data, "--keys", backup));
     cr_assert_eq(mode_of(scratch_printf("%s/keys", backup)), 0600);
     cr_assert_eq(mode_of(scratch_printf("%s/keys", server->data)), 0600);
     server_restart(server, WORDS(ENCRYPTED));
     ASSERT_TEXT(try_with(creds, NULL), "ok");
+}
+
+Test(keys, a_restore_brings_no_withdrawn_key_back)
+{
+    struct server *server = start_logged(WORDS(ENCRYPTED));
+    const char *withdrawn = issue(server, "billing");
+    const char *rotated_out = new_file(scratch_read(server->creds));
+    const char *backup = scratch_folder();
+    succeed(server, WORDS("backup", backup));
+    const char *old = server->data;
+    const char *later = issue(server, "search");
+    succeed(NULL, WORDS("creds", "billing", "--withdraw", "--data", old));
+    succeed(NULL, WORDS("rotate", "--overlap-ms", "0", "--data", old));
+
+    for (int keeps_keys = 0; keeps_keys <= 1; keeps_keys++) {
+        server_stop(server);
+        server->data = scratch_folder();
+        server->creds = scratch_printf("%s/admin.creds", server->data);
+        succeed(NULL, WORDS("restore", backup, "--data", server->data, keeps_keys ? "--keys" : NULL,
+                            old));
+        server_restart(server, WORDS(ENCRYPTED));
+        ASSERT_TEXT(try_with(server->creds, NULL), "ok");
+        cr_assert_str_neq(try_with(withdrawn, NULL), "ok");
+        cr_assert_str_neq(try_with(rotated_out, NULL), "ok");
+        cr_assert_eq(strcmp(try_with(later, NULL), "ok") == 0, keeps_keys);
+    }
+
+    struct outcome served = command_run(NULL, NULL, WORDS("serve", "--data", backup));
+    cr_assert_eq(served.status, 2);
+    ASSERT_CONTAINS(served.err, "freshet restore");
 }
 
 Test(keys, rotation_keeps_old_tokens_for_the_overlap_and_all_else_for_good)

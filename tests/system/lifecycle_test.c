@@ -64,7 +64,8 @@ static void restore(struct server *server, const char *backup)
 {
     server_stop(server);
     server->data = scratch_printf("%s-restored", backup);
-    struct outcome made = command_run(NULL, NULL, WORDS("restore", backup, "--data", server->data));
+    struct outcome made =
+        command_run(NULL, NULL, WORDS("restore", backup, "--data", server->data, "--keys", backup));
     cr_assert_eq(made.status, 0, "%s", made.err);
     server_restart(server, NULL);
 }

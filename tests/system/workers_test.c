@@ -103,8 +103,10 @@ Test(workers, one_follows_new_dropped_and_restored_databases)
 
     server_stop(server);
     server->data = scratch_printf("%s/restored", scratch_folder());
-    cr_assert_eq(command_run(NULL, NULL, WORDS("restore", backup, "--data", server->data)).status,
-                 0);
+    cr_assert_eq(
+        command_run(NULL, NULL, WORDS("restore", backup, "--data", server->data, "--keys", backup))
+            .status,
+        0);
     server_restart(server, flags);
     set_number(connect_with(server, other), 4);
     ASSERT_ROWS(ask(connect_with(server, other), NUMBERS), "4");

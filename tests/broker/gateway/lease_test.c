@@ -162,8 +162,10 @@ Test(lease, it_survives_a_crash_but_not_a_restore_or_its_database)
     cr_assert_eq(command_run(server, NULL, WORDS("backup", backup)).status, 0);
     server_stop(server);
     server->data = scratch_printf("%s-restored", backup);
-    cr_assert_eq(command_run(NULL, NULL, WORDS("restore", backup, "--data", server->data)).status,
-                 0);
+    cr_assert_eq(
+        command_run(NULL, NULL, WORDS("restore", backup, "--data", server->data, "--keys", backup))
+            .status,
+        0);
     server_restart(server, WORDS("--tenant-lease-ceiling", "1"));
     ASSERT_BATCH(lease_batch(ann, lease, 1), GONE);
 

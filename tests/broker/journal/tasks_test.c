@@ -82,9 +82,10 @@ Test(tasks, a_restored_backup_has_the_facts_and_the_secret_but_a_new_generation)
     struct error error;
     cr_assert_eq(store_read_secret(fixture->settings.data, secret, &error), 0);
 
-    cr_assert_eq(store_restore(backup, fixture->settings.data, &error), ERROR_USAGE);
+    cr_assert_eq(store_restore(backup, fixture->settings.data, NULL, &error), ERROR_USAGE);
     fixture->settings.data = scratch_folder();
-    cr_assert_eq(store_restore(backup, fixture->settings.data, &error), 0, "%s", error.message);
+    cr_assert_eq(store_restore(backup, fixture->settings.data, NULL, &error), 0, "%s",
+                 error.message);
     journal_fixture_restart(fixture);
     cr_assert_neq(journal_fixture_attach(fixture, "default", "default")->generation, generation);
     cr_assert_str_eq(text_entity(fixture, "e"), "a=x b=y");
@@ -97,5 +98,5 @@ Test(tasks, a_backup_never_overwrites_anything)
     cr_assert_null(story_task(WIRE__TASK__KIND__BACKUP, "", backup, NULL)->error);
     cr_assert_eq(story_task(WIRE__TASK__KIND__BACKUP, "", backup, NULL)->error->code, ERROR_USAGE);
     struct error error;
-    cr_assert_eq(store_restore(backup, scratch_folder(), &error), 0);
+    cr_assert_eq(store_restore(backup, scratch_folder(), NULL, &error), 0);
 }
