@@ -185,7 +185,8 @@ static void send_task(struct router_core *core, struct task *task, Wire__Ceiling
 
 enum audience {
     FOR_ANYONE,
-    FOR_READERS, /* Of this database. */
+    FOR_READERS,      /* Of this database. */
+    FOR_SCHEMA_USERS, /* Each command needs a right of its own, which schema_run() checks. */
     FOR_DATABASE_ADMINS,
     FOR_TENANT_ADMINS, /* Within their own tenant; and for operators. */
     FOR_OPERATORS,
@@ -232,6 +233,11 @@ static const struct form {
     {"undefine", FOR_DATABASE_ADMINS, false, 0, 2, {"command", "kind", "name"}},
     {"show", FOR_DATABASE_ADMINS, false, 0, 2, {"command", "kind", "name"}},
     {"list", FOR_DATABASE_ADMINS, false, 0, 1, {"command", "kind"}},
+    {"schema", FOR_SCHEMA_USERS, false, 0, 0, {"command"}},
+    {"declarations", FOR_SCHEMA_USERS, false, 0, 0, {"command", "namespace"}},
+    {"declare", FOR_SCHEMA_USERS, false, 0, 1, {"command", "schema"}},
+    {"accept", FOR_SCHEMA_USERS, false, 0, 1, {"command", "namespace"}},
+    {"forget", FOR_SCHEMA_USERS, false, 0, 1, {"command", "namespace"}},
     {"limits", FOR_READERS, false, 0, 0, {"command"}},
     LEASE_FORM("lease-create", CREATE_LEASE, "request", "marks"),
     LEASE_FORM("lease-open", OPEN_LEASE, "cursor"),
@@ -246,7 +252,9 @@ static int check_form(json_t *command, const struct form **found, struct error *
         if (++form == forms + COUNT_OF(forms))
             return FAIL(error, ERROR_USAGE,
                         "\"command\" must be status, stats, prometheus, databases, drop, ceilings, "
-                        "backup, clock, clock-accept, clock-rewind, whoami, define, undefine, show "
+                        "backup, clock, clock-accept, clock-rewind, whoami, define, undefine, "
+                        "schema, declarations, declare, accept, forget, "
+                        "show "
                         "or list");
     *found = form;
     for (size_t i = 1; i <= form->required; i++) {
@@ -288,7 +296,11 @@ static int start(struct router_core *core, struct connection *connection, const 
                  uint32_t stream, json_t *command, struct error *error)
 {
     const struct form *form;
-    if (check_form(command, &form, error) || authorise(actor, form, command, error))
+    if (check_form(command, &form, error))
+        return (int)error->code;
+    if (form->audience == FOR_SCHEMA_USERS)
+        return schema_run(core, connection, actor, stream, command, error);
+    if (authorise(actor, form, command, error))
         return (int)error->code;
     if (form->audience == FOR_DATABASE_ADMINS)
         return definitions_run(core, connection, stream, command, error);

@@ -21,7 +21,7 @@ static int define(struct router_core *core, struct connection *connection, uint3
         return FAIL(error, ERROR_USAGE, "define needs a \"definition\"");
     char *dumped = json_is_string(json) ? NULL : json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY);
     definition.json = wire_bytes(dumped ? slice_of_text(dumped) : json_text(json));
-    subscription_consult(core, connection, stream, PURPOSE_CHECK, &definition);
+    subscription_consult(core, connection, NULL, stream, PURPOSE_CHECK, &definition);
     free(dumped);
     return 0;
 }
@@ -39,7 +39,7 @@ int definitions_run(struct router_core *core, struct connection *connection, uin
     if (json_is_word(verb, "undefine"))
         commits_define(core, connection, stream, &definition);
     else
-        subscription_consult(core, connection, stream, PURPOSE_DESCRIBE, &definition);
+        subscription_consult(core, connection, NULL, stream, PURPOSE_DESCRIBE, &definition);
     return 0;
 }
 

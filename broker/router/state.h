@@ -568,6 +568,10 @@ int definitions_run(struct router_core *core, struct connection *connection, uin
 void definitions_checked(struct router_core *core, const struct subscription *check,
                          ProtobufCBinaryData json);
 
+/* schema.c. The command is one of its five. */
+int schema_run(struct router_core *core, struct connection *connection, const struct actor *actor,
+               uint32_t stream, const json_t *command, struct error *error);
+
 /* topic.c. Terms are an Open with a request, and perhaps a caller, a scope or a definition. */
 struct topic *topic_get(struct router_core *core, struct database *database,
                         const Wire__Open *terms);
@@ -582,9 +586,10 @@ int subscription_watch(struct router_core *core, struct connection *connection,
                        const Wire__Subscribe *subscribe, struct error *error);
 int subscription_query(struct router_core *core, struct connection *connection,
                        const Wire__Query *query, struct error *error);
-/* Has a worker check or describe a definition. */
-void subscription_consult(struct router_core *core, struct connection *connection, uint32_t stream,
-                          enum purpose purpose, Wire__Definition *definition);
+/* Has a worker check or describe a definition. `actor` is NULL if it makes no difference. */
+void subscription_consult(struct router_core *core, struct connection *connection,
+                          const struct actor *actor, uint32_t stream, enum purpose purpose,
+                          Wire__Definition *definition);
 void subscription_renew(struct router_core *core, struct connection *connection,
                         const Wire__RenewWatch *renew);
 struct subscription *subscription_find(const struct connection *connection, uint32_t stream);

@@ -65,11 +65,13 @@ static bool depends_on_caller(const struct actor *actor, const Wire__Request *re
 
 /* `actor` is NULL if it makes no difference. */
 static struct topic *topic_as_asked(struct router_core *core, struct database *database,
-                                    const struct actor *actor, Wire__Request *request)
+                                    const struct actor *actor, Wire__Request *request,
+                                    Wire__Definition *definition)
 {
     Wire__Caller caller = WIRE__CALLER__INIT;
     Wire__Open terms = WIRE__OPEN__INIT;
     terms.request = request;
+    terms.definition = definition;
     if (actor) {
         caller.claims = wire_bytes(slice_of_text(actor->caller->access.claims));
         caller.is_admin = actor->rights & RIGHT_ADMIN ? 1 : 0;
@@ -171,7 +173,7 @@ static int start_watch(struct router_core *core, struct subscription fields,
         return FAIL(error, ERROR_RESUME_INVALID, "the resume token is malformed");
     fields.is_admitting = resume.scope || depends_on_caller(&actor, subscribe->request);
     fields.topic = topic_as_asked(core, connection->database, fields.is_admitting ? &actor : NULL,
-                                  subscribe->request);
+                                  subscribe->request, NULL);
     if (find_start(fields.topic, subscribe, resume, &fields.start, error)) {
         topic_release(core, &fields.topic);
         return (int)error->code;
@@ -235,9 +237,9 @@ int subscription_query(struct router_core *core, struct connection *connection,
                                   .stream = query->stream,
                                   .credit = 1,
                                   .purpose = query->explain ? PURPOSE_EXPLAIN : PURPOSE_ONCE};
-    fields.topic =
-        topic_as_asked(core, connection->database,
-                       depends_on_caller(&actor, query->request) ? &actor : NULL, query->request);
+    fields.topic = topic_as_asked(core, connection->database,
+                                  depends_on_caller(&actor, query->request) ? &actor : NULL,
+                                  query->request, NULL);
     if (query->when_case)
         fields.start = (struct start){.position = query->at, .kind = START_AT_POSITION};
     fields.is_function = fields.is_admitting = query->request->is_function;
@@ -248,17 +250,16 @@ int subscription_query(struct router_core *core, struct connection *connection,
     return 0;
 }
 
-void subscription_consult(struct router_core *core, struct connection *connection, uint32_t stream,
-                          enum purpose purpose, Wire__Definition *definition)
+void subscription_consult(struct router_core *core, struct connection *connection,
+                          const struct actor *actor, uint32_t stream, enum purpose purpose,
+                          Wire__Definition *definition)
 {
     Wire__Request none = WIRE__REQUEST__INIT;
-    Wire__Open terms = WIRE__OPEN__INIT;
-    terms.request = &none;
-    terms.definition = definition;
-    struct subscription fields = {.connection = connection,
-                                  .stream = stream,
-                                  .purpose = (uint8_t)purpose,
-                                  .topic = topic_get(core, connection->database, &terms)};
+    struct subscription fields = {
+        .connection = connection,
+        .stream = stream,
+        .purpose = (uint8_t)purpose,
+        .topic = topic_as_asked(core, connection->database, actor, &none, definition)};
     view_join(core, enrol(core, fields));
 }
 
