@@ -7,7 +7,7 @@
 struct freshet_event {
     freshet_event_kind kind;
     bool of_watch;
-    bool goes_on;          /* Of FRESHET_EVENT_ERROR: only one run of a live function failed. */
+    bool goes_on;          /* Of FRESHET_EVENT_ERROR: it is not terminal. */
     struct record *record; /* Only for the kinds that have rows. */
     struct slice watch_id; /* With a NUL after it; NULL data if there is none. */
     uint64_t generation;

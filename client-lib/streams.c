@@ -247,7 +247,7 @@ int64_t stream_through(const stream *subscription)
 
 void stream_ask_again(stream *subject)
 {
-    if (subject->state == STREAM_LIVE)
+    if (subject->state == STREAM_LIVE && !subject->suspension)
         subject->request.through = (uint64_t)stream_through(subject);
     subject->trailed_at = 0;
     stream_drop_chunks(subject);

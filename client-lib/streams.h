@@ -31,6 +31,9 @@ struct freshet_subscription {
     bool held;
     bool starts_over; /* In place of ending, when it cannot resume or its query is redefined. */
     bool closing;     /* The application has unsubscribed. */
+    /* Not 0 from an error that says its facts are withheld, until its next result: the hash of that
+     * error's message. It is LIVE meanwhile, but progress does not vouch for its rows. */
+    uint32_t suspension;
     freshet_event_fn *callback; /* May be NULL. */
     void *context;
     struct shape *shape;
@@ -116,8 +119,8 @@ void streams_link_lost(struct streams *streams);
 
 /* The rest make callbacks, which may open, hold and unsubscribe. */
 
-/* Takes Begun, Updates, Chunk, Ended and Answer. Fails with ERROR_PROTOCOL or ERROR_NO_MEMORY, and
- * has then delivered only what a resume will not repeat. */
+/* Takes Begun, Updates, Chunk, Suspended, Ended and Answer. Fails with ERROR_PROTOCOL or
+ * ERROR_NO_MEMORY, and has then delivered only what a resume will not repeat. */
 int streams_receive(struct streams *streams, const Wire__ToClient *message, struct error *error);
 
 /* `callback`, which may be NULL, hears of it if it moves `progress`. */

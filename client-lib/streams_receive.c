@@ -23,7 +23,7 @@ static stream *find(const struct streams *streams, uint32_t number)
 static int take_begun(struct streams *streams, const Wire__Begun *begun, struct error *error)
 {
     stream *subject = find(streams, begun->stream);
-    if (!subject || subject->state != STREAM_ASKED ||
+    if (!subject || (subject->state != STREAM_ASKED && !subject->suspension) ||
         (subject->kind != STREAM_WATCH && subject->kind != STREAM_QUERY))
         return error_protocol(error, "a beginning that was not asked for");
     struct shape *shape;
@@ -31,7 +31,8 @@ static int take_begun(struct streams *streams, const Wire__Begun *begun, struct 
         return (int)error->code;
     shape_release(&streams->shapes, subject->shape);
     subject->shape = shape;
-    stream_move(subject, subject->request.have_rows ? STREAM_LIVE : STREAM_BEGUN);
+    if (subject->state == STREAM_ASKED)
+        stream_move(subject, subject->request.have_rows ? STREAM_LIVE : STREAM_BEGUN);
     return 0;
 }
 
@@ -67,6 +68,7 @@ static void hand_over(stream *subscription, const freshet_event *event)
 {
     if (subscription->state != STREAM_LIVE)
         stream_move(subscription, STREAM_LIVE);
+    subscription->suspension = 0;
     if (subscription->callback && !subscription->closing)
         subscription->callback(subscription->context, event);
     subscription->owed++;
@@ -119,7 +121,7 @@ static int fan_out(struct streams *streams, const struct slice *run, size_t run_
     const struct shape *checked_for = NULL;
     for (size_t i = 0; i < count; i++) {
         stream *subject = find(streams, numbers[i]);
-        if (!subject || subject->state == STREAM_ASKED || subject->chunks ||
+        if (!subject || subject->state == STREAM_ASKED || !subject->shape || subject->chunks ||
             subject->owed + run_size > streams->credit)
             return error_protocol(error, "an update that was not asked for");
         bool is_checked = subject->shape == checked_for;
@@ -222,6 +224,31 @@ static int take_chunk(struct streams *streams, const Wire__Chunk *chunk, struct 
     return chunks->size == size ? deliver_chunks(subject, error) : 0;
 }
 
+static int take_suspended(struct streams *streams, const Wire__Suspended *suspended,
+                          struct error *error)
+{
+    stream *subject = find(streams, suspended->stream);
+    if (!subject || subject->kind != STREAM_WATCH)
+        return error_protocol(error, "the suspension of no subscription");
+    struct error cause;
+    error_from_wire(&cause, suspended->error);
+    uint32_t suspension = (uint32_t)hash_checksum(slice_of_text(cause.message)) | 1;
+    bool is_news = suspension != subject->suspension;
+    subject->suspension = suspension;
+    /* A function's value then comes again, even if it is the same. */
+    subject->request.have_rows &= !subject->request.wire.is_function;
+    if (subject->state != STREAM_LIVE)
+        stream_move(subject, STREAM_LIVE);
+    freshet_error told;
+    error_export(&cause, &told);
+    freshet_event event = stream_event(subject, FRESHET_EVENT_ERROR);
+    event.error = &told;
+    event.goes_on = true;
+    if (is_news && subject->callback && !subject->closing)
+        subject->callback(subject->context, &event);
+    return 0;
+}
+
 static bool should_start_over(const stream *subject, const Wire__Ended *ended)
 {
     bool is_stale =
@@ -281,6 +308,8 @@ int streams_receive(struct streams *streams, const Wire__ToClient *message, stru
         return take_begun(streams, message->begun, error);
     case WIRE__TO_CLIENT__KIND_CHUNK:
         return take_chunk(streams, message->chunk, error);
+    case WIRE__TO_CLIENT__KIND_SUSPENDED:
+        return take_suspended(streams, message->suspended, error);
     case WIRE__TO_CLIENT__KIND_ENDED:
         return take_ended(streams, message->ended, error);
     case WIRE__TO_CLIENT__KIND_ANSWER:

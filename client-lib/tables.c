@@ -44,13 +44,18 @@ static void drop_steps(freshet_table *table)
         step_free(table, take_step(table));
 }
 
+static void show_failure(freshet_table *table, const struct error *cause)
+{
+    table->failure = &table->failure_storage;
+    error_export(cause, table->failure);
+    table->has_news = table->group->has_news = true;
+}
+
 static void fail(freshet_table *table, const struct error *cause)
 {
     stream_disown(&table->subscription);
     drop_steps(table);
-    table->failure = &table->failure_storage;
-    error_export(cause, table->failure);
-    table->has_news = table->group->has_news = true;
+    show_failure(table, cause);
     if (table->group->on_news)
         table->group->on_news(table->group, 0);
 }
@@ -122,6 +127,11 @@ static void take_event(void *context, const freshet_event *event)
         fail(table, &cause);
         return;
     }
+    if (event->kind == FRESHET_EVENT_ERROR) { /* Its facts are withheld for now. */
+        cause = error_import(event->error);
+        show_failure(table, &cause);
+        return;
+    }
     bool is_full = table->step_bytes > STEP_BYTES_ENOUGH;
     if (is_full && table->group->on_news) {
         /* Holding it would hold back every other group, so its owner must open it again. */
@@ -169,6 +179,8 @@ static void advance(freshet_table *table, uint64_t position)
         table->has_news = table->group->has_news = true;
         if (code)
             fail(table, &cause);
+        else if (table->subscription && !table->subscription->suspension)
+            table->failure = NULL;
     }
     if (table->subscription && table->subscription->held && table->step_bytes <= STEP_BYTES_ENOUGH)
         stream_hold(table->subscription, false);

@@ -37,7 +37,8 @@ static void put_table(struct buffer *out, const freshet_table *table, uint64_t t
 /* How far its rows are known to hold, so that a quiet table resumes from a recent position. */
 static uint64_t holds_through(const freshet_table *table)
 {
-    int64_t through = STAILQ_EMPTY(&table->steps) ? stream_through(table->subscription) : -1;
+    bool is_current = STAILQ_EMPTY(&table->steps) && !table->subscription->suspension;
+    int64_t through = is_current ? stream_through(table->subscription) : -1;
     return through > (int64_t)table->result.position ? (uint64_t)through : table->result.position;
 }
 

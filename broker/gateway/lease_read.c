@@ -41,6 +41,7 @@ struct reading {
     int64_t head;          /* When the request came. */
     bool coalesces;
     bool has_caught_up;
+    bool is_suspended; /* Since an error that was not terminal. Progress then extends no mark. */
     struct mark marks[RECENT_MARKS]; /* A ring. */
     size_t mark_count;
     size_t marks_noted;
@@ -66,7 +67,7 @@ static struct mark *last_mark(struct reading *reading)
 static void extend_mark(struct reading *reading, int64_t through)
 {
     struct mark *mark = last_mark(reading);
-    if (mark && through > mark->through)
+    if (mark && through > mark->through && !reading->is_suspended)
         mark->through = through;
 }
 
@@ -153,7 +154,7 @@ static void add_to_batch(struct call *call, const freshet_event *event)
     if (!call->live_feed_count || reading->event_count == BATCH_EVENTS_MAX ||
         reading->batch.size > BATCH_BYTES_MAX)
         send_batch(call);
-    else if (reading->waiting && is_ambiguous(reading, event))
+    else if (reading->waiting && (reading->is_suspended || is_ambiguous(reading, event)))
         evtimer_add(reading->waiting, &pause); /* Or a polling client would spin. */
     else if (reading->waiting)
         event_active(reading->waiting, EV_TIMEOUT, 0); /* After what came with it. */
@@ -213,6 +214,7 @@ static void on_event(struct call *call, const freshet_event *event)
     bool is_result = !error && !freshet_event_is_terminal(event);
     if (is_result)
         add_mark(reading, event);
+    reading->is_suspended = !is_result;
     if (is_result && is_past(reading, event))
         return;
     bool has_begun = sse_is_open(call) || reading->event_count;

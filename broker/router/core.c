@@ -171,8 +171,10 @@ void router_core_from_journal(struct router_core *core, struct slice frame)
             commits_written(core, message->written);
         } else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_HEAD) {
             struct database *database = database_find(core, message->head->database);
-            if (database)
+            if (database) {
                 database_reach(core, database, message->head->position);
+                suspensions_take_head(core, database, message->head);
+            }
         } else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_ATTACHED) {
             connection_attached(core, message->attached);
         } else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_TASK_DONE) {
@@ -225,6 +227,7 @@ int router_core_end_turn(struct router_core *core)
     int64_t next_step = placement_step(core);
     core->wake_at = core->now + TIDY_INTERVAL;
     commits_pass_on(core);
+    suspensions_expire(core);
     replay_run(core);
     calls_run(core);
     replay_bound_memory(core);

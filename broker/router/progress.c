@@ -24,6 +24,7 @@ static void unfile(struct router_core *core, struct subscription *subscription)
     struct connection *connection = subscription->connection;
     if (subscription->standing == STANDING_CURRENT)
         connection->current_by_worker.items[subscription->worker]--;
+    connection->suspended_count -= subscription->standing == STANDING_SUSPENDED;
     if (subscription->standing == STANDING_UNSTARTED || connection->has_separate_progress)
         connection->owes_progress = true;
     link_remove(&subscription->in_standing);
@@ -86,6 +87,19 @@ void progress_refile(struct router_core *core, struct subscription *subscription
         file(core, subscription);
 }
 
+void progress_suspend(struct router_core *core, struct subscription *subscription)
+{
+    unfile(core, subscription);
+    subscription->standing = STANDING_SUSPENDED;
+    subscription->connection->suspended_count++;
+}
+
+void progress_wake(struct router_core *core, struct subscription *subscription)
+{
+    if (subscription->standing == STANDING_SUSPENDED)
+        file(core, subscription);
+}
+
 void progress_forget(struct router_core *core, struct subscription *subscription)
 {
     if (subscription->standing != STANDING_NONE)
@@ -123,6 +137,9 @@ static void raise_progress(struct connection *connection, uint64_t floor)
     const struct database *database = connection->database;
     uint64_t position =
         connection->host ? invalidations_announced_through(database) : database->head;
+    /* A worker may know of a release before the router does, which is to wake these first. */
+    if (connection->suspended_count && database->releases_known_through < position)
+        position = database->releases_known_through;
     for (size_t i = 0; i < connection->current_by_worker.count; i++)
         if (connection->current_by_worker.items[i] && database->posts.items[i]->scanned < position)
             position = database->posts.items[i]->scanned;

@@ -102,6 +102,7 @@ struct database *database_attach(struct router_core *core, const Wire__Attached 
             slice_of(memcpy(database + 1, wire->name.data, wire->name.len), wire->name.len);
         database->key = slice_of(&database->id, sizeof database->id);
         database->id = wire->id;
+        database->released_at = database->releases_known_through = wire->position;
         database->tenant = tenant_get(core, slice_of_wire(wire->tenant));
         enter_generation(core, database, wire);
         table_insert(&core->databases, database);
