@@ -169,6 +169,8 @@ static int start_watch(struct router_core *core, struct subscription fields,
         check_request(&actor, subscribe->request, error) ||
         check_size(connection, subscribe->request, error) || check_ceilings(connection, error))
         return (int)error->code;
+    if (subscribe->request->sees_withheld)
+        return FAIL(error, ERROR_QUERY_INVALID, "withheld: only a one-shot query takes this");
     if (subscribe->resume.len && !resume_parse(slice_of_wire(subscribe->resume), &resume))
         return FAIL(error, ERROR_RESUME_INVALID, "the resume token is malformed");
     fields.is_admitting = resume.scope || depends_on_caller(&actor, subscribe->request);
@@ -217,6 +219,7 @@ static int check_query(const struct actor *actor, const Wire__Query *query, stru
         return FAIL(error, ERROR_QUERY_INVALID, "a function has no plan and no past");
     if (check_request(actor, query->request, error) ||
         (query->explain && actor_require(actor, RIGHT_QUERY, error)) ||
+        (query->request->sees_withheld && actor_require(actor, RIGHT_COMMIT, error)) ||
         (query->when_case && actor_require(actor, RIGHT_HISTORY, error)))
         return (int)error->code;
     return 0;
@@ -305,6 +308,7 @@ static void discard(struct router_core *core, struct subscription *subscription)
     view_leave(core, subscription);
     pass_free(core, subscription);
     link_remove(&subscription->in_ready);
+    link_remove(&subscription->in_standing);
     topic_release(core, &subscription->topic);
     free(subscription);
 }
@@ -325,6 +329,8 @@ void subscription_end(struct router_core *core, struct subscription *subscriptio
 void subscription_finish(struct router_core *core, struct subscription *subscription,
                          const struct ending *ending)
 {
+    if (ending->is_withheld && subscription_suspend(core, subscription, ending))
+        return;
     if (ending->cause == WIRE__ENDED__CAUSE__FAILED)
         outbox_put_failure(core, subscription->connection, subscription->stream, &ending->error);
     else
