@@ -18,6 +18,11 @@ void memory_spread_freeing(void)
     mallopt(M_MXFAST, 0);
 }
 
+void memory_share_one_heap(void)
+{
+    mallopt(M_ARENA_MAX, 1);
+}
+
 static void *checked(void *block)
 {
     bool out_of_memory = !block;

@@ -15,6 +15,10 @@ void memory_make_failure_fatal(void);
  * stalls one call for all of them: a tenth of a second for a million. */
 void memory_spread_freeing(void);
 
+/* For a server under an rlimit, likewise. Each thread otherwise has a heap of its own, and what one
+ * has freed still counts against the limit while no other can use it. */
+void memory_share_one_heap(void);
+
 void *memory_new(size_t size);                    /* Zeroed. */
 void *memory_resize(void *block, size_t size);    /* As realloc: a NULL block gives a fresh one. */
 char *memory_copy(const void *data, size_t size); /* With a NUL after the copy. */

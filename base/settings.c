@@ -48,7 +48,7 @@ static const struct setting {
     {"checkpoint-positions", "100000", NUMBER(checkpoint_positions, 1, HUGE_NUMBER),
      "positions between checkpoints of the indexes, at most"},
     {"cache-bytes", "128MiB", NUMBER(cache_bytes, 0, HUGE_NUMBER),
-     "recently read entities that each reading thread keeps"},
+     "recently read entities that each reading thread keeps; less on a small machine"},
     {"max-delta-bytes", "8MiB", NUMBER(max_delta_bytes, 1, 64 * MIB),
      "a larger delta is sent as a rehydrate"},
     {"live-steps", "8000", NUMBER(live_steps, 1, UINT32_MAX),
@@ -58,7 +58,7 @@ static const struct setting {
     {"query-steps", "100000000", NUMBER(query_steps, 1000, HUGE_NUMBER),
      "facts and rows that one evaluation may visit"},
     {"query-bytes", "512MiB", NUMBER(query_bytes, MIB, HUGE_NUMBER),
-     "memory that one evaluation may take"},
+     "memory that one evaluation may take; by default at most a quarter of memory-budget"},
     {"update-log-bytes", "1GiB", NUMBER(update_log_bytes, MIB, HUGE_NUMBER),
      "disk for updates that wait for slow subscribers"},
     {"retain-positions", "100000", NUMBER(retain_positions, 0, HUGE_NUMBER),
@@ -80,6 +80,8 @@ static const struct setting {
      "event streams of one tenant on each gateway; 0 for no ceiling"},
     {"tenant-lease-ceiling", "100000", NUMBER(tenant_lease_ceiling, 0, HUGE_NUMBER),
      "leases of one tenant; 0 for no ceiling"},
+    {"tenant-memory-ceiling", "0", NUMBER(tenant_memory_ceiling, 0, HUGE_NUMBER),
+     "one tenant's part of each process's memory-budget; 0 for no ceiling but its share"},
     {"lease-ttl-ms", "600000", NUMBER(lease_ttl_ms, 1, YEAR_MS), "an unused lease lasts this long"},
     {"lease-reap-interval-ms", "60000", NUMBER(lease_reap_interval_ms, 1, YEAR_MS),
      "how often expired leases are deleted, and those in use are saved"},
@@ -91,7 +93,7 @@ static const struct setting {
     {"http-body-bytes", "8MiB", NUMBER(http_body_bytes, 1024, 256 * MIB),
      "the largest body of a request"},
     {"http-buffer-bytes", "128MiB", NUMBER(http_buffer_bytes, 0, HUGE_NUMBER),
-     "memory for all responses that wait for slow readers"},
+     "memory for all responses that wait for slow readers; less on a small machine"},
     {"http-idle-ms", "60000", NUMBER(http_idle_ms, 1, YEAR_MS),
      "a connection that neither asks nor reads for this long is cut"},
     {"stream-heartbeat-ms", "15000", NUMBER(stream_heartbeat_ms, 1, YEAR_MS),
@@ -100,7 +102,11 @@ static const struct setting {
      "a stream whose reader is behind for this long is closed, to be resumed"},
     {"stream-budget", "100000", NUMBER(stream_budget, 0, HUGE_NUMBER),
      "events before a stream is closed, to be resumed; 0 for no limit"},
+    {"memory-budget", NULL, NUMBER(memory_budget, 8 * MIB, HUGE_NUMBER),
+     "memory for all tenants' views, subscriptions and queries; by default half of what there is"},
 };
+
+_Static_assert(COUNT_OF(table) <= 64, "`given` has a bit for each setting");
 
 static bool parse_number(const char *text, uint64_t *number)
 {
@@ -131,6 +137,7 @@ static int assign(struct settings *settings, const struct setting *setting, cons
         return FAIL(error, ERROR_USAGE,
                     "%s must be a whole number from %" PRIu64 " to %" PRIu64 ", not \"%.40s\"",
                     setting->name, setting->least, setting->most, text);
+    settings->given |= UINT64_C(1) << (setting - table);
     return 0;
 }
 
@@ -144,7 +151,43 @@ struct settings settings_defaults(void)
     for (size_t i = 0; i < COUNT_OF(table); i++)
         if (table[i].initial)
             assign(&settings, &table[i], table[i].initial, &unused);
+    settings.memory_budget = HUGE_NUMBER;
+    settings.given = 0;
     return settings;
+}
+
+static uint64_t least_of(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static void lower_default(struct settings *settings, uint64_t *field, uint64_t most)
+{
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        if ((char *)settings + table[i].offset == (char *)field && !(settings->given >> i & 1))
+            *field = least_of(*field, most > table[i].least ? most : table[i].least);
+}
+
+/* Tenants get a half and caches a sixth. The rest is for commits, for messages on their way, and
+ * for what the allocator cannot use. */
+void settings_fit(struct settings *settings, const struct machine *machine)
+{
+    const uint64_t worker_stacks = (uint64_t)WORKER_THREADS * WORKER_STACK_BYTES;
+    const uint64_t other_stacks = 96 * MIB;
+    /* The maps of the journal, the indexes and the update log may take an eighth each. */
+    uint64_t map = machine->address_space / 8;
+    uint64_t mappable = least_of(machine->data, machine->address_space - 3 * map);
+    uint64_t workers = mappable / 4 / worker_stacks;
+    lower_default(settings, &settings->update_log_bytes, map);
+    lower_default(settings, &settings->workers, workers ? workers : 1);
+
+    uint64_t stacks = other_stacks + settings->workers * worker_stacks;
+    uint64_t usable = least_of(machine->resident, mappable - least_of(stacks, mappable));
+    lower_default(settings, &settings->memory_budget, usable / 2);
+    lower_default(settings, &settings->query_bytes, settings->memory_budget / 4);
+    lower_default(settings, &settings->http_buffer_bytes, usable / 16);
+    lower_default(settings, &settings->cache_bytes,
+                  usable / 6 / (1 + settings->workers * WORKER_THREADS));
 }
 
 const char *settings_name(size_t index)

@@ -4,8 +4,13 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "base/machine.h"
+
+/* A worker's threads. Each clause of a query takes a few frames of stack. */
+enum { WORKER_THREADS = 4, WORKER_STACK_BYTES = 32 << 20 };
 
 struct settings {
+    uint64_t given; /* A bit for each one that was set, by index. */
     const char *data;
     const char *listen;
     const char *metrics_listen;
@@ -37,6 +42,7 @@ struct settings {
     uint64_t tenant_storage_ceiling;
     uint64_t tenant_held_stream_ceiling;
     uint64_t tenant_lease_ceiling;
+    uint64_t tenant_memory_ceiling;
     uint64_t lease_ttl_ms;
     uint64_t lease_reap_interval_ms;
 
@@ -50,6 +56,7 @@ struct settings {
     uint64_t stream_heartbeat_ms;
     uint64_t stream_stall_ms;
     uint64_t stream_budget;
+    uint64_t memory_budget;
 };
 
 enum settings_scope { SETTINGS_NONE, SETTINGS_ALL, SETTINGS_OF_GATEWAY };
@@ -66,5 +73,8 @@ int settings_set(struct settings *settings, const char *name, const char *text,
 
 /* Applies each FRESHET_NAME that is set. */
 int settings_read_environment(struct settings *settings, struct error *error);
+
+/* Lowers the defaults that bound memory until they fit the machine. What was set stands. */
+void settings_fit(struct settings *settings, const struct machine *machine);
 
 void settings_put_help(struct buffer *out, enum settings_scope scope);

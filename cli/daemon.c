@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "base/memory.h"
+#include "base/quota.h"
 
 /* Each client takes a file descriptor. */
 static void allow_many_files(void)
@@ -13,6 +14,15 @@ static void allow_many_files(void)
         limit.rlim_cur = limit.rlim_max;
         (void)setrlimit(RLIMIT_NOFILE, &limit);
     }
+}
+
+void daemon_fit_memory(struct settings *settings)
+{
+    struct machine machine = machine_measure("");
+    settings_fit(settings, &machine);
+    quota_set_budget(settings->memory_budget);
+    if (machine.data != UINT64_MAX || machine.address_space != UINT64_MAX)
+        memory_share_one_heap();
 }
 
 sigset_t daemon_prepare(void)

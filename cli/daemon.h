@@ -3,6 +3,12 @@
 
 #include <signal.h>
 
+#include "base/settings.h"
+
+/* Fits the defaults to this machine, and sets the budget of base/quota.h. Call before any thread.
+ */
+void daemon_fit_memory(struct settings *settings);
+
 /* Call before starting threads. Returns the signals that mean "stop": they are blocked in every
  * thread, for sigwait() or signalfd(). */
 sigset_t daemon_prepare(void);

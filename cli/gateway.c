@@ -33,13 +33,16 @@ static int run(const struct invocation *invocation)
     if (!file)
         return command_misused(invocation, "cannot read %.200s: %m", creds);
     (void)fclose(file);
+    struct settings settings = invocation->settings;
+    settings.workers = 0;
+    daemon_fit_memory(&settings);
     sigset_t stops = daemon_prepare();
     int status = try_creds(creds);
     if (status)
         return status;
     struct gateway *gateway;
     struct error error;
-    if (gateway_open(&invocation->settings, &gateway, &error))
+    if (gateway_open(&settings, &gateway, &error))
         return command_fail(&error);
     gateway_start(gateway, creds);
     (void)printf("The gateway is ready on %s\n", gateway_url(gateway));

@@ -105,6 +105,7 @@ static int serve(const struct invocation *invocation)
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
 
     struct settings settings = invocation->settings;
+    daemon_fit_memory(&settings);
     struct parts parts = {0};
     struct error error;
     bool is_up = !start(&settings, &parts, &error) && !announce(&settings, &parts, &error);

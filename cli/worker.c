@@ -105,6 +105,7 @@ static int run(const struct invocation *invocation)
 {
     const char *path = command_flag(invocation, "join");
     const char *cache_bytes = command_flag(invocation, "cache-bytes");
+    const char *budget = command_flag(invocation, "memory-budget");
     if (!path)
         return command_misused(invocation,
                                "expected --join CREDS, such as the server's admin.creds");
@@ -113,9 +114,12 @@ static int run(const struct invocation *invocation)
     struct error error;
     struct settings settings = settings_defaults();
     if (settings_read_environment(&settings, &error) || log_set_level(settings.log_level, &error) ||
-        (cache_bytes && settings_set(&settings, "cache-bytes", cache_bytes, &error)))
+        (cache_bytes && settings_set(&settings, "cache-bytes", cache_bytes, &error)) ||
+        (budget && settings_set(&settings, "memory-budget", budget, &error)))
         return command_misused(invocation, "%s", error.message);
     settings.data = command_data_folder(invocation);
+    settings.workers = 1;
+    daemon_fit_memory(&settings);
 
     char host[HOST_BYTES] = "", name[NAME_BYTES];
     (void)gethostname(host, sizeof host - 1);
@@ -142,7 +146,8 @@ const struct command worker_command = {
         (const struct flag[]){
             {"join", "CREDS", "an operator's creds file for the server"},
             {"data", "DIR", "a folder for this worker's copy (FRESHET_DATA, or freshet-data)"},
-            {"cache-bytes", "N", "as for serve; all other settings are the server's"},
+            {"cache-bytes", "N", "as for serve"},
+            {"memory-budget", "N", "likewise; all other settings are the server's"},
             {0}},
     .run = run,
 };
