@@ -48,7 +48,7 @@ include(GNUInstallDirs)
 set(packages libzmq libprotobuf-c jansson libsodium libxxhash libutf8proc)
 set(folders base proto client-lib)
 if(FRESHET_SERVER)
-  list(APPEND packages libczmq lmdb libjwt libcrypto libpq)
+  list(APPEND packages libczmq lmdb libjwt libcrypto libpq gmp)
   list(APPEND folders store broker/gate broker/journal broker/router worker broker/gateway
        client-lib/examples/team-tasks cli)
 endif()

@@ -1,91 +1,74 @@
 #include "worker/datalog/exact_sum.h"
 
-#include <float.h>
-#include <math.h>
-
 #include "base/memory.h"
 
-/* Two's complement, least significant limb first; bit 0 is the smallest double, 2^-1074. Doubles
- * reach bit 2097, which leaves 78 bits for carries. */
-enum { UNIT_BIT = 1074, LIMBS = 34 };
+enum { FRACTION_EXPONENT = -18 };
 
-static void add_shifted(uint64_t *limbs, __int128 amount, size_t bit)
+static bool add_fraction(struct exact_sum *sum, struct slice number, int sign)
 {
-    __int128 carry = amount * ((__int128)1 << (bit % 64));
-    for (size_t i = bit / 64; i < LIMBS && carry; i++) {
-        carry += limbs[i];
-        limbs[i] = (uint64_t)carry;
-        carry >>= 64;
-    }
+    struct small_number term;
+    __int128 total;
+    if (!small_number_of(number, &term) || term.exponent < FRACTION_EXPONENT)
+        return false;
+    term.coefficient *= sign;
+    if (!small_number_rescale(&term, FRACTION_EXPONENT) ||
+        __builtin_add_overflow(sum->fractions, term.coefficient, &total))
+        return false;
+    sum->fractions = total;
+    return true;
 }
 
-void exact_sum_add(struct exact_sum *sum, struct number number, int sign)
+__attribute__((noinline)) static void add_decimal(struct exact_sum *sum, struct slice number,
+                                                  int sign)
 {
-    if (number.is_integer) {
-        sum->integers += (__int128)number.integer * sign;
+    if (add_fraction(sum, number, sign))
         return;
+    if (!sum->rest) {
+        sum->rest = memory_new(sizeof *sum->rest);
+        big_number_init_small(sum->rest, (struct small_number){0});
     }
-    if (!sum->reals)
-        sum->reals = memory_new(LIMBS * sizeof *sum->reals);
-    int exponent = ilogb(number.real) - (DBL_MANT_DIG - 1);
-    if (exponent < -UNIT_BIT)
-        exponent = -UNIT_BIT;
-    int bit = exponent + UNIT_BIT;
-    add_shifted(sum->reals, (__int128)scalbn(number.real, -exponent) * sign, (size_t)bit);
+    struct big_number term;
+    big_number_init(&term, number);
+    big_number_add(sum->rest, &term, sign);
+    big_number_free(&term);
+    size_t bytes = sizeof *sum->rest + mpz_size(sum->rest->coefficient) * sizeof(mp_limb_t);
+    sum->heap_bytes = bytes > sum->heap_bytes ? bytes : sum->heap_bytes;
 }
 
-/* The 64 bits from `bit` up. */
-static uint64_t bits_from(const uint64_t *limbs, size_t bit)
+void exact_sum_add(struct exact_sum *sum, struct slice number, int sign)
 {
-    size_t limb = bit / 64;
-    unsigned __int128 above = limb + 1 < LIMBS ? limbs[limb + 1] : 0;
-    return (uint64_t)((above << 64 | limbs[limb]) >> (bit % 64));
+    struct number decoded = value_number(number);
+    if (decoded.is_integer)
+        sum->integers += (__int128)decoded.integer * sign;
+    else
+        add_decimal(sum, number, sign);
 }
 
-static bool any_below(const uint64_t *limbs, size_t bit)
+struct slice exact_sum_value(const struct exact_sum *sum, struct number_room *room)
 {
-    uint64_t seen = limbs[bit / 64] & ((UINT64_C(1) << (bit % 64)) - 1);
-    for (size_t i = 0; i < bit / 64; i++)
-        seen |= limbs[i];
-    return seen;
-}
-
-static size_t bit_length(const uint64_t *limbs)
-{
-    size_t used = LIMBS;
-    while (used && !limbs[used - 1])
-        used--;
-    return used ? used * 64 - (size_t)__builtin_clzll(limbs[used - 1]) : 0;
-}
-
-struct slice exact_sum_value(const struct exact_sum *sum, uint8_t to[VALUE_NUMBER_BYTES])
-{
-    if (!sum->reals && sum->integers == (int64_t)sum->integers)
-        return value_integer(to, (int64_t)sum->integers);
-    uint64_t limbs[LIMBS] = {0};
-    if (sum->reals)
-        memcpy(limbs, sum->reals, sizeof limbs);
-    add_shifted(limbs, (uint64_t)sum->integers, UNIT_BIT);
-    add_shifted(limbs, sum->integers >> 64, UNIT_BIT + 64);
-    bool negative = limbs[LIMBS - 1] >> 63;
-    for (size_t i = 0; negative && i < LIMBS; i++)
-        limbs[i] = ~limbs[i];
-    add_shifted(limbs, negative, 0);
-
-    size_t length = bit_length(limbs);
-    if (length < UNIT_BIT + 64 && !any_below(limbs, UNIT_BIT)) {
-        int64_t magnitude = (int64_t)bits_from(limbs, UNIT_BIT);
-        return value_integer(to, negative ? -magnitude : magnitude);
-    }
-    /* The lowest of 64 bits stands in for all below it, so converting them rounds just once. */
-    size_t low = length > 64 ? length - 64 : 0;
-    double real =
-        scalbn((double)(bits_from(limbs, low) | any_below(limbs, low)), (int)low - UNIT_BIT);
-    return isfinite(real) ? value_real(to, negative ? -real : real) : value_null();
+    const struct small_number integers = {sum->integers, 0};
+    struct small_number small = integers;
+    if (!sum->rest &&
+        (!sum->fractions ||
+         (small_number_rescale(&small, FRACTION_EXPONENT) &&
+          !__builtin_add_overflow(small.coefficient, sum->fractions, &small.coefficient))))
+        return small_number_value(small, room);
+    struct big_number total, fractions;
+    big_number_init_small(&total, integers);
+    big_number_init_small(&fractions, (struct small_number){sum->fractions, FRACTION_EXPONENT});
+    big_number_add(&total, &fractions, 1);
+    if (sum->rest)
+        big_number_add(&total, sum->rest, 1);
+    struct slice value = big_number_value(&total, room);
+    big_number_free(&fractions);
+    big_number_free(&total);
+    return value;
 }
 
 void exact_sum_free(struct exact_sum *sum)
 {
-    free(sum->reals);
+    if (sum->rest)
+        big_number_free(sum->rest);
+    free(sum->rest);
     *sum = (struct exact_sum){0};
 }

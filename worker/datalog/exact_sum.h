@@ -2,16 +2,19 @@
  * Empty when zeroed. */
 #pragma once
 
-#include "base/value.h"
+#include "worker/datalog/arithmetic.h"
 
+/* The total of three parts. The usual terms go to the first two, which need no allocation. */
 struct exact_sum {
     __int128 integers;
-    uint64_t *reals; /* Fixed point, wide enough for any double; NULL until there is one. */
+    __int128 fractions;      /* In units of 10^-18. */
+    struct big_number *rest; /* NULL until a term fits neither. */
+    size_t heap_bytes;       /* The most that `rest` has held: some kilobytes at worst. */
 };
 
-void exact_sum_add(struct exact_sum *sum, struct number number, int sign);
+void exact_sum_add(struct exact_sum *sum, struct slice number, int sign);
 
-/* The integer if it is one of 64 bits, else the nearest double, else null. */
-struct slice exact_sum_value(const struct exact_sum *sum, uint8_t to[VALUE_NUMBER_BYTES]);
+/* Rounded once if at all, as arithmetic.h says. */
+struct slice exact_sum_value(const struct exact_sum *sum, struct number_room *room);
 
 void exact_sum_free(struct exact_sum *sum);

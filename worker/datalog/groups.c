@@ -6,6 +6,8 @@
 #include "worker/datalog/exact_sum.h"
 #include "worker/datalog/predicate.h"
 
+enum { BIG_SUM_BYTES_PER_STEP = 8 };
+
 struct counted {
     struct tree_node node; /* It starts with its key, so a table can hold it too. */
     int64_t count;
@@ -126,35 +128,47 @@ static void accumulate(struct groups *groups, struct run *run, const struct aggr
         if (!count_key(groups, run, accumulator, false, buffer_slice(&run->key), sign))
             return;
     }
-    exact_sum_add(&accumulator->sum, value_number(value), sign);
+    size_t held = accumulator->sum.heap_bytes;
+    exact_sum_add(&accumulator->sum, value, sign);
+    if (accumulator->sum.heap_bytes) {
+        groups->bytes += accumulator->sum.heap_bytes - held;
+        budget_hold(&run->budget, accumulator->sum.heap_bytes - held);
+        budget_spend(&run->budget, arithmetic_steps(value) + held / BIG_SUM_BYTES_PER_STEP);
+    }
     accumulator->number_count += sign;
 }
 
-static struct slice fold_value(enum fold fold, const struct accumulator *accumulator, uint8_t *to)
+static struct slice fold_value(enum fold fold, const struct accumulator *accumulator,
+                               struct number_room *room)
 {
-
     if (fold == FOLD_COUNT)
-        return value_integer(to, (int64_t)accumulator->seen.count);
+        return value_integer(room->bytes, (int64_t)accumulator->seen.count);
     if (fold == FOLD_MIN || fold == FOLD_MAX) {
         const struct tree_node *end = tree_at(
             &accumulator->ordered, fold == FOLD_MIN ? 0 : tree_size(&accumulator->ordered) - 1);
         return end ? end->key : value_null();
     }
     struct slice sum =
-        accumulator->number_count ? exact_sum_value(&accumulator->sum, to) : value_null();
+        accumulator->number_count ? exact_sum_value(&accumulator->sum, room) : value_null();
     if (fold == FOLD_SUM || value_tag(sum) == VALUE_NULL)
         return sum;
-    return value_real(to, value_number(sum).real / (double)accumulator->number_count);
+    uint8_t count[VALUE_NUMBER_BYTES];
+    return arithmetic_divide(sum, value_integer(count, accumulator->number_count), room);
 }
 
 static void add_row(const struct group *group, struct run *run, int sign, struct rows *rows)
 {
     const struct query *query = run->query;
-    uint8_t *numbers = arena_alloc(&run->arena, query->aggregate_count * VALUE_NUMBER_BYTES);
     run_load_row(run, query->grouping, group->key);
-    for (size_t i = 0; i < query->aggregate_count; i++)
-        run->slots[query->aggregates[i].target] = fold_value(
-            query->aggregates[i].fold, &group->accumulators[i], numbers + i * VALUE_NUMBER_BYTES);
+    for (size_t i = 0; i < query->aggregate_count; i++) {
+        const struct accumulator *accumulator = &group->accumulators[i];
+        struct number_room room;
+        struct slice value = fold_value(query->aggregates[i].fold, accumulator, &room);
+        run->slots[query->aggregates[i].target] =
+            value.data == room.bytes ? arena_copy(&run->arena, value) : value;
+        if (accumulator->sum.heap_bytes)
+            budget_spend(&run->budget, accumulator->sum.heap_bytes);
+    }
     if (!tests_pass(&query->having, run->slots, &run->budget))
         return;
     buffer_clear(&run->key);
@@ -190,6 +204,8 @@ void groups_flush(struct groups *groups, struct run *run, struct rows *rows)
             add_row(group, run, 1, rows);
         } else {
             groups->bytes -= group_size(run->query) + group->key.size;
+            for (size_t i = 0; i < run->query->aggregate_count; i++)
+                groups->bytes -= group->accumulators[i].sum.heap_bytes;
             group_free(table_remove(&groups->table, group->key), run->query);
         }
     }

@@ -1,7 +1,6 @@
 #include "worker/datalog/predicate.h"
 
-#include <math.h>
-
+#include "worker/datalog/arithmetic.h"
 #include "worker/datalog/list.h"
 #include "worker/datalog/text.h"
 
@@ -58,38 +57,39 @@ bool tests_pass(const struct conjunction *tests, const struct slice *slots, stru
     return true;
 }
 
-static bool compute_exactly(enum function function, int64_t a, int64_t b, int64_t *result)
+/* Out of line, so that nested expressions do not each keep room for a long number on the stack. */
+__attribute__((noinline)) static struct slice calculate(enum function function, struct slice a,
+                                                        struct slice b, struct budget *budget,
+                                                        struct computed *result)
 {
-    return (function == FUNCTION_ADD && !__builtin_add_overflow(a, b, result)) ||
-           (function == FUNCTION_SUBTRACT && !__builtin_sub_overflow(a, b, result)) ||
-           (function == FUNCTION_MULTIPLY && !__builtin_mul_overflow(a, b, result));
-}
-
-static struct slice arithmetic(enum function function, struct number a, struct number b,
-                               uint8_t *to)
-{
-    int64_t integer = a.integer;
-    if (a.is_integer && b.is_integer &&
-        (function == FUNCTION_FLOOR || compute_exactly(function, a.integer, b.integer, &integer)))
-        return value_integer(to, integer);
-    double real = function == FUNCTION_ADD        ? a.real + b.real
-                  : function == FUNCTION_SUBTRACT ? a.real - b.real
-                  : function == FUNCTION_MULTIPLY ? a.real * b.real
-                  : function == FUNCTION_DIVIDE   ? a.real / b.real
-                                                  : floor(a.real);
-    return isfinite(real) ? value_real(to, real) : value_null();
+    if (a.size + b.size > 2 * VALUE_NUMBER_BYTES &&
+        !budget_spend(budget, arithmetic_steps(a) + arithmetic_steps(b)))
+        return value_null();
+    struct number_room room;
+    struct slice value = function == FUNCTION_ADD        ? arithmetic_add(a, b, &room)
+                         : function == FUNCTION_SUBTRACT ? arithmetic_subtract(a, b, &room)
+                         : function == FUNCTION_MULTIPLY ? arithmetic_multiply(a, b, &room)
+                         : function == FUNCTION_DIVIDE   ? arithmetic_divide(a, b, &room)
+                                                         : arithmetic_floor(a, &room);
+    if (value.size == VALUE_NUMBER_BYTES)
+        return slice_of(memcpy(result->number, value.data, VALUE_NUMBER_BYTES), value.size);
+    if (value_tag(value) == VALUE_NULL)
+        return value_null();
+    buffer_put(&result->text, value);
+    budget_spend(budget, arithmetic_steps(value));
+    return buffer_slice(&result->text);
 }
 
 /* With one operand, `b` repeats `a`. */
 static struct slice apply(enum function function, struct slice a, struct slice b,
-                          struct computed *result)
+                          struct budget *budget, struct computed *result)
 {
     bool on_text = function == FUNCTION_CASEFOLD || function == FUNCTION_LEFT;
     if (value_tag(a) != (on_text ? VALUE_STRING : VALUE_NUMBER) ||
         (function != FUNCTION_CASEFOLD && value_tag(b) != VALUE_NUMBER))
         return value_null();
     if (!on_text)
-        return arithmetic(function, value_number(a), value_number(b), result->number);
+        return calculate(function, a, b, budget, result);
     if (function == FUNCTION_CASEFOLD)
         text_put_folded(&result->text, a);
     else if (value_number(b).is_integer && value_number(b).integer >= 0)
@@ -117,7 +117,8 @@ void expression_compute(const struct expression *expression, const struct slice 
     if (is_binary)
         expression_compute(&expression->operands[1], slots, budget, &b);
     if (budget_spend(budget, 1 + a.value.size / BYTES_PER_STEP))
-        result->value = apply(expression->function, a.value, is_binary ? b.value : a.value, result);
+        result->value =
+            apply(expression->function, a.value, is_binary ? b.value : a.value, budget, result);
     buffer_free(&a.text);
     buffer_free(&b.text);
 }

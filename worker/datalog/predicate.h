@@ -13,7 +13,7 @@ bool tests_pass(const struct conjunction *tests, const struct slice *slots, stru
 struct computed {
     struct slice value; /* Borrows from a slot, or from below. */
     uint8_t number[VALUE_NUMBER_BYTES];
-    struct buffer text;
+    struct buffer text; /* Or a long number. */
 };
 
 void expression_compute(const struct expression *expression, const struct slice *slots,
