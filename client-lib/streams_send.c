@@ -92,7 +92,9 @@ static void put_subscribe(stream *subscription, struct buffer *frame)
     subscribe.call = subscription->call;
     subscribe.at = request->at;
     char token[RESUME_TEXT_BYTES];
-    if (request->has_resume) {
+    if (request->has_resume && subscription->suspension && !request->wire.is_function) {
+        subscribe.rehydrates = true; /* History would only lead up to the same suspension. */
+    } else if (request->has_resume) {
         resume_format(&request->resume, token);
         subscribe.resume = wire_bytes(slice_of_text(token));
         subscribe.have_rows = request->have_rows;
