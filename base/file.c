@@ -51,3 +51,14 @@ int file_replace(const char *path, struct slice contents, struct error *error)
     (void)close(file);
     return code;
 }
+
+int file_overwrite(const char *path, struct slice contents, struct error *error)
+{
+    int file = open(path, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+    bool is_written = file >= 0 && write_all(file, contents) &&
+                      ftruncate(file, (off_t)contents.size) == 0 && fdatasync(file) == 0;
+    int code = is_written ? 0 : FAIL(error, ERROR_USAGE, "cannot write %.200s: %m", path);
+    if (file >= 0)
+        (void)close(file);
+    return code;
+}

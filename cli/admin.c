@@ -86,6 +86,32 @@ const struct command databases_command = {
     .run = run_databases,
 };
 
+static int run_clock(const struct invocation *invocation)
+{
+    const char *action = invocation->operand_count ? invocation->operands[0] : NULL;
+    if (action && strcmp(action, "accept") != 0 && strcmp(action, "rewind") != 0)
+        return command_misused(invocation, "expected \"accept\", \"rewind\" or nothing");
+    return send_command(invocation, json_pack("{ss++}", "command", "clock", action ? "-" : "",
+                                              action ? action : ""));
+}
+
+const struct command clock_command = {
+    .name = "clock",
+    .summary = "show database time, accept a leap of the clock, or put time back",
+    .operands = "[accept | rewind]",
+    .operands_max = 1,
+    .details =
+        "Database time does not follow a leap of the server's clock at once. Make sure that\n"
+        "the clock is right, and then:\n"
+        "  accept   if leapMs is not 0: go forward to it now, and not in ten minutes\n"
+        "  rewind   if aheadMs is not 0: go back to it. Facts that expired too early hold\n"
+        "           again. Each database that was ahead gets a new generation, so its\n"
+        "           resume tokens, cursors and leases end.\n",
+    .examples = "  freshet clock\n  freshet clock accept\n  freshet clock rewind\n",
+    .connects = true,
+    .run = run_clock,
+};
+
 #define CEILING(flag, member)                   \
     {                                           \
         flag, offsetof(struct settings, member) \

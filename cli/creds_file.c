@@ -41,13 +41,24 @@ bool creds_file_has_changed(const char *path, struct stat *seen)
             seen->st_mtim.tv_nsec != before.st_mtim.tv_nsec);
 }
 
-int creds_file_write(const char *path, const json_t *creds, struct error *error)
+static int write_with(int (*write_file)(const char *, struct slice, struct error *),
+                      const char *path, const json_t *creds, struct error *error)
 {
     char *text = json_dumps(creds, JSON_COMPACT);
     struct buffer line = {0};
     buffer_printf(&line, "%s\n", text);
-    int code = file_replace(path, buffer_slice(&line), error);
+    int code = write_file(path, buffer_slice(&line), error);
     buffer_free(&line);
     free(text);
     return code;
+}
+
+int creds_file_write(const char *path, const json_t *creds, struct error *error)
+{
+    return write_with(file_replace, path, creds, error);
+}
+
+int creds_file_overwrite(const char *path, const json_t *creds, struct error *error)
+{
+    return write_with(file_overwrite, path, creds, error);
 }

@@ -20,3 +20,6 @@ bool creds_file_has_changed(const char *path, struct stat *seen);
 
 /* Readers see the old file or the new one, whole, and only its owner ever can. */
 int creds_file_write(const char *path, const json_t *creds, struct error *error);
+
+/* For a full disk: as file_overwrite() does. */
+int creds_file_overwrite(const char *path, const json_t *creds, struct error *error);

@@ -27,6 +27,7 @@
     X(rotate) \
     X(databases) \
     X(ceilings) \
+    X(clock) \
     X(backup) \
     X(restore) \
     X(check) \

@@ -154,6 +154,18 @@ static bool show_worker_state(const struct cell *cell)
     return true;
 }
 
+static bool show_follower_state(const struct cell *cell)
+{
+    buffer_put(cell->text, text_at(cell->row, "state"));
+    return number_at(cell->row, "stale") > 0;
+}
+
+static bool show_time(const struct cell *cell)
+{
+    put_time(cell->text, number_at(cell->row, cell->key));
+    return false;
+}
+
 static bool show_nearest_ceiling(const struct cell *cell)
 {
     const json_t *ceilings = json_object_get(cell->page->stats, "ceilings");
@@ -180,7 +192,7 @@ static bool show_nearest_ceiling(const struct cell *cell)
 
 static const struct listing {
     const char *topic;
-    const char *when_empty;
+    const char *when_empty; /* NULL: the table is then left out. */
     struct column {
         const char *heading;
         const char *key;
@@ -228,6 +240,15 @@ static const struct listing {
       {"FACTS", "factBytes", show_bytes, false},
       {"REFUSED", "refusals", show_count, false},
       {"CEILING", NULL, show_nearest_ceiling, false}}},
+    {"followers",
+     NULL,
+     {{"FOLLOWER", "slot", show_text, false},
+      {"TENANT", "tenant", show_text, false},
+      {"DATABASE", "database", show_text, false},
+      {"LAG", "lagSeconds", show_time, false},
+      {"BEHIND", "lagBytes", show_bytes, false},
+      {"WAL KEPT", "retainedBytes", show_bytes, false},
+      {"STATE", NULL, show_follower_state, false}}},
 };
 
 static void put_cell(struct grid *grid, const struct column *column, struct cell cell)
@@ -237,6 +258,11 @@ static void put_cell(struct grid *grid, const struct column *column, struct cell
     bool is_alarming = column->show(&cell);
     bool is_number = column->key && column->show != show_text;
     grid_end_cell(grid, is_number, is_alarming ? STYLE_RED : NULL);
+}
+
+static bool is_left_out(const struct page *page, const struct listing *listing)
+{
+    return !listing->when_empty && !json_array_size(json_object_get(page->stats, listing->topic));
 }
 
 static void put_listing(const struct page *page, const struct listing *listing, size_t shown,
@@ -272,7 +298,9 @@ static void put_listing(const struct page *page, const struct listing *listing, 
 static void put_listings(const struct page *page, size_t width, size_t lines)
 {
     size_t shown[COUNT_OF(listings)] = {0};
-    size_t used = 2 * COUNT_OF(listings);
+    size_t used = 0;
+    for (size_t i = 0; i < COUNT_OF(listings); i++)
+        used += is_left_out(page, &listings[i]) ? 0 : 2;
     for (size_t before = 0; before != used;) {
         before = used;
         for (size_t i = 0; i < COUNT_OF(listings) && used < lines; i++) {
@@ -283,7 +311,8 @@ static void put_listings(const struct page *page, size_t width, size_t lines)
         }
     }
     for (size_t i = 0; i < COUNT_OF(listings); i++)
-        put_listing(page, &listings[i], shown[i], width);
+        if (!is_left_out(page, &listings[i]))
+            put_listing(page, &listings[i], shown[i], width);
 }
 
 /* ---- The summary */
@@ -327,6 +356,8 @@ static const char *trouble_of(const json_t *journal)
         return "Commits are refused: the disk is full or failing. See the log.";
     if (number_at(journal, "silentSeconds") > 0)
         return "The journal does not answer: the disk may be stalled.";
+    if (number_at(journal, "clockLeapSeconds") > 0 || number_at(journal, "clockAheadSeconds") > 0)
+        return "Database time and the wall clock disagree. See 'freshet clock --help'.";
     return number_at(journal, "held") > 0 ? "Commits wait for a checkpoint." : NULL;
 }
 

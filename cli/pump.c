@@ -120,7 +120,10 @@ static int run_loop(struct pump *pump, struct input *input, int client_fd)
 static void tell_of_link(void *context, const freshet_error *cause)
 {
     (void)context;
-    command_say(cause ? "lost the server; trying again" : "connected again");
+    char line[sizeof cause->message + sizeof "; trying again"] = "connected again";
+    if (cause)
+        (void)snprintf(line, sizeof line, "%s; trying again", cause->message);
+    command_say(line);
 }
 
 static int run_connected(struct pump *pump, struct input *input)

@@ -1,5 +1,7 @@
 #include "cli/serve_keys.h"
 
+#include <unistd.h>
+
 #include "base/log.h"
 #include "broker/gate/gate.h"
 
@@ -28,6 +30,24 @@ int serve_keys_open(struct serve_keys *keys, struct error *error)
     return 0;
 }
 
+/* A full disk must not keep the server from starting. If the file cannot even be written over, the
+ * old one stands for now: its token is good, and so are its endpoints unless a port has changed. */
+static int save_admin_creds(struct serve_keys *keys, struct error *error)
+{
+    const char *path = buffer_text(&keys->admin_path);
+    struct error ignored;
+    bool was_owed = keys->owes_admin_creds;
+    keys->owes_admin_creds = creds_file_write(path, keys->admin_creds, error) &&
+                             creds_file_overwrite(path, keys->admin_creds, &ignored);
+    if (!keys->owes_admin_creds || was_owed)
+        return 0;
+    if (access(path, R_OK) != 0)
+        return (int)error->code;
+    log_line(LOG_LEVEL_WARNING, "keys", "kept the old file, and will try again: %s",
+             error->message);
+    return 0;
+}
+
 static int write_admin_creds(struct serve_keys *keys, const struct keyring *keyring,
                              struct error *error)
 {
@@ -36,7 +56,7 @@ static int write_admin_creds(struct serve_keys *keys, const struct keyring *keyr
     int code = creds_file_set_secrets(keys->admin_creds, claims, keyring, keyring->entries.items,
                                       &keyring->admin, error);
     json_decref(claims);
-    return code ? code : creds_file_write(buffer_text(&keys->admin_path), keys->admin_creds, error);
+    return code ? code : save_admin_creds(keys, error);
 }
 
 int serve_keys_publish(struct serve_keys *keys, json_t *endpoints, struct error *error)
@@ -60,6 +80,8 @@ void serve_keys_follow_keyring(struct serve_keys *keys, struct router *router)
 {
     struct keyring next;
     struct error error;
+    if (keys->owes_admin_creds)
+        save_admin_creds(keys, &error);
     if (!keyring_has_changed(keys))
         return;
     if (keyring_read(keys->settings->data, &next, &error)) {

@@ -10,6 +10,7 @@ struct serve_keys {
     const struct settings *settings;
     struct trust trust; /* The router reads it. */
     json_t *admin_creds;
+    bool owes_admin_creds; /* The file has older ones, as the disk had no room. */
     struct buffer admin_path;
     struct buffer keyring_path;
     struct stat keyring_seen;

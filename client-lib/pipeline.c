@@ -218,10 +218,14 @@ int pipeline_take_receipts(struct pipeline *pipeline, const Wire__Receipts *rece
 
 void pipeline_refuse_all(struct pipeline *pipeline, const struct error *cause)
 {
-    freshet_error refusal;
-    error_export(cause, &refusal);
+    freshet_error unsent, sent;
+    struct error doubt = *cause;
+    error_locate(&doubt, "the commit may or may not have been applied");
+    error_export(cause, &unsent);
+    error_export(&doubt, &sent);
     for (size_t left = pipeline_count(pipeline); left; left--)
-        answer_first(pipeline, NULL, &refusal);
+        answer_first(pipeline, NULL,
+                     pipeline->first.sequence < pipeline->ever_sent ? &sent : &unsent);
     pipeline->first.sequence = pipeline->ever_sent; /* Numbers that were never sent leave no gap. */
     pipeline->unsent = pipeline->first;
     compact(pipeline);

@@ -274,26 +274,45 @@ static bool admit_entries(struct lap *lap)
     return true;
 }
 
-static int load(struct intake *intake, const char *path, bool may_write, struct error *error)
+static int read_entries(struct intake *intake, const char *path, struct error *error)
 {
     struct lap *lap = intake->durable.lap;
-    intake->file = open(path, (may_write ? O_RDWR : O_RDONLY) | O_CLOEXEC);
-    if (intake->file < 0 && errno == ENOENT)
-        return FAIL(error, ERROR_CORRUPT, "%.200s is missing", path);
-    ssize_t size = intake->file < 0 ? -1 : pread(intake->file, lap->bytes, INTAKE_BYTES, 0);
+    lap->size = lap->run_count = 0;
+    ssize_t size = pread(intake->file, lap->bytes, INTAKE_BYTES, 0);
     if (size < 0)
         return disk_fail(errno, "read", path, error);
     if (size != INTAKE_BYTES || !admit_entries(lap))
         return disk_fail(MDB_CORRUPTED, "read", path, error);
     publish(intake, lap);
-    if (!may_write)
-        return 0;
-    /* After a failed sync the last entry may be in the kernel's memory alone, and pass for clean.
-     */
-    int status = write_at(intake->file, slice_of(lap->bytes, lap->size), 0);
-    if (!status && fdatasync(intake->file))
-        status = errno;
-    return status ? disk_fail(status, "sync", path, error) : 0;
+    return 0;
+}
+
+/* After a failed sync the last entry may be in the kernel's memory alone, and pass for clean. So
+ * the entries are written again. A full file system that copies on write refuses even that, and
+ * then they are read again from the disk itself. */
+static int make_entries_durable(struct intake *intake, const char *path, struct error *error)
+{
+    const struct lap *lap = intake->durable.lap;
+    int refusal = write_at(intake->file, slice_of(lap->bytes, lap->size), 0);
+    if (refusal && disk_fail(refusal, "write to", path, error) != ERROR_STORAGE_FULL)
+        return (int)error->code;
+    int status = fdatasync(intake->file) ? errno : 0;
+    if (!status && refusal)
+        status = posix_fadvise(intake->file, 0, 0, POSIX_FADV_DONTNEED);
+    if (status)
+        return disk_fail(status, "sync", path, error);
+    return refusal ? read_entries(intake, path, error) : 0;
+}
+
+static int load(struct intake *intake, const char *path, bool may_write, struct error *error)
+{
+    intake->file = open(path, (may_write ? O_RDWR : O_RDONLY) | O_CLOEXEC);
+    if (intake->file < 0)
+        return errno == ENOENT ? FAIL(error, ERROR_CORRUPT, "%.200s is missing", path)
+                               : disk_fail(errno, "read", path, error);
+    if (read_entries(intake, path, error))
+        return (int)error->code;
+    return may_write ? make_entries_durable(intake, path, error) : 0;
 }
 
 int intake_open(struct store *store, const char *folder, bool may_write, struct error *error)

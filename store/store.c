@@ -21,6 +21,7 @@
 #define MAP_BYTES_MAX ((size_t)1 << 40) /* Address space only. Past the map: storage_full. */
 
 enum { MAP_BYTES_MIN = 16 << 20, READERS_MAX = 1024, MAPS_IN_ADDRESS_LIMIT = 8 };
+enum { READER_TABLE_BYTES = 4096 + 64 * READERS_MAX }; /* A header, and a cache line for each. */
 
 static int open_with_map(const char *path, unsigned flags, size_t map_bytes, MDB_env **env)
 {
@@ -72,6 +73,20 @@ static int open_tables(MDB_env *env, unsigned flags, struct table_pair pair)
     return status;
 }
 
+/* LMDB maps its table of readers from a sparse file, so on a full disk a new reader could end the
+ * process with SIGBUS. This takes the table's room ahead of time, if there is any. It must come
+ * before LMDB opens the file, since closing it drops the process's locks on it. */
+static void allocate_reader_table(const char *path)
+{
+    char name[PATH_MAX + sizeof "-lock"];
+    (void)snprintf(name, sizeof name, "%s-lock", path);
+    int file = open(name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (file < 0)
+        return;
+    (void)posix_fallocate(file, 0, READER_TABLE_BYTES);
+    close(file);
+}
+
 static int open_file(const char *folder, const char *name, unsigned flags, MDB_env **env,
                      struct table_pair pair, struct error *error)
 {
@@ -82,6 +97,8 @@ static int open_file(const char *folder, const char *name, unsigned flags, MDB_e
     /* LMDB would make it anew, and the server would start as if it had never had a commit. */
     if (flags != MDB_CREATE && (stat(path, &about) ? errno == ENOENT : about.st_size == 0))
         return FAIL(error, ERROR_CORRUPT, "%.200s is missing or empty", path);
+    if (flags != MDB_RDONLY)
+        allocate_reader_table(path);
     int status = open_environment(path, flags, env);
     if (!status)
         status = open_tables(*env, flags, pair);

@@ -1,6 +1,7 @@
 #include "store/upkeep.h"
 
 #include "base/memory.h"
+#include "store/blocks.h"
 #include "store/catalog.h"
 #include "store/harvest.h"
 #include "store/history.h"
@@ -11,6 +12,7 @@ enum {
     REMOVAL_STEP_BYTES = 2 << 20,
     REMOVAL_STEP_RECORDS = 512,
     PURGE_STEP_BLOCKS = 16384,
+    SEARCH_STEP_IDS = 65536,
     BACKUP_WAIT_MS = 1000,
     STEP_IS_FULL = -1,
 };
@@ -29,6 +31,10 @@ struct upkeep {
     VECTOR(struct tracked) databases; /* By id. */
     uint64_t journal_bytes;
     uint32_t last_trimmed;
+    struct id_search { /* Where the search for leftover ids goes on. */
+        uint32_t database;
+        struct identity name;
+    } search;
     struct harvest harvest;
     struct batch batch; /* The entries that are not the harvest's. */
 };
@@ -332,9 +338,59 @@ static void trim_database(struct upkeep *upkeep, struct removal *removal, uint32
     }
 }
 
+/* Returns false if the budget ran out first. */
+static bool search_database(struct upkeep *upkeep, MDB_txn *indexes, uint64_t oldest,
+                            size_t *budget)
+{
+    struct id_search *search = &upkeep->search;
+    struct tracked *tracked = track(upkeep, search->database);
+    struct key start;
+    key_begin(&start, ORDER_ID);
+    size_t name_at = start.size;
+    key_add_bytes(&start, slice_of(search->name.bytes, IDENTITY_BYTES));
+    struct block_cursor cursor;
+    block_cursor_open(&cursor, upkeep->store, indexes, search->database);
+    bool is_done = true;
+    for (bool found = block_cursor_seek(&cursor, key_slice(&start));
+         is_done && found && entry_order(key_slice(&cursor.key)) == ORDER_ID;
+         found = block_cursor_next(&cursor)) {
+        memcpy(search->name.bytes, cursor.key.bytes + name_at, IDENTITY_BYTES);
+        if (entry_used_id(cursor.payload).position <= oldest) {
+            buffer_put(&tracked->trimmed_ids, slice_of(search->name.bytes, IDENTITY_BYTES));
+            tracked->needs_checkpoint = true;
+        }
+        is_done = --*budget > 0;
+    }
+    block_cursor_close(&cursor);
+    return is_done;
+}
+
+/* A trimmed run's ids leave the indexes only at the next checkpoint, and a stop or a failure in
+ * between loses the list of them. So after either, the indexes are searched once for ids whose
+ * positions are gone. True if there is more to search. */
+static bool search_for_leftover_ids(struct upkeep *upkeep)
+{
+    struct id_search *search = &upkeep->search;
+    if (search->database >= upkeep->databases.count)
+        return false;
+    MDB_txn *indexes = disk_read(upkeep->store->indexes);
+    struct history history = {.store = upkeep->store, .txn = disk_read(upkeep->store->journal)};
+    for (size_t budget = SEARCH_STEP_IDS; search->database < upkeep->databases.count;) {
+        history.database = search->database;
+        uint64_t oldest = history_extent(&history).oldest;
+        if (oldest && !search_database(upkeep, indexes, oldest, &budget))
+            break;
+        *search = (struct id_search){.database = search->database + 1};
+    }
+    mdb_txn_abort(history.txn);
+    mdb_txn_abort(indexes);
+    return search->database < upkeep->databases.count;
+}
+
 /* What a failed step seemed to remove is still there, and so its ids must stay. */
 static void forget_trimming(struct upkeep *upkeep)
 {
+    upkeep->search = (struct id_search){0};
     VECTOR_EACH (tracked, &upkeep->databases) {
         buffer_free(&tracked->trimmed_ids);
         note_checkpoint(tracked, tracked->checkpoint);
@@ -390,5 +446,7 @@ int upkeep_trim(struct upkeep *upkeep, int64_t now, int64_t *again, struct error
     *again = now;
     int code = dropped ? purge_step(upkeep, dropped, error) : trim_step(upkeep, now, again, error);
     pthread_mutex_unlock(&store->removal);
+    if (!code && *again > now && search_for_leftover_ids(upkeep))
+        *again = now;
     return code;
 }

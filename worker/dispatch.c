@@ -80,6 +80,8 @@ void dispatch_router_frame(struct dispatch *dispatch, struct slice frame)
             close_requested(dispatch, message->close->view);
         else if (message->kind_case == WIRE__TO_WORKER__KIND_SURVEY)
             dispatch->is_surveyed = true;
+        else if (message->kind_case == WIRE__TO_WORKER__KIND_DISMISSED)
+            dispatch->is_dismissed = true;
         arena_clear(&dispatch->arena);
     }
 }

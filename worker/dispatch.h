@@ -19,7 +19,8 @@ struct dispatch {
     struct arena arena;
     view_vector outgoing[LANE_COUNT]; /* For the caller to pass to the other lanes. */
     struct counters reported;
-    bool is_surveyed; /* And has yet to answer. */
+    bool is_surveyed;  /* And has yet to answer. */
+    bool is_dismissed; /* The router has forgotten this worker, and hears nothing more from it. */
 };
 
 /* Zero it first. It borrows the lane, and announces the worker in the lane's outbox. */

@@ -29,6 +29,7 @@ struct thread {
 
 struct worker {
     atomic_bool stopping;
+    atomic_bool is_dismissed;
     char name[NAME_BYTES];
     struct thread threads[LANE_COUNT];
     struct dispatch dispatch;
@@ -130,6 +131,8 @@ static void *run_live_lane(void *context)
             receive(worker, worker->envelopes, dispatch_publication);
         if (items[1].revents)
             receive(worker, worker->router, dispatch_router_frame);
+        if (worker->dispatch.is_dismissed)
+            atomic_store(&worker->is_dismissed, true);
         if (items[2].revents)
             receive_parcels(worker);
         int64_t began_us = clock_steady_us();
@@ -184,6 +187,11 @@ struct worker *worker_start(struct store *store, const struct settings *settings
     for (size_t kind = 0; kind < LANE_COUNT; kind++)
         start_thread(&worker->threads[kind]);
     return worker;
+}
+
+bool worker_is_dismissed(const struct worker *worker)
+{
+    return atomic_load(&worker->is_dismissed);
 }
 
 void worker_stop(struct worker **worker)

@@ -10,5 +10,9 @@ struct worker;
 /* Connects to ENDPOINT_ENVELOPES and ENDPOINT_WORKERS. Borrows both arguments until stopped. */
 struct worker *worker_start(struct store *store, const struct settings *settings, unsigned number);
 
+/* True once the router has sent it away for breaking the protocol. It then serves no one: stop it,
+ * and start another. */
+bool worker_is_dismissed(const struct worker *worker);
+
 /* Interrupts any evaluation and joins the threads. */
 void worker_stop(struct worker **worker);

@@ -31,7 +31,7 @@ static zactor_t *handler;
 static bool has_pass(const uint8_t key[CURVE_KEY_BYTES], bool is_for_clients)
 {
     bool admits = false;
-    int64_t now = clock_wall_ms();
+    int64_t now = clock_database_ms();
     pthread_mutex_lock(&lock);
     VECTOR_EACH (pass, &passes)
         admits |= memcmp(pass->key.bytes, key, CURVE_KEY_BYTES) == 0 && now < pass->until &&

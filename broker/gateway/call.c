@@ -200,6 +200,7 @@ static void on_receipt(void *context, const freshet_receipt *receipt, const fres
 {
     struct call *call = context;
     char json[FRESHET_RECEIPT_JSON_BYTES];
+    call->upstream->resending_since = 0;
     if (call->exchange && receipt)
         call_reply(call, HTTP_OK, slice_of(json, freshet_receipt_json(receipt, json)));
     else if (call->exchange)

@@ -50,8 +50,9 @@ struct upstream {
     struct event *readable;
     struct list calls;
     int64_t used_at;
-    int64_t down_since; /* 0 unless the link has been lost. */
-    bool is_dialing;    /* It has yet to be up. */
+    int64_t down_since;      /* 0 unless the link has been lost. */
+    int64_t resending_since; /* The same, for a link lost with commits that have no answer yet. */
+    bool is_dialing;         /* It has yet to be up. */
 
     struct list prompt; /* Calls that hear of each progress. */
     struct list paced;  /* Calls that hear of it less often, the more there are. */

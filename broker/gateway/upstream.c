@@ -77,6 +77,8 @@ static void on_link(void *context, const freshet_error *cause)
 {
     struct upstream *upstream = context;
     upstream->down_since = cause ? clock_steady_ms() : 0;
+    if (cause && !upstream->resending_since && freshet_pending(upstream->client))
+        upstream->resending_since = upstream->down_since;
     upstream->streams_told = 0;
     if (cause)
         return;
@@ -174,6 +176,14 @@ struct upstream *upstream_get(struct gateway *gateway, struct slice key, struct 
     return upstream;
 }
 
+/* A server whose disk has failed takes the link back, but answers no commit that is sent again, and
+ * all later ones would wait behind that. On a new connection it can refuse them. */
+static bool has_failed(const struct upstream *upstream, int64_t now)
+{
+    return (upstream->down_since && now - upstream->down_since > OUTAGE_MS_MAX) ||
+           (upstream->resending_since && now - upstream->resending_since > OUTAGE_MS_MAX);
+}
+
 void upstreams_tidy(struct gateway *gateway, bool closes_all)
 {
     int64_t now = clock_steady_ms();
@@ -182,8 +192,7 @@ void upstreams_tidy(struct gateway *gateway, bool closes_all)
         stats_tell_streams(upstream);
         if (!list_is_empty(&upstream->calls))
             upstream->used_at = now;
-        if (closes_all || now - upstream->used_at > IDLE_MS ||
-            (upstream->down_since && now - upstream->down_since > OUTAGE_MS_MAX))
+        if (closes_all || now - upstream->used_at > IDLE_MS || has_failed(upstream, now))
             VECTOR_PUSH(&spent, upstream);
     }
     VECTOR_EACH (upstream, &spent)

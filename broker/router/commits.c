@@ -392,6 +392,16 @@ static void note_write_time(struct router_core *core, int64_t time)
         core->least_write_time = time;
 }
 
+static void withhold_receipts(struct router_core *core, struct connection *connection,
+                              uint64_t first_sequence)
+{
+    Wire__Receipts notice = WIRE__RECEIPTS__INIT;
+    notice.first_sequence = first_sequence;
+    notice.awaits_restart = true;
+    send_receipts(core, connection, &notice);
+    connection->awaits_restart = true;
+}
+
 /* A commit whose outcome is unknown gets no receipt. Its link is dropped, so that the client sends
  * it again. Until the server restarts that has no answer either, but the new link stays up, for
  * the client's queries and watches. */
@@ -403,8 +413,8 @@ void commits_written(struct router_core *core, const Wire__Written *written)
     batch->database->tenant->commits_at_journal -= weight(batch);
     bool is_unknown = written->is_unknown && !batch->is_definition;
     bool drops_link = is_unknown && !batch->is_resent;
-    if (connection)
-        connection->awaits_restart |= is_unknown;
+    if (connection && is_unknown)
+        withhold_receipts(core, connection, batch->first_sequence);
     note_write_time(core, core->now - batch->sent_at);
     invalidation_announce(core, batch->database, batch->invalidation, written->receipts);
     if (connection && batch->is_definition)

@@ -174,9 +174,11 @@ static void run(zsock_t *pipe, void *context)
                               [CLIENTS] = {zsock_resolve(router->clients), 0, ZMQ_POLLIN, 0}};
     (void)pthread_setname_np(pthread_self(), "router");
     zsock_signal(pipe, 0);
+    /* Clients wait until the local workers have joined, but not again if one is dismissed. */
+    bool has_started = false;
     for (int wait_ms = 0;;) {
-        bool has_workers = router_core_worker_count(router->core) >= router->settings->workers;
-        if (zmq_poll(items, has_workers ? SOCKET_COUNT : CLIENTS, wait_ms) < 0)
+        has_started |= router_core_worker_count(router->core) >= router->settings->workers;
+        if (zmq_poll(items, has_started ? SOCKET_COUNT : CLIENTS, wait_ms) < 0)
             continue;
         router_core_set_time(router->core, clock_steady_us(), clock_database_ms());
         if (items[PIPE].revents && !obey(router, pipe))

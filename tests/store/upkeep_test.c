@@ -123,3 +123,38 @@ Test(upkeep, nothing_is_left_of_a_dropped_database)
     cr_assert_eq(records_in(store->indexes, store->blocks), 0);
     cr_assert_eq(records_in(store->indexes, store->checkpoints), 0);
 }
+
+/* False if the id was still in use. */
+static bool commit_with_id(const char *id)
+{
+    struct buffer ops = {0};
+    text_put_ops(&ops, "put e a x");
+    Wire__Commit commit = WIRE__COMMIT__INIT;
+    commit.id = wire_bytes(slice_of_text(id));
+    commit.ops = wire_bytes(buffer_slice(&ops));
+    Wire__Commits commits = WIRE__COMMITS__INIT;
+    commits.first_sequence = ++fixture->sequence;
+    commits.n_commits = 1;
+    commits.commits = (Wire__Commit *[]){&commit};
+    journal_fixture_send_commits(fixture, &commits);
+    buffer_free(&ops);
+    return !journal_fixture_run(fixture)->written->receipts->n_exceptions;
+}
+
+Test(upkeep, trimmed_ids_go_even_if_the_server_stops_before_the_next_checkpoint)
+{
+    fixture->settings.retain_positions = 2;
+    fixture->settings.retain_ms = 0;
+    for (int i = 1; i <= 4; i++)
+        cr_assert(commit_with_id(scratch_printf("id %d", i)));
+    journal_fixture_checkpoint(fixture);
+    int64_t again;
+    struct error error;
+    cr_assert_eq(upkeep_trim(fixture->upkeep, fixture->now, &again, &error), 0);
+    journal_fixture_restart(fixture);
+    cr_assert_eq(oldest_of("default"), 2);
+    journal_fixture_trim(fixture);
+    cr_assert_not(commit_with_id("id 3"));
+    cr_assert(commit_with_id("id 2"));
+    cr_assert(commit_with_id("id 1"));
+}
