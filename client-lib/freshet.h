@@ -536,7 +536,8 @@ freshet_code freshet_table_open(freshet_client *client, const char *request,
 void freshet_table_close(freshet_table *table);
 
 /* NULL while it is live. A table that has failed keeps its last rows, unless access was lost. It
- * outlives outages, restores and the redefinition of its named query. */
+ * outlives outages, restores and the redefinition of its named query. While its facts are withheld
+ * this is FRESHET_UNAVAILABLE, and afterwards NULL again. */
 const freshet_error *freshet_table_error(const freshet_table *table);
 
 size_t freshet_table_size(const freshet_table *table);
