@@ -1,6 +1,7 @@
 #include "proto/update.h"
 
 #include "base/instant.h"
+#include "base/value.h"
 
 enum { HAS_VALID_AT = 1, HAS_BOUNDARY = 2, HAS_TOTAL_COUNT = 4, IS_WINDOW = 8, HAS_SCOPE = 16 };
 enum { CONTENT_SHIFT = 5 };
@@ -87,4 +88,26 @@ bool update_read_failure(const struct update *update, struct error *error)
         return false;
     error_set(error, (enum error_code)code, "%.*s", (int)rest.size, (const char *)rest.data);
     return true;
+}
+
+static bool has_long_number(struct slice record)
+{
+    struct update update;
+    if (!update_decode(record, &update) || update.content != CONTENT_ROWS)
+        return false;
+    struct slice rest = update.rows, value;
+    if (!rest.size || !memchr(rest.data, VALUE_NUMBER_GOES_ON, rest.size))
+        return false;
+    while (value_take_checked(&rest, &value))
+        if (value_is_long_number(value))
+            return true;
+    return false;
+}
+
+size_t updates_before_long_number(struct slice records)
+{
+    size_t size = 0;
+    for (struct slice record; update_take(&records, &record) && !has_long_number(record);)
+        size += record.size;
+    return size;
 }

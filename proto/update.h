@@ -94,6 +94,9 @@ static inline uint64_t update_position(struct slice record)
  * rows are not checked. */
 bool update_decode(struct slice record, struct update *update);
 
+/* The size of the records before the first that has a long number (base/value.h) in its rows. */
+size_t updates_before_long_number(struct slice records);
+
 /* What follows the header in a record of CONTENT_FAILURE, and the reverse: false if malformed. */
 void update_put_failure(struct buffer *out, const struct error *error);
 bool update_read_failure(const struct update *update, struct error *error);

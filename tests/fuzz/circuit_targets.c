@@ -41,7 +41,8 @@ static void on_event(void *context, const freshet_event *event)
     size_t size;
     const char *json = freshet_event_json(copy, &size);
     if (script.is_honest) {
-        json_t *parsed = json_loadb(json, size, JSON_ALLOW_NUL, NULL);
+        struct error error;
+        json_t *parsed = json_parse(slice_of(json, size), ERROR_PROTOCOL, &error);
         INVARIANT(parsed);
         json_decref(parsed);
     }

@@ -1,8 +1,7 @@
 #include "tests/fuzz/mutate.h"
 
-#include <jansson.h>
-
 #include "base/bytes.h"
+#include "base/json.h"
 
 struct mutation {
     const struct corpus *corpus;
@@ -87,7 +86,8 @@ static json_t *pick_child(struct random *random, json_t *json)
 
 static json_t *parse(struct slice text)
 {
-    return json_loadb((const char *)text.data, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    struct error unused;
+    return json_parse(text, ERROR_USAGE, &unused);
 }
 
 static json_t *parse_some_seed_line(const struct mutation *mutation)
@@ -157,7 +157,7 @@ static void mutate_json(const struct mutation *mutation, struct slice input, str
         return;
     }
     graft_onto(mutation, root);
-    char *text = json_dumps(root, JSON_COMPACT | JSON_ENCODE_ANY);
+    char *text = json_format(root);
     buffer_put_text(out, text ? text : "");
     if (input.data[input.size - 1] == '\n')
         buffer_put_byte(out, '\n');

@@ -134,7 +134,8 @@ static void apply(struct writer *writer, const json_t *op)
     json_t *kind = json_array_get(op, 0);
     size_t size = json_array_size(op);
     json_t *interval = json_array_get(op, size - 1);
-    if (!json_is_object(interval) || (naive_is(kind, "put") && size == 3))
+    if (!json_is_object(interval) || naive_is_long(interval) ||
+        (naive_is(kind, "put") && size == 3))
         interval = NULL;
     size -= interval != NULL;
     struct subject subject = {json_array_get(op, 1), size > 2 ? json_array_get(op, 2) : NULL,

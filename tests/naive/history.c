@@ -177,7 +177,7 @@ static json_t *result_at(struct check *check, uint64_t position)
 static bool has(const json_t *object, const char *key, const json_t *wanted)
 {
     const json_t *value = json_object_get(object, key);
-    return wanted ? json_equal(value, wanted) : !value;
+    return wanted ? naive_same(value, wanted) : !value;
 }
 
 /* With `none` it must be null. */

@@ -41,7 +41,10 @@ Test(naive, sums_are_exact_until_the_end)
     assert_json(naive_sum(json("[1e308, 0.1, 1e308, -1e308, -1e308]")), "0.1");
     assert_json(naive_sum(json("[9223372036854775807, 1, -2]")), "9223372036854775806");
     assert_json(naive_sum(json("[-0.5, -0.5]")), "-1");
-    assert_json(naive_sum(json("[1e308, 1e308]")), "null");
+    assert_json(naive_sum(json("[0.1, 0.2]")), "0.3");
+    assert_json(naive_sum(json("[1e308, 1e308]")), "{'$decimal': '2e308'}");
+    assert_json(naive_sum(json("[{'$decimal': '9e9999'}, {'$decimal': '1e9999'}]")), "null");
+    assert_json(naive_sum(json("[9007199254740993, {'$decimal': '1e-2000'}]")), "9007199254740993");
 }
 
 Test(naive, a_negated_rule_is_complete_before_it_is_used)

@@ -65,15 +65,15 @@ static json_t *total(struct solver *solver, const json_t *values, bool average)
 {
     json_t *numbers = solver_keep(solver, json_array());
     JSON_EACH (value, values)
-        if (json_is_number(value))
+        if (naive_is_number(value))
             json_array_append(numbers, value);
     if (!json_array_size(numbers))
         return json_null();
     json_t *sum = solver_keep(solver, naive_sum(numbers));
     if (!average || json_is_null(sum))
         return sum;
-    return solver_keep(solver,
-                       naive_real(json_number_value(sum) / (double)json_array_size(numbers)));
+    json_t *count = solver_keep(solver, json_integer((json_int_t)json_array_size(numbers)));
+    return solver_keep(solver, naive_calculate('/', sum, count));
 }
 
 static json_t *aggregate(struct solver *solver, struct solutions *group, const json_t *how)

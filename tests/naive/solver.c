@@ -30,7 +30,7 @@ static bool is_variable(const json_t *term)
 json_t *term_value(json_t *term, const struct binding *bound)
 {
     naive_effort++;
-    if (json_is_object(term))
+    if (json_is_object(term) && !naive_is_long(term))
         return json_object_get(term, "value");
     if (!is_variable(term))
         return naive_is(term, "_") ? NULL : term;

@@ -1,12 +1,8 @@
 #include "tests/naive/values.h"
 
-#include <float.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <utf8proc.h>
-
-_Static_assert(LDBL_MANT_DIG >= 64, "a long double must hold any integer and any double exactly");
 
 bool naive_is(const json_t *json, const char *words)
 {
@@ -19,28 +15,10 @@ bool naive_is(const json_t *json, const char *words)
     return false;
 }
 
-static bool is_integer(long double number)
-{
-    return number >= -0x1p63L && number < 0x1p63L && number == floorl(number);
-}
-
-static long double exactly(const json_t *number)
-{
-    return json_is_integer(number) ? (long double)json_integer_value(number)
-                                   : (long double)json_real_value(number);
-}
-
-json_t *naive_real(double real)
-{
-    if (!isfinite(real))
-        return json_null();
-    return is_integer(real) ? json_integer((json_int_t)real) : json_real(real);
-}
-
 json_t *naive_normalise(const json_t *json)
 {
-    if (json_is_real(json))
-        return naive_real(json_real_value(json));
+    if (naive_is_number(json))
+        return naive_number(json);
     json_t *copy = json_copy((json_t *)json);
     JSON_EACH (item, json)
         json_array_set_new(copy, item_index, naive_normalise(item));
@@ -49,17 +27,33 @@ json_t *naive_normalise(const json_t *json)
     return copy;
 }
 
+bool naive_same(const json_t *a, const json_t *b)
+{
+    if (naive_is_long(a) && naive_is_long(b))
+        return naive_compare_numbers(a, b) == 0;
+    if (!json_array_size(a) && !json_object_size(a))
+        return json_equal(a, b);
+    bool is_same =
+        json_array_size(a) == json_array_size(b) && json_object_size(a) == json_object_size(b);
+    JSON_EACH (item, a)
+        is_same = is_same && naive_same(item, json_array_get(b, item_index));
+    for (void *at = json_object_iter((json_t *)a); at; at = json_object_iter_next((json_t *)a, at))
+        is_same = is_same && naive_same(json_object_iter_value(at),
+                                        json_object_get(b, json_object_iter_key(at)));
+    return is_same;
+}
+
 static int family(const json_t *value)
 {
-    return json_is_number(value) ? 0 : json_is_boolean(value) ? 1 : json_is_string(value) ? 2 : 3;
+    return naive_is_number(value) ? 0 : json_is_boolean(value) ? 1 : json_is_string(value) ? 2 : 3;
 }
 
 int naive_compare(const json_t *a, const json_t *b)
 {
     if (family(a) != family(b))
         return family(a) - family(b);
-    if (json_is_number(a))
-        return (exactly(a) > exactly(b)) - (exactly(a) < exactly(b));
+    if (naive_is_number(a))
+        return naive_compare_numbers(a, b);
     if (!json_is_string(a))
         return json_is_true(a) - json_is_true(b);
     size_t a_size = json_string_length(a);
@@ -173,22 +167,6 @@ static json_t *left(const json_t *string, const json_t *count)
     return json_stringn(start, (size_t)(end - start));
 }
 
-static json_t *arithmetic(char sign, const json_t *x, const json_t *y)
-{
-    if (!json_is_number(x) || !json_is_number(y))
-        return json_null();
-    if (sign != '/' && json_is_integer(x) && json_is_integer(y)) {
-        __int128 a = json_integer_value(x);
-        __int128 b = json_integer_value(y);
-        __int128 exact = sign == '+' ? a + b : sign == '-' ? a - b : a * b;
-        if (exact == (json_int_t)exact)
-            return json_integer((json_int_t)exact);
-    }
-    double a = json_number_value(x);
-    double b = json_number_value(y);
-    return naive_real(sign == '+' ? a + b : sign == '-' ? a - b : sign == '*' ? a * b : a / b);
-}
-
 json_t *naive_apply(const json_t *function, const json_t *operands)
 {
     json_t *x = json_array_get(operands, 0);
@@ -203,58 +181,9 @@ json_t *naive_apply(const json_t *function, const json_t *operands)
         return json_is_string(x) ? casefold(x) : json_null();
     if (naive_is(function, "left"))
         return left(x, y);
-    if (naive_is(function, "floor") && json_is_real(x))
-        return naive_real(floor(json_real_value(x)));
     if (naive_is(function, "floor"))
-        return json_is_integer(x) ? json_incref(x) : json_null();
-    return arithmetic(*json_string_value(function), x, y);
-}
-
-/* Long addition in base 2, with a place for every bit that a sum of doubles can have. */
-enum { PLACES = 2304, UNITS_PLACE = 1152 };
-
-/* Adds up `sign` times each number; false if that is negative. */
-static bool add_up(const json_t *numbers, int sign, long places[PLACES])
-{
-    memset(places, 0, PLACES * sizeof *places);
-    JSON_EACH (number, numbers) {
-        int exponent;
-        long double fraction = frexpl(sign * exactly(number), &exponent);
-        for (int place = UNITS_PLACE + exponent - 1; fraction != 0; place--) {
-            int bit = (int)(2 * fraction);
-            places[place] += bit;
-            fraction = 2 * fraction - bit;
-        }
-    }
-    long carry = 0;
-    for (int place = 0; place < PLACES; place++) {
-        long total = places[place] + carry;
-        places[place] = total & 1;
-        carry = (total - places[place]) / 2;
-    }
-    return carry == 0;
-}
-
-json_t *naive_sum(const json_t *numbers)
-{
-    long places[PLACES];
-    char text[PLACES] = "+0x";
-    if (!add_up(numbers, 1, places)) {
-        add_up(numbers, -1, places);
-        text[0] = '-';
-    }
-    /* Written out in hexadecimal, for the C library to round. */
-    size_t size = strlen(text);
-    bool is_whole = true;
-    for (int place = PLACES - 4; place >= 0; place -= 4) {
-        long digit =
-            places[place] + 2 * places[place + 1] + 4 * places[place + 2] + 8 * places[place + 3];
-        text[size++] = "0123456789abcdef"[digit];
-        if (place == UNITS_PLACE)
-            text[size++] = '.';
-        is_whole &= place >= UNITS_PLACE || !digit;
-    }
-    if (is_whole && is_integer(strtold(text, NULL)))
-        return json_integer((json_int_t)strtold(text, NULL));
-    return naive_real(strtod(text, NULL));
+        return naive_is_number(x) ? naive_floor(x) : json_null();
+    return naive_is_number(x) && naive_is_number(y)
+               ? naive_calculate(*json_string_value(function), x, y)
+               : json_null();
 }

@@ -2,8 +2,7 @@
  * and the caller owns each result. */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
+#include "tests/naive/numbers.h"
 
 #define JSON_EACH(item, array)                                                   \
     for (size_t item##_index = 0, item##_once = 1; item##_once; item##_once = 0) \
@@ -12,9 +11,12 @@
 /* True if `json` is one of the strings in `words`, which spaces separate. */
 bool naive_is(const json_t *json, const char *words);
 
-/* A deep copy in which whole doubles are integers, so that json_equal() is equality of values.
+/* A deep copy in which each number has its one form, so that json_equal() is equality of values.
  * The functions below take only such values. */
 json_t *naive_normalise(const json_t *json);
+
+/* As json_equal(), but long numbers may be spelt in different ways. */
+bool naive_same(const json_t *a, const json_t *b);
 
 /* The total order, with null last. */
 int naive_compare(const json_t *a, const json_t *b);
@@ -26,9 +28,3 @@ bool naive_test(const json_t *predicate, const json_t *x, const json_t *y);
 
 /* A function of `bind`, on an array of operands. */
 json_t *naive_apply(const json_t *function, const json_t *operands);
-
-/* The exact sum of an array of numbers, rounded once. */
-json_t *naive_sum(const json_t *numbers);
-
-/* An integer if `real` is one, and null if it is not finite. */
-json_t *naive_real(double real);

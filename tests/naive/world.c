@@ -1,5 +1,6 @@
 #include "tests/naive/world.h"
 
+#include "base/json.h"
 #define X10 "xxxxxxxxxx"
 #define X100 X10 X10 X10 X10 X10 X10 X10 X10 X10 X10
 #define LONG X100 X100 X100 X100 X100 X100 /* Longer than an LMDB key. */
@@ -11,6 +12,9 @@ static const struct {
     {":r/a", DOMAIN_ENTITY},      {":r/b", DOMAIN_ENTITY},  {":v/small", DOMAIN_SMALL},
     {":v/number", DOMAIN_NUMBER}, {":v/text", DOMAIN_TEXT}, {":v/mixed", DOMAIN_MIXED},
 };
+
+/* Thrice as many digits are more than an index keeps in order. */
+#define ZEROS "00000000000000000000000000000000000000000000000000000000000000000000000000000000"
 
 /* A world keeps from `least` to `most` of each list. */
 static const struct {
@@ -24,8 +28,12 @@ static const struct {
     [DOMAIN_SMALL] = {"[0, 1, 2, 3]", 4, 4},
     [DOMAIN_NUMBER] = {"[0, -0.0, 1, 1.0, -3, 0.1, 0.2, -2.5, 1e16, 1e308, -1e308, 5e-324,"
                        " 9007199254740993, 9007199254740992.0, 9223372036854775807,"
-                       " -9223372036854775808, 9223372036854775808.0]",
-                       4, 9},
+                       " -9223372036854775808, 9223372036854775808.0, 0.3, 19.99,"
+                       " 0.10000000000000001, 0.099999999999999999999, -2.50000000000000000001,"
+                       " 9007199254740992.5, 9007199254740993.25, 9223372036854775807.5,"
+                       " -123456789012345678901234567890, 1e-400, -1e400, 1e6000,"
+                       " 0.1" ZEROS ZEROS ZEROS "1, 0.1" ZEROS ZEROS ZEROS "2]",
+                       5, 12},
     [DOMAIN_TEXT] = {"[\"\", \"a\", \"A\", \"ab\", \"a%\", \"a\\u0000b\", \"a\\u0001\", \"É\","
                      " \"é\", \"ß\", \"SS\", \"\\uff61\", \"😀\", \"?x\", \"_\", \"" LONG "\","
                      " \"" LONG "1\", \"" LONG "2\", \"" LONG "3\"]",
@@ -44,7 +52,8 @@ void world_open(struct world *world, uint64_t seed)
 {
     world->random = (struct random){.seed = seed};
     for (enum domain domain = 0; domain < DOMAIN_COUNT; domain++) {
-        json_t *values = json_loads(candidates[domain].json, JSON_ALLOW_NUL, NULL);
+        struct error unused;
+        json_t *values = json_parse(slice_of_text(candidates[domain].json), ERROR_USAGE, &unused);
         size_t spread = candidates[domain].most - candidates[domain].least;
         size_t count = candidates[domain].least + random_below(&world->random, spread + 1);
         while (json_array_size(values) > count)

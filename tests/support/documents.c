@@ -2,18 +2,20 @@
 
 #include <criterion/criterion.h>
 
+#include "base/json.h"
 #include "tests/support/scratch.h"
 
 json_t *parse(const char *json)
 {
-    json_t *parsed = json_loads(json, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
-    cr_assert_not_null(parsed, "not JSON: %.500s", json);
+    struct error error;
+    json_t *parsed = json_parse(slice_of_text(json), ERROR_USAGE, &error);
+    cr_assert(json_is_object(parsed) || json_is_array(parsed), "not JSON: %.500s", json);
     return scratch_json(parsed);
 }
 
 const char *dump(const json_t *json)
 {
-    return json ? scratch_keep(json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY), free) : "nothing";
+    return json ? scratch_keep(json_format(json), free) : "nothing";
 }
 
 int64_t number_at(const json_t *object, const char *key)
