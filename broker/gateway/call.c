@@ -295,6 +295,8 @@ bool call_hold(struct call *call, uint64_t wait_ms)
 void call_proceed(struct call *call)
 {
     void (*then)(struct call * call) = call->when_linked;
+    if (!then && call->exchange && call->kind->on_relink)
+        call->kind->on_relink(call);
     if (!then || !call->exchange)
         return;
     call->when_linked = NULL;

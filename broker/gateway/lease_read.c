@@ -64,6 +64,12 @@ static struct mark *last_mark(struct reading *reading)
     return reading->mark_count ? &reading->marks[(reading->mark_count - 1) % RECENT_MARKS] : NULL;
 }
 
+static int64_t latest_cursor(struct reading *reading)
+{
+    const struct mark *mark = last_mark(reading);
+    return mark && mark->through > reading->cursor ? mark->through : reading->cursor;
+}
+
 static void extend_mark(struct reading *reading, int64_t through)
 {
     struct mark *mark = last_mark(reading);
@@ -129,9 +135,7 @@ static void send_batch(struct call *call)
 {
     struct reading *reading = call->state;
     extend_mark(reading, progress_of(call));
-    const struct mark *mark = last_mark(reading);
-    int64_t position = mark && mark->through > reading->cursor ? mark->through : reading->cursor;
-    buffer_printf(&reading->batch, "],\"position\":%" PRId64 "}", position);
+    buffer_printf(&reading->batch, "],\"position\":%" PRId64 "}", latest_cursor(reading));
     call_reply(call, HTTP_OK, buffer_slice(&reading->batch));
 }
 
@@ -217,6 +221,9 @@ static void on_event(struct call *call, const freshet_event *event)
     reading->is_suspended = !is_result;
     if (is_result && is_past(reading, event))
         return;
+    /* A rehydrate may take the client back, and it then needs every event from there. */
+    if (is_result && (int64_t)freshet_event_position(event) < reading->cursor)
+        reading->cursor = (int64_t)freshet_event_position(event);
     bool has_begun = sse_is_open(call) || reading->event_count;
     if (error && !has_begun && freshet_event_is_terminal(event))
         call_fail(call, error);
@@ -309,15 +316,39 @@ static void on_lease(struct call *call, const freshet_event *answer)
     json_decref(lease);
 }
 
+static void ask_to_open(struct call *call, int64_t cursor, call_answer_fn *then)
+{
+    json_t *command =
+        json_pack("{s:s, s:s}", "command", "lease-open", "id", http_path_parameter(call->exchange));
+    if (cursor >= 0)
+        json_object_set_new(command, "cursor", json_integer(cursor));
+    call_command(call, command, then);
+}
+
 static void open_lease(struct call *call, const json_t *limits)
 {
     (void)limits;
-    const struct reading *reading = call->state;
-    json_t *command =
-        json_pack("{s:s, s:s}", "command", "lease-open", "id", http_path_parameter(call->exchange));
-    if (reading->cursor >= 0)
-        json_object_set_new(command, "cursor", json_integer(reading->cursor));
-    call_command(call, command, on_lease);
+    ask_to_open(call, ((struct reading *)call->state)->cursor, on_lease);
+}
+
+static void on_reopened(struct call *call, const freshet_event *answer)
+{
+    struct reading *reading = call->state;
+    const freshet_error *error = freshet_event_error(answer);
+    if (!error ||
+        (error->code != FRESHET_SUBSCRIPTION_NOT_FOUND && error->code != FRESHET_RESUME_INVALID))
+        return;
+    reading->mark_count = 0; /* They are of a history that was lost. */
+    close_reading(call, "lease_expired");
+}
+
+/* The server may have restarted. It must then hear that the lease is being read in its new epoch,
+ * and judge the last cursor that was given out. */
+static void on_relink(struct call *call)
+{
+    struct reading *reading = call->state;
+    if (reading->renewal)
+        ask_to_open(call, latest_cursor(reading), on_reopened);
 }
 
 /* Leaves `number` alone if there is no text. False after refusing the call. */
@@ -391,11 +422,11 @@ static void release(struct call *call)
     buffer_free(&reading->batch);
 }
 
-#define READING(first_step, ...)                                                           \
-    {                                                                                      \
-        .url_parameters = (const char *const[]){"since_update_id", __VA_ARGS__},           \
-        .state_size = sizeof(struct reading), .begin = (first_step), .on_event = on_event, \
-        .on_progress = on_progress, .on_end = on_end, .release = release                   \
+#define READING(first_step, ...)                                                                 \
+    {                                                                                            \
+        .url_parameters = (const char *const[]){"since_update_id", __VA_ARGS__},                 \
+        .state_size = sizeof(struct reading), .begin = (first_step), .on_event = on_event,       \
+        .on_progress = on_progress, .on_relink = on_relink, .on_end = on_end, .release = release \
     }
 const struct call_kind lease_stream_call = READING(begin_stream, NULL);
 const struct call_kind lease_batch_call = READING(begin_batch, "wait_ms", NULL);

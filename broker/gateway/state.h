@@ -81,6 +81,7 @@ struct call_kind {
     void (*begin)(struct call *call); /* The caller's database is connected. */
     void (*on_event)(struct call *call, const freshet_event *event);
     void (*on_progress)(struct call *call); /* While it is in `prompt` or `paced`. */
+    void (*on_relink)(struct call *call);   /* Its upstream's link is up again, after a loss. */
     void (*on_end)(struct call *call);      /* The response is over; its feeds are not yet. */
     void (*release)(struct call *call);
 };
@@ -127,7 +128,7 @@ void upstream_remember_token(struct upstream *upstream, const char *token);
 typedef void call_answer_fn(struct call *call, const freshet_event *answer);
 
 void call_start(void *gateway, struct http_exchange *exchange, const void *kind); /* A handler. */
-void call_proceed(struct call *call); /* If it was waiting for the link, which is now up. */
+void call_proceed(struct call *call); /* Its upstream's link has come up. */
 
 /* Its database's client, now acting for the caller. */
 freshet_client *call_client(struct call *call);

@@ -43,6 +43,10 @@ static void on_event(struct call *call, const freshet_event *event)
     if (!watch->has_news)
         list_append(&call->upstream->prompt, &call->in_progress);
     watch->has_news = true;
+    /* After a rollback of the server's data, positions go back. */
+    if (!freshet_event_error(event) && !freshet_event_is_terminal(event) &&
+        (int64_t)freshet_event_position(event) < watch->progress)
+        watch->progress = -1;
     sse_put_event(call, event, false);
 }
 
