@@ -249,3 +249,17 @@ void json_put_compact(struct buffer *out, struct slice json)
         is_escaped = byte == '\\' && !is_escaped;
     }
 }
+
+/* Punctuation within strings counts too, which errs on the safe side. */
+size_t json_heap_estimate(struct slice text)
+{
+    enum { SHORT_BYTES = 4 << 10, TEXT_COPIES = 3 };
+    static const uint8_t node_bytes[UINT8_MAX + 1] = {
+        [','] = 64, ['"'] = 24, [':'] = 96, ['['] = 128, ['{'] = 224};
+    if (text.size <= SHORT_BYTES)
+        return 0;
+    size_t bytes = TEXT_COPIES * text.size;
+    for (size_t i = 0; i < text.size; i++)
+        bytes += node_bytes[text.data[i]];
+    return bytes;
+}

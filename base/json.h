@@ -74,3 +74,6 @@ void json_put_value(struct buffer *out, struct slice value); /* A number with ev
 /* Appends JSON text without the white space between its tokens. Numbers stay as they are written.
  */
 void json_put_compact(struct buffer *out, struct slice json);
+
+/* Roughly the most memory that parsing the text takes; 0 for a text too short to matter. */
+size_t json_heap_estimate(struct slice text);

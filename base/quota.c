@@ -8,6 +8,8 @@
 #include "base/table.h"
 
 #define NO_LIMIT (SIZE_MAX / 2)
+#define CEILING_NAME "tenant-memory-ceiling"
+#define BUDGET_NAME "memory-budget"
 
 enum { RESERVED_FRACTION = 8 };
 
@@ -150,9 +152,15 @@ int quota_refuse(const struct quota *quota, struct error *error)
 {
     size_t ceiling = quota->ceiling;
     if (ceiling <= share_of_budget(quota, QUOTA_TEMPORARY))
-        return error_backpressure(error, "tenant-memory-ceiling", ceiling, QUOTA_RETRY_MS);
-    error_backpressure(error, "memory-budget", process.budget, QUOTA_RETRY_MS);
+        return error_backpressure(error, CEILING_NAME, ceiling, QUOTA_RETRY_MS);
+    error_backpressure(error, BUDGET_NAME, process.budget, QUOTA_RETRY_MS);
     return error_locate(error, "the tenant's share of memory has no room for this");
+}
+
+bool quota_is_named(struct slice ceiling)
+{
+    return slice_equal(ceiling, slice_of_text(CEILING_NAME)) ||
+           slice_equal(ceiling, slice_of_text(BUDGET_NAME));
 }
 
 void quota_visit_all(void (*visit)(void *context, struct slice tenant, const struct quota *quota),

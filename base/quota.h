@@ -18,9 +18,6 @@
 
 enum { QUOTA_RETRY_MS = 5000 }; /* What a refusal tells its client. */
 
-/* Parsed JSON takes up to about this many times its text. */
-enum { JSON_HEAP_BYTES_PER_BYTE = 32 };
-
 struct quota;
 
 /* What memory is wanted for. */
@@ -60,6 +57,8 @@ size_t quota_mean_kept(const struct quota *quota);
 /* Says that there is no room, and whether the ceiling or the budget is why. Returns
  * ERROR_BACKPRESSURE. */
 int quota_refuse(const struct quota *quota, struct error *error);
+
+bool quota_is_named(struct slice ceiling); /* Whether an error's `ceiling` is one of those two. */
 
 /* Visits each tenant that holds anything. The visitor must not open or release a quota. */
 void quota_visit_all(void (*visit)(void *context, struct slice tenant, const struct quota *quota),

@@ -296,10 +296,25 @@ static int jump(struct reader *reader, uint64_t position, struct error *error)
     if (find_time(reader, error))
         return (int)error->code;
     /* The way back is made at once, while it can still be refused. */
-    if (position < reader->checkpoint)
-        return reader_catch_up(reader, ORDER_ENTITY, reader->reading->store->settings->query_bytes,
-                               error);
-    return 0;
+    size_t bytes_max = reader->reading->store->settings->query_bytes;
+    if (reader->past_bytes_max && reader->past_bytes_max < bytes_max)
+        bytes_max = reader->past_bytes_max;
+    return position < reader->checkpoint ? reader_catch_up(reader, ORDER_ENTITY, bytes_max, error)
+                                         : 0;
+}
+
+void reader_bound_past(struct reader *reader, size_t bytes)
+{
+    reader->past_bytes_max = bytes;
+}
+
+size_t reader_past_bytes(const struct reader *reader)
+{
+    size_t bytes = 0;
+    for (size_t order = 0; reader->position < reader->checkpoint && order < JOURNALED_ORDERS;
+         order++)
+        bytes += reader->overlays[order].arena.size;
+    return bytes;
 }
 
 int reader_seek(struct reader *reader, uint64_t position, struct error *error)

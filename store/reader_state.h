@@ -83,6 +83,7 @@ struct reader {
     struct overlay undoings[JOURNALED_ORDERS]; /* Each stands for the move in its `position`. */
     struct overlay sightings[SIGHTINGS_MAX];
 
+    size_t past_bytes_max; /* 0 for no bound but `query-bytes`. */
     bool is_restricted;
     struct table attributes; /* Of `struct slice`, in `names`. */
     struct arena names;

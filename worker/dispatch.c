@@ -47,6 +47,9 @@ static void open_requested(struct dispatch *dispatch, const Wire__Open *open)
 
 static void end_view(struct dispatch *dispatch, struct view *view)
 {
+    struct desk *desk = lane_desk(dispatch->live);
+    if (view->opening && view->opening->was_refused)
+        refusals_add(&desk->refusals, view, desk->now_ms);
     table_remove(&dispatch->views, view->name);
     view_destroy(&view);
 }
@@ -68,6 +71,13 @@ static void close_requested(struct dispatch *dispatch, uint64_t id)
     atomic_store(&view->cancelled, true); /* It ends when it comes back. */
 }
 
+static void set_ceiling(const Wire__MemoryCeiling *ceiling)
+{
+    struct quota *quota = quota_open(slice_of_wire(ceiling->tenant_name));
+    quota_set_ceiling(quota, ceiling->bytes);
+    quota_release(&quota);
+}
+
 void dispatch_router_frame(struct dispatch *dispatch, struct slice frame)
 {
     while (frame.size) {
@@ -78,6 +88,8 @@ void dispatch_router_frame(struct dispatch *dispatch, struct slice frame)
             open_requested(dispatch, message->open);
         else if (message->kind_case == WIRE__TO_WORKER__KIND_CLOSE)
             close_requested(dispatch, message->close->view);
+        else if (message->kind_case == WIRE__TO_WORKER__KIND_MEMORY_CEILING)
+            set_ceiling(message->memory_ceiling);
         else if (message->kind_case == WIRE__TO_WORKER__KIND_SURVEY)
             dispatch->is_surveyed = true;
         else if (message->kind_case == WIRE__TO_WORKER__KIND_DISMISSED)

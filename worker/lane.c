@@ -29,7 +29,7 @@ struct lane {
     struct tenant *last_tenant;
     uint32_t last_served;
     struct tree asleep; /* Stations that want a turn at some time, by that time. */
-    int64_t look_at;    /* Live: when to look for heads that it has not heard of. */
+    int64_t look_at;    /* Live: when to check its stations. */
 };
 
 struct lane *lane_new(enum lane_kind kind, struct store *store, const struct settings *settings,
@@ -56,6 +56,8 @@ static void station_destroy(struct station *station)
     viewset_free(&station->joining);
     statistics_free(&station->statistics);
     reader_destroy(&station->reader);
+    charge_set(&station->past, 0);
+    quota_release(&station->quota);
     free(station);
 }
 
@@ -143,10 +145,13 @@ static struct station *station_new(struct lane *lane, const struct view *view)
     station->database = view->database;
     station->key = slice_of(&station->database, sizeof station->database);
     station->tenant = view->tenant;
+    station->quota = quota_retain(view->charge.quota);
+    station->past = (struct charge){.quota = station->quota, .is_temporary = true};
     station->reading = lane->reading;
     station->reader = reader_new(lane->reading, view->database);
-    viewset_init(&station->views, &station->statistics, lane->desk.lane == LANE_LIVE);
-    viewset_init(&station->joining, &station->statistics, false);
+    viewset_init(&station->views, &station->statistics, station->quota,
+                 lane->desk.lane == LANE_LIVE);
+    viewset_init(&station->joining, &station->statistics, station->quota, false);
     table_insert(&lane->stations, station);
     return station;
 }
@@ -229,7 +234,12 @@ static void take_turn(struct lane *lane, struct station *station)
         station_destroy(table_remove(&lane->stations, station->key));
         return;
     }
+    desk_serve(&lane->desk, station->quota);
+    station_bound_past(station, station->reader);
     int64_t deadline = turns[lane->desk.lane](station, &lane->desk);
+    viewset_rest(&station->views);
+    viewset_rest(&station->joining);
+    charge_set(&station->past, reader_past_bytes(station->reader));
     if (deadline <= now_ms)
         give_turn(lane, station);
     else if (is_vacant(station))
@@ -238,8 +248,9 @@ static void take_turn(struct lane *lane, struct station *station)
         set_alarm(lane, station, deadline);
 }
 
-/* Any publication may be dropped, the last one too. Returns when to call again. */
-static int64_t look_for_heads(struct lane *lane)
+/* Looks for what nothing announces: a head whose publication was dropped, and a tenant whose share
+ * of memory has fallen. Returns when to call again. */
+static int64_t check_stations(struct lane *lane)
 {
     if (lane->desk.lane != LANE_LIVE || !lane->stations.count)
         return NO_DEADLINE;
@@ -250,6 +261,10 @@ static int64_t look_for_heads(struct lane *lane)
         if (stamp != station->stamp)
             lane_hear(lane, station->database, reader_head(station->reader), slice_of(NULL, 0));
         station->stamp = stamp;
+        if (station->views.view_count && quota_is_exceeded(station->quota)) {
+            station_shed(station, &lane->desk);
+            give_turn(lane, station);
+        }
     }
     return lane->look_at = lane->desk.now_ms + (int64_t)lane->desk.settings->idle_check_ms;
 }
@@ -257,7 +272,7 @@ static int64_t look_for_heads(struct lane *lane)
 int64_t lane_work(struct lane *lane, int64_t now_ms)
 {
     lane->desk.now_ms = now_ms;
-    int64_t look_at = look_for_heads(lane);
+    int64_t look_at = check_stations(lane);
     while (alarm_time(first_asleep(lane)) <= now_ms)
         give_turn(lane, first_asleep(lane));
     struct station *station = next_turn(lane);

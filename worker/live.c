@@ -117,6 +117,23 @@ static bool awaits_tick(struct station *station, const struct opening *opening, 
     return now_ms < station->tick_deadline;
 }
 
+/* As resolve_view(), if the tenant has room to parse the request and to keep what that gives. */
+static bool resolve_charged(struct station *station, struct desk *desk, struct view *view)
+{
+    enum { CACHE_AND_VIEW = 2 }; /* References to a query that nothing else pays for. */
+    struct opening *opening = view->opening;
+    if (desk_reserve_parsing(desk, buffer_slice(&opening->open))) {
+        if (!resolve_view(desk, view, station->reader))
+            return false;
+        opening->query_bytes =
+            view->query->references <= CACHE_AND_VIEW ? query_bytes(view->query) : 0;
+        if (charge_try(&view->charge, view_bytes(view), opening->memory_use))
+            return true;
+    }
+    desk_refuse(desk, view);
+    return false;
+}
+
 /* Returns when the next request can be answered, if that does not hang on the head. */
 static int64_t answer_requests(struct station *station, struct desk *desk)
 {
@@ -127,7 +144,7 @@ static int64_t answer_requests(struct station *station, struct desk *desk)
         if (awaits_tick(station, view->opening, desk->now_ms))
             return station->tick_deadline;
         desk->work += ADMISSION_STEPS + view->opening->open.size / PARSED_BYTES_PER_STEP;
-        if (!view->query && !resolve_view(desk, view, station->reader))
+        if (!view->query && !resolve_charged(station, desk, view))
             continue;
         if (view->opening->is_pinned && view->position != reader_position(station->reader)) {
             view_dequeue(view);

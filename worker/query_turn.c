@@ -21,10 +21,18 @@ static void evaluate_at(struct station *station, struct view *view, struct desk 
                         struct reader *reader, uint64_t position)
 {
     struct error error;
-    if (check_cursor_age(view, reader, &error) || reader_seek(reader, position, &error))
+    bool is_short_of_room = station_bound_past(station, reader) < desk->settings->query_bytes;
+    if (check_cursor_age(view, reader, &error) || reader_seek(reader, position, &error)) {
+        if (error.code == ERROR_TOO_EXPENSIVE && is_short_of_room &&
+            !opening_goes_on(view->opening))
+            quota_refuse(station->quota, &error);
         resolve_lost(desk, view, reader, &error);
-    else if ((view->opening->is_pinned || resolution_stands(desk, view, reader)) &&
-             open_view(desk, view, &station->views, reader))
+        return;
+    }
+    /* The seek has made the way back in one order, and scans may make it in another. */
+    charge_add(&station->past, 2 * reader_past_bytes(reader));
+    if ((view->opening->is_pinned || resolution_stands(desk, view, reader)) &&
+        open_view(desk, view, &station->views, reader))
         desk_send(desk, view, LANE_LIVE);
 }
 

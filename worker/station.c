@@ -11,6 +11,17 @@ int station_seek(struct station *station, uint64_t position, struct error *error
     return code;
 }
 
+size_t station_bound_past(const struct station *station, struct reader *reader)
+{
+    /* An overlay peaks at thrice its size. A short way back, as to a view that has just opened, is
+     * always allowed. */
+    enum { PEAK_FACTOR = 3, GRANTED_BYTES = 4 << 20 };
+    size_t room = quota_room(station->quota, QUOTA_TEMPORARY) + station->past.bytes;
+    size_t bytes = room / PEAK_FACTOR > GRANTED_BYTES ? room / PEAK_FACTOR : GRANTED_BYTES;
+    reader_bound_past(reader, bytes);
+    return bytes;
+}
+
 view_vector station_take_views(struct station *station, struct viewset *set)
 {
     view_vector views = {0};

@@ -11,6 +11,8 @@ struct station {
     struct slice key;
     uint32_t database;
     uint32_t tenant;
+    struct quota *quota; /* A reference. */
+    struct charge past;  /* What readers hold to see a position before the checkpoint. */
     struct reading *reading;
     struct reader *reader;
     bool has_position;
@@ -42,6 +44,12 @@ int64_t sweep_turn(struct station *station, struct desk *desk);
 int64_t query_turn(struct station *station, struct desk *desk);
 
 int station_seek(struct station *station, uint64_t position, struct error *error);
+
+/* Limits the reader's way back to the past by the room that the tenant has, and returns that. */
+size_t station_bound_past(const struct station *station, struct reader *reader);
+
+/* Ends current views, the largest first, until the tenant is within its share of memory. */
+void station_shed(struct station *station, struct desk *desk);
 
 /* Steps the reader and `set`. On failure every view of the station's sets fails too. */
 bool station_step(struct station *station, struct viewset *set, struct desk *desk);

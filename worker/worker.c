@@ -11,13 +11,19 @@
 #include "worker/mailbox.h"
 
 enum {
-    STACK_BYTES =
-        32 << 20, /* Each clause of a query takes a few frames; only what is used is paid for. */
     FRAMES_PER_TURN = 64,
     SEND_WAIT_MS = 100,
     SEND_QUEUE_FRAMES = 64,
     NAME_BYTES = 16,
+    COUNTED_FRAME_BYTES_MIN = 16 << 10,
+    QUEUED_BYTES_MAX = 16 << 20, /* Over: workers wait for the router. */
 };
+
+_Static_assert((int)LANE_COUNT == (int)WORKER_THREADS, "the default settings count on this");
+
+/* Of the large frames that this process's workers have sent, and the router has yet to finish with.
+ * ZeroMQ bounds only their number. They may outlive a worker. */
+static atomic_size_t queued_bytes;
 
 struct thread {
     struct worker *worker;
@@ -98,13 +104,38 @@ static void receive_parcels(struct worker *worker)
     VECTOR_FREE(&parcels);
 }
 
+static void free_queued(void *bytes, void *size)
+{
+    queued_bytes -= *(size_t *)size;
+    free(size);
+    free(bytes);
+}
+
+static void send_frame(struct worker *worker, struct slice frame)
+{
+    zmq_msg_t message;
+    if (frame.size < COUNTED_FRAME_BYTES_MIN) {
+        INVARIANT(zmq_msg_init_size(&message, frame.size) == 0);
+    } else {
+        while (queued_bytes > QUEUED_BYTES_MAX && !atomic_load(&worker->stopping))
+            poll(NULL, 0, 1);
+        queued_bytes += frame.size;
+        INVARIANT(zmq_msg_init_data(&message, memory_resize(NULL, frame.size), frame.size,
+                                    free_queued, memory_copy(&frame.size, sizeof frame.size)) == 0);
+    }
+    slice_copy_to(zmq_msg_data(&message), frame);
+    while (zmq_msg_send(&message, zsock_resolve(worker->router), 0) < 0 &&
+           !atomic_load(&worker->stopping))
+        continue;
+    zmq_msg_close(&message);
+}
+
 static void send_output(struct worker *worker)
 {
     struct outbox *outbox = &lane_desk(worker->dispatch.live)->outbox;
     struct slice frame = outbox_frame(outbox);
-    while (frame.size && zmq_send(zsock_resolve(worker->router), frame.data, frame.size, 0) < 0 &&
-           !atomic_load(&worker->stopping))
-        continue;
+    if (frame.size)
+        send_frame(worker, frame);
     outbox_clear(outbox);
     for (size_t lane = LANE_LIVE + 1; lane < LANE_COUNT; lane++) {
         view_vector *views = &worker->dispatch.outgoing[lane];
@@ -162,7 +193,7 @@ static void start_thread(struct thread *thread)
                                                   "worker-long"};
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
     INVARIANT(pthread_create(&thread->handle, &attributes,
                              thread->kind == LANE_LIVE ? run_live_lane : run_side_lane,
                              thread) == 0);

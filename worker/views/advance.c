@@ -41,6 +41,7 @@ static int send_hold(struct advance *advance, struct view *view, bool before)
     run_look_back(&desk->run, false);
     view_dequeue(view);
     hold_destroy(&view->hold);
+    charge_set(&view->charge, view_bytes(view));
     return code;
 }
 
@@ -65,6 +66,11 @@ static void end(struct advance *advance, struct view *view, Wire__Failed__Cause 
         desk_end(advance->desk, view, cause, reader_position(advance->reader));
 }
 
+static int charge_growth(struct view *view)
+{
+    return charge_try(&view->charge, view_bytes(view), QUOTA_GROWTH) ? 0 : ERROR_BACKPRESSURE;
+}
+
 /* The desk's `rows` are what the step did to the view. */
 static void deliver(struct advance *advance, struct view *view)
 {
@@ -79,10 +85,13 @@ static void deliver(struct advance *advance, struct view *view)
     }
     struct page page = result_page(view->result, view->query);
     int code = result_bytes(view->result) > desk->settings->query_bytes ? ERROR_TOO_EXPENSIVE : 0;
+    if (!code && view->result)
+        code = charge_growth(view);
     if (!code && view->coalesce_ms && advance->set->coalesces) {
         rows_settle(&desk->rows, &(struct order){0}, &desk->run.arena);
         if (view->hold || desk->rows.changes.count || !page_equal(page, view->page))
             hold_change(advance, view, page);
+        code = charge_growth(view);
     } else if (!code) {
         code = record_change(desk, view, page, advance->reason);
     }
@@ -133,13 +142,22 @@ static int run_both_states(struct desk *desk, struct view *view)
     return code;
 }
 
+/* One position can have more to say to all its views than fits in memory. The rest then take it in
+ * later turns of the sweep, by when this one's output has gone. */
+static bool must_wait(struct desk *desk, const struct view *view)
+{
+    return !view->query->is_guard && !desk_reserve_more_output(desk);
+}
+
 /* The fallback, which is always right. */
 static void rerun(struct advance *advance, struct view *view)
 {
     struct desk *desk = advance->desk;
     uint64_t allowance = desk_allowance(desk);
     bool is_live = desk->lane == LANE_LIVE;
-    if (is_live && (view->cost > allowance || advance->rerun_steps > LIVE_RERUNS_MAX * allowance)) {
+    if (must_wait(desk, view) ||
+        (is_live &&
+         (view->cost > allowance || advance->rerun_steps > LIVE_RERUNS_MAX * allowance))) {
         evict(advance, view);
         return;
     }
@@ -162,7 +180,10 @@ static bool apply_touch(struct advance *advance, const struct touch *touch)
 {
     struct desk *desk = advance->desk;
     struct view *view = touch->view;
-    if (touch->overran)
+    if (!view->family)
+        return true;
+    /* Once a run has lacked room, its budget stops whatever else it is asked to do. */
+    if (touch->overran || desk->run.budget.lacks_room || must_wait(desk, view))
         return false;
     rows_clear(&desk->rows);
     for (const struct candidate *tuple = touch->tuples; tuple; tuple = tuple->next)
@@ -182,6 +203,14 @@ static bool apply_touch(struct advance *advance, const struct touch *touch)
     return true;
 }
 
+static void end_unindexed(struct advance *advance, struct family *family)
+{
+    family->has_unindexed = false;
+    for (size_t i = family->views.count; i-- > 0;)
+        if (family->views.items[i]->is_unindexed)
+            fail(advance, family->views.items[i], ERROR_BACKPRESSURE);
+}
+
 static void advance_family(struct advance *advance, struct family *family)
 {
     struct viewset *set = advance->set;
@@ -194,6 +223,8 @@ static void advance_family(struct advance *advance, struct family *family)
     for (const struct view_index *index = family->indexes; index && advance->step->foreseen_count;
          index = index->next)
         view_index_prefetch(index, &advance->desk->run, advance->step);
+    if (family->has_unindexed)
+        end_unindexed(advance, family);
     set->reruns.count = 0;
     if (outcome == PROBE_DONE) {
         VECTOR_EACH (touch, &set->probe.touches)
@@ -206,6 +237,7 @@ static void advance_family(struct advance *advance, struct family *family)
     /* These come last, since each begins a run of its own, which ends the probe's tuples. */
     VECTOR_EACH (view, &set->reruns)
         (outcome == PROBE_TOO_LONG ? evict : rerun)(advance, *view);
+    viewset_recount(set, family);
     desk_charge(advance->desk, first->database, first->query, mark);
 }
 
@@ -262,6 +294,8 @@ static void send_holds(struct advance *advance, int64_t deadline, bool before)
 {
     for (struct view *view;
          (view = queue_first(&advance->set->holding)) && (int64_t)view_rank(view) <= deadline;) {
+        if (deadline != INT64_MAX && !desk_reserve_more_output(advance->desk))
+            return; /* The next turn sends the rest. */
         int code = send_hold(advance, view, before);
         if (code)
             fail(advance, view, code);

@@ -1,6 +1,7 @@
 #include "worker/views/costs.h"
 
 #include "base/memory.h"
+#include "base/quota.h"
 #include "proto/report.h"
 
 enum { SETS = 64, WAYS = 4, QUERIES_MAX = SETS * WAYS };
@@ -91,6 +92,22 @@ static bool read_cost(struct cost *cost, int64_t elapsed_us, Wire__QueryCost *wi
     return cost->label.key;
 }
 
+struct memory_report {
+    struct arena arena;
+    VECTOR(Wire__TenantMemory *) tenants;
+};
+
+static void list_tenant(void *context, struct slice tenant, const struct quota *quota)
+{
+    struct memory_report *report = context;
+    Wire__TenantMemory *wire = arena_alloc(&report->arena, sizeof *wire);
+    wire__tenant_memory__init(wire);
+    wire->name = wire_bytes(arena_copy(&report->arena, tenant));
+    wire->used = quota_used(quota);
+    wire->share = quota_share(quota);
+    VECTOR_PUSH(&report->tenants, wire);
+}
+
 void costs_report(struct costs *costs, int64_t now_ms, struct outbox *outbox)
 {
     int64_t elapsed_us = (now_ms - costs->read_at_ms) * 1000;
@@ -109,7 +126,15 @@ void costs_report(struct costs *costs, int64_t now_ms, struct outbox *outbox)
             listed[report.n_queries++] = &queries[i];
         }
     }
+    struct memory_report memory = {0};
+    quota_visit_all(list_tenant, &memory);
+    report.budget = quota_budget();
+    report.budget_used = quota_budget_used();
+    report.tenants = memory.tenants.items;
+    report.n_tenants = memory.tenants.count;
     outbox_put(outbox, FROM_WORKER(COSTS, costs, &report));
+    VECTOR_FREE(&memory.tenants);
+    arena_free(&memory.arena);
 }
 
 void costs_free(struct costs *costs)

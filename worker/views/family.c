@@ -2,13 +2,15 @@
 
 #include "base/memory.h"
 #include "worker/datalog/arguments.h"
+#include "worker/datalog/list.h"
 
 enum { VIEWS_SAMPLED = 128, SAMPLING_STRIDE = 2147483647 /* A prime: no view comes twice. */ };
 
-struct family *family_new(struct query *query, struct statistics *statistics)
+struct family *family_new(struct query *query, struct statistics *statistics, struct quota *quota)
 {
     struct family *family = memory_new(sizeof *family);
     family->key = query->key;
+    family->charge = (struct charge){.quota = quota, .is_temporary = true};
     plan_init(&family->plan, query, statistics);
     return family;
 }
@@ -18,12 +20,14 @@ static void drop_indexes(struct family *family)
     while (family->indexes) {
         struct view_index *index = family->indexes;
         family->indexes = index->next;
+        charge_set(&index->charge, 0);
         view_index_destroy(&index);
     }
 }
 
 void family_destroy(struct family **family)
 {
+    charge_set(&(*family)->charge, 0);
     plan_free(&(*family)->plan);
     free(*family);
     *family = NULL;
@@ -43,6 +47,47 @@ static void note_differences(struct family *family, const struct view *view)
     }
 }
 
+/* What the view takes in an index, beyond what it has paid for in advance. Each member of a list
+ * has an entry, whose key repeats the other arguments. */
+static size_t bytes_in_index(const struct view_index *index, const struct view *view)
+{
+    const struct view_key *key = &index->key;
+    struct slot_list parameters = view->query->parameter_list;
+    struct slice arguments = view_arguments(view), list = {0};
+    size_t entry = INDEX_ENTRY_BYTES;
+    for (size_t i = 0; i < parameters.count; i++) {
+        struct slice argument = arguments_take(&arguments);
+        slot_t slot = parameters.items[i];
+        if (slot == key->list)
+            list = argument;
+        else if (slot == key->low || slots_has(&key->equal, slot))
+            entry += argument.size;
+    }
+    size_t bytes = list.size ? list_count(list) * entry + list.size : entry;
+    size_t prepaid = index->next ? 0 : PREPAID_INDEX_BYTES;
+    return bytes > prepaid ? bytes - prepaid : 0;
+}
+
+/* From the family's indexes before `end`. */
+static void unindex(struct family *family, struct view *view, const struct view_index *end)
+{
+    for (struct view_index *index = family->indexes; index != end; index = index->next) {
+        view_index_remove(index, view);
+        charge_remove(&index->charge, bytes_in_index(index, view));
+    }
+}
+
+static bool add_to_index(struct family *family, struct view_index *index, struct view *view)
+{
+    size_t bytes = bytes_in_index(index, view);
+    if (bytes && !charge_try(&index->charge, index->charge.bytes + bytes, QUOTA_GROWTH)) {
+        view->is_unindexed = family->has_unindexed = true;
+        return false;
+    }
+    view_index_add(index, view);
+    return true;
+}
+
 void family_add(struct family *family, struct view *view)
 {
     if (family->views.count == 0)
@@ -53,14 +98,18 @@ void family_add(struct family *family, struct view *view)
     view->family_index = (uint32_t)family->views.count;
     VECTOR_PUSH(&family->views, view);
     family->cost += view->cost;
-    for (struct view_index *index = family->indexes; index; index = index->next)
-        view_index_add(index, view);
+    struct view_index *index = family->indexes;
+    while (index && add_to_index(family, index, view))
+        index = index->next;
+    if (index)
+        unindex(family, view, index);
 }
 
 void family_remove(struct family *family, struct view *view)
 {
-    for (struct view_index *index = family->indexes; index; index = index->next)
-        view_index_remove(index, view);
+    if (!view->is_unindexed)
+        unindex(family, view, NULL);
+    view->is_unindexed = false;
     struct view *last = family->views.items[--family->views.count];
     family->views.items[view->family_index] = last;
     last->family_index = view->family_index;
@@ -112,8 +161,10 @@ static const struct view_index *index_for(struct family *family, const struct vi
     index = memory_new(sizeof *index);
     index->key = *key;
     index->next = family->indexes;
+    index->charge.quota = family->charge.quota;
     VECTOR_EACH (view, &family->views)
-        view_index_add(index, *view);
+        if (!(*view)->is_unindexed && !add_to_index(family, index, *view))
+            unindex(family, *view, NULL);
     return family->indexes = index;
 }
 

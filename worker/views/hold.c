@@ -26,6 +26,12 @@ void hold_add(struct hold *hold, const struct rows *rows)
     hold->settled_count = hold->rows.changes.count;
 }
 
+size_t hold_bytes(const struct hold *hold)
+{
+    return sizeof *hold + hold->arena.size +
+           hold->rows.changes.capacity * sizeof(struct row_change);
+}
+
 void hold_destroy(struct hold **hold)
 {
     if (!*hold)

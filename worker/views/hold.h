@@ -15,4 +15,5 @@ struct hold {
 
 /* Copies the rows. Memory follows their net effect, however long the burst. */
 void hold_add(struct hold *hold, const struct rows *rows);
+size_t hold_bytes(const struct hold *hold);
 void hold_destroy(struct hold **hold);

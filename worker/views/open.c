@@ -74,7 +74,12 @@ static bool looks_too_long(const struct desk *desk, struct plan *plan)
 static bool evaluate(struct desk *desk, struct view *view, struct view *part, struct viewset *set,
                      struct reader *reader)
 {
-    struct plan *plan = viewset_plan(set, part);
+    if (view->opening && refusals_cover(&desk->refusals, view, desk->now_ms)) {
+        desk_refuse(desk, view);
+        return false;
+    }
+    struct family *family = viewset_family(set, part);
+    struct plan *plan = &family->plan;
     struct work mark = desk_mark(desk);
     desk_begin(desk, plan, reader, part, desk_allowance(desk));
     desk->run.budget.cancelled = &view->cancelled;
@@ -86,9 +91,11 @@ static bool evaluate(struct desk *desk, struct view *view, struct view *part, st
                    ? ERROR_TOO_EXPENSIVE
                    : record_evaluate(desk, part, &part->result);
     desk->work += plan_take_steps(plan);
+    viewset_recount(set, family);
     if (!resolve_trusts(desk, view, reader))
         return false;
-    if (code == ERROR_TOO_EXPENSIVE && (desk->lane == LANE_LIVE || desk->lane == LANE_QUICK)) {
+    if (code == ERROR_TOO_EXPENSIVE && !desk->run.budget.lacks_room &&
+        (desk->lane == LANE_LIVE || desk->lane == LANE_QUICK)) {
         enum lane_kind slower = desk->lane == LANE_LIVE ? LANE_QUICK : LANE_LONG;
         desk_send(desk, view, view->opening ? slower : LANE_SWEEP);
     } else if (code) {
@@ -141,6 +148,22 @@ static void check_basis(struct view *view, struct digest held)
     view->opening->first_kind = UPDATE_REHYDRATE_HISTORY;
 }
 
+/* Charges for what the view will keep, its plan included if it is the first to keep that, and for
+ * a first record of this size. If there is no room, the view departs. */
+static bool claim_memory(struct desk *desk, struct view *view, struct viewset *set,
+                         size_t record_bytes)
+{
+    bool has_room = desk_reserve_output(desk, record_bytes);
+    if (has_room && opening_goes_on(view->opening)) {
+        const struct family *family = viewset_family(set, view);
+        size_t bytes = view_bytes(view) + (family->views.count ? 0 : family_bytes(family));
+        has_room = charge_try(&view->charge, bytes, view->opening->memory_use);
+    }
+    if (!has_room)
+        desk_fail_evaluation(desk, view, ERROR_BACKPRESSURE);
+    return has_room;
+}
+
 static bool open_result(struct desk *desk, struct view *view, struct viewset *set,
                         struct reader *reader)
 {
@@ -158,7 +181,8 @@ static bool open_result(struct desk *desk, struct view *view, struct viewset *se
         return false;
     }
     int64_t next_boundary = view->opening->has_basis ? 0 : record_next_boundary(&desk->run);
-    if (!resolve_trusts(desk, view, reader))
+    if (!resolve_trusts(desk, view, reader) ||
+        !claim_memory(desk, view, set, view->opening->has_basis ? 0 : desk->rows.bytes))
         return false;
     announce(desk, view, next_boundary);
     if (!opening_goes_on(view->opening))
@@ -213,16 +237,23 @@ bool open_view(struct desk *desk, struct view *view, struct viewset *set, struct
         desk_send(desk, view, LANE_LIVE);
         return false;
     }
+    if (!(guard == view ? claim_memory(desk, view, set, 0) : open_result(desk, view, set, reader)))
+        return false;
     if (guard == view)
         announce_admission(desk, view);
-    else if (!open_result(desk, view, set, reader))
-        return false;
     view_end_opening(view);
+    charge_set(&view->charge, view_bytes(view));
     return true;
 }
 
 bool restore_view(struct desk *desk, struct view *view, struct viewset *set, struct reader *reader)
 {
-    return view->result || !query_keeps_state(view->query) ||
-           evaluate(desk, view, view, set, reader);
+    if (view->result || !query_keeps_state(view->query))
+        return true;
+    if (!evaluate(desk, view, view, set, reader))
+        return false;
+    if (charge_try(&view->charge, view_bytes(view), QUOTA_GROWTH))
+        return true;
+    desk_refuse(desk, view);
+    return false;
 }

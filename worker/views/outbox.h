@@ -20,6 +20,11 @@ void outbox_current(struct outbox *outbox, uint64_t view);
 void outbox_scanned(struct outbox *outbox, uint32_t database, uint64_t position);
 void outbox_failed(struct outbox *outbox, uint64_t view, const struct error *error);
 
+static inline size_t outbox_size(const struct outbox *outbox)
+{
+    return outbox->frame.size + outbox->records.size;
+}
+
 /* Everything so far, valid until the next call; outbox_clear() it once sent. */
 struct slice outbox_frame(struct outbox *outbox);
 void outbox_clear(struct outbox *outbox);

@@ -115,6 +115,8 @@ int record_change(struct desk *desk, struct view *view, struct page page, enum u
                             : rows->bytes > desk->settings->max_delta_bytes ? UPDATE_REHYDRATE_SIZE
                                                                             : UPDATE_DELTA;
     int code = kind == UPDATE_DELTA ? 0 : list_whole(desk, view);
+    if (!code && !desk_reserve_output(desk, rows->bytes))
+        code = ERROR_BACKPRESSURE;
     int64_t next_boundary = record_next_boundary(&desk->run);
     if (reader_check(desk->run.reader, &failure))
         return (int)failure.code;

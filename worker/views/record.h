@@ -13,7 +13,7 @@ void record_put(struct buffer *out, const struct view *view, const struct run *r
                 int64_t next_boundary);
 
 /* Folds the change in the desk's `rows` into the view and sends it, unless nothing changed.
- * Fails as result_build() or reader_check() does. */
+ * Fails as result_build() or reader_check() does, or with ERROR_BACKPRESSURE for lack of memory. */
 int record_change(struct desk *desk, struct view *view, struct page page,
                   enum update_reason reason);
 

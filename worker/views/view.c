@@ -20,6 +20,18 @@ static void take_request(struct view *view, const Wire__Open *open)
         memcpy(view->seal_key, open->seal_key.data, sizeof view->seal_key);
 }
 
+static bool begin_charge(struct view *view, const Wire__Open *open)
+{
+    struct opening *opening = view->opening;
+    opening->memory_use = open->is_moved ? QUOTA_GROWTH : QUOTA_NEW;
+    if (!opening_goes_on(opening))
+        opening->memory_use = QUOTA_TEMPORARY;
+    view->charge = (struct charge){.quota = quota_open(slice_of_wire(open->tenant_name)),
+                                   .is_temporary = !opening_goes_on(opening)};
+    quota_set_ceiling(view->charge.quota, open->memory_ceiling);
+    return charge_try(&view->charge, view_bytes(view), opening->memory_use);
+}
+
 int view_new(const Wire__Open *open, struct view **made, struct error *error)
 {
     bool has_start = open->start_case == WIRE__OPEN__START_AT;
@@ -45,7 +57,26 @@ int view_new(const Wire__Open *open, struct view **made, struct error *error)
     frame_put(&view->opening->open, &open->base);
     if (open->request)
         take_request(view, open);
-    return 0;
+    if (begin_charge(view, open))
+        return 0;
+    int code = quota_refuse(view->charge.quota, error);
+    view_destroy(made);
+    return code;
+}
+
+size_t view_bytes(const struct view *view)
+{
+    const struct opening *opening = view->opening;
+    size_t bytes = sizeof *view + 4 * sizeof(struct table_slot) + PREPAID_INDEX_BYTES;
+    if (view->argument_size > sizeof view->short_arguments)
+        bytes += view->argument_size;
+    if (opening)
+        bytes += sizeof *opening + opening->open.capacity + opening->claims.capacity +
+                 opening->query_bytes + (opening->guard ? view_bytes(opening->guard) : 0);
+    /* A result counts its items, to which the allocator and its tables add up to a half. */
+    if (view->result)
+        bytes += sizeof *view->result + result_bytes(view->result) / 2 * 3;
+    return bytes + (view->hold ? hold_bytes(view->hold) : 0);
 }
 
 static void free_arguments(struct view *view)
@@ -92,6 +123,8 @@ void view_destroy(struct view **view)
     query_release(&(*view)->query);
     view_end_opening(*view);
     free_arguments(*view);
+    charge_set(&(*view)->charge, 0);
+    quota_release(&(*view)->charge.quota);
     free(*view);
     *view = NULL;
 }

@@ -30,6 +30,10 @@ struct opening {
     struct buffer claims;     /* An admission's. */
     int64_t superseded_since; /* A cursor's position must have been the head until then. */
     bool hides_statistics;
+    enum quota_use memory_use;
+    size_t query_bytes;  /* If no plan or earlier view accounts for its parsed query. */
+    bool was_refused;    /* Its evaluation lacked memory, */
+    size_t refused_room; /* when the tenant had this much for it. */
     bool sees_withheld;
 };
 
@@ -49,7 +53,6 @@ struct view {
     uint8_t *argument_bytes; /* In `short_arguments` if they fit. */
     uint32_t argument_size;
     uint8_t short_arguments[52];
-    bool is_restricted; /* Policies apply to it. */
     uint64_t resolved_at;
     uint64_t name_hash; /* 0 unless its query is a named one. */
     uint64_t scope;
@@ -69,7 +72,9 @@ struct view {
     uint8_t seal_key[SEAL_KEY_BYTES];
     struct identity cursor_key;
 
-    enum lane_kind next_lane; /* Once it leaves a lane. */
+    bool is_restricted; /* Policies apply to it. */
+    bool is_unindexed;  /* Its family's indexes had no room for it, so it misses changes. */
+    uint8_t next_lane;  /* Once it leaves a lane: an enum lane_kind. */
     bool is_swept; /* It comes from the sweep, and the live lane must not send it back for lag. */
     bool is_away;  /* From the live lane. Only the live thread uses this. */
     atomic_bool cancelled;
@@ -80,13 +85,25 @@ struct view {
     struct tree *queue; /* That it is in, by view_enqueue(). */
     struct tree_node node;
     uint8_t queue_key[16];
+    struct charge charge; /* The view holds a reference to its quota. */
 };
 
 typedef VECTOR(struct view *) view_vector;
 
-/* A view that is yet to be resolved. */
+/* What a view takes in an index of its family, beside the key. Each pays for one in advance. */
+enum { INDEX_ENTRY_BYTES = 224, PREPAID_INDEX_BYTES = 256 };
+
+/* A view that is yet to be resolved. Fails if its tenant has no room for it. */
 int view_new(const Wire__Open *open, struct view **made, struct error *error);
 void view_destroy(struct view **view);
+
+static inline size_t query_bytes(const struct query *query)
+{
+    return sizeof *query + query->arena.size;
+}
+
+/* The memory that it holds now, which its charge should be. */
+size_t view_bytes(const struct view *view);
 
 void view_set_arguments(struct view *view, struct slice arguments);
 

@@ -8,6 +8,7 @@ struct view_index {
     struct view_key key;
     struct table buckets;
     struct view_index *next;
+    struct charge charge; /* Its family keeps it up. */
 };
 
 void view_index_add(struct view_index *index, struct view *view);

@@ -1,9 +1,13 @@
 #include "worker/views/viewset.h"
 
-enum { IDLE_FAMILIES_MAX = 256 }; /* Over: all are forgotten. */
+/* Families without views are all forgotten when they pass one of these. The last is a part of the
+ * room that their tenant has left. */
+enum { IDLE_FAMILIES_MAX = 256, IDLE_BYTES_MAX = 8 << 20, IDLE_ROOM_FRACTION = 8 };
 
-void viewset_init(struct viewset *set, struct statistics *statistics, bool coalesces)
+void viewset_init(struct viewset *set, struct statistics *statistics, struct quota *quota,
+                  bool coalesces)
 {
+    set->quota = quota;
     set->statistics = statistics;
     set->coalesces = coalesces;
 }
@@ -19,7 +23,31 @@ static void forget_idle_families(struct viewset *set)
     }
     table_free(&set->families);
     set->families = busy;
-    set->idle_family_count = 0;
+    set->idle_family_count = set->idle_bytes = 0;
+}
+
+void viewset_rest(struct viewset *set)
+{
+    if (set->idle_bytes &&
+        (set->idle_bytes > IDLE_BYTES_MAX ||
+         set->idle_bytes > quota_room(set->quota, QUOTA_TEMPORARY) / IDLE_ROOM_FRACTION))
+        forget_idle_families(set);
+}
+
+void viewset_recount(struct viewset *set, struct family *family)
+{
+    struct charge *charge = &family->charge;
+    size_t bytes = family_bytes(family);
+    bool is_idle = !family->views.count;
+    if (bytes == charge->bytes && is_idle == charge->is_temporary)
+        return;
+    if (charge->is_temporary)
+        set->idle_bytes -= charge->bytes;
+    charge_set(charge, 0);
+    charge->is_temporary = is_idle;
+    charge_set(charge, bytes);
+    if (is_idle)
+        set->idle_bytes += bytes;
 }
 
 void viewset_free(struct viewset *set)
@@ -32,13 +60,14 @@ void viewset_free(struct viewset *set)
     VECTOR_FREE(&set->reruns);
 }
 
-static struct family *family_for(struct viewset *set, struct view *view)
+struct family *viewset_family(struct viewset *set, struct view *view)
 {
     struct family *family = table_find(&set->families, view->query->key);
     if (!family) {
         if (set->idle_family_count >= IDLE_FAMILIES_MAX)
             forget_idle_families(set);
-        family = family_new(view->query, set->statistics);
+        family = family_new(view->query, set->statistics, set->quota);
+        viewset_recount(set, family);
         table_insert(&set->families, family);
         set->idle_family_count++;
     }
@@ -49,14 +78,9 @@ static struct family *family_for(struct viewset *set, struct view *view)
     return family;
 }
 
-struct plan *viewset_plan(struct viewset *set, struct view *view)
-{
-    return &family_for(set, view)->plan;
-}
-
 void viewset_add(struct viewset *set, struct view *view)
 {
-    struct family *family = family_for(set, view);
+    struct family *family = viewset_family(set, view);
     size_t varied = slots_count(family->varying);
     set->idle_family_count -= !family->views.count;
     family_add(family, view);
@@ -65,6 +89,7 @@ void viewset_add(struct viewset *set, struct view *view)
     if (!family->feeds)
         triage_subscribe(&set->triage, family);
     set->view_count++;
+    viewset_recount(set, family);
 }
 
 void viewset_remove(struct viewset *set, struct view *view)
@@ -75,6 +100,7 @@ void viewset_remove(struct viewset *set, struct view *view)
     if (!family->views.count) {
         triage_unsubscribe(&set->triage, family);
         set->idle_family_count++;
+        viewset_recount(set, family);
     }
 }
 
