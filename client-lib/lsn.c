@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "client-lib/client.h"
+#include "proto/slot.h"
 
 enum { SLOT_NAME_BYTES_MAX = 63, HALF_DIGITS_MAX = 8, REQUEST_BYTES = 512 };
 
@@ -61,10 +62,7 @@ freshet_code freshet_wait_lsn(freshet_client *client, const char *slot, const ch
     char request[REQUEST_BYTES];
     snprintf(request, sizeof request,
              "{\"bindings\":{\"slot\":\"" SLOT_ENTITY_PREFIX "%s\",\"wanted\":%" PRIu64 "},"
-             "\"query\":{\"in\":[\"?slot\",\"?wanted\"],\"find\":[\"?state\"],\"where\":["
-             "[\"?slot\",\"" SLOT_LSN "\",\"?lsn\"],[\">=\",\"?lsn\",\"?wanted\"],"
-             "[\"?slot\",\"" SLOT_STATE "\",\"?state\"],"
-             "[\"!=\",\"?state\",\"" SLOT_COPYING "\"]]}}",
+             "\"query\":" SLOT_REACHED_QUERY "}",
              slot, wanted);
     freshet_feed *feed = NULL;
     uint64_t position = 0;

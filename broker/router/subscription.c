@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "broker/router/state.h"
 #include "proto/definition.h"
+#include "proto/slot.h"
 
 enum { SUBSCRIPTION_RETRY_MS = 1000 }; /* A guess: there is room when another one ends. */
 
@@ -36,7 +37,9 @@ static int check_size(const struct connection *connection, const Wire__Request *
 static int check_request(const struct actor *actor, const Wire__Request *request,
                          struct error *error)
 {
-    if (actor_require(actor, request->name.len ? RIGHT_NAMED : RIGHT_QUERY, error) ||
+    bool is_predefined = request->name.len || slice_equal(slice_of_wire(request->query),
+                                                          slice_of_text(SLOT_REACHED_QUERY));
+    if (actor_require(actor, is_predefined ? RIGHT_NAMED : RIGHT_QUERY, error) ||
         (request->name.len && definition_check_name(slice_of_wire(request->name), error)))
         return (int)error->code;
     if (request->is_function && !request->name.len)
