@@ -196,6 +196,12 @@ void call_query(struct call *call, const char *request, call_answer_fn *then)
                               NULL);
 }
 
+void call_explain(struct call *call, const char *request, call_answer_fn *then)
+{
+    (void)freshet_explain_async(call_client(call), request, on_answer, question_new(call, then),
+                                NULL);
+}
+
 static void on_receipt(void *context, const freshet_receipt *receipt, const freshet_error *refusal)
 {
     struct call *call = context;

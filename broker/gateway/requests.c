@@ -30,6 +30,13 @@ static void begin_query(struct call *call)
         call_query(call, request, call_relay);
 }
 
+static void begin_explain(struct call *call)
+{
+    const char *request = body_text(call, ERROR_QUERY_INVALID);
+    if (request)
+        call_explain(call, request, call_relay);
+}
+
 static const char *first_present(const json_t *object, const char *const *keys)
 {
     while (keys && *keys && !json_object_get(object, *keys))
@@ -97,6 +104,7 @@ static void begin_undefine(struct call *call)
 
 const struct call_kind commit_call = {.begin = begin_commit};
 const struct call_kind query_call = {.begin = begin_query};
+const struct call_kind explain_call = {.begin = begin_explain};
 const struct call_kind named_query_call = {.begin = begin_named_query};
 const struct call_kind define_call = {.begin = begin_define};
 const struct call_kind show_call = {.begin = begin_show};

@@ -19,6 +19,7 @@ static const struct call_kind ready_call = {.is_for_anyone = true, .begin = say_
 const struct http_route gateway_routes[] = {
     {EVHTTP_REQ_POST, "/v1/commits", call_start, &commit_call},
     {EVHTTP_REQ_POST, "/v1/query", call_start, &query_call},
+    {EVHTTP_REQ_POST, "/v1/explain", call_start, &explain_call},
     {EVHTTP_REQ_POST, "/v1/watch", call_start, &watch_call},
     {EVHTTP_REQ_PUT, "/v1/queries/{name}", call_start, &define_call},
     {EVHTTP_REQ_GET, "/v1/queries/{name}", call_start, &show_call},

@@ -137,6 +137,7 @@ freshet_client *call_client(struct call *call);
  * command is consumed. */
 void call_command(struct call *call, json_t *command, call_answer_fn *then);
 void call_query(struct call *call, const char *request, call_answer_fn *then);
+void call_explain(struct call *call, const char *request, call_answer_fn *then);
 void call_commit(struct call *call, const freshet_commit *commit); /* Replies with the receipt. */
 void call_watch(struct call *call, const json_t *requests);        /* An array; once a call. */
 
@@ -180,8 +181,8 @@ void closed_event_put(struct buffer *out, const json_t *watch_id, const char *ca
 /* The request for the named query in the path, with the options in the body but for the NULL-ended
  * `barred`. NULL after refusing the call. */
 json_t *named_request(struct call *call, const char *const *barred);
-extern const struct call_kind commit_call, query_call, named_query_call, define_call, show_call,
-    undefine_call;
+extern const struct call_kind commit_call, query_call, explain_call, named_query_call, define_call,
+    show_call, undefine_call;
 
 /* stats.c */
 extern const struct call_kind stats_call, prometheus_call;
