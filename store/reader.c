@@ -180,6 +180,12 @@ static void keep_image_before(struct reader *reader, struct cached *cached)
     cached->move = reader->moves;
 }
 
+static void note_other_intervals(struct reader *reader, uint64_t position)
+{
+    reader->intervals_version = ++reader->reading->intervals_versions;
+    reader->intervals_changed_at = position;
+}
+
 /* A step that no one will look back from leaves no list of changes and no old images. */
 static void step_by(struct reader *reader, struct slice bytes, bool is_observed)
 {
@@ -193,7 +199,10 @@ static void step_by(struct reader *reader, struct slice bytes, bool is_observed)
             VECTOR_PUSH(&reader->changes, change);
         if (envelope.is_tick)
             continue;
-        reader->has_intervals |= change.after.size > 1;
+        if (change.before.size > 1 || change.after.size > 1) {
+            reader->has_intervals = true;
+            note_other_intervals(reader, reader->position + 1);
+        }
         if (change.entity.data != previous_entity)
             cached = shelf_find(&reader->shelf, change.entity);
         *(cached ? &cached->changed_at : &reader->shelf.others_changed_at) = reader->position + 1;
@@ -293,6 +302,7 @@ static int jump(struct reader *reader, uint64_t position, struct error *error)
     tail_begin_at(&reader->tail, position + 1);
     reader->position = reader->foreseen_through = reader->shelf.others_changed_at = position;
     reader->has_position = true;
+    note_other_intervals(reader, position);
     if (find_time(reader, error))
         return (int)error->code;
     /* The way back is made at once, while it can still be refused. */

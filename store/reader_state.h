@@ -11,7 +11,7 @@
 #include "store/mentions.h"
 #include "store/overlay.h"
 
-enum { RECENT_COUNTS = 256 };
+enum { RECENT_COUNTS = 256, RECENT_BOUNDARIES = 256 };
 
 /* How many facts an attribute has in the indexes. Planning asks for the same few again and again.
  */
@@ -20,6 +20,14 @@ struct recent_count {
     uint32_t database;
     uint64_t checkpoint;
     uint64_t count;
+};
+
+/* An attribute's next boundary. Every update asks for those of all that its query reads. */
+struct recent_boundary {
+    uint64_t attribute_hash;
+    uint64_t intervals_version;
+    int64_t after; /* It is right from this instant until the boundary itself. */
+    int64_t boundary;
 };
 
 struct reading {
@@ -33,6 +41,8 @@ struct reading {
     uint64_t checkpoint_count;
     struct cache cache;
     struct recent_count counts[RECENT_COUNTS];
+    struct recent_boundary boundaries[RECENT_BOUNDARIES];
+    uint64_t intervals_versions; /* Given out so far. */
     struct edit_sink sink;
     VECTOR(struct reader *) readers;
 };
@@ -57,6 +67,9 @@ struct reader {
     size_t index; /* Among the reading's readers. */
     bool has_position;
     bool has_intervals;
+    /* Stands for its bounded facts, which are as they were at that position. */
+    uint64_t intervals_version;
+    uint64_t intervals_changed_at;
     uint64_t position;
     int64_t time;
     int64_t previous_time;

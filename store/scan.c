@@ -528,9 +528,22 @@ static bool note_instant(void *instant, struct slice key, struct slice payload)
 
 int64_t reader_next_boundary(struct reader *reader, struct slice attribute, int64_t after)
 {
-    int64_t instant = INSTANT_NEVER;
-    scan_instants(reader, attribute, after, INSTANT_NEVER, note_instant, &instant);
-    return instant;
+    if (!reader->has_intervals)
+        return INSTANT_NEVER;
+    struct recent_boundary found = {hash_for_table(attribute), reader->intervals_version, after,
+                                    INSTANT_NEVER};
+    struct recent_boundary *recent =
+        &reader->reading->boundaries[found.attribute_hash % RECENT_BOUNDARIES];
+    bool is_of_version =
+        !reader_looks_back(reader) || reader->intervals_changed_at < reader->position;
+    if (is_of_version && recent->attribute_hash == found.attribute_hash &&
+        recent->intervals_version == found.intervals_version && recent->after <= after &&
+        after < recent->boundary)
+        return recent->boundary;
+    scan_instants(reader, attribute, after, INSTANT_NEVER, note_instant, &found.boundary);
+    if (is_of_version && reader->has_position)
+        *recent = found;
+    return found.boundary;
 }
 
 struct boundary_scan {
