@@ -8,7 +8,7 @@
 
 #define LAP_KEY "I"
 
-enum { DATABASE = 'D', DROPPED = 'X', TENANT = 'T' };
+enum { DATABASE = 'D', EPOCHS = 'E', DROPPED = 'X', TENANT = 'T' };
 enum { ID_KEY_BYTES = 5, TENANT_KEY_BYTES = 1 + IDENTITY_BYTES, GENERATION_BITS = 53 };
 
 static struct slice id_key(uint8_t key[ID_KEY_BYTES], uint8_t kind, uint32_t id)
@@ -103,10 +103,16 @@ uint32_t catalog_last_id(const struct store *store, MDB_txn *txn)
     return value.data ? load_le32(value.data) : 0;
 }
 
-uint32_t catalog_first_dropped(const struct store *store, MDB_txn *txn)
+uint32_t catalog_next_dropped(const struct store *store, MDB_txn *txn, uint32_t after)
 {
     struct slice value;
-    return next_id(store, txn, DROPPED, 0, &value);
+    return next_id(store, txn, DROPPED, after, &value);
+}
+
+struct slice catalog_epochs(const struct store *store, MDB_txn *txn, uint32_t id)
+{
+    uint8_t key[ID_KEY_BYTES];
+    return get(store, txn, id_key(key, EPOCHS, id));
 }
 
 struct slice catalog_ceilings(const struct store *store, MDB_txn *txn, struct slice tenant)
@@ -149,6 +155,12 @@ void catalog_drop(struct commit_group *group, uint32_t id)
     put(group, id_key(key, DROPPED, id), slice_of_text(""));
 }
 
+void catalog_set_epochs(struct commit_group *group, uint32_t id, struct slice epochs)
+{
+    uint8_t key[ID_KEY_BYTES];
+    put(group, id_key(key, EPOCHS, id), epochs);
+}
+
 void catalog_set_ceilings(const struct store *store, struct commit_group *group,
                           struct slice tenant, struct slice ceilings)
 {
@@ -159,6 +171,7 @@ void catalog_set_ceilings(const struct store *store, struct commit_group *group,
 void catalog_forget(const struct store *store, struct writing *writing, uint32_t id)
 {
     uint8_t key[ID_KEY_BYTES];
+    disk_delete(writing, store->catalog, id_key(key, EPOCHS, id));
     disk_delete(writing, store->catalog, id_key(key, DROPPED, id));
 }
 

@@ -1,6 +1,7 @@
 /* The journal's table of databases and tenants. Names are written as a le32 size and the bytes.
  *
  *   | 'D' | id, be32 |                      generation le64, env, tenant, name
+ *   | 'E' | id, be32 |                      its epochs (proto/epochs.h); in a replica, the last
  *   | 'X' | id, be32 |                      nothing: dropped, and not yet purged
  *   | 'T' | identity of (env, tenant) |     the tenant's ceilings, as the journal's core packs them
  *   | 'L' | …                               store/leases.h
@@ -29,13 +30,15 @@ bool catalog_next(const struct store *store, MDB_txn *txn, struct catalog_databa
 bool catalog_has(const struct store *store, MDB_txn *txn, uint32_t id);
 bool catalog_is_dropping(const struct store *store, MDB_txn *txn, uint32_t id);
 uint32_t catalog_last_id(const struct store *store, MDB_txn *txn);
-uint32_t catalog_first_dropped(const struct store *store, MDB_txn *txn); /* 0 if none. */
+uint32_t catalog_next_dropped(const struct store *store, MDB_txn *txn, uint32_t after); /* Or 0. */
+struct slice catalog_epochs(const struct store *store, MDB_txn *txn, uint32_t id);
 struct slice catalog_ceilings(const struct store *store, MDB_txn *txn, struct slice tenant);
 
 /* These take effect when the group is written. Ids must be added in rising order. */
 void catalog_add(struct commit_group *group, const struct catalog_database *database);
 void catalog_replace(struct commit_group *group, const struct catalog_database *database);
 void catalog_drop(struct commit_group *group, uint32_t id);
+void catalog_set_epochs(struct commit_group *group, uint32_t id, struct slice epochs);
 void catalog_set_ceilings(const struct store *store, struct commit_group *group,
                           struct slice tenant, struct slice ceilings);
 

@@ -9,7 +9,9 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/table.h"
+#include "proto/epochs.h"
 #include "proto/frame.h"
+#include "proto/semantics.h"
 #include "store/catalog.h"
 #include "store/entry.h"
 #include "store/folder.h"
@@ -29,6 +31,7 @@ struct held {
     uint32_t id;
     bool is_dropped;
     uint64_t position;
+    uint64_t epoch; /* Of that position. */
 };
 
 struct replica {
@@ -161,6 +164,14 @@ void replica_close(struct replica **replica)
 
 /* ---- A session */
 
+static Wire__Join__Holding *holding_new(struct replica *replica, uint32_t database)
+{
+    Wire__Join__Holding *holding = arena_new(&replica->arena, sizeof *holding);
+    wire__join__holding__init(holding);
+    holding->database = database;
+    return holding;
+}
+
 void replica_join(struct replica *replica, const char *name, struct buffer *out)
 {
     keeper_stop(&replica->keeper);
@@ -171,20 +182,26 @@ void replica_join(struct replica *replica, const char *name, struct buffer *out)
     for (struct catalog_database each = {0};
          replica->is_whole && catalog_next(replica->store, txn, &each);) {
         struct history history = {.store = replica->store, .txn = txn, .database = each.id};
-        Wire__Join__Holding *holding = arena_new(&replica->arena, sizeof *holding);
-        wire__join__holding__init(holding);
-        holding->database = each.id;
+        Wire__Join__Holding *holding = holding_new(replica, each.id);
+        struct held *held = hold(replica, each.id);
         holding->generation = each.generation;
-        holding->position = hold(replica, each.id)->position = history_extent(&history).head.last;
+        holding->position = held->position = history_extent(&history).head.last;
+        holding->epoch = held->epoch = epochs_last(catalog_epochs(replica->store, txn, each.id)).id;
         struct slice run;
         if (history_peek(&history, holding->position, &run))
             holding->checksum = run_checksum(run);
         VECTOR_PUSH(&holdings, holding);
     }
+    /* A broker that was rolled back may have one of these again, which the purge would then ruin.
+     */
+    for (uint32_t id = 0;
+         replica->is_whole && (id = catalog_next_dropped(replica->store, txn, id));)
+        VECTOR_PUSH(&holdings, holding_new(replica, id));
     mdb_txn_abort(txn);
 
     Wire__Join join = WIRE__JOIN__INIT;
     join.version = wire_bytes(slice_of_text(FRESHET_VERSION));
+    join.semantics = wire_bytes(slice_of_text(semantics()));
     join.name = wire_bytes(slice_of_text(name));
     join.n_holdings = holdings.count;
     join.holdings = holdings.items;
@@ -254,6 +271,15 @@ static void take_dropped(struct replica *replica, uint32_t database)
     (held ? held : hold(replica, database))->is_dropped = true;
 }
 
+static void enter_epoch(struct replica *replica, struct held *held, uint64_t epoch)
+{
+    struct buffer epochs = {0};
+    epochs_append(&epochs, (struct epoch){.id = epoch});
+    catalog_set_epochs(&replica->group, held->id, buffer_slice(&epochs));
+    buffer_free(&epochs);
+    held->epoch = epoch;
+}
+
 static int take_envelopes(struct replica *replica, const Wire__Envelopes *envelopes,
                           struct buffer *publications, struct error *error)
 {
@@ -266,6 +292,8 @@ static int take_envelopes(struct replica *replica, const Wire__Envelopes *envelo
     if (header.last < header.first || (header.first != held->position + 1 && !is_oldest))
         return refuse("a run out of order", error);
     held->position = header.last;
+    if (envelopes->epoch != held->epoch)
+        enter_epoch(replica, held, envelopes->epoch);
     struct group_run copy = {.database = held->id};
     buffer_put(&copy.bytes, run);
     VECTOR_PUSH(&replica->group.runs, copy);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/table.h"
+#include "proto/epochs.h"
 #include "proto/frame.h"
 #include "store/catalog.h"
 #include "store/history.h"
@@ -93,11 +94,18 @@ static uint64_t generation_of(const struct history *history)
                : 0;
 }
 
+static uint64_t epoch_of(const struct history *history, uint64_t position)
+{
+    return epoch_at(catalog_epochs(history->store, history->txn, history->database), position).id;
+}
+
 /* A data folder that was put back from a copy has the old generations and another history. */
 static bool can_continue(const struct history *history, const Wire__Join__Holding *holding)
 {
     struct extent extent = history_extent(history);
     struct slice run;
+    if (holding->position && holding->epoch != epoch_of(history, holding->position))
+        return false;
     if (holding->position <= extent.oldest)
         return holding->position == extent.oldest;
     return history_peek(history, holding->position, &run) &&
@@ -211,6 +219,7 @@ static int put_runs(struct shipment *shipment, const struct history *history,
         envelopes.database = shipped->id;
         envelopes.first_position = shipped->position + 1;
         envelopes.last_position = shipped->position = run_header(run).last;
+        envelopes.epoch = epoch_of(history, shipped->position);
         envelopes.run = wire_bytes(run);
         PUT(out, ENVELOPES, envelopes, &envelopes);
     }

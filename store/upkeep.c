@@ -441,7 +441,7 @@ int upkeep_trim(struct upkeep *upkeep, int64_t now, int64_t *again, struct error
     if (pthread_mutex_trylock(&store->removal))
         return 0;
     MDB_txn *txn = disk_read(store->journal);
-    uint32_t dropped = catalog_first_dropped(store, txn);
+    uint32_t dropped = catalog_next_dropped(store, txn, 0);
     mdb_txn_abort(txn);
     *again = now;
     int code = dropped ? purge_step(upkeep, dropped, error) : trim_step(upkeep, now, again, error);

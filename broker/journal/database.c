@@ -10,6 +10,8 @@ void database_end_run(struct ledger *ledger, struct database *database)
 {
     if (!database->run.size)
         return;
+    if (database->head.first == database->epoch_first)
+        registry_save_epochs(ledger, database);
     run_seal(&database->run, &database->head);
     database->head.offset += database->run.size;
     VECTOR_PUSH(&ledger->open.group.runs, (struct group_run){database->id, database->run});

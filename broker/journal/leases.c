@@ -1,8 +1,14 @@
 /* Leases: subscriptions that outlive their connections, for the gateways.
  *
  * A lease is durable once it is made. Using it renews it in memory; the disk holds an expiry half a
- * life later, so that most renewals write nothing and a crash never ends a lease early. */
+ * life later, so that most renewals write nothing and a crash never ends a lease early.
+ *
+ * A cursor is a bare position, which does not say of which history. So a lease records the epoch in
+ * which it was last read. A cursor in any later epoch was not given out by this history: the folder
+ * has been put back from a copy, and the lease ends, as it does in a restore. */
 #include "store/leases.h"
+
+#include <inttypes.h>
 
 #include "base/memory.h"
 #include "broker/journal/state.h"
@@ -15,6 +21,7 @@ struct mark {
     uint64_t from;
     uint64_t through;
     char resume[RESUME_TEXT_BYTES - 1];
+    bool ends; /* It serves no cursor after `through`. */
 };
 
 struct lease {
@@ -24,6 +31,8 @@ struct lease {
     int64_t expires_at;
     int64_t expires_on_disk_at;
     int64_t written_at;
+    uint64_t epoch;     /* In which it was last read, or made, */
+    uint64_t read_at;   /* and the head when that was first so. */
     struct mark *marks; /* By rising `from`. */
     size_t mark_count;
 };
@@ -57,7 +66,7 @@ static size_t count_marks_through(const struct lease *lease, uint64_t cursor)
 
 static void add_mark(struct lease *lease, const Wire__Lease__Mark *wire)
 {
-    struct mark mark = {wire->from, wire->through, {0}};
+    struct mark mark = {wire->from, wire->through, .ends = wire->ends};
     if (wire->resume.len != sizeof mark.resume)
         return;
     memcpy(mark.resume, wire->resume.data, sizeof mark.resume);
@@ -95,6 +104,8 @@ static Wire__Lease *to_wire(const struct lease *lease, size_t first, size_t coun
     wire->owner = wire_bytes(lease->owner);
     wire->request = wire_bytes(lease->request);
     wire->expires_at = lease->expires_on_disk_at;
+    wire->epoch = lease->epoch;
+    wire->read_at = lease->read_at;
     wire->marks = arena_alloc(arena, count * sizeof *wire->marks);
     for (; wire->n_marks < count; wire->n_marks++) {
         const struct mark *mark = &lease->marks[first + wire->n_marks];
@@ -102,6 +113,7 @@ static Wire__Lease *to_wire(const struct lease *lease, size_t first, size_t coun
         wire__lease__mark__init(copy);
         copy->from = mark->from;
         copy->through = mark->through;
+        copy->ends = mark->ends;
         copy->resume = wire_bytes(slice_of(mark->resume, sizeof mark->resume));
     }
     return wire;
@@ -124,6 +136,8 @@ static struct lease *add(struct database *database, const Wire__Lease *wire)
     lease->owner = keep(&room, wire->owner);
     lease->request = keep(&room, wire->request);
     lease->expires_at = lease->expires_on_disk_at = wire->expires_at;
+    lease->epoch = wire->epoch;
+    lease->read_at = wire->read_at;
     add_marks(lease, wire);
     table_insert(&database->leases, lease);
     database->tenant->lease_count++;
@@ -167,6 +181,10 @@ static void load_one(void *database, struct slice packed)
 {
     struct arena arena = {0};
     const Wire__Lease *wire = frame_take(&packed, &wire__lease__descriptor, &arena);
+    /* In format 4 the events that followed a mark were of other semantics. A replay may give
+     * others, so it must not pass over them. */
+    for (size_t i = 0; wire && !wire->epoch && i < wire->n_marks; i++)
+        wire->marks[i]->ends = true;
     if (wire) /* The owner of a damaged one registers anew. */
         add(database, wire);
     arena_free(&arena);
@@ -249,6 +267,8 @@ static int create(struct ledger *ledger, struct database *database, struct reque
     if (begin_edit(ledger, request, error))
         return (int)error->code;
     struct lease *lease = add(database, wire);
+    lease->epoch = ledger->epoch;
+    lease->read_at = database->durable;
     lease->expires_at = ledger->now + (int64_t)ledger->settings->lease_ttl_ms;
     save(ledger, database, lease, &request->arena);
     plan_reaping(ledger);
@@ -266,6 +286,49 @@ static int renew(struct ledger *ledger, const struct database *database, struct 
     if (begin_edit(ledger, request, error))
         return (int)error->code;
     save(ledger, database, lease, &request->arena);
+    return 0;
+}
+
+/* For the first read since the journal started. */
+static int enter_epoch(struct ledger *ledger, struct database *database, struct lease *lease,
+                       struct request *request, struct error *error)
+{
+    struct buffer epochs = {0};
+    registry_put_epochs(ledger, database, &epochs);
+    uint64_t shared = epochs_shared_through(buffer_slice(&epochs), lease->read_at, lease->epoch);
+    buffer_free(&epochs);
+    uint64_t cursor = request->message->task->cursor;
+    if (cursor > database->durable)
+        return FAIL(error, ERROR_RESUME_INVALID,
+                    "position %" PRIu64 " is ahead of the database, which is at %" PRIu64, cursor,
+                    database->durable);
+    /* Reading must work on a full disk. If the edit is lost, at worst the lease ends needlessly. */
+    bool may_save = !ledger->breakdown.code && !request->has_tried_to_save;
+    request->has_tried_to_save = true;
+    if (cursor > shared) {
+        if (may_save)
+            erase(ledger, database, lease);
+        return FAIL(error, ERROR_SUBSCRIPTION_NOT_FOUND,
+                    "the subscription has ended: its cursor is of a history that was lost");
+    }
+    lease->epoch = ledger->epoch;
+    lease->read_at = database->durable;
+    if (may_save)
+        save(ledger, database, lease, &request->arena);
+    return 0;
+}
+
+static int open_lease(struct ledger *ledger, struct database *database, struct lease *lease,
+                      struct request *request, Wire__Lease **opened, struct error *error)
+{
+    if (lease->epoch != ledger->epoch && enter_epoch(ledger, database, lease, request, error))
+        return (int)error->code;
+    const Wire__Task *task = request->message->task;
+    size_t serving =
+        task->start_case ? count_marks_through(lease, task->cursor) : lease->mark_count > 0;
+    const struct mark *mark = serving ? &lease->marks[serving - 1] : NULL;
+    bool serves = mark && !(mark->ends && task->cursor > mark->through);
+    *opened = to_wire(lease, serves ? serving - 1 : 0, serves, &request->arena);
     return 0;
 }
 
@@ -290,9 +353,5 @@ int leases_perform(struct ledger *ledger, struct request *request, Wire__Lease *
     lease->expires_at = ledger->now + (int64_t)ledger->settings->lease_ttl_ms;
     if (task->kind == WIRE__TASK__KIND__RENEW_LEASE)
         return renew(ledger, database, lease, request, error);
-    /* Opening writes nothing, so leases can be read while the disk is full. */
-    size_t serving =
-        task->start_case ? count_marks_through(lease, task->cursor) : lease->mark_count > 0;
-    *opened = to_wire(lease, serving ? serving - 1 : 0, serving > 0, &request->arena);
-    return 0;
+    return open_lease(ledger, database, lease, request, opened, error);
 }

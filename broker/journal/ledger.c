@@ -41,6 +41,7 @@ int ledger_open(struct store *store, const struct settings *settings, struct led
     *ledger = memory_new(sizeof **ledger);
     (*ledger)->store = store;
     (*ledger)->settings = settings;
+    (*ledger)->epoch = epoch_new_id();
     (*ledger)->reading = reading_new(store);
     int code = registry_load(*ledger, error);
     if (code)

@@ -54,6 +54,7 @@ static struct database *add(struct ledger *ledger, const struct catalog_database
     database->generation = entry->generation;
     database->head = extent->head;
     database->head.offset = extent->end;
+    database->epoch_first = extent->head.last + 1;
     database->durable = extent->head.last;
     database->tenant->fact_bytes += extent->head.fact_bytes;
     if (extent->head.next_tick < ledger->next_tick)
@@ -100,12 +101,34 @@ static struct catalog_database make_entry(const struct ledger *ledger, uint32_t 
                                      .name = name};
 }
 
+void registry_put_epochs(const struct ledger *ledger, const struct database *database,
+                         struct buffer *epochs)
+{
+    MDB_txn *txn = disk_read(ledger->store->journal);
+    buffer_put(epochs, catalog_epochs(ledger->store, txn, database->id));
+    mdb_txn_abort(txn);
+    if (epochs_last(buffer_slice(epochs)).id != ledger->epoch)
+        epochs_append(epochs, (struct epoch){database->epoch_first, ledger->epoch});
+}
+
+void registry_save_epochs(struct ledger *ledger, const struct database *database)
+{
+    struct buffer epochs = {0};
+    registry_put_epochs(ledger, database, &epochs);
+    catalog_set_epochs(&ledger->open.group, database->id, buffer_slice(&epochs));
+    buffer_free(&epochs);
+}
+
 struct database *registry_create(struct ledger *ledger, struct tenant *tenant, struct slice name)
 {
     struct catalog_database entry =
         make_entry(ledger, (uint32_t)ledger->databases.count, tenant, name);
     catalog_add(&ledger->open.group, &entry);
-    return add(ledger, &entry, &(struct extent){.head.next_tick = INSTANT_NEVER});
+    struct database *database =
+        add(ledger, &entry, &(struct extent){.head.next_tick = INSTANT_NEVER});
+    database->epoch_first = 0;
+    registry_save_epochs(ledger, database);
+    return database;
 }
 
 void registry_renew_generation(struct ledger *ledger, struct database *database)

@@ -12,6 +12,7 @@
 #include "proto/endpoints.h"
 #include "proto/frame.h"
 #include "proto/limits.h"
+#include "proto/semantics.h"
 #include "proto/tunnel.h"
 #include "proto/worker.pb-c.h"
 #include "store/shipment.h"
@@ -142,7 +143,8 @@ static void session_destroy(struct session *session)
 static void refuse_version(struct session *session)
 {
     error_set(&session->end, ERROR_USAGE,
-              "the broker runs Freshet " FRESHET_VERSION ", and a worker must run the same");
+              "the broker runs Freshet " FRESHET_VERSION " (%s), and a worker must run the same",
+              semantics());
     Wire__Error refusal = error_to_wire(&session->end);
     Wire__ToReplica message = WIRE__TO_REPLICA__INIT;
     message.kind_case = WIRE__TO_REPLICA__KIND_REFUSAL;
@@ -158,7 +160,8 @@ static void take_join(struct session *session, const Wire__Join *join)
     if (!relay->envelopes)
         relay->envelopes = zsock_new_sub(">" ENDPOINT_ENVELOPES, "");
     INVARIANT(relay->envelopes);
-    if (slice_equal(slice_of_wire(join->version), slice_of_text(FRESHET_VERSION)))
+    if (slice_equal(slice_of_wire(join->version), slice_of_text(FRESHET_VERSION)) &&
+        slice_equal(slice_of_wire(join->semantics), slice_of_text(semantics())))
         session->shipment = shipment_new(relay->store, join, &relay->frame);
     else
         refuse_version(session);

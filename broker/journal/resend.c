@@ -68,6 +68,9 @@ static struct resend *find_or_add(struct database *database, struct slice sessio
     resend->session =
         slice_of(memcpy(resend->session_bytes, session.data, SESSION_BYTES), SESSION_BYTES);
     resend->after = resend->through = commits->resent_after;
+    /* The client heard of that position in a history that is lost, so it marks nothing in this one.
+     */
+    resend->is_incomplete = commits->resent_after > database->head.last;
     resend->first_kept = commits->first_sequence;
     table_insert(&database->resends, resend);
     return resend;

@@ -5,6 +5,7 @@
 #include "base/meter.h"
 #include "broker/journal/draft.h"
 #include "broker/journal/ledger.h"
+#include "proto/epochs.h"
 #include "proto/frame.h"
 #include "proto/journal.pb-c.h"
 #include "store/disk.h"
@@ -28,7 +29,8 @@ struct request {
 
     /* Any other: */
     struct buffer reply;
-    bool has_edited; /* It changed the catalog. */
+    bool has_edited;        /* It changed the catalog. */
+    bool has_tried_to_save; /* It can do without that edit, so it makes it only once. */
     const char *backup_path;
 };
 
@@ -68,6 +70,7 @@ struct database {
     struct tenant *tenant;
     uint32_t id;
     uint64_t generation;
+    uint64_t epoch_first;  /* Where the ledger's epoch begins, unless the catalog has it already. */
     struct reader *reader; /* At the head; NULL until a write needs it. */
 
     struct run_header head; /* That of the open run, which may have no envelope yet. */
@@ -97,6 +100,7 @@ struct pending {
 struct ledger {
     struct store *store;
     const struct settings *settings;
+    uint64_t epoch; /* Its id (proto/epochs.h). A database records it with its next position. */
     struct reading *reading;
     struct draft draft;
 
@@ -137,6 +141,11 @@ void registry_set_ceilings(struct tenant *tenant, const Wire__Ceilings *ceilings
 struct database *registry_create(struct ledger *ledger, struct tenant *tenant, struct slice name);
 void registry_renew_generation(struct ledger *ledger, struct database *database);
 void registry_drop(struct ledger *ledger, struct database *database);
+
+/* Fills an empty buffer with the database's epochs, of which the last is the ledger's. */
+void registry_put_epochs(const struct ledger *ledger, const struct database *database,
+                         struct buffer *epochs);
+void registry_save_epochs(struct ledger *ledger, const struct database *database);
 
 static inline struct database *registry_find(const struct ledger *ledger, uint32_t id)
 {

@@ -74,7 +74,11 @@ static void attach(struct ledger *ledger, struct request *request)
     Wire__Attached attached = WIRE__ATTACHED__INIT;
     attached.database = describe(ledger, database, &request->arena);
     attached.ceilings = &tenant->ceilings;
+    struct buffer epochs = {0};
+    registry_put_epochs(ledger, database, &epochs);
+    attached.epochs = wire_bytes(buffer_slice(&epochs));
     put_attached(request, &attached);
+    buffer_free(&epochs);
 }
 
 static void list(const struct ledger *ledger, struct request *request, struct slice tenant)

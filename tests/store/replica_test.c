@@ -130,7 +130,7 @@ Test(replica, what_is_damaged_repeated_or_malformed_is_refused_and_changes_nothi
     ship();
     commit("put e a 2");
     next_frame();
-    frame.data[frame.size - 2] ^= 1;
+    frame.data[frame.size / 2] ^= 1; /* Within the run. */
     cr_assert_eq(take_frame(), ERROR_PROTOCOL);
     join();
     cr_assert_not(replica_has(replica, fixture->database, 2));
