@@ -87,13 +87,26 @@ static int announce(const struct settings *settings, struct parts *parts, struct
     return code;
 }
 
-static void run_until_stopped(struct parts *parts, const sigset_t *signals)
+static void replace_dismissed_workers(const struct settings *settings, struct parts *parts)
+{
+    for (unsigned i = 0; i < parts->workers.count; i++) {
+        struct worker **worker = &parts->workers.items[i];
+        if (!worker_is_dismissed(*worker))
+            continue;
+        worker_stop(worker);
+        *worker = worker_start(parts->store, settings, i);
+    }
+}
+
+static void run_until_stopped(const struct settings *settings, struct parts *parts,
+                              const sigset_t *signals)
 {
     for (int received = 0; received != SIGINT && received != SIGTERM;) {
         received = sigtimedwait(signals, NULL, &(struct timespec){.tv_nsec = KEYRING_LOOK_NS});
         if (received == SIGHUP)
             serve_keys_reload_provider(&parts->keys, parts->router);
         serve_keys_follow_keyring(&parts->keys, parts->router);
+        replace_dismissed_workers(settings, parts);
     }
 }
 
@@ -110,7 +123,7 @@ static int serve(const struct invocation *invocation)
     struct error error;
     bool is_up = !start(&settings, &parts, &error) && !announce(&settings, &parts, &error);
     if (is_up)
-        run_until_stopped(&parts, &signals);
+        run_until_stopped(&settings, &parts, &signals);
     stop(&parts);
     return is_up ? EXIT_DONE : command_fail(&error);
 }

@@ -165,7 +165,7 @@ void core_link_lost(struct core *core, const struct error *cause, int64_t now)
                      has_another_token(core, cause);
     core->cause = *cause;
     if (was_up) {
-        core->down_since = now;
+        core->down_since = core->awaits_restart ? core->down_since : now;
         pipeline_link_lost(&core->pipeline);
         streams_link_lost(&core->streams);
     }
@@ -200,8 +200,12 @@ void core_tick(struct core *core, int64_t now)
     core->deadline = now + PING_INTERVAL_MS;
     if (core->state == CORE_UP)
         core->backoff_ms = BACKOFF_MS_MIN;
-    if (++core->pings_missed >= PINGS_MISSED_MAX) {
-        struct error cause;
+    struct error cause;
+    if (core->awaits_restart && now >= patience_ends(core)) {
+        error_set(&cause, ERROR_UNAVAILABLE,
+                  "the server's disk has failed, and it has not restarted");
+        core_link_lost(core, &cause, now);
+    } else if (++core->pings_missed >= PINGS_MISSED_MAX) {
         error_set(&cause, ERROR_UNAVAILABLE, "the server has not answered for several seconds");
         core_link_lost(core, &cause, now);
     }
@@ -223,6 +227,7 @@ static void take_welcome(struct core *core, const Wire__Welcome *welcome, int64_
 {
     renewal_accept(&core->renewal, welcome->token_life_ms, now);
     core->state = CORE_UP;
+    core->awaits_restart = false;
     if (welcome->generation != core->streams.generation)
         enter_generation(core, welcome->generation);
     pipeline_learn_position(&core->pipeline, welcome->position);
@@ -260,6 +265,10 @@ static int take_message(struct core *core, const Wire__ToClient *message, int64_
         take_renewed(core, message->renewed, now);
         return 0;
     case WIRE__TO_CLIENT__KIND_RECEIPTS:
+        if (message->receipts->awaits_restart) {
+            core->awaits_restart = true;
+            core->down_since = now;
+        }
         return pipeline_take_receipts(&core->pipeline, message->receipts, error);
     case WIRE__TO_CLIENT__KIND_PROGRESS:
         pipeline_learn_position(&core->pipeline, message->progress->position);

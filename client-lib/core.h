@@ -38,6 +38,9 @@ struct core {
     struct error cause; /* Why it is RESTING or has ENDED. */
     bool was_ever_up;
     int64_t down_since;
+    /* The server's disk has failed, and commits have no answer until it restarts. For `give_up_ms`
+     * that is one outage from `down_since` on, even while there is a link. */
+    bool awaits_restart;
     int64_t backoff_ms;
     uint64_t jitter;
     unsigned pings_missed;

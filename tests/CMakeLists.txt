@@ -54,6 +54,10 @@ target_sources(test_disk PRIVATE system/story.c)
 target_compile_definitions(test_disk PRIVATE SYNC_SHIM="$<TARGET_FILE:sync_shim>")
 add_dependencies(test_disk sync_shim)
 
+add_library(wall_clock_shim MODULE shims/wall_clock.c)
+target_compile_definitions(test_system PRIVATE WALL_CLOCK_SHIM="$<TARGET_FILE:wall_clock_shim>")
+add_dependencies(test_system wall_clock_shim)
+
 foreach(call history_walk log_line mdb_txn_begin mdb_txn_renew router_core_free
              station_admit statistics_spread update_log_append update_log_commit view_release)
   target_link_options(test_simulator PRIVATE LINKER:--wrap=${call})

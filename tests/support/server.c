@@ -42,7 +42,8 @@ static struct words environment_with(const char *creds)
     for (char **variable = environ; *variable; variable++)
         if (strstr(*variable, "SAN_OPTIONS=") || strncmp(*variable, "TMPDIR=", 7) == 0 ||
             strncmp(*variable, "TZ=", 3) == 0 || strncmp(*variable, "LD_PRELOAD=", 11) == 0 ||
-            strncmp(*variable, "SYNC_SOCKET=", 12) == 0)
+            strncmp(*variable, "SYNC_SOCKET=", 12) == 0 ||
+            strncmp(*variable, "WALL_CLOCK_FILE=", 16) == 0)
             add_words(&environment, WORDS(*variable));
     return environment;
 }

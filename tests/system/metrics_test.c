@@ -171,3 +171,52 @@ Test(metrics, alerts_dashboard_and_manual_name_only_what_exists)
     for (const char *name = alerts; (name = strstr(name, "Freshet")); name++)
         ASSERT_CONTAINS(operations, scratch_printf("`%.*s`", (int)strcspn(name, "\n"), name));
 }
+
+/* As a follower writes it, having been caught up at `at`. */
+static void record_slot(freshet_client *client, const char *slot, long long at)
+{
+    commit(client,
+           "['set','pg_slot:%1$s',':pg_slot/state','current',{'validTo':%3$lld}],"
+           "['set','pg_slot:%1$s',':pg_slot/state','stale',{'validFrom':%3$lld}],"
+           "['put','pg_slot:%1$s',{':pg_slot/current_at':%2$lld,':pg_slot/lag_bytes':7,"
+           "':pg_slot/retained_bytes':9000}]",
+           slot, at, at + 600000);
+}
+
+Test(metrics, followers_are_read_from_their_facts_even_after_a_restart)
+{
+    struct server *server = server_start(NULL);
+    freshet_client *client = connect_to(server);
+    freshet_client *acme =
+        connect_with(server, (freshet_options){.token = token_for(server, "acme", "shop")});
+    cr_assert_eq(json_array_size(json_object_get(stats_of(client), "followers")), 0);
+    long long now = number_at(stats_of(client), "time");
+    record_slot(client, "alive", now);
+    record_slot(client, "gone", now - 7200000);
+    commit(client, "['set','pg_slot:gone',':pg_slot/state','dropped',{}]");
+    record_slot(acme, "dead", now - 3600000);
+    server_crash(server);
+    server_restart(server, NULL);
+
+    const json_t *stats = stats_of(connect_to(server));
+    const json_t *worst = json_array_get(json_object_get(stats, "followers"), 0);
+    ASSERT_TEXT(text_at(worst, "state"), "stale");
+    double lag = json_number_value(json_object_get(worst, "lagSeconds"));
+    cr_assert(lag >= 3600 && lag < 3700, "%f", lag);
+    ASSERT_TEXT(text_at(row_with(stats, "followers", "slot", "alive"), "state"), "current");
+    cr_assert_eq(number_at(row_with(stats, "followers", "slot", "gone"), "lagSeconds"), 0);
+    const char *text = prometheus_of(server);
+#define DEAD "{tenant=\"acme\",database=\"shop\",slot=\"dead\"}"
+    ASSERT_CONTAINS(text, "freshet_follower_stale" DEAD " 1\n");
+    ASSERT_CONTAINS(text, "freshet_follower_lag_bytes" DEAD " 7\n");
+    ASSERT_CONTAINS(text, "freshet_follower_retained_bytes" DEAD " 9000\n");
+    ASSERT_CONTAINS(text, "slot=\"alive\"} 0\n");
+}
+
+Test(metrics, one_database_cannot_fill_the_list_of_followers)
+{
+    freshet_client *client = connect_to(server_start(NULL));
+    commit_each(client, 100, "['assert','pg_slot:%1$d',':pg_slot/state','stale',{'validFrom':1}]");
+    commit_each(client, 100, "['assert','pg_slot:%1$d',':pg_slot/state','twice',{'validFrom':1}]");
+    cr_assert_eq(json_array_size(json_object_get(stats_of(client), "followers")), 16);
+}
