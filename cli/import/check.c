@@ -7,6 +7,7 @@
 #include "cli/import/csv_rows.h"
 #include "cli/import/json_rows.h"
 #include "cli/import/progress.h"
+#include "cli/import/synonyms.h"
 #include "proto/limits.h"
 
 enum {
@@ -36,8 +37,11 @@ struct trailer {
 static int read_time(const struct columns *columns, const struct cell *cell, int64_t *instant,
                      struct error *error)
 {
-    if (spelling_read_time(cell->text, columns->options->date_format, instant))
+    struct spelled_time time;
+    if (spelling_read_time(cell->text, columns->options->date_format, &time)) {
+        *instant = time.instant;
         return 0;
+    }
     if (columns->options->date_format)
         return FAIL(error, ERROR_COMMIT_INVALID, "%s is not a date that fits --date-format %s",
                     quoted(cell->text).text,
@@ -67,6 +71,10 @@ static int check_cell(struct columns *columns, const struct cell *cell, uint64_t
     if ((is_id && subject->id.size) || (is_from && subject->from != INSTANT_PAST) ||
         (is_to && subject->to != INSTANT_NEVER))
         return FAIL(error, ERROR_COMMIT_INVALID, "several values where one is needed");
+    struct spelled_number number;
+    if (cell->kind == CELL_NUMBER && !spelling_read_number(cell->text, '.', &number))
+        return FAIL(error, ERROR_TOO_LARGE, "%s is past the limit of " DECIMAL_LIMITS,
+                    quoted(cell->text).text);
     int64_t instant = 0;
     if ((column->type == TYPE_TIME || is_from || is_to) &&
         read_time(columns, cell, &instant, error))
@@ -97,9 +105,10 @@ static int check_subject(const struct columns *columns, const struct subject *su
     return 0;
 }
 
-static int check_cells(struct columns *columns, const struct row *row, struct subject *subject,
+static int check_cells(struct checked_file *file, const struct row *row, struct subject *subject,
                        struct error *error)
 {
+    struct columns *columns = &file->columns;
     *subject = (struct subject){.from = INSTANT_PAST, .to = INSTANT_NEVER};
     size_t op_count = 0;
     size_t ops_bytes = 0;
@@ -123,7 +132,9 @@ static int check_cells(struct columns *columns, const struct row *row, struct su
         if (check_cell(columns, &cell, row->line, subject, error))
             return error_locate(error, "column %s", quoted(column->name).text);
     }
-    if (ops_bytes + op_count * (OP_BYTES_BESIDE_TEXT + subject->id.size) > ROW_OPS_BYTES_MAX)
+    ops_bytes += op_count * (OP_BYTES_BESIDE_TEXT + subject->id.size);
+    file->ops_bytes += ops_bytes;
+    if (ops_bytes > ROW_OPS_BYTES_MAX)
         return FAIL(error, ERROR_TOO_LARGE, "the row's facts are over the limit of %d MiB",
                     ROW_OPS_BYTES_MAX >> 20);
     return check_subject(columns, subject, error);
@@ -145,8 +156,8 @@ static int fit_to_header(struct check *check, struct error *error)
     if (row->count > width)
         return FAIL(error, ERROR_COMMIT_INVALID,
                     "%zu cells, but the header on line %" PRIu64 " has %zu, so %s has no column; "
-                    "put quotes around a cell that holds the separator, or give --separator or "
-                    "--header-line",
+                    "put quotes around a cell that holds the separator, or give --separator, "
+                    "--header-line or --row-labels",
                     row->count, check->layout.header_line, width, quote_cell(row, width).text);
     if (row->count == 1 && width > 1)
         return FAIL(error, ERROR_COMMIT_INVALID,
@@ -164,6 +175,9 @@ static int put_aside(struct checked_file *file, struct row *row, const struct su
     struct trailer trailer = {subject->from, subject->to, 0, (uint32_t)subject->id.size};
     if (subject->id.size)
         trailer.id_at = (uint32_t)(subject->id.data - row->cells.data);
+    uint64_t parts[] = {subject->id.size ? hash_checksum(subject->id) : file->row_count,
+                        (uint64_t)subject->from, (uint64_t)subject->to};
+    file->subjects_sum += hash_checksum(slice_of(parts, sizeof parts));
     buffer_put(&row->cells, slice_of(&trailer, sizeof trailer));
     file->row_count++;
     return spool_put(&file->rows, row->line, buffer_slice(&row->cells), error);
@@ -211,7 +225,7 @@ static int check_row(struct check *check, struct error *error)
     struct row *row = &check->row;
     struct subject subject;
     if ((check->layout.separator && fit_to_header(check, error)) ||
-        check_cells(check->columns, row, &subject, error))
+        check_cells(check->file, row, &subject, error))
         return error_locate(error, "line %" PRIu64, row->line);
     if (subject.id.size && !check->ids_may_repeat)
         follow_id(check, subject.id);
@@ -242,9 +256,9 @@ static int start_csv(struct check *check, struct error *error)
         return FAIL(error, ERROR_COMMIT_INVALID, "there is no header and no row");
     csv_rows_follow_header(&check->csv);
     check->file->header_line = check->layout.header_line = check->row.line;
-    for (struct slice rest = buffer_slice(&check->row.cells); rest.size;)
-        if (columns_add(check->columns, trimmed(cell_take(&rest).text), error))
-            return error_locate(error, "line %" PRIu64, check->row.line);
+    if (columns_add_header(check->columns, buffer_slice(&check->row.cells),
+                           check->layout.has_row_labels, error))
+        return error_locate(error, "line %" PRIu64, check->row.line);
     return columns_apply_options(check->columns, false, error);
 }
 
@@ -288,8 +302,12 @@ static int check_rows(struct check *check, struct error *error)
     }
     if (!code && check->ids_may_repeat)
         code = check_ids(check->file, error);
+    if (!code)
+        code = columns_settle(check->columns, check->layout.separator, last_line, error);
+    if (!code)
+        code = synonyms_keep_as_text(check->file, error);
     progress_end(&progress);
-    return code ? code : columns_settle(check->columns, check->layout.separator, last_line, error);
+    return code;
 }
 
 int check_file(const struct import_options *options, struct checked_file *file, struct error *error)

@@ -10,7 +10,9 @@ struct checked_file {
     struct columns columns;
     struct spool rows; /* Those that have a value. */
     uint64_t row_count;
-    uint64_t header_line; /* 0 for JSON Lines. */
+    uint64_t ops_bytes;    /* At least what all the rows take in commits. */
+    uint64_t subjects_sum; /* Of hashes: the same for files about the same entities and times. */
+    uint64_t header_line;  /* 0 for JSON Lines. */
 };
 
 /* Borrows `options`. Free `file` even after a failure. */

@@ -38,6 +38,42 @@ int columns_add(struct columns *columns, struct slice name, struct error *error)
     return 0;
 }
 
+static bool header_has(struct slice cells, struct slice name)
+{
+    while (cells.size)
+        if (slice_equal(trimmed(cell_take(&cells).text), name))
+            return true;
+    return false;
+}
+
+static int add_row_labels(struct columns *columns, struct slice other_cells, struct error *error)
+{
+    struct buffer name = {0};
+    buffer_put_text(&name, "row");
+    while (header_has(other_cells, buffer_slice(&name)))
+        buffer_put_byte(&name, '_');
+    int code = columns_add(columns, buffer_slice(&name), error);
+    if (!code)
+        columns->all.items[0]->has_made_up_name = true;
+    buffer_free(&name);
+    return code;
+}
+
+int columns_add_header(struct columns *columns, struct slice cells, bool lacks_first,
+                       struct error *error)
+{
+    struct slice rest = cells;
+    bool starts_unnamed = cell_take(&rest).kind == CELL_EMPTY;
+    if (starts_unnamed && !lacks_first)
+        cells = rest;
+    if ((starts_unnamed || lacks_first) && add_row_labels(columns, cells, error))
+        return (int)error->code;
+    while (cells.size)
+        if (columns_add(columns, trimmed(cell_take(&cells).text), error))
+            return (int)error->code;
+    return 0;
+}
+
 static struct column *find_ignoring_case(struct columns *columns, struct slice name)
 {
     struct column *found = NULL;
@@ -124,6 +160,32 @@ static void keep_first(struct example *example, const struct cell *cell, uint64_
         *example = (struct example){line, quoted(cell->text)};
 }
 
+/* Equal numbers have the same places before their trailing zeros. So if those places always come
+ * with the same zeros, as from any one program, no two cells are synonyms. */
+static void note_spelling(struct column *column, const struct spelled_number *spelled)
+{
+    if (spelled->is_unusual || spelled->places >= TRACKED_PLACES) {
+        column->may_have_synonyms = true;
+        return;
+    }
+    uint8_t *seen = &column->zeros_by_places[spelled->places - spelled->trailing_zeros];
+    column->may_have_synonyms |= *seen && *seen != spelled->trailing_zeros + 1;
+    *seen = (uint8_t)(spelled->trailing_zeros + 1);
+}
+
+static void note_boolean(struct column *column, const struct cell *cell, bool truth, uint64_t line)
+{
+    struct example *first = &column->booleans[truth];
+    struct slice word = trimmed(cell->text);
+    if (!first->line) {
+        *first = (struct example){line, quoted(word)};
+    } else if (!column->synonyms[0].line &&
+               memcmp(first->cell.text + 1, word.data, word.size) != 0) {
+        column->synonyms[0] = *first;
+        column->synonyms[1] = (struct example){line, quoted(word)};
+    }
+}
+
 static unsigned number_readings(struct column *column, const struct cell *cell, char decimal_mark,
                                 uint64_t line)
 {
@@ -131,6 +193,8 @@ static unsigned number_readings(struct column *column, const struct cell *cell, 
     struct spelled_number spelled;
     bool fits = spelling_read_number(cell->text, decimal_mark == ',' ? ',' : '.', &spelled) &&
                 (allows_padding || !spelled.is_padded);
+    if (fits && !column->type)
+        note_spelling(column, &spelled);
     if (decimal_mark || (fits && !spelled.is_grouped && !spelled.has_fraction))
         return fits ? AS_ANY_NUMBER : 0;
     unsigned readings = !fits ? 0 : AS_POINT_NUMBER | (spelled.is_grouped ? 0 : AS_NUMBER);
@@ -151,8 +215,10 @@ static unsigned cell_readings(struct column *column, const struct cell *cell, ch
         return AS_ANY_NUMBER;
     if (cell->kind == CELL_STRING && column->type != TYPE_NUMBER)
         return AS_TEXT;
-    if (spelling_read_boolean(cell->text, &truth))
+    if (spelling_read_boolean(cell->text, &truth)) {
+        note_boolean(column, cell, truth, line);
         return AS_BOOLEAN | (cell->kind == CELL_UNTYPED ? AS_TEXT : 0);
+    }
     return AS_TEXT | number_readings(column, cell, decimal_mark, line);
 }
 
@@ -161,14 +227,21 @@ int columns_observe(struct columns *columns, const struct cell *cell, uint64_t l
 {
     struct column *column = columns->all.items[cell->column];
     column->filled++;
+    column->filled_rows += line != column->last_line;
+    column->last_line = line;
     if (column->type != TYPE_UNDECIDED && column->type != TYPE_NUMBER)
         return 0;
     unsigned readings = cell_readings(column, cell, columns->options->decimal_mark, line);
     column->ruled_out |= ~readings;
-    if (readings & AS_NUMBER)
+    if (readings & AS_NUMBER) {
         column->numbers++;
+        return 0;
+    }
+    keep_first(&column->first_other, cell, line);
+    if (spelling_resembles_number(cell->text))
+        column->near_numbers++;
     else
-        keep_first(&column->first_other, cell, line);
+        column->placeholders += spelling_is_placeholder(cell->text);
     if (column->type == TYPE_NUMBER && !(readings & AS_ANY_NUMBER))
         return FAIL(error, ERROR_COMMIT_INVALID,
                     "%s is not a number that can be stored; mend it, or use --type COLUMN=text",
@@ -208,6 +281,10 @@ static int settle(struct column *column, char separator, uint64_t last_line, str
                     "line %" PRIu64 ": column %s: %s looks like a row of totals; remove it, or "
                     "keep it with --type COLUMN=text",
                     last_line, quoted(column->name).text, column->first_other.cell.text);
+    if (!(readings & AS_BOOLEAN))
+        column->synonyms[0].line = 0;
+    else if (column->synonyms[0].line)
+        readings &= ~(unsigned)AS_BOOLEAN;
     if (!column->type)
         column->type = !column->filled         ? TYPE_EMPTY
                        : readings & AS_NUMBER  ? TYPE_NUMBER
@@ -224,6 +301,9 @@ int columns_settle(struct columns *columns, char separator, uint64_t last_line, 
             return refuse_name(columns, (*column)->name, error);
         if (settle(*column, separator, last_line, error))
             return (int)error->code;
+        /* Each line merely starts with a separator. */
+        if ((*column)->has_made_up_name && (*column)->type == TYPE_EMPTY)
+            (*column)->name.size = 0;
     }
     return 0;
 }

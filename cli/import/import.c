@@ -1,4 +1,5 @@
 /* `freshet import`: its options, and the order of its steps. */
+#include <ctype.h>
 #include <unistd.h>
 
 #include "cli/command.h"
@@ -15,13 +16,22 @@ struct choice {
 static const struct choice types[] = {
     {"text", TYPE_TEXT}, {"number", TYPE_NUMBER}, {"time", TYPE_TIME}, {0}};
 static const struct choice decimal_marks[] = {{"point", '.'}, {"comma", ','}, {0}};
-static const struct choice separators[] = {{"comma", ','}, {"semicolon", ';'}, {"tab", '\t'}, {0}};
+static const struct choice separators[] = {{"comma", ','}, {"semicolon", ';'}, {"tab", '\t'},
+                                           {"bar", '|'},   {"space", ' '},     {0}};
 
 static int choose(const struct choice *choice, const char *word)
 {
     while (choice->word && (!word || strcmp(choice->word, word) != 0))
         choice++;
     return choice->meaning;
+}
+
+/* By its name, or as itself; 0 if it cannot be one. */
+static char separator_named(const char *word)
+{
+    if (word && *word && !word[1] && isascii(*word) && !isalnum(*word) && !strchr("\"\r\n", *word))
+        return *word;
+    return (char)choose(separators, word);
 }
 
 static bool is_entity_name(const char *name)
@@ -75,7 +85,8 @@ static int read_options(const struct invocation *invocation, struct import_optio
         .encoding = command_flag(invocation, "encoding"),
         .date_format = command_flag(invocation, "date-format"),
         .decimal_mark = (char)choose(decimal_marks, decimal),
-        .layout.separator = (char)choose(separators, separator),
+        .layout.separator = separator_named(separator),
+        .layout.has_row_labels = command_flag(invocation, "row-labels") != NULL,
     };
     if (!is_entity_name(options->entity))
         return command_misused(invocation,
@@ -87,7 +98,9 @@ static int read_options(const struct invocation *invocation, struct import_optio
     if (decimal && !options->decimal_mark)
         return command_misused(invocation, "--decimal takes point or comma");
     if (separator && !options->layout.separator)
-        return command_misused(invocation, "--separator takes comma, semicolon or tab");
+        return command_misused(
+            invocation,
+            "--separator takes comma, semicolon, tab, bar, space or one punctuation mark");
     int status =
         command_number(invocation, "header-line", 1, UINT32_MAX, &options->layout.header_line);
     return status ? status : read_column_options(invocation, options);
@@ -103,7 +116,7 @@ static int send_and_report(const struct invocation *invocation, struct checked_f
     struct error error;
     if (send_file(client, file, &sent, &error)) {
         status = command_fail(&error);
-        report_stopped(file, &sent, &error);
+        report_stopped(&sent, &error);
     } else {
         report_done(file, &sent);
     }
@@ -146,7 +159,8 @@ static const struct flag flags[] = {
     {"encoding", "NAME", "such as windows-1252 or utf-16 (default: UTF-8)"},
     {"decimal", "MARK", "point for 1,234.5, or comma for 1.234,5"},
     {"date-format", "FORMAT", "such as %d/%m/%Y, or ms (default: ISO 8601)"},
-    {"separator", "NAME", "comma, semicolon or tab (default: found from the first rows)"},
+    {"separator", "NAME", "comma, semicolon, tab, bar, space or a mark (default: found)"},
+    {"row-labels", NULL, "each row starts with a cell that the header lacks"},
     {"header-line", "N", "the line of the columns' names (default: the first below any title)"},
     {0},
 };
@@ -157,7 +171,8 @@ const struct command import_command = {
     .operands = "[FILE]",
     .operands_max = 1,
     .details = "The whole file is checked first, so a bad one changes nothing, and neither does\n"
-               "importing a file again. A column is numbers or booleans only if every filled cell\n"
+               "importing a file again. It takes effect at one position, or not at all.\n"
+               "A column is numbers or booleans only if every filled cell\n"
                "is one. An empty cell is no fact. Without FILE, it reads standard input.\n",
     .examples =
         "  freshet import albums.csv --entity album --id AlbumId --ref ArtistId=artist\n"

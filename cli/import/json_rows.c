@@ -8,7 +8,9 @@ static void add_number(struct row *row, size_t column, const json_t *number, str
 {
     uint8_t value[VALUE_NUMBER_BYTES];
     buffer_clear(text);
-    if (json_is_integer(number))
+    if (json_long_digits(number).size)
+        buffer_put(text, json_long_digits(number));
+    else if (json_is_integer(number))
         json_put_integer(text, json_integer_value(number));
     else
         json_put_value(text, value_real(value, json_real_value(number)));
@@ -18,12 +20,12 @@ static void add_number(struct row *row, size_t column, const json_t *number, str
 static int add_value(struct row *row, const struct column *column, const json_t *value,
                      struct buffer *scratch, struct error *error)
 {
-    if (json_is_object(value) || json_is_array(value))
+    if ((json_is_object(value) && !json_is_any_number(value)) || json_is_array(value))
         return FAIL(error, ERROR_COMMIT_INVALID,
                     "%s holds a nested %s; a value is a string, a number, a boolean or an array "
                     "of those",
                     quoted(column->name).text, json_is_array(value) ? "array" : "object");
-    if (json_is_number(value))
+    if (json_is_any_number(value))
         add_number(row, column->index, value, scratch);
     else if (json_is_boolean(value))
         row_add(row, column->index, CELL_BOOLEAN,
@@ -66,7 +68,9 @@ static int parse_row(struct slice line, struct columns *columns, struct row *row
         return FAIL(error, error->code, "%s; JSON Lines has one whole object on each line",
                     error->message);
     struct buffer scratch = {0};
-    int code = json_is_object(object) ? 0 : FAIL(error, ERROR_COMMIT_INVALID, "not a JSON object");
+    int code = json_is_object(object) && !json_is_any_number(object)
+                   ? 0
+                   : FAIL(error, ERROR_COMMIT_INVALID, "not a JSON object");
     for (void *member = json_object_iter(object); member && !code;
          member = json_object_iter_next(object, member))
         code = add_member(row, columns, member, &scratch, error);

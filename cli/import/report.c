@@ -11,10 +11,21 @@ enum { TYPE_WIDTH = sizeof "reference" + 1 };
 /* One "n/a" among prices makes them all text, which is easy to miss. */
 static bool put_reason_for_text(struct buffer *out, const struct column *column)
 {
-    if (column->type != TYPE_TEXT || !column->numbers || column->numbers * 2 < column->filled)
+    const struct example *synonyms = column->synonyms;
+    uint64_t alike = column->numbers + column->near_numbers;
+    if (column->type != TYPE_TEXT)
         return false;
-    buffer_printf(out, "mostly numbers, but line %" PRIu64 " has %s", column->first_other.line,
-                  column->first_other.cell.text);
+    if (synonyms[0].line)
+        buffer_printf(
+            out,
+            "kept as text, or %s on line %" PRIu64 " and %s on line %" PRIu64 " would be equal",
+            synonyms[0].cell.text, synonyms[0].line, synonyms[1].cell.text, synonyms[1].line);
+    else if (alike && 2 * alike >= column->filled - column->placeholders)
+        buffer_printf(out, "%s numbers, but line %" PRIu64 " has %s",
+                      2 * column->numbers >= column->filled ? "mostly" : "looks like",
+                      column->first_other.line, column->first_other.cell.text);
+    else
+        return false;
     return true;
 }
 
@@ -72,7 +83,7 @@ static void put_table(struct buffer *out, const struct checked_file *file, const
     buffer_printf(out, "Imported %" PRIu64 " row%s as %" PRIu64 " fact%s", sent->rows,
                   sent->rows == 1 ? "" : "s", sent->facts, sent->facts == 1 ? "" : "s");
     if (sent->position)
-        buffer_printf(out, ", through position %" PRIu64, sent->position);
+        buffer_printf(out, ", at position %" PRIu64, sent->position);
     if (file->header_line > 1)
         buffer_printf(out, "; skipped what is above the header on line %" PRIu64,
                       file->header_line);
@@ -90,15 +101,11 @@ void report_done(const struct checked_file *file, const struct sent *sent)
     buffer_free(&out);
 }
 
-void report_stopped(const struct checked_file *file, const struct sent *sent,
-                    const struct error *cause)
+void report_stopped(const struct sent *sent, const struct error *cause)
 {
-    fprintf(stderr, "freshet: the import stopped: %" PRIu64 " of %" PRIu64 " rows are committed",
-            sent->rows, file->row_count);
-    if (sent->rows)
-        fprintf(stderr, ", among them all above line %" PRIu64, sent->stopped_line);
-    if (cause->code == ERROR_UNAVAILABLE)
-        fputs(", and a few more may be", stderr);
+    fputs(sent->may_be_applied ? "freshet: either the whole file was imported, or none of it"
+                               : "freshet: nothing was imported",
+          stderr);
     fputs(cause->code == ERROR_CONFLICT
               ? ". To change facts that have a valid time, give --valid-from or --valid-to.\n"
               : ". It is safe to import the file again.\n",

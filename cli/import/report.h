@@ -7,5 +7,4 @@
 void report_done(const struct checked_file *file, const struct sent *sent);
 
 /* How far a refused import got, on standard error. */
-void report_stopped(const struct checked_file *file, const struct sent *sent,
-                    const struct error *cause);
+void report_stopped(const struct sent *sent, const struct error *cause);

@@ -1,20 +1,30 @@
 #include "cli/import/send.h"
 
 #include <poll.h>
+#include <signal.h>
 
-#include "base/invariant.h"
-#include "base/json.h"
+#include "base/clock.h"
+#include "cli/command.h"
+#include "cli/import/declaration.h"
+#include "cli/import/facts.h"
 #include "cli/import/progress.h"
 #include "client-lib/errors.h"
+#include "proto/declaration.h"
 
-/* Large enough to share a sync among many rows, small enough not to hold up other writers. */
-enum { BATCH_BYTES = 128 << 10, BATCHES_IN_FLIGHT = 16 };
+enum {
+    ONE_COMMIT_BYTES = 4 << 20, /* As the check reckons ops, which is generously. */
+    /* Large enough to share a sync among many rows, small enough not to hold up other writers. */
+    PART_BYTES = 128 << 10,
+    PARTS_IN_FLIGHT = 16,
+    TURN_WAIT_MS = 10 * 60 * 1000, /* For whoever else withholds the namespace. Over: refused. */
+    TURN_RETRY_MS = 250,
+};
 
-struct batch {
+/* One commit, and its answer. */
+struct part {
     freshet_commit *commit;
-    uint64_t first_line;
     uint64_t rows;
-    uint64_t facts;
+    bool is_cleanup; /* It is wanted even after a failure. */
     bool awaits_answer;
     uint64_t position;
     freshet_error refusal;
@@ -23,208 +33,239 @@ struct batch {
 struct sender {
     freshet_client *client;
     struct checked_file *file;
-    struct sent *sent;
-    struct error *error; /* The first failure. */
+    struct fact_maker maker;
+    char withheld[WITHHELD_TARGET_BYTES_MAX + 1]; /* The namespace, once it is. */
+    struct error *error;                          /* The first failure. */
     bool failed;
-    uint64_t rows_taken;
-    uint64_t last_line_taken;
-    struct buffer entity;
-    struct arena references; /* The texts that `values` point to. */
-    VECTOR(freshet_value) values;
 };
 
-static freshet_value text_value(struct slice text)
+static volatile sig_atomic_t is_interrupted;
+
+static void interrupt(int signal_number)
 {
-    return freshet_text_sized((const char *)text.data, text.size);
+    (void)signal_number;
+    is_interrupted = true;
 }
 
-static freshet_value reference_value(struct sender *sender, const char *target, struct slice key)
+static void fail(struct sender *sender, const struct error *cause)
 {
-    size_t size = strlen(target) + 1 + key.size;
-    char *name = arena_alloc(&sender->references, size);
-    char *colon = stpcpy(name, target);
-    *colon = ':';
-    memcpy(colon + 1, key.data, key.size);
-    return freshet_text_sized(name, size);
-}
-
-static enum column_type type_of(const struct column *column, const struct cell *cell)
-{
-    if (column->type != TYPE_MIXED)
-        return column->type;
-    return cell->kind == CELL_NUMBER    ? TYPE_NUMBER
-           : cell->kind == CELL_BOOLEAN ? TYPE_BOOLEAN
-                                        : TYPE_TEXT;
-}
-
-/* The check has shown that the cell can be read as its column's type. */
-static freshet_value value_of(struct sender *sender, const struct column *column,
-                              const struct cell *cell)
-{
-    const struct import_options *options = sender->file->columns.options;
-    bool has_comma = options->decimal_mark == ',' && cell->kind != CELL_NUMBER;
-    struct spelled_number spelled;
-    int64_t instant;
-    bool truth;
-    switch (type_of(column, cell)) {
-    case TYPE_NUMBER:
-        INVARIANT(spelling_read_number(cell->text, has_comma ? ',' : '.', &spelled));
-        return spelled.number.is_integer ? freshet_integer(spelled.number.integer)
-                                         : freshet_real(spelled.number.real);
-    case TYPE_BOOLEAN:
-        INVARIANT(spelling_read_boolean(cell->text, &truth));
-        return freshet_boolean(truth);
-    case TYPE_TIME:
-        INVARIANT(spelling_read_time(cell->text, options->date_format, &instant));
-        return freshet_integer(instant);
-    case TYPE_REFERENCE:
-        return reference_value(sender, column->target, cell_key(cell));
-    default:
-        return text_value(cell->text);
-    }
-}
-
-static freshet_value name_entity(struct sender *sender, struct slice id)
-{
-    buffer_clear(&sender->entity);
-    buffer_put_text(&sender->entity, sender->file->columns.options->entity);
-    buffer_put_byte(&sender->entity, ':');
-    if (id.size)
-        buffer_put(&sender->entity, id);
-    else
-        json_put_integer(&sender->entity, (int64_t)sender->rows_taken);
-    return text_value(buffer_slice(&sender->entity));
-}
-
-/* One put for each column: an empty cell removes what an earlier import left there. */
-static void add_row(struct sender *sender, struct batch *batch, const struct checked_row *row)
-{
-    const struct columns *columns = &sender->file->columns;
-    freshet_interval interval = {row->subject.from, row->subject.to};
-    freshet_op op = {.kind = FRESHET_OP_PUT,
-                     .entity = name_entity(sender, row->subject.id),
-                     .interval = columns->valid_from || columns->valid_to ? &interval : NULL};
-    arena_clear(&sender->references);
-    for (struct slice cells = row->cells; cells.size;) {
-        struct cell cell = cell_take(&cells);
-        const struct column *column = columns->all.items[cell.column];
-        if (cell.kind != CELL_EMPTY)
-            VECTOR_PUSH(&sender->values, value_of(sender, column, &cell));
-        struct slice rest = cells;
-        if (!column->name.size || (rest.size && cell_take(&rest).column == cell.column))
-            continue;
-        op.attribute = text_value(column->attribute);
-        op.values = sender->values.items;
-        op.value_count = sender->values.count;
-        freshet_commit_add(batch->commit, &op);
-        batch->facts += op.value_count;
-        sender->values.count = 0;
-    }
-    batch->rows++;
-}
-
-static void fail(struct sender *sender, const struct error *cause, uint64_t line)
-{
-    if (!sender->failed || line < sender->sent->stopped_line) {
+    if (!sender->failed)
         *sender->error = *cause;
-        sender->sent->stopped_line = line;
-    }
     sender->failed = true;
 }
 
-/* False if there was no row left. */
-static bool fill(struct sender *sender, struct batch *batch)
+static void fail_if_refused(struct sender *sender, const freshet_error *refusal)
 {
-    freshet_commit_clear(batch->commit);
-    while (freshet_commit_size(batch->commit) < BATCH_BYTES) {
-        struct checked_row row;
-        struct error cause;
-        if (checked_file_take_row(sender->file, &row, &cause))
-            fail(sender, &cause, sender->last_line_taken + 1);
-        if (!row.line)
-            break;
-        if (!batch->rows)
-            batch->first_line = row.line;
-        sender->last_line_taken = row.line;
-        sender->rows_taken++;
-        add_row(sender, batch, &row);
+    if (refusal->code) {
+        struct error cause = error_import(refusal);
+        fail(sender, &cause);
     }
-    return batch->rows > 0;
+}
+
+static bool may_go_on(struct sender *sender)
+{
+    if (is_interrupted)
+        fail(sender, &(struct error){.code = ERROR_UNAVAILABLE, .message = "interrupted"});
+    return !sender->failed;
 }
 
 static void on_answer(void *context, const freshet_receipt *receipt, const freshet_error *refusal)
 {
-    struct batch *batch = context;
-    batch->awaits_answer = false;
+    struct part *part = context;
+    part->awaits_answer = false;
     if (receipt)
-        batch->position = receipt->position;
+        part->position = receipt->position;
     else
-        batch->refusal = *refusal;
+        part->refusal = *refusal;
 }
 
-static void submit(struct sender *sender, struct batch *batch)
+static void submit(struct sender *sender, struct part *part)
 {
-    batch->awaits_answer =
-        !freshet_transact_async(sender->client, batch->commit, on_answer, batch, &batch->refusal);
+    part->refusal.code = FRESHET_OK;
+    part->awaits_answer =
+        !freshet_transact_async(sender->client, part->commit, on_answer, part, &part->refusal);
     freshet_flush(sender->client);
 }
 
-static bool was_too_soon(const struct batch *batch)
+static bool was_too_soon(const struct part *part)
 {
-    return !batch->position && batch->refusal.code == FRESHET_BACKPRESSURE &&
-           strstr(batch->refusal.ceiling, "rate");
+    return part->refusal.code == FRESHET_BACKPRESSURE && strstr(part->refusal.ceiling, "rate");
 }
 
-/* Waits for the batch's answer, counts it, and leaves the batch empty. No two rows touch the same
- * fact at the same valid time, so one that is sent again may land after later ones. */
-static void finish(struct sender *sender, struct batch *batch)
+/* No two rows touch the same fact at the same valid time, so a part that is sent again may land
+ * after later ones. */
+static void await_answer(struct sender *sender, struct part *part)
 {
-    while (batch->awaits_answer || was_too_soon(batch)) {
-        if (batch->awaits_answer) {
+    while (part->awaits_answer || (was_too_soon(part) && (part->is_cleanup || may_go_on(sender)))) {
+        if (part->awaits_answer) {
             freshet_process(sender->client, -1, NULL); /* If the client ends, that is the answer. */
         } else {
-            poll(NULL, 0, (int)batch->refusal.retry_after_ms);
-            submit(sender, batch);
+            poll(NULL, 0, (int)part->refusal.retry_after_ms);
+            submit(sender, part);
         }
     }
-    struct sent *sent = sender->sent;
-    if (batch->position) {
-        sent->rows += batch->rows;
-        sent->facts += batch->facts;
-        sent->position = batch->position > sent->position ? batch->position : sent->position;
-    } else if (batch->rows) {
-        struct error cause = error_import(&batch->refusal);
-        fail(sender, &cause, batch->first_line);
-    }
-    *batch = (struct batch){.commit = batch->commit};
 }
 
-int send_file(freshet_client *client, struct checked_file *file, struct sent *sent,
-              struct error *error)
+static void transact(struct sender *sender, struct part *part)
 {
-    *sent = (struct sent){0};
-    struct sender sender = {.client = client, .file = file, .sent = sent, .error = error};
-    struct progress progress = progress_start("importing", file->row_count);
-    struct batch ring[BATCHES_IN_FLIGHT] = {0};
+    submit(sender, part);
+    await_answer(sender, part);
+}
+
+static void begin(const struct sender *sender, struct part *part)
+{
+    *part = (struct part){.commit = part->commit};
+    freshet_commit_clear(part->commit);
+    if (*sender->withheld)
+        freshet_commit_withhold(part->commit, sender->withheld, FRESHET_STILL_IMPORTING, NULL);
+}
+
+static void add_rows(struct sender *sender, struct part *part, size_t bytes)
+{
+    while (freshet_commit_size(part->commit) < bytes) {
+        struct checked_row row;
+        struct error cause;
+        if (checked_file_take_row(sender->file, &row, &cause))
+            fail(sender, &cause);
+        if (!row.line || sender->failed)
+            return;
+        facts_add_row(&sender->maker, &row, part->commit);
+        part->rows++;
+    }
+}
+
+/* Waits for its turn: another import may be under way, or be about to be undone. */
+static void withhold(struct sender *sender, struct part *part)
+{
+    const struct slice attribute = sender->file->columns.all.items[0]->attribute;
+    const struct slice name = attribute_namespace(attribute);
+    if (!name.size || name.data[0] == ':' ||
+        name.size > strlen(sender->file->columns.options->entity)) {
+        fail(sender,
+             &(struct error){
+                 .code = ERROR_USAGE,
+                 .message =
+                     "for a large file, --entity must not start with : or /, or end with \\"});
+        return;
+    }
+    char target[sizeof sender->withheld] = "";
+    slice_copy_to(target, name);
+    freshet_commit_withhold(part->commit, target, FRESHET_IMPORTING, "a file is being imported");
+    int64_t deadline = clock_steady_ms() + TURN_WAIT_MS;
+    transact(sender, part);
+    if (part->refusal.code == FRESHET_CONFLICT)
+        command_say("waiting for another import or load of this entity to end");
+    while (part->refusal.code == FRESHET_CONFLICT && clock_steady_ms() < deadline &&
+           may_go_on(sender)) {
+        poll(NULL, 0, TURN_RETRY_MS);
+        transact(sender, part);
+    }
+    fail_if_refused(sender, &part->refusal);
+    if (!part->refusal.code)
+        memcpy(sender->withheld, target, sizeof target);
+}
+
+static void send_parts(struct sender *sender)
+{
+    struct progress progress = progress_start("importing", sender->file->row_count);
+    struct part ring[PARTS_IN_FLIGHT] = {0};
     for (size_t i = 0; i < COUNT_OF(ring); i++)
         ring[i].commit = freshet_commit_new();
-    bool has_more = true;
-    /* After the last batch, one more turn of the ring collects the answers. */
+    uint64_t rows_done = 0;
+    /* After the last part, one more turn of the ring collects the answers. */
     for (size_t turn = 0, idle_turns = 0; idle_turns < COUNT_OF(ring); turn++) {
-        struct batch *batch = &ring[turn % COUNT_OF(ring)];
-        finish(&sender, batch);
-        progress_update(&progress, sent->rows, sent->rows);
-        has_more = has_more && !sender.failed && fill(&sender, batch);
-        if (has_more)
-            submit(&sender, batch);
+        struct part *part = &ring[turn % COUNT_OF(ring)];
+        await_answer(sender, part);
+        fail_if_refused(sender, &part->refusal);
+        rows_done += part->rows;
+        progress_update(&progress, rows_done, rows_done);
+        begin(sender, part);
+        if (!idle_turns && may_go_on(sender))
+            add_rows(sender, part, PART_BYTES);
+        if (part->rows)
+            submit(sender, part);
         else
             idle_turns++;
     }
     progress_end(&progress);
     for (size_t i = 0; i < COUNT_OF(ring); i++)
         freshet_commit_free(ring[i].commit);
-    buffer_free(&sender.entity);
-    arena_free(&sender.references);
-    VECTOR_FREE(&sender.values);
+}
+
+static void add_declaration(struct sender *sender, freshet_commit *commit)
+{
+    const char *name = sender->file->columns.options->entity;
+    freshet_event *answer = NULL;
+    freshet_error refusal;
+    struct error cause;
+    if (namespace_check(slice_of_text(name), ERROR_USAGE, &cause))
+        return;
+    if (freshet_declarations(sender->client, name, &answer, &refusal)) {
+        fail_if_refused(sender, &refusal);
+        return;
+    }
+    json_t *recorded =
+        json_parse(slice_of_text(freshet_event_json(answer, NULL)), ERROR_PROTOCOL, &cause);
+    char *text = declaration_of_file(
+        sender->file, json_object_get(json_object_get(recorded, "declarations"), name));
+    if (!recorded)
+        fail(sender, &cause);
+    else if (text)
+        freshet_commit_declare(commit, name, text);
+    free(text);
+    json_decref(recorded);
+    freshet_event_free(answer);
+}
+
+/* The commit at which the whole file takes effect. */
+static void conclude(struct sender *sender, struct part *part, struct sent *sent)
+{
+    begin(sender, part);
+    add_declaration(sender, part->commit);
+    if (*sender->withheld)
+        freshet_commit_release(part->commit, sender->withheld);
+    else
+        add_rows(sender, part, SIZE_MAX);
+    if (!may_go_on(sender))
+        return;
+    transact(sender, part);
+    fail_if_refused(sender, &part->refusal);
+    *sent = (struct sent){sender->maker.rows, sender->maker.facts, part->position,
+                          .may_be_applied = part->refusal.code == FRESHET_UNAVAILABLE ||
+                                            part->refusal.code == FRESHET_TIMEOUT};
+}
+
+/* If this is lost too, the server does the same once it has not heard from us for a while. */
+static void abandon(struct sender *sender, struct part *part)
+{
+    part->is_cleanup = true;
+    freshet_commit_clear(part->commit);
+    freshet_commit_withhold(part->commit, sender->withheld, FRESHET_IMPORT_ABANDONED, NULL);
+    transact(sender, part);
+}
+
+int send_file(freshet_client *client, struct checked_file *file, struct sent *sent,
+              struct error *error)
+{
+    *sent = (struct sent){0};
+    if (!file->row_count)
+        return 0;
+    struct sender sender = {.client = client, .file = file, .maker.file = file, .error = error};
+    struct part part = {.commit = freshet_commit_new()};
+    if (file->ops_bytes > ONE_COMMIT_BYTES) {
+        /* A second signal ends the process at once. */
+        struct sigaction action = {.sa_handler = interrupt, .sa_flags = (int)SA_RESETHAND};
+        sigaction(SIGINT, &action, NULL);
+        sigaction(SIGTERM, &action, NULL);
+        withhold(&sender, &part);
+    }
+    if (*sender.withheld)
+        send_parts(&sender);
+    if (may_go_on(&sender))
+        conclude(&sender, &part, sent);
+    if (sender.failed && *sender.withheld)
+        abandon(&sender, &part);
+    freshet_commit_free(part.commit);
+    fact_maker_free(&sender.maker);
     return sender.failed ? (int)error->code : 0;
 }

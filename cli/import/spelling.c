@@ -1,18 +1,18 @@
 #include "cli/import/spelling.h"
 
-#include <float.h>
+#include <ctype.h>
 #include <limits.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <time.h>
+#include <utf8proc.h>
 
 #include "base/instant.h"
 #include "base/json.h"
 
-enum { PLAIN_DIGITS_MAX = 18 };
-enum { NUMBER_BYTES_MAX = 400, TIME_BYTES_MAX = 64, GROUP_DIGITS = 3, YEAR_MIN = 1000 };
+enum { PLAIN_DIGITS_MAX = 18, UNIT_LETTERS_MAX = 3, MILLISECOND_NS = 1000000 };
+enum { TIME_BYTES_MAX = 64, GROUP_DIGITS = 3, YEAR_MIN = 1000 };
 
 /* From 1973 to 2286. Smaller numbers may be seconds, a spreadsheet's days, or 20240131. */
 static const int64_t EVIDENT_MS_MIN = 100000000000;
@@ -54,6 +54,7 @@ static bool scan_whole_part(struct scan *scan, char decimal_mark, struct spelled
     bool starts_with_zero = *scan->at == '0';
     size_t count = scan_digits(scan);
     spelled->is_padded |= starts_with_zero && count > 1;
+    spelled->is_unusual = !count;
     if (!count)
         return *scan->at == '.' && decimal_mark == '.';
     for (size_t size; (size = group_mark_size(scan->at, decimal_mark));) {
@@ -72,9 +73,8 @@ static bool to_integer(const struct scan *whole, bool is_negative, struct number
     return whole->digits <= (uint64_t)INT64_MAX + is_negative;
 }
 
-static double to_real(struct slice text, char decimal_mark)
+struct slice spelling_plain_number(struct slice text, char decimal_mark, char *plain)
 {
-    char plain[NUMBER_BYTES_MAX + 1];
     char *to = plain;
     for (const char *at = (const char *)text.data; *at; at++)
         if (*at == decimal_mark)
@@ -82,7 +82,14 @@ static double to_real(struct slice text, char decimal_mark)
         else if (strchr("0123456789+-eE", *at))
             *to++ = *at;
     *to = 0;
-    return strtod(plain, NULL);
+    return slice_of(plain, (size_t)(to - plain));
+}
+
+static bool is_within_limits(struct slice text, char decimal_mark)
+{
+    char plain[NUMBER_BYTES_MAX + 1];
+    struct decimal decimal;
+    return decimal_parse(spelling_plain_number(text, decimal_mark, plain), &decimal) == DECIMAL_OK;
 }
 
 __attribute__((noinline)) static bool read_any_number(struct slice text, char decimal_mark,
@@ -115,14 +122,23 @@ __attribute__((noinline)) static bool read_any_number(struct slice text, char de
         return false;
 
     bool has_exponent = scan.at != mantissa.at;
-    if (!has_exponent && (!places || strspn(whole.at + 1, "0") == places))
-        return to_integer(&whole, sign == '-', &spelled->number);
-    /* One division of two exact doubles rounds as strtod does, in a fraction of its time. */
-    bool is_short = !has_exponent && scan.digits >> DBL_MANT_DIG == 0 && places < COUNT_OF(powers);
-    double real = is_short ? (double)scan.digits / (sign == '-' ? -powers[places] : powers[places])
-                           : to_real(text, decimal_mark);
-    spelled->number.real = real;
-    return isfinite(real) && (real != 0 || !mantissa.digits);
+    spelled->is_unusual |= has_exponent || (sign == '-' && !mantissa.digits);
+    spelled->places = places;
+    while (spelled->trailing_zeros < places && *(mantissa.at - 1 - spelled->trailing_zeros) == '0')
+        spelled->trailing_zeros++;
+    if (!has_exponent && spelled->trailing_zeros == places &&
+        to_integer(&whole, sign == '-', &spelled->number))
+        return true;
+    /* A number of up to 15 digits is the shortest spelling of its nearest double, and one division
+     * of two exact doubles gives that. */
+    const size_t digits_max = COUNT_OF(powers) - 1;
+    spelled->is_long =
+        has_exponent || (double)scan.digits >= powers[digits_max] || places > digits_max;
+    spelled->number = (struct number){0};
+    if (spelled->is_long)
+        return is_within_limits(text, decimal_mark);
+    spelled->number.real = (double)scan.digits / (sign == '-' ? -powers[places] : powers[places]);
+    return true;
 }
 
 /* Most numbers are a few digits and nothing else. */
@@ -138,6 +154,52 @@ bool spelling_read_number(struct slice text, char decimal_mark, struct spelled_n
     }
     *spelled = (struct spelled_number){.number = {true, integer, (double)integer}};
     return true;
+}
+
+static bool is_number_sign(utf8proc_int32_t character)
+{
+    utf8proc_category_t category = utf8proc_category(character);
+    return category == UTF8PROC_CATEGORY_SC || category == UTF8PROC_CATEGORY_ZS ||
+           character == 0x2212 /* The minus sign. */ || character == 0x2019 /* As in 1’234. */ ||
+           (character > 0 && character < 0x80 && strchr(".,'()%+-", character));
+}
+
+bool spelling_resembles_number(struct slice text)
+{
+    text = trimmed(text);
+    size_t letters = 0;
+    while (letters < text.size && letters <= UNIT_LETTERS_MAX &&
+           isalpha(text.data[text.size - 1 - letters]))
+        letters++;
+    if (letters > UNIT_LETTERS_MAX)
+        return false;
+    text.size -= letters;
+    bool has_digit = false;
+    while (text.size) {
+        utf8proc_int32_t character;
+        utf8proc_ssize_t size =
+            utf8proc_iterate(text.data, (utf8proc_ssize_t)text.size, &character);
+        bool is_digit = isdigit(text.data[0]);
+        /* A hyphen after a digit makes a date or a code. */
+        if (size < 1 || !(is_digit || is_number_sign(character)) ||
+            (has_digit && character == '-' && text.size > 1))
+            return false;
+        has_digit |= is_digit;
+        slice_take(&text, (size_t)size);
+    }
+    return has_digit;
+}
+
+bool spelling_is_placeholder(struct slice text)
+{
+    static const char *const words[] = {"NA",   "N/A", "#N/A", "NaN", "null",
+                                        "none", "\\N", "-",    "?",   "."};
+    text = trimmed(text);
+    for (size_t i = 0; text.size <= strlen("null") && i < COUNT_OF(words); i++)
+        if (text.size == strlen(words[i]) &&
+            strncasecmp((const char *)text.data, words[i], text.size) == 0)
+            return true;
+    return false;
 }
 
 bool spelling_read_boolean(struct slice text, bool *truth)
@@ -179,20 +241,54 @@ static bool read_iso_time(struct slice text, int64_t *instant)
     return false;
 }
 
-bool spelling_read_time(struct slice text, const char *format, int64_t *instant)
+/* What an ISO time has past its milliseconds. */
+static int64_t nanoseconds_of(struct slice text)
+{
+    const char *point = memchr(text.data, '.', text.size);
+    size_t digits = point ? strspn(point + 1, "0123456789") : 0;
+    int64_t nanoseconds = 0;
+    for (size_t i = 4, scale = MILLISECOND_NS / 10; scale && i <= digits; i++, scale /= 10)
+        nanoseconds += (int64_t)scale * (point[i] - '0');
+    return nanoseconds;
+}
+
+static bool read_milliseconds(struct slice text, struct spelled_time *time)
+{
+    struct spelled_number spelled;
+    char plain[NUMBER_BYTES_MAX + 1];
+    struct decimal decimal;
+    if (!spelling_read_number(text, '.', &spelled))
+        return false;
+    time->instant = spelled.number.integer;
+    if (spelled.number.is_integer)
+        return true;
+    if (decimal_parse(spelling_plain_number(text, '.', plain), &decimal) != DECIMAL_OK)
+        return false;
+    int64_t nanoseconds;
+    bool fits = decimal_floor(&decimal, &time->instant);
+    decimal.exponent += decimal.count ? 6 : 0; /* Now in nanoseconds. */
+    if (!fits || !decimal_floor(&decimal, &nanoseconds))
+        return false;
+    time->nanoseconds = (nanoseconds % MILLISECOND_NS + MILLISECOND_NS) % MILLISECOND_NS;
+    return true;
+}
+
+bool spelling_read_time(struct slice text, const char *format, struct spelled_time *time)
 {
     text = trimmed(text);
+    *time = (struct spelled_time){0};
     bool is_ms = format && strcmp(format, "ms") == 0;
-    if ((format && !is_ms && read_formatted_time(text, format, instant)) ||
-        read_iso_time(text, instant))
+    if (format && !is_ms && read_formatted_time(text, format, &time->instant))
         return true;
-    struct spelled_number spelled;
-    if (!spelling_read_number(text, '.', &spelled) || !spelled.number.is_integer)
+    if (read_iso_time(text, &time->instant)) {
+        time->nanoseconds = nanoseconds_of(text);
+        return true;
+    }
+    if (!read_milliseconds(text, time))
         return false;
-    *instant = spelled.number.integer;
     if (is_ms)
-        return *instant >= -INSTANT_MAX && *instant <= INSTANT_MAX;
-    return !format && *instant >= EVIDENT_MS_MIN && *instant < EVIDENT_MS_MAX;
+        return time->instant >= -INSTANT_MAX && time->instant <= INSTANT_MAX;
+    return !format && time->instant >= EVIDENT_MS_MIN && time->instant < EVIDENT_MS_MAX;
 }
 
 struct quoted quoted(struct slice text)

@@ -1,11 +1,14 @@
 #include <criterion/criterion.h>
 #include <pty.h>
+#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/json.h"
+#include "base/process.h"
 #include "cli/import/progress.h"
 #include "cli/import/spelling.h"
+#include "client-lib/freshet.h"
 #include "tests/support/random.h"
 #include "tests/support/scratch.h"
 #include "tests/support/server.h"
@@ -25,7 +28,8 @@ static json_t *ask(const struct server *server, const char *request)
 {
     struct outcome outcome = command_run(server, request, WORDS("query"));
     cr_assert_eq(outcome.status, 0, "%s%s", outcome.out, outcome.err);
-    return scratch_json(json_loads(outcome.out, JSON_ALLOW_NUL, NULL));
+    struct error error;
+    return scratch_json(json_parse(slice_of_text(outcome.out), ERROR_USAGE, &error));
 }
 
 /* The facts that hold at an instant, a line each, in order. */
@@ -136,6 +140,11 @@ Test(import, a_file_gives_the_same_facts_however_it_was_saved)
         "Stock list,,\n,,\na,b,c\nx y,,1.5\n\"p,\nq\",z,2\n",
         "Stock, May\nSaved,today\n\na,b,c\nx y,,1.5\n\"p,\nq\",z,2\n",
         "Stock, old, and new, May\na;b;c\nx y;;1.5\n\"p,\nq\";z;2\n",
+        "a|b|c\nx y||1.5\n\"p,\nq\"|z|2\n",
+        "sep=|\na|b|c\nx y||1.5\n\"p,\nq\"|z|2\n",
+        "a^b^c\nx y^^1.5\n\"p,\nq\"^z^2\n",
+        "\"a\" \"b\" \"c\"\n\"x y\" \"\" 1.5\n\"p,\nq\" \"z\" 2\n",
+        ",a,b,c\n,x y,,1.5\n,\"p,\nq\",z,2\n",
         "sep=;\na;b;c;\nx y;;1.5;\n\"p,\nq\";z;2;\n",
         "{\"a\":\"x y\",\"b\":null,\"c\":1.5}\r\n\r\n{\"c\":2.0,\"b\":\"z\",\"a\":\"p,\\nq\"}",
     };
@@ -160,10 +169,154 @@ Test(import, codes_stay_text_and_integers_keep_every_digit)
                                       "-"));
     has(out, "\"zip\":\"mostly numbers, but line 2 has \\\"02134\\\"\"");
     cr_assert_str_eq(facts(server),
-                     "t:1 :t/big 9007199254740993\nt:1 :t/huge \"9223372036854775808\"\n"
+                     "t:1 :t/big 9007199254740993\nt:1 :t/huge 9223372036854775808\n"
                      "t:1 :t/land \"NA\"\nt:1 :t/phone \"+4930123\"\nt:1 :t/zip \"02134\"\n"
-                     "t:2 :t/big -9223372036854775808\nt:2 :t/huge \"1\"\n"
+                     "t:2 :t/big -9223372036854775808\nt:2 :t/huge 1\n"
                      "t:2 :t/phone \"+331234\"\nt:2 :t/zip \"10001\"\n");
+}
+
+Test(import, a_bar_or_a_space_within_cells_is_text)
+{
+    struct server *server = server_start(NULL);
+    accepted(IMPORT(server, "id,genres\n1,a|b|c\n2,d|e|f\n", "-"));
+    has(facts(server), "t:2 :t/genres \"d|e|f\"\n");
+    accepted(IMPORT(server, "full name\nAnn Lee\nBo Li\n", "-"));
+    has(facts(server), "t:2 :t/full name \"Bo Li\"\n");
+    accepted(IMPORT(server, "x:y\n1:2\n", "--separator", ":"));
+    has(facts(server), "t:1 :t/y 2\n");
+}
+
+Test(import, row_labels_of_r_and_pandas_are_the_column_row)
+{
+    static const char *const files[][2] = {
+        {"\"\",\"name\",\"n\"\n\"k\",\"Ann\",3\n\"l\",\"Bo\",4\n", "-"},
+        {",name,n\nk,Ann,3\nl,Bo,4\n", "-"},
+        {"\"name\" \"n\"\n\"k\" \"Ann\" 3\n\"l\" \"Bo\" 4\n", "-"},
+        {"\"name\",\"n\"\n\"k\",\"Ann\",3\n\"l\",\"Bo\",4\n", "-"},
+        {"name\tn\nk\tAnn\t3\nl\tBo\t4\n", "-"},
+        {"name,n\nk,Ann,3\nl,Bo,4\n", "--row-labels"},
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        struct server *server = server_start(NULL);
+        accepted(IMPORT(server, files[i][0], "--id", "row", files[i][1]));
+        cr_assert_str_eq(facts(server),
+                         "t:k :t/n 3\nt:k :t/name \"Ann\"\nt:k :t/row \"k\"\n"
+                         "t:l :t/n 4\nt:l :t/name \"Bo\"\nt:l :t/row \"l\"\n",
+                         "%s", files[i][0]);
+        server_stop(server);
+    }
+    struct server *server = server_start(NULL);
+    accepted(IMPORT(server, ",row\n0,x\n", "-"));
+    cr_assert_str_eq(facts(server), "t:1 :t/row \"x\"\nt:1 :t/row_ 0\n");
+}
+
+Test(import, the_choice_of_a_type_keeps_different_cells_different)
+{
+    static const char *const pairs[][2] = {{"1.1", "1.10"}, {"2", "2.0"},  {"1E3", "1000"},
+                                           {"0", "-0"},     {"0.5", ".5"}, {"true", "TRUE"}};
+    struct server *server = server_start(NULL);
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        const char *a = pairs[i][0], *b = pairs[i][1];
+        has(accepted(IMPORT(server, scratch_printf("v\n%s\n%s\n", a, b), "-")),
+            scratch_printf("\\\"%s\\\" on line 2 and \\\"%s\\\" on line 3 would be equal", a, b));
+        cr_assert_str_eq(facts(server), scratch_printf("t:1 :t/v \"%s\"\nt:2 :t/v \"%s\"\n", a, b));
+    }
+    accepted(IMPORT(server, "v\n1.1\n1.10\n", "--type", "v=number"));
+    cr_assert_str_eq(facts(server), "t:1 :t/v 1.1\nt:2 :t/v 1.1\n");
+    /* Spellings may vary while the numbers do, and each column stands alone. */
+    has(accepted(IMPORT(server, "v,w\n1.10,1.1\n1.2,1.20\n1e3,1000\n1.10,1e1\n", "-")),
+        "\"types\":{\"v\":\"number\",\"w\":\"number\"}}");
+}
+
+Test(import, a_column_that_looks_like_numbers_but_is_text_gets_a_note)
+{
+    static const char *const noted[] = {"007\n008", "$5\n€ 6",     "12%\n7%",       "1 234\n5 678",
+                                        "(5)\n(6)", "12 kg\n3 kg", "NA\nNA\nNA\n5", "−5\n−6"};
+    static const char *const plain[] = {"2027-06-01\n2027-06-02", "a\nb\n5", "NA\nNA", "A1\nB2"};
+    struct server *server = server_start(NULL);
+    for (size_t i = 0; i < COUNT_OF(noted); i++)
+        has(accepted(IMPORT(server, scratch_printf("v\n%s\n", noted[i]), "-")),
+            "looks like numbers, but line 2 has");
+    for (size_t i = 0; i < COUNT_OF(plain); i++)
+        has(accepted(IMPORT(server, scratch_printf("v\n%s\n", plain[i]), "-")), "\"text\"}}");
+}
+
+Test(import, numbers_keep_every_digit_and_times_their_microseconds)
+{
+    static const char *const files[] = {
+        "a,b,c,t,u\n0.12345678901234567890123,-123456789012345678901234567890,9007199254740993.5,"
+        "2026-06-01 00:00:00.123456Z,1969-12-31T23:59:59.999999Z\n",
+        "{\"a\":0.12345678901234567890123,\"b\":-123456789012345678901234567890,"
+        "\"c\":9007199254740993.5,\"t\":1780272000123.456,\"u\":\"1969-12-31 23:59:59.999999\"}\n"};
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        struct server *server = server_start(NULL);
+        accepted(IMPORT(server, files[i], "--type", "t=time", "--type", "u=time"));
+        cr_assert_str_eq(facts(server),
+                         "t:1 :t/a 0.12345678901234567890123\n"
+                         "t:1 :t/b -123456789012345678901234567890\nt:1 :t/c 9007199254740993.5\n"
+                         "t:1 :t/t 1780272000123.456\nt:1 :t/u -0.001\n");
+    }
+    refused(IMPORT(NULL, "{\"a\":1e10000}\n", "-"), WORDS("line 1"));
+}
+
+static freshet_client *client_of(const struct server *server)
+{
+    freshet_client *client;
+    cr_assert_eq(freshet_connect(&(freshet_options){.creds = server->creds}, &client, NULL), 0);
+    return client;
+}
+
+/* What is recorded of `t`: its key, and each attribute's values in the order of their keys. */
+static const char *recorded(const struct server *server)
+{
+    freshet_client *client = client_of(server);
+    freshet_event *answer;
+    cr_assert_eq(freshet_declarations(client, "t", &answer, NULL), 0);
+    json_t *all = scratch_json(json_loads(freshet_event_json(answer, NULL), 0, NULL));
+    freshet_event_free(answer);
+    freshet_close(client);
+    json_t *declaration = json_object_get(json_object_get(all, "declarations"), "t");
+    json_object_del(declaration, "private");
+    char *text = scratch_keep(json_dumps(declaration, JSON_COMPACT | JSON_SORT_KEYS), free);
+    char *to = text;
+    for (const char *at = text; *at; at++)
+        if (*at != '"')
+            *to++ = *at;
+    *to = '\0';
+    return text;
+}
+
+Test(import, it_records_what_holds_for_every_file_so_far)
+{
+    struct server *server = server_start(NULL);
+    accepted(IMPORT(server, "id,zip,by,at\n1,007,3,2027-01-01\n2,8,,2027-01-02\n", "--id", "id",
+                    "--ref", "by=user", "--type", "at=time"));
+    cr_assert_str_eq(recorded(server),
+                     "{attributes:[{name::t/id,required:true,type:number},"
+                     "{name::t/zip,required:true,type:text},"
+                     "{name::t/by,references:user,type:reference},"
+                     "{name::t/at,required:true,type:instant}],key:[id],source:import}");
+    /* The same entities: this corrects one column, and leaves the others. */
+    accepted(IMPORT(server, "id,zip\n2,8\n1,007\n", "--id", "id", "--type", "zip=number"));
+    has(recorded(server), "{name::t/zip,required:true,type:number},{name::t/by,references:user,"
+                          "type:reference},{name::t/at,required:true,type:instant}]");
+    for (int round = 0; round < 2; round++) {
+        accepted(IMPORT(server, "{\"id\":3,\"zip\":\"N1\",\"tags\":[\"a\",\"b\"]}", "--id", "id"));
+        cr_assert_str_eq(recorded(server),
+                         "{attributes:[{name::t/id,required:true,type:number},"
+                         "{name::t/zip,required:true,type:any},"
+                         "{name::t/by,references:user,type:reference},{name::t/at,type:instant},"
+                         "{many:true,name::t/tags,type:text}],key:[id],source:import}");
+    }
+}
+
+Test(import, it_leaves_what_another_source_has_recorded)
+{
+    struct server *server = server_start(NULL);
+    accepted(command_run(server, "{\"ops\":[[\"declare\",\"t\",{\"source\":\"postgres\"}]]}",
+                         WORDS("commit")));
+    accepted(IMPORT(server, "a\nx\n", "-"));
+    cr_assert_str_eq(recorded(server), "{source:postgres}");
 }
 
 Test(import, text_keeps_its_spaces_and_other_types_ignore_them)
@@ -366,16 +519,71 @@ Test(import, a_fault_at_the_end_of_a_long_pipe_changes_nothing)
     cr_assert_eq(count_notes(server), MANY);
 }
 
-Test(import, a_refusal_midway_says_how_far_it_got)
+Test(import, a_refusal_midway_changes_nothing)
 {
     struct server *server = server_start(NULL);
     accepted(IMPORT(server, scratch_printf("id,to\n%d,2999-01-01\n", MANY), "--id", "id",
                     "--valid-to", "to"));
-    struct outcome outcome = IMPORT(server, many_rows(""), "--id", "id");
-    size_t committed = count_notes(server);
-    cr_assert(committed > 0 && committed < MANY);
-    refused(outcome, WORDS("commit.conflict", scratch_printf("%zu of %d rows", committed, MANY),
-                           scratch_printf("above line %zu", 2 * committed + 2)));
+    const char *before = facts(server), *declared = recorded(server);
+    refused(IMPORT(server, many_rows(""), "--id", "id"),
+            WORDS("commit.conflict", "nothing was imported"));
+    cr_assert_eq(count_notes(server), 0);
+    cr_assert_str_eq(facts(server), before);
+    cr_assert_str_eq(recorded(server), declared);
+}
+
+/* What a watch of the number of notes has been told. */
+struct sightings {
+    bool is_withheld;
+    struct buffer counts;
+};
+
+static void note_sighting(void *context, const freshet_event *event)
+{
+    struct sightings *sightings = context;
+    sightings->is_withheld = freshet_event_error(event) != NULL;
+    const char *count = strstr(freshet_event_json(event, NULL), "\"n\":");
+    if (count)
+        buffer_printf(&sightings->counts, "%ld ", strtol(count + strlen("\"n\":"), NULL, 10));
+}
+
+Test(import, a_large_file_appears_at_one_position_and_an_interrupted_one_never)
+{
+    /* So slow that the import is still under way when it is seen to have begun. */
+    struct server *server = server_start(WORDS("--tenant-commit-rate-ceiling", "1"));
+    accepted(IMPORT(server, "id,note\n0,first\n", "--id", "id"));
+    freshet_client *client = client_of(server);
+    struct sightings sightings = {0};
+    cr_assert_eq(freshet_watch(client,
+                               "{\"find\": [\"?n\"], \"aggregate\": [[\"count\", \"?e\", \"?n\"]],"
+                               " \"where\": [[\"?e\", \":t/note\", \"_\"]]}",
+                               note_sighting, &sightings, NULL, NULL),
+                 0);
+    while (!sightings.counts.size)
+        freshet_process(client, -1, NULL);
+
+    const char *path = save("many.csv", slice_of_text(many_rows("")));
+    pid_t importer = process_spawn(WORDS(FRESHET_BINARY, "import", path, "--entity", "t", "--id",
+                                         "id", "--creds", server->creds),
+                                   (const char *const *)environ,
+                                   (int[]){STDIN_FILENO, STDERR_FILENO, STDERR_FILENO});
+    while (!sightings.is_withheld)
+        freshet_process(client, -1, NULL);
+    kill(importer, SIGINT);
+    cr_assert_eq(process_wait(importer), 1);
+    cr_assert_eq(count_notes(server), 1);
+    while (sightings.is_withheld)
+        freshet_process(client, -1, NULL);
+
+    buffer_clear(&sightings.counts);
+    accepted(command_run(
+        server, NULL,
+        WORDS("ceilings", "--tenant", "default", "--tenant-commit-rate-ceiling", "1000")));
+    accepted(IMPORT(server, NULL, path, "--id", "id"));
+    while (!sightings.counts.size)
+        freshet_process(client, -1, NULL);
+    cr_assert_str_eq(keep_text(&sightings.counts), scratch_printf("%d ", MANY + 1));
+    freshet_close(client);
 }
 
 Test(import, an_oversize_cell_is_refused)
@@ -392,9 +600,10 @@ Test(import, a_missing_temporary_folder_is_named)
     refused(IMPORT(NULL, NULL, path), WORDS(missing, "TMPDIR"));
 }
 
-Test(import, decimals_are_read_as_strtod_reads_them)
+Test(import, a_decimal_is_read_as_a_double_only_if_that_keeps_its_digits)
 {
     struct random random = {.seed = 1};
+    int doubles = 0;
     for (int i = 0; i < 100000; i++) {
         char text[64];
         unsigned long long whole = random_next(&random) >> (12 + random_below(&random, 52));
@@ -402,16 +611,23 @@ Test(import, decimals_are_read_as_strtod_reads_them)
         snprintf(text, sizeof text, "%s%llu.%0*llu", i % 2 ? "-" : "", whole,
                  (int)random_below(&random, 18), part);
         struct spelled_number spelled;
-        cr_assert(spelling_read_number(slice_of_text(text), '.', &spelled) &&
-                      spelled.number.real == strtod(text, NULL),
-                  "%s", text);
+        cr_assert(spelling_read_number(slice_of_text(text), '.', &spelled), "%s", text);
+        if (spelled.is_long || spelled.number.is_integer)
+            continue;
+        struct decimal written, read;
+        cr_assert_eq(decimal_parse(slice_of_text(text), &written), DECIMAL_OK);
+        decimal_of_double(spelled.number.real, &read);
+        cr_assert_eq(decimal_compare(&written, &read), 0, "%s", text);
+        doubles++;
     }
+    cr_assert_gt(doubles, 5000);
 }
 
 Test(import, what_only_resembles_a_number_is_none)
 {
-    static const char *const texts[] = {"",    "-",     ".",      "5.",    "1e",    "0x1f",  "NaN",
-                                        "inf", "1e999", "1e-999", "1.2.3", "12,34", "0,123", "1 2"};
+    static const char *const texts[] = {"",      "-",     ".",     "5.",      "1e",
+                                        "0x1f",  "NaN",   "inf",   "1e10000", "1e-10000",
+                                        "1.2.3", "12,34", "0,123", "1 2"};
     struct spelled_number spelled;
     for (size_t i = 0; i < COUNT_OF(texts); i++)
         cr_assert_not(spelling_read_number(slice_of_text(texts[i]), '.', &spelled), "%s", texts[i]);
