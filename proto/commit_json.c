@@ -181,6 +181,7 @@ static int encode_op(struct encoder *encoder, json_t *json, struct error *error)
     size_t count = json_array_size(json) - 1;
     if (form->takes_interval && count > form->operands_min &&
         json_is_object(json_array_get(json, count)) &&
+        !json_is_any_number(json_array_get(json, count)) &&
         read_interval(json_array_get(json, count--), &encoder->op, error))
         return (int)error->code;
     if (count < form->operands_min || count > form->operands_max ||
