@@ -161,6 +161,7 @@ static bool is_number_sign(utf8proc_int32_t character)
     utf8proc_category_t category = utf8proc_category(character);
     return category == UTF8PROC_CATEGORY_SC || category == UTF8PROC_CATEGORY_ZS ||
            character == 0x2212 /* The minus sign. */ || character == 0x2019 /* As in 1’234. */ ||
+           character == 0xff0e /* The full-width point. */ ||
            (character > 0 && character < 0x80 && strchr(".,'()%+-", character));
 }
 
@@ -179,7 +180,7 @@ bool spelling_resembles_number(struct slice text)
         utf8proc_int32_t character;
         utf8proc_ssize_t size =
             utf8proc_iterate(text.data, (utf8proc_ssize_t)text.size, &character);
-        bool is_digit = isdigit(text.data[0]);
+        bool is_digit = size > 0 && utf8proc_category(character) == UTF8PROC_CATEGORY_ND;
         /* A hyphen after a digit makes a date or a code. */
         if (size < 1 || !(is_digit || is_number_sign(character)) ||
             (has_digit && character == '-' && text.size > 1))

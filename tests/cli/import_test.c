@@ -230,8 +230,9 @@ Test(import, the_choice_of_a_type_keeps_different_cells_different)
 
 Test(import, a_column_that_looks_like_numbers_but_is_text_gets_a_note)
 {
-    static const char *const noted[] = {"007\n008", "$5\n€ 6",     "12%\n7%",       "1 234\n5 678",
-                                        "(5)\n(6)", "12 kg\n3 kg", "NA\nNA\nNA\n5", "−5\n−6"};
+    static const char *const noted[] = {"007\n008",      "$5\n€ 6",  "12%\n7%",
+                                        "1 234\n5 678",  "(5)\n(6)", "12 kg\n3 kg",
+                                        "NA\nNA\nNA\n5", "−5\n−6",   "３．５\n４"};
     static const char *const plain[] = {"2027-06-01\n2027-06-02", "a\nb\n5", "NA\nNA", "A1\nB2"};
     struct server *server = server_start(NULL);
     for (size_t i = 0; i < COUNT_OF(noted); i++)
