@@ -66,7 +66,8 @@ int folder_claim(const char *path, int *folder, struct error *error)
     if (!flock(*folder, LOCK_EX | LOCK_NB))
         return 0;
     if (errno == EWOULDBLOCK)
-        return FAIL(error, ERROR_USAGE, "another server is already using the folder %.200s", path);
+        return FAIL(error, ERROR_UNAVAILABLE, "another server is already using the folder %.200s",
+                    path);
     return disk_fail(errno, "lock the folder", path, error);
 }
 

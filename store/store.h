@@ -11,8 +11,8 @@ enum { STORE_SECRET_BYTES = 32 };
 struct store;
 
 /* Opens `settings->data`, making it if it is missing. Borrows the settings until closed. One of an
- * earlier format is upgraded. Fails with ERROR_USAGE if another server has the folder, if it is a
- * backup, or if its format is unknown. */
+ * earlier format is upgraded. Fails with ERROR_UNAVAILABLE if another server has the folder, and
+ * with ERROR_USAGE if it is a backup, or if its format is unknown. */
 int store_open(const struct settings *settings, struct store **store, struct error *error);
 
 /* After everything that uses it has stopped. */

@@ -39,7 +39,7 @@ Test(store, a_second_server_is_refused_until_the_first_has_gone)
 {
     open_new();
     struct store *second;
-    cr_assert_eq(store_open(&settings, &second, &error), ERROR_USAGE);
+    cr_assert_eq(store_open(&settings, &second, &error), ERROR_UNAVAILABLE);
     cr_assert_not_null(strstr(error.message, "another server"));
     uint8_t secret[STORE_SECRET_BYTES];
     cr_assert_eq(store_read_secret(settings.data, secret, &error), 0);

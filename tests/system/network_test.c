@@ -136,6 +136,8 @@ Test(network, a_port_or_folder_that_is_taken_gives_status_1)
         WORDS(SERVE, "--worker-port", port),
         WORDS(SERVE, "--metrics-listen", server->endpoint),
         WORDS("gateway", "--join", server->creds, "--http", http),
+        WORDS(SERVE, "--data", server->data),
+        WORDS("worker", "--join", server->creds, "--data", remote_worker_start(server)->data),
     };
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         struct outcome outcome = command_run(NULL, NULL, commands[i]);
