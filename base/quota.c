@@ -11,7 +11,7 @@
 #define CEILING_NAME "tenant-memory-ceiling"
 #define BUDGET_NAME "memory-budget"
 
-enum { RESERVED_FRACTION = 8 };
+enum { RESERVED_FRACTION = 8, OVERDRAFT_FRACTION = 32 };
 
 struct usage {
     atomic_size_t kept;
@@ -120,7 +120,11 @@ static size_t limit_for(const struct quota *quota, enum quota_use use)
 {
     size_t of_budget = share_of_budget(quota, use), ceiling = quota->ceiling;
     size_t share = ceiling < of_budget ? ceiling : of_budget;
-    return use == QUOTA_NEW ? less_reserve(share) : share;
+    if (use != QUOTA_TEMPORARY)
+        return use == QUOTA_NEW ? less_reserve(share) : share;
+    /* A tenant that is at its share, or over it, can still make small queries. */
+    size_t kept = quota->usage.kept, least = kept + kept / OVERDRAFT_FRACTION;
+    return share > least ? share : least;
 }
 
 static bool is_past_limit(const struct quota *quota, enum quota_use use)

@@ -127,6 +127,7 @@ static const struct ceiling {
     CEILING("tenant-storage-ceiling", tenant_storage_ceiling),
     CEILING("tenant-held-stream-ceiling", tenant_held_stream_ceiling),
     CEILING("tenant-lease-ceiling", tenant_lease_ceiling),
+    CEILING("tenant-memory-ceiling", tenant_memory_ceiling),
 };
 
 /* A value is read as the server reads its setting of the same name. */
@@ -177,6 +178,7 @@ const struct command ceilings_command = {
             {"tenant-storage-ceiling", "BYTES", "size of its facts, such as 10GiB"},
             {"tenant-held-stream-ceiling", "N", "event streams on each gateway"},
             {"tenant-lease-ceiling", "N", "leases"},
+            {"tenant-memory-ceiling", "BYTES", "memory for its views and queries, in each process"},
             {0},
         },
     .connects = true,

@@ -122,6 +122,12 @@ static bool show_load(const struct cell *cell)
     return number_at(cell->row, cell->key) >= ALARMING_LOAD;
 }
 
+static bool show_memory(const struct cell *cell)
+{
+    show_bytes(cell);
+    return number_at(cell->row, "memoryShareUsed") >= ALARMING_SHARE;
+}
+
 static bool show_turn_time(const struct cell *cell)
 {
     const json_t *workers = json_object_get(cell->page->earlier, "workers");
@@ -238,6 +244,7 @@ static const struct listing {
       {"LAGGARDS", "laggards", show_count, true},
       {"COMMITS/s", "commitRate", show_count, false},
       {"FACTS", "factBytes", show_bytes, false},
+      {"MEMORY", "memoryBytes", show_memory, false},
       {"REFUSED", "refusals", show_count, false},
       {"CEILING", NULL, show_nearest_ceiling, false}}},
     {"followers",
@@ -369,6 +376,8 @@ static size_t put_summary(const struct page *page)
     terminal_put_styled(page->out, STYLE_FAINT, "  cpu ");
     buffer_printf(page->out, "%.0f%%", 100 * rise_of(page, "cpuSeconds") / page->seconds);
     put_figure(page, "  memory ", "server", "memoryBytes", put_bytes);
+    put_figure(page, "  budget ", "server", "budgetUsedBytes", put_bytes);
+    put_figure(page, "/", "server", "budgetBytes", put_bytes);
     terminal_put_styled(page->out, STYLE_FAINT, "  disk ");
     put_bytes(page->out, number_at(journal, "journalBytes") + number_at(journal, "indexBytes") +
                              number_at(journal, "updateLogBytes"));

@@ -31,6 +31,9 @@ enum figure_kind {
     X(SERVER, UPTIME, GAUGE, "uptimeSeconds", "freshet_uptime_seconds", "Time since the server started") \
     X(SERVER, CPU, COUNTER, "cpuSeconds", "freshet_cpu_seconds_total", "CPU time of the server's process") \
     X(SERVER, MEMORY, GAUGE, "memoryBytes", "freshet_memory_bytes", "Its resident memory, without mapped files") \
+    X(SERVER, BUDGET, GAUGE, "budgetBytes", "freshet_budget_bytes", "Its `memory-budget`") \
+    X(SERVER, BUDGET_USED, GAUGE, "budgetUsedBytes", "freshet_budget_used_bytes", "What all tenants hold of that budget") \
+    X(SERVER, MEMORY_REFUSALS, COUNTER, "memoryRefusals", "freshet_memory_refusals_total", "Queries and subscriptions that were refused or ended for lack of memory") \
     X(SERVER, TENANTS, GAUGE, "tenants", "freshet_tenants", "Tenants, listed or not") \
     X(SERVER, WORKERS, GAUGE, "workers", "freshet_workers", "Workers that have joined") \
     X(SERVER, CONNECTIONS, GAUGE, "connections", "freshet_connections", "Clients' connections") \
@@ -72,6 +75,8 @@ enum figure_kind {
     X(WORKERS, SWEEP_LAG, GAUGE, "sweepLag", "freshet_worker_sweep_lag", "Positions that the rearmost of its other views has yet to catch up") \
     X(WORKERS, SILENCE, GAUGE, "silentSeconds", "freshet_worker_silent_seconds", "How long the worker has not answered") \
     X(WORKERS, LOAD, GAUGE, "load", "freshet_worker_load", "Seconds of evaluation a second, lately, on all its threads") \
+    X(WORKERS, BUDGET, GAUGE, "budgetBytes", "freshet_worker_budget_bytes", "The `memory-budget` of the worker's process") \
+    X(WORKERS, BUDGET_USED, GAUGE, "budgetUsedBytes", "freshet_worker_budget_used_bytes", "What all tenants hold in that process") \
     X(WORKERS, EVALUATIONS, COUNTER, "evaluations", "freshet_worker_evaluations_total", "Whole queries run to open a view or to answer once") \
     X(WORKERS, RERUNS, COUNTER, "reruns", "freshet_worker_reruns_total", "Whole queries run as the fallback for a change") \
     X(WORKERS, SWEEPS, COUNTER, "sweeps", "freshet_worker_sweeps_total", "Passes through the journal for views that are behind") \
@@ -90,6 +95,8 @@ enum figure_kind {
     X(TENANTS, COMMITS, COUNTER, "commits", "freshet_tenant_commits_total", "The tenant's commits that the journal has answered") \
     X(TENANTS, COMMIT_RATE, GAUGE, "commitRate", "freshet_tenant_commit_rate", "The tenant's commits a second, lately") \
     X(TENANTS, FACT_BYTES, GAUGE, "factBytes", "freshet_tenant_fact_bytes", "The size of the tenant's current facts") \
+    X(TENANTS, MEMORY, GAUGE, "memoryBytes", "freshet_tenant_memory_bytes", "The memory that the tenant holds in the broker and its remote workers") \
+    X(TENANTS, SHARE_USED, GAUGE, "memoryShareUsed", "freshet_tenant_memory_share_used", "The part of its share that the tenant holds, in the process where that is highest") \
     X(TENANTS, REFUSALS, COUNTER, "refusals", "freshet_tenant_refusals_total", "The tenant's requests that were refused, for any cause") \
     \
     X(CEILINGS, TENANT, LABEL, "tenant", "tenant", "A tenant that is listed") \

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "broker/gateway/state.h"
 
+enum { FEED_BYTES = 512 };        /* With the client library's subscription, but for its texts. */
 enum { CEILING_RETRY_MS = 1000 }; /* A guess: there is room when another stream ends. */
 
 struct question {
@@ -53,6 +54,8 @@ void calls_sweep(evutil_socket_t unused, short what, void *context)
             json_decref(call->feeds[i].watch_id);
         link_remove(&call->in_upstream);
         event_free(call->deadline);
+        charge_set(&call->memory, 0);
+        quota_release(&call->memory.quota);
         free(call->feeds);
         free(call->state);
         free(call->token);
@@ -112,6 +115,21 @@ void call_push_back(struct call *call, const char *ceiling, uint64_t limit)
     struct error error;
     error_backpressure(&error, ceiling, limit, CEILING_RETRY_MS);
     fail_with(call, &error);
+}
+
+static void refuse_memory(struct call *call)
+{
+    struct error error;
+    quota_refuse(call->upstream->quota, &error);
+    fail_with(call, &error);
+}
+
+bool call_may_parse(struct call *call, struct slice json)
+{
+    if (json_heap_estimate(json) <= quota_room(call->upstream->quota, QUOTA_TEMPORARY))
+        return true;
+    refuse_memory(call);
+    return false;
 }
 
 void call_fail_watch(struct call *call, const freshet_event *last)
@@ -239,8 +257,23 @@ static void on_feed_event(void *context, const freshet_event *event)
         count_callback(call);
 }
 
-void call_watch(struct call *call, const json_t *requests)
+/* The router decides which subscriptions are too many, one by one. So a whole stream is refused
+ * only at the very end of its tenant's share. */
+static bool charge_feeds(struct call *call, const json_t *requests)
 {
+    size_t each = FEED_BYTES + (call->token ? strlen(call->token) : 0);
+    size_t bytes = sizeof *call + json_array_size(requests) * each +
+                   2 * json_dumpb(requests, NULL, 0, JSON_COMPACT);
+    call->memory.quota = quota_retain(call->upstream->quota);
+    return charge_try(&call->memory, bytes, QUOTA_GROWTH);
+}
+
+bool call_watch(struct call *call, const json_t *requests)
+{
+    if (!charge_feeds(call, requests)) {
+        refuse_memory(call);
+        return false;
+    }
     freshet_client *client = call_client(call);
     call->feed_count = call->live_feed_count = json_array_size(requests);
     call->feeds = memory_new(call->feed_count * sizeof *call->feeds);
@@ -254,6 +287,7 @@ void call_watch(struct call *call, const json_t *requests)
         (void)freshet_watch(client, text, on_feed_event, feed, &feed->subscription, NULL);
         free(text);
     }
+    return true;
 }
 
 json_t *call_read_answer(struct call *call, const freshet_event *answer)
@@ -273,6 +307,8 @@ json_t *call_read_body(struct call *call)
 {
     struct error error;
     struct slice body = http_body(call->exchange);
+    if (!call_may_parse(call, body))
+        return NULL;
     json_t *json = body.size ? json_parse(body, ERROR_QUERY_INVALID, &error) : json_object();
     if (!json)
         fail_with(call, &error);

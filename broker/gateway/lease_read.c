@@ -308,9 +308,9 @@ static void on_lease(struct call *call, const freshet_event *answer)
         choose_start(reading, lease, request);
         keep_renewing(call, lease);
         json_t *requests = json_pack("[O]", request);
-        call_watch(call, requests);
+        if (call_watch(call, requests))
+            list_append(&call->upstream->prompt, &call->in_progress);
         json_decref(requests);
-        list_append(&call->upstream->prompt, &call->in_progress);
     }
     json_decref(request);
     json_decref(lease);

@@ -26,7 +26,7 @@ static void begin_commit(struct call *call)
 static void begin_query(struct call *call)
 {
     const char *request = body_text(call, ERROR_QUERY_INVALID);
-    if (request)
+    if (request && call_may_parse(call, http_body(call->exchange)))
         call_query(call, request, call_relay);
 }
 

@@ -61,6 +61,8 @@ static void on_limits(struct call *call, const freshet_event *answer)
     json_t *limits = call_read_answer(call, answer);
     if (!limits)
         return;
+    quota_set_ceiling(call->upstream->quota,
+                      (size_t)json_integer_value(json_object_get(limits, "tenant-memory-ceiling")));
     static const char name[] = "tenant-held-stream-ceiling";
     uint64_t ceiling = (uint64_t)json_integer_value(json_object_get(limits, name));
     if (!count_stream(call, ceiling))

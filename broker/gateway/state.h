@@ -9,6 +9,7 @@
 
 #include "base/json.h"
 #include "base/list.h"
+#include "base/quota.h"
 #include "base/table.h"
 #include "broker/gateway/gateway.h"
 #include "broker/gateway/http/http.h"
@@ -47,6 +48,7 @@ struct upstream {
     struct slice key; /* The tenant, a NUL and the database; empty for the operator's own. */
     struct gateway *gateway;
     freshet_client *client;
+    struct quota *quota; /* A reference to its tenant's. */
     struct event *readable;
     struct list calls;
     int64_t used_at;
@@ -103,8 +105,9 @@ struct call {
     struct feed *feeds;
     size_t feed_count;
     size_t live_feed_count;
-    bool is_held; /* It may last for long. */
-    void *state;  /* Zeroed at first. */
+    struct charge memory; /* For its feeds, with a reference to the quota. */
+    bool is_held;         /* It may last for long. */
+    void *state;          /* Zeroed at first. */
 };
 
 static inline struct slice event_json(const freshet_event *event)
@@ -139,7 +142,8 @@ void call_command(struct call *call, json_t *command, call_answer_fn *then);
 void call_query(struct call *call, const char *request, call_answer_fn *then);
 void call_explain(struct call *call, const char *request, call_answer_fn *then);
 void call_commit(struct call *call, const freshet_commit *commit); /* Replies with the receipt. */
-void call_watch(struct call *call, const json_t *requests);        /* An array; once a call. */
+/* An array; once a call. False after refusing the call, for lack of memory. */
+bool call_watch(struct call *call, const json_t *requests);
 
 void call_reply(struct call *call, int status, struct slice json);
 void call_reply_as(struct call *call, int status, const char *type, struct slice body);
@@ -153,7 +157,8 @@ void call_end_stream(struct call *call);
 
 /* These return NULL or false after refusing the call. The caller owns what they return. */
 json_t *call_read_answer(struct call *call, const freshet_event *answer);
-json_t *call_read_body(struct call *call); /* An empty body is an empty object. */
+json_t *call_read_body(struct call *call);                 /* An empty body is an empty object. */
+bool call_may_parse(struct call *call, struct slice json); /* If its tenant has the memory. */
 bool call_hold(struct call *call, uint64_t wait_ms);
 
 void call_interrupt(struct call *call); /* Ends it as one that may be tried again elsewhere. */

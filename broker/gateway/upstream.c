@@ -98,6 +98,7 @@ static void upstream_close(struct upstream *upstream)
         call_abandon(call);
     forget_tokens(upstream->gateway);
     table_remove(&upstream->gateway->upstreams, upstream->key);
+    quota_release(&upstream->quota);
     free(upstream);
 }
 
@@ -150,6 +151,7 @@ static struct upstream *upstream_open(struct gateway *gateway, struct slice key)
         free(upstream);
         return NULL;
     }
+    upstream->quota = quota_open(slice_of_text((const char *)upstream->key.data));
     upstream->readable = event_new(gateway->base, freshet_fd(upstream->client),
                                    EV_READ | EV_PERSIST, on_readable, upstream);
     upstream->pacing = evtimer_new(gateway->base, tell_paced, upstream);

@@ -23,9 +23,8 @@ static void subscribe(struct call *call, const json_t *limits)
                     count, REQUESTS_MAX);
     } else if (ceiling && count > ceiling) {
         call_push_back(call, name, ceiling);
-    } else {
+    } else if (call_watch(call, requests)) {
         ((struct watch *)call->state)->progress = -1;
-        call_watch(call, requests);
         list_append(&call->upstream->prompt, &call->in_progress);
         sse_open(call);
     }

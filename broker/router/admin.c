@@ -36,6 +36,7 @@ static const struct ceiling {
     CEILING("tenant-storage-ceiling", storage),
     CEILING("tenant-held-stream-ceiling", held_streams),
     CEILING("tenant-lease-ceiling", leases),
+    CEILING("tenant-memory-ceiling", memory),
 };
 
 _Static_assert(COUNT_OF(ceilings) == CEILING_COUNT, "the metrics must know each ceiling");
@@ -103,10 +104,13 @@ uint64_t ceiling_limit(const struct router_core *core, const Wire__Ceilings *own
                        enum ceiling_kind ceiling)
 {
     const struct settings *settings = core->options.settings;
-    const uint64_t defaults[] = {
-        settings->connection_subscription_ceiling, settings->tenant_live_subscription_ceiling,
-        settings->tenant_commit_rate_ceiling,      settings->tenant_storage_ceiling,
-        settings->tenant_held_stream_ceiling,      settings->tenant_lease_ceiling};
+    const uint64_t defaults[] = {settings->connection_subscription_ceiling,
+                                 settings->tenant_live_subscription_ceiling,
+                                 settings->tenant_commit_rate_ceiling,
+                                 settings->tenant_storage_ceiling,
+                                 settings->tenant_held_stream_ceiling,
+                                 settings->tenant_lease_ceiling,
+                                 settings->tenant_memory_ceiling};
     uint64_t limit = defaults[ceiling];
     if (is_overridden(own, ceiling))
         memcpy(&limit, (const char *)own + ceilings[ceiling].value_offset, sizeof limit);
@@ -136,8 +140,10 @@ static void put_limits(const struct tenant *tenant, struct buffer *out)
 {
     buffer_printf(out,
                   "{\"tenant-held-stream-ceiling\":%" PRIu64
-                  ",\"connection-subscription-ceiling\":%" PRIu64 "}",
-                  tenant->held_stream_ceiling, tenant->connection_subscription_ceiling);
+                  ",\"connection-subscription-ceiling\":%" PRIu64
+                  ",\"tenant-memory-ceiling\":%" PRIu64 "}",
+                  tenant->held_stream_ceiling, tenant->connection_subscription_ceiling,
+                  tenant->memory_ceiling);
 }
 
 static int change_ceilings(json_t *changes, Wire__Ceilings *own, struct error *error)

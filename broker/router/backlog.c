@@ -12,10 +12,20 @@ static struct block *block_new(uint64_t offset, size_t capacity)
     return block;
 }
 
+bool block_charge(struct block *block, struct quota *quota)
+{
+    if (!block->charge.quota)
+        block->charge = (struct charge){.quota = quota_retain(quota), .is_temporary = true};
+    return charge_try(&block->charge, block->size, QUOTA_TEMPORARY);
+}
+
 void block_release(struct block **block)
 {
-    if (*block && --(*block)->references == 0)
+    if (*block && --(*block)->references == 0) {
+        charge_set(&(*block)->charge, 0);
+        quota_release(&(*block)->charge.quota);
         free(*block);
+    }
     *block = NULL;
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "base/list.h"
+#include "base/quota.h"
 #include "store/update_log.h"
 
 /* Whole records, shared by count. One that is too large to send whole has a block to itself. */
@@ -13,6 +14,7 @@ struct block {
     size_t size;
     size_t capacity;
     size_t references;
+    struct charge charge; /* Once a transfer may keep it from the update log. */
     uint8_t bytes[];
 };
 
@@ -49,6 +51,7 @@ bool backlog_read(struct backlogs *all, const struct backlog *backlog, uint64_t 
 /* A reference to the large record that backlog_read() has just given for `offset`. */
 struct block *backlog_share(struct backlogs *all, const struct backlog *backlog, uint64_t offset,
                             struct slice record);
+bool block_charge(struct block *block, struct quota *quota); /* False if there is no room. */
 void block_release(struct block **block);
 
 /* Forgets whole blocks before `offset`. True if that freed memory. */

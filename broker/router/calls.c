@@ -3,9 +3,16 @@
 #include "base/memory.h"
 #include "broker/router/functions.h"
 
+enum { TURN_VALUE_BYTES = 16 << 20 }; /* Each seat gets a copy. Over: the rest wait a turn. */
+
 void call_stir(struct router_core *core, struct call *call)
 {
     list_include(&core->stirred_calls, &call->in_stirred);
+}
+
+static size_t call_bytes(const struct call *call, size_t body_bytes)
+{
+    return sizeof *call + OBJECT_OVERHEAD_BYTES + strlen(call->reader.access.claims) + body_bytes;
 }
 
 static struct call *call_for(struct router_core *core, struct topic *topic)
@@ -26,6 +33,8 @@ static struct call *call_for(struct router_core *core, struct topic *topic)
     topic->references++;
     topic->database->references++;
     table_insert(&core->calls, call);
+    call->charge.quota = topic->database->tenant->memory.quota;
+    charge_set(&call->charge, call_bytes(call, 0));
     return call;
 }
 
@@ -87,12 +96,13 @@ static void set_outcome(struct call *call, bool is_failure, uint64_t position)
     call->position = later(call->position, position);
     call->digest = (struct digest){0};
     digest_add(&call->digest, buffer_slice(&call->body));
+    charge_set(&call->charge, call_bytes(call, call->body.capacity));
 }
 
 static void set_failure(struct call *call, struct error *error, uint64_t position)
 {
     error_locate(error, "function %.*s", (int)call->name.size, (const char *)call->name.data);
-    buffer_clear(&call->body);
+    buffer_free(&call->body);
     update_put_failure(&call->body, error);
     set_outcome(call, true, position);
 }
@@ -109,11 +119,16 @@ static int take_value(struct router_core *core, struct call *call, struct slice 
     if (call->body.size && !call->is_failure &&
         slice_equal(buffer_slice(&core->scratch), buffer_slice(&call->body)))
         return 0;
+    call->lacks_room =
+        json_heap_estimate(value) > quota_room(call->charge.quota, QUOTA_TEMPORARY) ||
+        !charge_try(&call->charge, call_bytes(call, core->scratch.size), QUOTA_GROWTH);
+    if (call->lacks_room)
+        return quota_refuse(call->charge.quota, error);
     json_t *json = json_parse(value, ERROR_QUERY_INVALID, error);
     if (!json)
         return error_locate(error, "its value");
     json_decref(json);
-    buffer_clear(&call->body);
+    buffer_free(&call->body);
     buffer_put(&call->body, buffer_slice(&core->scratch));
     return 0;
 }
@@ -123,6 +138,7 @@ void call_answer(struct router_core *core, struct call *call, const Wire__Outcom
     struct error error;
     uint64_t position = later(outcome->position, call->hosted_at);
     call->answered_after = call->host->reports;
+    call->lacks_room = false;
     if (outcome->error ? error_from_wire(&error, outcome->error)
                        : take_value(core, call, slice_of_wire(outcome->value), &error))
         set_failure(call, &error, position);
@@ -206,6 +222,7 @@ static void call_end(struct router_core *core, struct call *call)
     link_remove(&call->in_stirred);
     table_remove(&core->calls, call->key);
     handles_remove(&core->call_handles, call->handle);
+    charge_set(&call->charge, 0);
     topic_release(core, &call->topic);
     database_release(core, &database);
     free(call->reader.access.claims);
@@ -246,7 +263,7 @@ static void begin(struct router_core *core, const struct seat *seat,
     static const Wire__Shape no_columns = WIRE__SHAPE__INIT;
     struct view *view = seat->view;
     bool holds_one = view->last.kind == START_FROM_BASIS;
-    view->shape = shape_intern(core, &no_columns);
+    view->shape = shape_intern(core, view->topic->database->tenant, &no_columns);
     view_begin(core, view, subscription);
     if (holds_one)
         progress_advance(core, subscription, view->last.position);
@@ -278,7 +295,9 @@ static void serve(struct router_core *core, struct seat *seat)
     struct subscription *subscription = LIST_HEAD_OF(&view->live, struct subscription, in_view);
     if (!subscription || !call->is_answered || has_latest(seat))
         return;
-    if (view->state != VIEW_OPENING) {
+    if (call->lacks_room) {
+        subscription_refuse(core, subscription);
+    } else if (view->state != VIEW_OPENING) {
         uint64_t position = later(view->last.position, call->position);
         feed_deliver(core, view, make_record(core, seat, position), false);
     } else if (!call->host && view->last.kind == START_AT_HEAD) {
@@ -293,8 +312,14 @@ static void serve(struct router_core *core, struct seat *seat)
     }
 }
 
+static size_t turn_bytes(const struct router_core *core)
+{
+    return core->records.size + core->backlogs.memory_bytes;
+}
+
 void calls_run(struct router_core *core)
 {
+    size_t limit = turn_bytes(core) + TURN_VALUE_BYTES;
     LIST_DRAIN (struct call, call, &core->stirred_calls, in_stirred) {
         link_remove(&call->in_stirred);
         if (list_is_empty(&call->seats)) {
@@ -303,9 +328,14 @@ void calls_run(struct router_core *core)
         }
         if (!call->host)
             place(core, call);
-        LIST_EACH (struct seat, seat, &call->seats, in_call)
-            serve(core, seat);
         progress_note(core, call->topic->database);
+        LIST_EACH (struct seat, seat, &call->seats, in_call) {
+            if (turn_bytes(core) > limit) {
+                call_stir(core, call);
+                return;
+            }
+            serve(core, seat);
+        }
     }
 }
 

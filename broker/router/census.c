@@ -218,12 +218,43 @@ static void report_subscribers(struct census *census)
 
 /* ---- Tenants */
 
+static void count_memory(struct router_core *core, struct slice tenant, uint64_t used,
+                         uint64_t share)
+{
+    struct account *account = table_find(&core->metrics.accounts, tenant);
+    if (!account)
+        return;
+    account->now.memory += used;
+    account->now.most_memory = later(account->now.most_memory, used);
+    account->now.fullness = fmax(account->now.fullness, (double)used / (double)later(share, 1));
+}
+
+static void count_quota(void *core, struct slice tenant, const struct quota *quota)
+{
+    count_memory(core, tenant, quota_used(quota), quota_share(quota));
+}
+
+/* Local workers are in the router's own process, and so in its quotas. */
+static void count_all_memory(struct census *census)
+{
+    quota_visit_all(count_quota, census->core);
+    VECTOR_EACH (worker, &census->core->workers) {
+        const Wire__Costs *costs = (*worker)->is_remote ? answer_of(census, &(*worker)->respondent,
+                                                                    &wire__costs__descriptor)
+                                                        : NULL;
+        for (size_t i = 0; costs && i < costs->n_tenants; i++)
+            count_memory(census->core, slice_of_wire(costs->tenants[i]->name),
+                         costs->tenants[i]->used, costs->tenants[i]->share);
+    }
+}
+
 static double ceiling_used(const struct account *account, enum ceiling_kind ceiling)
 {
     const double used[CEILING_COUNT] = {
         (double)account->now.most_subscriptions, (double)account->now.subscriptions,
         account->commit_rate.per_second,         (double)account->fact_bytes,
-        (double)account->now.most_streams,       (double)account->leases};
+        (double)account->now.most_streams,       (double)account->leases,
+        (double)account->now.most_memory};
     return used[ceiling];
 }
 
@@ -231,8 +262,8 @@ static double ceiling_used(const struct account *account, enum ceiling_kind ceil
  * no ceiling, it is held against a usual one. */
 static double pressure(const struct router_core *core, const struct account *account)
 {
-    static const double usual[CEILING_COUNT] = {2e5, 1e6, 1e6, 64e9, 2e4, 1e6};
-    double most = 0;
+    static const double usual[CEILING_COUNT] = {2e5, 1e6, 1e6, 64e9, 2e4, 1e6, 64e9};
+    double most = account->now.fullness;
     for (enum ceiling_kind i = 0; i < CEILING_COUNT; i++)
         most = fmax(most, ceiling_used(account, i) /
                               (account->limits[i] ? (double)account->limits[i] : usual[i]));
@@ -248,6 +279,8 @@ static void report_tenant(struct reports *reports, const struct account *account
     reports_count(reports, FIGURE_TENANTS_COMMITS, account->commits);
     reports_number(reports, FIGURE_TENANTS_COMMIT_RATE, account->commit_rate.per_second);
     reports_count(reports, FIGURE_TENANTS_FACT_BYTES, account->fact_bytes);
+    reports_count(reports, FIGURE_TENANTS_MEMORY, account->now.memory);
+    reports_number(reports, FIGURE_TENANTS_SHARE_USED, account->now.fullness);
     reports_count(reports, FIGURE_TENANTS_REFUSALS, account->refusals);
     for (enum ceiling_kind i = 0; i < CEILING_COUNT; i++) {
         reports_text(reports, FIGURE_CEILINGS_TENANT, account->name);
@@ -361,6 +394,8 @@ static void report_worker(struct census *census, const struct worker_link *worke
     reports_count(reports, FIGURE_WORKERS_SWEEP_LAG, total->sweep_lag);
     reports_number(reports, FIGURE_WORKERS_SILENCE, silence(census->core, &worker->respondent));
     reports_number(reports, FIGURE_WORKERS_LOAD, costs->load);
+    reports_count(reports, FIGURE_WORKERS_BUDGET, costs->budget);
+    reports_count(reports, FIGURE_WORKERS_BUDGET_USED, costs->budget_used);
     reports_count(reports, FIGURE_WORKERS_EVALUATIONS, worker->evaluations);
     reports_count(reports, FIGURE_WORKERS_RERUNS, worker->reruns);
     reports_count(reports, FIGURE_WORKERS_SWEEPS, worker->sweeps);
@@ -417,6 +452,9 @@ static void report_server(const struct census *census, const Wire__Vitals *vital
                    (double)(core->now - metrics->started_at) / SECOND);
     reports_number(reports, FIGURE_SERVER_CPU, vitals->cpu_seconds);
     reports_count(reports, FIGURE_SERVER_MEMORY, vitals->memory_bytes);
+    reports_count(reports, FIGURE_SERVER_BUDGET, quota_budget());
+    reports_count(reports, FIGURE_SERVER_BUDGET_USED, quota_budget_used());
+    reports_count(reports, FIGURE_SERVER_MEMORY_REFUSALS, metrics->memory_refusals);
     reports_count(reports, FIGURE_SERVER_TENANTS, metrics->accounts.count);
     reports_count(reports, FIGURE_SERVER_WORKERS, reports->sections[SECTION_WORKERS].n_rows);
     reports_count(reports, FIGURE_SERVER_CONNECTIONS, core->peers.count);
@@ -485,6 +523,7 @@ void census_take(struct router_core *core)
     struct census census = {.core = core, .reports = &core->metrics.reports};
     reports_begin(census.reports, core->wall_ms);
     count_connections(&census);
+    count_all_memory(&census);
     report_subscribers(&census);
     report_tenants(&census);
     report_databases(&census);

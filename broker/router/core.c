@@ -249,6 +249,12 @@ int router_core_end_turn(struct router_core *core)
     return wait > 0 ? (int)((wait + MILLISECOND - 1) / MILLISECOND) : 0;
 }
 
+struct quota *router_core_quota(const struct router_core *core, struct slice peer)
+{
+    const struct connection *connection = table_find(&core->peers, peer);
+    return connection && connection->database ? connection->database->tenant->memory.quota : NULL;
+}
+
 size_t router_core_connection_count(const struct router_core *core)
 {
     return core->peers.count;

@@ -8,6 +8,10 @@
 #include "base/settings.h"
 #include "store/update_log.h"
 
+/* A larger frame for a client counts against its tenant's memory until it has been sent. */
+enum { UNCHARGED_FRAME_BYTES = 4 << 10 };
+
+struct quota;
 struct reports;
 struct router_core;
 struct trust;
@@ -46,6 +50,9 @@ void router_core_from_journal(struct router_core *core, struct slice frame);
 
 /* Returns the milliseconds within which the next turn must begin even if no frame comes. */
 int router_core_end_turn(struct router_core *core);
+
+/* Of a client's tenant, borrowed; NULL if it has none yet. A port may call this. */
+struct quota *router_core_quota(const struct router_core *core, struct slice peer);
 
 size_t router_core_connection_count(const struct router_core *core); /* With a valid token. */
 size_t router_core_worker_count(const struct router_core *core);

@@ -186,7 +186,7 @@ static void take_moved(struct router_core *core, struct view *view, const Wire__
 
 static bool take_opened(struct router_core *core, struct view *view, const Wire__Opened *opened)
 {
-    struct shape *shape = shape_intern(core, opened->shape);
+    struct shape *shape = shape_intern(core, view->topic->database->tenant, opened->shape);
     if (!shape)
         return false;
     keep_or_close_opening(core, view, opened);

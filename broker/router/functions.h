@@ -44,6 +44,8 @@ struct call {
     bool is_failure;
     struct buffer body;
     struct digest digest;
+    bool lacks_room; /* Its value did not fit its tenant's memory, so its subscriptions end. */
+    struct charge charge;
 };
 
 struct seat {

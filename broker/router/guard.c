@@ -7,20 +7,35 @@
 #include "base/memory.h"
 #include "broker/router/state.h"
 
+static struct charge *charge_of(const struct pass *pass)
+{
+    return &pass->subscription->connection->database->tenant->memory;
+}
+
+/* Each pass counts its guest's token, as it may be the only one that keeps it. */
+static size_t pass_bytes(const struct pass *pass)
+{
+    size_t guest = pass->guest ? sizeof *pass->guest + strlen(pass->guest->access.claims) : 0;
+    return sizeof *pass + OBJECT_OVERHEAD_BYTES + guest;
+}
+
 struct pass *pass_get(struct subscription *subscription)
 {
     if (!subscription->pass) {
         subscription->pass = memory_new(sizeof *subscription->pass);
         subscription->pass->subscription = subscription;
+        charge_add(charge_of(subscription->pass), pass_bytes(subscription->pass));
     }
     return subscription->pass;
 }
 
 void pass_set_guest(struct router_core *core, struct pass *pass, struct caller *guest)
 {
+    charge_remove(charge_of(pass), pass_bytes(pass));
     caller_hold(core, guest);
     caller_release(core, &pass->guest);
     pass->guest = guest;
+    charge_add(charge_of(pass), pass_bytes(pass));
     list_append(&guest->passes, &pass->in_caller);
 }
 
@@ -44,6 +59,7 @@ void pass_free(struct router_core *core, struct subscription *subscription)
     pass_drop_guard(core, subscription);
     pass_leave_call(pass);
     link_remove(&pass->in_caller);
+    charge_remove(charge_of(pass), pass_bytes(pass));
     caller_release(core, &pass->guest);
     free(pass);
     subscription->pass = NULL;

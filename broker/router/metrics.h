@@ -22,6 +22,7 @@ enum ceiling_kind {
     CEILING_STORAGE,
     CEILING_HELD_STREAMS,
     CEILING_LEASES,
+    CEILING_MEMORY,
     CEILING_COUNT
 };
 
@@ -48,6 +49,9 @@ struct account {
         uint64_t most_subscriptions; /* On one connection. */
         uint64_t most_streams;       /* On one gateway. */
         uint64_t laggards;
+        uint64_t memory;      /* In the broker and all remote workers. */
+        uint64_t most_memory; /* In one of them. */
+        double fullness;      /* The largest part of its share that it holds in one of them. */
     } now;
 };
 
@@ -68,6 +72,7 @@ struct metrics {
     uint64_t update_bytes;
     uint64_t replays;
     uint64_t rehydrates;
+    uint64_t memory_refusals;
     uint64_t refusals[ERROR_CODE_COUNT];
 
     VECTOR(struct inquiry {

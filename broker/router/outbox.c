@@ -1,7 +1,8 @@
 /* Gathers all that a turn has for a connection into one frame. */
 #include "broker/router/state.h"
 
-/* Answers that a client has asked for and does not read. Over: it is dismissed. */
+/* Answers that a client has asked for and does not read. Over this, or its tenant's memory: it is
+ * dismissed. */
 enum { UNSENT_BYTES_MAX = 64 << 20 };
 
 /* ZeroMQ does not say when one peer has room again. A full one is retried every millisecond for so
@@ -134,6 +135,8 @@ void outbox_release(struct outbox *outbox)
 {
     link_remove(&outbox->in_unsent);
     buffer_free(&outbox->frame);
+    charge_set(&outbox->held, 0);
+    quota_release(&outbox->held.quota);
     free_updates(outbox);
 }
 
@@ -144,6 +147,7 @@ static void note_sent(struct router_core *core, struct connection *connection)
     if (!outbox->is_blocked)
         return;
     outbox->is_blocked = false;
+    charge_set(&outbox->held, 0);
     if (connection->database) {
         replay_wake(core, connection);
         progress_note(core, connection->database);
@@ -162,13 +166,27 @@ static void note_full(struct router_core *core, struct outbox *outbox)
         link_remove(&outbox->in_unsent);
 }
 
+static bool may_hold_frame(struct connection *connection)
+{
+    struct outbox *outbox = &connection->outbox;
+    if (outbox->frame.size > UNSENT_BYTES_MAX)
+        return false;
+    if (outbox->frame.size <= UNCHARGED_FRAME_BYTES || !connection->database)
+        return true;
+    if (!outbox->held.quota)
+        outbox->held =
+            (struct charge){.quota = quota_retain(connection->database->tenant->memory.quota),
+                            .is_temporary = true};
+    return charge_try(&outbox->held, outbox->frame.capacity, QUOTA_TEMPORARY);
+}
+
 void outboxes_send(struct router_core *core)
 {
     LIST_EACH (struct connection, connection, &core->unsent, outbox.in_unsent) {
         enum delivery delivery = outbox_send(core, connection);
         if (delivery == DELIVERY_SENT)
             note_sent(core, connection);
-        else if (delivery == DELIVERY_FULL && connection->outbox.frame.size <= UNSENT_BYTES_MAX)
+        else if (delivery == DELIVERY_FULL && may_hold_frame(connection))
             note_full(core, &connection->outbox);
         else
             connection_free(core, connection);

@@ -136,6 +136,10 @@ static size_t send_chunk(struct router_core *core, struct connection *connection
 {
     struct block *record = connection->chunking.record;
     struct subscription *subscription = connection->chunking.subscription;
+    if (!block_charge(record, connection->database->tenant->memory.quota)) {
+        subscription_refuse(core, subscription);
+        return STEP_BYTES;
+    }
     size_t left = record->size - connection->chunking.sent;
     size_t size = left < CHUNK_BYTES_MAX ? left : CHUNK_BYTES_MAX;
     Wire__Chunk chunk = WIRE__CHUNK__INIT;

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/invariant.h"
 #include "base/memory.h"
+#include "base/quota.h"
 #include "broker/gate/doorman.h"
 #include "broker/gate/gate.h"
 #include "broker/router/core.h"
@@ -64,6 +65,31 @@ static enum delivery address(zsock_t *socket, struct slice peer)
     return !code ? DELIVERY_SENT : code == EAGAIN ? DELIVERY_FULL : DELIVERY_GONE;
 }
 
+/* ZeroMQ calls this, on any thread, once it has written the frame or dropped its peers. */
+static void free_charged_frame(void *bytes, void *context)
+{
+    (void)bytes;
+    struct charge *charge = context;
+    charge_set(charge, 0);
+    quota_release(&charge->quota);
+    free(charge);
+}
+
+static void init_frame(const struct router *router, zmq_msg_t *frame, struct slice peer,
+                       size_t size)
+{
+    struct quota *quota =
+        size > UNCHARGED_FRAME_BYTES ? router_core_quota(router->core, peer) : NULL;
+    if (!quota) {
+        INVARIANT(zmq_msg_init_size(frame, size) == 0);
+        return;
+    }
+    struct charge *charge = memory_resize(NULL, sizeof *charge + size);
+    *charge = (struct charge){.quota = quota_retain(quota), .is_temporary = true};
+    charge_set(charge, size);
+    INVARIANT(zmq_msg_init_data(frame, charge + 1, size, free_charged_frame, charge) == 0);
+}
+
 /* Instances of one service get equal frames one after another, and these share their memory. */
 static enum delivery to_client(void *context, struct slice peer, struct slice frame)
 {
@@ -73,7 +99,7 @@ static enum delivery to_client(void *context, struct slice peer, struct slice fr
         return delivery;
     if (!slice_equal(frame, slice_of_part(&router->last_sent))) {
         zmq_msg_close(&router->last_sent);
-        INVARIANT(zmq_msg_init_size(&router->last_sent, frame.size) == 0);
+        init_frame(router, &router->last_sent, peer, frame.size);
         slice_copy_to(zmq_msg_data(&router->last_sent), frame);
     }
     zmq_msg_t body;
@@ -191,6 +217,8 @@ static void run(zsock_t *pipe, void *context)
             receive(router, router->clients, router_core_from_client);
         publisher_receive(&router->publisher, items[METRICS].revents, router->core);
         wait_ms = router_core_end_turn(router->core);
+        zmq_msg_close(&router->last_sent); /* Its tenant would go on paying for it. */
+        zmq_msg_init(&router->last_sent);
         background_give_way_until(router_core_contended_until(router->core));
         publisher_send(&router->publisher, router->core);
         if (router->drain_until &&

@@ -4,6 +4,7 @@
  *   tenant <- database <- connection <- subscription -> view -> topic -> database */
 #pragma once
 
+#include "base/quota.h"
 #include "base/table.h"
 #include "broker/router/access.h"
 #include "broker/router/backlog.h"
@@ -30,6 +31,8 @@ struct tenant {
     uint64_t live_subscription_ceiling;
     uint64_t commit_rate_ceiling;
     uint64_t held_stream_ceiling;
+    uint64_t memory_ceiling;
+    struct charge memory; /* Its subscriptions, views and topics. It holds the quota's reference. */
     uint64_t subscription_count;
     size_t large_request_bytes; /* What its topics have beyond SMALL_REQUEST_BYTES each. */
     double commits_charged;     /* Drains at the ceiling's rate. */
@@ -134,6 +137,7 @@ struct outbox {
     int64_t credit_bytes;
     bool is_blocked;
     int64_t retry_until;
+    struct charge held; /* The frame, while it is blocked. */
     struct link in_unsent;
 };
 
@@ -198,6 +202,7 @@ struct connection {
 struct interned {
     struct slice bytes;
     size_t references;
+    struct charge charge; /* To the tenant that brought them first, with a reference. */
 };
 
 /* A query, or the name of one. */
@@ -458,6 +463,9 @@ struct router_core {
     struct metrics metrics;
 };
 
+/* What an object takes beyond its size: the allocator's header, and its slot in a table. */
+enum { OBJECT_OVERHEAD_BYTES = 48 };
+
 static inline void wake_by(struct router_core *core, int64_t time)
 {
     if (time < core->wake_at)
@@ -477,7 +485,7 @@ void database_release(struct router_core *core, struct database **owned);
 struct database *database_find(const struct router_core *core, uint32_t id);
 void database_reach(struct router_core *core, struct database *database, uint64_t position);
 struct post *database_post(struct database *database, const struct worker_link *worker);
-void tenant_set_ceilings(const struct router_core *core, struct tenant *tenant,
+void tenant_set_ceilings(struct router_core *core, struct tenant *tenant,
                          const Wire__Ceilings *own);
 void tenants_forget_unused(struct router_core *core, int64_t unused_since);
 
@@ -578,7 +586,8 @@ struct topic *topic_get(struct router_core *core, struct database *database,
 void topic_release(struct router_core *core, struct topic **topic);
 Wire__Open topic_terms(const struct topic *topic, struct arena *arena);
 /* NULL if it would take far more memory than its size suggests. */
-struct shape *shape_intern(struct router_core *core, const Wire__Shape *message);
+struct shape *shape_intern(struct router_core *core, const struct tenant *tenant,
+                           const Wire__Shape *message);
 void shape_forget(struct router_core *core, struct shape **shape);
 
 /* subscription.c. The first two fail only if the client broke the protocol. */
@@ -597,6 +606,8 @@ void subscription_end(struct router_core *core, struct subscription *subscriptio
                       Wire__Ended__Cause cause);
 void subscription_finish(struct router_core *core, struct subscription *subscription,
                          const struct ending *ending);
+void subscription_refuse(struct router_core *core,
+                         struct subscription *subscription); /* No memory. */
 void subscription_free(struct router_core *core, struct subscription *subscription);
 /* Gives a subscription that has had all of a finished view what comes next; may free it. */
 void subscription_conclude(struct router_core *core, struct subscription *subscription);

@@ -8,6 +8,8 @@
 
 enum { SUBSCRIPTION_RETRY_MS = 1000 }; /* A guess: there is room when another one ends. */
 
+enum { SUBSCRIPTION_BYTES = sizeof(struct subscription) + OBJECT_OVERHEAD_BYTES };
+
 struct subscription *subscription_find(const struct connection *connection, uint32_t stream)
 {
     return table_find(&connection->streams, slice_of(&stream, sizeof stream));
@@ -22,7 +24,7 @@ static int check_protocol(const struct connection *connection, uint32_t stream,
 }
 
 static int check_size(const struct connection *connection, const Wire__Request *request,
-                      struct error *error)
+                      enum quota_use use, struct error *error)
 {
     size_t size = request->query.len + request->bindings.len + request->window.len;
     if (size > REQUEST_BYTES_MAX)
@@ -31,6 +33,10 @@ static int check_size(const struct connection *connection, const Wire__Request *
         connection->database->tenant->large_request_bytes + size > LARGE_REQUEST_BYTES_MAX)
         return FAIL(error, ERROR_UNAVAILABLE, "the tenant has %d MiB of large requests open",
                     LARGE_REQUEST_BYTES_MAX >> 20);
+    const struct quota *quota = connection->database->tenant->memory.quota;
+    size += SUBSCRIPTION_BYTES;
+    if (size > quota_room(quota, use) || size > quota_room(quota, QUOTA_TEMPORARY))
+        return quota_refuse(quota, error);
     return 0;
 }
 
@@ -136,6 +142,7 @@ static struct subscription *enrol(struct router_core *core, struct subscription 
     subscription->key = slice_of(&subscription->stream, sizeof subscription->stream);
     subscription->asked_head = connection->database->head;
     table_insert(&connection->streams, subscription);
+    charge_add(&connection->database->tenant->memory, SUBSCRIPTION_BYTES);
     if (subscription->purpose == PURPOSE_WATCH) {
         connection->subscription_count++;
         connection->database->tenant->subscription_count++;
@@ -170,7 +177,8 @@ static int start_watch(struct router_core *core, struct subscription fields,
     if ((subscribe->call ? host_find_reader(core, connection, subscribe, &actor, error)
                          : actor_find(core, connection, subscribe->token, &actor, error)) ||
         check_request(&actor, subscribe->request, error) ||
-        check_size(connection, subscribe->request, error) || check_ceilings(connection, error))
+        check_size(connection, subscribe->request, QUOTA_NEW, error) ||
+        check_ceilings(connection, error))
         return (int)error->code;
     if (subscribe->request->sees_withheld)
         return FAIL(error, ERROR_QUERY_INVALID, "withheld: only a one-shot query takes this");
@@ -235,7 +243,8 @@ int subscription_query(struct router_core *core, struct connection *connection,
         return (int)error->code;
     struct actor actor;
     if (actor_find(core, connection, query->token, &actor, error) ||
-        check_query(&actor, query, error) || check_size(connection, query->request, error)) {
+        check_query(&actor, query, error) ||
+        check_size(connection, query->request, QUOTA_TEMPORARY, error)) {
         outbox_put_failure(core, connection, query->stream, error);
         return 0;
     }
@@ -313,6 +322,7 @@ static void discard(struct router_core *core, struct subscription *subscription)
     link_remove(&subscription->in_ready);
     link_remove(&subscription->in_standing);
     topic_release(core, &subscription->topic);
+    charge_remove(&connection->database->tenant->memory, SUBSCRIPTION_BYTES);
     free(subscription);
 }
 
@@ -339,6 +349,13 @@ void subscription_finish(struct router_core *core, struct subscription *subscrip
     else
         put_ended(core, subscription, ending->cause, ending->position);
     subscription_free(core, subscription);
+}
+
+void subscription_refuse(struct router_core *core, struct subscription *subscription)
+{
+    struct ending refusal = {0};
+    quota_refuse(subscription->connection->database->tenant->memory.quota, &refusal.error);
+    subscription_finish(core, subscription, &refusal);
 }
 
 void subscription_conclude(struct router_core *core, struct subscription *subscription)

@@ -50,6 +50,7 @@ static void tally_refusal(struct router_core *core, const struct connection *con
     if (!error || error->code >= ERROR_CODE_COUNT)
         return;
     core->metrics.refusals[error->code]++;
+    core->metrics.memory_refusals += quota_is_named(slice_of_wire(error->ceiling));
     if (!connection || !connection->database)
         return;
     struct account *account = core->metrics.by_database.items[connection->database->id];

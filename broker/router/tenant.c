@@ -1,9 +1,21 @@
 /* Tenants and databases. The router holds only those that are in use. */
+#include "base/invariant.h"
 #include "base/memory.h"
 #include "broker/router/state.h"
 
-void tenant_set_ceilings(const struct router_core *core, struct tenant *tenant,
-                         const Wire__Ceilings *own)
+static void tell_memory_ceiling(struct router_core *core, const struct tenant *tenant)
+{
+    Wire__MemoryCeiling ceiling = WIRE__MEMORY_CEILING__INIT;
+    ceiling.tenant_name = wire_bytes(tenant->name);
+    ceiling.bytes = tenant->memory_ceiling;
+    Wire__ToWorker message = WIRE__TO_WORKER__INIT;
+    message.kind_case = WIRE__TO_WORKER__KIND_MEMORY_CEILING;
+    message.memory_ceiling = &ceiling;
+    VECTOR_EACH (worker, &core->workers)
+        frame_put(&(*worker)->frame, &message.base);
+}
+
+void tenant_set_ceilings(struct router_core *core, struct tenant *tenant, const Wire__Ceilings *own)
 {
     const struct settings *settings = core->options.settings;
     tenant->connection_subscription_ceiling = own && own->has_connection_subscriptions_case
@@ -17,6 +29,12 @@ void tenant_set_ceilings(const struct router_core *core, struct tenant *tenant,
     tenant->held_stream_ceiling = own && own->has_held_streams_case
                                       ? own->held_streams
                                       : settings->tenant_held_stream_ceiling;
+    uint64_t before = tenant->memory_ceiling;
+    tenant->memory_ceiling =
+        own && own->has_memory_case ? own->memory : settings->tenant_memory_ceiling;
+    quota_set_ceiling(tenant->memory.quota, tenant->memory_ceiling);
+    if (tenant->memory_ceiling != before && tenant->memory.bytes)
+        tell_memory_ceiling(core, tenant);
 }
 
 static struct tenant *tenant_get(struct router_core *core, struct slice name)
@@ -26,6 +44,7 @@ static struct tenant *tenant_get(struct router_core *core, struct slice name)
         tenant = memory_new(sizeof *tenant + name.size);
         tenant->name = slice_of(memcpy(tenant + 1, name.data, name.size), name.size);
         tenant->number = ++core->last_tenant_number;
+        tenant->memory.quota = quota_open(name);
         table_insert(&core->tenants, tenant);
     }
     link_remove(&tenant->in_unused);
@@ -42,6 +61,8 @@ void tenants_forget_unused(struct router_core *core, int64_t unused_since)
         link_remove(&tenant->in_writing);
         link_remove(&tenant->in_replaying);
         table_remove(&core->tenants, tenant->name);
+        INVARIANT(!tenant->memory.bytes);
+        quota_release(&tenant->memory.quota);
         free(tenant);
     }
 }

@@ -7,7 +7,8 @@ _Static_assert((int)SEAL_KEY_BYTES == (int)IDENTITY_BYTES, "an identity serves a
 
 /* Finds or makes the struct of `size` bytes that begins with these interned bytes. A new one is
  * otherwise zeroed, and has one reference. */
-static void *intern(struct table *table, struct slice bytes, size_t size)
+static void *intern(struct table *table, const struct tenant *tenant, struct slice bytes,
+                    size_t size)
 {
     uint64_t hash = hash_for_table(bytes);
     struct interned *interned = table_find_hashed(table, bytes, hash);
@@ -17,6 +18,8 @@ static void *intern(struct table *table, struct slice bytes, size_t size)
         if (bytes.size)
             memcpy((uint8_t *)interned + size, bytes.data, bytes.size);
         table_insert_hashed(table, interned, hash);
+        interned->charge.quota = quota_retain(tenant->memory.quota);
+        charge_set(&interned->charge, size + bytes.size + OBJECT_OVERHEAD_BYTES);
     }
     interned->references++;
     return interned;
@@ -24,8 +27,11 @@ static void *intern(struct table *table, struct slice bytes, size_t size)
 
 static void release(struct table *table, struct interned *interned)
 {
-    if (--interned->references == 0)
-        free(table_remove(table, interned->bytes));
+    if (--interned->references)
+        return;
+    charge_set(&interned->charge, 0);
+    quota_release(&interned->charge.quota);
+    free(table_remove(table, interned->bytes));
 }
 
 /* Appends the terms beside the request, if there are any. */
@@ -55,12 +61,18 @@ static size_t large_bytes(const struct topic *topic)
     return size > SMALL_REQUEST_BYTES ? size - SMALL_REQUEST_BYTES : 0;
 }
 
+static size_t topic_bytes(const struct topic *topic)
+{
+    return sizeof *topic + topic->rest_size + OBJECT_OVERHEAD_BYTES;
+}
+
 struct topic *topic_get(struct router_core *core, struct database *database,
                         const Wire__Open *terms)
 {
     Wire__Request rest = *terms->request;
-    struct query_text *query = intern(
-        &core->query_texts, slice_of_wire(rest.name.len ? rest.name : rest.query), sizeof *query);
+    struct query_text *query =
+        intern(&core->query_texts, database->tenant,
+               slice_of_wire(rest.name.len ? rest.name : rest.query), sizeof *query);
     if (query->text.references == 1)
         query->identity = hash_identity(query->text.bytes);
 
@@ -88,6 +100,7 @@ struct topic *topic_get(struct router_core *core, struct database *database,
     topic->database = database;
     topic->query = query;
     database->tenant->large_request_bytes += large_bytes(topic);
+    charge_add(&database->tenant->memory, topic_bytes(topic));
     table_insert(&core->topics, topic);
     return topic;
 }
@@ -96,6 +109,7 @@ void topic_release(struct router_core *core, struct topic **topic)
 {
     if (*topic && --(*topic)->references == 0) {
         (*topic)->database->tenant->large_request_bytes -= large_bytes(*topic);
+        charge_remove(&(*topic)->database->tenant->memory, topic_bytes(*topic));
         release(&core->query_texts, &(*topic)->query->text);
         free(table_remove(&core->topics, (*topic)->key));
     }
@@ -117,14 +131,17 @@ Wire__Open topic_terms(const struct topic *topic, struct arena *arena)
     return terms;
 }
 
-struct shape *shape_intern(struct router_core *core, const Wire__Shape *message)
+struct shape *shape_intern(struct router_core *core, const struct tenant *tenant,
+                           const Wire__Shape *message)
 {
     buffer_clear(&core->scratch);
     frame_put(&core->scratch, &message->base);
-    struct shape *shape = intern(&core->shapes, buffer_slice(&core->scratch), sizeof *shape);
+    struct shape *shape =
+        intern(&core->shapes, tenant, buffer_slice(&core->scratch), sizeof *shape);
     if (!shape->message) {
         struct slice framed = shape->packed.bytes;
         shape->message = frame_take(&framed, &wire__shape__descriptor, &shape->arena);
+        charge_add(&shape->packed.charge, shape->arena.size);
     }
     if (!shape->message)
         shape_forget(core, &shape);

@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "broker/router/state.h"
 
+enum { VIEW_BYTES = sizeof(struct view) + OBJECT_OVERHEAD_BYTES };
+
 static void put_for_worker(struct worker_link *worker, const Wire__ToWorker *message)
 {
     frame_put(&worker->frame, &message->base);
@@ -19,6 +21,9 @@ static void ask_to_open(struct router_core *core, const struct view *view)
     open.view = view->handle;
     open.database = topic->database->id;
     open.tenant = topic->database->tenant->number;
+    open.tenant_name = wire_bytes(topic->database->tenant->name);
+    open.memory_ceiling = topic->database->tenant->memory_ceiling;
+    open.is_moved = view->is_moving;
     open.purpose = (Wire__Open__Purpose)view->purpose;
     if (view->pass)
         open.scope = view->pass->scope;
@@ -79,6 +84,7 @@ static struct view *view_open(struct router_core *core, const struct subscriptio
     struct view *view = memory_new(sizeof *view);
     view->topic = subscription->topic;
     view->topic->references++;
+    charge_add(&view->topic->database->tenant->memory, VIEW_BYTES);
     view->handle = handles_add(&core->views, view);
     view->purpose = subscription->is_admitting ? PURPOSE_ADMIT : subscription->purpose;
     view->pass = subscription->is_admitting ? subscription->pass : NULL;
@@ -208,6 +214,7 @@ void view_release(struct router_core *core, struct view *view)
     view_retire(core, view, true);
     handles_remove(&core->views, view->handle);
     shape_forget(core, &view->shape);
+    charge_remove(&view->topic->database->tenant->memory, VIEW_BYTES);
     topic_release(core, &view->topic);
     free(view->ending);
     free(view);

@@ -42,7 +42,7 @@ Test(quota, temporary_memory_takes_room_but_puts_no_one_over)
     charge_set(&view, 6000);
     cr_assert_not(charge_try(&query, 1751, QUOTA_TEMPORARY));
     cr_assert(charge_try(&query, 1750, QUOTA_TEMPORARY));
-    cr_assert_eq(quota_room(big, QUOTA_TEMPORARY), 0);
+    cr_assert_eq(quota_room(big, QUOTA_TEMPORARY), 6000 / 32);
     cr_assert_not(quota_is_exceeded(big));
 }
 
