@@ -118,6 +118,7 @@ void connection_greet(struct router_core *core, struct slice peer, struct slice 
     take_caller(core, connection, caller);
     connection->wants_progress = hello->wants_progress;
     connection->has_separate_progress = hello->separate_progress;
+    connection->reads_long_numbers = hello->reads_long_numbers;
     connection->takes_suspended = hello->takes_suspended;
     connection->outbox.credit_bytes = CONNECTION_CREDIT_BYTES;
     connection->ping_at = core->now + PING_PERIOD;

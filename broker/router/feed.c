@@ -14,6 +14,8 @@ struct run {
     struct slice records;
     struct slice last;
     uint32_t count;
+    bool is_searched; /* For a long number, which happens only if some client cannot read one. */
+    bool has_long_number;
 };
 
 /* NULL for one that has been closed or moved since the worker wrote. */
@@ -47,6 +49,16 @@ static void fall_behind(struct router_core *core, struct view *view,
     laggard_add(core, subscription, view->backlog->end);
 }
 
+static bool can_read(const struct connection *connection, struct run *run)
+{
+    if (connection->reads_long_numbers)
+        return true;
+    if (!run->is_searched)
+        run->has_long_number = updates_before_long_number(run->records) < run->records.size;
+    run->is_searched = true;
+    return !run->has_long_number;
+}
+
 /* The hot path: its loop runs once for each subscriber, however long the run is. */
 static void deliver_run(struct router_core *core, struct view *view, struct run run, bool is_first)
 {
@@ -57,6 +69,7 @@ static void deliver_run(struct router_core *core, struct view *view, struct run 
         struct outbox *outbox = &subscription->connection->outbox;
         bool is_there = outbox_ends_with(outbox, span);
         if (subscription->credit < run.count || !(is_there || (fits && outbox_has_room(outbox))) ||
+            !can_read(subscription->connection, &run) ||
             (!guard_keeps_pace(subscription, view) &&
              after.position > guard_through(subscription))) {
             fall_behind(core, view, subscription, is_first);
@@ -78,7 +91,7 @@ static void deliver_run(struct router_core *core, struct view *view, struct run 
 
 void feed_deliver(struct router_core *core, struct view *view, struct slice record, bool is_first)
 {
-    deliver_run(core, view, (struct run){record, record, 1}, is_first);
+    deliver_run(core, view, (struct run){record, record, .count = 1}, is_first);
 }
 
 /* With many views, each update would wait for memory thrice: its handle, view and subscription. */

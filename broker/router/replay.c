@@ -104,6 +104,15 @@ static bool is_barred(struct router_core *core, const struct subscription *lagga
            update_position(records) > guard_through(laggard);
 }
 
+static void refuse_long_number(struct router_core *core, struct subscription *subscription)
+{
+    struct ending ending = {.cause = WIRE__ENDED__CAUSE__FAILED};
+    error_set(&ending.error, ERROR_PROTOCOL,
+              "the result has a number with more digits than this client can read: upgrade the "
+              "client library, or divide the number by 1 to get the nearest double");
+    subscription_finish(core, subscription, &ending);
+}
+
 /* Puts a subscription where it belongs after it was served. May free it. */
 static void settle(struct router_core *core, struct subscription *subscription)
 {
@@ -111,7 +120,9 @@ static void settle(struct router_core *core, struct subscription *subscription)
     struct view *view = subscription->view;
     if (prelude->backlog && prelude->offset == prelude->backlog->end)
         backlog_release(&core->backlogs, &prelude->backlog);
-    if (subscription->purpose != PURPOSE_WATCH && !subscription->credit) {
+    if (subscription->is_at_long_number) {
+        refuse_long_number(core, subscription);
+    } else if (subscription->purpose != PURPOSE_WATCH && !subscription->credit) {
         subscription_free(core, subscription);
     } else if (!view || prelude->backlog || subscription->offset < view->backlog->end) {
         if (view && is_barred(core, subscription))
@@ -234,6 +245,13 @@ static size_t serve_rearmost(struct router_core *core, struct serving *serving,
     size_t barred = set_aside(readers, group_size, update_position(records));
     if (barred)
         return barred;
+    if (!serving->connection->reads_long_numbers) {
+        records.size = updates_before_long_number(records);
+        for (size_t i = 0; !records.size && i < group_size; i++)
+            readers[i]->is_at_long_number = true;
+        if (!records.size)
+            return group_size;
+    }
     if (records.size > CHUNK_BYTES_MAX) {
         struct connection *connection = serving->connection;
         connection->chunking.subscription = readers[0];

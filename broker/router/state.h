@@ -144,6 +144,7 @@ struct outbox {
 struct connection {
     struct slice peer;
     struct outbox outbox;
+    bool reads_long_numbers;
     uint64_t handle;
     struct database *database; /* NULL until the journal has attached it. */
     struct session {
@@ -348,6 +349,7 @@ struct subscription {
     uint8_t standing;
     bool is_lagging;
     bool has_shape : 1;
+    bool is_at_long_number : 1; /* Its next record has one, which its client cannot read. */
     bool has_retried : 1;
     bool is_function : 1;
     bool is_admitting : 1; /* Its topic is the request as asked, and its view the ADMIT. */
