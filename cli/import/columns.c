@@ -50,9 +50,9 @@ static int add_row_labels(struct columns *columns, struct slice other_cells, str
 {
     struct buffer name = {0};
     buffer_put_text(&name, "row");
-    while (header_has(other_cells, buffer_slice(&name)))
+    while (header_has(other_cells, slice_of_text(buffer_text(&name))))
         buffer_put_byte(&name, '_');
-    int code = columns_add(columns, buffer_slice(&name), error);
+    int code = columns_add(columns, slice_of_text(buffer_text(&name)), error);
     if (!code)
         columns->all.items[0]->has_made_up_name = true;
     buffer_free(&name);

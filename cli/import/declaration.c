@@ -49,17 +49,19 @@ static void widen(json_t *known, json_t *added)
 {
     if (!agree(known, added, "required"))
         json_object_del(known, "required");
-    if (json_object_get(known, "type") && json_object_get(added, "type")) {
-        if (!agree(known, added, "type"))
-            json_object_set_new(known, "type", json_string("any"));
-        if (!agree(known, added, "references"))
-            json_object_del(known, "references");
+    if (json_object_get(added, "many"))
+        json_object_set_new(known, "many", json_true());
+    if (!json_object_get(added, "type"))
+        return;
+    if (!json_object_get(known, "type")) {
+        json_object_set(known, "type", json_object_get(added, "type"));
+        if (json_object_get(added, "references"))
+            json_object_set(known, "references", json_object_get(added, "references"));
     }
-    static const char *const keys[] = {"many", "type", "references"};
-    size_t count = json_object_get(known, "type") ? 1 : COUNT_OF(keys);
-    for (size_t i = 0; i < count; i++)
-        if (json_object_get(added, keys[i]))
-            json_object_set(known, keys[i], json_object_get(added, keys[i]));
+    if (!agree(known, added, "type"))
+        json_object_set_new(known, "type", json_string("any"));
+    if (!agree(known, added, "references"))
+        json_object_del(known, "references");
 }
 
 /* Earlier attributes keep their places, and new ones follow. */

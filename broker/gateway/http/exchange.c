@@ -336,7 +336,8 @@ void exchanges_flush(evutil_socket_t unused, short what, void *context)
     LIST_DRAIN (struct http_exchange, exchange, &server->unflushed, in_unflushed) {
         if (wants_no_body(exchange)) {
             /* A stream that was asked for with HEAD ends after its headers. */
-            exchange->listener.on_gone(exchange->listener.context);
+            if (exchange->listener.on_gone)
+                exchange->listener.on_gone(exchange->listener.context);
             http_end(exchange);
         } else {
             flush(exchange);
