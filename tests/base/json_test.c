@@ -35,6 +35,43 @@ Test(json, whole_doubles_print_as_integers_while_they_fit)
     cr_expect_str_eq(printed(0x1p63), "9.223372036854776e+18");
 }
 
+static json_t *parsed(const char *text, bool is_stored)
+{
+    return scratch_json(
+        (is_stored ? json_parse_stored : json_parse)(slice_of_text(text), ERROR_USAGE, &error));
+}
+
+static const char *formatted(const json_t *json)
+{
+    return scratch_keep(json_format(json), free);
+}
+
+Test(json, numbers_keep_their_digits_in_both_forms)
+{
+    const char *text = "[0.1,0.10000000000000001,9007199254740993,-9223372036854775809,1e+300,"
+                       "1e-400,1e999999,\"\\\"0.10000000000000001\",{\"$decimal\":\"1,2\"}]";
+    json_t *json = parsed(text, false);
+    cr_assert(json_is_real(json_array_get(json, 0)) && json_is_integer(json_array_get(json, 2)));
+    cr_assert_str_eq(formatted(json), text);
+    const char *stored = scratch_keep(json_format_stored(json), free);
+    cr_assert_str_eq(formatted(parsed(stored, true)), text);
+}
+
+Test(json, the_stored_form_of_a_double_is_the_one_that_jansson_writes)
+{
+    const char *released = "[0.10000000000000001,19.989999999999998,1.0000000000000001e300,1.0]";
+    cr_assert_str_eq(formatted(parsed(released, true)), "[0.1,19.99,1e+300,1.0]");
+    cr_assert_str_eq(scratch_keep(json_format_stored(parsed(released, true)), free), released);
+}
+
+Test(json, a_long_number_hides_no_mistake_and_moves_none)
+{
+    cr_assert_null(parsed("[012345678901234567890123]", false));
+    cr_assert_null(parsed("[12345678901234567890123.]", false));
+    cr_assert_null(parsed("[12345678901234567890123, x]", false));
+    cr_assert(strstr(error.message, "column 27"), "%s", error.message);
+}
+
 Test(json, a_string_stays_on_one_line)
 {
     struct buffer out = {0};

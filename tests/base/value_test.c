@@ -1,4 +1,5 @@
 #include <criterion/criterion.h>
+#include <inttypes.h>
 #include <math.h>
 
 #include "base/json.h"
@@ -30,6 +31,9 @@ Test(value, has_these_bytes)
     hex_assert(encoded("-2.5"), "10 3ffbffffffffffff 0000");
     hex_assert(encoded("9007199254740993"), "10 c340000000000000 0001");
     hex_assert(encoded("9223372036854775807"), "10 c3dfffffffffffff 03ff");
+    hex_assert(encoded("9007199254740992.5"),
+               "10 c340000000000000 0000 ff 3310 5b0814 5d374b0a5d33 00");
+    hex_assert(encoded("-1e400"), "10 000fffffffffffff 0000 ff 3101 5a 65 00");
     hex_assert(encoded("false"), "20");
     hex_assert(encoded("true"), "21");
     hex_assert(encoded("\"\""), "30 00");
@@ -37,11 +41,17 @@ Test(value, has_these_bytes)
     hex_assert(value_null(), "40");
 }
 
+static json_t *decimal(const char *digits)
+{
+    return json_pack("{ss}", "$decimal", digits);
+}
+
 /* Numbers crowd around the powers of two, where integers and doubles part ways. */
 static json_t *random_value(struct random *random)
 {
     static const char *const pieces[] = {"\0", "\1", "\2", "a",      "\"",
                                          "\\", "\n", "é",  "\uff61", "😀"};
+    static const int exponents[] = {-9998, -325, -324, 18, 307, 308, 9998};
     uint64_t bits = random_next(random);
     int64_t near_power = (int64_t)((UINT64_C(1) << (50 + bits % 14)) + bits / 64 % 5 - 2);
     near_power = bits >> 63 ? ~near_power : near_power;
@@ -49,7 +59,15 @@ static json_t *random_value(struct random *random)
     memcpy(&any_real, &bits, sizeof any_real);
     char text[16];
     size_t size = 0;
-    switch (random_below(random, 8)) {
+    switch (random_below(random, 11)) {
+    case 8:
+        return decimal(scratch_printf("%" PRId64 ".%d", near_power, (int)(bits / 512 % 12)));
+    case 9:
+        return decimal(
+            scratch_printf("%.*e", 15 + (int)(bits % 5), (double)(bits / 8 % 7) / 10 - 0.3));
+    case 10:
+        return decimal(
+            scratch_printf("%de%d", (int)(bits % 41) - 20, RANDOM_PICK(random, exponents)));
     case 0:
         return json_boolean(bits % 2);
     case 1:
@@ -95,22 +113,43 @@ static int sign(int number)
     return (number > 0) - (number < 0);
 }
 
-Test(value, byte_order_is_the_total_order_and_none_is_a_prefix)
+static struct slice followed(struct buffer *out, uint8_t next)
 {
+    buffer_put_byte(out, next);
+    return slice_of(scratch_keep(out->data, free), out->size);
+}
+
+/* Each value is tried with the least and the greatest byte that may follow it. */
+Test(value, byte_order_is_the_total_order_whatever_follows)
+{
+    enum { ROW, ASCENDING, DESCENDING, FORMS };
     struct random random = {.seed = random_seeds(1).first};
-    struct sample samples[SAMPLES];
-    for (size_t i = 0; i < SAMPLES; i++)
+    static struct sample samples[SAMPLES];
+    static struct slice forms[SAMPLES][FORMS][2];
+    for (size_t i = 0; i < SAMPLES; i++) {
         samples[i] = random_sample(&random);
-    for (const struct sample *a = samples; a < samples + SAMPLES; a++) {
-        for (const struct sample *b = samples; b < samples + SAMPLES; b++) {
-            size_t shared = a->bytes.size < b->bytes.size ? a->bytes.size : b->bytes.size;
-            if (sign(memcmp(a->bytes.data, b->bytes.data, shared)) !=
-                sign(naive_compare(a->json, b->json)))
-                cr_assert_fail("%s against %s", json_dumps(a->json, JSON_ENCODE_ANY),
-                               json_dumps(b->json, JSON_ENCODE_ANY));
-        }
-        cr_assert_lt(slice_compare(a->bytes, value_null()), 0);
+        cr_assert_lt(slice_compare(samples[i].bytes, value_null()), 0);
+        for (int form = ROW; form < FORMS; form++)
+            for (int greatest = 0; greatest < 2; greatest++) {
+                struct buffer out = {0};
+                if (form == ROW)
+                    buffer_put(&out, samples[i].bytes);
+                else
+                    value_put_sort_key(&out, samples[i].bytes, form == DESCENDING);
+                forms[i][form][greatest] = followed(&out, greatest ? 0xff - (form == ROW) : 0);
+            }
     }
+    for (size_t a = 0; a < SAMPLES; a++)
+        for (size_t b = 0; b < SAMPLES; b++) {
+            int order = sign(naive_compare(samples[a].json, samples[b].json));
+            bool holds = sign(slice_compare(samples[a].bytes, samples[b].bytes)) == order;
+            for (int form = ROW; order && form < FORMS; form++)
+                holds &= sign(slice_compare(forms[a][form][1], forms[b][form][0])) ==
+                         (form == DESCENDING ? -order : order);
+            if (!holds)
+                cr_assert_fail("%s against %s", json_format(samples[a].json),
+                               json_format(samples[b].json));
+        }
 }
 
 Test(value, survives_checking_and_printing)
@@ -126,8 +165,9 @@ Test(value, survives_checking_and_printing)
 
         buffer_clear(&bytes);
         json_put_value(&bytes, taken);
-        json_t *reread = json_loads(buffer_text(&bytes), JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
-        cr_assert(json_equal(reread, sample.json), "%s", buffer_text(&bytes));
+        struct error error;
+        json_t *reread = json_parse(buffer_slice(&bytes), ERROR_USAGE, &error);
+        cr_assert(naive_same(reread, sample.json), "%s", buffer_text(&bytes));
         json_decref(reread);
     }
 }
@@ -136,20 +176,27 @@ Test(value, a_peers_bytes_must_be_canonical)
 {
     static const char *const wrong[] = {
         "",
-        "11",                       /* No such tag. */
-        "10 bff0000000000000 00",   /* Cut short. */
-        "10 bff0000000000000 0001", /* 2, written as 1 + 1. */
-        "10 bfe0000000000000 0001", /* A fraction with a rest. */
-        "10 c3dfffffffffffff 0400", /* One past the greatest integer. */
-        "10 7fffffffffffffff 0000", /* Minus zero. */
-        "10 fff0000000000000 0000", /* Infinity. */
-        "10 fff8000000000000 0000", /* Not a number. */
-        "30 61",                    /* No end. */
-        "30 01",                    /* Half an escape. */
-        "30 0103 00",               /* No such escape. */
-        "30 c3 00",                 /* Half a character. */
-        "30 c080 00",               /* An overlong one. */
-        "30 eda080 00",             /* A surrogate. */
+        "11",                                                  /* No such tag. */
+        "10 bff0000000000000 00",                              /* Cut short. */
+        "10 bff0000000000000 0001",                            /* 2, written as 1 + 1. */
+        "10 bfe0000000000000 0001",                            /* A fraction with a rest. */
+        "10 c3dfffffffffffff 0400",                            /* One past the greatest integer. */
+        "10 7fffffffffffffff 0000",                            /* Minus zero. */
+        "10 fff0000000000000 0000",                            /* Infinity. */
+        "10 fff8000000000000 0000",                            /* Not a number. */
+        "10 c340000000000000 0000 ff 3310 5b08145d374b0a5d33", /* No end. */
+        "10 c340000000000000 0001 ff 3310 5b08145d374b0a5d33 00",   /* After the wrong integer. */
+        "10 c340000000000000 0000 ff 3310 5b08145d374b0a5d3301 00", /* Zeros at the end. */
+        "10 c340000000000000 0000 ff 3310 5b08145d374b0a5d65 00",   /* No pair of digits. */
+        "10 bff0000000000000 0000 ff 3301 0b 00", /* 1, written as a long number. */
+        "10 bff0000000000000 0000 ff 00",
+        "10 ffefffffffffffff 0000 ff 6501 0b 00", /* 1e10000. */
+        "30 61",                                  /* No end. */
+        "30 01",                                  /* Half an escape. */
+        "30 0103 00",                             /* No such escape. */
+        "30 c3 00",                               /* Half a character. */
+        "30 c080 00",                             /* An overlong one. */
+        "30 eda080 00",                           /* A surrogate. */
         "30 6162636465666768ff 00",
     };
     for (size_t i = 0; i < COUNT_OF(wrong); i++) {

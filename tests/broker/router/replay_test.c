@@ -30,6 +30,25 @@ Test(replay, a_subscriber_out_of_credit_lags_alone_and_rejoins)
     cr_assert_not(log_is_on_disk(), "a brief stall touched the disk");
 }
 
+Test(replay, a_released_client_is_refused_only_a_long_number)
+{
+    rig_start_plain();
+    struct client *old = CONNECT("old", .is_released = true);
+    ESTABLISH(old, 1, PLENTY);
+    ESTABLISH(old, 2, 1);
+    ESTABLISH(CONNECT("new"), 1, PLENTY);
+    UPDATE(1, 1, .number = "-2.5"); /* It has 0xFF bytes. */
+    EXPECT("old: update 1 @1\nnew: update 1 @1\n");
+    UPDATE(1, 2, .number = "0.10000000000000001");
+    EXPECT("new: update 1 @2\nold: ended 1 protocol\n");
+    client_credit(old, 2, PLENTY);
+    EXPECT("old: update 2 @1\nold: ended 2 protocol\n");
+    client_query(old, 3, 0);
+    SKIP_TRACE();
+    OPENED(rig.views.count, 2, .number = "1e400", .row_bytes = CHUNK_BYTES_MAX);
+    EXPECT("old: begun 3\nold: ended 3 protocol\n");
+}
+
 Test(replay, laggards_of_one_connection_share_records_once_they_meet)
 {
     rig_start_plain();

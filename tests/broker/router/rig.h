@@ -26,6 +26,7 @@ struct client {
     const char *session; /* Its name if NULL. */
     int64_t ttl_ms;      /* A day if 0. */
     bool wants_progress;
+    bool is_released;   /* It cannot read long numbers. */
     enum delivery link; /* What becomes of the frames sent to it. */
     uint64_t commits_sent;
     uint64_t owed_bytes; /* Received, and not yet given back as credit. */
@@ -137,6 +138,7 @@ struct result {
     uint64_t position;
     uint64_t state;
     size_t row_bytes;
+    const char *number; /* If not NULL, the rows start with this. */
     bool is_behind;     /* For an Opened. */
     bool has_no_record; /* Likewise. */
 };

@@ -1,6 +1,7 @@
 /* The lines that tests give to clients, the journal and workers. */
 #include "base/instant.h"
 #include "base/memory.h"
+#include "base/value.h"
 #include "broker/router/access.h"
 #include "proto/frame.h"
 #include "proto/limits.h"
@@ -57,6 +58,7 @@ void client_hello(struct client *client, const char *token)
     hello.protocol_version = PROTOCOL_VERSION;
     hello.token = bytes_of(token);
     hello.session = wire_bytes(slice_of(&session, SESSION_BYTES));
+    hello.reads_long_numbers = !client->is_released;
     hello.wants_progress = client->wants_progress;
     SAY(client, HELLO, hello, &hello);
 }
@@ -258,13 +260,17 @@ static struct buffer record_of(const struct rig_view *view, struct result result
                                enum update_kind kind)
 {
     struct resume resume = resume_of(view, result);
-    struct buffer record = {0};
+    struct buffer record = {0}, number = {0};
+    if (result.number)
+        value_put_digits(&number, slice_of_text(result.number));
     update_put_header(&record, &(struct update){.kind = kind,
                                                 .position = resume.position,
                                                 .next_boundary = INSTANT_NEVER,
                                                 .digest = resume.digest,
                                                 .seal = resume.seal,
-                                                .rows.size = result.row_bytes});
+                                                .rows.size = number.size + result.row_bytes});
+    buffer_put(&record, buffer_slice(&number));
+    buffer_free(&number);
     uint8_t *rows = memset(buffer_extend(&record, result.row_bytes), 0, result.row_bytes);
     for (size_t i = 0; i < result.row_bytes; i += 97)
         rows[i] = (uint8_t)(i + result.position);
