@@ -352,7 +352,8 @@ static inline bool pass_old_entries(struct merge *merge, const struct key *key)
     for (const struct key *old = &merge->old.key; merge->has_old; advance_old(merge)) {
         size_t shared = keys_share(old, key, 0);
         if (shared == key->size) {
-            advance_old(merge);
+            if (shared == old->size) /* Otherwise the key's number is a prefix of a long one. */
+                advance_old(merge);
             return true;
         }
         if (shared < old->size && old->bytes[shared] > key->bytes[shared])

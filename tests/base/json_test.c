@@ -37,8 +37,9 @@ Test(json, whole_doubles_print_as_integers_while_they_fit)
 
 static json_t *parsed(const char *text, bool is_stored)
 {
-    return scratch_json(
-        (is_stored ? json_parse_stored : json_parse)(slice_of_text(text), ERROR_USAGE, &error));
+    json_t *json =
+        (is_stored ? json_parse_stored : json_parse)(slice_of_text(text), ERROR_USAGE, &error);
+    return json ? scratch_json(json) : NULL;
 }
 
 static const char *formatted(const json_t *json)
@@ -49,7 +50,7 @@ static const char *formatted(const json_t *json)
 Test(json, numbers_keep_their_digits_in_both_forms)
 {
     const char *text = "[0.1,0.10000000000000001,9007199254740993,-9223372036854775809,1e+300,"
-                       "1e-400,1e999999,\"\\\"0.10000000000000001\",{\"$decimal\":\"1,2\"}]";
+                       "1e-400,1E999999,\"\\\"0.10000000000000001\",{\"$decimal\":\"1,2\"}]";
     json_t *json = parsed(text, false);
     cr_assert(json_is_real(json_array_get(json, 0)) && json_is_integer(json_array_get(json, 2)));
     cr_assert_str_eq(formatted(json), text);

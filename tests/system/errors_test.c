@@ -187,7 +187,7 @@ Test(errors, a_bad_commit_names_its_op_and_changes_nothing)
         {OPS("['assert', 'e', ':a', 1, {'validTo': 'soon'}]"), {"ops[1]"}},
         {OPS("['assert', 'e', ':a', 1, {'validFrom': 5, 'validTo': 5}]"), {"ops[1]"}},
         {OPS("['assert', 'e', ':a', 1, {'validFrom': 'now', 'validTo': 5}]"), {"ops[1]"}},
-        {OPS("['assert', 'e', ':a', 9223372036854775808]"), {"malformed"}},
+        {OPS("['assert', 'e', ':a', 09223372036854775808]"), {"malformed"}},
         {OPS("['assert', 'e', ':a', '\xff']"), {"malformed"}},
     };
     for (size_t i = 0; i < COUNT_OF(mistakes); i++)
@@ -198,15 +198,19 @@ Test(errors, a_bad_commit_names_its_op_and_changes_nothing)
     ASSERT_ROWS(ask(client, PLAIN("")), "");
 }
 
-Test(errors, a_string_may_be_a_mebibyte_and_no_more)
+Test(errors, a_string_may_be_16_mebibytes_and_no_more)
 {
-    const char *largest = repeated("x", 1 << 20);
+    const char *largest = repeated("x", 16 << 20);
     struct mistake over = {scratch_printf(OPS("['set', 'e', ':a', '%sx']"), largest), {"ops[1]"}};
     expect_error(refusal_of(over.json), "too_large", over);
     commit(client, "['set', 'e', ':a', '%s']", largest);
     ASSERT_ROWS(ask(client, "{'find': ['?v'], 'where': [['e', ':a', '?v']]}"), largest);
-    ASSERT_ROWS(ask(client, "{'query': " WITH_IN ", 'bindings': {'v': '%s'}}", largest), "e");
-    ASSERT_ROWS(ask(client, "{'query': " WITH_IN ", 'bindings': {'v': '%sx'}}", largest),
+
+    /* A binding is bounded by its request. */
+    const char *large = repeated("y", 3 << 20);
+    commit(client, "['set', 'e', ':a', '%s']", large);
+    ASSERT_ROWS(ask(client, "{'query': " WITH_IN ", 'bindings': {'v': '%s'}}", large), "e");
+    ASSERT_ROWS(ask(client, "{'query': " WITH_IN ", 'bindings': {'v': '%s'}}", largest),
                 "too_large");
 }
 

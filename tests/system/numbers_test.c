@@ -47,6 +47,20 @@ Test(numbers, keep_their_digits_and_order_in_the_journal_and_the_indexes)
     assert_lookups();
 }
 
+Test(numbers, a_short_one_does_not_displace_a_long_one_that_starts_like_it)
+{
+    server = server_start(NULL);
+    client = connect_to(server);
+    commit(client, "['assert', 'e', 'v', 0.10000000000000001]");
+    server_stop(server); /* This puts what there is in the indexes. */
+    server_restart(server, NULL);
+    commit(client, "['assert', 'e', 'v', 0.1]");
+    server_stop(server);
+    server_restart(server, NULL);
+    ASSERT_ROWS(ask(client, "{'find': ['?v'], 'where': [['e', 'v', '?v']]}"),
+                "0.1 0.10000000000000001");
+}
+
 Test(numbers, a_live_sum_is_exact)
 {
     client = connect_to(server_start(NULL));
@@ -72,9 +86,10 @@ Test(numbers, one_past_the_limit_is_refused)
 Test(numbers, definitions_bindings_and_claims_keep_their_digits)
 {
     start();
-    const char *query = quoted("{'in': ['?bound'], 'find': ['?a', '?b', '?c', '?d'], 'where': ["
-                               "['?a', 'v', 0.1], ['?b', 'v', 0.10000000000000001],"
-                               "['?c', 'v', '?bound'], ['?d', 'v', '?auth.share']]}");
+    const char *query =
+        quoted("{'query': {'in': ['?bound'], 'find': ['?a', '?b', '?c', '?d'], 'where': ["
+               "['?a', 'v', 0.1], ['?b', 'v', 0.10000000000000001],"
+               "['?c', 'v', '?bound'], ['?d', 'v', '?auth.share']]}}");
     OK(freshet_define(client, FRESHET_NAMED_QUERY, "q", query, NULL, &error));
     ASSERT_CONTAINS(dump(order(client, "{'command': 'show', 'kind': 'query', 'name': 'q'}")),
                     quoted("['?a','v',0.1],['?b','v',0.10000000000000001]"));
@@ -174,6 +189,4 @@ Test(numbers, a_string_of_the_greatest_size_is_stored_watched_and_checked)
     cr_assert_eq(command_run(NULL, NULL, WORDS("check", "--data", server->data)).status, 0);
     server_restart(server, NULL);
     ASSERT_ROWS(ask(client, "{'find': ['?v'], 'where': [['e', 'v', '?v']]}"), text);
-    const char *longer = quoted("{'ops': [['set', 'e', 'v', '%s.']]}", text);
-    cr_assert_eq(freshet_transact_json(client, longer, NULL, &error), FRESHET_TOO_LARGE);
 }

@@ -33,10 +33,10 @@ Test(replay, a_subscriber_out_of_credit_lags_alone_and_rejoins)
 Test(replay, a_released_client_is_refused_only_a_long_number)
 {
     rig_start_plain();
-    struct client *old = CONNECT("old", .is_released = true);
+    struct client *old = CONNECT("old", .is_released = true, .gets_numbers = true);
     ESTABLISH(old, 1, PLENTY);
     ESTABLISH(old, 2, 1);
-    ESTABLISH(CONNECT("new"), 1, PLENTY);
+    ESTABLISH(CONNECT("new", .gets_numbers = true), 1, PLENTY);
     UPDATE(1, 1, .number = "-2.5"); /* It has 0xFF bytes. */
     EXPECT("old: update 1 @1\nnew: update 1 @1\n");
     UPDATE(1, 2, .number = "0.10000000000000001");

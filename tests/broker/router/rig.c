@@ -31,7 +31,7 @@ static void take_record(struct client *client, const uint32_t *streams, size_t c
 {
     struct update update;
     cr_assert(update_decode(record, &update));
-    for (size_t i = 0; i < update.rows.size; i += 97)
+    for (size_t i = 0; !client->gets_numbers && i < update.rows.size; i += 97)
         if (update.rows.data[i] != (uint8_t)(i + update.position))
             cr_assert_fail("byte %zu of the record at %" PRIu64 " changed", i, update.position);
     TRACE("%s: update ", client->name);

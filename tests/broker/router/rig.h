@@ -26,6 +26,7 @@ struct client {
     const char *session; /* Its name if NULL. */
     int64_t ttl_ms;      /* A day if 0. */
     bool wants_progress;
+    bool gets_numbers;  /* Its records have a `number`, so their bytes are not checked. */
     bool is_released;   /* It cannot read long numbers. */
     enum delivery link; /* What becomes of the frames sent to it. */
     uint64_t commits_sent;
