@@ -1,7 +1,11 @@
 #include "base/instant.h"
 
 #include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <time.h>
+
+#include "base/value.h"
 
 enum { TEXT_BYTES_MAX = 64 };
 
@@ -63,4 +67,19 @@ bool instant_parse(struct slice text, int64_t *instant)
     int day = date.tm_mday;
     *instant = (int64_t)timegm(&date) * 1000 + time_of_day;
     return date.tm_mday == day;
+}
+
+bool instant_put_value(struct buffer *out, struct slice text)
+{
+    int64_t instant;
+    if (!instant_parse(text, &instant))
+        return false;
+    int64_t microseconds = 0;
+    const uint8_t *point = memchr(text.data, '.', text.size); /* A zone ends the digits. */
+    for (int scale = 100000; point && scale && isdigit(*++point); scale /= 10)
+        microseconds += (int64_t)scale * (*point - '0');
+    char digits[32];
+    (void)snprintf(digits, sizeof digits, "%" PRId64 "e-3", instant * 1000 + microseconds % 1000);
+    value_put_digits(out, slice_of_text(digits));
+    return true;
 }

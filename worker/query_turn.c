@@ -56,6 +56,7 @@ int64_t query_turn(struct station *station, struct desk *desk)
         if (!query->reads.has_any && !view->opening->guard) {
             reader_restrict(past, query->reads.attributes, query->reads.count);
             withheld_keep_exact(past);
+            schema_keep_exact(past);
         }
         evaluate_at(station, view, desk, past, view->position);
         reader_destroy(&past);

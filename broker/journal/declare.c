@@ -18,7 +18,7 @@ static json_t *load(struct draft *draft, struct slice entity, enum declaration_l
 {
     struct error unused; /* It was checked when it was stored. */
     struct slice value = draft_get_reserved(draft, entity, declaration_attribute(layer));
-    return value.size ? json_parse(definition_text(value), ERROR_CORRUPT, &unused) : NULL;
+    return value.size ? json_parse_stored(definition_text(value), ERROR_CORRUPT, &unused) : NULL;
 }
 
 static int note_change(struct draft *draft, int64_t growth, struct error *error)
@@ -42,7 +42,7 @@ static int store(struct draft *draft, struct slice entity, enum declaration_laye
     struct slice attribute = declaration_attribute(layer);
     struct slice old = draft_get_reserved(draft, entity, attribute);
     struct buffer value = {0};
-    char *text = declaration ? json_dumps(declaration, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
+    char *text = declaration ? json_format_stored(declaration) : NULL;
     if (text)
         value_put_string(&value, slice_of_text(text));
     int code = 0;

@@ -200,10 +200,10 @@ static struct slot_set named_parameters(const struct query *query)
     return named;
 }
 
-uint64_t explain_put(struct buffer *out, struct query *query, struct statistics *statistics,
-                     struct reader *reader)
+uint64_t explain_put(struct buffer *out, struct query *query, json_t *attribute_warnings,
+                     struct statistics *statistics, struct reader *reader)
 {
-    struct explanation explanation = {.warnings = json_array()};
+    struct explanation explanation = {.warnings = json_copy(attribute_warnings)};
     struct plan *plan = &explanation.plan;
     explanation.printer = (struct printer){&explanation.line, query, false};
     plan_init(plan, query, statistics);
@@ -219,9 +219,9 @@ uint64_t explain_put(struct buffer *out, struct query *query, struct statistics 
     json_t *live = json_array();
     for (size_t i = 0; i < plan->triggers.count; i++)
         json_array_append_new(live, describe_trigger(&explanation, i));
-    json_t *json =
-        json_pack("{sososososo}", "plan", steps, "readSet", describe_read_set(query), "state",
-                  describe_state(&explanation), "live", live, "warnings", explanation.warnings);
+    json_t *json = json_pack("{sososososo sO}", "plan", steps, "readSet", describe_read_set(query),
+                             "state", describe_state(&explanation), "live", live, "warnings",
+                             explanation.warnings, "attributeWarnings", attribute_warnings);
     char *text = json_dumps(json, JSON_COMPACT);
     buffer_put_text(out, text);
     free(text);

@@ -8,7 +8,7 @@ int slice_order(const void *a, const void *b)
     return slice_compare(*(const struct slice *)a, *(const struct slice *)b);
 }
 
-static void put_sorted(struct buffer *out, struct slice encoded, size_t count)
+void list_put_sorted(struct buffer *out, struct slice encoded, size_t count)
 {
     struct slice *values = memory_new(count * sizeof *values);
     for (size_t i = 0; i < count; i++)
@@ -39,7 +39,7 @@ int list_from_json(const json_t *array, struct buffer *out, struct error *error)
         code = json_to_value(quoted ? quoted : item, &encoded, ERROR_QUERY_INVALID, error);
     }
     if (!code)
-        put_sorted(out, buffer_slice(&encoded), json_array_size(array));
+        list_put_sorted(out, buffer_slice(&encoded), json_array_size(array));
     buffer_free(&encoded);
     return code;
 }

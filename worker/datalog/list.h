@@ -12,6 +12,9 @@
 /* Appends the list of a JSON array of constants. */
 int list_from_json(const json_t *array, struct buffer *out, struct error *error);
 
+/* Appends the list of `count` values that are laid end to end. */
+void list_put_sorted(struct buffer *out, struct slice encoded, size_t count);
+
 static inline size_t list_count(struct slice list)
 {
     return load_le32(list.data);

@@ -7,6 +7,7 @@
 #include "worker/datalog/list.h"
 #include "worker/datalog/print.h"
 #include "worker/datalog/shape.h"
+#include "worker/datalog/typing.h"
 
 enum {
     NESTING_MAX = 64,       /* Arrays and objects within each other. Over: query.invalid. */
@@ -289,6 +290,8 @@ int query_parse(const struct query_source *source, struct query **query, struct 
     json_t *outer = NULL;
     json_t *window = NULL;
     int code = parse_documents(&parser, &outer, &window);
+    if (!code && source->schema)
+        code = typing_bind(parser.query, source, parser.policies, error);
     if (code)
         query_release(&parser.query);
     else

@@ -42,19 +42,60 @@ static bool take_star(struct slice *text)
     return has_star;
 }
 
-bool policy_covers(const json_t *policy, struct slice attribute)
+bool policy_covers_text(const json_t *policy, struct slice name)
 {
     const json_t *attributes = json_object_get(policy, "attributes");
-    struct buffer scratch = {0};
-    struct slice name = value_text(attribute, &scratch);
     bool covers = false;
     for (size_t i = 0; !covers && i < json_array_size(attributes); i++) {
         struct slice wanted = json_text(json_array_get(attributes, i));
         bool is_prefix = take_star(&wanted) && wanted.size <= name.size;
         covers = slice_equal(wanted, is_prefix ? slice_of(name.data, wanted.size) : name);
     }
+    return covers;
+}
+
+bool policy_covers(const json_t *policy, struct slice attribute)
+{
+    struct buffer scratch = {0};
+    bool covers = policy_covers_text(policy, value_text(attribute, &scratch));
     buffer_free(&scratch);
     return covers;
+}
+
+bool policy_covers_any(const json_t *policy, const struct read_set *reads)
+{
+    bool covers = reads->has_any && json_array_size(json_object_get(policy, "attributes"));
+    for (size_t i = 0; !covers && i < reads->count; i++)
+        covers = policy_covers(policy, reads->attributes[i]);
+    return covers;
+}
+
+void policy_hide_all(json_t *policy)
+{
+    json_object_del(policy, "rules");
+    json_object_set_new(policy, "where", json_pack("[[sii]]", "=", 0, 1));
+    json_object_set_new(policy, "hidesAll", json_true());
+}
+
+bool policy_hides_all(const json_t *policy)
+{
+    return json_object_get(policy, "hidesAll");
+}
+
+enum sight policies_sight(const json_t *policies, struct slice name, bool sees_sensitive)
+{
+    enum sight sight = SIGHT_ALL;
+    for (size_t i = 0; i < json_array_size(policies); i++) {
+        const json_t *policy = json_array_get(policies, i);
+        if (!policy_covers_text(policy, name))
+            continue;
+        if (policy_hides_all(policy) ||
+            (json_is_true(json_object_get(policy, "sensitive")) && !sees_sensitive))
+            return SIGHT_NONE;
+        if (json_object_get(policy, "where"))
+            sight = SIGHT_SOME;
+    }
+    return sight;
 }
 
 void policy_put_pattern(struct buffer *out, const json_t *attribute)

@@ -165,6 +165,12 @@ struct read_set {
     bool has_any; /* A variable attribute. */
 };
 
+/* What the schema expects of given terms (expectation.h). */
+struct expectations {
+    struct expectation *items;
+    size_t count;
+};
+
 struct query {
     atomic_size_t references;
     struct arena arena;
@@ -178,6 +184,7 @@ struct query {
     size_t slot_count;
     struct slot_list parameter_list;
     struct slot_set parameters;
+    struct expectations expectations; /* Of its bindings and claims. */
     struct slot_set constants;
     struct slot_set nullable;
     struct slot_set required; /* The variables of the top of `where` that are never null. */
@@ -222,6 +229,8 @@ struct query_source {
     struct slice policies;   /* A JSON array of those that apply to the caller; may be empty. */
     bool sees_sensitive;
     enum query_part part;
+    struct schema *schema; /* NULL if the database has none. */
+    bool is_restricted;    /* An error must reveal nothing of a guard or policy. */
 };
 
 /* The caller gets one reference. Fails with ERROR_QUERY_INVALID, ERROR_TOO_LARGE, or for naming a

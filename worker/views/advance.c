@@ -1,9 +1,11 @@
 #include "worker/views/advance.h"
 
 #include "base/memory.h"
-#include "proto/definition.h"
+#include "proto/declaration.h"
 #include "worker/datalog/arguments.h"
+#include "worker/datalog/policy_schema.h"
 #include "worker/views/hold.h"
+#include "worker/views/migration.h"
 #include "worker/views/record.h"
 #include "worker/views/resolve.h"
 
@@ -249,6 +251,13 @@ static void end_redefined(struct advance *advance, const struct change *change)
                          : NULL;
     view_vector views = {0};
     viewset_list(advance->set, &views);
+    if (policy && views.count) {
+        struct cached_schema *cached =
+            schema_cache_get(&advance->desk->schemas, views.items[0]->database, advance->reader,
+                             schema_version(advance->reader));
+        if (cached)
+            policy_extend_cover(policy, cached->schema);
+    }
     VECTOR_EACH (view, &views)
         if (view_is_redefined(*view, reader_position(advance->reader), change, policy))
             end(advance, *view, WIRE__FAILED__CAUSE__REDEFINED);
@@ -256,11 +265,44 @@ static void end_redefined(struct advance *advance, const struct change *change)
     json_decref(policy);
 }
 
+static void end_if_unfit(struct advance *advance, struct migration *migration, struct view *view)
+{
+    struct error error;
+    enum fit fit = migration_judge(migration, view, &error);
+    advance->has_revoked |= fit != FIT_SAME && view->query->is_guard;
+    if (fit == FIT_REBOUND) {
+        end(advance, view, WIRE__FAILED__CAUSE__REDEFINED);
+    } else if (fit == FIT_INVALID) {
+        viewset_remove(advance->set, view);
+        desk_fail_at(advance->desk, view, &error, reader_position(advance->reader));
+    }
+}
+
+/* Guards go first, as in any step. If the reader fails, the station loses every view. */
+static void follow_migration(struct advance *advance)
+{
+    struct migration migration;
+    struct error error;
+    view_vector views = {0};
+    viewset_list(advance->set, &views);
+    migration_begin(&migration, advance->desk, views.items[0]->database, advance->reader,
+                    advance->step);
+    for (int guards = 1; guards >= 0 && !reader_check(advance->reader, &error); guards--)
+        VECTOR_EACH (view, &views)
+            if ((*view)->query->is_guard == guards)
+                end_if_unfit(advance, &migration, *view);
+    migration_end(&migration);
+    VECTOR_FREE(&views);
+}
+
 static void take_reserved_change(struct advance *advance, const struct change *change)
 {
     if (slice_equal(change->attribute, definition_attribute(DEFINITION_QUERY)) ||
         slice_equal(change->attribute, definition_attribute(DEFINITION_POLICY)))
         end_redefined(advance, change);
+    else if (slice_equal(change->attribute, SCHEMA_VERSION) && change->after.size &&
+             advance->set->view_count)
+        follow_migration(advance);
 }
 
 /* Guards go first, as in any step. */

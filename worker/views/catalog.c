@@ -4,7 +4,8 @@
 
 #include "proto/frame.h"
 #include "worker/datalog/policy.h"
-#include "worker/datalog/query.h"
+#include "worker/datalog/policy_schema.h"
+#include "worker/datalog/typing.h"
 #include "worker/views/schema_answer.h"
 
 static const struct value_range everything = {0};
@@ -95,34 +96,38 @@ static int try_parse(struct query_source source, bool *has_guard, struct error *
     return code;
 }
 
-static int check_query(const json_t *json, struct slice text, struct error *error)
+int catalog_check_query(struct slice text, struct schema *schema, struct error *error)
 {
+    json_t *json = json_parse_stored(text, ERROR_QUERY_INVALID, error);
     Wire__Request request = WIRE__REQUEST__INIT;
     request.is_function = json_object_get(json, "allow") && !json_object_get(json, "query");
-    struct query_source source = {.request = &request, .definition = text};
+    json_decref(json);
+    struct query_source source = {.request = &request, .definition = text, .schema = schema};
     bool has_guard = false;
     int code = try_parse(source, &has_guard, error);
     source.part = PART_GUARD;
     return code || !has_guard ? code : try_parse(source, &has_guard, error);
 }
 
-/* By joining it into a query that reads everything. */
-static int check_policy(json_t *policy, struct slice text, struct error *error)
+/* A misspelt name would leave the real attribute open. One that is absent may be covered in
+ * advance. */
+static int check_cover(const json_t *policy, struct schema *schema, struct error *error)
 {
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.query =
-        wire_bytes(slice_of_text("{\"find\":[\"?e\"],\"where\":[[\"?e\",\"_\",\"_\"]]}"));
-    struct buffer policies = {0};
-    buffer_printf(&policies, "[%.*s]", (int)text.size, (const char *)text.data);
-    bool has_guard = false;
-    int code = policy_check_shape(policy, error);
-    if (!code)
-        code = try_parse((struct query_source){.request = &request,
-                                               .policies = buffer_slice(&policies),
-                                               .sees_sensitive = true},
-                         &has_guard, error);
-    buffer_free(&policies);
-    return code;
+    const json_t *attributes = json_object_get(policy, "attributes");
+    for (size_t i = 0; schema && i < json_array_size(attributes); i++) {
+        struct slice name = json_text(json_array_get(attributes, i));
+        if (name.data[name.size - 1] != '*' && !schema_attribute(schema, name).absence &&
+            typing_check_name(&(struct typing){.schema = schema, .suggests = true}, name, error))
+            return error_locate(error, "attributes[%zu]", i);
+    }
+    return 0;
+}
+
+static int check_policy(json_t *policy, struct schema *schema, struct error *error)
+{
+    if (policy_check_shape(policy, error) || check_cover(policy, schema, error))
+        return (int)error->code;
+    return policy_check_clauses(policy, schema, error);
 }
 
 static int check_room_for_policy(struct reader *reader, struct slice name, struct error *error)
@@ -137,8 +142,8 @@ static int check_room_for_policy(struct reader *reader, struct slice name, struc
 }
 
 /* Appends the definition as it is to be stored. */
-static int check(struct reader *reader, const Wire__Definition *definition, struct buffer *stored,
-                 struct error *error)
+static int check(struct reader *reader, struct schema *schema, const Wire__Definition *definition,
+                 struct buffer *stored, struct error *error)
 {
     struct slice name = slice_of_wire(definition->name);
     if (definition->json.len > DEFINITION_BYTES_MAX)
@@ -151,24 +156,26 @@ static int check(struct reader *reader, const Wire__Definition *definition, stru
     buffer_put_text(stored, text);
     int code = definition->is_policy ? check_room_for_policy(reader, name, error) : 0;
     if (!code)
-        code = definition->is_policy ? check_policy(json, slice_of_text(text), error)
-                                     : check_query(json, slice_of_text(text), error);
+        code = definition->is_policy ? check_policy(json, schema, error)
+                                     : catalog_check_query(slice_of_text(text), schema, error);
     free(text);
     json_decref(json);
     return code;
 }
 
-int catalog_answer(struct reader *reader, const Wire__Open *open, struct buffer *json,
-                   struct error *error)
+int catalog_answer(struct reader *reader, struct cached_schema *cached, const Wire__Open *open,
+                   struct buffer *json, struct error *error)
 {
     const Wire__Definition *definition = open->definition;
     enum definition_kind kind = definition->is_policy ? DEFINITION_POLICY : DEFINITION_QUERY;
+    if (definition->schema == WIRE__DEFINITION__SCHEMA__LIST)
+        return schema_put_listing(reader, cached, open->caller, json, error);
     if (definition->schema) {
         schema_put_recorded(reader, slice_of_wire(definition->name), json);
         return 0;
     }
     if (open->purpose == WIRE__OPEN__PURPOSE__CHECK)
-        return check(reader, definition, json, error);
+        return check(reader, cached ? cached->schema : NULL, definition, json, error);
     if (!definition->name.len) {
         put_names(reader, kind, json);
         return 0;

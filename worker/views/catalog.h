@@ -3,7 +3,7 @@
 
 #include "proto/definition.h"
 #include "proto/worker.pb-c.h"
-#include "store/reader.h"
+#include "worker/views/schema_cache.h"
 
 /* Replaces the contents of `text` with the definition. Fails with ERROR_NOT_FOUND. */
 int catalog_find(struct reader *reader, enum definition_kind kind, struct slice name,
@@ -12,6 +12,11 @@ int catalog_find(struct reader *reader, enum definition_kind kind, struct slice 
 /* Replaces them with a JSON array of all policies, or with nothing if there are none. */
 void catalog_policies(struct reader *reader, struct buffer *text);
 
-/* Answers an Open to CHECK or DESCRIBE a definition, by appending JSON. */
-int catalog_answer(struct reader *reader, const Wire__Open *open, struct buffer *json,
-                   struct error *error);
+/* Checks a named query's text, with its guard. `schema` may be NULL. Fails as query_parse() does.
+ */
+int catalog_check_query(struct slice text, struct schema *schema, struct error *error);
+
+/* Answers an Open to CHECK or DESCRIBE a definition or the schema, by appending JSON. `cached` is
+ * the schema at the reader's position, or NULL. */
+int catalog_answer(struct reader *reader, struct cached_schema *cached, const Wire__Open *open,
+                   struct buffer *json, struct error *error);

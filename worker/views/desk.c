@@ -122,6 +122,18 @@ void desk_refuse(struct desk *desk, struct view *view)
     desk_fail(desk, view, &error);
 }
 
+void desk_fail_at(struct desk *desk, struct view *view, const struct error *error,
+                  uint64_t position)
+{
+    Wire__Error wire = error_to_wire(error);
+    Wire__Failed failed = WIRE__FAILED__INIT;
+    failed.view = view->id;
+    failed.error = &wire;
+    failed.position = position;
+    outbox_put(&desk->outbox, FROM_WORKER(FAILED, failed, &failed));
+    desk_send(desk, view, LANE_NONE);
+}
+
 void desk_end(struct desk *desk, struct view *view, Wire__Failed__Cause cause, uint64_t position)
 {
     Wire__Failed failed = WIRE__FAILED__INIT;
@@ -189,6 +201,7 @@ void desk_free(struct desk *desk)
     refusals_free(&desk->refusals);
     VECTOR_FREE(&desk->departures);
     query_cache_free(&desk->queries);
+    schema_cache_free(&desk->schemas);
     arena_free(&desk->unpacked);
     buffer_free(&desk->definition);
     buffer_free(&desk->policies);

@@ -6,6 +6,7 @@
 #include "worker/views/outbox.h"
 #include "worker/views/query_cache.h"
 #include "worker/views/refusals.h"
+#include "worker/views/schema_cache.h"
 #include "worker/views/view.h"
 
 struct counters {
@@ -35,6 +36,7 @@ struct desk {
 
     /* For resolving. */
     struct query_cache queries;
+    struct schema_cache schemas;
     struct arena unpacked;
     struct buffer definition;
     struct buffer policies;
@@ -83,6 +85,9 @@ void desk_fail(struct desk *desk, struct view *view, const struct error *error);
 
 /* Fails the view for lack of room in its tenant's quota. */
 void desk_refuse(struct desk *desk, struct view *view);
+/* The view stands through the position before this one. */
+void desk_fail_at(struct desk *desk, struct view *view, const struct error *error,
+                  uint64_t position);
 
 void desk_end(struct desk *desk, struct view *view, Wire__Failed__Cause cause, uint64_t position);
 /* The view may not read something at `position`. The router opens it again after a release. */

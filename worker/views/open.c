@@ -6,6 +6,7 @@
 #include "worker/datalog/shape.h"
 #include "worker/views/record.h"
 #include "worker/views/resolve.h"
+#include "worker/views/schema_answer.h"
 
 /* Estimates are rough: an evaluation is passed on untried only if it looks far too long. */
 enum { ESTIMATE_MARGIN = 8 };
@@ -127,14 +128,23 @@ static bool passes_guard(struct desk *desk, struct view *view, struct view *guar
     return guard->row_count;
 }
 
+static json_t *warn_of_attributes(struct desk *desk, const struct view *view, struct reader *reader)
+{
+    struct cached_schema *cached =
+        schema_cache_get(&desk->schemas, view->database, reader, schema_version(reader));
+    return schema_warnings(reader, cached, view->is_restricted, &view->query->own_reads);
+}
+
 static void explain(struct desk *desk, struct view *view, struct viewset *set,
                     struct reader *reader)
 {
     struct buffer json = {0};
-    desk->work += explain_put(&json, view->query,
+    json_t *warnings = warn_of_attributes(desk, view, reader);
+    desk->work += explain_put(&json, view->query, warnings,
                               view->opening->hides_statistics ? NULL : set->statistics, reader);
     if (resolve_trusts(desk, view, reader))
         desk_answer(desk, view, buffer_slice(&json));
+    json_decref(warnings);
     buffer_free(&json);
 }
 
@@ -223,6 +233,8 @@ bool open_view(struct desk *desk, struct view *view, struct viewset *set, struct
     struct opening *opening = view->opening;
     struct view *guard = view->query->is_guard ? view : opening->guard;
     view->position = reader_position(reader);
+    if (opening->is_pinned && !resolve_in_the_past(desk, view, reader))
+        return false;
     if (guard && (!may_read(desk, view, guard->query, set, reader) ||
                   !passes_guard(desk, view, guard, set, reader)))
         return false;

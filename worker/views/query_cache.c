@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "proto/frame.h"
+#include "worker/datalog/schema.h"
 
 enum { CACHE_BYTES_MAX = 8 << 20 }; /* Over: all are forgotten. */
 
@@ -34,6 +35,7 @@ static struct slice make_key(struct buffer *key, const struct query_source *sour
     buffer_clear(key);
     frame_put(key, &shared.base);
     buffer_put(key, slice_of((uint8_t[]){(uint8_t)source->part, source->sees_sensitive}, 2));
+    buffer_put_le64(key, schema_id(source->schema));
     buffer_put_le32(key, (uint32_t)source->definition.size);
     buffer_put(key, source->definition);
     buffer_put(key, source->policies);

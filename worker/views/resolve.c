@@ -1,10 +1,13 @@
 #include "worker/views/resolve.h"
 
+#include <inttypes.h>
+
 #include "base/memory.h"
 #include "proto/resume.h"
 #include "worker/datalog/arguments.h"
 #include "worker/datalog/cursor.h"
 #include "worker/datalog/policy.h"
+#include "worker/datalog/typing.h"
 #include "worker/views/catalog.h"
 #include "worker/views/open.h"
 
@@ -15,6 +18,8 @@ struct resolution {
     const Wire__Open *open;
     struct query_source source;
     struct slice claims;
+    uint64_t schema_version;
+    struct cached_schema *cached; /* NULL if there is no schema. */
     struct error error;
 };
 
@@ -27,6 +32,12 @@ static int bind_query(struct resolution *resolution, struct view *view, enum que
     buffer_clear(&desk->bytes);
     if (query_cache_parse(&desk->queries, &resolution->source, &view->query, &resolution->error) ||
         arguments_put(&desk->bytes, view->query, bindings, resolution->claims, &resolution->error))
+        return (int)resolution->error.code;
+    struct typing typing = {.schema = resolution->source.schema,
+                            .is_restricted = resolution->source.is_restricted,
+                            .suggests = !resolution->source.is_restricted};
+    if (view->query->expectations.count &&
+        typing_fit_arguments(view->query, &typing, &desk->bytes, &resolution->error))
         return (int)resolution->error.code;
     view_set_arguments(view, buffer_slice(&desk->bytes));
     return 0;
@@ -66,6 +77,36 @@ static int follow_cursor(struct resolution *resolution, struct view *view)
     return 0;
 }
 
+/* Takes the caller, and the schema at the reader's position. */
+static void gather_schema(struct resolution *resolution, const struct view *view,
+                          struct reader *reader)
+{
+    struct schema_cache *cache = &resolution->desk->schemas;
+    const Wire__Caller *caller = resolution->open->caller;
+    schema_cache_trim(cache);
+    resolution->schema_version = schema_version(reader);
+    resolution->cached =
+        schema_cache_get(cache, view->database, reader, resolution->schema_version);
+    resolution->source.schema = resolution->cached ? resolution->cached->schema : NULL;
+    resolution->source.is_restricted = caller && !caller->is_admin;
+    resolution->source.sees_sensitive = resolution->source.is_restricted && caller->sees_sensitive;
+    resolution->claims = caller ? slice_of_wire(caller->claims) : slice_of_text("{}");
+}
+
+static void keep_for_the_past(const struct resolution *resolution, struct view *view)
+{
+    struct opening *opening = view->opening;
+    buffer_clear(&opening->definition);
+    buffer_clear(&opening->policies);
+    buffer_put(&opening->definition, resolution->source.definition);
+    if (view->is_restricted)
+        buffer_put(&opening->policies,
+                   schema_cache_policies(resolution->cached,
+                                         buffer_slice(&resolution->desk->policies), true));
+    opening->covers_former_names =
+        !slice_equal(buffer_slice(&opening->policies), resolution->source.policies);
+}
+
 static int gather_definitions(struct resolution *resolution, struct view *view,
                               struct reader *reader)
 {
@@ -87,20 +128,22 @@ static int gather_definitions(struct resolution *resolution, struct view *view,
         view->name_hash = hash_for_table(name) | 1;
     }
     view->resolved_at = reader_position(reader);
-    view->is_restricted = caller && !caller->is_admin;
+    gather_schema(resolution, view, reader);
+    view->is_restricted = resolution->source.is_restricted;
     if (view->is_restricted) {
         catalog_policies(reader, &desk->policies);
-        resolution->source.policies = buffer_slice(&desk->policies);
-        resolution->source.sees_sensitive = caller->sees_sensitive;
+        resolution->source.policies =
+            schema_cache_policies(resolution->cached, buffer_slice(&desk->policies), false);
         view->opening->hides_statistics = desk->policies.size;
     }
-    resolution->claims = caller ? slice_of_wire(caller->claims) : slice_of_text("{}");
     return 0;
 }
 
-static uint64_t hash_definitions(const struct query_source *source)
+static uint64_t hash_definitions(const struct resolution *resolution)
 {
-    return hash_for_table(source->definition) + 3 * hash_for_table(source->policies);
+    const struct query_source *source = &resolution->source;
+    return hash_for_table(source->definition) + 3 * hash_for_table(source->policies) +
+           resolution->schema_version;
 }
 
 static int bind_guard(struct resolution *resolution, struct view *guard)
@@ -138,13 +181,16 @@ static int resolve(struct resolution *resolution, struct view *view, struct read
     if (gather_definitions(resolution, view, reader) ||
         bind_query(resolution, view, is_explain ? PART_EXPLAINED : PART_QUERY))
         return (int)resolution->error.code;
-    view->opening->definitions_hash = hash_definitions(&resolution->source);
+    view->opening->definitions_hash = hash_definitions(resolution);
+    view->opening->schema_version = resolution->schema_version;
     const struct query *query = view->query;
     if (query->is_window)
         view->cursor_key =
             identify(bytes, view, query->page_free_key_size, slice_of_wire(open->cursor_key));
     if (query->has_cursor && follow_cursor(resolution, view))
         return (int)resolution->error.code;
+    if ((view->opening->has_start || view->opening->is_pinned) && resolution->cached)
+        keep_for_the_past(resolution, view);
     if (is_admission || open->scope)
         view->scope =
             load_le64(identify(bytes, view, query->key.size, resolution->source.definition).bytes) |
@@ -163,7 +209,10 @@ static void answer_about_definition(struct desk *desk, struct view *view, const 
 {
     struct error error;
     struct buffer json = {0};
-    int code = catalog_answer(reader, open, &json, &error);
+    schema_cache_trim(&desk->schemas);
+    struct cached_schema *cached =
+        schema_cache_get(&desk->schemas, view->database, reader, schema_version(reader));
+    int code = catalog_answer(reader, cached, open, &json, &error);
     bool is_trusted = resolve_trusts(desk, view, reader);
     if (is_trusted && code)
         desk_fail(desk, view, &error);
@@ -244,16 +293,48 @@ bool resolution_stands(struct desk *desk, struct view *view, struct reader *read
 {
     struct resolution resolution = {.desk = desk, .open = unpack_open(desk, view)};
     if (!gather_definitions(&resolution, view, reader) &&
-        hash_definitions(&resolution.source) == view->opening->definitions_hash)
+        hash_definitions(&resolution) == view->opening->definitions_hash)
         return true;
     resolve_again(desk, view, reader_position(reader));
     return false;
 }
 
-bool resolve_reads_catalog(struct desk *desk, const struct view *view)
+static bool is_bound_alike(struct resolution *resolution, const struct view *view)
 {
+    struct view *trial = memory_new(sizeof *trial);
+    int code = view->query->is_guard ? bind_guard(resolution, trial)
+                                     : bind_query(resolution, trial, PART_QUERY);
+    bool is_alike = !code && slice_equal(trial->query->key, view->query->key) &&
+                    slice_equal(view_arguments(trial), view_arguments(view));
+    view_destroy(&trial);
+    return is_alike;
+}
+
+bool resolve_in_the_past(struct desk *desk, struct view *view, struct reader *reader)
+{
+    struct opening *opening = view->opening;
+    if (!opening->schema_version || schema_version(reader) == opening->schema_version)
+        return true;
     const Wire__Open *open = unpack_open(desk, view);
-    return open->definition || open->request->name.len || (open->caller && !open->caller->is_admin);
+    struct resolution resolution = {.desk = desk, .open = open, .source.request = open->request};
+    gather_schema(&resolution, view, reader);
+    bool is_watch = opening_goes_on(opening);
+    /* Before the first declaration, the head's types are the best that is known. */
+    if (!resolution.schema_version && !is_watch && !opening->covers_former_names)
+        return true;
+    resolution.source.definition = buffer_slice(&opening->definition);
+    resolution.source.policies =
+        schema_cache_policies(resolution.cached, buffer_slice(&opening->policies), false);
+    if (is_watch ? is_bound_alike(&resolution, view)
+                 : !bind_query(&resolution, view, PART_QUERY) &&
+                       !(opening->guard && bind_guard(&resolution, opening->guard)))
+        return resolve_trusts(desk, view, reader);
+    if (is_watch)
+        error_set(&resolution.error, ERROR_HISTORY_UNAVAILABLE, "the schema has changed");
+    error_locate(&resolution.error, "at position %" PRIu64, reader_position(reader));
+    if (resolve_trusts(desk, view, reader))
+        resolve_lost(desk, view, reader, &resolution.error);
+    return false;
 }
 
 bool resolve_view(struct desk *desk, struct view *view, struct reader *reader)
@@ -276,9 +357,6 @@ bool view_is_redefined(const struct view *view, uint64_t position, const struct 
         return false;
     if (!policy)
         return view->name_hash == (hash_for_table(definition_name(change->entity)) | 1);
-    const struct read_set *reads = &view->query->own_reads;
-    bool is_covered = reads->has_any;
-    for (size_t i = 0; !is_covered && i < reads->count; i++)
-        is_covered = policy_covers(policy, reads->attributes[i]);
-    return is_covered && view->is_restricted && !view->query->is_guard;
+    return view->is_restricted && !view->query->is_guard &&
+           policy_covers_any(policy, &view->query->own_reads);
 }

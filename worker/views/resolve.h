@@ -5,9 +5,6 @@
 #include "base/json.h"
 #include "worker/views/desk.h"
 
-/* Whether resolving it will read definitions or policies. */
-bool resolve_reads_catalog(struct desk *desk, const struct view *view);
-
 /* The reader is at the head. True if the view is now ready to open; otherwise it has been answered
  * or refused, and is among the desk's departures. */
 bool resolve_view(struct desk *desk, struct view *view, struct reader *reader);
@@ -15,6 +12,12 @@ bool resolve_view(struct desk *desk, struct view *view, struct reader *reader);
 /* For a view that is to open at a later head than the one it was resolved at. False if the
  * definitions have changed since; it has then departed, to be resolved again. */
 bool resolution_stands(struct desk *desk, struct view *view, struct reader *reader);
+
+/* For a view that is pinned to the reader's position. The facts there have the names and types of
+ * their time, so if the schema was another, a one-shot query is bound again under that. A watch
+ * that would be bound differently starts over at the head. False if the view has departed. */
+bool resolve_in_the_past(struct desk *desk, struct view *view, struct reader *reader);
+
 void resolve_again(struct desk *desk, struct view *view, uint64_t head);
 
 /* For a view whose position cannot be read. What was only to be at the head starts over at the new

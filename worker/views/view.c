@@ -108,6 +108,8 @@ void view_end_opening(struct view *view)
         return;
     buffer_free(&view->opening->open);
     buffer_free(&view->opening->claims);
+    buffer_free(&view->opening->definition);
+    buffer_free(&view->opening->policies);
     view_destroy(&view->opening->guard);
     free(view->opening);
     view->opening = NULL;

@@ -19,6 +19,12 @@ enum lane_kind {
 struct opening {
     struct buffer open; /* The router's message. */
     uint64_t definitions_hash;
+    uint64_t schema_version; /* That its query is bound under. */
+    /* If it may open in the past, where the schema may differ: the head's named query, and its
+     * policies in force for the past. */
+    struct buffer definition;
+    struct buffer policies;
+    bool covers_former_names; /* Those policies are not the ones that it has at the head. */
     Wire__Open__Purpose purpose;
     int64_t asked_at;
     bool has_start; /* It is to open at `start`, once the head has been consulted. */

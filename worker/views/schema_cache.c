@@ -1,0 +1,84 @@
+#include "worker/views/schema_cache.h"
+
+#include "base/memory.h"
+#include "worker/datalog/policy_schema.h"
+
+/* Over: all are forgotten, unless they are one database's. */
+enum { CACHE_BYTES_MAX = 64 << 20 };
+
+/* A step that changes the schema needs the version before it and the one after. */
+struct database_schemas {
+    struct slice key;
+    uint32_t database;
+    struct cached_schema versions[2];
+    size_t latest; /* The one last asked for. */
+};
+
+static void forget(struct schema_cache *cache, struct cached_schema *cached)
+{
+    cache->bytes -= cached->schema ? schema_bytes(cached->schema) : 0;
+    cached->version = 0;
+    schema_destroy(&cached->schema);
+    buffer_free(&cached->stored_policies);
+    buffer_free(&cached->in_force[0]);
+    buffer_free(&cached->in_force[1]);
+}
+
+struct cached_schema *schema_cache_get(struct schema_cache *cache, uint32_t database,
+                                       struct reader *reader, uint64_t version)
+{
+    if (!version)
+        return NULL;
+    struct database_schemas *entry =
+        table_find(&cache->databases, slice_of(&database, sizeof database));
+    if (!entry) {
+        entry = memory_new(sizeof *entry);
+        entry->database = database;
+        entry->key = slice_of(&entry->database, sizeof database);
+        table_insert(&cache->databases, entry);
+    }
+    if (entry->versions[entry->latest].version != version)
+        entry->latest = !entry->latest;
+    struct cached_schema *cached = &entry->versions[entry->latest];
+    if (cached->version == version)
+        return cached;
+    forget(cache, cached);
+    if (!(cached->schema = schema_load(reader)))
+        return NULL;
+    cached->version = version;
+    cache->bytes += schema_bytes(cached->schema);
+    return cached;
+}
+
+struct slice schema_cache_policies(struct cached_schema *cached, struct slice stored,
+                                   bool for_the_past)
+{
+    if (!cached || !stored.size)
+        return stored;
+    if (!slice_equal(stored, buffer_slice(&cached->stored_policies))) {
+        buffer_clear(&cached->stored_policies);
+        buffer_put(&cached->stored_policies, stored);
+        buffer_clear(&cached->in_force[0]);
+        buffer_clear(&cached->in_force[1]);
+    }
+    struct buffer *in_force = &cached->in_force[for_the_past];
+    if (!in_force->size)
+        policies_put_in_force(in_force, stored, cached->schema, for_the_past);
+    return buffer_slice(in_force);
+}
+
+void schema_cache_trim(struct schema_cache *cache)
+{
+    if (cache->bytes > CACHE_BYTES_MAX && cache->databases.count > 1)
+        schema_cache_free(cache);
+}
+
+void schema_cache_free(struct schema_cache *cache)
+{
+    TABLE_EACH (struct database_schemas, entry, &cache->databases) {
+        forget(cache, &entry->versions[0]);
+        forget(cache, &entry->versions[1]);
+        free(entry);
+    }
+    table_free(&cache->databases);
+}
