@@ -155,12 +155,14 @@ int json_to_instant(const json_t *json, int64_t *instant, enum error_code code, 
 {
     if (json_is_string(json) && instant_parse(json_text(json), instant))
         return 0;
-    double number = json_number_value(json);
-    if (!json_is_number(json) || number != floor(number) || fabs(number) > (double)INSTANT_MAX)
+    struct decimal decimal;
+    if (json_is_number(json)) /* An integer that a double would change is out of range anyway. */
+        decimal_of_double(json_number_value(json), &decimal);
+    if ((!json_is_number(json) && decimal_parse(json_long_digits(json), &decimal) != DECIMAL_OK) ||
+        !decimal_floor(&decimal, instant) || *instant > INSTANT_MAX || *instant < -INSTANT_MAX)
         return FAIL(error, code,
-                    "an instant must be whole milliseconds since 1970 (at most 2^53 - 1), "
+                    "an instant must be milliseconds since 1970 (at most 2^53 - 1), "
                     "RFC 3339 text or YYYY-MM-DD");
-    *instant = (int64_t)number;
     return 0;
 }
 

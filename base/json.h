@@ -62,7 +62,8 @@ static inline bool json_is_word(const json_t *json, const char *word)
 int json_to_value(const json_t *json, struct buffer *out, enum error_code code,
                   struct error *error);
 
-/* Milliseconds since 1970, from a whole number or from text that instant_parse() takes. */
+/* A valid time: whole milliseconds since 1970, rounded down from a number or from text that
+ * instant_parse() takes. */
 int json_to_instant(const json_t *json, int64_t *instant, enum error_code code,
                     struct error *error);
 

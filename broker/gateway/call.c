@@ -202,7 +202,7 @@ static struct question *question_new(struct call *call, call_answer_fn *then)
 
 void call_command(struct call *call, json_t *command, call_answer_fn *then)
 {
-    char *text = json_dumps(command, JSON_COMPACT);
+    char *text = json_format_stored(command);
     (void)freshet_command_async(call_client(call), text, on_answer, question_new(call, then), NULL);
     free(text);
     json_decref(command);

@@ -19,7 +19,7 @@ static int define(struct router_core *core, struct connection *connection, uint3
 {
     if (!json)
         return FAIL(error, ERROR_USAGE, "define needs a \"definition\"");
-    char *dumped = json_is_string(json) ? NULL : json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY);
+    char *dumped = json_is_string(json) ? NULL : json_format(json);
     definition.json = wire_bytes(dumped ? slice_of_text(dumped) : json_text(json));
     subscription_consult(core, connection, NULL, stream, PURPOSE_CHECK, &definition);
     free(dumped);

@@ -102,12 +102,17 @@ Test(json, an_unknown_key_is_named)
     cr_assert_str_eq(error.message, "unknown key \"limt\"");
 }
 
-Test(json, a_numeric_instant_is_whole_and_exact_in_javascript)
+Test(json, a_numeric_instant_is_rounded_down_and_exact_in_javascript)
 {
     int64_t instant;
     cr_assert_eq(json_to_instant(scratch_json(json_real(-1e3)), &instant, ERROR_USAGE, &error), 0);
     cr_assert_eq(instant, -1000);
-    json_t *wrong = scratch_json(json_pack("[fIbn]", 1.5, (json_int_t)1 << 53, true));
+    json_t *fractions = parsed("[-0.001, 1798797600000.99999999999]", false);
+    json_to_instant(json_array_get(fractions, 0), &instant, ERROR_USAGE, &error);
+    cr_assert_eq(instant, -1);
+    json_to_instant(json_array_get(fractions, 1), &instant, ERROR_USAGE, &error);
+    cr_assert_eq(instant, 1798797600000);
+    json_t *wrong = parsed("[9007199254740992, -9007199254740991.5, 1e400, true, null]", false);
     for (size_t i = 0; i < json_array_size(wrong); i++)
         cr_expect_eq(json_to_instant(json_array_get(wrong, i), &instant, ERROR_USAGE, &error),
                      ERROR_USAGE);

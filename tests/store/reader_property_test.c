@@ -64,6 +64,19 @@ static struct slice make_string(int number)
     return copy;
 }
 
+/* Integers, each with two long numbers beside it. A positive one is a prefix of its two. */
+static struct slice make_number(int number)
+{
+    static const int widths[] = {30, 223, 225, 227, 229, 900};
+    struct buffer text = {0}, value = {0};
+    buffer_printf(&text, "%d.%0*d", number / 3 - 3, RANDOM_PICK(&world.random, widths), number % 3);
+    value_put_digits(&value, buffer_slice(&text));
+    struct slice copy = arena_copy(&world.names, buffer_slice(&value));
+    buffer_free(&text);
+    buffer_free(&value);
+    return copy;
+}
+
 static void make_names(void)
 {
     for (int i = 0; i < ENTITIES; i++)
@@ -71,10 +84,7 @@ static void make_names(void)
     for (int i = 0; i < ATTRIBUTES; i++)
         world.attributes[i] = make_string(i);
     for (int i = 0; i < VALUES; i++)
-        world.values[i] =
-            i < 2   ? value_boolean(i)
-            : i % 2 ? make_string(i)
-                    : value_integer(arena_alloc(&world.names, VALUE_NUMBER_BYTES), i - 20);
+        world.values[i] = i < 2 ? value_boolean(i) : i % 2 ? make_string(i) : make_number(i / 2);
 }
 
 static int index_of(const struct slice *names, int count, struct slice name)
