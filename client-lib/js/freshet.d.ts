@@ -1,5 +1,13 @@
-/** Integers beyond ±(2^53 − 1) are `bigint`, and every other number is `number`. */
+/**
+ * An integer beyond ±(2^53 − 1) is a `bigint`, unless it is past 64 bits and a double spells it, as
+ * with 1e30. Any other number is the nearest double, and `exactDigits` gives the rest.
+ */
 export type Value = string | number | bigint | boolean | null;
+
+/** A number to send with every digit, made by `decimal`. */
+export interface Decimal {
+  readonly digits: string;
+}
 
 /** Keyed by the query's `find` variables, without the `?`. */
 export type Row = Record<string, Value>;
@@ -10,17 +18,19 @@ export type Instant = number | string | Date;
 export interface ClientOptions {
   /** The gateway, such as `http://127.0.0.1:7411`. */
   url: string;
-  /** A function is called once, and again whenever the server refuses what it last gave. */
+  /** A function is called once for all who wait, and again when the server refuses its token. */
   token: string | (() => string | Promise<string>);
-  /** How long `query` and `commit` try, outages included. Default 30,000. */
+  /** How long a call tries or waits, outages and the token function included. Default 30,000. */
   timeoutMs?: number;
   /** A stream that is silent for this long is lost. Default 45,000: three heartbeats. */
   silenceMs?: number;
+  /** How long a lost connection goes unreported by stores. Default 5,000. */
+  outageMs?: number;
   fetch?: typeof fetch;
 }
 
 export interface ViewOptions {
-  bindings?: Record<string, Value | Value[]>;
+  bindings?: Record<string, Value | Decimal | (Value | Decimal)[]>;
   window?: object;
   validTime?: { mode: 'now' } | { mode: 'fixed'; at: Instant };
   maxRows?: number;
@@ -83,6 +93,7 @@ export type QueryEvent<R = Row> =
 export interface LiveState<T> extends Page {
   /** The last result. It outlasts any error but a loss of access. */
   value: T | undefined;
+  /** While there is one, the store keeps asking, and `value` may be behind the other stores. */
   error: FreshetError | undefined;
   /** There has been neither a result nor an error yet. */
   loading: boolean;
@@ -102,6 +113,25 @@ export interface Cancellable {
   signal?: AbortSignal;
 }
 
+/** What is known of an attribute. */
+export interface Attribute {
+  name: string;
+  type?: string;
+  required?: boolean;
+  many?: boolean;
+  unique?: boolean;
+  references?: string;
+  labels?: string[];
+  [more: string]: unknown;
+}
+
+export interface Explanation {
+  warnings: string[];
+  /** Those of `warnings` that name an attribute with no facts. */
+  attributeWarnings?: string[];
+  [more: string]: unknown;
+}
+
 export interface Client {
   /** Applied once, however often it has to be sent. */
   commit(commit: { id?: string; ops: unknown[][] }, options?: Cancellable): Promise<Receipt>;
@@ -115,9 +145,27 @@ export interface Client {
     options?: Cancellable,
   ): Promise<Result<R>>;
 
-  /** Watches while it has listeners. All of a client's stores share one stream. */
+  /** How a query would be run and kept live. */
+  explain(
+    request: (RowSource & ViewOptions) | BareQuery,
+    options?: Cancellable,
+  ): Promise<Explanation>;
+
+  /** The attributes that the caller may know of. */
+  schema(options?: Cancellable): Promise<{ attributes: Attribute[]; namespaces: object[] }>;
+
+  /** Watches while it has listeners. All of a client's stores change together, at one position. */
   live<T = unknown>(request: FunctionSource & WatchOptions): Live<T>;
   live<R = Row>(request: (RowSource & WatchOptions) | BareQuery): Live<R[]>;
+
+  /**
+   * Resolves once every store with a listener shows that position or a later one, or else an error of
+   * its own. Rejects with `timeout` after `timeoutMs`.
+   */
+  wait(position: number, options?: Cancellable): Promise<void>;
+
+  /** The same for a write in PostgreSQL, by its `pg_current_wal_lsn()`. `slot` is `freshet` by default. */
+  waitLsn(lsn: string, options?: Cancellable & { slot?: string }): Promise<void>;
 
   /**
    * Each event of a named query, once and in order. It ends after `revoked` or when `signal` is
@@ -152,6 +200,15 @@ export class FreshetError extends Error implements ErrorFields {
 /** Opens nothing until it is used, and needs no closing. */
 export function createClient(options: ClientOptions): Client;
 
-/** `JSON.parse` and `JSON.stringify` that keep every digit of a 64-bit integer. */
+/**
+ * Every digit of the number at `holder[key]`, as JSON writes it, or undefined if that is no number.
+ * `holder` is a row, or any object or array as it came from the client or `parseJson`: not a copy.
+ */
+export function exactDigits(holder: object, key: string | number): string | undefined;
+
+/** A number for a commit, query or binding, from its text in JSON. Other text is a `TypeError`. */
+export function decimal(digits: string): Decimal;
+
+/** `JSON.parse` and `JSON.stringify` that keep every digit of every number. */
 export function parseJson(text: string): any;
 export function stringifyJson(value: unknown): string;

@@ -1,19 +1,10 @@
 // The Freshet client for browsers and Node. freshet.d.ts describes what it exports.
+// Generated from client-lib/js/src by `npm run bundle`: make changes there.
 
-/** @import * as api from './freshet.js' */
-/** @import { LiveState, Row, Shape, Value } from './freshet.js' */
-
-const RETRY_FIRST_MS = 100;
-const RETRY_MAX_MS = 10_000;
-const OUTAGE_UNREPORTED_MS = 5_000; // So that a restart of the server shows no error.
-const STREAM_OPEN_MS = 5_000; // A proxy that buffers lets no first byte through.
-const LONG_POLL_MS = 20_000;
-const STREAM_RETRY_MAX_MS = 60_000;
-const WATCHES_PER_STREAM = 1000; // The gateway's limit.
-const REVOKED = { code: 'forbidden', message: 'access was revoked' };
+// ---- Errors ----
 
 /** @implements {api.FreshetError} */
-export class FreshetError extends Error {
+class FreshetError extends Error {
   /** @param {api.ErrorFields} fields @param {{cause?: unknown}} [options] */
   constructor({ code, message, retryable = false, ...details }, options) {
     super(message, options);
@@ -32,32 +23,173 @@ const unavailable = (message, cause) =>
 const asFreshetError = (thrown) =>
   thrown instanceof FreshetError ? thrown : unavailable(`cannot reach Freshet: ${thrown}`, thrown);
 
-/** It has expired, or its key has been rotated out. @param {any} event */
+/** The error of an `error` or `revoked` event. @param {any} event */
+const errorOf = (event) =>
+  new FreshetError(event.error ?? { code: 'forbidden', message: 'access was revoked' });
+
+/** Whether the event says that the token has expired, or that its key has been rotated out.
+ * @param {any} event */
 const hasLostToken = ({ cause, error, terminal }) =>
   cause === 'token_expired' || (error?.code === 'unauthenticated' && terminal !== false);
 
-// ---- JSON with 64-bit integers ----
+// ---- Exact numbers ----
+//
+// The server's numbers are decimal, and may have more digits than a double. A cell holds the nearest
+// double, so that arithmetic works on it. The digits that it lacks are kept in a WeakMap, under the
+// object or array that holds the cell, so rows stay plain objects and ordinary numbers cost nothing.
 
-// A number crosses JSON.parse and JSON.stringify as a string that starts with half a surrogate
-// pair, which no UTF-8 text can hold.
+const JSON_NUMBER = /^(-?)(0|[1-9]\d*)(?:\.(\d+))?(?:[eE]([+-]?\d+))?$/;
+const BIGINT_DIGITS_MAX = 11_000; // Above the server's limit, and yet 1e999999999 takes no time.
+
+/** @type {WeakMap<object, Map<string, string>>} */
+const keptDigits = new WeakMap();
+
+/** The value is sign × 0.digits × 10^exponent, and `digits` neither starts nor ends with a zero.
+ * @param {string} text A number in JSON. */
+function splitDecimal(text) {
+  const parts = JSON_NUMBER.exec(text);
+  if (!parts) throw new SyntaxError(`${text} is not a number in JSON`);
+  const [, minus, whole, fraction = '', power = '0'] = parts;
+  const all = whole + fraction;
+  const start = all.search(/[1-9]/);
+  if (start < 0) return { sign: 0, digits: '', exponent: 0 };
+  let end = all.length;
+  while (all[end - 1] === '0') end--;
+  const exponent = whole.length - start + Number(power);
+  return { sign: minus ? -1 : 1, digits: all.slice(start, end), exponent };
+}
+
+/** Negative, zero or positive, as for `sort`. @param {string} left @param {string} right */
+function compareDecimals(left, right) {
+  if (left === right) return 0;
+  const [a, b] = [splitDecimal(left), splitDecimal(right)];
+  const byDigits = a.digits < b.digits ? -1 : Number(a.digits > b.digits);
+  return a.sign - b.sign || a.sign * (a.exponent - b.exponent || byDigits);
+}
+
+/** Whether the nearest double stands for this number, with nothing lost. @param {string} text */
+function isOrdinaryNumber(text) {
+  const nearest = Number(text);
+  if (Math.abs(nearest) > Number.MAX_SAFE_INTEGER && /^-?\d{16,19}$/.test(text))
+    if (BigInt.asIntN(64, BigInt(text)) === BigInt(text)) return false; // Always a bigint.
+  return isFinite(nearest) && compareDecimals(text, String(nearest)) === 0;
+}
+
+/** Stores a number that is not ordinary: an integer as a bigint, and any other as a double.
+ * @param {any} holder @param {string} key @param {string} text */
+function setExactNumber(holder, key, text) {
+  const { sign, digits, exponent } = splitDecimal(text);
+  if (exponent >= digits.length && exponent <= BIGINT_DIGITS_MAX) {
+    holder[key] = BigInt(sign) * BigInt(digits.padEnd(exponent, '0'));
+  } else {
+    holder[key] = Number(text);
+    keptDigits.set(holder, (keptDigits.get(holder) ?? new Map()).set(key, text));
+  }
+}
+
+/** The digits that the double at `holder[key]` was rounded from, if it was.
+ * @param {any} holder @param {string} key */
+function roundedFrom(holder, key) {
+  const text = keptDigits.get(holder)?.get(key);
+  return text !== undefined && Number(text) === holder[key] ? text : undefined;
+}
+
+/** Gives `copy` the exact digits of the cells that it took from `original`, and returns it.
+ * @template {object} T @param {object} original @param {T} copy */
+function withDigitsOf(original, copy) {
+  const digits = keptDigits.get(original);
+  if (digits) keptDigits.set(copy, digits);
+  return copy;
+}
+
+/** @type {typeof api.exactDigits} */
+function exactDigits(holder, key) {
+  const value = /** @type {any} */ (holder)[key];
+  if (typeof value !== 'number' && typeof value !== 'bigint') return undefined;
+  return roundedFrom(holder, String(key)) ?? String(value);
+}
+
+/** @implements {api.Decimal} */
+class Decimal {
+  /** @param {string} digits */
+  constructor(digits) {
+    if (typeof digits !== 'string' || !JSON_NUMBER.test(digits))
+      throw new TypeError('a decimal is made from the text of a number in JSON, such as "12.34"');
+    this.digits = digits;
+    Object.freeze(this);
+  }
+
+  toString() {
+    return this.digits;
+  }
+}
+
+/** @type {typeof api.decimal} */
+const decimal = (digits) => new Decimal(digits);
+
+// ---- JSON that keeps every digit ----
+//
+// Node 20 gives a reviver no source text and has no JSON.rawJSON. So a long number crosses JSON.parse
+// and JSON.stringify as a string that starts with half a surrogate pair, which no UTF-8 text can hold.
+
 const MARK = '\udc00';
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
-/** @param {string} token */
-function isLongInteger(token) {
-  if (!/^-?\d{16,19}$/.test(token) || Number.isSafeInteger(Number(token))) return false;
-  return BigInt.asIntN(64, BigInt(token)) === BigInt(token);
+// A double holds any number of up to 15 digits whose exponent has up to two.
+const LONG_NUMBER = String.raw`-?\d(?:[\d.]{15}|[\d.]{0,14}[eE][+-]?\d{3})[\d.eE+-]*`;
+const SEEMING_LONG_NUMBER = new RegExp(String.raw`(?:^|[:,[\s])(${LONG_NUMBER})`, 'g');
+const QUOTE_OR_LONG_NUMBER = new RegExp(`"|${LONG_NUMBER}`, 'g');
+
+/** A quick test that does not tell strings from numbers. @param {string} text */
+function mayLoseDigits(text) {
+  SEEMING_LONG_NUMBER.lastIndex = 0;
+  for (let match; (match = SEEMING_LONG_NUMBER.exec(text)); ) {
+    const nearest = Number(match[1]);
+    if (Math.abs(nearest) > Number.MAX_SAFE_INTEGER || String(nearest) !== match[1]) return true;
+  }
+  return false;
+}
+
+/** The index after the string that opens at `start`. @param {string} text @param {number} start */
+function endOfString(text, start) {
+  for (let quote = start; (quote = text.indexOf('"', quote + 1)) >= 0; ) {
+    let backslashes = 0;
+    while (text[quote - backslashes - 1] === '\\') backslashes++;
+    if (backslashes % 2 === 0) return quote + 1;
+  }
+  return text.length;
+}
+
+/** Turns each number that a double would change into a marked string. @param {string} text */
+function markLongNumbers(text) {
+  let marked = '';
+  let copied = 0;
+  QUOTE_OR_LONG_NUMBER.lastIndex = 0;
+  for (let match; (match = QUOTE_OR_LONG_NUMBER.exec(text)); ) {
+    if (match[0] === '"') {
+      QUOTE_OR_LONG_NUMBER.lastIndex = endOfString(text, match.index);
+    } else if (!isOrdinaryNumber(match[0])) {
+      marked += `${text.slice(copied, match.index)}"${MARK}${match[0]}"`;
+      copied = QUOTE_OR_LONG_NUMBER.lastIndex;
+    }
+  }
+  return marked + text.slice(copied);
+}
+
+/** Turns marked strings back into numbers, at any depth. @param {any} holder */
+function restoreNumbers(holder) {
+  for (const key of Object.keys(holder)) {
+    const value = holder[key];
+    if (typeof value === 'string' && value[0] === MARK) setExactNumber(holder, key, value.slice(1));
+    else if (typeof value === 'object' && value) restoreNumbers(value);
+  }
+  return holder;
 }
 
 /** @type {typeof api.parseJson} */
-export function parseJson(text) {
-  if (!/(?:^|[:,[\s])-?\d{16}/.test(text)) return JSON.parse(text);
-  const marked = text.replace(STRING_OR_NUMBER, (token) =>
-    isLongInteger(token) ? `"${MARK}${token}"` : token,
-  );
-  return JSON.parse(marked, (_, value) =>
-    typeof value === 'string' && value[0] === MARK ? BigInt(value.slice(1)) : value,
-  );
+function parseJson(text) {
+  const marked = mayLoseDigits(text) ? markLongNumbers(text) : text;
+  const value = JSON.parse(marked);
+  return marked.length === text.length ? value : restoreNumbers([value])[0];
 }
 
 /**
@@ -67,87 +199,36 @@ export function parseJson(text) {
 function markNumber(key, value) {
   if (/\p{Surrogate}/u.test(key) || (typeof value === 'string' && /\p{Surrogate}/u.test(value)))
     throw new TypeError(`the text at ${JSON.stringify(key)} holds half a surrogate pair`);
+  if (typeof value === 'bigint' || value instanceof Decimal) return MARK + value;
+  const digits = typeof value === 'number' && roundedFrom(this, key);
+  if (digits) return MARK + digits;
   if (typeof value === 'number' ? !isFinite(value) : value === undefined && Array.isArray(this))
     throw new TypeError(`${value} at ${JSON.stringify(key)} is not a value`);
-  if (typeof value === 'bigint') return MARK + value;
-  // Printed in full, a large double would be read as an integer near it.
-  if (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER)
-    return MARK + value.toExponential();
   return value;
 }
 
 /** @type {typeof api.stringifyJson} */
-export function stringifyJson(value) {
+function stringifyJson(value) {
   return JSON.stringify(value, markNumber).replace(/"\\udc00([^"]+)"/g, '$1');
 }
 
-// ---- Rows in result order ----
+// ---- Timers and abort signals ----
 
-/** UTF-8 puts surrogate pairs after U+FFFF, and UTF-16 before U+E000. @param {number} unit */
-const utf8Rank = (unit) => (unit >= 0xd800 && unit < 0xe000 ? unit + 0x10000 : unit);
+const RETRY_FIRST_MS = 100;
+const RETRY_MAX_MS = 10_000;
 
-/** @param {string} a @param {string} b */
-function compareText(a, b) {
-  const shared = Math.min(a.length, b.length);
-  for (let i = 0; i < shared; i++)
-    if (a[i] !== b[i]) return utf8Rank(a.charCodeAt(i)) - utf8Rank(b.charCodeAt(i));
-  return a.length - b.length;
+/** @typedef {ReturnType<typeof setTimeout> | undefined} Timer */
+
+/** Settles as `promise` does, unless `signal` is aborted first.
+ * @template T @param {Promise<T>} promise @param {AbortSignal} signal @returns {Promise<T>} */
+function unlessAborted(promise, signal) {
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal.reason);
+    signal.addEventListener('abort', abort);
+    promise.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+    if (signal.aborted) abort();
+  });
 }
-
-/** @param {Value} value */
-const typeRank = (value) => (typeof value === 'string' ? 2 : typeof value === 'boolean' ? 1 : 0);
-
-/** @param {Value} a @param {Value} b @param {number} direction */
-function compareValues(a, b, direction) {
-  if (a === b) return 0;
-  if (a === null || b === null) return a === null ? 1 : -1;
-  if (typeof a === 'string' && typeof b === 'string') return direction * compareText(a, b);
-  return direction * (typeRank(a) - typeRank(b) || (a < b ? -1 : 1));
-}
-
-/** @typedef {(a: Row, b: Row) => number} RowOrder */
-
-/** @param {Shape} shape @returns {RowOrder} */
-function rowOrder({ columns, orderBy }) {
-  const keys = [
-    ...orderBy.map((by) => ({ column: by.variable.slice(1), descends: by.direction === 'desc' })),
-    ...columns.map((column) => ({ column, descends: false })),
-  ];
-  return (a, b) => {
-    for (const { column, descends } of keys) {
-      const order = compareValues(a[column], b[column], descends ? -1 : 1);
-      if (order) return order;
-    }
-    return 0;
-  };
-}
-
-/** The first index whose row is not before `row`. @param {Row[]} rows @param {Row} row
- * @param {RowOrder} order */
-function placeOf(rows, row, order) {
-  let low = 0;
-  for (let high = rows.length; low < high; ) {
-    const middle = (low + high) >>> 1;
-    if (order(rows[middle], row) < 0) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
-
-/** @param {Row[]} rows @param {{adds: Row[], removes: Row[]}} delta @param {RowOrder} order */
-function applyDelta(rows, { adds, removes }, order) {
-  const gone = removes.map((row) => placeOf(rows, row, order));
-  const places = adds.map((row) => placeOf(rows, row, order));
-  const next = [];
-  for (let index = 0, added = 0, removed = 0; index <= rows.length; index++) {
-    while (places[added] === index) next.push(adds[added++]);
-    if (gone[removed] === index) removed++;
-    else if (index < rows.length) next.push(rows[index]);
-  }
-  return next;
-}
-
-// ---- Waiting ----
 
 /** Ends early once `signal` is aborted. @param {number} ms @param {AbortSignal} signal */
 function sleep(ms, signal) {
@@ -180,7 +261,7 @@ class Backoff {
 
 /** A signal that is aborted with its parent, or by a timer. */
 class Scope extends AbortController {
-  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  /** @type {Timer} */
   #timer;
   #parent;
 
@@ -205,14 +286,80 @@ class Scope extends AbortController {
   };
 }
 
-// ---- HTTP ----
+// ---- The access token ----
+
+/**
+ * One call of the application's token function.
+ * @typedef {object} TokenCall
+ * @property {Promise<string>} token
+ * @property {number} deadline If it has not settled by then, the function is called again.
+ * @property {boolean} hasSettled
+ */
+
+/** Calls the token function once for all who wait, and keeps its token until that is refused. */
+class TokenSource {
+  #give;
+  #timeoutMs;
+  /** @type {TokenCall | undefined} */
+  #current;
+
+  /** @param {api.ClientOptions['token']} token @param {number} timeoutMs */
+  constructor(token, timeoutMs) {
+    this.isRenewable = typeof token === 'function';
+    this.#give = typeof token === 'function' ? token : () => token;
+    this.#timeoutMs = timeoutMs || Infinity;
+  }
+
+  /** `isFresh` says that it was not at hand before. `forget` does nothing once there is a newer one.
+   * @param {AbortSignal} signal */
+  async get(signal) {
+    signal.throwIfAborted();
+    let call = this.#current;
+    if (!call || (!call.hasSettled && performance.now() >= call.deadline)) call = this.#call();
+    const isFresh = !call.hasSettled;
+    const forget = () => {
+      if (this.#current === call) this.#current = undefined;
+    };
+    const scope = new Scope(signal);
+    if (isFresh && isFinite(call.deadline)) scope.allow(call.deadline - performance.now() + 1);
+    try {
+      return { bearer: await unlessAborted(call.token, scope.signal), isFresh, forget };
+    } catch (thrown) {
+      if (signal.aborted && !(signal.reason instanceof FreshetError)) throw thrown;
+      if (!signal.aborted) forget();
+      throw scope.signal.aborted ? unavailable('the token function has not answered') : thrown;
+    } finally {
+      scope.close();
+    }
+  }
+
+  #call() {
+    const deadline = performance.now() + this.#timeoutMs;
+    const call = { token: this.#ask(), deadline, hasSettled: false };
+    call.token.then(
+      () => (call.hasSettled = true),
+      () => (call.deadline = 0), // Even if no one waits any more, the next to ask calls again.
+    );
+    return (this.#current = call);
+  }
+
+  async #ask() {
+    const token = await this.#give();
+    // fetch would quote it in its complaint.
+    if (typeof token !== 'string' || !/^[!-~]+\s*$/.test(token))
+      throw new FreshetError({ code: 'unauthenticated', message: 'the token is malformed' });
+    return token;
+  }
+}
+
+// ---- Requests and event streams over HTTP ----
 
 /** @typedef {{method: string, path: string, body?: string, headers?: object}} Call */
 
 /** @param {Response} response */
 async function refusalOf(response) {
-  const { error } = await response.json().catch(() => ({}));
-  if (error?.code) return new FreshetError(error);
+  const error = (await response.json().catch(() => undefined))?.error;
+  if (typeof error?.code === 'string') return new FreshetError(error);
   const { status } = response; // From a proxy, or from something that is not Freshet.
   const retryable = status >= 500 || status === 408 || status === 429;
   const code = status === 413 ? 'too_large' : 'unavailable';
@@ -221,8 +368,6 @@ async function refusalOf(response) {
 
 class Gateway {
   #options;
-  /** @type {string | undefined} */
-  #token;
 
   /** @param {api.ClientOptions} options */
   constructor(options) {
@@ -231,38 +376,33 @@ class Gateway {
     this.#options = options;
     this.timeoutMs = options.timeoutMs ?? 30_000;
     this.silenceMs = options.silenceMs ?? 45_000;
+    this.outageMs = options.outageMs ?? 5_000; // So that a restart of the server shows no error.
+    this.tokens = new TokenSource(options.token, this.timeoutMs);
   }
 
-  forgetToken() {
-    this.#token = undefined;
-  }
-
-  /** @param {Call} call @param {AbortSignal} signal @returns {Promise<Response>} */
+  /** If a token from before is refused, it tries once more with a new one.
+   * @param {Call} call @param {AbortSignal} signal */
   async #send(call, signal) {
-    const { url, token, fetch = globalThis.fetch } = this.#options;
-    const isFresh = this.#token === undefined;
-    const bearer = this.#token ?? (typeof token === 'function' ? await token() : token);
-    // fetch would quote it in its complaint.
-    if (!/^[!-~]+\s*$/.test(bearer))
-      throw new FreshetError({ code: 'unauthenticated', message: 'the token is malformed' });
-    this.#token = bearer;
-    const response = await fetch(`${url.replace(/\/+$/, '')}/v1/${call.path}`, {
-      method: call.method,
-      body: call.body,
-      headers: {
-        ...call.headers,
-        ...(call.body && { 'Content-Type': 'application/json' }),
-        Authorization: `Bearer ${bearer}`,
-      },
-      cache: 'no-store',
-      signal,
-    });
-    if (response.ok) return response;
-    const refusal = await refusalOf(response);
-    if (response.status !== 401) throw refusal;
-    this.forgetToken();
-    if (isFresh) throw refusal;
-    return this.#send(call, signal);
+    const { url, fetch = globalThis.fetch } = this.#options;
+    for (let isRetry = false; ; isRetry = true) {
+      const token = await this.tokens.get(signal);
+      const response = await fetch(`${url.replace(/\/+$/, '')}/v1/${call.path}`, {
+        method: call.method,
+        body: call.body,
+        headers: {
+          ...call.headers,
+          ...(call.body && { 'Content-Type': 'application/json' }),
+          Authorization: `Bearer ${token.bearer}`,
+        },
+        cache: 'no-store',
+        signal,
+      });
+      if (response.ok) return { response, token };
+      const refusal = await refusalOf(response);
+      if (response.status !== 401) throw refusal;
+      token.forget();
+      if (token.isFresh || isRetry) throw refusal;
+    }
   }
 
   /** One try. @param {Call} call @param {AbortSignal} [signal] @param {number} [waitMs] */
@@ -270,22 +410,22 @@ class Gateway {
     const scope = new Scope(signal);
     scope.allow(waitMs + this.timeoutMs);
     try {
-      const text = await (await this.#send(call, scope.signal)).text();
+      const text = await (await this.#send(call, scope.signal)).response.text();
       return text && parseJson(text);
     } finally {
       scope.close();
     }
   }
 
-  /** Tries until there is an answer or the time is up. @param {Call} call
-   * @param {AbortSignal} [signal] */
-  async insist(call, signal) {
+  /** Repeats `attempt` until it has an answer, it is refused for good, or the time is up.
+   * @template T @param {(signal: AbortSignal) => Promise<T>} attempt @param {AbortSignal} [signal] */
+  async insist(attempt, signal) {
     const scope = new Scope(signal);
     scope.allow(this.timeoutMs);
     try {
       for (const backoff = new Backoff(); ; ) {
         try {
-          return await this.ask(call, scope.signal);
+          return await attempt(scope.signal);
         } catch (thrown) {
           const error = asFreshetError(thrown);
           if (error.retryable) await sleep(backoff.next(error), scope.signal);
@@ -299,30 +439,32 @@ class Gateway {
   }
 
   /**
-   * The events of a stream, until the server ends it. It reads only as fast as the caller does, so
-   * the server keeps the backlog.
-   * @param {Call} call @param {AbortSignal} signal @param {number} firstByteMs
-   * @returns {AsyncGenerator<any>}
+   * The events of a stream, in the batches in which they arrive, until the server ends it. It reads
+   * only as fast as the caller does, so the server keeps the backlog.
+   * @param {Call} call @param {AbortSignal} signal @param {number} [firstByteMs]
+   * @returns {AsyncGenerator<any[]>}
    */
-  async *stream(call, signal, firstByteMs) {
+  async *stream(call, signal, firstByteMs = Infinity) {
     const scope = new Scope(signal);
     try {
       scope.allow(Math.min(firstByteMs, this.silenceMs));
-      const { body } = await this.#send(call, scope.signal);
-      const reader = /** @type {ReadableStream} */ (body).getReader();
+      const { response, token } = await this.#send(call, scope.signal);
+      const reader = /** @type {ReadableStream} */ (response.body).getReader();
       const decoder = new TextDecoder();
       for (let unfinished = ''; ; scope.allow(this.silenceMs)) {
         const { done, value } = await reader.read();
+        signal.throwIfAborted();
         if (done) return;
         scope.allow();
         const lines = decoder.decode(value, { stream: true }).split('\n');
         lines[0] = unfinished + lines[0];
         unfinished = lines.pop() ?? '';
         // An event is one line of JSON, which repeats what the other fields say.
-        for (const line of lines) {
-          signal.throwIfAborted();
-          if (line.startsWith('data:')) yield parseJson(line.slice('data:'.length));
-        }
+        const events = lines
+          .filter((line) => line.startsWith('data:'))
+          .map((line) => parseJson(line.slice('data:'.length)));
+        if (events.some(hasLostToken)) token.forget();
+        if (events.length) yield events;
       }
     } finally {
       scope.close();
@@ -331,6 +473,13 @@ class Gateway {
 }
 
 // ---- subscribeQuery: one lease, read by stream or in batches ----
+
+const STREAM_OPEN_MS = 5_000; // A proxy that buffers lets no first byte through.
+const LONG_POLL_MS = 20_000;
+const STREAM_RETRY_MAX_MS = 60_000;
+
+/** Whether the event is an error after which the subscription goes on. @param {any} event */
+const isSuspension = (event) => event.kind === 'error' && event.terminal === false;
 
 class Lease {
   #gateway;
@@ -346,6 +495,8 @@ class Lease {
   #backoff = new Backoff();
   #streamPauseMs = RETRY_FIRST_MS;
   #batchesUntil = 0;
+  /** When the present run of refusals began. @type {number | undefined} */
+  #refusedAt;
 
   /** @param {Gateway} gateway @param {string} name @param {object} options
    * @param {AbortSignal} signal */
@@ -393,8 +544,12 @@ class Lease {
     const call = { method: 'GET', path: `queries/subscriptions/${this.#id}/updates?${search}` };
     const { updates, position } = await this.#gateway.ask(call, this.#signal, waitMs);
     yield* updates;
-    this.#backoff.reset();
+    this.#refusedAt = undefined;
     this.#cursor = Math.max(this.#cursor, position);
+    // A suspended subscription may answer each poll at once.
+    if (updates.length && updates.every(isSuspension))
+      await sleep(this.#backoff.next(), this.#signal);
+    else this.#backoff.reset();
   }
 
   /** A stream that fails gives way to batches, for longer each time. */
@@ -402,12 +557,13 @@ class Lease {
     const path = `queries/subscriptions/${this.#id}/stream`;
     const call = { method: 'GET', path, headers: { 'Last-Event-ID': String(this.#cursor) } };
     try {
-      for await (const event of this.#gateway.stream(call, this.#signal, STREAM_OPEN_MS)) {
-        if (event.resume) {
+      for await (const events of this.#gateway.stream(call, this.#signal, STREAM_OPEN_MS)) {
+        this.#refusedAt = undefined;
+        if (events.some((event) => event.resume)) {
           this.#streamPauseMs = RETRY_FIRST_MS;
           this.#backoff.reset();
         }
-        yield event;
+        yield* events;
       }
     } catch (thrown) {
       // If the fault is not the stream's own, the batch meets it too.
@@ -419,6 +575,7 @@ class Lease {
 
   /** Whether the caller is to get this event. @param {any} event */
   #admit(event) {
+    if (isSuspension(event)) return false;
     if (hasLostToken(event)) this.#closed('token_expired');
     if (event.kind === 'error') throw new FreshetError(event.error);
     if (event.kind === 'closed') this.#closed(event.cause);
@@ -432,8 +589,7 @@ class Lease {
   /** @param {string} cause */
   #closed(cause) {
     if (cause === 'fanout_buffer_full' || cause === 'stream_budget') return;
-    if (cause === 'token_expired') this.#gateway.forgetToken();
-    else if (cause !== 'shutdown') this.#release(cause);
+    if (cause !== 'token_expired' && cause !== 'shutdown') this.#release(cause);
     throw unavailable(`the subscription was closed: ${cause}`);
   }
 
@@ -441,8 +597,17 @@ class Lease {
   async #recover(error) {
     if (error.code === 'query.subscription_not_found') this.#release('lease_expired');
     else if (error.code === 'query.resume_invalid') this.#release('history_unavailable');
-    else if (!error.retryable) throw error;
+    else if (!error.retryable && !this.#mayPass(error)) throw error;
     await sleep(this.#backoff.next(error), this.#signal);
+  }
+
+  /** Once it has begun, a subscription rides out a few seconds of a bad token or a proxy's refusal.
+   * @param {api.FreshetError} error */
+  #mayPass({ code }) {
+    const { tokens, outageMs } = this.#gateway;
+    const canPass = code === 'unavailable' || (code === 'unauthenticated' && tokens.isRenewable);
+    this.#refusedAt ??= performance.now();
+    return canPass && this.#last && performance.now() - this.#refusedAt < outageMs;
   }
 
   async #release(cause = '') {
@@ -464,17 +629,604 @@ function subscribeQuery(gateway, name, { signal, ...options }) {
   return events;
 }
 
-// ---- live: stores that share one stream ----
+// ---- Finding the position of a write that was made in PostgreSQL ----
+
+// The server lets a token with only the right `named` ask exactly this: see proto/slot.h.
+const SLOT_REACHED = {
+  in: ['?slot', '?wanted'],
+  find: ['?state'],
+  where: [
+    ['?slot', ':pg_slot/lsn', '?lsn'],
+    ['>=', '?lsn', '?wanted'],
+    ['?slot', ':pg_slot/state', '?state'],
+    ['!=', '?state', 'copying'],
+  ],
+};
+
+/** @param {string} lsn */
+function parseLsn(lsn) {
+  const halves = /^([\da-f]{1,8})\/([\da-f]{1,8})$/i.exec(lsn);
+  if (!halves) throw new TypeError('waitLsn takes an LSN, such as "16/B374D848"');
+  return BigInt(`0x${halves[1]}${halves[2].padStart(8, '0')}`);
+}
+
+/**
+ * Resolves to a position at which the follower of `slot` has passed `lsn`.
+ * @param {Gateway} gateway @param {string} lsn @param {string} slot @param {AbortSignal} [signal]
+ * @returns {Promise<number>}
+ */
+function positionOfLsn(gateway, lsn, slot, signal) {
+  if (!/^[a-z\d_]{1,63}$/.test(slot)) throw new TypeError('a slot has a name such as "freshet"');
+  const bindings = { slot: `pg_slot:${slot}`, wanted: parseLsn(lsn) };
+  const body = stringifyJson([{ query: SLOT_REACHED, bindings }]);
+
+  return gateway.insist(async (trying) => {
+    let isWatching = false;
+    try {
+      for await (const events of gateway.stream({ method: 'POST', path: 'watch', body }, trying)) {
+        isWatching = true;
+        for (const event of events) {
+          if ((event.rows ?? event.adds)?.length) return event.position;
+          if (event.error && event.terminal !== false && !hasLostToken(event)) throw errorOf(event);
+        }
+      }
+    } catch (thrown) {
+      if (!isWatching || !trying.aborted) throw thrown;
+      const message = `slot ${slot} has not reached ${lsn}: is 'freshet follow-postgres' running?`;
+      throw new FreshetError({ code: 'timeout', message, retryable: true });
+    }
+    throw unavailable('the stream of events has ended');
+  }, signal);
+}
+
+// ---- Showing all stores at one position ----
+//
+// The events of one commit reach different stores at different times. So each result waits until all
+// stores are known to be complete through its position, by their own events or by `progress`. Then all
+// states change, and only then is any listener called. Say that a commit at 7 changes A and B:
+//
+//   A's delta at 7   B is known only through 6, so nothing is shown.
+//   B's delta at 7   Both change. Had the commit left B alone, `progress` at 7 would have said so.
+//
+// A store with no result yet, or with an error, is not waited for. It joins at the first position that
+// it and the others can all show.
+
+// Two stores that skip positions may never stop at the same one while commits go on. Once one of them
+// has more results than this waiting, each shows its latest.
+const UNMATCHED_RESULTS_MAX = 2;
+
+/** Whether a commit may well lift its refusal, and asking again is cheap. @param {Watch} watch */
+const awaitsAccess = ({ status, state }) =>
+  status === 'refused' && ['forbidden', 'query.not_found'].includes(state.error?.code ?? '');
+
+/** Whether it shows the database, or its own error, as of `position` or later.
+ * @param {Watch} watch @param {number} position */
+function hasReached(watch, position) {
+  const { status, state, through, pending } = watch;
+  if (status === 'refused') return awaitsAccess(watch) ? through >= position : !state.loading;
+  if (!watch.isConfirmed || through < position) return false;
+  if (status !== 'following') return status === 'suspended';
+  return !state.error && (pending[0]?.after ?? Infinity) >= position;
+}
+
+class Group {
+  /** @type {Set<Watch>} */
+  watches = new Set();
+  /** Those whose listeners have yet to hear of their state. @type {Set<Watch>} */
+  #changed = new Set();
+  /** @type {Set<{position: number, resolve: (value: void) => void}>} */
+  #waiters = new Set();
+  #isSettleDue = false;
+
+  /** The highest position that someone waits for, or -1. */
+  get awaited() {
+    return [...this.#waiters].reduce((most, { position }) => Math.max(most, position), -1);
+  }
+
+  /** Its listeners hear of it at the next `settle`.
+   * @param {Watch} watch @param {FreshetError} error */
+  showError(watch, error) {
+    if (watch.showError(error)) this.#changed.add(watch);
+  }
+
+  /** Shows whatever can be shown, calls the listeners, and ends the waits that are over. */
+  settle() {
+    this.#advance();
+    this.#notify();
+    for (const { position, resolve } of this.#waiters)
+      if ([...this.watches].every((watch) => hasReached(watch, position))) resolve();
+  }
+
+  /** For what a listener may call, since `settle` must not be entered twice. */
+  settleSoon() {
+    if (this.#isSettleDue) return;
+    this.#isSettleDue = true;
+    queueMicrotask(() => {
+      this.#isSettleDue = false;
+      this.settle();
+    });
+  }
+
+  #advance() {
+    let [floor, reach] = [-1, Infinity];
+    let suspendedThrough = Infinity;
+    const waiting = [];
+    for (const watch of this.watches) {
+      if (watch.isCutOff) continue;
+      if (watch.status === 'suspended') suspendedThrough = Math.min(suspendedThrough, watch.through);
+      if (watch.status !== 'following') continue;
+      if (!watch.isConfirmed) return;
+      floor = Math.max(floor, watch.floor);
+      reach = Math.min(reach, watch.through);
+      if (watch.pending.length) waiting.push(watch);
+    }
+    // The release that ends one store's suspension may end another's at the same position.
+    if (waiting.some((watch) => watch.state.error)) reach = Math.min(reach, suspendedThrough);
+    if (reach < floor) return;
+
+    const positions = new Set();
+    for (const watch of waiting)
+      for (const { position } of watch.pending.slice(0, watch.countThrough(reach)))
+        positions.add(Math.max(position, floor));
+    for (const position of [...positions].sort((a, b) => a - b))
+      if (waiting.every((watch) => watch.isKnownAt(position))) this.#show(waiting, position);
+
+    for (const watch of waiting) {
+      if (!watch.skipsPositions) watch.passOver(reach);
+      else if (watch.countThrough(reach) > UNMATCHED_RESULTS_MAX) this.#show(waiting, reach);
+    }
+  }
+
+  /** @param {Watch[]} watches @param {number} position */
+  #show(watches, position) {
+    for (const watch of watches) if (watch.show(position)) this.#changed.add(watch);
+    this.#notify();
+  }
+
+  #notify() {
+    const changed = [...this.#changed];
+    this.#changed.clear();
+    for (const watch of changed) watch.notify();
+  }
+
+  /** @param {number} position @param {number} timeoutMs @param {AbortSignal} [signal] */
+  async wait(position, timeoutMs, signal) {
+    const scope = new Scope(signal);
+    scope.allow(timeoutMs);
+    const waiter = { position, resolve: () => {} };
+    /** @type {Promise<void>} */
+    const reached = new Promise((resolve) => (waiter.resolve = resolve));
+    this.#waiters.add(waiter);
+    this.settleSoon();
+    try {
+      await unlessAborted(reached, scope.signal);
+    } catch {
+      signal?.throwIfAborted();
+      const message = `the stores have not reached position ${position} in ${timeoutMs} ms`;
+      throw new FreshetError({ code: 'timeout', message, retryable: true });
+    } finally {
+      this.#waiters.delete(waiter);
+      scope.close();
+    }
+  }
+}
+
+// ---- The stream that a client's stores share ----
+
+const WATCHES_PER_STREAM = 1000; // The gateway's limit.
+
+/** Each event's `watchId` is an index into `watches`.
+ * @param {Gateway} gateway @param {Watch[]} watches @param {AbortSignal} signal */
+function openWatches(gateway, watches, signal) {
+  const body = stringifyJson(watches.map((watch, index) => watch.requestAs(String(index))));
+  return gateway.stream({ method: 'POST', path: 'watch', body }, signal);
+}
+
+/** Whether one request of a stream may be why all were refused. @param {FreshetError} error */
+const blamesBody = ({ code }) => code === 'query.invalid' || code === 'too_large';
+
+/** A stream's requests are fixed, so to change them it is reopened, resuming those that stay. */
+class SharedStream {
+  /** @type {Set<Watch>} */
+  watches = new Set();
+  #gateway;
+  #group;
+  #onRefused;
+  #current = new AbortController();
+  #backoff = new Backoff();
+  /** Why it is down, and the timer after which the stores show that.
+   * @type {{error: FreshetError, timer: Timer, isShown: boolean} | undefined} */
+  #outage;
+
+  /** @param {Gateway} gateway @param {Group} group
+   * @param {(watch: Watch, error?: FreshetError) => void} onRefused Takes over a watch. */
+  constructor(gateway, group, onRefused) {
+    this.#gateway = gateway;
+    this.#group = group;
+    this.#onRefused = onRefused;
+  }
+
+  /** @param {Watch} watch */
+  add(watch) {
+    this.watches.add(watch);
+    this.#reopen();
+  }
+
+  /** @param {Watch} watch */
+  remove(watch) {
+    if (this.watches.delete(watch)) this.#reopen();
+  }
+
+  #reopen() {
+    this.#current.abort();
+    this.#current = new AbortController();
+    this.#run(this.#current.signal);
+  }
+
+  /** @param {AbortSignal} signal */
+  async #run(signal) {
+    await sleep(0, signal); // Gathers the changes of one rendering.
+    while (!signal.aborted && this.watches.size) {
+      const error = await this.#read(signal).then(
+        () => unavailable('the stream of events has ended'),
+        asFreshetError,
+      );
+      if (signal.aborted) return;
+      this.#fail(error);
+      if (this.watches.size) await sleep(this.#backoff.next(error), signal);
+    }
+    if (!this.watches.size) this.#endOutage();
+  }
+
+  #doubtPositions() {
+    for (const watch of this.watches) watch.isConfirmed = false;
+  }
+
+  /** @param {Watch} watch @param {FreshetError} [error] */
+  #refuse(watch, error) {
+    this.watches.delete(watch);
+    watch.isCutOff = false;
+    this.#onRefused(watch, error);
+  }
+
+  /** @param {FreshetError} error */
+  #fail(error) {
+    this.#doubtPositions();
+    const untried = [...this.watches].filter((watch) => watch.status === 'loading');
+    if (error.code === 'forbidden') {
+      for (const watch of this.watches) this.#refuse(watch, error);
+    } else if (blamesBody(error) && untried.length) {
+      for (const watch of untried) this.#refuse(watch);
+    } else if (this.watches.size) {
+      const timer = this.#outage?.timer ?? setTimeout(this.#showOutage, this.#gateway.outageMs);
+      this.#outage = { error, timer, isShown: this.#outage?.isShown || !error.retryable };
+      if (this.#outage.isShown) this.#showOutage();
+    }
+    this.#group.settle();
+  }
+
+  #showOutage = () => {
+    if (!this.#outage) return;
+    this.#outage.isShown = true;
+    for (const watch of this.watches) {
+      watch.isCutOff = true;
+      this.#group.showError(watch, this.#outage.error);
+    }
+    this.#group.settle();
+  };
+
+  #endOutage() {
+    if (!this.#outage) return;
+    clearTimeout(this.#outage.timer);
+    this.#outage = undefined;
+    for (const watch of this.watches) watch.isCutOff = false;
+  }
+
+  /** @param {AbortSignal} signal */
+  async #read(signal) {
+    const watches = [...this.watches];
+    const closed = new Set(); // The others are read until it is time to ask for these again.
+    let retry;
+    this.#doubtPositions();
+    try {
+      for await (const events of openWatches(this.#gateway, watches, signal)) {
+        for (const event of events) {
+          const watch = watches[event.watchId];
+          // A watch that fails keeps the last result that can be shown.
+          if (!event.resume && watch?.pending.length) this.#group.settle();
+          if (signal.aborted) break;
+          if (event.kind === 'progress') {
+            for (const each of this.watches) if (!closed.has(each)) each.progress(event.position);
+          } else if (!this.#deliver(watch, event)) {
+            closed.add(watch);
+            watch.isConfirmed = false;
+            retry ??= setTimeout(() => signal.aborted || this.#reopen(), this.#backoff.next());
+          }
+          if (closed.size) continue;
+          this.#endOutage();
+          if (event.kind === 'progress' || event.coveredAfter != null) this.#backoff.reset();
+        }
+        this.#group.settle();
+        if (signal.aborted || !this.watches.size) return;
+      }
+    } finally {
+      clearTimeout(retry);
+    }
+  }
+
+  /** Returns false if the watch has to be asked for again. @param {Watch} watch @param {any} event */
+  #deliver(watch, event) {
+    if (event.kind === 'closed' || hasLostToken(event)) {
+      if (event.cause === 'query.redefined') watch.forgetPlace();
+      return false;
+    }
+    if (event.kind !== 'error' && event.kind !== 'revoked') {
+      const wasThrough = watch.isConfirmed && watch.status === 'following' ? watch.through : -1;
+      watch.update(event);
+      if (event.kind === 'rehydrate' && event.position <= wasThrough) {
+        // The database has gone back, so the others' positions are those of another history.
+        this.#doubtPositions();
+        this.#reopen();
+      }
+      return true;
+    }
+    const error = errorOf(event);
+    if (error.code === 'query.resume_invalid' && watch.forgetPlace()) return false;
+    if (event.terminal === false) {
+      watch.stop('suspended');
+      this.#group.showError(watch, error);
+    } else {
+      this.#refuse(watch, error);
+    }
+    return true;
+  }
+}
+
+// ---- Asking again for stores that were refused ----
+//
+// Any refusal may pass: access is granted, a query is defined, a result shrinks. These stores are asked
+// for on a short stream of their own, so that the others are neither reopened nor kept waiting. Each
+// returns to the shared stream with its first result.
+
+const REFUSED_FIRST_MS = 1000;
+const GATHER_MS = 250; // Those that are due within this time go in one request.
+
+class Retries {
+  #gateway;
+  #group;
+  #onAccepted;
+  /** When each is to be asked for. @type {Map<Watch, number>} */
+  #due = new Map();
+  /** Those that may have spoilt a whole request, and so are asked for singly. */
+  #suspects = new WeakSet();
+  /** @type {{unanswered: Set<Watch>, controller: AbortController} | undefined} */
+  #attempt;
+  /** @type {Timer} */
+  #timer;
+  // One factor for a client, so that stores that were refused together stay together.
+  #jitter = (1 + Math.random()) / 2;
+
+  /** @param {Gateway} gateway @param {Group} group @param {(watch: Watch) => void} onAccepted */
+  constructor(gateway, group, onAccepted) {
+    this.#gateway = gateway;
+    this.#group = group;
+    this.#onAccepted = onAccepted;
+  }
+
+  /** Without an error, it is asked for alone and at once, to learn whether it is at fault.
+   * @param {Watch} watch @param {FreshetError} [error] */
+  add(watch, error) {
+    watch.stop('refused');
+    let waitMs = 0;
+    if (error) {
+      this.#group.showError(watch, error);
+      waitMs = this.#jitter * Math.min(REFUSED_FIRST_MS * 2 ** watch.refusals++, RETRY_MAX_MS);
+      waitMs = Math.max(waitMs, (error.retryAfterMs ?? 0) + GATHER_MS);
+    } else {
+      this.#suspects.add(watch);
+    }
+    this.#due.set(watch, performance.now() + waitMs);
+    this.schedule();
+  }
+
+  /** @param {Watch} watch */
+  remove(watch) {
+    if (this.#due.delete(watch)) this.schedule();
+    const attempt = this.#attempt;
+    if (attempt?.unanswered.delete(watch) && !attempt.unanswered.size) attempt.controller.abort();
+  }
+
+  /** Call it too when a wait begins, since the commit that is awaited may have granted access. */
+  schedule() {
+    clearTimeout(this.#timer);
+    if (!this.#attempt && this.#due.size) this.#timer = setTimeout(() => this.#askIfDue());
+  }
+
+  async #askIfDue() {
+    const { awaited } = this.#group;
+    const now = performance.now();
+    const due = [];
+    let soonest = Infinity;
+    for (const [watch, time] of this.#due) {
+      const waitMs = awaitsAccess(watch) && watch.through < awaited ? 0 : time - now;
+      if (waitMs <= GATHER_MS) due.push(watch);
+      soonest = Math.min(soonest, waitMs);
+    }
+    if (soonest > 0) {
+      this.#timer = setTimeout(() => this.#askIfDue(), soonest);
+      return;
+    }
+    const watches = this.#suspects.has(due[0])
+      ? [due[0]]
+      : due.filter((watch) => !this.#suspects.has(watch)).slice(0, WATCHES_PER_STREAM);
+    for (const watch of watches) {
+      this.#due.delete(watch);
+      watch.isConfirmed = false;
+    }
+    await this.#ask(watches, awaited);
+    this.schedule();
+  }
+
+  /** @param {Watch[]} watches @param {number} awaited A position that the answers will cover. */
+  async #ask(watches, awaited) {
+    const unanswered = new Set(watches);
+    const controller = new AbortController();
+    this.#attempt = { unanswered, controller };
+    /** @type {FreshetError} */
+    let failure = unavailable('the stream of events has ended');
+    try {
+      for await (const events of openWatches(this.#gateway, watches, controller.signal)) {
+        for (const event of events) {
+          const watch = watches[event.watchId];
+          if (!unanswered.delete(watch)) continue;
+          watch.through = awaited;
+          this.#take(watch, event);
+        }
+        this.#group.settle();
+        if (!unanswered.size) break;
+      }
+    } catch (thrown) {
+      failure = asFreshetError(thrown);
+    }
+    for (const watch of unanswered) {
+      watch.through = awaited;
+      if (blamesBody(failure) && watches.length > 1) this.add(watch);
+      else this.add(watch, failure.retryable ? (watch.state.error ?? failure) : failure);
+    }
+    this.#attempt = undefined;
+    this.#group.settle();
+  }
+
+  /** @param {Watch} watch @param {any} event Its first. */
+  #take(watch, event) {
+    this.#suspects.delete(watch);
+    if (event.kind === 'closed' || hasLostToken(event)) {
+      this.add(watch, watch.state.error);
+    } else if (event.kind !== 'error' && event.kind !== 'revoked') {
+      watch.update(event);
+      this.#onAccepted(watch);
+    } else if (event.terminal === false) {
+      watch.stop('suspended');
+      this.#group.showError(watch, errorOf(event));
+      this.#onAccepted(watch);
+    } else {
+      this.add(watch, errorOf(event));
+    }
+  }
+}
+
+// ---- Rows in result order ----
+
+/** UTF-8 puts surrogate pairs after U+FFFF, and UTF-16 before U+E000. @param {number} unit */
+const utf8Rank = (unit) => (unit >= 0xd800 && unit < 0xe000 ? unit + 0x10000 : unit);
+
+/** @param {string} a @param {string} b */
+function compareText(a, b) {
+  const shared = Math.min(a.length, b.length);
+  for (let i = 0; i < shared; i++)
+    if (a[i] !== b[i]) return utf8Rank(a.charCodeAt(i)) - utf8Rank(b.charCodeAt(i));
+  return a.length - b.length;
+}
+
+/** @param {Value} value */
+const typeRank = (value) => (typeof value === 'string' ? 2 : typeof value === 'boolean' ? 1 : 0);
+
+/** Rounding keeps the order, so the exact digits are needed only where the doubles are equal.
+ * @param {Row} a @param {Row} b @param {string} column */
+function compareNumbers(a, b, column) {
+  const [x, y] = [a[column], b[column]];
+  const difference = Number(x) - Number(y);
+  if (difference) return difference;
+  const [left, right] = [roundedFrom(a, column), roundedFrom(b, column)];
+  return x === y && left === right ? 0 : compareDecimals(left ?? String(x), right ?? String(y));
+}
+
+/** @param {Row} a @param {Row} b @param {string} column @param {number} direction */
+function compareCells(a, b, column, direction) {
+  const [x, y] = [a[column], b[column]];
+  if (x === null || y === null) return Number(x === null) - Number(y === null);
+  if (typeRank(x) !== typeRank(y)) return direction * (typeRank(x) - typeRank(y));
+  if (typeRank(x) === 0) return direction * compareNumbers(a, b, column);
+  if (x === y) return 0;
+  if (typeof x === 'string' && typeof y === 'string') return direction * compareText(x, y);
+  return direction * (x ? 1 : -1);
+}
+
+/** @typedef {(a: Row, b: Row) => number} RowOrder */
+
+/** @param {Shape} shape @returns {RowOrder} */
+function rowOrder({ columns, orderBy }) {
+  const keys = [
+    ...orderBy.map((by) => ({ column: by.variable.slice(1), descends: by.direction === 'desc' })),
+    ...columns.map((column) => ({ column, descends: false })),
+  ];
+  return (a, b) => {
+    for (const { column, descends } of keys) {
+      const order = compareCells(a, b, column, descends ? -1 : 1);
+      if (order) return order;
+    }
+    return 0;
+  };
+}
+
+/** The first index whose row is not before `row`. @param {Row[]} rows @param {Row} row
+ * @param {RowOrder} order */
+function placeOf(rows, row, order) {
+  let low = 0;
+  for (let high = rows.length; low < high; ) {
+    const middle = (low + high) >>> 1;
+    if (order(rows[middle], row) < 0) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/** @param {Row[]} rows @param {{adds: Row[], removes: Row[]}} delta @param {RowOrder} order */
+function applyDelta(rows, { adds, removes }, order) {
+  const gone = removes.map((row) => placeOf(rows, row, order));
+  const places = adds.map((row) => placeOf(rows, row, order));
+  const next = [];
+  for (let index = 0, added = 0, removed = 0; index <= rows.length; index++) {
+    while (places[added] === index) next.push(adds[added++]);
+    if (gone[removed] === index) removed++;
+    else if (index < rows.length) next.push(rows[index]);
+  }
+  return next;
+}
+
+// ---- One store's result: what has arrived, and what is shown ----
+
+// Results that wait for another store. Past either limit, each new one replaces the last.
+const PENDING_RESULTS_MAX = 1000;
+const PENDING_ROWS_MAX = 1_000_000;
 
 /** @type {LiveState<any>} */
 const LOADING = Object.freeze({ value: undefined, error: undefined, loading: true });
 
-/** One request's result, folded from its events. */
+/**
+ * A result that has arrived and is not yet shown. The one before it is known to hold through `after`,
+ * and this one from `position` on. Between the two, the result is unknown.
+ * @typedef {{after: number, position: number, state: LiveState<any>}} Pending
+ */
+
 class Watch {
   state = LOADING;
   /** @type {Set<(state: LiveState<any>) => void>} */
   listeners = new Set();
-  /** @type {{resume: string, haveRows?: true, through?: number} | undefined} */
+  /** It is `suspended` after an error that is not terminal, and `refused` after one that is.
+   * @type {'loading' | 'following' | 'suspended' | 'refused'} */
+  status = 'loading';
+  /** @type {Pending[]} */
+  pending = [];
+  floor = -1; // It cannot show any position before this one.
+  through = -1; // It has had every event through this position.
+  isConfirmed = false; // `through` comes from the present connection, and so the present history.
+  isCutOff = false; // It shows that its stream is down.
+  refusals = 0; // Since it last followed the database.
+
+  #latest = LOADING;
+  /** What to add to the request to resume it.
+   * @type {{resume: string, haveRows?: true, through?: number} | undefined} */
   #place;
   /** @type {RowOrder} */
   #order = () => 0;
@@ -482,6 +1234,8 @@ class Watch {
   /** @param {any} request */
   constructor(request) {
     this.request = request.find || request.inner ? { query: request } : request;
+    /** One of its events may stand for several commits. */
+    this.skipsPositions = Boolean(request.function || request.coalesceMs);
   }
 
   /** @param {string} watchId */
@@ -498,37 +1252,102 @@ class Watch {
 
   /** @param {number} position */
   progress(position) {
-    if (!this.#place?.haveRows) return;
-    this.#place.through = position;
-    if (this.state.error) this.#publish({ ...this.state, error: undefined });
+    this.through = Math.max(this.through, position);
+    this.isConfirmed = true;
+    if (this.status !== 'following') return;
+    this.refusals = 0;
+    if (this.#place?.haveRows) this.#place.through = position;
+    if (this.state.error && !this.pending.length) this.#startAt(this.through); // An outage is over.
   }
 
-  /** @param {any} event */
+  /** Takes an `initial`, `delta`, `snapshot` or `rehydrate`. @param {any} event */
   update(event) {
-    const { position, totalCount, nextCursor, columns = this.state.columns } = event;
+    const { kind, position = 0, totalCount, nextCursor, columns = this.#latest.columns } = event;
     let value = event.value;
     if (this.request.function) {
       this.#place = { resume: event.resume }; // So that it waits for a service that is not yet back.
     } else {
       if (event.columns) this.#order = rowOrder(event);
-      value = event.rows ?? applyDelta(this.state.value, event, this.#order);
+      value = event.rows ?? applyDelta(this.#latest.value, event, this.#order);
       this.#place = { resume: event.resume, haveRows: true };
     }
-    this.#publish({ ...LOADING, loading: false, value, position, columns, totalCount, nextCursor });
+    const state = { ...LOADING, loading: false, value, position, columns, totalCount, nextCursor };
+    this.#latest = withDigitsOf(event, state);
+
+    const isGap = kind === 'initial' || (kind === 'rehydrate' && event.cause !== 'delta_too_large');
+    if (isGap || this.status !== 'following') this.#startAt(position);
+    else this.#queue(position);
+    this.status = 'following';
+    this.through = position;
+    this.isConfirmed = true;
   }
 
-  /** @param {FreshetError} error */
-  fail(error) {
+  /** Nothing is known of the result before `position`. @param {number} position */
+  #startAt(position) {
+    this.pending = [{ after: -1, position, state: this.#latest }];
+    this.floor = position;
+  }
+
+  /** @param {number} position */
+  #queue(position) {
+    const { pending } = this;
+    const rowCount = this.request.function ? 1 : this.#latest.value.length;
+    let after = this.skipsPositions ? Math.min(this.through, position - 1) : position - 1;
+    if (pending.length >= PENDING_RESULTS_MAX || pending.length * rowCount > PENDING_ROWS_MAX)
+      after = /** @type {Pending} */ (pending.pop()).after;
+    pending.push({ after, position, state: this.#latest });
+  }
+
+  /** How many pending results are at or before `position`. @param {number} position */
+  countThrough(position) {
+    const index = this.pending.findIndex((result) => result.position > position);
+    return index < 0 ? this.pending.length : index;
+  }
+
+  /** @param {number} position */
+  isKnownAt(position) {
+    return (this.pending[this.countThrough(position)]?.after ?? Infinity) >= position;
+  }
+
+  /** Returns whether its state changed. @param {number} position */
+  show(position) {
+    const result = this.pending.splice(0, this.countThrough(position)).pop();
+    if (!result) return false;
+    this.state = result.state;
+    this.floor = result.position;
+    return true;
+  }
+
+  /** Frees the results that cannot be shown now that the others are past them.
+   * @param {number} position */
+  passOver(position) {
+    const [first] = this.pending.splice(0, Math.max(this.countThrough(position) - 1, 0));
+    if (first) this.pending[0].after = first.after;
+  }
+
+  /** It follows no longer, and is asked for from the start.
+   * @param {'suspended' | 'refused'} status */
+  stop(status) {
+    this.status = status;
+    this.pending = [];
+    if (status === 'refused') this.#latest = LOADING;
+    else this.through = -1; // It waits for progress, which may be in another history by then.
+    if (status === 'refused' || !this.request.function) this.forgetPlace();
+  }
+
+  /** Returns whether its state changed. @param {FreshetError} error */
+  showError(error) {
+    const shown = this.state.error;
+    if (shown?.code === error.code && shown.message === error.message) return false;
     const kept = error.code === 'forbidden' ? LOADING : this.state;
-    this.#publish({ ...kept, error, loading: false });
+    this.state = withDigitsOf(kept, { ...kept, error, loading: false });
+    return true;
   }
 
-  /** @param {LiveState<any>} state */
-  #publish(state) {
-    this.state = state;
+  notify() {
     for (const listener of [...this.listeners]) {
       try {
-        if (this.listeners.has(listener)) listener(state);
+        if (this.listeners.has(listener)) listener(this.state);
       } catch (thrown) {
         // Reported as uncaught, without harm to the stream or the other listeners.
         queueMicrotask(() => {
@@ -539,142 +1358,81 @@ class Watch {
   }
 }
 
-/** A stream's requests are fixed, so to change them it is reopened, resuming those that stay. */
-class SharedStream {
+// ---- live and wait: the stores of one client ----
+
+class Stores {
   #gateway;
-  /** @type {Set<Watch>} */
-  #watches = new Set();
-  #current = new AbortController();
-  #backoff = new Backoff();
-  /** @type {number | undefined} */
-  #downSince;
-  /** @type {SharedStream | undefined} */
-  #overflow;
+  #group = new Group();
+  /** @type {SharedStream[]} */
+  #streams = [];
+  #retries;
+  /** By request, so that a component may call live() at each rendering.
+   * @type {Map<string, api.Live<any>>} */
+  #inUse = new Map();
 
   /** @param {Gateway} gateway */
   constructor(gateway) {
     this.#gateway = gateway;
+    this.#retries = new Retries(gateway, this.#group, (watch) => this.#follow(watch));
   }
 
-  /** Returns the stream that took it. @param {Watch} watch @returns {SharedStream} */
-  add(watch) {
-    if (this.#watches.size === WATCHES_PER_STREAM)
-      return (this.#overflow ??= new SharedStream(this.#gateway)).add(watch);
-    this.#watches.add(watch);
-    this.#reopen();
-    return this;
+  /** @param {object} request */
+  live(request) {
+    const text = stringifyJson(request);
+    return this.#inUse.get(text) ?? this.#createStore(text);
+  }
+
+  /** @param {number} position @param {AbortSignal} [signal] */
+  async wait(position, signal) {
+    if (!Number.isSafeInteger(position) || position < 0)
+      throw new TypeError("wait takes a position, such as a receipt's");
+    this.#retries.schedule();
+    await this.#group.wait(position, this.#gateway.timeoutMs, signal);
+  }
+
+  /** @param {string} request @returns {api.Live<any>} */
+  #createStore(request) {
+    let watch = new Watch(parseJson(request));
+    /** @type {api.Live<any>} */
+    const store = {
+      getSnapshot: () => watch.state,
+      subscribe: (listener) => {
+        /** One function may listen twice. @type {typeof listener} */
+        const entry = (state) => listener(state);
+        listener(watch.state);
+        if (watch.listeners.add(entry).size === 1) {
+          if (!this.#inUse.has(request)) this.#inUse.set(request, store);
+          this.#group.watches.add(watch);
+          this.#follow(watch);
+        }
+        return () => {
+          if (!watch.listeners.delete(entry) || watch.listeners.size) return;
+          if (this.#inUse.get(request) === store) this.#inUse.delete(request);
+          this.#close(watch);
+          watch = new Watch(watch.request);
+        };
+      },
+    };
+    return store;
   }
 
   /** @param {Watch} watch */
-  remove(watch) {
-    if (this.#watches.delete(watch)) this.#reopen();
-  }
-
-  #reopen() {
-    this.#current.abort();
-    this.#current = new AbortController();
-    this.#run(this.#current.signal);
-  }
-
-  /** @param {AbortSignal} signal */
-  async #run(signal) {
-    await sleep(0, signal); // Gathers the changes of one rendering.
-    while (!signal.aborted && this.#watches.size) {
-      let error;
-      try {
-        await this.#read(signal);
-      } catch (thrown) {
-        if (signal.aborted) return;
-        error = asFreshetError(thrown);
-        this.#failAll(error);
-      }
-      if (this.#watches.size) await sleep(this.#backoff.next(error), signal);
+  #follow(watch) {
+    let stream = this.#streams.find(({ watches }) => watches.size < WATCHES_PER_STREAM);
+    if (!stream) {
+      stream = new SharedStream(this.#gateway, this.#group, this.#retries.add.bind(this.#retries));
+      this.#streams.push(stream);
     }
+    stream.add(watch);
   }
 
-  /** @param {FreshetError} error */
-  #failAll(error) {
-    this.#downSince ??= performance.now();
-    if (error.retryable && performance.now() - this.#downSince < OUTAGE_UNREPORTED_MS) return;
-    const watches = [...this.#watches];
-    if (!error.retryable) this.#watches.clear();
-    for (const watch of watches) watch.fail(error);
+  /** @param {Watch} watch */
+  #close(watch) {
+    this.#group.watches.delete(watch);
+    this.#retries.remove(watch);
+    for (const stream of this.#streams) stream.remove(watch);
+    this.#group.settleSoon(); // The others may have been waiting for it.
   }
-
-  /** @param {AbortSignal} signal */
-  async #read(signal) {
-    const watches = [...this.#watches];
-    const body = stringifyJson(watches.map((watch, index) => watch.requestAs(String(index))));
-    const call = { method: 'POST', path: 'watch', body };
-    const dropped = new Set(); // The others go on until it is time to ask for these again.
-    let retry;
-    try {
-      for await (const event of this.#gateway.stream(call, signal, Infinity)) {
-        this.#downSince = undefined;
-        const advances = event.kind === 'progress' || event.coveredAfter != null;
-        if (advances && !dropped.size) this.#backoff.reset();
-        if (event.kind === 'progress') {
-          for (const watch of this.#watches)
-            if (!signal.aborted && !dropped.has(watch)) watch.progress(event.position);
-        } else if (this.#deliver(watches[event.watchId], event)) {
-          dropped.add(watches[event.watchId]);
-          retry ??= setTimeout(() => this.#reopen(), this.#backoff.next(event.error));
-        }
-        if (!this.#watches.size) return;
-      }
-    } finally {
-      clearTimeout(retry);
-    }
-  }
-
-  /** Whether the watch has to be asked for again. @param {Watch} watch @param {any} event */
-  #deliver(watch, event) {
-    if (event.kind === 'closed' || hasLostToken(event)) {
-      if (hasLostToken(event)) this.#gateway.forgetToken();
-      if (event.cause === 'query.redefined') watch.forgetPlace();
-      return true;
-    }
-    if (event.kind !== 'error' && event.kind !== 'revoked') {
-      watch.update(event);
-      return false;
-    }
-    const error = new FreshetError(event.error ?? REVOKED);
-    if (error.code === 'query.resume_invalid' && watch.forgetPlace()) return true;
-    const hasEnded = event.terminal !== false;
-    if (hasEnded && !error.retryable) this.#watches.delete(watch);
-    watch.fail(error);
-    return hasEnded && error.retryable;
-  }
-}
-
-/**
- * @param {SharedStream} stream @param {string} request
- * @param {Map<string, api.Live<any>>} inUse So that a component may call live() at each rendering.
- * @returns {api.Live<any>}
- */
-function createStore(stream, request, inUse) {
-  let watch = new Watch(parseJson(request));
-  let carrier = stream;
-  /** @type {api.Live<any>} */
-  const store = {
-    getSnapshot: () => watch.state,
-    subscribe(listener) {
-      /** One function may listen twice. @type {typeof listener} */
-      const entry = (state) => listener(state);
-      listener(watch.state);
-      if (watch.listeners.add(entry).size === 1) {
-        if (!inUse.has(request)) inUse.set(request, store);
-        carrier = stream.add(watch);
-      }
-      return () => {
-        if (!watch.listeners.delete(entry) || watch.listeners.size) return;
-        if (inUse.get(request) === store) inUse.delete(request);
-        carrier.remove(watch);
-        watch = new Watch(watch.request);
-      };
-    },
-  };
-  return store;
 }
 
 // ---- The client ----
@@ -682,25 +1440,33 @@ function createStore(stream, request, inUse) {
 const uniqueId = () => [0, 0, 0].map(() => Math.random().toString(36).slice(2)).join('');
 
 /** @type {typeof api.createClient} */
-export function createClient(options) {
+function createClient(options) {
   const gateway = new Gateway(options);
-  const stream = new SharedStream(gateway);
-  const stores = new Map();
-  /** @param {string} path @param {object} body @param {api.Cancellable} [options] */
-  const post = async (path, body, { signal } = {}) =>
-    gateway.insist({ method: 'POST', path, body: stringifyJson(body) }, signal);
+  const stores = new Stores(gateway);
+  /** @param {string} method @param {string} path @param {object | undefined} body
+   * @param {api.Cancellable} [options] */
+  async function send(method, path, body, { signal } = {}) {
+    const call = { method, path, body: body && stringifyJson(body) };
+    return gateway.insist((trying) => gateway.ask(call, trying), signal);
+  }
   return {
     async commit(commit, options) {
-      const receipt = await post('commits', { ...commit, id: commit.id ?? uniqueId() }, options);
+      const identified = { ...commit, id: commit.id ?? uniqueId() };
+      const receipt = await send('POST', 'commits', identified, options);
       if (commit.id === undefined) delete receipt.duplicate; // Only our own resending.
       return receipt;
     },
     query: (/** @type {object} */ request, /** @type {api.Cancellable=} */ options) =>
-      post('query', request, options),
-    live(/** @type {object} */ request) {
-      const text = stringifyJson(request);
-      return stores.get(text) ?? createStore(stream, text, stores);
+      send('POST', 'query', request, options),
+    explain: (request, options) => send('POST', 'explain', request, options),
+    schema: (options) => send('GET', 'schema', undefined, options),
+    live: (/** @type {object} */ request) => stores.live(request),
+    wait: (position, { signal } = {}) => stores.wait(position, signal),
+    async waitLsn(lsn, { slot = 'freshet', signal } = {}) {
+      await stores.wait(await positionOfLsn(gateway, lsn, slot, signal), signal);
     },
     subscribeQuery: (name, options = {}) => subscribeQuery(gateway, name, options),
   };
 }
+
+export { FreshetError, createClient, decimal, exactDigits, parseJson, stringifyJson };

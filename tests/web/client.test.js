@@ -5,39 +5,13 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, describe, it } from 'node:test';
 
-import { parseJson, stringifyJson } from '../../client-lib/js/freshet.js';
-import { eventually, root, scratch, Server } from './support.js';
+import { decimal, exactDigits, parseJson, stringifyJson } from '../../client-lib/js/freshet.js';
+import { eventually, listen, range, root, scratch, Server, spy, valuesOf } from './support.js';
 
 const FLAGS = ['--stream-budget', '25']; // So that streams are also recycled all along.
 const server = await new Server().start(...FLAGS);
 
-const valuesOf = (attribute) => ({ find: ['?v'], where: [['_', attribute, '?v']] });
 const add = (attribute, value) => server.commit(['assert', 'e', attribute, value]);
-
-/** Keeps a store's states until the test ends. */
-function listen(test, store) {
-  const states = [];
-  test.after(store.subscribe((state) => states.push(state)));
-  const until = (check) => eventually(() => check(store.getSnapshot()));
-  const shows = (...values) =>
-    until(({ value }) =>
-      assert.deepEqual(
-        value?.map((row) => row.v),
-        values,
-      ),
-    );
-  return { states, until, shows };
-}
-
-/** A fetch that notes each request, and lets `interfere` answer in the server's place. */
-function spy(interfere = () => undefined) {
-  const calls = [];
-  const spied = async (url, init) => {
-    calls.push({ url, ...init });
-    return (await interfere(url, init)) ?? fetch(url, init);
-  };
-  return Object.assign(spied, { to: (part) => calls.filter((call) => call.url.includes(part)) });
-}
 
 async function subscribe(test, name, options, allow) {
   await server.define(name, valuesOf(`:${name}/v`), allow);
@@ -57,8 +31,6 @@ async function expectDeltas({ next }, last, attribute, values) {
   }
   return last;
 }
-
-const range = (from, to) => Array.from({ length: to - from }, (_, i) => from + i);
 
 describe('the JavaScript client', { timeout: 120_000 }, () => {
   after(async () => assert.equal(await server.stop(), 0));
@@ -100,6 +72,65 @@ describe('the JavaScript client', { timeout: 120_000 }, () => {
       [ids[3], [{ e: 'e' }]],
     ])
       assert.deepEqual((await server.admin.query({ query, bindings: { id } })).rows, rows);
+  });
+
+  it('keeps numbers distinct and in order that differ only past a double', async (test) => {
+    const numbers = [
+      ['-0.10000000000000000001', -0.1],
+      ['-0.1', -0.1],
+      ['1e-400', 0],
+      ['0.1', 0.1],
+      ['0.10000000000000000001', 0.1],
+      ['0.10000000000000000002', 0.1],
+      ['1152921504606846977', 2n ** 60n + 1n],
+      ['1152921504606846977.5', 2 ** 60],
+      ['1152921504606846978', 2n ** 60n + 2n],
+      ['1e+30', 1e30],
+      ['1000000000000000000000000000001', 10n ** 30n + 1n],
+    ];
+    const client = server.client();
+    const query = valuesOf(':exact/v');
+    const orderBy = [{ variable: '?v', direction: 'desc' }];
+    const stores = [query, { ...query, orderBy }].map(client.live);
+    for (const store of stores) await listen(test, store).shows();
+    const held = new Set();
+    // Each goes in, and then out, in an order that is not theirs.
+    for (const number of range(0, 22).map((i) => numbers[(i * (i < 11 ? 7 : 4)) % 11])) {
+      const op = held.delete(number) || !held.add(number) ? 'retract' : 'assert';
+      await client.wait((await server.commit([op, 'e', ':exact/v', decimal(number[0])])).position);
+      const [rising, falling] = stores.map((store) =>
+        store.getSnapshot().value.map((row) => [exactDigits(row, 'v'), row.v]),
+      );
+      const expected = numbers.filter((each) => held.has(each));
+      assert.deepEqual([rising, falling.reverse()], [expected, expected]);
+    }
+  });
+
+  it('sends every digit in bindings, of stores too', async (test) => {
+    await add(':price/v', decimal('19.990000000000000000001'));
+    const query = { in: ['?v'], find: ['?e'], where: [['?e', ':price/v', '?v']] };
+    const [row] = (await server.admin.query(valuesOf(':price/v'))).rows;
+    for (const [bindings, rows] of [
+      [{ v: row.v }, []],
+      [{ v: decimal(exactDigits(row, 'v')) }, [{ e: 'e' }]],
+      [row, [{ e: 'e' }]],
+    ]) {
+      assert.deepEqual((await server.admin.query({ query, bindings })).rows, rows);
+      const { until } = listen(test, server.client().live({ query, bindings }));
+      await until(({ value }) => assert.deepEqual(value, rows));
+    }
+  });
+
+  it('reads and writes JSON with every digit, and leaves text alone', () => {
+    const long = '1.00000000000000000001';
+    const text = `{"a\\\\":[${long},"\\":${long}",{"__proto__":-${long}}],"b":0.30000000000000004}`;
+    assert.equal(stringifyJson(parseJson(text)), text);
+    const changed = Object.assign(parseJson(`[${long},null]`), { 0: 2 });
+    assert.deepEqual([exactDigits(changed, 0), exactDigits(changed, 1)], ['2', undefined]);
+    const quotes = '"'.repeat(1 << 22);
+    assert.deepEqual(parseJson(`[${JSON.stringify(quotes)},${long}]`), [quotes, 1]);
+    for (const bad of ['', '1,2', '1]', '.5', 'NaN', 0.1])
+      assert.throws(() => decimal(bad), TypeError);
   });
 
   it('refuses what JSON would silently change', () => {

@@ -27,7 +27,7 @@ export async function launch(words, pattern) {
   const exited = once(child, 'exit');
   const stop = async (signal) => (child.kill(signal), (await exited)[0]);
   for await (const line of createInterface({ input: child.stdout }))
-    if (pattern.test(line)) return { found: pattern.exec(line)[0], stop };
+    if (pattern.test(line)) return { found: pattern.exec(line)[0], stop, pid: child.pid };
   throw new Error(`freshet ${words[0]} ended before it was ready`);
 }
 
@@ -51,6 +51,10 @@ export class Server {
     const { http: url, token } = JSON.parse(readFileSync(this.creds, 'utf8'));
     Object.assign(this, { url, adminToken: token, admin: createClient({ url, token }) });
     return this;
+  }
+
+  get pid() {
+    return this.#process.pid;
   }
 
   stop(signal = 'SIGTERM') {
@@ -106,4 +110,33 @@ export async function eventually(check) {
       if (Date.now() > until) throw error;
     }
   }
+}
+
+export const range = (from, to) => Array.from({ length: to - from }, (_, i) => from + i);
+
+export const valuesOf = (attribute) => ({ find: ['?v'], where: [['_', attribute, '?v']] });
+
+/** Keeps a store's states until the test ends. */
+export function listen(test, store) {
+  const states = [];
+  test.after(store.subscribe((state) => states.push(state)));
+  const until = (check) => eventually(() => check(store.getSnapshot()));
+  const shows = (...values) =>
+    until(({ value }) =>
+      assert.deepEqual(
+        value?.map((row) => row.v),
+        values,
+      ),
+    );
+  return { states, until, shows };
+}
+
+/** A fetch that notes each request, and lets `interfere` answer in the server's place. */
+export function spy(interfere = () => undefined) {
+  const calls = [];
+  const spied = async (url, init) => {
+    calls.push({ url, ...init });
+    return (await interfere(url, init)) ?? fetch(url, init);
+  };
+  return Object.assign(spied, { to: (part) => calls.filter((call) => call.url.includes(part)) });
 }

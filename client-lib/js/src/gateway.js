@@ -1,0 +1,125 @@
+// ---- Requests and event streams over HTTP ----
+import { asFreshetError, FreshetError, hasLostToken } from './errors.js';
+import { parseJson } from './json.js';
+import { Backoff, Scope, sleep } from './timing.js';
+import { TokenSource } from './token.js';
+
+/** @import * as api from '../freshet.js' */
+
+/** @typedef {{method: string, path: string, body?: string, headers?: object}} Call */
+
+/** @param {Response} response */
+async function refusalOf(response) {
+  const error = (await response.json().catch(() => undefined))?.error;
+  if (typeof error?.code === 'string') return new FreshetError(error);
+  const { status } = response; // From a proxy, or from something that is not Freshet.
+  const retryable = status >= 500 || status === 408 || status === 429;
+  const code = status === 413 ? 'too_large' : 'unavailable';
+  return new FreshetError({ code, message: `HTTP status ${status}`, retryable });
+}
+
+export class Gateway {
+  #options;
+
+  /** @param {api.ClientOptions} options */
+  constructor(options) {
+    if (!options?.url || !options.token) throw new TypeError('a client needs a url and a token');
+    new URL(options.url, globalThis.location?.href); // Throws now, not at each retry.
+    this.#options = options;
+    this.timeoutMs = options.timeoutMs ?? 30_000;
+    this.silenceMs = options.silenceMs ?? 45_000;
+    this.outageMs = options.outageMs ?? 5_000; // So that a restart of the server shows no error.
+    this.tokens = new TokenSource(options.token, this.timeoutMs);
+  }
+
+  /** If a token from before is refused, it tries once more with a new one.
+   * @param {Call} call @param {AbortSignal} signal */
+  async #send(call, signal) {
+    const { url, fetch = globalThis.fetch } = this.#options;
+    for (let isRetry = false; ; isRetry = true) {
+      const token = await this.tokens.get(signal);
+      const response = await fetch(`${url.replace(/\/+$/, '')}/v1/${call.path}`, {
+        method: call.method,
+        body: call.body,
+        headers: {
+          ...call.headers,
+          ...(call.body && { 'Content-Type': 'application/json' }),
+          Authorization: `Bearer ${token.bearer}`,
+        },
+        cache: 'no-store',
+        signal,
+      });
+      if (response.ok) return { response, token };
+      const refusal = await refusalOf(response);
+      if (response.status !== 401) throw refusal;
+      token.forget();
+      if (token.isFresh || isRetry) throw refusal;
+    }
+  }
+
+  /** One try. @param {Call} call @param {AbortSignal} [signal] @param {number} [waitMs] */
+  async ask(call, signal, waitMs = 0) {
+    const scope = new Scope(signal);
+    scope.allow(waitMs + this.timeoutMs);
+    try {
+      const text = await (await this.#send(call, scope.signal)).response.text();
+      return text && parseJson(text);
+    } finally {
+      scope.close();
+    }
+  }
+
+  /** Repeats `attempt` until it has an answer, it is refused for good, or the time is up.
+   * @template T @param {(signal: AbortSignal) => Promise<T>} attempt @param {AbortSignal} [signal] */
+  async insist(attempt, signal) {
+    const scope = new Scope(signal);
+    scope.allow(this.timeoutMs);
+    try {
+      for (const backoff = new Backoff(); ; ) {
+        try {
+          return await attempt(scope.signal);
+        } catch (thrown) {
+          const error = asFreshetError(thrown);
+          if (error.retryable) await sleep(backoff.next(error), scope.signal);
+          signal?.throwIfAborted();
+          if (!error.retryable || scope.signal.aborted) throw error;
+        }
+      }
+    } finally {
+      scope.close();
+    }
+  }
+
+  /**
+   * The events of a stream, in the batches in which they arrive, until the server ends it. It reads
+   * only as fast as the caller does, so the server keeps the backlog.
+   * @param {Call} call @param {AbortSignal} signal @param {number} [firstByteMs]
+   * @returns {AsyncGenerator<any[]>}
+   */
+  async *stream(call, signal, firstByteMs = Infinity) {
+    const scope = new Scope(signal);
+    try {
+      scope.allow(Math.min(firstByteMs, this.silenceMs));
+      const { response, token } = await this.#send(call, scope.signal);
+      const reader = /** @type {ReadableStream} */ (response.body).getReader();
+      const decoder = new TextDecoder();
+      for (let unfinished = ''; ; scope.allow(this.silenceMs)) {
+        const { done, value } = await reader.read();
+        signal.throwIfAborted();
+        if (done) return;
+        scope.allow();
+        const lines = decoder.decode(value, { stream: true }).split('\n');
+        lines[0] = unfinished + lines[0];
+        unfinished = lines.pop() ?? '';
+        // An event is one line of JSON, which repeats what the other fields say.
+        const events = lines
+          .filter((line) => line.startsWith('data:'))
+          .map((line) => parseJson(line.slice('data:'.length)));
+        if (events.some(hasLostToken)) token.forget();
+        if (events.length) yield events;
+      }
+    } finally {
+      scope.close();
+    }
+  }
+}

@@ -1,0 +1,81 @@
+// ---- Rows in result order ----
+import { compareDecimals, roundedFrom } from './numbers.js';
+
+/** @import { Row, Shape, Value } from '../freshet.js' */
+
+/** UTF-8 puts surrogate pairs after U+FFFF, and UTF-16 before U+E000. @param {number} unit */
+const utf8Rank = (unit) => (unit >= 0xd800 && unit < 0xe000 ? unit + 0x10000 : unit);
+
+/** @param {string} a @param {string} b */
+function compareText(a, b) {
+  const shared = Math.min(a.length, b.length);
+  for (let i = 0; i < shared; i++)
+    if (a[i] !== b[i]) return utf8Rank(a.charCodeAt(i)) - utf8Rank(b.charCodeAt(i));
+  return a.length - b.length;
+}
+
+/** @param {Value} value */
+const typeRank = (value) => (typeof value === 'string' ? 2 : typeof value === 'boolean' ? 1 : 0);
+
+/** Rounding keeps the order, so the exact digits are needed only where the doubles are equal.
+ * @param {Row} a @param {Row} b @param {string} column */
+function compareNumbers(a, b, column) {
+  const [x, y] = [a[column], b[column]];
+  const difference = Number(x) - Number(y);
+  if (difference) return difference;
+  const [left, right] = [roundedFrom(a, column), roundedFrom(b, column)];
+  return x === y && left === right ? 0 : compareDecimals(left ?? String(x), right ?? String(y));
+}
+
+/** @param {Row} a @param {Row} b @param {string} column @param {number} direction */
+function compareCells(a, b, column, direction) {
+  const [x, y] = [a[column], b[column]];
+  if (x === null || y === null) return Number(x === null) - Number(y === null);
+  if (typeRank(x) !== typeRank(y)) return direction * (typeRank(x) - typeRank(y));
+  if (typeRank(x) === 0) return direction * compareNumbers(a, b, column);
+  if (x === y) return 0;
+  if (typeof x === 'string' && typeof y === 'string') return direction * compareText(x, y);
+  return direction * (x ? 1 : -1);
+}
+
+/** @typedef {(a: Row, b: Row) => number} RowOrder */
+
+/** @param {Shape} shape @returns {RowOrder} */
+export function rowOrder({ columns, orderBy }) {
+  const keys = [
+    ...orderBy.map((by) => ({ column: by.variable.slice(1), descends: by.direction === 'desc' })),
+    ...columns.map((column) => ({ column, descends: false })),
+  ];
+  return (a, b) => {
+    for (const { column, descends } of keys) {
+      const order = compareCells(a, b, column, descends ? -1 : 1);
+      if (order) return order;
+    }
+    return 0;
+  };
+}
+
+/** The first index whose row is not before `row`. @param {Row[]} rows @param {Row} row
+ * @param {RowOrder} order */
+function placeOf(rows, row, order) {
+  let low = 0;
+  for (let high = rows.length; low < high; ) {
+    const middle = (low + high) >>> 1;
+    if (order(rows[middle], row) < 0) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/** @param {Row[]} rows @param {{adds: Row[], removes: Row[]}} delta @param {RowOrder} order */
+export function applyDelta(rows, { adds, removes }, order) {
+  const gone = removes.map((row) => placeOf(rows, row, order));
+  const places = adds.map((row) => placeOf(rows, row, order));
+  const next = [];
+  for (let index = 0, added = 0, removed = 0; index <= rows.length; index++) {
+    while (places[added] === index) next.push(adds[added++]);
+    if (gone[removed] === index) removed++;
+    else if (index < rows.length) next.push(rows[index]);
+  }
+  return next;
+}
