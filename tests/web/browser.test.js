@@ -1,49 +1,11 @@
-// Team Tasks, the dashboard and the client, in headless Chromium. CHROMIUM names another browser
-// than the one on the PATH, and SCREENSHOTS a folder for pictures of the pages.
+// Team Tasks and the client, in headless Chromium.
 import assert from 'node:assert/strict';
-import { execSync } from 'node:child_process';
-import { join } from 'node:path';
 import { after, afterEach, describe, it } from 'node:test';
 
-import { chromium } from 'playwright-core';
+import { browser, complaints, MARKUP, open, photograph, shows } from './pages.js';
+import { launch } from './support.js';
 
-import { eventually, launch, Server } from './support.js';
-
-const MARKUP = '<img src=x onerror="document.title=1"> & "</p>';
-
-const [demo, server, browser] = await Promise.all([
-  launch(['demo', '--app'], /http:\S+/),
-  new Server().start(),
-  chromium.launch({
-    executablePath: process.env.CHROMIUM ?? execSync('command -v chromium').toString().trim(),
-    args: ['--disable-gpu', '--disable-quic'],
-  }),
-]);
-const context = await browser.newContext({
-  viewport: { width: 1200, height: 600 },
-  reducedMotion: 'reduce',
-});
-const complaints = [];
-
-async function open(url) {
-  const page = await context.newPage();
-  page.requests = [];
-  page.on('request', (request) => page.requests.push(request));
-  page.on('pageerror', (error) => complaints.push(error.message));
-  page.on('console', (line) => line.text().includes('Security') && complaints.push(line.text()));
-  await page.goto(url);
-  return page;
-}
-
-const shows = (page, selector, texts) =>
-  eventually(async () => assert.deepEqual(await page.locator(selector).allTextContents(), texts));
-
-async function photograph(page, name) {
-  if (!process.env.SCREENSHOTS) return;
-  const path = join(process.env.SCREENSHOTS, `${name}.png`);
-  await page.screenshot({ path, animations: 'disabled', fullPage: true });
-}
-
+const demo = await launch(['demo', '--app'], /http:\S+/);
 const [ana, bo] = await Promise.all(['Ana', 'Bo'].map((name) => open(`${demo.found}/?as=${name}`)));
 const card = (page, title) => page.locator('.card', { hasText: title });
 
@@ -65,7 +27,7 @@ describe('in a browser', { timeout: 180_000 }, () => {
   afterEach(() => assert.deepEqual(complaints.splice(0), []));
   after(async () => {
     await browser.close();
-    assert.deepEqual(await Promise.all([demo.stop('SIGINT'), server.stop()]), [0, 0]);
+    assert.equal(await demo.stop('SIGINT'), 0);
   });
 
   it('two windows of Team Tasks stay in step, on one subscription each', async () => {
@@ -126,7 +88,6 @@ describe('in a browser', { timeout: 180_000 }, () => {
 
     await button.getByText('Add back').click();
     await button.getByText('Remove').waitFor();
-    await bo.click('#retry');
     await shows(bo, '.count', ['4', '1', '3']);
     assert.equal(await statusOf(task, headers), 200);
   });
@@ -146,32 +107,5 @@ describe('in a browser', { timeout: 180_000 }, () => {
     }, session);
     assert.deepEqual(seen, ['initial', 'delta', 'task:1']);
     assert.ok(!ana.requests.some((request) => request.url().includes('/updates')));
-  });
-
-  it('the dashboard takes only an operator, shows the load and watches a query', async () => {
-    const page = await open(server.url);
-    const signIn = (token) => page.fill('#token', token).then(() => page.press('#token', 'Enter'));
-    await signIn(server.token('ann', 'query'));
-    await page.locator('#refusal', { hasText: 'operator' }).waitFor();
-    await signIn(server.adminToken);
-
-    const watch = (text) => page.fill('#request', text).then(() => page.click('#console .primary'));
-    await watch('{"find": ["?v"], "where": [["_", ":n/v", "?x"]]}');
-    await page.locator('#outcome', { hasText: 'query.invalid' }).waitFor();
-    await watch('{"find": ["?v"], "where": [["_", ":n/v", "?v"]]}');
-    await page.locator('#outcome', { hasText: '0 rows' }).waitFor();
-    await server.commit(['put', 'e', { ':n/v': [9007199254740993n, MARKUP] }]);
-    await shows(page, '#result td', ['9007199254740993', JSON.stringify(MARKUP)]);
-
-    let count = 0;
-    await eventually(async () => {
-      await server.commit(['set', 'e', ':n/v', count++]);
-      const [commits, deliveries, latency] = await page.locator('.now').allTextContents();
-      assert.ok(parseFloat(commits) > 0 && parseFloat(deliveries) > 0 && latency.includes('s'));
-    });
-    await shows(page, '#workers td:nth-child(2):text-is("1")', ['1']);
-    await shows(page, '#tenants td:first-child', ['default']);
-    await photograph(page, 'dashboard');
-    assert.ok(!page.requests.some((request) => request.url().includes(server.adminToken)));
   });
 });

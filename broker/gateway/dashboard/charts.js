@@ -1,5 +1,6 @@
 // The last two minutes, worked out from each pair of consecutive readings.
 import { addPanel, count, find, seconds } from './elements.js';
+import { isSameProcess } from './health.js';
 
 const SPAN_MS = 120_000;
 
@@ -7,7 +8,8 @@ const SPAN_MS = 120_000;
 
 /** @param {string} counter @returns {(now: Stats, before: Stats) => number[]} */
 const rateOf = (counter) => (now, before) => [
-  (1000 * (now.server[counter] - before.server[counter])) / (now.time - before.time),
+  (now.server[counter] - before.server[counter]) /
+    (now.server.uptimeSeconds - before.server.uptimeSeconds),
 ];
 
 /** Among the commits between two readings; NaN if there were none.
@@ -98,11 +100,11 @@ const charts = CHARTS.map((chart) => ({
 /** Without `before`, or after a restart, the lines get a gap.
  * @param {Stats} now @param {Stats | undefined} before */
 export function drawCharts(now, before) {
-  if (before?.time === now.time) return;
-  const goesOn = before && before.server.uptimeSeconds <= now.server.uptimeSeconds;
+  const goesOn = before && isSameProcess(before, now);
+  const time = now.answeredAt; // The server's own clock may leap.
   for (const chart of charts) {
-    chart.points = chart.points.filter((point) => point.time >= now.time - SPAN_MS);
-    chart.points.push({ time: now.time, values: goesOn ? chart.measure(now, before) : [] });
+    chart.points = chart.points.filter((point) => point.time >= time - SPAN_MS);
+    chart.points.push({ time, values: goesOn ? chart.measure(now, before) : [] });
     draw(chart.panel, chart, chart.points);
   }
 }

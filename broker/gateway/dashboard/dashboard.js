@@ -1,55 +1,97 @@
 // Asks for an operator's token, then reads /v1/stats each second. docs/metrics.md has its fields.
 import { drawCharts } from './charts.js';
-import { connectConsole } from './console.js';
-import { find } from './elements.js';
+import { connectConsole, setConsoleDoubt } from './console.js';
+import { element, find } from './elements.js';
 import { createClient } from './freshet.js';
+import { Health, stall } from './health.js';
 import { drawTables } from './tables.js';
 
-/** @typedef {{time: number, bounds: number[], workers: {lag: number}[]} & Record<string, any>} Stats */
+/**
+ * One reading, with the times of its request and its answer by this page's steady clock.
+ * @typedef {{askedAt: number, answeredAt: number, bounds: number[], workers: any[]}
+ *   & Record<string, any>} Stats
+ */
 
 const INTERVAL_MS = 1000;
-const PATIENCE_MS = 5000;
+const PATIENCE_MS = 3000;
+const CONSOLE_OUTAGE_MS = 500; // Enough to reopen a stream that the gateway has recycled.
+const PROBLEMS_SHOWN = 8;
 const TOKEN_KEY = 'freshet-token';
+const REFUSAL_KEY = 'freshet-refusal';
 
-/** @param {string} text @param {string} className */
-function setStatus(text, className) {
-  Object.assign(find('#status'), { textContent: text, className });
+/** @param {import('./health.js').Problem[]} problems The gravest first. */
+function drawHealth(problems) {
+  const [worst] = problems;
+  const className = worst ? (worst.isGrave ? 'down' : 'warn') : 'live';
+  const textContent = worst?.title ?? 'Live';
+  // Written only at a change, since a screen reader announces it.
+  if (find('#status').textContent !== textContent)
+    Object.assign(find('#status'), { textContent, className });
+  const lines = problems
+    .slice(0, PROBLEMS_SHOWN)
+    .map(({ title, detail, isGrave }) =>
+      element('li', isGrave ? 'down' : 'warn', element('strong', '', `${title}.`), ` ${detail}`),
+    );
+  if (problems.length > PROBLEMS_SHOWN)
+    lines.push(element('li', '', `And ${problems.length - PROBLEMS_SHOWN} more.`));
+  find('#problems').replaceChildren(...lines);
+  setConsoleDoubt(problems.find((problem) => problem.stallsResults)?.title);
 }
 
 /** @param {string} refusal */
 function askForToken(refusal) {
   sessionStorage.removeItem(TOKEN_KEY);
-  setStatus('', '');
-  find('main').hidden = find('#sign-out').hidden = true;
+  drawHealth([]);
+  Object.assign(find('#status'), { textContent: '', className: '' });
+  find('#sign-out').hidden = true;
   find('#sign-in').hidden = false;
   find('#refusal').textContent = refusal;
   find('#token').focus();
 }
 
-/** @param {string} token @returns {Promise<any>} The figures, `{error}`, or undefined. */
-const readStats = (token) =>
-  fetch('v1/stats', {
+/** Loads the page anew, so that nothing of this session is left for the next person.
+ * @param {string} refusal */
+function signOut(refusal) {
+  sessionStorage.removeItem(TOKEN_KEY);
+  sessionStorage.setItem(REFUSAL_KEY, refusal);
+  find('main').hidden = true;
+  location.reload();
+}
+
+/** @param {string} token @returns {Promise<{stats?: Stats, error?: any}>} Neither, with no answer. */
+async function readStats(token) {
+  const askedAt = performance.now();
+  const answer = await fetch('v1/stats', {
     headers: { Authorization: `Bearer ${token}` },
+    cache: 'no-store',
     signal: AbortSignal.timeout(PATIENCE_MS),
   })
     .then((response) => response.json())
     .catch(() => undefined);
+  if (!answer?.server) return { error: answer?.error };
+  return { stats: { ...answer, askedAt, answeredAt: performance.now() } };
+}
 
 /** @param {string} token */
 async function follow(token) {
   find('#sign-in').hidden = true;
   find('#sign-out').hidden = false;
-  connectConsole(createClient({ url: new URL('.', location.href).href, token }));
+  const url = new URL('.', location.href).href;
+  connectConsole(createClient({ url, token, outageMs: CONSOLE_OUTAGE_MS }));
+  const health = new Health();
   for (let before; ; await new Promise((resolve) => setTimeout(resolve, INTERVAL_MS))) {
-    const answer = await readStats(token);
-    if (answer?.error?.retryable === false) return askForToken(answer.error.message);
-    const stats = answer?.error ? undefined : answer;
-    setStatus(stats ? 'Live' : (answer?.error.message ?? 'No answer'), stats ? 'live' : 'down');
+    const { stats, error } = await readStats(token);
+    if (error?.code === 'unauthenticated' || error?.code === 'forbidden')
+      return find('main').hidden ? askForToken(error.message) : signOut(error.message);
     find('main').classList.toggle('stale', !stats);
     if (stats) {
       find('main').hidden = false;
+      drawHealth(health.assess(stats));
       drawTables(stats);
       drawCharts(stats, before);
+    } else {
+      const cause = error?.message ? `: ${error.message}` : '';
+      drawHealth([stall('No answer', `This page cannot read the server's figures${cause}.`)]);
     }
     before = stats;
   }
@@ -63,11 +105,9 @@ find('#sign-in').onsubmit = (/** @type {Event} */ event) => {
   sessionStorage.setItem(TOKEN_KEY, token);
   follow(token);
 };
-find('#sign-out').onclick = () => {
-  sessionStorage.removeItem(TOKEN_KEY);
-  location.reload();
-};
+find('#sign-out').onclick = () => signOut('');
 
 const saved = sessionStorage.getItem(TOKEN_KEY);
 if (saved) follow(saved);
-else askForToken('');
+else askForToken(sessionStorage.getItem(REFUSAL_KEY) ?? '');
+sessionStorage.removeItem(REFUSAL_KEY);

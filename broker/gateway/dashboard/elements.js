@@ -36,5 +36,7 @@ export function bytes(number) {
 export function seconds(number) {
   if (number < 1) return `${compact.format(number * 1000)} ms`;
   if (number < 120) return `${count(number)} s`;
-  return number < 7200 ? `${Math.floor(number / 60)} min` : `${Math.floor(number / 3600)} h`;
+  if (number < 7200) return `${Math.floor(number / 60)} min`;
+  const hours = Math.floor(number / 3600);
+  return hours < 72 ? `${hours} h` : `${Math.round(hours / 24)} days`;
 }

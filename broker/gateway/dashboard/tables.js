@@ -1,12 +1,25 @@
 // The totals and the lists of one reading. The server sorts each list, worst or busiest first.
 import { addPanel, bytes, count, element, find, percent, seconds } from './elements.js';
+import { isNew } from './health.js';
 
 const ROWS_MAX = 10;
+const LISTED_LEAST = 20; // The server may have cut a list that is this long.
 
 /** @typedef {import('./dashboard.js').Stats} Stats */
 /** @typedef {[heading: string, key: string, format?: (value: number) => string]} Column */
 
-/** @type {{title: string, list: string, empty: string, columns: Column[]}[]} */
+/** @param {number} number */
+const secondsIfAny = (number) => (number ? seconds(number) : '–');
+
+/**
+ * @typedef {object} Table
+ * @property {string} title
+ * @property {string} list Its key in a reading. If `server` has that key too, it is the full count.
+ * @property {string} [empty] What to say if there are no rows. Without it, the panel is then hidden.
+ * @property {Column[]} columns
+ */
+
+/** @type {Table[]} */
 const TABLES = [
   {
     title: 'Workers',
@@ -19,6 +32,7 @@ const TABLES = [
       ['Lag', 'lag', count],
       ['Evaluations', 'evaluations', count],
       ['Re-runs', 'reruns', count],
+      ['Silent', 'silentSeconds', secondsIfAny],
     ],
   },
   {
@@ -59,6 +73,19 @@ const TABLES = [
       ['Re-runs/s', 'rerunRate', count],
     ],
   },
+  {
+    title: 'PostgreSQL followers',
+    list: 'followers',
+    columns: [
+      ['Tenant', 'tenant'],
+      ['Database', 'database'],
+      ['Slot', 'slot'],
+      ['State', 'state'],
+      ['Lag', 'lagSeconds', secondsIfAny],
+      ['WAL to apply', 'lagBytes', bytes],
+      ['WAL kept', 'retainedBytes', bytes],
+    ],
+  },
 ];
 
 const tables = TABLES.map((table) => ({
@@ -74,13 +101,15 @@ function cell(item, [, key, format]) {
 }
 
 /** @param {Stats} stats */
-function drawTotals({ server, journal }) {
+function drawTotals(stats) {
+  const { server, journal } = stats;
   const totals = {
     Connections: count(server.connections),
     Subscriptions: count(server.subscriptions),
     Views: count(server.views),
     Laggards: count(server.laggards),
     Memory: bytes(server.memoryBytes),
+    'Budget used': server.budgetBytes ? percent(server.budgetUsedBytes / server.budgetBytes) : '–',
     'Disk free': bytes(journal.diskFreeBytes),
     Uptime: seconds(Math.ceil(server.uptimeSeconds)),
   };
@@ -89,6 +118,14 @@ function drawTotals({ server, journal }) {
       element('div', '', element('dt', '', name), element('dd', '', value)),
     ),
   );
+  find('#totals').lastChild.classList.toggle('new', isNew(stats));
+}
+
+/** @param {number} listed @param {number | undefined} total */
+function describeRest(listed, total) {
+  const rest = (total ?? listed) - ROWS_MAX;
+  if (rest <= 0) return '';
+  return `And ${total === undefined && listed >= LISTED_LEAST ? 'at least ' : ''}${rest} more.`;
 }
 
 /** @param {Stats} stats */
@@ -100,11 +137,12 @@ export function drawTables(stats) {
     const headings = columns.map(([text, , format]) => element('th', format ? 'number' : '', text));
     const rows = items
       .slice(0, ROWS_MAX)
-      .map((item) => columns.map((column) => cell(item, column)));
-    find('table', panel).replaceChildren(
-      ...[headings, ...rows].map((cells) => element('tr', '', ...cells)),
-    );
-    const more = items.length > ROWS_MAX ? `And ${items.length - ROWS_MAX} more.` : '';
-    find('.empty', panel).textContent = items.length ? more : empty;
+      .map((item) =>
+        element('tr', item.stale ? 'bad' : '', ...columns.map((column) => cell(item, column))),
+      );
+    find('table', panel).replaceChildren(element('tr', '', ...headings), ...rows);
+    const rest = describeRest(items.length, stats.server[list]);
+    find('.empty', panel).textContent = items.length ? rest : empty;
+    panel.hidden = !items.length && !empty;
   }
 }
