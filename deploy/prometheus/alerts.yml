@@ -52,6 +52,19 @@ groups:
         annotations:
           summary: "Facts start or end {{ $value | humanizeDuration }} late."
 
+      - alert: FreshetClockLeapt
+        expr: freshet_clock_leap_seconds > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The wall clock has leapt {{ $value | humanizeDuration }} ahead; database time follows after ten minutes."
+
+      - alert: FreshetClockAhead
+        expr: freshet_clock_ahead_seconds > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Database time is {{ $value | humanizeDuration }} ahead of the wall clock."
+
       - alert: FreshetWorkerLagging
         expr: >-
           freshet_worker_lag > 1000
