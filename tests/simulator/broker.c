@@ -40,6 +40,8 @@ static void step_journal(void *unused)
         settle();
     for (struct slice frame; wire_take(&broker->to_journal, &frame);)
         ledger_receive(broker->ledger, frame);
+    if (!ledger_clock(broker->ledger)->has_started && sim.clock.leap_ms > sim.clock.most_leap_ms)
+        sim.clock.most_leap_ms = sim.clock.leap_ms;
     sim.may_interrupt = true;
     if (ledger_prepare(broker->ledger, read_clocks()))
         actor_wake(&broker->journal, schedule.now);
@@ -57,6 +59,39 @@ static void step_journal(void *unused)
         actor_wake_ms(&broker->journal, deadline - ledger_clock(broker->ledger)->offset);
 }
 
+static void fail_sync(void)
+{
+    sim.fails_next_sync = false;
+    sim.has_ever_failed_sync = true;
+    path_counts[PATH_FAILED_SYNC]++;
+    trace_note("a sync fails");
+    error_set(&broker->outcome, ERROR_UNAVAILABLE, "the sync failed");
+    struct commit_group *copy = &broker->doubtful;
+    VECTOR_EACH (run, &broker->group->runs) {
+        struct group_run twin = {.database = run->database};
+        buffer_put(&twin.bytes, buffer_slice(&run->bytes));
+        VECTOR_PUSH(&copy->runs, twin);
+    }
+    VECTOR_EACH (edit, &broker->group->edits) {
+        struct group_edit twin = {.key = arena_copy(&copy->arena, edit->key)};
+        if (edit->value.data)
+            twin.value = arena_copy(&copy->arena, edit->value);
+        VECTOR_PUSH(&copy->edits, twin);
+    }
+}
+
+/* No reader of the running broker could see the group, so it reaches the store only at the stop. */
+static void decide_failed_sync(void)
+{
+    struct error error;
+    if (broker->doubtful.runs.count && chance(50)) {
+        path_counts[PATH_FAILED_SYNC_KEPT]++;
+        REQUIRE(!intake_commit(broker->store, &broker->doubtful, &error), "%s", error.message);
+        truth_record(&broker->doubtful);
+    }
+    group_free(&broker->doubtful);
+}
+
 static void step_disk(void *unused)
 {
     (void)unused;
@@ -64,6 +99,12 @@ static void step_disk(void *unused)
         return;
     broker->is_written = true;
     actor_wake(&broker->journal, schedule.now + some_time(sim.sync_time));
+    REQUIRE(!broker->doubtful.runs.count || !broker->group->runs.count,
+            "a write after a failed sync");
+    if (sim.fails_next_sync && broker->group->runs.count) {
+        fail_sync();
+        return;
+    }
     if (sim.full_writes_left && broker->group->runs.count) {
         sim.full_writes_left--;
         sim.was_ever_full = true;
@@ -196,6 +237,7 @@ void broker_start(void)
 void broker_stop(void)
 {
     trace_note("the broker stops");
+    decide_failed_sync();
     VECTOR_EACH (connection, &broker->connections)
         channel_cut(*connection);
     VECTOR_EACH (worker, &broker->workers)

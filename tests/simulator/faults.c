@@ -4,6 +4,7 @@
 #include "tests/simulator/state.h"
 
 enum { WORKERS_MOST = 6 }; /* In one life of the broker. */
+enum { LEAP_MS = 3600 * 1000 };
 
 static struct broker *const broker = &sim.broker;
 
@@ -49,13 +50,30 @@ static void block_wire(void)
         schedule.now + 1 + (int64_t)below(20 * MS);
 }
 
-static void jump_clock(void)
+static void move_wall_clock(int64_t by_ms)
 {
-    int64_t jump_ms = some_time(chance(80) ? 100 : 600000);
-    schedule.wall_offset_ms += chance(50) ? jump_ms : -jump_ms;
+    schedule.wall_offset_ms += by_ms;
+    if (schedule.wall_offset_ms - sim.clock.leap_ms > sim.clock.most_offset_ms)
+        sim.clock.most_offset_ms = schedule.wall_offset_ms - sim.clock.leap_ms;
+    trace_note("the wall clock moves to %" PRId64, wall_ms());
+    actor_wake(&broker->journal, schedule.now);
+}
+
+static void correct_clock(void)
+{
+    int64_t step_ms = some_time(chance(80) ? 100 : CLOCK_CORRECTION_MS_MAX);
     path_counts[PATH_CLOCK_JUMP]++;
-    trace_note("the clock jumps to %" PRId64, wall_ms());
-    actor_wake(&broker->journal, schedule.now); /* Its alarm follows the wall clock. */
+    move_wall_clock(chance(50) ? step_ms : -step_ms);
+}
+
+/* The wall clock goes an hour wrong, or comes right again. No run is long enough for a leap to
+ * last. */
+static void leap_clock(void)
+{
+    int64_t before_ms = sim.clock.leap_ms;
+    sim.clock.leap_ms = before_ms ? 0 : chance(60) ? LEAP_MS : -LEAP_MS;
+    path_counts[PATH_CLOCK_LEAP]++;
+    move_wall_clock(sim.clock.leap_ms - before_ms);
 }
 
 static void fill_disk(void)
@@ -116,6 +134,15 @@ static void crash_broker(void)
     stop_for_a_while();
 }
 
+/* The next sync fails. If one has already, the operator restarts the broker. */
+static void break_disk(void)
+{
+    if (broker->doubtful.runs.count)
+        stop_for_a_while();
+    else
+        sim.fails_next_sync = true;
+}
+
 static bool is_drained(void)
 {
     return router_core_is_drained(broker->core);
@@ -155,10 +182,11 @@ static const struct {
     unsigned seeds_percent;
     unsigned percent; /* That it strikes when its turn comes. */
 } kinds[] = {
-    {cut_connection, 60, 100}, {stall_thread, 60, 100}, {block_wire, 60, 100},
-    {freeze_client, 40, 70},   {jump_clock, 40, 70},    {fill_disk, 15, 50},
-    {add_worker, 40, 50},      {flap_worker, 20, 70},   {lose_worker, 50, 100},
-    {crash_broker, 30, 50},    {stop_broker, 10, 50},   {back_up_or_restore, 8, 90},
+    {cut_connection, 60, 100}, {stall_thread, 60, 100},     {block_wire, 60, 100},
+    {freeze_client, 40, 70},   {correct_clock, 40, 70},     {leap_clock, 30, 70},
+    {break_disk, 20, 60},      {fill_disk, 15, 50},         {add_worker, 40, 50},
+    {flap_worker, 20, 70},     {lose_worker, 50, 100},      {crash_broker, 30, 50},
+    {stop_broker, 10, 50},     {back_up_or_restore, 8, 90},
 };
 
 void faults_begin(void)
@@ -182,6 +210,9 @@ void faults_end(void)
 {
     trace_note("the faults end");
     sim.loss_percent = sim.full_writes_left = schedule.delay_percent = 0;
+    sim.fails_next_sync = false;
+    if (broker->doubtful.runs.count)
+        broker_stop();
     actor_stop(&sim.restarter);
     restart(NULL);
     bool has_worker = false;

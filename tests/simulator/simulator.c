@@ -91,6 +91,7 @@ static void open_run(uint64_t seed)
                               .policies = scratch_json(json_array())};
     probes_seed(seed);
     schedule_open(seed);
+    sim.clock.most_offset_ms = schedule.wall_offset_ms;
     choose_settings();
     world_open(&sim.world, random_next(&schedule.random));
     for (int i = 0, count = chance(40) ? INSTANTS : 0; i < count; i++)

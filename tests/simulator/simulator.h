@@ -35,7 +35,10 @@
     X(STALL, "threads stalled")                                \
     X(BLOCKED, "links held up")                                \
     X(FULL_DISK, "groups refused by a full disk")              \
-    X(CLOCK_JUMP, "clock jumps")                               \
+    X(FAILED_SYNC, "failed syncs")                             \
+    X(FAILED_SYNC_KEPT, "of which the disk kept the group")    \
+    X(CLOCK_LEAP, "leaps of the clock")                        \
+    X(CLOCK_JUMP, "corrections of the clock")                  \
     X(WORKER_JOIN, "workers that joined")                      \
     X(WORKER_LEAVE, "workers that left")                       \
     X(WORKER_CRASH, "worker crashes")                          \

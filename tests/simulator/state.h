@@ -114,6 +114,7 @@ struct broker {
     struct ledger_effects effects;
     const struct commit_group *group; /* Sealed, and not yet settled. */
     bool is_written;
+    struct commit_group doubtful; /* Its sync failed. The next start may find it all the same. */
     struct error outcome;
     VECTOR(struct worker *) workers;
     VECTOR(struct channel *) connections;
@@ -133,6 +134,13 @@ struct simulation {
     bool may_interrupt;
     unsigned full_writes_left;
     bool was_ever_full;
+    bool fails_next_sync;
+    bool has_ever_failed_sync;
+    struct {
+        int64_t leap_ms;        /* The false part of the wall clock's offset. */
+        int64_t most_offset_ms; /* The greatest that the rest of it has been. */
+        int64_t most_leap_ms;   /* The greatest leap that a start has had to trust. */
+    } clock;
     uint32_t faults; /* One bit for each kind that this seed has. */
     struct actor restarter;
     struct {

@@ -63,6 +63,8 @@ static void record(struct envelope envelope, uint64_t position)
 {
     struct history *history = &sim.era->history;
     REQUIRE(position == durable_head() + 1, "position %" PRIu64 " is out of turn", position);
+    REQUIRE(envelope.time <= steady_ms() + sim.clock.most_offset_ms + sim.clock.most_leap_ms,
+            "position %" PRIu64 " is dated by a false leap of the clock", position);
     struct commit *commit = envelope.sequence ? find_commit(&envelope) : NULL;
     VECTOR_PUSH(&sim.era->commits, commit);
     if (commit) {
@@ -122,6 +124,10 @@ static void check_refusal(struct commit *commit, struct era *era, const freshet_
     bool is_conflict = refusal->code == FRESHET_CONFLICT;
     /* A resent repeat of an id whose first use has been trimmed since. */
     if (is_conflict && commit->id && era->oldest && strstr(refusal->message, "reason was lost"))
+        return;
+    /* A later commit may have overtaken one that was refused, and so cost it its reason. */
+    if (sim.has_ever_failed_sync &&
+        (refusal->code == FRESHET_UNAVAILABLE || strstr(refusal->message, "reason was lost")))
         return;
     REQUIRE((sim.was_ever_full && (is_conflict || refusal->code == FRESHET_STORAGE_FULL)) ||
                 (is_conflict && (was_restored || could_conflict(commit, era))),
