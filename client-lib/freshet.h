@@ -356,8 +356,9 @@ typedef struct freshet_receipt {
     bool duplicate; /* The id was used before, and this is the first receipt. */
 } freshet_receipt;
 
-/* Exactly one of `receipt` and `refusal` is NULL. If the client has ended, or the database has a new
- * generation, a commit that had been sent may have been applied all the same: `refusal` says so. */
+/* Exactly one of `receipt` and `refusal` is NULL. If the client has ended, or the database has a
+ * new generation, a commit that had been sent may have been applied all the same: `refusal` says
+ * so. */
 typedef void freshet_receipt_fn(void *context, const freshet_receipt *receipt,
                                 const freshet_error *refusal);
 

@@ -44,3 +44,20 @@ Test(overview, a_crowded_server_fits_a_small_terminal_and_its_text_stays_text)
     buffer_free(&out);
     buffer_free(&measured);
 }
+
+Test(overview, followers_and_the_clock_show_only_when_there_is_something_to_say)
+{
+    struct buffer out = {0};
+    overview_put(&out, scratch_json(json_object()), NULL, 80, 23);
+    cr_assert(!strstr(buffer_text(&out), "FOLLOWER") && !strstr(buffer_text(&out), "clock"));
+    buffer_clear(&out);
+    overview_put(&out,
+                 scratch_json(json_pack("{s{si} s[{ss ss si si}]}", "journal", "clockLeapSeconds",
+                                        60, "followers", "slot", "shop", "state", "stale", "stale",
+                                        1, "lagSeconds", 600)),
+                 NULL, 80, 23);
+    const char *page = buffer_text(&out), *row = strstr(page, "\nshop");
+    cr_assert(strstr(page, "freshet clock") && row && strstr(row, "10min") && strstr(row, "stale"),
+              "%s", page);
+    buffer_free(&out);
+}
