@@ -65,6 +65,8 @@ void core_greet(struct core *core, struct slice token, int64_t now, struct buffe
     hello.tenant = wire_text(core->options.tenant);
     hello.database = wire_text(core->options.database);
     hello.session = wire_bytes(slice_of(core->session, SESSION_BYTES));
+    hello.known_position = core->known.position;
+    hello.known_epoch = core->known.epoch;
     hello.wants_progress = core->options.on_progress != NULL;
     hello.takes_suspended = true;
     hello.reads_long_numbers = true;
@@ -159,6 +161,17 @@ static bool has_another_token(struct core *core, const struct error *cause)
     return was_new && !core->options.on_token;
 }
 
+static void note_known_position(struct core *core)
+{
+    uint64_t position = streams_known_position(&core->streams);
+    if (position < core->pipeline.known_position)
+        position = core->pipeline.known_position;
+    if (position <= core->known.position)
+        return;
+    core->known.position = position;
+    core->known.epoch = core->known.next_epoch;
+}
+
 void core_link_lost(struct core *core, const struct error *cause, int64_t now)
 {
     bool was_up = core->state == CORE_UP;
@@ -169,6 +182,7 @@ void core_link_lost(struct core *core, const struct error *cause, int64_t now)
         core->down_since = core->awaits_restart ? core->down_since : now;
         pipeline_link_lost(&core->pipeline);
         streams_link_lost(&core->streams);
+        note_known_position(core);
     }
     int64_t last_try = patience_ends(core);
     if (now >= last_try || !may_retry) {
@@ -212,16 +226,32 @@ void core_tick(struct core *core, int64_t now)
     }
 }
 
-static void enter_generation(struct core *core, uint64_t generation)
+/* Pending commits may rest on earlier ones that are now lost, so none is sent again. */
+static void leave_history(struct core *core, const struct error *cause)
+{
+    core->streams.progress = -1;
+    core->pipeline.known_position = 0;
+    if (core->was_ever_up)
+        pipeline_refuse_all(&core->pipeline, cause);
+}
+
+static void follow_history(struct core *core, const Wire__Welcome *welcome)
 {
     static const struct error replaced = {
         .code = ERROR_CONFLICT,
         .message = "the database was restored or dropped before this commit was acknowledged"};
-    core->streams.generation = generation;
-    core->streams.progress = -1;
-    core->pipeline.known_position = 0;
-    if (core->was_ever_up)
-        pipeline_refuse_all(&core->pipeline, &replaced);
+    static const struct error rolled_back = {
+        .code = ERROR_HISTORY_UNAVAILABLE,
+        .message = "it is unknown whether the commit was applied: the server's data was put back "
+                   "to an earlier state before it was acknowledged"};
+    core->known = (struct known){welcome->position, welcome->epoch, welcome->next_epoch};
+    if (welcome->generation != core->streams.generation) {
+        core->streams.generation = welcome->generation;
+        leave_history(core, &replaced);
+    } else if (welcome->is_rolled_back) {
+        streams_roll_back(&core->streams);
+        leave_history(core, &rolled_back);
+    }
 }
 
 static void take_welcome(struct core *core, const Wire__Welcome *welcome, int64_t now)
@@ -229,8 +259,7 @@ static void take_welcome(struct core *core, const Wire__Welcome *welcome, int64_
     renewal_accept(&core->renewal, welcome->token_life_ms, now);
     core->state = CORE_UP;
     core->awaits_restart = false;
-    if (welcome->generation != core->streams.generation)
-        enter_generation(core, welcome->generation);
+    follow_history(core, welcome);
     pipeline_learn_position(&core->pipeline, welcome->position);
     if ((core->was_ever_up || core->options.connects_async) && core->options.on_link)
         core->options.on_link(core->options.context, NULL);

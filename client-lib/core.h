@@ -45,6 +45,12 @@ struct core {
     uint64_t jitter;
     unsigned pings_missed;
     struct renewal renewal;
+    /* What the next Hello says of the database's history. It catches up when a link is lost. */
+    struct known {
+        uint64_t position;
+        uint64_t epoch;
+        uint64_t next_epoch; /* Of later positions on the same link. */
+    } known;
     struct pipeline pipeline;
     struct streams streams;
     struct hosting *hosting; /* May be NULL. */

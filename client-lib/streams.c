@@ -270,6 +270,37 @@ void streams_link_lost(struct streams *streams)
     streams->progress_asked = false;
 }
 
+uint64_t streams_known_position(const struct streams *streams)
+{
+    uint64_t known = 0;
+    VECTOR_EACH (each, &streams->by_number) {
+        if (!*each || !(*each)->has_own_token)
+            continue;
+        const struct parsed_request *request = &(*each)->request;
+        known = request->through > known ? request->through : known;
+        known = request->resume.position > known ? request->resume.position : known;
+    }
+    return known;
+}
+
+void stream_forget_token(stream *subscription)
+{
+    subscription->request.has_resume = subscription->request.have_rows = false;
+    subscription->request.through = 0;
+    subscription->has_own_token = false;
+}
+
+void streams_roll_back(struct streams *streams)
+{
+    VECTOR_EACH (each, &streams->by_number) {
+        /* A shape shows that the server has accepted it before. */
+        if (*each && (*each)->shape && (*each)->request.has_resume) {
+            stream_forget_token(*each);
+            (*each)->request.rehydrates = true;
+        }
+    }
+}
+
 void stream_finish(stream *subject, const freshet_event *last)
 {
     struct streams *streams = subject->owner;

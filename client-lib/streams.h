@@ -34,6 +34,7 @@ struct freshet_subscription {
     /* Not 0 from an error that says its facts are withheld, until its next result: the hash of that
      * error's message. It is LIVE meanwhile, but progress does not vouch for its rows. */
     uint32_t suspension;
+    bool has_own_token; /* It is from an update that came here, and not from the application. */
     freshet_event_fn *callback; /* May be NULL. */
     void *context;
     struct shape *shape;
@@ -117,6 +118,12 @@ bool streams_can_send(const struct streams *streams);
 void streams_put_message(struct streams *streams, struct buffer *frame); /* If they can send. */
 void streams_link_lost(struct streams *streams);
 
+/* With no link: the latest position that the server has told any subscription of. */
+uint64_t streams_known_position(const struct streams *streams);
+
+/* With none under way: the database has lost what they were told, so each asks for a rehydrate. */
+void streams_roll_back(struct streams *streams);
+
 /* The rest make callbacks, which may open, hold and unsubscribe. */
 
 /* Takes Begun, Updates, Chunk, Suspended, Ended and Answer. Fails with ERROR_PROTOCOL or
@@ -134,6 +141,7 @@ void streams_fail_all(struct streams *streams, const struct error *cause);
 void stream_enqueue(stream *subject, struct stream_queue *queue); /* NULL: leaves its queue. */
 void stream_move(stream *subject, enum stream_state state);
 void stream_ask_again(stream *subject); /* The server has forgotten it. */
+void stream_forget_token(stream *subscription);
 void stream_offer_credit(stream *subscription);
 void stream_finish(stream *subject, const freshet_event *last);
 void stream_fail(stream *subject, const struct error *cause);

@@ -110,7 +110,7 @@ static void deliver(stream *subject, struct record *record)
         return;
     }
     request->resume = resume_of_update(update);
-    request->has_resume = request->have_rows = true;
+    request->has_resume = request->have_rows = subject->has_own_token = true;
     hand_over(subject, &event);
 }
 
@@ -270,8 +270,7 @@ static int take_ended(struct streams *streams, const Wire__Ended *ended, struct 
     } else if (is_watching && should_start_over(subject, ended)) {
         stream_ask_again(subject);
         subject->owner->progress_asked = false;
-        subject->request.has_resume = subject->request.have_rows = false;
-        subject->request.through = 0;
+        stream_forget_token(subject);
     } else if (is_watching && ended->cause == WIRE__ENDED__CAUSE__TOKEN_EXPIRED) {
         stream_close(subject, "token_expired");
     } else if (is_watching && ended->cause == WIRE__ENDED__CAUSE__REDEFINED) {

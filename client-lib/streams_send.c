@@ -99,6 +99,7 @@ static void put_subscribe(stream *subscription, struct buffer *frame)
         subscribe.resume = wire_bytes(slice_of_text(token));
         subscribe.have_rows = request->have_rows;
         subscribe.through = request->through > request->resume.position ? request->through : 0;
+        subscribe.is_through_confirmed = subscription->has_own_token;
     }
     PUT_MESSAGE(frame, SUBSCRIBE, subscribe, &subscribe);
     stream_move(subscription, STREAM_ASKED);

@@ -6,8 +6,9 @@
  *   +----------+--------+-----------+-------+------+
  *
  * The seal is SipHash-2-4 of what precedes it, under a key that the router derives from its secret,
- * the database, its generation and the request. Every update carries these fields, so a client
- * writes a token only when asked for one, and replay gives the same token. */
+ * the database, its generation and the request. It is XORed with an origin (origin.h). Every update
+ * carries these fields, so a client writes a token only when asked for one, and replay gives the
+ * same token. */
 #pragma once
 
 #include "proto/update.h"
@@ -31,7 +32,7 @@ static inline struct resume resume_of_update(const struct update *update)
                            update->scope};
 }
 
-/* The seal that the other fields should have. */
+/* The seal of the other fields, without the origin. */
 uint64_t resume_seal(const struct resume *resume, const uint8_t key[SEAL_KEY_BYTES]);
 
 void resume_format(const struct resume *resume, char text[RESUME_TEXT_BYTES]);

@@ -2,6 +2,7 @@
 #include "base/instant.h"
 #include "base/memory.h"
 #include "broker/router/functions.h"
+#include "proto/origin.h"
 
 enum { TURN_VALUE_BYTES = 16 << 20 }; /* Each seat gets a copy. Over: the rest wait a turn. */
 
@@ -250,7 +251,9 @@ static struct slice make_record(struct router_core *core, const struct seat *sea
                             .row_count = has_value || !call->is_failure,
                             .rows = buffer_slice(&call->body)};
     struct resume resume = resume_of_update(&update);
-    update.seal = resume_seal(&resume, call->topic->seal_key.bytes);
+    struct epoch epoch = epoch_at(buffer_slice(&call->topic->database->epochs), position);
+    update.seal = resume_seal(&resume, call->topic->seal_key.bytes) ^
+                  origin_encode((struct origin){.history = origin_history(epoch.id)});
     buffer_clear(&core->scratch);
     update_put_header(&core->scratch, &update);
     buffer_put(&core->scratch, update.rows);

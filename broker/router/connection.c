@@ -116,6 +116,8 @@ void connection_greet(struct router_core *core, struct slice peer, struct slice 
     connection->handle = handles_add(&core->connections, connection);
     memcpy(connection->session.bytes, hello->session.data, SESSION_BYTES);
     take_caller(core, connection, caller);
+    connection->known_position = hello->known_position;
+    connection->known_epoch = hello->known_epoch;
     connection->wants_progress = hello->wants_progress;
     connection->has_separate_progress = hello->separate_progress;
     connection->reads_long_numbers = hello->reads_long_numbers;
@@ -162,6 +164,13 @@ void connection_attached(struct router_core *core, const Wire__Attached *attache
     Wire__Welcome welcome = WIRE__WELCOME__INIT;
     welcome.generation = database->generation;
     welcome.position = database->head;
+    struct slice epochs = buffer_slice(&database->epochs);
+    welcome.epoch = epoch_at(epochs, database->head).id;
+    welcome.next_epoch = epochs_last(epochs).id;
+    welcome.is_rolled_back =
+        connection->known_position &&
+        (connection->known_position > database->head ||
+         connection->known_epoch != epoch_at(epochs, connection->known_position).id);
     welcome.token_life_ms = token_life_ms(core, connection);
     Wire__ToClient message = WIRE__TO_CLIENT__INIT;
     message.kind_case = WIRE__TO_CLIENT__KIND_WELCOME;

@@ -210,8 +210,10 @@ static bool take_opened(struct router_core *core, struct view *view, const Wire_
     view_set_state(core, view, VIEW_BEHIND);
     LIST_EACH (struct subscription, subscription, &view->live, in_view) {
         view_begin(core, view, subscription);
+        /* Rows that turned out wrong hold through no position. */
+        bool is_refuted = subscription->start.is_in_doubt && opened->record.len;
         if (subscription->start.kind == START_FROM_BASIS)
-            progress_advance(core, subscription, subscription->start.position);
+            progress_advance(core, subscription, is_refuted ? 0 : subscription->start.position);
     }
     if (opened->record.len) {
         feed_deliver(core, view, slice_of_wire(opened->record), true);

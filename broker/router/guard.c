@@ -173,7 +173,7 @@ static void enter_scope(struct router_core *core, struct subscription *subscript
     subscription->asked_head = later(subscription->asked_head, admitted->position);
     if (admitted->first_kind) {
         subscription->start =
-            (struct start){.kind = START_AT_HEAD, .first_kind = (uint16_t)admitted->first_kind};
+            (struct start){.kind = START_AT_HEAD, .first_kind = (uint8_t)admitted->first_kind};
         /* Its client holds old rows, so no progress may pass it before the rehydrate has gone. */
         progress_advance(core, subscription, 0);
     }

@@ -12,6 +12,7 @@
 #include "broker/router/handles.h"
 #include "broker/router/metrics.h"
 #include "proto/client.pb-c.h"
+#include "proto/epochs.h"
 #include "proto/frame.h"
 #include "proto/journal.pb-c.h"
 #include "proto/limits.h"
@@ -64,6 +65,7 @@ struct database {
     struct slice name;
     size_t references;
     uint64_t generation;
+    struct buffer epochs; /* As in proto/epochs.h. The last is the journal's present one. */
     uint64_t head;
     uint64_t delivered;     /* The last position at which a view had an update. */
     struct identity secret; /* Never leaves the router. */
@@ -197,6 +199,9 @@ struct connection {
     uint64_t most_asked;
     struct link in_listeners;
     struct link in_askers;
+
+    uint64_t known_position; /* These two are from its Hello. */
+    uint64_t known_epoch;
 };
 
 /* Bytes that many objects share. */
@@ -248,8 +253,10 @@ struct start {
     uint64_t position;
     struct digest digest;
     uint32_t row_count;
-    uint16_t kind;
-    uint16_t first_kind; /* At the head: the enum update_kind of the first record. */
+    uint8_t kind;
+    uint8_t first_kind;       /* At the head: the enum update_kind of the first record. */
+    uint16_t is_in_doubt : 1; /* The worker must check that the result there has this digest, */
+    uint16_t page : 15;       /* and this page (proto/origin.h). */
 };
 
 enum purpose {

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "broker/router/state.h"
 #include "proto/definition.h"
+#include "proto/origin.h"
 #include "proto/slot.h"
 
 enum { SUBSCRIPTION_RETRY_MS = 1000 }; /* A guess: there is room when another one ends. */
@@ -108,6 +109,24 @@ static int check_ceilings(const struct connection *connection, struct error *err
     return 0;
 }
 
+/* A token of another history or other semantics starts with a rehydrate. Two things cannot be
+ * judged here, and are left to the worker: a `through` in a later epoch than the token's, which may
+ * have been heard in a lost history; and a token of release 0.1.0, whose result may since have
+ * changed. */
+static void check_history(struct slice epochs, const Wire__Subscribe *subscribe, uint64_t position,
+                          struct origin origin, struct start *start)
+{
+    uint64_t epoch = epoch_at(epochs, position).id;
+    bool is_released = !origin.history && !origin.page && !epoch;
+    if (!is_released && origin.history != origin_history(epoch)) {
+        *start = (struct start){.kind = START_AT_HEAD, .first_kind = UPDATE_REHYDRATE_HISTORY};
+    } else if (is_released || (!subscribe->is_through_confirmed &&
+                               start->position > epochs_shared_through(epochs, position, 0))) {
+        start->is_in_doubt = true;
+        start->page = origin.page & ((1 << ORIGIN_PAGE_BITS) - 1);
+    }
+}
+
 static int find_start(const struct topic *topic, const Wire__Subscribe *subscribe,
                       struct resume resume, struct start *start, struct error *error)
 {
@@ -118,7 +137,8 @@ static int find_start(const struct topic *topic, const Wire__Subscribe *subscrib
         *start = (struct start){.position = subscribe->at, .kind = START_AT_POSITION};
     if (!subscribe->resume.len)
         return 0;
-    if (resume.seal != resume_seal(&resume, topic->seal_key.bytes))
+    struct origin origin;
+    if (!origin_decode(resume.seal ^ resume_seal(&resume, topic->seal_key.bytes), &origin))
         return FAIL(error, ERROR_RESUME_INVALID,
                     "the resume token was edited, or is of another request, database or "
                     "generation");
@@ -126,11 +146,13 @@ static int find_start(const struct topic *topic, const Wire__Subscribe *subscrib
         *start = (struct start){later(resume.position, subscribe->through), resume.digest,
                                 resume.row_count, .kind = START_FROM_BASIS};
     else
-        *start = (struct start){.position = resume.position, .kind = START_AT_POSITION};
+        *start = (struct start){resume.position, resume.digest, .kind = START_AT_POSITION};
     if (start->position > topic->database->head)
         return FAIL(error, ERROR_RESUME_INVALID,
                     "position %" PRIu64 " is ahead of the database, which is at %" PRIu64,
                     start->position, topic->database->head);
+    check_history(buffer_slice(&topic->database->epochs), subscribe, resume.position, origin,
+                  start);
     return 0;
 }
 
@@ -192,6 +214,9 @@ static int start_watch(struct router_core *core, struct subscription fields,
         return (int)error->code;
     }
     struct subscription *subscription = enrol(core, fields);
+    /* Its client holds wrong rows, so no progress may pass it before the rehydrate has gone. */
+    if (subscribe->have_rows && subscribe->resume.len && fields.start.kind == START_AT_HEAD)
+        progress_advance(core, subscription, 0);
     if (subscription->is_admitting)
         pass_get(subscription)->scope = resume.scope;
     if (subscribe->call)

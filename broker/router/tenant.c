@@ -126,6 +126,7 @@ struct database *database_attach(struct router_core *core, const Wire__Attached 
         database->released_at = database->releases_known_through = wire->position;
         database->tenant = tenant_get(core, slice_of_wire(wire->tenant));
         enter_generation(core, database, wire);
+        buffer_put(&database->epochs, slice_of_wire(attached->epochs));
         table_insert(&core->databases, database);
         tally_database(core, database);
     }
@@ -149,6 +150,7 @@ void database_release(struct router_core *core, struct database **owned)
     VECTOR_EACH (post, &database->posts)
         free(*post);
     VECTOR_FREE(&database->posts);
+    buffer_free(&database->epochs);
     free(database);
 }
 

@@ -35,6 +35,13 @@ static void ask_to_open(struct router_core *core, const struct view *view)
         open.at = view->last.position;
     }
     open.basis = view->last.kind == START_FROM_BASIS ? &basis : NULL;
+    basis.page = view->last.page;
+    open.expected = view->last.is_in_doubt ? &basis : NULL;
+    /* A one-shot query may have a cursor, of any position. */
+    uint64_t earliest = view->last.kind == START_AT_HEAD ? open.head : open.at;
+    open.epochs = wire_bytes(epochs_from(
+        buffer_slice(&topic->database->epochs),
+        view->purpose == PURPOSE_WATCH || view->purpose == PURPOSE_ADMIT ? earliest : 0));
     open.seal_key = wire_bytes(slice_of(&topic->seal_key, IDENTITY_BYTES));
     open.cursor_key = wire_bytes(slice_of(&topic->database->cursor_key, IDENTITY_BYTES));
     Wire__ToWorker message = WIRE__TO_WORKER__INIT;

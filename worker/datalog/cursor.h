@@ -1,6 +1,7 @@
 /* Page cursors: unpadded base64url of a position, an offset and a seal, each a little-endian u64.
  * The seal is SipHash-2-4 of the first two, under a key that stands for the database and the query,
- * so a cursor opens no other position and no other query. */
+ * so a cursor opens no other position and no other query. It is XORed with an origin
+ * (proto/origin.h). */
 #pragma once
 
 #include "base/hash.h"
@@ -13,7 +14,7 @@ struct cursor {
     uint64_t seal;
 };
 
-/* The seal that the other two fields should have. */
+/* The seal of the other two fields, without the origin. */
 uint64_t cursor_seal(const struct cursor *cursor, const struct identity *key);
 
 void cursor_format(const struct cursor *cursor, char text[CURSOR_TEXT_BYTES]);

@@ -174,10 +174,22 @@ static bool claim_memory(struct desk *desk, struct view *view, struct viewset *s
     return has_room;
 }
 
+/* The subscriber's result may be of a history that was lost, or of earlier semantics. */
+static void check_expected(struct view *view)
+{
+    struct opening *opening = view->opening;
+    if (!opening->has_expected || (digest_equal(opening->expected_digest, view->digest) &&
+                                   opening->expected_page == view_page_origin(view)))
+        return;
+    opening->has_basis = false;
+    opening->first_kind = UPDATE_REHYDRATE_HISTORY;
+}
+
 static bool open_result(struct desk *desk, struct view *view, struct viewset *set,
                         struct reader *reader)
 {
-    if (view->opening->has_basis && !view->coalesce_ms && !query_keeps_state(view->query)) {
+    if (view->opening->has_basis && !view->opening->has_expected && !view->coalesce_ms &&
+        !query_keeps_state(view->query)) {
         arena_clear(&desk->run.arena);
     } else if (evaluate(desk, view, view, set, reader)) {
         struct digest held = view->digest;
@@ -187,6 +199,7 @@ static bool open_result(struct desk *desk, struct view *view, struct viewset *se
         view->row_count = (uint32_t)desk->rows.changes.count;
         view->page = result_page(view->result, view->query);
         check_basis(view, held);
+        check_expected(view);
     } else {
         return false;
     }

@@ -28,7 +28,8 @@ static struct slice next_cursor(const struct view *view, uint64_t position,
         return slice_of(NULL, 0);
     const struct cut_rule *window = &view->query->cuts[view->query->cut_count - 1];
     struct cursor cursor = {position, window->offset + window->limit, 0};
-    cursor.seal = cursor_seal(&cursor, &view->cursor_key);
+    cursor.seal = cursor_seal(&cursor, &view->cursor_key) ^
+                  origin_encode((struct origin){.history = view_history(view, position)});
     cursor_format(&cursor, text);
     return slice_of_text(text);
 }
@@ -58,7 +59,8 @@ void record_put(struct buffer *out, const struct view *view, const struct run *r
     VECTOR_EACH (change, &rows->changes)
         ++*(change->sign > 0 ? &update.add_count : &update.remove_count);
     struct resume resume = resume_of_update(&update);
-    update.seal = resume_seal(&resume, view->seal_key);
+    struct origin origin = {view_history(view, position), view_page_origin(view)};
+    update.seal = resume_seal(&resume, view->seal_key) ^ origin_encode(origin);
     update_put_header(out, &update);
     for (int sign = 1; sign >= -1; sign -= 2)
         VECTOR_EACH (change, &rows->changes)

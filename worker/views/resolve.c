@@ -64,9 +64,13 @@ static int follow_cursor(struct resolution *resolution, struct view *view)
     if (opening_goes_on(opening))
         return FAIL(&resolution->error, ERROR_QUERY_INVALID,
                     "window: a watch takes no \"cursor\"; use \"offset\" to watch a later page");
-    if (cursor_seal(&cursor, &view->cursor_key) != query->cursor_seal)
+    struct origin origin;
+    if (!origin_decode(cursor_seal(&cursor, &view->cursor_key) ^ query->cursor_seal, &origin))
         return FAIL(&resolution->error, ERROR_QUERY_INVALID,
                     "window: the \"cursor\" was edited, or belongs to another query or database");
+    if (origin.history != view_history(view, cursor.position))
+        return FAIL(&resolution->error, ERROR_HISTORY_UNAVAILABLE,
+                    "window: the \"cursor\" is from before an upgrade, or of a lost history");
     if (opening->has_start && opening->start != cursor.position)
         return FAIL(&resolution->error, ERROR_QUERY_INVALID,
                     "\"at\" is not the position of the \"cursor\"");

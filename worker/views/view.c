@@ -32,6 +32,23 @@ static bool begin_charge(struct view *view, const Wire__Open *open)
     return charge_try(&view->charge, view_bytes(view), opening->memory_use);
 }
 
+static void take_epochs(struct view *view, struct slice epochs)
+{
+    struct epoch last = epochs_last(epochs);
+    view->history = origin_history(last.id);
+    if (epochs.size <= EPOCH_BYTES)
+        return;
+    view->epoch_first = last.first;
+    view->epochs = slice_of(memory_copy(epochs.data, epochs.size), epochs.size);
+}
+
+static void take_expected(struct opening *opening, const Wire__Basis *expected)
+{
+    opening->has_expected = true;
+    opening->expected_digest = (struct digest){expected->digest_low, expected->digest_high};
+    opening->expected_page = expected->page;
+}
+
 int view_new(const Wire__Open *open, struct view **made, struct error *error)
 {
     bool has_start = open->start_case == WIRE__OPEN__START_AT;
@@ -55,6 +72,9 @@ int view_new(const Wire__Open *open, struct view **made, struct error *error)
                                       .first_kind = (enum update_kind)open->first_kind,
                                       .superseded_since = INSTANT_PAST};
     frame_put(&view->opening->open, &open->base);
+    take_epochs(view, slice_of_wire(open->epochs));
+    if (has_start && open->expected && open->purpose == WIRE__OPEN__PURPOSE__WATCH)
+        take_expected(view->opening, open->expected);
     if (open->request)
         take_request(view, open);
     if (begin_charge(view, open))
@@ -120,6 +140,7 @@ void view_destroy(struct view **view)
     if (!*view)
         return;
     view_dequeue(*view);
+    free((void *)(*view)->epochs.data);
     hold_destroy(&(*view)->hold);
     result_destroy(&(*view)->result, (*view)->query);
     query_release(&(*view)->query);

@@ -2,6 +2,8 @@
  * next. A one-shot request is a view that ends when it opens. One lane has it at a time. */
 #pragma once
 
+#include "proto/epochs.h"
+#include "proto/origin.h"
 #include "proto/resume.h"
 #include "proto/worker.pb-c.h"
 #include "worker/datalog/result.h"
@@ -31,6 +33,9 @@ struct opening {
     uint64_t start;
     bool is_pinned; /* To the view's position; else it opens at that or any later one. */
     bool has_basis;
+    bool has_expected; /* The result at `start` is to be compared with these two. */
+    struct digest expected_digest;
+    uint32_t expected_page;
     enum update_kind first_kind;
     struct view *guard;       /* A one-shot request's. */
     struct buffer claims;     /* An admission's. */
@@ -76,6 +81,9 @@ struct view {
     uint8_t slack_doublings;
     bool snapshots;
     uint8_t seal_key[SEAL_KEY_BYTES];
+    uint32_t history;     /* For seals (proto/origin.h) from `epoch_first` on. */
+    uint64_t epoch_first; /* Of the database's last epoch. */
+    struct slice epochs;  /* Owned. Empty if the view can be at no earlier position. */
     struct identity cursor_key;
 
     bool is_restricted; /* Policies apply to it. */
@@ -119,6 +127,18 @@ void view_end_opening(struct view *view);
 static inline struct slice view_arguments(const struct view *view)
 {
     return slice_of(view->argument_bytes, view->argument_size);
+}
+
+/* What the view's tokens and cursors of this position rest on (proto/origin.h). */
+static inline uint32_t view_history(const struct view *view, uint64_t position)
+{
+    return position >= view->epoch_first ? view->history
+                                         : origin_history(epoch_at(view->epochs, position).id);
+}
+
+static inline uint16_t view_page_origin(const struct view *view)
+{
+    return view->query->is_window ? origin_page(view->page.total_count, view->page.has_next) : 0;
 }
 
 /* A view waits in at most one queue, a tree ordered by `rank`: a position or a deadline. */
