@@ -439,8 +439,8 @@ class Gateway {
   }
 
   /**
-   * The events of a stream, in the batches in which they arrive, until the server ends it. It reads
-   * only as fast as the caller does, so the server keeps the backlog.
+   * The events of a stream, in the batches in which they arrive, until the server ends it. A heartbeat
+   * gives an empty batch. It reads only as fast as the caller does, so the server keeps the backlog.
    * @param {Call} call @param {AbortSignal} signal @param {number} [firstByteMs]
    * @returns {AsyncGenerator<any[]>}
    */
@@ -464,7 +464,7 @@ class Gateway {
           .filter((line) => line.startsWith('data:'))
           .map((line) => parseJson(line.slice('data:'.length)));
         if (events.some(hasLostToken)) token.forget();
-        if (events.length) yield events;
+        yield events;
       }
     } finally {
       scope.close();

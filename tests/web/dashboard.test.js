@@ -211,4 +211,13 @@ describe('the dashboard', { timeout: 300_000, concurrency: 3 }, () => {
     await server.define('moving', { find: ['?e'], where: [['?e', ':n/v', '_']] });
     await shows(page, '#result :is(th, td)', ['e', '"e"']);
   });
+
+  it('warns of an attribute that has no facts, until it has some', async (test) => {
+    const { server, page } = await startLive(test);
+    await watch(page, valuesOf(':task/titel'));
+    await says(page, '#warnings', ':task/titel');
+    await photograph(page, 'dashboard-warning');
+    await server.commit(['set', 'e', ':task/titel', 1]);
+    await shows(page, '#warnings li', []);
+  });
 });

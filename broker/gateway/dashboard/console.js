@@ -5,6 +5,7 @@ import { exactDigits, parseJson, stringifyJson } from './freshet.js';
 /** @import { Client, LiveState, Row } from './freshet.js' */
 
 const ROWS_SHOWN = 200;
+const EXPLAIN_PAUSE_MS = 1000;
 
 /** The watch that is running. @type {{redraw: () => void, stop: () => void} | undefined} */
 let running;
@@ -92,6 +93,7 @@ function start(client, request) {
     if (explainedAt !== undefined && !find('#warnings').hasChildNodes()) return;
     [explainedAt, isExplaining] = [position, true];
     await drawWarnings(client, request, controller.signal);
+    await new Promise((resolve) => setTimeout(resolve, EXPLAIN_PAUSE_MS));
     isExplaining = false;
     if (!controller.signal.aborted) refreshWarnings();
   }
