@@ -239,7 +239,8 @@ static void follow_history(struct core *core, const Wire__Welcome *welcome)
 {
     static const struct error replaced = {
         .code = ERROR_CONFLICT,
-        .message = "the database was restored or dropped before this commit was acknowledged"};
+        .message =
+            "the database was restored, rewound or dropped before this commit was acknowledged"};
     static const struct error rolled_back = {
         .code = ERROR_HISTORY_UNAVAILABLE,
         .message = "it is unknown whether the commit was applied: the server's data was put back "

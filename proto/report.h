@@ -14,7 +14,7 @@ struct reports {
     struct arena arena;
 };
 
-void reports_begin(struct reports *reports, int64_t wall_ms); /* Forgets all rows. */
+void reports_begin(struct reports *reports, int64_t database_ms); /* Forgets all rows. */
 
 /* Each sets a figure in its section's last row. The section's first figure begins a new row. */
 void reports_number(struct reports *reports, enum figure figure, double number);

@@ -1,13 +1,13 @@
 #include "base/invariant.h"
 #include "proto/report.h"
 
-void reports_begin(struct reports *reports, int64_t wall_ms)
+void reports_begin(struct reports *reports, int64_t database_ms)
 {
     arena_clear(&reports->arena);
     for (size_t i = 0; i < SECTION_COUNT; i++) {
         wire__report__init(&reports->sections[i]);
         reports->sections[i].topic = (char *)section_table[i].name;
-        reports->sections[i].time = wall_ms;
+        reports->sections[i].time = database_ms;
     }
 }
 

@@ -55,9 +55,9 @@ int caller_find(struct router_core *core, struct slice token, struct caller **ca
 {
     struct identity identity = hash_identity(token);
     *caller = table_find(&core->callers.by_token, slice_of(&identity, sizeof identity));
-    if (!*caller || core->wall_ms >= (*caller)->access.expires_at) {
+    if (!*caller || core->database_ms >= (*caller)->access.expires_at) {
         struct access access;
-        int code = access_verify(token, core->options.trust, core->wall_ms, &access, error);
+        int code = access_verify(token, core->options.trust, core->database_ms, &access, error);
         if (code)
             return code;
         if (*caller) { /* Its key was taken away, and has been put back. */
@@ -153,7 +153,7 @@ static void expire(struct router_core *core, struct caller *caller)
 static void survey(struct router_core *core)
 {
     struct callers *callers = &core->callers;
-    callers->survey_at = core->wall_ms + SURVEY_INTERVAL_MS;
+    callers->survey_at = core->database_ms + SURVEY_INTERVAL_MS;
     LIST_EACH (struct caller, caller, &callers->unused, in_unused)
         if (caller->kept_until <= core->now)
             caller_free(core, caller);
@@ -164,11 +164,11 @@ static void survey(struct router_core *core)
 void callers_expire(struct router_core *core)
 {
     struct callers *callers = &core->callers;
-    if (core->wall_ms >= callers->survey_at)
+    if (core->database_ms >= callers->survey_at)
         survey(core);
     callers->due_at = callers->survey_at;
     LIST_EACH (struct caller, caller, &callers->expiring, in_expiring) {
-        if (caller->access.expires_at <= core->wall_ms)
+        if (caller->access.expires_at <= core->database_ms)
             expire(core, caller);
         else
             watch_expiry(callers, caller);

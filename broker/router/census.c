@@ -521,7 +521,7 @@ void census_take(struct router_core *core)
 {
     static const Wire__Vitals none = WIRE__VITALS__INIT;
     struct census census = {.core = core, .reports = &core->metrics.reports};
-    reports_begin(census.reports, core->wall_ms);
+    reports_begin(census.reports, core->database_ms);
     count_connections(&census);
     count_all_memory(&census);
     report_subscribers(&census);

@@ -86,7 +86,7 @@ static unsigned rights_in(const struct database *database, const struct caller *
 
 static uint64_t token_life_ms(const struct router_core *core, const struct connection *connection)
 {
-    int64_t left = connection->caller->access.expires_at - core->wall_ms;
+    int64_t left = connection->caller->access.expires_at - core->database_ms;
     return left > 0 ? (uint64_t)left : 0;
 }
 

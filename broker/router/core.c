@@ -49,13 +49,13 @@ void router_core_free(struct router_core **owned)
     *owned = NULL;
 }
 
-void router_core_set_time(struct router_core *core, int64_t steady_us, int64_t wall_ms)
+void router_core_set_time(struct router_core *core, int64_t steady_us, int64_t database_ms)
 {
     core->now = steady_us;
-    if (clock_step_is_leap(wall_ms - core->wall_ms))
-        core->callers.survey_at = core->callers.due_at = wall_ms;
-    core->wall_ms = wall_ms;
-    if (wall_ms >= core->callers.due_at)
+    if (clock_step_is_leap(database_ms - core->database_ms))
+        core->callers.survey_at = core->callers.due_at = database_ms;
+    core->database_ms = database_ms;
+    if (database_ms >= core->callers.due_at)
         callers_expire(core);
 }
 
@@ -244,7 +244,7 @@ int router_core_end_turn(struct router_core *core)
     if (has_frames_for_parts(core) || !list_is_empty(&core->replaying) ||
         !list_is_empty(&core->stirred_calls))
         return 0;
-    wake_by(core, core->now + (core->callers.due_at - core->wall_ms) * MILLISECOND);
+    wake_by(core, core->now + (core->callers.due_at - core->database_ms) * MILLISECOND);
     int64_t wait = core->wake_at - core->now;
     return wait > 0 ? (int)((wait + MILLISECOND - 1) / MILLISECOND) : 0;
 }

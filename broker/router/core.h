@@ -43,7 +43,7 @@ struct router_core *router_core_new(const struct router_core_options *options);
 void router_core_free(struct router_core **owned);
 
 /* Begins a turn, and may be repeated within one. */
-void router_core_set_time(struct router_core *core, int64_t steady_us, int64_t wall_ms);
+void router_core_set_time(struct router_core *core, int64_t steady_us, int64_t database_ms);
 void router_core_from_client(struct router_core *core, struct slice peer, struct slice frame);
 void router_core_from_worker(struct router_core *core, struct slice peer, struct slice frame);
 void router_core_from_journal(struct router_core *core, struct slice frame);

@@ -112,7 +112,7 @@ struct callers {
     struct list unused;
     size_t unused_count;
     struct list expiring; /* By `survey_at`. */
-    int64_t survey_at;    /* These two are on the wall clock. */
+    int64_t survey_at;    /* These two are in database time. */
     int64_t due_at;
 };
 
@@ -415,8 +415,8 @@ struct placement {
 
 struct router_core {
     struct router_core_options options;
-    int64_t now; /* Steady. */
-    int64_t wall_ms;
+    int64_t now;         /* Steady. */
+    int64_t database_ms; /* base/database_clock.h */
     int64_t wake_at;
     int64_t tidy_at;
     bool is_draining;

@@ -29,7 +29,7 @@ static void ask_to_open(struct router_core *core, const struct view *view)
         open.scope = view->pass->scope;
     open.first_kind = view->last.first_kind;
     open.head = topic->database->head;
-    open.asked_at = core->wall_ms;
+    open.asked_at = core->database_ms;
     if (view->last.kind != START_AT_HEAD) {
         open.start_case = WIRE__OPEN__START_AT;
         open.at = view->last.position;

@@ -78,9 +78,11 @@ Test(clock, a_short_leap_ends_no_fact_and_no_token)
     ASSERT_NEWS(feed, "initial@1 month; delta@2 +meanwhile");
 }
 
-Test(clock, the_operator_accepts_a_leap_and_puts_time_back_in_a_new_generation)
+static void accept_and_rewind(const char *const *flags, bool has_remote_worker)
 {
-    struct server *server = start_with_bent_clock(NULL);
+    struct server *server = start_with_bent_clock(flags);
+    if (has_remote_worker)
+        remote_worker_start(server);
     freshet_client *client = connect_to(server);
     uint64_t generation = freshet_generation(client);
     commit_month_and_later(client);
@@ -108,8 +110,18 @@ Test(clock, the_operator_accepts_a_leap_and_puts_time_back_in_a_new_generation)
 
     server_stop(server);
     cr_assert_eq(command_run(NULL, NULL, WORDS("check", "--data", server->data)).status, 0);
-    server_restart(server, NULL);
+    server_restart(server, flags);
     ASSERT_ROWS(ask(client, HOLDING), "month");
+}
+
+Test(clock, the_operator_accepts_a_leap_and_puts_time_back_in_a_new_generation)
+{
+    accept_and_rewind(NULL, false);
+}
+
+Test(clock, a_remote_worker_follows_both)
+{
+    accept_and_rewind(WORDS("--workers", "0"), true);
 }
 
 Test(clock, only_an_operator_moves_time)
