@@ -1,13 +1,13 @@
 /* The subcommands that send one command to the server and print its answer. */
+#include "cli/admin.h"
+
 #include <unistd.h>
 
-#include "base/json.h"
-#include "cli/command.h"
 #include "cli/show.h"
 #include "client-lib/errors.h"
 #include "proto/definition.h"
 
-static int print_answer(freshet_client *client, const char *command)
+static int print_answer(freshet_client *client, const char *command, admin_show_fn *show)
 {
     freshet_event *answer;
     freshet_error refusal;
@@ -17,8 +17,12 @@ static int print_answer(freshet_client *client, const char *command)
     if (code) {
         struct error error = error_import(&refusal);
         show_error(&out, &error, is_terminal);
+    } else if (is_terminal) {
+        size_t size;
+        const char *json = freshet_event_json(answer, &size);
+        show(&out, slice_of(json, size));
     } else {
-        show_event(&out, answer, is_terminal);
+        show_event(&out, answer, false);
     }
     show_flush(&out);
     buffer_free(&out);
@@ -26,8 +30,7 @@ static int print_answer(freshet_client *client, const char *command)
     return code ? EXIT_REFUSED : EXIT_DONE;
 }
 
-/* Takes `command`, which is NULL if an argument was not UTF-8. */
-static int send_command(const struct invocation *invocation, json_t *command)
+int admin_send(const struct invocation *invocation, json_t *command, admin_show_fn *show)
 {
     if (!command)
         return command_misused(invocation, "an argument is not UTF-8");
@@ -38,10 +41,15 @@ static int send_command(const struct invocation *invocation, json_t *command)
     freshet_client *client;
     int status = command_connect(invocation, &options, &client);
     if (!status)
-        status = print_answer(client, text);
+        status = print_answer(client, text, show);
     freshet_close(client);
     free(text);
     return status;
+}
+
+static int send_command(const struct invocation *invocation, json_t *command)
+{
+    return admin_send(invocation, command, show_document);
 }
 
 static const char *tenant_of(const struct invocation *invocation)
@@ -185,15 +193,14 @@ const struct command ceilings_command = {
     .run = run_ceilings,
 };
 
-/* Reads one byte more than a definition may have, so that the server refuses a longer one. */
-static int read_definition(const struct invocation *invocation, struct buffer *text)
+static int read_operand(const struct invocation *invocation, const char *operand, size_t limit,
+                        struct buffer *text)
 {
-    const char *operand = invocation->operand_count > 1 ? invocation->operands[1] : "-";
     if (*operand == '{') {
         buffer_put_text(text, operand);
         return EXIT_DONE;
     }
-    uint8_t *room = buffer_extend(text, DEFINITION_BYTES_MAX + 1);
+    uint8_t *room = buffer_extend(text, limit + 1);
     FILE *file = strcmp(operand, "-") == 0 ? stdin : fopen(operand, "re");
     text->size = file && room ? fread(room, 1, text->size, file) : 0;
     int status = file && !ferror(file)
@@ -204,13 +211,22 @@ static int read_definition(const struct invocation *invocation, struct buffer *t
     return status;
 }
 
+int admin_read_document(const struct invocation *invocation, const char *operand, size_t limit,
+                        struct buffer *text, struct slice *json)
+{
+    int status = read_operand(invocation, operand, limit, text);
+    *json = buffer_slice(text);
+    if (json->data && json->size >= 3 && memcmp(json->data, "\xef\xbb\xbf", 3) == 0)
+        slice_take(json, 3); /* A byte order mark. */
+    return status;
+}
+
 static int store_definition(const struct invocation *invocation, const char *kind)
 {
     struct buffer text = {0};
-    int status = read_definition(invocation, &text);
-    struct slice json = buffer_slice(&text);
-    if (json.data && json.size >= 3 && memcmp(json.data, "\xef\xbb\xbf", 3) == 0)
-        slice_take(&json, 3); /* A byte order mark. */
+    struct slice json;
+    const char *operand = invocation->operand_count > 1 ? invocation->operands[1] : "-";
+    int status = admin_read_document(invocation, operand, DEFINITION_BYTES_MAX, &text, &json);
     if (!status)
         status = send_command(invocation, json_pack("{ssssssss%}", "command", "define", "kind",
                                                     kind, "name", invocation->operands[0],

@@ -17,6 +17,7 @@
     X(explain) \
     X(import) \
     X(follow_postgres) \
+    X(schema) \
     X(define) \
     X(policy) \
     X(status) \

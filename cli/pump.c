@@ -76,6 +76,8 @@ static freshet_code take_documents(struct pump *pump, struct input *input, fresh
         input->needs_bytes = !documents_next(&input->documents, &document);
         if (input->needs_bytes)
             break;
+        if (pump->warns)
+            warner_ask(&pump->warner, pump->client, document.text);
         if (pump->take(pump, document, error))
             return error->code;
         pump->open++;
@@ -106,7 +108,7 @@ static int run_loop(struct pump *pump, struct input *input, int client_fd)
         show_flush(&pump->out);
         if (has_failed)
             return command_fail_client(&error);
-        if (input->needs_bytes && input->fd < 0 &&
+        if (input->needs_bytes && input->fd < 0 && !pump->warner.open &&
             (pump->open == 0 || (pump->may_stop && pump->may_stop(pump))))
             return input->status ? input->status : pump->was_refused ? EXIT_REFUSED : EXIT_DONE;
         struct pollfd fds[] = {{client_fd, POLLIN, 0},
@@ -143,6 +145,7 @@ int pump_run(struct pump *pump, const struct invocation *invocation)
 {
     struct input input;
     pump->is_terminal = isatty(STDOUT_FILENO);
+    pump->warns &= pump->is_terminal || isatty(STDERR_FILENO);
     pump->options.context = pump;
     pump->options.on_link = isatty(STDERR_FILENO) ? tell_of_link : NULL;
     int status = open_input(&input, invocation);
@@ -151,6 +154,7 @@ int pump_run(struct pump *pump, const struct invocation *invocation)
     if (!status)
         status = run_connected(pump, &input);
     freshet_close(pump->client);
+    warner_free(&pump->warner);
     close_input(&input);
     documents_free(&input.documents);
     buffer_free(&pump->out);

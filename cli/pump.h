@@ -4,6 +4,7 @@
 
 #include "cli/command.h"
 #include "cli/documents.h"
+#include "cli/warner.h"
 
 struct pump {
     /* Set by the command: */
@@ -13,6 +14,7 @@ struct pump {
     freshet_code (*take)(struct pump *pump, struct document document, freshet_error *error);
     /* May be NULL. Asked once all input is taken: whether to stop though some are still open. */
     bool (*may_stop)(struct pump *pump);
+    bool warns; /* Documents are requests: tell a person of attributes that have no facts. */
 
     /* For its callbacks: */
     freshet_client *client;
@@ -20,6 +22,8 @@ struct pump {
     struct buffer out; /* Bound for standard output. */
     size_t open;       /* They lower it. */
     bool was_refused;
+
+    struct warner warner;
 };
 
 /* Reads the operand (a file, "-", or a document itself) or standard input; gives the exit status.

@@ -61,7 +61,9 @@ static freshet_code take(struct pump *pump, struct document document, freshet_er
 
 static int run(const struct invocation *invocation, ask_fn *ask)
 {
-    struct asker asker = {.pump = {.open_max = OPEN_MAX, .take = take}, .ask = ask};
+    struct asker asker = {
+        .pump = {.open_max = OPEN_MAX, .take = take, .warns = ask == freshet_query_async},
+        .ask = ask};
     return pump_run(&asker.pump, invocation);
 }
 

@@ -94,7 +94,7 @@ static bool has_reached_until(struct pump *pump)
 
 static int run(const struct invocation *invocation)
 {
-    struct watcher watcher = {.pump = {.open_max = SIZE_MAX, .take = take}};
+    struct watcher watcher = {.pump = {.open_max = SIZE_MAX, .take = take, .warns = true}};
     uint64_t credit = 0;
     if (command_number(invocation, "until", 0, INSTANT_MAX, &watcher.until) ||
         command_number(invocation, "credit", 1, INT32_MAX, &credit))

@@ -144,7 +144,7 @@ static int encode_declaration(struct encoder *encoder, const json_t *declaration
         return INVALID(error, "a declaration must be an object, or null");
     begin_attribute(encoder, slice_of(NULL, 0));
     if (json_is_object(declaration)) {
-        char *text = json_dumps(declaration, JSON_COMPACT);
+        char *text = json_format(declaration);
         if (!text)
             return FAIL(error, ERROR_NO_MEMORY, "out of memory");
         value_put_string(&encoder->parts, slice_of_text(text));

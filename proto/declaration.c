@@ -205,8 +205,11 @@ static int add_namespace(json_t *declarations, json_t *entry, const json_t *file
 
 static int split_file(json_t *file, json_t *declarations, struct error *error)
 {
-    static const struct field fields[] = {
-        {"closed", BOOLEAN, {0}}, {"namespaces", ARRAY, {0}}, {"attributes", ARRAY, {0}}, {0}};
+    static const struct field fields[] = {{"closed", BOOLEAN, {0}},
+                                          {"namespaces", ARRAY, {0}},
+                                          {"attributes", ARRAY, {0}},
+                                          {"problems", ANYTHING, {0}}, /* As the listing has. */
+                                          {0}};
     const json_t *namespaces = json_object_get(file, "namespaces");
     const json_t *attributes = json_object_get(file, "attributes");
     if (check_fields(file, fields, ERROR_QUERY_INVALID, error))
@@ -238,6 +241,10 @@ static int split_file(json_t *file, json_t *declarations, struct error *error)
 
 json_t *declarations_from_file(struct slice text, struct error *error)
 {
+    if (text.size > SCHEMA_FILE_BYTES_MAX) {
+        error_set(error, ERROR_TOO_LARGE, "the file is over %d bytes", SCHEMA_FILE_BYTES_MAX);
+        return NULL;
+    }
     json_t *file = json_parse(text, ERROR_QUERY_INVALID, error);
     json_t *declarations = file ? json_object() : NULL;
     if (file && split_file(file, declarations, error)) {

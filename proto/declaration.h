@@ -19,6 +19,7 @@
 enum {
     NAMESPACE_BYTES_MAX = 512,
     DECLARATION_BYTES_MAX = 1 << 20,
+    SCHEMA_FILE_BYTES_MAX = 2 << 20,
     SCHEMA_BYTES_MAX = 32 << 20, /* All the declarations of one database. */
 };
 

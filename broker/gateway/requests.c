@@ -1,4 +1,4 @@
-/* Requests with one answer: commits, one-shot queries, and named queries. */
+/* Requests with one answer: commits, one-shot queries, named queries and the schema. */
 #include "broker/gateway/state.h"
 
 /* The client library takes C strings, and would not see what follows a NUL. */
@@ -102,6 +102,11 @@ static void begin_undefine(struct call *call)
     call_command(call, definition_command(call, "undefine"), call_relay);
 }
 
+static void begin_schema(struct call *call)
+{
+    call_command(call, json_pack("{s:s}", "command", "schema"), call_relay);
+}
+
 const struct call_kind commit_call = {.begin = begin_commit};
 const struct call_kind query_call = {.begin = begin_query};
 const struct call_kind explain_call = {.begin = begin_explain};
@@ -109,3 +114,4 @@ const struct call_kind named_query_call = {.begin = begin_named_query};
 const struct call_kind define_call = {.begin = begin_define};
 const struct call_kind show_call = {.begin = begin_show};
 const struct call_kind undefine_call = {.begin = begin_undefine};
+const struct call_kind schema_call = {.begin = begin_schema};

@@ -29,6 +29,7 @@ const struct http_route gateway_routes[] = {
     {EVHTTP_REQ_GET, "/v1/queries/subscriptions/{id}/stream", call_start, &lease_stream_call},
     {EVHTTP_REQ_GET, "/v1/queries/subscriptions/{id}/updates", call_start, &lease_batch_call},
     {EVHTTP_REQ_DELETE, "/v1/queries/subscriptions/{id}", call_start, &lease_delete_call},
+    {EVHTTP_REQ_GET, "/v1/schema", call_start, &schema_call},
     {EVHTTP_REQ_GET, "/v1/stats", call_start, &stats_call},
     {EVHTTP_REQ_GET, "/metrics", call_start, &prometheus_call},
     {EVHTTP_REQ_GET, "/healthz", say_alive, NULL},

@@ -187,7 +187,7 @@ void closed_event_put(struct buffer *out, const json_t *watch_id, const char *ca
  * `barred`. NULL after refusing the call. */
 json_t *named_request(struct call *call, const char *const *barred);
 extern const struct call_kind commit_call, query_call, explain_call, named_query_call, define_call,
-    show_call, undefine_call;
+    show_call, undefine_call, schema_call;
 
 /* stats.c */
 extern const struct call_kind stats_call, prometheus_call;

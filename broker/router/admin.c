@@ -4,10 +4,10 @@
 #include "base/invariant.h"
 #include "base/memory.h"
 #include "broker/router/state.h"
-#include "proto/definition.h"
+#include "proto/declaration.h"
 
-/* Over: too_large. An administrator's may hold a definition, as a JSON string. */
-enum { COMMAND_BYTES_MAX = 64 << 10, ADMIN_COMMAND_BYTES_MAX = 4 * DEFINITION_BYTES_MAX };
+/* Over: too_large. An administrator's may hold a definition or a schema file, as a JSON string. */
+enum { COMMAND_BYTES_MAX = 64 << 10, ADMIN_COMMAND_BYTES_MAX = 2 * SCHEMA_FILE_BYTES_MAX };
 
 /* A command that waits for the journal. */
 struct task {

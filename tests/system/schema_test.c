@@ -1,4 +1,8 @@
 /* Declarations, the listing, and what a closed namespace refuses. */
+#include <pty.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "tests/system/schema_story.h"
 
 TestSuite(schema, .timeout = 120);
@@ -346,4 +350,60 @@ Test(schema, explain_warns_of_an_attribute_with_no_facts_unless_a_policy_covers_
     ASSERT_TEXT(warnings_for(ann, ":y/none"), "[]");
     ASSERT_TEXT(warnings_for(ann, ":x/title"), "[]");
     ASSERT_TEXT(warnings_for(ann, ":t/open"), "[]");
+}
+
+/* What the command shows on a terminal. */
+static const char *on_terminal(const char *const *words)
+{
+    int screen;
+    pid_t child = forkpty(&screen, NULL, NULL, NULL);
+    cr_assert_geq(child, 0);
+    if (!child) {
+        execv(FRESHET_BINARY, (char *const *)words);
+        _exit(1);
+    }
+    const char *shown = "";
+    char block[BUFSIZ];
+    for (ssize_t size; (size = read(screen, block, sizeof block)) > 0;)
+        shown = scratch_printf("%s%.*s", shown, (int)size, block);
+    close(screen);
+    waitpid(child, NULL, 0);
+    return shown;
+}
+
+Test(schema, a_person_is_warned_of_an_attribute_with_no_facts_and_gets_a_table)
+{
+    start();
+    const char *query = quoted(WHERE("['?t', ':x/none', '_']"));
+    const char *request = scratch_printf("{\"query\": %s, \"watchId\": \"w\"}", query);
+    const char *warning = "warning: the attribute \":x/none\" has no facts";
+    ASSERT_CONTAINS(on_terminal(WORDS("freshet", "query", "--creds", server->creds, query)),
+                    warning);
+    ASSERT_CONTAINS(
+        on_terminal(WORDS("freshet", "watch", "--creds", server->creds, "--until", "1", request)),
+        warning);
+    ASSERT_TEXT(command_run(server, query, WORDS("query")).err, "");
+    ASSERT_CONTAINS(on_terminal(WORDS("freshet", "schema", "--creds", server->creds)),
+                    "labels: low|high");
+}
+
+Test(schema, the_command_declares_accepts_and_forgets)
+{
+    start();
+    const char *listing = command_run(server, NULL, WORDS("schema")).out;
+    cr_assert_eq(command_run(server, listing, WORDS("schema", "--declare", "-")).status, 0);
+    cr_assert(json_equal(parse(command_run(server, NULL, WORDS("schema")).out), parse(listing)));
+    ASSERT_CONTAINS(
+        command_run(server, NULL,
+                    WORDS("schema", "--declare", quoted("{'attributes': [{'name': 'x'}]}")))
+            .out,
+        "attributes[0]");
+
+    commit(admin, DECLARE("t", RENAMED(":t/rank", "text", ":t/old")));
+    cr_assert_eq(command_run(server, NULL, WORDS("schema", "--accept", "t")).status, 0);
+    listing = command_run(server, NULL, WORDS("schema")).out;
+    cr_assert(!strstr(listing, "undecided") && strstr(listing, ":t/old"), "%s", listing);
+    cr_assert_eq(command_run(server, NULL, WORDS("schema", "--forget", "t")).status, 0);
+    cr_assert(!strstr(command_run(server, NULL, WORDS("schema")).out, ":t/old"));
+    ASSERT_CONTAINS(command_run(server, NULL, WORDS("schema", "--accept", "u")).out, "not_found");
 }

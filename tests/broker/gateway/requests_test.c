@@ -243,3 +243,17 @@ Test(requests, when_descriptors_run_short_streams_are_refused_and_then_connectio
     ASSERT_BATCH(lease_batch(admin, lease, 1), "delta@2 +1; through 2");
     server_stop(&gateway);
 }
+
+Test(requests, the_schema_needs_the_right_query)
+{
+    struct server *server = server_with_values(NULL);
+    commit(
+        connect_to(server),
+        "['set', 'e', ':a', 1],"
+        "['declare', 't', {'closed': true, 'attributes': [{'name': ':t/n', 'type': 'instant'}]}]");
+    ASSERT_OUTCOME(visit(visitor_named(server, "ann", NULL), "GET /v1/schema", NULL),
+                   "403 forbidden");
+    const char *schema = dump(visit(visitor_admin(server), "GET /v1/schema", NULL)->json);
+    ASSERT_CONTAINS(schema, quoted("'name':':t/n'"));
+    ASSERT_CONTAINS(schema, quoted("'name':':a'"));
+}

@@ -1,0 +1,60 @@
+#include "cli/warner.h"
+
+#include "cli/command.h"
+#include "cli/terminal.h"
+
+enum { EXPLAINED_MAX = 64 }; /* Later requests are no person's typing. */
+
+static void say_warnings(void *context, const freshet_event *event)
+{
+    struct warner *warner = context;
+    struct error unused;
+    size_t size;
+    const char *text = freshet_event_json(event, &size);
+    json_t *answer = text ? json_parse(slice_of(text, size), ERROR_PROTOCOL, &unused) : NULL;
+    const json_t *warnings = json_object_get(answer, "attributeWarnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++) {
+        const char *warning = json_string_value(json_array_get(warnings, i));
+        if (!warning || json_object_get(warner->said, warning))
+            continue;
+        json_object_set_new(warner->said, warning, json_null());
+        struct buffer line = {0};
+        buffer_put_text(&line, "warning: ");
+        terminal_put_text(&line, slice_of_text(warning));
+        command_say(buffer_text(&line));
+        buffer_free(&line);
+    }
+    json_decref(answer);
+    warner->open--;
+}
+
+/* Without the options that only a watch takes. The caller frees it. NULL if it is malformed. */
+static char *as_one_shot(const char *request)
+{
+    static const char *const options[] = {"watchId",  "mode",    "coalesceMs", "resume",
+                                          "haveRows", "through", "rehydrate"};
+    struct error unused;
+    json_t *json = json_parse(slice_of_text(request), ERROR_USAGE, &unused);
+    for (size_t i = 0; i < COUNT_OF(options); i++)
+        json_object_del(json, options[i]);
+    char *text = json ? json_format(json) : NULL;
+    json_decref(json);
+    return text;
+}
+
+void warner_ask(struct warner *warner, freshet_client *client, const char *request)
+{
+    if (warner->asked++ >= EXPLAINED_MAX)
+        return;
+    if (!warner->said)
+        warner->said = json_object();
+    char *text = as_one_shot(request);
+    if (text && !freshet_explain_async(client, text, say_warnings, warner, NULL))
+        warner->open++;
+    free(text);
+}
+
+void warner_free(struct warner *warner)
+{
+    json_decref(warner->said);
+}

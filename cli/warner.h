@@ -1,0 +1,18 @@
+/* Tells a person, on standard error and once each, of the attributes that requests read and that
+ * have no facts: most often they are misspelt. Empty when zeroed. */
+#pragma once
+
+#include "base/json.h"
+#include "client-lib/freshet.h"
+
+struct warner {
+    size_t open; /* Answers that are still to come. */
+    size_t asked;
+    json_t *said; /* As keys. */
+};
+
+/* Has the server explain the request. If it refuses, as it does without the right "query", nothing
+ * is said. */
+void warner_ask(struct warner *warner, freshet_client *client, const char *request);
+
+void warner_free(struct warner *warner); /* After the client. */
