@@ -130,7 +130,7 @@ static void end_commit(struct ledger *ledger, struct database *database,
 {
     const struct draft *draft = &ledger->draft;
     if (draft->has_import)
-        imports_note(ledger, database);
+        imports_note(ledger, database, draft->abandons_import);
     if (draft->may_release)
         database->released_at = database->head.last + 1;
     struct envelope_writer writer = begin_position(ledger, database, envelope);

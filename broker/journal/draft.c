@@ -342,6 +342,7 @@ static int withhold(struct draft *draft, const struct op *op, int64_t time, stru
     if (withhold_expand(op, draft->origin, &draft->arena, &expanded, error))
         return (int)error->code;
     draft->has_import |= expanded.action >= WITHHOLD_IMPORTING;
+    draft->abandons_import |= expanded.action == WITHHOLD_IMPORT_ABANDONED;
     for (size_t i = 0; i < expanded.count; i++)
         if (apply(draft, &expanded.ops[i], time, error))
             return FAIL(error, ERROR_CONFLICT, "%s", expanded.conflict);
@@ -581,6 +582,7 @@ void draft_clear(struct draft *draft)
     draft->tables.count = draft->steps = draft->fact_bytes = 0;
     draft->growth = 0;
     draft->has_intervals = draft->has_follower = draft->may_release = draft->has_import = false;
+    draft->abandons_import = false;
     draft->next_boundary_before = draft->next_boundary_after = INSTANT_NEVER;
     arena_clear(&draft->arena);
 }

@@ -26,9 +26,10 @@ struct draft {
     /* The net change, after draft_apply(): */
     int64_t growth; /* Bytes of facts. */
     bool has_intervals;
-    bool has_follower;            /* It changes a bounded ATTRIBUTE_SLOT_STATE. */
-    bool may_release;             /* Readers that wait for something withheld should try again. */
-    bool has_import;              /* One begins, goes on or is abandoned. */
+    bool has_follower; /* It changes a bounded ATTRIBUTE_SLOT_STATE. */
+    bool may_release;  /* Readers that wait for something withheld should try again. */
+    bool has_import;   /* One begins, goes on or is abandoned. */
+    bool abandons_import;
     int64_t next_boundary_before; /* The changed facts' first after the commit's time. */
     int64_t next_boundary_after;
 

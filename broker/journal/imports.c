@@ -42,11 +42,12 @@ static void attend_by(struct ledger *ledger, int64_t time)
         ledger->next_import_check = time;
 }
 
-void imports_note(struct ledger *ledger, struct database *database)
+void imports_note(struct ledger *ledger, struct database *database, bool may_need_undo)
 {
     if (!database->is_importing)
         VECTOR_PUSH(&ledger->importing, database->id);
     database->is_importing = database->head.has_import = true;
+    database->may_need_undo |= may_need_undo;
     database->import_heard_at = 0;
     attend_by(ledger, ledger->now);
 }
@@ -219,14 +220,13 @@ static int64_t take_step(struct undoing *undoing)
 {
     struct ledger *ledger = undoing->ledger;
     struct database *database = undoing->database;
-    /* An importer whose commits are kept waiting is not silent. */
-    if (!database->import_heard_at || database->import_heard_at > ledger->now ||
-        database->writes.first)
-        database->import_heard_at = ledger->now;
     int64_t silent_at = database->import_heard_at + IMPORT_SILENCE_MS, next = silent_at;
+    database->may_need_undo = false;
     VECTOR_EACH (import, &undoing->imports) {
-        if (import->undo_from || silent_at <= ledger->now)
+        if (import->undo_from || silent_at <= ledger->now) {
             next = ledger->now + 1;
+            database->may_need_undo = true;
+        }
         if (import->undo_from && import->undo_from <= database->durable)
             add_step(undoing, import);
         else if (!import->undo_from && silent_at <= ledger->now)
@@ -242,6 +242,16 @@ static int64_t take_step(struct undoing *undoing)
 /* False once the database has no import. */
 static bool attend(struct ledger *ledger, struct database *database)
 {
+    /* An importer whose commits are kept waiting is not silent. */
+    if (!database->import_heard_at || database->import_heard_at > ledger->now ||
+        database->writes.first)
+        database->import_heard_at = ledger->now;
+    /* Finding the imports makes the reader follow every part, so it waits until there is cause. */
+    int64_t silent_at = database->import_heard_at + IMPORT_SILENCE_MS;
+    if (!database->may_need_undo && ledger->now < silent_at) {
+        attend_by(ledger, silent_at);
+        return true;
+    }
     struct undoing undoing = {.ledger = ledger, .database = database};
     struct error damage; /* Its commits and queries will report it. */
     bool is_sound = !database_open(ledger, database, &damage) &&
@@ -253,7 +263,7 @@ static bool attend(struct ledger *ledger, struct database *database)
     else if (undoing.imports.count)
         attend_by(ledger, take_step(&undoing));
     else
-        database->is_importing = database->head.has_import = false;
+        database->is_importing = database->may_need_undo = database->head.has_import = false;
     VECTOR_FREE(&undoing.imports);
     VECTOR_FREE(&undoing.ops);
     VECTOR_FREE(&undoing.changes);

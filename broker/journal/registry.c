@@ -60,7 +60,7 @@ static struct database *add(struct ledger *ledger, const struct catalog_database
     if (extent->head.next_tick < ledger->next_tick)
         ledger->next_tick = extent->head.next_tick;
     if (extent->head.has_import)
-        imports_note(ledger, database);
+        imports_note(ledger, database, true);
     table_insert(&database->tenant->databases, database);
     reserve_ids(ledger, entry->id);
     return ledger->databases.items[entry->id] = database;

@@ -79,6 +79,7 @@ struct database {
     uint64_t released_at; /* The last position that may have released something withheld. */
 
     bool is_importing;       /* It is in the ledger's list of those. */
+    bool may_need_undo;      /* One of its imports may have been abandoned. */
     int64_t import_heard_at; /* 0 stands for now. */
 
     struct requests writes; /* Waiting, the first perhaps partly decided. */
@@ -211,8 +212,9 @@ void resend_forget(struct database *database);
 
 /* ---- imports.c: undoing those that will not finish. */
 
-void imports_note(struct ledger *ledger, struct database *database); /* It has one that is alive. */
-void imports_attend(struct ledger *ledger, bool may_commit);         /* If it is time. */
+/* It has an import that is alive, or one that may have been abandoned. */
+void imports_note(struct ledger *ledger, struct database *database, bool may_need_undo);
+void imports_attend(struct ledger *ledger, bool may_commit); /* If it is time. */
 
 /* ---- timekeeping.c: database time, and leaps of the wall clock. */
 
