@@ -146,7 +146,6 @@ struct outbox {
 struct connection {
     struct slice peer;
     struct outbox outbox;
-    bool reads_long_numbers;
     uint64_t handle;
     struct database *database; /* NULL until the journal has attached it. */
     struct session {
@@ -158,12 +157,12 @@ struct connection {
     struct link in_caller;
     struct host *host; /* If it offers live functions. */
     unsigned rights;   /* Its caller's, in this database. */
+    bool reads_long_numbers;
     int64_t ping_at;
     struct link in_all;
-    bool is_leaving; /* It is dismissed once its commits are answered. */
+    bool is_leaving;     /* It is dismissed once its commits are answered. */
+    bool awaits_restart; /* A sync has failed under its commits, and it gets no more receipts. */
     struct error *farewell;
-    bool awaits_restart; /* Of the server, to learn the outcome of its commits: it gets no receipts.
-                          */
 
     struct list batches; /* Of commits that await receipts, in order. */
     size_t commit_count;
@@ -190,11 +189,11 @@ struct connection {
     uint64_t progress;
     bool wants_progress;
     bool takes_suspended;
-    size_t suspended_count;
+    bool owes_progress;
     bool has_separate_progress;
     size_t trailing_count; /* With that, as it was last told, */
     uint64_t trailing_sum; /* and the sum of their positions. */
-    bool owes_progress;
+    size_t suspended_count;
     uint64_t least_asked;
     uint64_t most_asked;
     struct link in_listeners;

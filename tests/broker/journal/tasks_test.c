@@ -82,7 +82,7 @@ Test(tasks, a_restored_backup_has_the_facts_and_the_secret_but_a_new_generation)
     struct error error;
     cr_assert_eq(store_read_secret(fixture->settings.data, secret, &error), 0);
 
-    cr_assert_eq(store_restore(backup, fixture->settings.data, NULL, &error), ERROR_USAGE);
+    cr_assert_eq(store_restore(backup, fixture->settings.data, NULL, &error), ERROR_UNAVAILABLE);
     fixture->settings.data = scratch_folder();
     cr_assert_eq(store_restore(backup, fixture->settings.data, NULL, &error), 0, "%s",
                  error.message);
