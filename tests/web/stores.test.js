@@ -24,6 +24,7 @@ function script(test, options) {
     const stream = { requests: JSON.parse(body), signal };
     const start = (controller) => {
       stream.controller = controller;
+      controller.enqueue(Buffer.from(': heartbeat\n\n'));
       signal.onabort = () => controller.error(signal.reason);
     };
     streams.push(stream);
@@ -338,10 +339,8 @@ describe('waiting', { timeout: 120_000 }, () => {
 
     await assert.rejects(client.query(valuesOf(':pg_slot/lsn')), { code: 'forbidden' });
     await assert.rejects(client.waitLsn('7F'), TypeError);
-    const { client: hasty, opened } = script(test, { timeoutMs: 1000 });
-    const late = assert.rejects(hasty.waitLsn('0/1'), { code: 'timeout' });
-    await (await opened()).progress(1);
-    await late;
+    const hasty = script(test, { timeoutMs: 50 }).client;
+    await assert.rejects(hasty.waitLsn('0/1'), { code: 'timeout' });
   });
 });
 
