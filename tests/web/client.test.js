@@ -133,6 +133,14 @@ describe('the JavaScript client', { timeout: 120_000 }, () => {
       assert.throws(() => decimal(bad), TypeError);
   });
 
+  it('lists the schema, and explains a query', async () => {
+    await add(':listed/v', 1);
+    const { attributes } = await server.admin.schema();
+    assert.ok(attributes.some(({ name }) => name === ':listed/v'));
+    const { attributeWarnings } = await server.admin.explain(valuesOf(':unlisted/v'));
+    assert.match(attributeWarnings.join(), /:unlisted\/v/);
+  });
+
   it('refuses what JSON would silently change', () => {
     for (const value of [NaN, Infinity, undefined, '\udc001', { 'a"\udc001': 1 }])
       assert.throws(() => stringifyJson([value]), TypeError);
