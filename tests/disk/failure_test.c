@@ -1,9 +1,12 @@
 /* What each kind of client hears when the real program's disk fails a sync, or is full. */
+#include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/process.h"
 #include "store/disk.h"
 #include "tests/disk/power.h"
@@ -116,6 +119,31 @@ Test(failed_sync, so_does_a_change_to_the_catalog)
     fail_next_sync(JOURNAL_FILE);
     ASSERT_CONTAINS(command_run(server, NULL, WORDS("databases", "drop", "default", "default")).out,
                     IN_DOUBT);
+}
+
+Test(failed_sync, a_follower_comes_to_be_overdue_though_no_tick_can_say_so)
+{
+    freshet_client *client = start((freshet_options){0});
+    freshet_error error;
+    commit(client, "['declare', 'team', {'follower': 'pg_slot:a', 'attributes': []}],"
+                   "['set', 'team', ':team/member', 'ann']");
+    const char *guarded = "{'query': {'find': ['?v'], 'where': [['e', ':a', '?v']]},"
+                          " 'allow': [['team', ':team/member', '?auth.sub']]}";
+    cr_assert_not(
+        freshet_define(client, FRESHET_NAMED_QUERY, "values", quoted("%s", guarded), NULL, &error));
+    struct outcome made = command_run(
+        NULL, NULL, WORDS("token", "--data", server->data, "--sub", "ann", "--rights", "named"));
+    freshet_client *ann = connect_with(server, (freshet_options){.token = strsep(&made.out, "\n")});
+    int64_t overdue_at = clock_wall_ms() + 1000;
+    commit(client, "['set', 'pg_slot:a', ':pg_slot/overdue', true, {'validFrom': %" PRId64 "}]",
+           overdue_at);
+    const char *outcome = NULL;
+    fail_next_sync(INTAKE_FILE);
+    send_value(client, "lost", &outcome);
+    await_failure(connect_to(server));
+    while (clock_wall_ms() <= overdue_at + 100)
+        poll(NULL, 0, 50);
+    ASSERT_ROWS(ask(ann, "{'name': 'values'}"), "unavailable");
 }
 
 static const char *post_commit(const char *body)

@@ -318,7 +318,8 @@ static void suspend_readers_of_withheld(struct advance *advance)
             if (view->query->is_guard != guards)
                 continue;
             if (view->query != query)
-                obstacle = withheld_find(&advance->set->withheld, advance->reader, view->query);
+                obstacle = withheld_find(&advance->set->withheld, advance->reader, view->query,
+                                         INSTANT_PAST);
             query = view->query;
             if (!obstacle.target)
                 continue;

@@ -221,7 +221,8 @@ static bool may_read(struct desk *desk, struct view *view, const struct query *q
     const struct opening *opening = view->opening;
     if (opening->sees_withheld)
         return true;
-    struct obstacle obstacle = withheld_find(&set->withheld, reader, query);
+    struct obstacle obstacle = withheld_find(&set->withheld, reader, query,
+                                             opening->is_pinned ? INSTANT_PAST : opening->asked_at);
     if (!resolve_trusts(desk, view, reader))
         return false;
     /* A read of the past needs only its access rules to be sound here at the head. */

@@ -58,9 +58,9 @@ static bool take_declaration(void *context, const struct fact *fact)
     return true;
 }
 
-static void read_targets(struct withheld *withheld, struct reader *reader)
+static void read_targets(struct withheld *withheld, struct reader *reader, int64_t now)
 {
-    struct target_scan scan = {withheld, reader_time(reader), .overdue = json_object()};
+    struct target_scan scan = {withheld, now, .overdue = json_object()};
     withheld->targets.count = 0;
     arena_free(&withheld->arena);
     reader_scan_attribute(reader, ATTRIBUTE_WITHHELD, &everything, take_mark, &scan);
@@ -71,7 +71,7 @@ static void read_targets(struct withheld *withheld, struct reader *reader)
     json_decref(scan.overdue);
     buffer_free(&scan.scratch);
     struct error failure;
-    withheld->is_known = !reader_check(reader, &failure);
+    withheld->is_known = now == reader_time(reader) && !reader_check(reader, &failure);
     withheld->from = withheld->through = reader_position(reader);
 }
 
@@ -137,11 +137,14 @@ static void check_pattern(void *context, const struct clause *clause)
 }
 
 struct obstacle withheld_find(struct withheld *withheld, struct reader *reader,
-                              const struct query *query)
+                              const struct query *query, int64_t asked_at)
 {
     uint64_t position = reader_position(reader);
-    if (!withheld->is_known || position < withheld->from || position > withheld->through)
-        read_targets(withheld, reader);
+    int64_t now = reader_time(reader);
+    if (reader_next_boundary(reader, ATTRIBUTE_OVERDUE, now) <= asked_at)
+        read_targets(withheld, reader, asked_at);
+    else if (!withheld->is_known || position < withheld->from || position > withheld->through)
+        read_targets(withheld, reader, now);
     struct obstacle_search search = {withheld, query, {0}};
     if (withheld->targets.count)
         conjunction_walk_deep(&query->where, check_pattern, &search);

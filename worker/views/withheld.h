@@ -32,9 +32,11 @@ struct obstacle {
     bool is_in_access_rule;               /* A guard or a policy reads it. */
 };
 
-/* At the reader's position. Ask reader_check() before trusting the answer. */
+/* At the reader's position. A follower also counts as overdue if it was by `asked_at`, which may be
+ * INSTANT_PAST, as a journal that cannot write makes no tick to say so. Ask reader_check() before
+ * trusting the answer. */
 struct obstacle withheld_find(struct withheld *withheld, struct reader *reader,
-                              const struct query *query);
+                              const struct query *query, int64_t asked_at);
 
 /* Call for each step of the reader. True if the step may have withheld something more. */
 bool withheld_follow(struct withheld *withheld, struct reader *reader, const struct step *step);
