@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 
-enum { FIRST_CAPACITY = 4, KEPT_CAPACITY_MAX = 256 };
+enum { FIRST_CAPACITY = 4, SHRUNK_CAPACITY_MIN = 16, KEPT_CAPACITY_MAX = 256 };
 
 /* The slot that holds `key`, or the empty one that ends its run. */
 static size_t probe(const struct table *table, struct slice key, uint64_t hash)
@@ -29,24 +29,24 @@ static void place(struct table *table, struct table_slot slot)
     table->slots[at] = slot;
 }
 
-static bool grow(struct table *table)
+static bool resize(struct table *table, size_t capacity)
 {
-    size_t capacity = table->capacity ? table->capacity * 2 : FIRST_CAPACITY;
-    struct table grown = {memory_new_written(capacity * sizeof *grown.slots), table->count,
-                          capacity};
-    if (!grown.slots)
+    struct table resized = {memory_new_written(capacity * sizeof *resized.slots), table->count,
+                            capacity};
+    if (!resized.slots)
         return false;
     for (size_t i = 0; i < table->capacity; i++)
         if (table->slots[i].item)
-            place(&grown, table->slots[i]);
+            place(&resized, table->slots[i]);
     free(table->slots);
-    *table = grown;
+    *table = resized;
     return true;
 }
 
 bool table_insert_hashed(struct table *table, void *item, uint64_t hash)
 {
-    if ((table->count + 1) * 4 > table->capacity * 3 && !grow(table))
+    if ((table->count + 1) * 4 > table->capacity * 3 &&
+        !resize(table, table->capacity ? table->capacity * 2 : FIRST_CAPACITY))
         return false;
     place(table, (struct table_slot){hash, item});
     table->count++;
@@ -72,6 +72,12 @@ void *table_remove(struct table *table, struct slice key)
     table->slots[hole].item = NULL;
     table->count--;
     return item;
+}
+
+void table_shrink(struct table *table)
+{
+    if (table->capacity > SHRUNK_CAPACITY_MIN && table->count < table->capacity / 8)
+        (void)resize(table, table->capacity / 2);
 }
 
 void *table_next(const struct table *table, size_t *cursor)

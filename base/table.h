@@ -49,6 +49,10 @@ static inline bool table_insert(struct table *table, void *item)
 /* Returns the item that had this key, or NULL. */
 void *table_remove(struct table *table, struct slice key);
 
+/* Call after each removal where memory must follow the count: halves a table that is nearly empty.
+ */
+void table_shrink(struct table *table);
+
 /* The next item at or after *cursor, which starts at 0; NULL at the end. The order is arbitrary,
  * and the table must not change meanwhile. */
 void *table_next(const struct table *table, size_t *cursor);

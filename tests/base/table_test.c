@@ -81,3 +81,25 @@ Test(table, is_empty_after_clearing)
     cr_assert(holds_exactly_the_present(&table));
     table_free(&table);
 }
+
+Test(table, shrinking_keeps_the_items_and_gives_back_the_slots)
+{
+    enum { COUNT = 4096, KEPT = 3 };
+    static struct {
+        struct slice key;
+        int number;
+    } numbered[COUNT];
+    struct table table = {0};
+    for (int i = 0; i < COUNT; i++) {
+        numbered[i].number = i;
+        numbered[i].key = slice_of(&numbered[i].number, sizeof(int));
+        table_insert(&table, &numbered[i]);
+    }
+    for (int i = KEPT; i < COUNT; i++) {
+        cr_assert_eq(table_remove(&table, numbered[i].key), &numbered[i]);
+        table_shrink(&table);
+    }
+    cr_assert(table.count == KEPT && table.capacity <= 8 * KEPT);
+    cr_assert_eq(table_find(&table, numbered[0].key), &numbered[0]);
+    table_free(&table);
+}

@@ -34,6 +34,13 @@ static size_t group_size(const struct query *query)
     return sizeof(struct group) + query->aggregate_count * sizeof(struct accumulator);
 }
 
+/* With its place in the table of groups, and the smallest table of each accumulator. */
+static size_t group_bytes(const struct query *query, struct slice key)
+{
+    return group_size(query) + key.size +
+           (2 + 4 * query->aggregate_count) * sizeof(struct table_slot);
+}
+
 static void touch(struct groups *groups, struct group *group)
 {
     group->is_touched = true;
@@ -50,7 +57,7 @@ static struct group *group_new(struct groups *groups, struct run *run, struct sl
         memcpy((uint8_t *)group + size, key.data, key.size);
     table_insert(&groups->table, group);
     touch(groups, group);
-    groups->bytes += size + key.size;
+    groups->bytes += group_bytes(run->query, key);
     budget_hold(&run->budget, size + key.size);
     return group;
 }
@@ -106,6 +113,7 @@ static bool count_key(struct groups *groups, struct run *run, struct accumulator
     if ((counted->count += sign) > 0)
         return false;
     free(is_ordered ? tree_remove(tree, key) : table_remove(table, key));
+    table_shrink(table);
     groups->bytes -= size;
     return true;
 }
@@ -203,10 +211,11 @@ void groups_flush(struct groups *groups, struct run *run, struct rows *rows)
         if (group->tuple_count || run->query->grouping.count == 0) {
             add_row(group, run, 1, rows);
         } else {
-            groups->bytes -= group_size(run->query) + group->key.size;
+            groups->bytes -= group_bytes(run->query, group->key);
             for (size_t i = 0; i < run->query->aggregate_count; i++)
                 groups->bytes -= group->accumulators[i].sum.heap_bytes;
             group_free(table_remove(&groups->table, group->key), run->query);
+            table_shrink(&groups->table);
         }
     }
 }

@@ -78,8 +78,10 @@ static void unplace(struct view_index *index, const struct placement *placement)
     struct bucket *bucket = table_find(&index->buckets, placement->bucket_key);
     free(tree_remove(&bucket->entries, placement->entry_key));
     note_sole_view(index, bucket);
-    if (!bucket->entries.root)
-        free(table_remove(&index->buckets, placement->bucket_key));
+    if (bucket->entries.root)
+        return;
+    free(table_remove(&index->buckets, placement->bucket_key));
+    table_shrink(&index->buckets);
 }
 
 static void each_placement(struct view_index *index, struct view *view,
