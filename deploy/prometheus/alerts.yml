@@ -96,6 +96,20 @@ groups:
         annotations:
           summary: "Subscribers keep getting whole results in place of deltas."
 
+      - alert: FreshetMemoryNear
+        expr: freshet_tenant_memory_share_used > 0.8
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.tenant }} holds {{ $value | humanizePercentage }} of its share of memory."
+
+      - alert: FreshetMemoryRefusing
+        expr: rate(freshet_memory_refusals_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Queries or subscriptions are refused for lack of memory."
+
       - alert: FreshetCeilingNear
         expr: freshet_ceiling_used / (freshet_ceiling_limit > 0) > 0.9
         for: 15m
