@@ -591,8 +591,7 @@ uint64_t freshet_event_position(const freshet_event *event);
 uint64_t freshet_event_generation(const freshet_event *event);
 int64_t freshet_event_covered_after(const freshet_event *event); /* -1 if none. */
 int64_t freshet_event_valid_at(const freshet_event *event);      /* FRESHET_NEVER if none. */
-/* As of the event's position: a later commit can move it without an event. FRESHET_NEVER if none.
- */
+/* As of the event's position, as a commit can move it with no event. FRESHET_NEVER if none. */
 int64_t freshet_event_next_boundary(const freshet_event *event);
 size_t freshet_event_row_count(const freshet_event *event);    /* Of the whole result by now. */
 int64_t freshet_event_total_count(const freshet_event *event); /* A window's; -1 if none. */

@@ -34,9 +34,10 @@ int64_t reader_time(const struct reader *reader);
 /* Keeps only these attributes exact, which makes a far seek cheap. Call before the first seek. */
 void reader_restrict(struct reader *reader, const struct slice *attributes, size_t count);
 
-/* Lets a seek's way back take less memory than `query-bytes`; and what the way back holds now. */
+/* Bounds the memory of the way back from the checkpoint. Unlike `query-bytes`, this also holds as
+ * the checkpoint moves on, when a scan that passes it loses the position. */
 void reader_bound_past(struct reader *reader, size_t bytes);
-size_t reader_past_bytes(const struct reader *reader);
+size_t reader_past_bytes(const struct reader *reader); /* What it takes now. */
 
 /* Moves forward or back to a durable position. Fails with ERROR_HISTORY_UNAVAILABLE (trimmed, or
  * the database was dropped), ERROR_TOO_EXPENSIVE (the way back takes more than `query-bytes`) or

@@ -113,9 +113,11 @@ static int add_envelope(void *context, uint64_t position, struct slice bytes)
     if (overlay_needs_compacting(job->overlay) || job->overlay->arena.size / 2 > job->bytes_max)
         overlay_compact(job->overlay);
     if (job->overlay->kept_bytes > job->bytes_max)
-        return FAIL(job->error, ERROR_TOO_EXPENSIVE,
-                    "going back to position %" PRIu64 " takes more than query-bytes (%zu)",
-                    job->reader->position, job->bytes_max);
+        return FAIL(
+            job->error, ERROR_TOO_EXPENSIVE,
+            "going back to position %" PRIu64
+            " takes more than %zu bytes (query-bytes, or the memory that the tenant has left)",
+            job->reader->position, job->bytes_max);
     return 0;
 }
 
@@ -284,8 +286,9 @@ bool reader_prepare(struct reader *reader, enum order order)
         overlay->base == reader->checkpoint && overlay->position == reader->position)
         return true;
     struct error error;
+    bool is_bound = reader->past_bytes_max && reader->position < reader->checkpoint;
     if (reader_check_retained(reader, reader->position, &error) ||
-        reader_catch_up(reader, order, SIZE_MAX, &error))
+        reader_catch_up(reader, order, is_bound ? reader->past_bytes_max : SIZE_MAX, &error))
         reader_lose_position(reader, &error);
     return reader->has_position;
 }
