@@ -141,3 +141,8 @@ Test(manual, the_access_example_gives_what_the_page_shows)
 {
     run_page(FRESHET_SOURCE "/docs/access.md");
 }
+
+Test(manual, the_schema_examples_give_what_the_page_shows)
+{
+    run_page(FRESHET_SOURCE "/docs/schema.md");
+}
