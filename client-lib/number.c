@@ -67,7 +67,7 @@ int number_put_real(struct buffer *out, const freshet_value *value, struct error
         return FAIL(error, ERROR_TOO_LARGE, "a number is over the limit of " DECIMAL_LIMITS);
     if (status == DECIMAL_MALFORMED)
         return FAIL(error, ERROR_COMMIT_INVALID,
-                    "a number must be a finite double, or decimal digits");
+                    "a value must be text, a finite number or a boolean");
     value_put_decimal(out, &decimal);
     return 0;
 }

@@ -83,6 +83,16 @@ Test(numbers, one_past_the_limit_is_refused)
     ASSERT_ROWS(ask(client, HAVING("1.%01000d"), 1), "too_large");
 }
 
+Test(numbers, long_arithmetic_counts_against_the_budget)
+{
+    client = connect_to(server_start(WORDS("--query-steps", "20000")));
+    commit_each(client, 100, "['set', 'e%1$d', 'v', 1%1$d]");
+    const char *query = "{'find': ['?x'], 'where': [['_', 'v', '?v'],"
+                        " ['bind', '?x', ['*', ['+', '?v', %s], 0]]]}";
+    ASSERT_ROWS(ask(client, query, "0.25"), "0");
+    ASSERT_ROWS(ask(client, query, "1e-9999"), "query.too_expensive");
+}
+
 Test(numbers, definitions_bindings_and_claims_keep_their_digits)
 {
     start();

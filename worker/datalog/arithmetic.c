@@ -170,9 +170,10 @@ __attribute__((noinline)) static struct slice apply_to_decimals(enum operation o
                                                                 struct number_room *room)
 {
     struct small_number x, y;
-    if (small_number_of(a, &x) && small_number_of(b, &y) && apply_small(operation, &x, y))
-        return small_number_value(x, room);
-    return apply_big(operation, a, b, room);
+    bool is_small =
+        small_number_of(a, &x) && small_number_of(b, &y) && apply_small(operation, &x, y);
+    room->steps = arithmetic_steps(a) + arithmetic_steps(b);
+    return is_small ? small_number_value(x, room) : apply_big(operation, a, b, room);
 }
 
 static inline struct slice apply(enum operation operation, struct slice a, struct slice b,
@@ -210,6 +211,7 @@ struct slice arithmetic_floor(struct slice a, struct number_room *room)
         return number.is_integer ? value_integer(room->bytes, number.integer)
                                  : value_real(room->bytes, floor(number.real));
     }
+    room->steps = arithmetic_steps(a);
     struct big_number number;
     big_number_init(&number, a);
     if (number.exponent < 0) {
@@ -227,6 +229,8 @@ struct slice arithmetic_floor(struct slice a, struct number_room *room)
 
 struct slice arithmetic_divide(struct slice a, struct slice b, struct number_room *room)
 {
+    if (a.size + b.size > 2 * (size_t)VALUE_NUMBER_BYTES)
+        room->steps = arithmetic_steps(a) + arithmetic_steps(b);
     double divisor = value_number(b).real, quotient = value_number(a).real / divisor;
     return isfinite(quotient) && isfinite(divisor) ? value_real(room->bytes, quotient)
                                                    : value_null();
@@ -236,8 +240,13 @@ struct slice arithmetic_divide(struct slice a, struct slice b, struct number_roo
  * digits do. */
 uint64_t arithmetic_steps(struct slice number)
 {
-    if (number.size == VALUE_NUMBER_BYTES)
-        return 0;
+    if (number.size == VALUE_NUMBER_BYTES) {
+        struct number decoded = value_number(number);
+        if (decoded.is_integer)
+            return 0;
+        int exponent = abs(ilogb(decoded.real));
+        return exponent < 40 ? 0 : 16 + (uint64_t)exponent / 16; /* Slower to spell. */
+    }
     struct decimal decimal;
     value_to_decimal(number, &decimal);
     return 8 + (uint64_t)(decimal.count + abs(decimal.exponent)) / 4;

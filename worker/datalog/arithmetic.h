@@ -15,6 +15,7 @@
 /* Room for one result. The functions below return a value that is in it, or null. */
 struct number_room {
     uint8_t bytes[VALUE_LONG_NUMBER_BYTES_MAX];
+    uint64_t steps; /* Set by a slow operation only: arithmetic_steps() of its operands. */
 };
 
 struct slice arithmetic_add(struct slice a, struct slice b, struct number_room *room);

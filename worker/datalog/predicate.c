@@ -62,15 +62,15 @@ __attribute__((noinline)) static struct slice calculate(enum function function, 
                                                         struct slice b, struct budget *budget,
                                                         struct computed *result)
 {
-    if (a.size + b.size > 2 * VALUE_NUMBER_BYTES &&
-        !budget_spend(budget, arithmetic_steps(a) + arithmetic_steps(b)))
-        return value_null();
     struct number_room room;
+    room.steps = 0;
     struct slice value = function == FUNCTION_ADD        ? arithmetic_add(a, b, &room)
                          : function == FUNCTION_SUBTRACT ? arithmetic_subtract(a, b, &room)
                          : function == FUNCTION_MULTIPLY ? arithmetic_multiply(a, b, &room)
                          : function == FUNCTION_DIVIDE   ? arithmetic_divide(a, b, &room)
                                                          : arithmetic_floor(a, &room);
+    if (room.steps)
+        budget_spend(budget, room.steps);
     if (value.size == VALUE_NUMBER_BYTES)
         return slice_of(memcpy(result->number, value.data, VALUE_NUMBER_BYTES), value.size);
     if (value_tag(value) == VALUE_NULL)
