@@ -66,9 +66,8 @@ static void listen_to_link(struct client *client)
     for (struct slice frame; core_has_link(core) && wire_take(&connection->down, &frame);) {
         core_receive(core, frame, steady_ms());
         verdict_note_progress(client);
-        if (core->streams.generation != client->generation)
+        if (core->state == CORE_UP)
             client->era = connection->era;
-        client->generation = core->streams.generation;
     }
     if (!core_has_link(core) || !connection->is_cut)
         return;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "tests/simulator/state.h"
+#include "tests/support/rollback.h"
 
 enum { WORKERS_MOST = 6 }; /* In one life of the broker. */
 enum { LEAP_MS = 3600 * 1000 };
@@ -175,6 +176,24 @@ static void back_up_or_restore(void)
     REQUIRE(!store_restore(sim.backup.folder, sim.settings.data, NULL, &error), "%s",
             error.message);
     truth_begin_era(sim.backup.era, sim.backup.position);
+    sim.snapshot.folder = NULL;
+}
+
+/* The copy is of a running broker, so what is lost began in the middle of an epoch. */
+static void copy_or_roll_back(void)
+{
+    if (!sim.snapshot.folder) {
+        sim.snapshot.folder = folder_copy(sim.settings.data);
+        sim.snapshot.era = sim.era;
+        sim.snapshot.position = durable_head();
+        return;
+    }
+    path_counts[PATH_ROLLBACK]++;
+    stop_for_a_while();
+    trace_note("rollback to %" PRIu64, sim.snapshot.position);
+    sim.settings.data = sim.snapshot.folder;
+    sim.snapshot.folder = NULL;
+    truth_roll_back(sim.snapshot.era, sim.snapshot.position);
 }
 
 static const struct {
@@ -186,7 +205,7 @@ static const struct {
     {freeze_client, 40, 70},   {correct_clock, 40, 70},     {leap_clock, 30, 70},
     {break_disk, 20, 60},      {fill_disk, 15, 50},         {add_worker, 40, 50},
     {flap_worker, 20, 70},     {lose_worker, 50, 100},      {crash_broker, 30, 50},
-    {stop_broker, 10, 50},     {back_up_or_restore, 8, 90},
+    {stop_broker, 10, 50},     {back_up_or_restore, 8, 90}, {copy_or_roll_back, 25, 100},
 };
 
 void faults_begin(void)

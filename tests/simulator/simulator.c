@@ -147,8 +147,9 @@ static const char *straggler(void)
             return "a connection's progress";
     }
     VECTOR_EACH (attempt, &sim.attempts)
-        if ((*attempt)->stream && (!(*attempt)->stint || (*attempt)->stream->state != STREAM_LIVE ||
-                                   (*attempt)->stint->through < durable_head()))
+        if ((*attempt)->stream &&
+            (!(*attempt)->stint || (*attempt)->stream->state != STREAM_LIVE ||
+             (*attempt)->era != sim.era || (*attempt)->stint->through < durable_head()))
             return (*attempt)->is_watch ? "a watch" : "a query";
     const struct moment *head = &sim.era->history.moments.items[durable_head()];
     return naive_next_boundary(head->facts, head->time) <= database_ms() ? "a tick" : NULL;

@@ -44,6 +44,9 @@
     X(WORKER_CRASH, "worker crashes")                          \
     X(BROKER_CRASH, "broker crashes")                          \
     X(BROKER_STOP, "orderly restarts")                         \
+    X(ROLLBACK, "folders put back from a copy")                \
+    X(OUTLIVED_ROLLBACK, "watches that went on through that")  \
+    X(REHYDRATE_ROLLBACK, "rehydrates for it")                 \
     X(RESTORE, "restores")
 
 #define PATH_CONSTANT(name, words) PATH_##name,

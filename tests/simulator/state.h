@@ -16,8 +16,10 @@
 
 enum { DATABASE = 1, CLIENTS = 3, ADMIN = 0, PERSONS = 3 };
 
-/* The database from its start, or a restore, until the next restore. */
+/* The database from its start, a restore or a rollback, until the next of those. */
 struct era {
+    const struct era *parent;        /* If it began with a rollback: the era of the copy, */
+    uint64_t fork;                   /* and the copy's position. */
     struct history history;          /* What is durable. */
     VECTOR(struct commit *) commits; /* By position; NULL for a tick or a definition. */
     uint64_t oldest;                 /* That is retained. */
@@ -47,8 +49,7 @@ struct client {
     struct core core;
     size_t person;
     struct channel *connection;
-    uint64_t generation; /* Of its last Welcome, */
-    struct era *era;     /* and so in this era. */
+    struct era *era; /* Of its last Welcome. */
     VECTOR(struct commit *) by_sequence;
     uint64_t last_applied; /* A sequence number. */
 };
@@ -68,6 +69,9 @@ struct stint {
     const struct attempt *attempt;
     json_t *events;
     uint64_t through; /* The client was told that it had everything up to here. */
+    /* If not 0, it came here through a history that was lost. It had no events from this one until
+     * then, and its rows must be right from then on. */
+    uint64_t rejoined_at;
 };
 
 /* A watch or a one-shot query. */
@@ -147,7 +151,7 @@ struct simulation {
         const char *folder;
         const struct era *era;
         uint64_t position;
-    } backup;
+    } backup, snapshot;
 
     struct broker broker;
     uint32_t last_peer;
@@ -202,6 +206,10 @@ void faults_end(void);
 
 /* truth.c */
 void truth_begin_era(const struct era *source, uint64_t position); /* `source` may be NULL. */
+void truth_roll_back(const struct era *source, uint64_t position);
+
+/* The last position that two eras have in common; -1 if a restore lies between them. */
+int64_t truth_shared_through(const struct era *earlier, const struct era *later);
 void truth_record(const struct commit_group *durable);
 void truth_note_trimming(void);
 freshet_receipt_fn truth_check_receipt; /* Of a struct commit. */

@@ -33,6 +33,28 @@ void truth_begin_era(const struct era *source, uint64_t position)
     }
 }
 
+void truth_roll_back(const struct era *source, uint64_t position)
+{
+    truth_begin_era(source, position);
+    sim.era->parent = source;
+    sim.era->fork = position;
+    for (uint64_t at = position + 1; at < source->commits.count; at++)
+        if (source->commits.items[at])
+            source->commits.items[at]->applied_in = NULL;
+    for (struct client *client = sim.clients; client < sim.clients + CLIENTS; client++)
+        while (client->last_applied &&
+               !client->by_sequence.items[client->last_applied - 1]->applied_in)
+            client->last_applied--;
+}
+
+int64_t truth_shared_through(const struct era *earlier, const struct era *later)
+{
+    int64_t shared = INT64_MAX;
+    for (; later && later != earlier; later = later->parent)
+        shared = (int64_t)later->fork < shared ? (int64_t)later->fork : shared;
+    return later ? shared : -1;
+}
+
 static struct commit *find_commit(const struct envelope *envelope)
 {
     for (struct client *client = sim.clients; client < sim.clients + CLIENTS; client++) {
@@ -117,7 +139,10 @@ static void check_refusal(struct commit *commit, struct era *era, const freshet_
     /* Where the product cannot know whether it was applied, it says so. */
     if (refusal->code == FRESHET_HISTORY_UNAVAILABLE && era->oldest)
         return;
-    bool was_restored = commit->client->era && commit->client->era != era;
+    const struct era *last_era = commit->client->era ? commit->client->era : era;
+    bool was_restored = truth_shared_through(last_era, era) < 0;
+    if (refusal->code == FRESHET_HISTORY_UNAVAILABLE && last_era != era && !was_restored)
+        return;
     REQUIRE(was_restored ? commit->applied_in != era : !commit->applied_in,
             "a commit that was applied is refused: %s", refusal->message);
     commit->is_refused = true;

@@ -126,8 +126,11 @@ static void resume(void)
     attempt->era = stint->attempt->era;
     attempt->resumes_at = position;
     attempt->place = through;
-    if (has_rows)
+    if (has_rows) {
         stint_begin(attempt, held, (uint64_t)through);
+        attempt->stint->rejoined_at =
+            stint->rejoined_at < (uint64_t)through ? stint->rejoined_at : (uint64_t)through;
+    }
     path_counts[PATH_RESUME]++;
 }
 

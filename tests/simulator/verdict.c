@@ -63,6 +63,36 @@ static void claim(const struct attempt *attempt, int64_t through)
     stint->through = (uint64_t)through;
 }
 
+/* What it has had so far stays behind, to be checked against the era that it came from. */
+static void move_to_era(struct attempt *attempt, struct era *era)
+{
+    if (attempt->stint) {
+        struct attempt *past = scratch_keep(memory_new(sizeof *past), free);
+        *past = *attempt;
+        attempt->stint->attempt = past;
+    }
+    attempt->era = era;
+    attempt->acknowledged = 0;
+    attempt->stint = NULL;
+}
+
+/* The server lets it go on from its place after a rollback. */
+static void outlive_rollback(struct attempt *attempt, struct era *era)
+{
+    const struct stint *old = attempt->stint;
+    int64_t shared = truth_shared_through(attempt->era, era);
+    EXPECT((old ? (int64_t)last_position(old) : attempt->resumes_at) <= shared,
+           "it goes on from a position that was lost");
+    path_counts[PATH_OUTLIVED_ROLLBACK]++;
+    move_to_era(attempt, era);
+    if (!old)
+        return;
+    uint64_t place = (uint64_t)attempt->place;
+    stint_begin(attempt, scratch_json(json_copy(old->events)), place);
+    if (attempt->place > shared || old->rejoined_at)
+        attempt->stint->rejoined_at = place;
+}
+
 static bool is_watching(const struct attempt *attempt, const struct client *client)
 {
     return attempt->client == client && attempt->is_watch && attempt->stream &&
@@ -73,7 +103,13 @@ void verdict_note_progress(const struct client *client)
 {
     VECTOR_EACH (each, &sim.attempts) {
         struct attempt *attempt = *each;
-        if (is_watching(attempt, client) && attempt->stint && attempt->stream->state == STREAM_LIVE)
+        if (!is_watching(attempt, client) || !attempt->stint ||
+            attempt->stream->state != STREAM_LIVE)
+            continue;
+        struct era *era = client->connection->era;
+        if (attempt->era != era && stream_progress(attempt->stream) >= attempt->place)
+            outlive_rollback(attempt, era);
+        if (attempt->era == era)
             claim(attempt, attempt->place = stream_through(attempt->stream));
     }
 }
@@ -87,7 +123,8 @@ void verdict_take_progress(void *context, const freshet_event *event)
         if (!is_watching(attempt, client) || client->core.options.separate_progress)
             continue;
         EXPECT(attempt->stint, "progress before a first result");
-        claim(attempt, (int64_t)event->position);
+        if (attempt->era == client->connection->era)
+            claim(attempt, (int64_t)event->position);
     }
 }
 
@@ -204,6 +241,32 @@ static void take_revocation(struct attempt *attempt, uint64_t position)
         stint->through = position - 1;
 }
 
+/* A watch's first event since a rollback. False if it is then to be judged as any other. */
+static bool take_after_rollback(struct attempt *attempt, struct era *era,
+                                const freshet_event *event)
+{
+    bool is_lost = attempt->place > truth_shared_through(attempt->era, era);
+    bool is_rehydrate = event->kind == FRESHET_EVENT_REHYDRATE &&
+                        strcmp(freshet_event_cause(event), "delta_too_large") != 0;
+    if (!is_rehydrate && !freshet_event_is_terminal(event)) {
+        outlive_rollback(attempt, era);
+        return false;
+    }
+    move_to_era(attempt, era);
+    uint64_t head = history_head(&era->history);
+    if (is_rehydrate) {
+        path_counts[PATH_REHYDRATE_ROLLBACK]++;
+        EXPECT(event->position <= head, "a result ahead of the disk");
+        stint_begin(attempt, scratch_json(json_pack("[O]", parse(line))), event->position);
+        attempt->place = (int64_t)event->position;
+    } else if (event->kind == FRESHET_EVENT_ERROR && event->error->code != FRESHET_FORBIDDEN) {
+        EXPECT(event->error->code == FRESHET_RESUME_INVALID && is_lost, "an error with no cause");
+    } else {
+        EXPECT(guard_fails(attempt, 0, head) <= head, "it is ended while its guard holds");
+    }
+    return true;
+}
+
 void verdict_take_event(void *context, const freshet_event *event)
 {
     struct attempt *attempt = context;
@@ -216,8 +279,16 @@ void verdict_take_event(void *context, const freshet_event *event)
         attempt->acknowledged = 0;
         attempt->outlived_restore = true;
     }
+    /* One that a rollback has made ask for a rehydrate gets it after a restore too. */
+    bool is_rolled_back =
+        era != attempt->era &&
+        (truth_shared_through(attempt->era, era) >= 0 ||
+         (attempt->stream->request.rehydrates &&
+          (event->kind != FRESHET_EVENT_ERROR || event->error->code != FRESHET_RESUME_INVALID)));
     if (event->kind == FRESHET_EVENT_CLOSED) {
         EXPECT(attempt->stream->closing, "closed with no cause");
+    } else if (is_rolled_back && take_after_rollback(attempt, era, event)) {
+        trace_note("that was its first event since the rollback");
     } else if (event->kind == FRESHET_EVENT_ERROR) {
         check_error(attempt, era, event->error->code);
     } else {
@@ -252,12 +323,13 @@ static void check_stint(const struct stint *stint)
 {
     const struct attempt *attempt = stint->attempt;
     uint64_t start = position_of(json_array_get(stint->events, 0));
+    start = stint->rejoined_at ? stint->rejoined_at : start;
     EXPECT(guard_fails(attempt, start, stint->through) > stint->through,
            "it goes on past the end of its guard");
     struct history so_far = *history_for(attempt);
     so_far.moments.count = (may_be_in_burst(stint) ? last_position(stint) : stint->through) + 1;
     history_check_feed(&so_far, attempt->request, stint->events,
-                       (struct allowance){.coalescing = !attempt->meaning,
+                       (struct allowance){.coalescing = !attempt->meaning || stint->rejoined_at,
                                           .rehydrating = sim.settings.max_delta_bytes < 1 << 20,
                                           .restarting = true});
 }
