@@ -35,7 +35,7 @@ foreach(folder ${folders})
   list(REMOVE_ITEM sources ${shared} ${CMAKE_CURRENT_SOURCE_DIR}/postgres/cluster.c)
   add_executable(${program} ${sources})
   target_link_libraries(${program} PRIVATE test_support)
-  if(TARGET freshet AND folder MATCHES "^(broker/gateway|cli|client-lib|disk|fuzz|postgres|system)")
+  if(TARGET freshet AND folder MATCHES "^(broker/gateway|cli|client-lib|compatibility|disk|fuzz|postgres|system)")
     add_dependencies(${program} freshet)
   endif()
   # Criterion can miss a timeout when it runs tests side by side, and exits 0 after a leak
@@ -47,6 +47,8 @@ endforeach()
 # The longest starts first, so that the others run beside it.
 set_tests_properties(system PROPERTIES COST 100 TIMEOUT 800)
 target_sources(test_broker_gateway PRIVATE system/story.c)
+target_sources(test_compatibility PRIVATE system/story.c broker/gateway/visitor.c
+                                          broker/gateway/openapi.c)
 target_sources(test_postgres PRIVATE system/story.c)
 
 add_library(sync_shim MODULE disk/shim.c)

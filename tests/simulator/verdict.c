@@ -66,11 +66,11 @@ static void claim(const struct attempt *attempt, int64_t through)
 /* What it has had so far stays behind, to be checked against the era that it came from. */
 static void move_to_era(struct attempt *attempt, struct era *era)
 {
-    if (attempt->stint) {
-        struct attempt *past = scratch_keep(memory_new(sizeof *past), free);
-        *past = *attempt;
-        attempt->stint->attempt = past;
-    }
+    struct attempt *past = scratch_keep(memory_new(sizeof *past), free);
+    *past = *attempt;
+    VECTOR_EACH (stint, &sim.stints)
+        if ((*stint)->attempt == attempt)
+            (*stint)->attempt = past;
     attempt->era = era;
     attempt->acknowledged = 0;
     attempt->stint = NULL;
