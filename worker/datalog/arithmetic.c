@@ -1,4 +1,4 @@
-/* Each operation tries 64-bit integers, then 128-bit coefficients, and only then GMP. */
+/* Each operation tries 128-bit coefficients, and only then GMP. */
 #include "worker/datalog/arithmetic.h"
 
 #include <math.h>
@@ -7,10 +7,25 @@
 
 /* ---- Small numbers */
 
+/* The exponent is bounded so that no operation on small numbers can pass the limit. */
+static bool small_number_of_long(struct slice value, struct small_number *number)
+{
+    enum { DIGITS_MAX = 38, EXPONENT_MAX = 400 };
+    struct decimal decimal;
+    value_to_decimal(value, &decimal);
+    if (decimal.count > DIGITS_MAX || abs(decimal.exponent) > EXPONENT_MAX)
+        return false;
+    __int128 size = 0;
+    for (int i = 0; i < decimal.count; i++)
+        size = size * 10 + (decimal.digits[i] - '0');
+    *number = (struct small_number){decimal.negative ? -size : size, decimal.exponent};
+    return true;
+}
+
 bool small_number_of(struct slice value, struct small_number *number)
 {
     if (value.size > VALUE_NUMBER_BYTES)
-        return false;
+        return small_number_of_long(value, number);
     struct number decoded = value_number(value);
     number->exponent = 0;
     number->coefficient =
@@ -137,9 +152,8 @@ enum operation { ADD = 1, SUBTRACT = -1, MULTIPLY = 0 };
 static bool apply_small(enum operation operation, struct small_number *a, struct small_number b)
 {
     if (operation == MULTIPLY) {
-        a->coefficient *= b.coefficient;
         a->exponent += b.exponent;
-        return true;
+        return !__builtin_mul_overflow(a->coefficient, b.coefficient, &a->coefficient);
     }
     int exponent = a->exponent < b.exponent ? a->exponent : b.exponent;
     b.coefficient *= operation;
@@ -165,28 +179,13 @@ static struct slice apply_big(enum operation operation, struct slice a, struct s
     return result;
 }
 
-__attribute__((noinline)) static struct slice apply_to_decimals(enum operation operation,
-                                                                struct slice a, struct slice b,
-                                                                struct number_room *room)
+static struct slice apply(enum operation operation, struct slice a, struct slice b,
+                          struct number_room *room)
 {
     struct small_number x, y;
     bool is_small =
         small_number_of(a, &x) && small_number_of(b, &y) && apply_small(operation, &x, y);
-    room->steps = arithmetic_steps(a) + arithmetic_steps(b);
     return is_small ? small_number_value(x, room) : apply_big(operation, a, b, room);
-}
-
-static inline struct slice apply(enum operation operation, struct slice a, struct slice b,
-                                 struct number_room *room)
-{
-    struct number x = value_number(a), y = value_number(b);
-    int64_t result;
-    if (x.is_integer && y.is_integer &&
-        !(operation == ADD        ? __builtin_add_overflow(x.integer, y.integer, &result)
-          : operation == SUBTRACT ? __builtin_sub_overflow(x.integer, y.integer, &result)
-                                  : __builtin_mul_overflow(x.integer, y.integer, &result)))
-        return value_integer(room->bytes, result);
-    return apply_to_decimals(operation, a, b, room);
 }
 
 struct slice arithmetic_add(struct slice a, struct slice b, struct number_room *room)
@@ -211,7 +210,6 @@ struct slice arithmetic_floor(struct slice a, struct number_room *room)
         return number.is_integer ? value_integer(room->bytes, number.integer)
                                  : value_real(room->bytes, floor(number.real));
     }
-    room->steps = arithmetic_steps(a);
     struct big_number number;
     big_number_init(&number, a);
     if (number.exponent < 0) {
@@ -229,8 +227,6 @@ struct slice arithmetic_floor(struct slice a, struct number_room *room)
 
 struct slice arithmetic_divide(struct slice a, struct slice b, struct number_room *room)
 {
-    if (a.size + b.size > 2 * (size_t)VALUE_NUMBER_BYTES)
-        room->steps = arithmetic_steps(a) + arithmetic_steps(b);
     double divisor = value_number(b).real, quotient = value_number(a).real / divisor;
     return isfinite(quotient) && isfinite(divisor) ? value_real(room->bytes, quotient)
                                                    : value_null();
@@ -240,6 +236,8 @@ struct slice arithmetic_divide(struct slice a, struct slice b, struct number_roo
  * digits do. */
 uint64_t arithmetic_steps(struct slice number)
 {
+    if (value_tag(number) != VALUE_NUMBER)
+        return 0;
     if (number.size == VALUE_NUMBER_BYTES) {
         struct number decoded = value_number(number);
         if (decoded.is_integer)

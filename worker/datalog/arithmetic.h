@@ -15,7 +15,6 @@
 /* Room for one result. The functions below return a value that is in it, or null. */
 struct number_room {
     uint8_t bytes[VALUE_LONG_NUMBER_BYTES_MAX];
-    uint64_t steps; /* Set by a slow operation only: arithmetic_steps() of its operands. */
 };
 
 struct slice arithmetic_add(struct slice a, struct slice b, struct number_room *room);
@@ -37,13 +36,13 @@ struct small_number {
     int exponent;
 };
 
-/* False for a long number. The coefficient fits in 64 bits. */
+/* False for a long number with over 38 digits, or with a great exponent. */
 bool small_number_of(struct slice value, struct small_number *number);
 
 /* Gives it this exponent, which is not above its own. False if the coefficient would overflow. */
 bool small_number_rescale(struct small_number *number, int exponent);
 
-/* The exponent must be no more than a product of two short numbers has. */
+/* The exponent must be no more than a product of two from small_number_of() has. */
 struct slice small_number_value(struct small_number number, struct number_room *room);
 
 /* coefficient x 10^exponent, of any size. */

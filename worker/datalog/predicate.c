@@ -57,26 +57,39 @@ bool tests_pass(const struct conjunction *tests, const struct slice *slots, stru
     return true;
 }
 
+/* False if the result is not a 64-bit integer, or may not be. */
+static bool calculate_integer(enum function function, struct slice a, struct slice b,
+                              int64_t *result)
+{
+    if (value_is_long_number(a) || value_is_long_number(b))
+        return false;
+    struct number x = value_number(a), y = value_number(b);
+    *result = x.integer;
+    return x.is_integer && y.is_integer &&
+           (function == FUNCTION_FLOOR ||
+            (function == FUNCTION_ADD && !__builtin_add_overflow(x.integer, y.integer, result)) ||
+            (function == FUNCTION_SUBTRACT &&
+             !__builtin_sub_overflow(x.integer, y.integer, result)) ||
+            (function == FUNCTION_MULTIPLY &&
+             !__builtin_mul_overflow(x.integer, y.integer, result)));
+}
+
 /* Out of line, so that nested expressions do not each keep room for a long number on the stack. */
 __attribute__((noinline)) static struct slice calculate(enum function function, struct slice a,
                                                         struct slice b, struct budget *budget,
                                                         struct computed *result)
 {
     struct number_room room;
-    room.steps = 0;
     struct slice value = function == FUNCTION_ADD        ? arithmetic_add(a, b, &room)
                          : function == FUNCTION_SUBTRACT ? arithmetic_subtract(a, b, &room)
                          : function == FUNCTION_MULTIPLY ? arithmetic_multiply(a, b, &room)
                          : function == FUNCTION_DIVIDE   ? arithmetic_divide(a, b, &room)
                                                          : arithmetic_floor(a, &room);
-    if (room.steps)
-        budget_spend(budget, room.steps);
-    if (value.size == VALUE_NUMBER_BYTES)
-        return slice_of(memcpy(result->number, value.data, VALUE_NUMBER_BYTES), value.size);
-    if (value_tag(value) == VALUE_NULL)
-        return value_null();
+    if (function != FUNCTION_DIVIDE || a.size + b.size > 2 * sizeof result->number)
+        budget_spend(budget, arithmetic_steps(a) + arithmetic_steps(b) + arithmetic_steps(value));
+    if (value.size <= sizeof result->number)
+        return slice_copy_to(result->number, value);
     buffer_put(&result->text, value);
-    budget_spend(budget, arithmetic_steps(value));
     return buffer_slice(&result->text);
 }
 
@@ -88,8 +101,11 @@ static struct slice apply(enum function function, struct slice a, struct slice b
     if (value_tag(a) != (on_text ? VALUE_STRING : VALUE_NUMBER) ||
         (function != FUNCTION_CASEFOLD && value_tag(b) != VALUE_NUMBER))
         return value_null();
+    int64_t integer;
     if (!on_text)
-        return calculate(function, a, b, budget, result);
+        return calculate_integer(function, a, b, &integer)
+                   ? value_integer(result->number, integer)
+                   : calculate(function, a, b, budget, result);
     if (function == FUNCTION_CASEFOLD)
         text_put_folded(&result->text, a);
     else if (value_number(b).is_integer && value_number(b).integer >= 0)
