@@ -263,6 +263,23 @@ Test(memory, an_evaluation_without_room_is_not_run_again_until_there_is_some)
     ASSERT_ROWS(ask(admin, "%s", pairs), "399");
 }
 
+Test(memory, the_way_back_to_a_past_position_needs_room)
+{
+    static const char *const past = "{'at': 1, 'query': " LATEST "}";
+    start(WORDS("--tenant-memory-ceiling", "4MiB", "--checkpoint-positions", "1"));
+    add_orders(admin, 1);
+    commit_each(admin, 12000,
+                scratch_printf("['set', 'e%%1$d', ':text', '%%1$d%s']", repeated("x", 1000)));
+    /* Until the checkpoint has passed it. A reader that stayed there would answer from its cache.
+     */
+    while (strcmp(rows_of(ask(admin, "%s", past)), "0") == 0)
+        ask(admin, "{'at': 0, 'query': " LATEST "}");
+    ASSERT_ROWS(ask(admin, "%s", past), REFUSED);
+    order(admin,
+          "{'command': 'ceilings', 'tenant': 'default', 'set': {'tenant-memory-ceiling': 0}}");
+    ASSERT_ROWS(ask(admin, "%s", past), "0");
+}
+
 static void give_much(void *context, freshet_call *call)
 {
     freshet_call_write(call, context);
