@@ -66,24 +66,48 @@ static json_t *namesake(const json_t *index, const json_t *attribute)
     return json_object_getn(index, (const char *)name.data, name.size);
 }
 
-/* A policy that still fits an attribute's new type may no longer mean what it did, so the
- * administrator must decide. No writer can take that mark away. */
+static bool has_changed(const json_t *old, const json_t *attribute, const char *key)
+{
+    const json_t *before = json_object_get(old, key), *after = json_object_get(attribute, key);
+    return before && after && !json_equal(before, after);
+}
+
+/* Whether each old label is still there, in its order. Otherwise some were renamed. */
+static bool keeps_labels(const json_t *old, const json_t *attribute)
+{
+    const json_t *before = json_object_get(old, "labels");
+    const json_t *after = json_object_get(attribute, "labels");
+    size_t kept = 0;
+    for (size_t i = 0; i < json_array_size(after); i++)
+        kept += (size_t)json_equal(json_array_get(before, kept), json_array_get(after, i));
+    return !after || kept == json_array_size(before);
+}
+
+/* Why the attribute's values may now be spelt in another way; NULL if they are not. */
+static json_t *describe_respelling(const json_t *old, const json_t *attribute)
+{
+    if (has_changed(old, attribute, "type"))
+        return json_sprintf("its type has changed from %s to %s",
+                            json_string_value(json_object_get(old, "type")),
+                            json_string_value(json_object_get(attribute, "type")));
+    if (has_changed(old, attribute, "references"))
+        return json_string("the entities that it refers to have other names");
+    return keeps_labels(old, attribute) ? NULL : json_string("its labels have been renamed");
+}
+
+/* A policy may still fit such an attribute and no longer mean what it did, so the administrator
+ * must decide. No writer can take that mark away. */
 static void mark_undecided(json_t *declaration, const json_t *old_index)
 {
     const json_t *attributes = json_object_get(declaration, "attributes");
     for (size_t i = 0; i < json_array_size(attributes); i++) {
         json_t *attribute = json_array_get(attributes, i);
         const json_t *old = namesake(old_index, attribute);
-        const json_t *old_type = json_object_get(old, "type");
-        const json_t *type = json_object_get(attribute, "type");
         if (json_object_get(attribute, "undecided"))
             continue;
-        if (json_object_get(old, "undecided"))
-            json_object_set(attribute, "undecided", json_object_get(old, "undecided"));
-        else if (old_type && type && !json_equal(old_type, type))
-            json_object_set_new(attribute, "undecided",
-                                json_sprintf("its type has changed from %s to %s",
-                                             json_string_value(old_type), json_string_value(type)));
+        json_t *why = json_incref(json_object_get(old, "undecided"));
+        if (why || (why = describe_respelling(old, attribute)))
+            json_object_set_new(attribute, "undecided", why);
     }
 }
 

@@ -193,6 +193,35 @@ Test(migration, a_change_of_type_awaits_the_administrator)
     ASSERT_ROWS(ask(ann, "{'name': 'q'}"), "later");
 }
 
+#define AUTHOR_AND_LEVEL(table, labels)                                                      \
+    DECLARE("c", BODY ", {'name': ':c/by', 'type': 'reference', 'references': '" table "'}," \
+                      "{'name': ':c/level', 'type': 'text', 'labels': [" labels "]}")
+
+Test(migration, so_does_a_renamed_label_or_parent_but_not_a_new_label)
+{
+    start(NULL);
+    commit(admin, AUTHOR_AND_LEVEL(
+                      "users",
+                      "'open', 'shut'") ","
+                                        "['put', 'c:2', {':c/by': 'users:1', ':c/level': 'shut'}]");
+    DEFINE_POLICY(
+        admin, "p",
+        "{'attributes': [':c/body'], 'where': [['not', ['?entity', ':c/level', 'shut']]]}");
+    commit(admin, AUTHOR_AND_LEVEL("users", "'open', 'ajar', 'shut'"));
+    ASSERT_ROWS(ask(ann, BODIES), "hello");
+    commit(admin, AUTHOR_AND_LEVEL(
+                      "users", "'shut', 'ajar', 'open'") ", ['set', 'c:2', ':c/level', 'open']");
+    ASSERT_ROWS(ask(ann, BODIES), "");
+
+    DEFINE_POLICY(
+        admin, "p",
+        "{'attributes': [':c/body'], 'where': [['not', ['?entity', ':c/by', 'users:1']]]}");
+    ASSERT_ROWS(ask(ann, BODIES), "hello");
+    commit(admin, AUTHOR_AND_LEVEL(
+                      "people", "'shut', 'ajar', 'open'") ", ['set', 'c:2', ':c/by', 'people:1']");
+    ASSERT_ROWS(ask(ann, BODIES), "");
+}
+
 Test(migration, a_guard_whose_attribute_goes_refuses_without_naming_it)
 {
     start(NULL);
