@@ -108,7 +108,7 @@ struct slice value_decimal(uint8_t to[VALUE_LONG_NUMBER_BYTES_MAX], const struct
 static bool decode_long(struct slice value, struct decimal *decimal)
 {
     bool negative = decode_floor(value) < 0;
-    if (value.size < DIGITS_AT + 2U + negative ||
+    if (value.size < DIGITS_AT + 1U + negative ||
         value.size - DIGITS_AT - 1 - negative > DECIMAL_DIGITS_MAX / 2)
         return false;
     int count = 0;
@@ -119,6 +119,8 @@ static bool decode_long(struct slice value, struct decimal *decimal)
         decimal->digits[count++] = (char)('0' + pair / 10);
         decimal->digits[count++] = (char)('0' + pair % 10);
     }
+    if (!count)
+        return false;
     int magnitude = (value.data[MAGNITUDE_AT] - 1) * MAGNITUDE_BASE +
                     (value.data[MAGNITUDE_AT + 1] - 1) - MAGNITUDE_BIAS;
     decimal->negative = negative;
