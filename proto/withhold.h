@@ -7,6 +7,9 @@
  *   entity     "\xff" target
  *   attribute  "\xff" "withheld"
  *   value      one byte of enum withheld_state, then the reason
+ *
+ * One more entity lists those that have a mark, as right after a bulk load it is much quicker to
+ * read an entity than an attribute.
  */
 #pragma once
 
@@ -36,6 +39,8 @@ extern const char *const withhold_words[WITHHOLD_ACTION_COUNT];
 #define ATTRIBUTE_LITERAL(text) slice_of("\x30" text, sizeof("\x30" text))
 
 #define ATTRIBUTE_WITHHELD ATTRIBUTE_LITERAL("\xffwithheld")
+#define WITHHELD_LIST ATTRIBUTE_LITERAL("\xff")
+#define ATTRIBUTE_LISTS_WITHHELD ATTRIBUTE_LITERAL("\xfftarget")
 
 /* An ordinary fact of a follower's entity, which comes to hold by valid time once the follower has
  * not shown itself caught up for too long. No guard or policy may then rest on what it follows. */

@@ -22,6 +22,13 @@ static void add(const struct expansion *expansion, enum op_kind kind, struct sli
                                                                .values = value};
 }
 
+/* Adds the target to the list of those that are withheld, or takes it out. */
+static void list(const struct expansion *expansion, enum op_kind kind)
+{
+    const struct expansion of_list = {expansion->out, WITHHELD_LIST, expansion->arena};
+    add(&of_list, kind, ATTRIBUTE_LISTS_WITHHELD, expansion->entity);
+}
+
 /* Encodes the two pieces as one string. */
 static struct slice string_of(struct arena *arena, struct slice first, struct slice second)
 {
@@ -47,6 +54,7 @@ static void mark(const struct expansion *expansion, uint8_t state, struct slice 
         while (!text_is_utf8(reason))
             reason.size--;
     }
+    list(expansion, OP_ASSERT);
     add(expansion, OP_PUT, ATTRIBUTE_WITHHELD,
         string_of(expansion->arena, slice_of(&state, 1), reason));
 }
@@ -59,6 +67,7 @@ void withhold_ops_of(enum withhold_action action, struct slice entity, struct sl
     const struct expansion expansion = {ops, entity, arena};
     struct slice importer = string_of(arena, slice_of(origin.session, SESSION_BYTES), NO_VALUE);
     if (action == WITHHOLD_RELEASE) {
+        list(&expansion, OP_RETRACT);
         add(&expansion, OP_RETRACT, ATTRIBUTE_WITHHELD, NO_VALUE);
         add(&expansion, OP_RETRACT, ATTRIBUTE_IMPORTER, NO_VALUE);
         add(&expansion, OP_RETRACT, ATTRIBUTE_IMPORT_START, NO_VALUE);

@@ -23,7 +23,7 @@ struct commit_origin {
 
 struct withhold_ops {
     enum withhold_action action;
-    struct op ops[5];
+    struct op ops[6];
     size_t count;
     const char *conflict; /* What it means if one of the `expect`s among them fails. */
 };

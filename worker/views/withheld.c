@@ -3,11 +3,13 @@
 #include "proto/declaration.h"
 
 static const struct value_range everything = {0};
+static const struct slice any_value = {0};
 
 /* ---- Reading it */
 
 struct target_scan {
     struct withheld *withheld;
+    struct reader *reader;
     int64_t now;
     json_t *overdue; /* The followers' entities, as keys. */
     struct buffer scratch;
@@ -35,6 +37,13 @@ static bool take_mark(void *context, const struct fact *fact)
     return true;
 }
 
+static bool take_listed(void *context, const struct fact *fact)
+{
+    const struct target_scan *scan = context;
+    return reader_scan_entity(scan->reader, fact->value, ATTRIBUTE_WITHHELD, any_value, take_mark,
+                              context);
+}
+
 static bool take_overdue(void *context, const struct fact *fact)
 {
     struct target_scan *scan = context;
@@ -60,11 +69,13 @@ static bool take_declaration(void *context, const struct fact *fact)
 
 static void read_targets(struct withheld *withheld, struct reader *reader, int64_t now)
 {
-    struct target_scan scan = {withheld, now, .overdue = json_object()};
+    struct target_scan scan = {withheld, reader, now, .overdue = json_object()};
     withheld->targets.count = 0;
     arena_free(&withheld->arena);
-    reader_scan_attribute(reader, ATTRIBUTE_WITHHELD, &everything, take_mark, &scan);
-    reader_scan_attribute(reader, ATTRIBUTE_OVERDUE, &everything, take_overdue, &scan);
+    reader_scan_entity(reader, WITHHELD_LIST, ATTRIBUTE_LISTS_WITHHELD, any_value, take_listed,
+                       &scan);
+    if (reader_has_intervals(reader)) /* A follower's `overdue` always has a start. */
+        reader_scan_attribute(reader, ATTRIBUTE_OVERDUE, &everything, take_overdue, &scan);
     if (json_object_size(scan.overdue))
         reader_scan_attribute(reader, declaration_attribute(LAYER_RECORDED), &everything,
                               take_declaration, &scan);
@@ -77,8 +88,8 @@ static void read_targets(struct withheld *withheld, struct reader *reader, int64
 
 void withheld_keep_exact(struct reader *reader)
 {
-    const struct slice attributes[] = {ATTRIBUTE_WITHHELD, ATTRIBUTE_OVERDUE,
-                                       declaration_attribute(LAYER_RECORDED)};
+    const struct slice attributes[] = {ATTRIBUTE_WITHHELD, ATTRIBUTE_LISTS_WITHHELD,
+                                       ATTRIBUTE_OVERDUE, declaration_attribute(LAYER_RECORDED)};
     reader_restrict(reader, attributes, COUNT_OF(attributes));
 }
 
