@@ -7,22 +7,55 @@
 
 enum { TEXT_TYPES = TYPE_TEXT | TYPE_REFERENCE | TYPE_ATTRIBUTE, QUOTED_BYTES_MAX = 80 };
 
-struct expectation expectation_of_use(const struct use *use, struct arena *arena)
+static const json_t *labels_of(const struct use *use)
 {
-    const struct type *type = use->type;
-    struct buffer labels = {0};
+    return use->kind == USED_IN_EQUALITY ? use->type->labels : NULL;
+}
+
+static bool ask_the_same(const struct use *a, const struct use *b)
+{
+    return *a->term == *b->term && a->kind == b->kind && a->type->bits == b->type->bits &&
+           labels_of(a) == labels_of(b) && a->type->is_from_policy == b->type->is_from_policy;
+}
+
+static struct slice list_labels(const json_t *labels, struct arena *arena)
+{
+    struct buffer bytes = {0};
     struct error unused; /* The labels are texts. */
-    if (type->labels && use->kind == USED_IN_EQUALITY)
-        list_from_json(type->labels, &labels, &unused);
-    struct expectation expectation = {*use->term,
-                                      use->kind,
-                                      type->bits,
-                                      arena_copy(arena, buffer_slice(&labels)),
-                                      arena_copy(arena, type->attribute),
-                                      type->is_entity,
-                                      type->is_from_policy};
-    buffer_free(&labels);
-    return expectation;
+    list_from_json(labels, &bytes, &unused);
+    struct slice list = arena_copy(arena, buffer_slice(&bytes));
+    buffer_free(&bytes);
+    return list;
+}
+
+struct expectations expectations_of(const use_vector *uses, struct arena *arena)
+{
+    struct expectations all = {NEW_ARRAY(arena, struct expectation, uses->count), 0};
+    use_vector kept = {0}; /* The use behind each. */
+    VECTOR_EACH (use, uses) {
+        struct slice labels = {0};
+        bool is_repeat = false;
+        for (size_t i = 0; i < kept.count; i++) {
+            is_repeat |= ask_the_same(use, &kept.items[i]);
+            if (labels_of(use) == labels_of(&kept.items[i]))
+                labels = all.items[i].labels;
+        }
+        if (is_repeat)
+            continue;
+        if (labels_of(use) && !labels.size)
+            labels = list_labels(labels_of(use), arena);
+        const struct type *type = use->type;
+        all.items[all.count++] = (struct expectation){*use->term,
+                                                      use->kind,
+                                                      type->bits,
+                                                      labels,
+                                                      arena_copy(arena, type->attribute),
+                                                      type->is_entity,
+                                                      type->is_from_policy};
+        VECTOR_PUSH(&kept, *use);
+    }
+    VECTOR_FREE(&kept);
+    return all;
 }
 
 /* With any escapes left in: no text that these functions look for has one. */

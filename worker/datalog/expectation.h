@@ -14,7 +14,8 @@ struct expectation {
     bool is_from_policy;
 };
 
-struct expectation expectation_of_use(const struct use *use, struct arena *arena);
+/* Uses that ask the same of one term give one, since a term may be a long list. */
+struct expectations expectations_of(const use_vector *uses, struct arena *arena);
 
 /* The value or list with each text of an instant read as that instant, if an instant is expected
  * and no text. What is converted lies in `arena`; otherwise this returns `given` itself. */

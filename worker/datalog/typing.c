@@ -223,14 +223,6 @@ static int fit_givens(const struct query *query, const struct typing *typing,
     return 0;
 }
 
-static struct expectations expectations_of(const use_vector *uses, struct arena *arena)
-{
-    struct expectations all = {NEW_ARRAY(arena, struct expectation, uses->count), uses->count};
-    for (size_t i = 0; i < uses->count; i++)
-        all.items[i] = expectation_of_use(&uses->items[i], arena);
-    return all;
-}
-
 /* ---- Binding */
 
 /* Equal constants of rules and policies share a slot, but "2026-06-01" may be an instant in one
@@ -240,7 +232,7 @@ static int separate_instants(struct query *query, const use_vector *uses, struct
 {
     VECTOR_EACH (use, uses) {
         struct slot constant = query->slots[*use->term];
-        struct expectation expectation = expectation_of_use(use, scratch);
+        struct expectation expectation = {.kind = use->kind, .bits = use->type->bits};
         if (!slots_has(&query->constants, *use->term) ||
             expectation_convert(&expectation, constant.value, constant.used_as_list, scratch)
                     .data == constant.value.data)

@@ -29,8 +29,8 @@ struct opening {
     bool covers_former_names; /* Those policies are not the ones that it has at the head. */
     Wire__Open__Purpose purpose;
     int64_t asked_at;
-    bool has_start; /* It is to open at `start`, once the head has been consulted. */
     uint64_t start;
+    bool has_start; /* It is to open at `start`, once the head has been consulted. */
     bool is_pinned; /* To the view's position; else it opens at that or any later one. */
     bool has_basis;
     bool has_expected; /* The result at `start` is to be compared with these two. */
@@ -41,11 +41,11 @@ struct opening {
     struct buffer claims;     /* An admission's. */
     int64_t superseded_since; /* A cursor's position must have been the head until then. */
     bool hides_statistics;
+    bool sees_withheld;
     enum quota_use memory_use;
     size_t query_bytes;  /* If no plan or earlier view accounts for its parsed query. */
     bool was_refused;    /* Its evaluation lacked memory, */
     size_t refused_room; /* when the tenant had this much for it. */
-    bool sees_withheld;
 };
 
 /* Whether it is to follow the journal once open. */
