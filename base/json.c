@@ -228,10 +228,9 @@ void json_put_value(struct buffer *out, struct slice value)
         out->failed |= scratch.failed;
         buffer_free(&scratch);
     } else if (tag == VALUE_NUMBER) {
-        struct number number =
-            value_is_long_number(value) ? (struct number){0} : value_number(value);
-        if (number.is_integer)
-            json_put_integer(out, number.integer);
+        int64_t integer;
+        if (value_to_integer(value, &integer))
+            json_put_integer(out, integer);
         else
             put_decimal(out, value);
     } else {

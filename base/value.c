@@ -5,9 +5,7 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
-#include "base/bytes.h"
-
-enum { ESCAPE = 0x01, FLOOR_AT = 1, REST_AT = 9 };
+enum { ESCAPE = 0x01 };
 
 /* The parts of a long number. For a negative one, the magnitude and the digits count down. */
 enum { MAGNITUDE_AT = 12, DIGITS_AT = 14, MAGNITUDE_BIAS = 10000, MAGNITUDE_BASE = 200 };
@@ -32,18 +30,9 @@ static struct slice encode_number(uint8_t *to, double floor_part, uint16_t rest)
     uint64_t bits;
     memcpy(&bits, &floor_part, sizeof bits);
     to[0] = VALUE_NUMBER;
-    store_be64(to + FLOOR_AT, bits & SIGN_BIT ? ~bits : bits | SIGN_BIT);
-    store_be16(to + REST_AT, rest);
+    store_be64(to + VALUE_FLOOR_AT, bits & SIGN_BIT ? ~bits : bits | SIGN_BIT);
+    store_be16(to + VALUE_REST_AT, rest);
     return slice_of(to, VALUE_NUMBER_BYTES);
-}
-
-static double decode_floor(struct slice value)
-{
-    uint64_t bits = load_be64(value.data + FLOOR_AT);
-    bits = bits & SIGN_BIT ? bits ^ SIGN_BIT : ~bits;
-    double floor_part;
-    memcpy(&floor_part, &bits, sizeof floor_part);
-    return floor_part;
 }
 
 struct slice value_integer(uint8_t to[VALUE_NUMBER_BYTES], int64_t integer)
@@ -107,7 +96,7 @@ struct slice value_decimal(uint8_t to[VALUE_LONG_NUMBER_BYTES_MAX], const struct
 /* False if the bytes, which end at their only zero after the first 11, hold no decimal. */
 static bool decode_long(struct slice value, struct decimal *decimal)
 {
-    bool negative = decode_floor(value) < 0;
+    bool negative = value_floor(value) < 0;
     if (value.size < DIGITS_AT + 1U + negative ||
         value.size - DIGITS_AT - 1 - negative > DECIMAL_DIGITS_MAX / 2)
         return false;
@@ -203,13 +192,11 @@ __attribute__((noinline)) static double nearest_double(struct slice value)
 
 struct number value_number(struct slice value)
 {
-    if (value.size > VALUE_NUMBER_BYTES)
-        return (struct number){.real = nearest_double(value)};
-    double floor_part = decode_floor(value);
-    if (!double_is_integer(floor_part))
-        return (struct number){.real = floor_part};
-    int64_t integer = (int64_t)((uint64_t)(int64_t)floor_part + load_be16(value.data + REST_AT));
-    return (struct number){true, integer, (double)integer};
+    int64_t integer;
+    if (value_to_integer(value, &integer))
+        return (struct number){true, integer, (double)integer};
+    return (struct number){.real = value.size > VALUE_NUMBER_BYTES ? nearest_double(value)
+                                                                   : value_floor(value)};
 }
 
 void value_to_decimal(struct slice value, struct decimal *decimal)
@@ -272,10 +259,10 @@ static size_t checked_number_size(struct slice bytes)
 {
     if (value_is_long_number(bytes))
         return checked_long_number_size(bytes);
-    if (bytes.size < VALUE_NUMBER_BYTES || !isfinite(decode_floor(bytes)))
+    if (bytes.size < VALUE_NUMBER_BYTES || !isfinite(value_floor(bytes)))
         return 0;
-    if (!load_be16(bytes.data + REST_AT)) /* Any double stands for itself, but minus zero. */
-        return load_be64(bytes.data + FLOOR_AT) == ~SIGN_BIT ? 0 : VALUE_NUMBER_BYTES;
+    if (!load_be16(bytes.data + VALUE_REST_AT)) /* Any double stands for itself, but minus zero. */
+        return load_be64(bytes.data + VALUE_FLOOR_AT) == ~SIGN_BIT ? 0 : VALUE_NUMBER_BYTES;
     struct number number = value_number(slice_of(bytes.data, VALUE_NUMBER_BYTES));
     uint8_t canonical[VALUE_NUMBER_BYTES];
     if (number.is_integer)

@@ -24,6 +24,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/bytes.h"
 #include "base/decimal.h"
 
 enum value_tag {
@@ -35,6 +36,8 @@ enum value_tag {
 };
 
 enum {
+    VALUE_FLOOR_AT = 1,
+    VALUE_REST_AT = 9,
     VALUE_NUMBER_BYTES = 11, /* Of a short number. */
     VALUE_NUMBER_GOES_ON = 0xFF,
     VALUE_LONG_NUMBER_BYTES_MAX = VALUE_NUMBER_BYTES + 3 + DECIMAL_DIGITS_MAX / 2 + 2,
@@ -102,6 +105,27 @@ bool value_take_checked(struct slice *rest, struct slice *value);
 /* Appends bytes that sort as the value does in this direction, with null last in both. They are
  * the prefix of no other value's, so anything may follow them. */
 void value_put_sort_key(struct buffer *out, struct slice value, bool descending);
+
+/* The double that a number's bytes start with. */
+static inline double value_floor(struct slice value)
+{
+    const uint64_t sign_bit = UINT64_C(1) << 63;
+    uint64_t bits = load_be64(value.data + VALUE_FLOOR_AT);
+    bits = bits & sign_bit ? bits ^ sign_bit : ~bits;
+    double floor_part;
+    memcpy(&floor_part, &bits, sizeof floor_part);
+    return floor_part;
+}
+
+/* False unless the number is a 64-bit integer. */
+static inline bool value_to_integer(struct slice value, int64_t *integer)
+{
+    double floor_part = value_floor(value);
+    if (value.size > VALUE_NUMBER_BYTES || !double_is_integer(floor_part))
+        return false;
+    *integer = (int64_t)((uint64_t)(int64_t)floor_part + load_be16(value.data + VALUE_REST_AT));
+    return true;
+}
 
 struct number value_number(struct slice value);
 void value_to_decimal(struct slice value, struct decimal *decimal);

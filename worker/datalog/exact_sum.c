@@ -37,10 +37,9 @@ __attribute__((noinline)) static void add_decimal(struct exact_sum *sum, struct 
 
 void exact_sum_add(struct exact_sum *sum, struct slice number, int sign)
 {
-    struct number decoded =
-        value_is_long_number(number) ? (struct number){0} : value_number(number);
-    if (decoded.is_integer)
-        sum->integers += (__int128)decoded.integer * sign;
+    int64_t integer;
+    if (value_to_integer(number, &integer))
+        sum->integers += (__int128)integer * sign;
     else
         add_decimal(sum, number, sign);
 }

@@ -61,17 +61,14 @@ bool tests_pass(const struct conjunction *tests, const struct slice *slots, stru
 static bool calculate_integer(enum function function, struct slice a, struct slice b,
                               int64_t *result)
 {
-    if (value_is_long_number(a) || value_is_long_number(b))
+    int64_t x, y;
+    if (!value_to_integer(a, &x) || !value_to_integer(b, &y))
         return false;
-    struct number x = value_number(a), y = value_number(b);
-    *result = x.integer;
-    return x.is_integer && y.is_integer &&
-           (function == FUNCTION_FLOOR ||
-            (function == FUNCTION_ADD && !__builtin_add_overflow(x.integer, y.integer, result)) ||
-            (function == FUNCTION_SUBTRACT &&
-             !__builtin_sub_overflow(x.integer, y.integer, result)) ||
-            (function == FUNCTION_MULTIPLY &&
-             !__builtin_mul_overflow(x.integer, y.integer, result)));
+    *result = x;
+    return (function == FUNCTION_ADD && !__builtin_add_overflow(x, y, result)) ||
+           (function == FUNCTION_SUBTRACT && !__builtin_sub_overflow(x, y, result)) ||
+           (function == FUNCTION_MULTIPLY && !__builtin_mul_overflow(x, y, result)) ||
+           function == FUNCTION_FLOOR;
 }
 
 /* Out of line, so that nested expressions do not each keep room for a long number on the stack. */
