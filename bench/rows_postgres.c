@@ -64,7 +64,7 @@ static void open_views(struct setting *setting)
 
 static pid_t start_pgbench(const struct setting *setting)
 {
-    const char *program = CLUSTER_PROGRAM("pgbench");
+    const char *program = cluster_program("pgbench");
     return process_start(
         (struct command){.arguments = ARGUMENTS(program, "--no-vacuum", "--protocol=prepared",
                                                 "--client=4", "--time=300", setting->cluster.dsn)});
@@ -103,7 +103,7 @@ static double pgbench_alone(const struct setting *setting)
 
 static void start_postgres(struct setting *setting)
 {
-    const char *program = CLUSTER_PROGRAM("pgbench");
+    const char *program = cluster_program("pgbench");
     setting->cluster.folder = folder_new();
     REQUIRE(cluster_start(&setting->cluster, ARGUMENTS("--wal_level=logical")));
     process_run((struct command){

@@ -13,6 +13,7 @@
 #define SLOT_CURRENT "current"
 #define SLOT_COPYING "copying"
 #define SLOT_PARTIAL "partial"
+#define SLOT_STALE "stale"
 #define SLOT_DROPPED "dropped"
 
 bool slot_name_is_valid(const char *name);

@@ -1,27 +1,38 @@
 #include "cli/postgres/copy.h"
 
-#include "base/hash.h"
-#include "base/log.h"
-#include "base/memory.h"
-#include "base/vector.h"
-#include "cli/import/progress.h"
-#include "cli/postgres/rows.h"
+#include <poll.h>
 
-/* Large enough to share a sync among many rows, small enough not to hold up other writers. A
- * removal is a few bytes that stand for a whole row, so rows are counted too. */
-enum { BATCH_BYTES = 256 << 10, BATCH_REMOVALS = 256 };
+#include "base/clock.h"
+#include "base/log.h"
+#include "cli/import/progress.h"
+#include "cli/postgres/seen.h"
+
+enum {
+    /* Large enough to share a sync among many rows, small enough not to hold up other writers. */
+    BATCH_BYTES = 256 << 10,
+    /* A removal is a few bytes that stand for a whole row, so it counts as this many facts. */
+    FACTS_PER_REMOVAL = 4096,
+    SEEN_ROWS_MAX = 8 << 20, /* Of 8 bytes each. */
+    LOCK_TRIES = 10,
+    LOCK_RETRY_MS = 20,
+    YIELD_CHECK_MS = 500,
+};
 
 struct copy {
-    struct mirror *mirror;
-    const struct schema_table *table;
-    bool has_old_rows;
+    const struct copy_plan *plan;
+    const struct pgcatalog_table *table;
+    json_t *old;
     VECTOR(const char *) old_attributes; /* That no column has any more. */
-    VECTOR(uint64_t) seen;               /* With old rows: a keyed hash of each copied entity. */
+    struct seen seen;
+    bool writes_rows; /* Only the first pass does. */
     uint64_t rows;
     uint64_t removals;
+    int64_t checked_ms;
     struct arena arena;
     struct field row[TABLE_COLUMNS_MAX];
 };
+
+/* ---- Rows */
 
 static char unescaped(char letter)
 {
@@ -44,163 +55,219 @@ static struct field take_field(char **line)
                           slice_of(start, (size_t)(to - start))};
 }
 
+static int send_batch(struct mirror *mirror, struct error *error)
+{
+    return mirror_send(mirror, error) ? (int)error->code : mirror_process(mirror, error);
+}
+
 static int copy_row(struct copy *copy, char *line, struct error *error)
 {
-    const struct schema_table *table = copy->table;
-    freshet_commit *commit = copy->mirror->commit;
+    const struct pgcatalog_table *table = copy->table;
+    struct mirror *mirror = copy->plan->mirror;
     arena_clear(&copy->arena);
     for (size_t i = 0; i < table->column_count; i++)
         copy->row[i] = take_field(&line);
     const char *entity = row_entity(table, copy->row, &copy->arena);
     if (!entity)
-        return FAIL(error, ERROR_PROTOCOL, "a row of %s has no key", table->name);
-    for (size_t i = 0; i < table->column_count; i++) {
-        const struct schema_column *column = &table->columns[i];
-        if (column->attribute && row_put(commit, entity, column->attribute,
-                                         row_values(column, &copy->row[i], &copy->arena), error))
-            return (int)error->code;
-    }
-    VECTOR_EACH (attribute, &copy->old_attributes)
-        freshet_retract(commit, entity, *attribute, freshet_null());
-    if (copy->has_old_rows)
-        VECTOR_PUSH(&copy->seen, hash_for_table(slice_of_text(entity)));
-    copy->rows++;
-    if (freshet_commit_size(commit) < BATCH_BYTES)
+        return FAIL(error, ERROR_COMMIT_INVALID, "a row has no key");
+    if (copy->old)
+        seen_add(&copy->seen, entity);
+    if (!copy->writes_rows)
         return 0;
-    return mirror_send(copy->mirror, error) ? (int)error->code
-                                            : mirror_process(copy->mirror, error);
+    const struct row_cell *cells = row_cells(table, copy->row, &copy->arena);
+    size_t bytes;
+    if (row_check(table, entity, cells, &bytes, error))
+        return (int)error->code;
+    row_put(mirror->commit, table, entity, cells);
+    VECTOR_EACH (attribute, &copy->old_attributes)
+        freshet_retract(mirror->commit, entity, *attribute, freshet_null());
+    copy->rows++;
+    return freshet_commit_size(mirror->commit) < BATCH_BYTES ? 0 : send_batch(mirror, error);
+}
+
+/* ---- One pass over the table */
+
+static const char *only(const struct pgcatalog_table *table)
+{
+    return table->is_partitioned ? "" : "ONLY";
+}
+
+/* A table that was rewritten after the snapshot looks empty to it. Once it is locked it cannot be,
+ * so if it is now as it was before the snapshot, it has not been. */
+static int lock_unchanged(const struct copy *copy, struct error *error)
+{
+    const struct copy_plan *plan = copy->plan;
+    for (int tries = 1;
+         source_run(plan->snapshot, NULL, error,
+                    "ROLLBACK TO unlocked; " SOURCE_WITHOUT_WAITING "SELECT FROM %s %s LIMIT 0",
+                    only(copy->table), copy->table->sql_name);
+         tries++) {
+        if (error->code != ERROR_UNAVAILABLE || tries == LOCK_TRIES)
+            return (int)error->code;
+        poll(NULL, 0, LOCK_RETRY_MS);
+    }
+    bool is_same;
+    if (pgcatalog_check_table(plan->source, plan->present, copy->table, &is_same, error))
+        return (int)error->code;
+    return is_same ? 0 : FAIL(error, ERROR_UNAVAILABLE, "it was altered during its copy");
 }
 
 /* Gives the planner's guess at the number of rows, or 0. */
-static int begin_copy(const struct schema_table *table, PGconn *snapshot, uint64_t *guess,
-                      struct error *error)
+static int begin_pass(const struct copy *copy, uint64_t *guess, struct error *error)
 {
+    const struct pgcatalog_table *table = copy->table;
+    PGconn *snapshot = copy->plan->snapshot;
     PGresult *result;
-    if (source_run(snapshot, &result, error,
-                   "SELECT greatest(max(reltuples), 0)::int8 FROM pg_class WHERE oid = %u",
-                   table->id))
+    if (lock_unchanged(copy, error) ||
+        source_run(snapshot, &result, error,
+                   "SELECT (SELECT greatest(reltuples, 0)::int8 FROM pg_class WHERE oid = %u),"
+                   " coalesce((SELECT pg_get_expr(prqual, prrelid) FROM pg_publication_rel"
+                   " WHERE oid = %u), '%s')",
+                   table->id, table->filter_id, table->filter_id ? "false" : "true"))
         return (int)error->code;
     *guess = strtoull(PQgetvalue(result, 0, 0), NULL, 10);
-    PQclear(result);
     struct buffer columns = {0};
-    for (size_t i = 0; i < table->column_count; i++)
-        buffer_printf(&columns, "%s%s", i ? ", " : "",
-                      table->columns[i].attribute ? table->columns[i].sql_name : "NULL");
-    int code = source_run(snapshot, NULL, error, "COPY (SELECT %s FROM %s %s WHERE %s) TO STDOUT",
-                          buffer_text(&columns), table->is_partitioned ? "" : "ONLY",
-                          table->sql_name, table->row_filter);
+    for (size_t i = 0; i < table->column_count; i++) {
+        const struct pgcatalog_column *column = &table->columns[i];
+        bool is_needed = copy->writes_rows ? pgcatalog_follows(column) : column->is_key;
+        buffer_printf(&columns, "%s%s", i ? ", " : "", is_needed ? column->sql_name : "NULL");
+    }
+    int code =
+        source_run(snapshot, NULL, error, "COPY (SELECT %s FROM %s %s WHERE %s) TO STDOUT",
+                   buffer_text(&columns), only(table), table->sql_name, PQgetvalue(result, 0, 1));
     buffer_free(&columns);
-    if (code == ERROR_FORBIDDEN)
-        error_locate(error, "the role needs USAGE on the schema, and past row security, "
-                            "ALTER ROLE ... BYPASSRLS");
+    PQclear(result);
     return code;
 }
 
-static int copy_rows(struct copy *copy, PGconn *snapshot, struct error *error)
+/* A migration that waits for the copy's lock has the application's statements waiting behind it. */
+static int yield_if_in_the_way(struct copy *copy, struct error *error)
 {
+    int64_t now = clock_steady_ms();
+    if (now < copy->checked_ms + YIELD_CHECK_MS)
+        return 0;
+    copy->checked_ms = now;
+    bool is_in_the_way;
+    if (source_test(copy->plan->present, &is_in_the_way, error,
+                    "SELECT true FROM pg_locks WHERE CASE WHEN NOT granted THEN"
+                    " %d = ANY(pg_blocking_pids(pid)) END",
+                    PQbackendPID(copy->plan->snapshot)))
+        return (int)error->code;
+    return is_in_the_way ? FAIL(error, ERROR_UNAVAILABLE,
+                                "its copy made way for a session that needs to lock it")
+                         : 0;
+}
+
+static void cancel_pass(PGconn *snapshot)
+{
+    char ignored[1];
+    PGcancel *cancel = PQgetCancel(snapshot);
+    PQcancel(cancel, ignored, sizeof ignored);
+    PQfreeCancel(cancel);
+    for (char *line; PQgetCopyData(snapshot, &line, false) > 0;)
+        PQfreemem(line);
+}
+
+static int read_rows(struct copy *copy, struct error *error)
+{
+    PGconn *snapshot = copy->plan->snapshot;
     uint64_t guess = 0;
-    int code = begin_copy(copy->table, snapshot, &guess, error);
+    int code = begin_pass(copy, &guess, error);
+    if (code)
+        return code;
     struct progress progress = progress_start(copy->table->name, guess);
+    copy->checked_ms = clock_steady_ms();
     for (char *line; !code && PQgetCopyData(snapshot, &line, false) > 0; PQfreemem(line)) {
-        code = copy_row(copy, line, error);
+        code = copy_row(copy, line, error) ? (int)error->code : yield_if_in_the_way(copy, error);
         progress_update(&progress, copy->rows, copy->rows);
     }
     progress_end(&progress);
     if (code)
-        return code;
+        cancel_pass(snapshot);
     PGresult *result = PQgetResult(snapshot);
-    if (PQresultStatus(result) != PGRES_COMMAND_OK)
+    if (!code && PQresultStatus(result) != PGRES_COMMAND_OK)
         return source_fail(snapshot, result, error);
     PQclear(result);
-    return 0;
+    return code;
 }
 
-static int compare_hashes(const void *a, const void *b)
+/* Holding one table's lock at a time, and waiting for none, the copy can be in no deadlock. */
+static int run_pass(struct copy *copy, struct error *error)
 {
-    uint64_t x = *(const uint64_t *)a;
-    uint64_t y = *(const uint64_t *)b;
-    return (x > y) - (x < y);
+    PGconn *snapshot = copy->plan->snapshot;
+    if (source_run(snapshot, NULL, error, "SAVEPOINT unlocked"))
+        return (int)error->code;
+    int code = read_rows(copy, error);
+    struct error later;
+    int unlocked =
+        source_run(snapshot, NULL, code ? &later : error, "ROLLBACK TO unlocked; RELEASE unlocked");
+    return code ? code : unlocked;
 }
+
+/* ---- Rows that PostgreSQL does not have */
 
 static int remove_if_unseen(void *context, const char *entity, struct error *error)
 {
     struct copy *copy = context;
-    uint64_t hash = hash_for_table(slice_of_text(entity));
-    if (copy->seen.count &&
-        bsearch(&hash, copy->seen.items, copy->seen.count, sizeof hash, compare_hashes))
+    struct mirror *mirror = copy->plan->mirror;
+    if (!seen_lacks(&copy->seen, entity))
         return 0;
-    freshet_retract(copy->mirror->commit, entity, NULL, freshet_null());
-    return ++copy->removals % BATCH_REMOVALS ? 0 : mirror_send(copy->mirror, error);
+    freshet_retract(mirror->commit, entity, NULL, freshet_null());
+    if (++copy->removals * FACTS_PER_REMOVAL < copy->plan->limits.facts)
+        return 0;
+    copy->removals = 0;
+    return mirror_send(mirror, error);
 }
 
-static int remove_unseen(struct copy *copy, json_t *attributes, struct error *error)
+static int remove_unseen(struct copy *copy, struct error *error)
 {
+    struct mirror *mirror = copy->plan->mirror;
     const char *attribute;
     json_t *is_marker;
-    if (copy->seen.count)
-        qsort(copy->seen.items, copy->seen.count, sizeof *copy->seen.items, compare_hashes);
-    json_object_foreach (attributes, attribute, is_marker)
+    seen_sort(&copy->seen);
+    json_object_foreach (copy->old, attribute, is_marker)
         if (json_is_true(is_marker) &&
-            mirror_each_entity(copy->mirror, attribute, remove_if_unseen, copy, error))
+            mirror_each_entity(mirror, attribute, remove_if_unseen, copy, error))
             return (int)error->code;
-    return 0;
+    return mirror_send(mirror, error);
 }
 
-static bool has_attribute(const struct schema_table *table, const char *attribute)
+int copy_remove_rows(const struct copy_plan *plan, json_t *old, struct error *error)
 {
-    for (size_t i = 0; i < table->column_count; i++)
-        if (table->columns[i].attribute && strcmp(table->columns[i].attribute, attribute) == 0)
+    return remove_unseen(&(struct copy){.plan = plan, .old = old, .seen = seen_new(SEEN_ROWS_MAX)},
+                         error);
+}
+
+static bool has_attribute(const struct pgcatalog_table *table, const char *attribute)
+{
+    for (size_t i = 0; i < table->attribute_count; i++)
+        if (strcmp(table->attributes[i].name, attribute) == 0)
             return true;
     return false;
 }
 
-static int copy_table(struct mirror *mirror, const struct schema_table *table, PGconn *snapshot,
-                      struct error *error)
+int copy_table(const struct copy_plan *plan, const struct pgcatalog_table *table, json_t *old,
+               struct error *error)
 {
-    json_t *old = json_incref(mirror_attributes(mirror, table->name));
-    struct copy copy = {.mirror = mirror, .table = table, .has_old_rows = old != NULL};
+    struct copy copy = {.plan = plan,
+                        .table = table,
+                        .old = old,
+                        .seen = seen_new(SEEN_ROWS_MAX),
+                        .writes_rows = true};
     const char *attribute;
     json_t *is_marker;
     json_object_foreach (old, attribute, is_marker)
         if (!has_attribute(table, attribute))
             VECTOR_PUSH(&copy.old_attributes, attribute);
-    mirror_note_table(mirror, table, false);
-    int code = copy_rows(&copy, snapshot, error);
+    int code;
+    do {
+        code = run_pass(&copy, error) ? (int)error->code : remove_unseen(&copy, error);
+        copy.writes_rows = false;
+    } while (!code && seen_next_pass(&copy.seen));
     if (!code)
-        code = remove_unseen(&copy, old, error);
-    if (!code) {
-        mirror_note_table(mirror, table, true);
-        code = mirror_send(mirror, error);
         log_line(LOG_LEVEL_INFO, "postgres", "copied %s: %" PRIu64 " rows", table->name, copy.rows);
-    }
     VECTOR_FREE(&copy.old_attributes);
-    VECTOR_FREE(&copy.seen);
+    seen_free(&copy.seen);
     arena_free(&copy.arena);
-    json_decref(old);
     return code;
-}
-
-const char *copy_find_unfollowed(const struct mirror *mirror, const struct schema *schema)
-{
-    const char *name;
-    json_t *record;
-    json_object_foreach (mirror->tables, name, record)
-        if (!schema_find_followed(schema, name))
-            return name;
-    return NULL;
-}
-
-int copy_stale_tables(struct mirror *mirror, const struct schema *schema, PGconn *snapshot,
-                      struct error *error)
-{
-    for (size_t i = 0; i < schema->table_count; i++)
-        if (schema->tables[i].is_stale && copy_table(mirror, &schema->tables[i], snapshot, error))
-            return (int)error->code;
-    for (const char *name; (name = copy_find_unfollowed(mirror, schema));) {
-        if (remove_unseen(&(struct copy){.mirror = mirror}, mirror_attributes(mirror, name), error))
-            return (int)error->code;
-        log_line(LOG_LEVEL_INFO, "postgres", "removed %s, which is no longer followed", name);
-        mirror_forget_table(mirror, name);
-    }
-    return mirror_send(mirror, error);
 }

@@ -2,14 +2,14 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <float.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/instant.h"
 
-enum { NUMBER_BYTES = 48, TIME_BYTES = 48 };
+enum { NUMBER_BYTES = 48, MILLISECOND_DIGITS = 3, MICROSECOND_DIGITS = 6, TIME_BYTES = 48 };
 
 enum field_type field_type_of(const char *output_function)
 {
@@ -17,72 +17,80 @@ enum field_type field_type_of(const char *output_function)
         const char *function;
         enum field_type type;
     } known[] = {
-        {"int2out", FIELD_INTEGER},     {"int4out", FIELD_INTEGER},     {"int8out", FIELD_INTEGER},
-        {"oidout", FIELD_INTEGER},      {"float4out", FIELD_FLOAT},     {"float8out", FIELD_FLOAT},
-        {"numeric_out", FIELD_NUMERIC}, {"boolout", FIELD_BOOLEAN},     {"date_out", FIELD_TIME},
-        {"timestamp_out", FIELD_TIME},  {"timestamptz_out", FIELD_TIME}};
+        {"int2out", FIELD_INTEGER},     {"int4out", FIELD_INTEGER},      {"int8out", FIELD_INTEGER},
+        {"oidout", FIELD_INTEGER},      {"float4out", FIELD_FLOAT},      {"float8out", FIELD_FLOAT},
+        {"numeric_out", FIELD_NUMERIC}, {"boolout", FIELD_BOOLEAN},      {"date_out", FIELD_TIME},
+        {"timestamp_out", FIELD_TIME},  {"timestamptz_out", FIELD_TIME}, {"cash_out", FIELD_MONEY}};
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (strcmp(known[i].function, output_function) == 0)
             return known[i].type;
     return FIELD_TEXT;
 }
 
-/* Copies the digits from the first to the last that is not 0. False if no double has so many. */
-static bool significant_digits(const char *number, char digits[DBL_DECIMAL_DIG + 1])
+const char *field_type_name(enum field_type type)
 {
-    size_t count = 0;
-    size_t zeros = 0;
-    for (; *number && *number != 'e'; number++) {
-        if (*number == '0') {
-            zeros += count > 0;
-        } else if (isdigit((unsigned char)*number)) {
-            if (count + zeros >= DBL_DECIMAL_DIG)
-                return false;
-            for (; zeros; zeros--)
-                digits[count++] = '0';
-            digits[count++] = *number;
-        }
-    }
-    digits[count] = '\0';
-    return true;
+    return type == FIELD_TEXT      ? "text"
+           : type == FIELD_BOOLEAN ? "boolean"
+           : type == FIELD_TIME    ? "instant"
+                                   : "number";
 }
 
-/* A double holds a decimal if it prints as that decimal again. */
 static freshet_value read_numeric(const char *text)
 {
     char *end;
     errno = 0;
     int64_t integer = strtoll(text, &end, 10);
-    if (!errno && !end[strspn(end, ".0")])
-        return freshet_integer(integer);
-    char digits[DBL_DECIMAL_DIG + 1];
-    char again[DBL_DECIMAL_DIG + 1];
-    char printed[NUMBER_BYTES];
-    double real = strtod(text, NULL);
-    if (!isnormal(real) || !significant_digits(text, digits))
+    if (end == text)
         return freshet_text(text);
-    if (strlen(digits) <= DBL_DIG)
-        return freshet_real(real);
-    snprintf(printed, sizeof printed, "%.*e", (int)strlen(digits) - 1, real);
-    bool is_held = significant_digits(printed, again) && strcmp(digits, again) == 0;
-    return is_held ? freshet_real(real) : freshet_text(text);
+    return !errno && !end[strspn(end, ".0")] ? freshet_integer(integer) : freshet_decimal(text);
+}
+
+/* The number `units` with so many of its digits after the point. */
+static freshet_value scaled(int64_t units, int scale, struct arena *arena)
+{
+    char *text = arena_alloc(arena, NUMBER_BYTES);
+    snprintf(text, NUMBER_BYTES, "%" PRId64 "e-%d", units, scale);
+    return freshet_decimal(text);
+}
+
+/* Such as -$1,234.56. Whatever the currency, the digits count its smallest unit. */
+static freshet_value read_money(const char *text, int scale, struct arena *arena)
+{
+    uint64_t units = 0;
+    for (const char *at = text; *at; at++)
+        if (isdigit((unsigned char)*at))
+            units = units * 10 + (uint64_t)(*at - '0');
+    return scaled((int64_t)(*text == '-' ? 0 - units : units), scale, arena);
+}
+
+/* The microseconds past the last whole millisecond. */
+static int microseconds_in(const char *text)
+{
+    const char *point = strchr(text, '.');
+    size_t digits = point ? strspn(point + 1, "0123456789") : 0;
+    int microseconds = 0;
+    for (size_t place = MILLISECOND_DIGITS + 1; place <= MICROSECOND_DIGITS; place++)
+        microseconds = microseconds * 10 + (place <= digits ? point[place] - '0' : 0);
+    return microseconds;
 }
 
 /* The session's zone is UTC, so an offset is "+00". Infinity, BC and years past 9999 stay text. */
-static freshet_value read_time(const char *text)
+static freshet_value read_time(const char *text, struct arena *arena)
 {
     char rfc3339[TIME_BYTES];
     int64_t instant;
     snprintf(rfc3339, sizeof rfc3339, "%.*s%s", (int)strcspn(text, "+"), text,
              strchr(text, ':') ? "Z" : "");
-    return !strchr(text, 'B') && instant_parse(slice_of_text(rfc3339), &instant)
-               ? freshet_integer(instant)
-               : freshet_text(text);
+    if (strchr(text, 'B') || !instant_parse(slice_of_text(rfc3339), &instant))
+        return freshet_text(text);
+    int microseconds = microseconds_in(text);
+    return microseconds ? scaled(instant * 1000 + microseconds, MILLISECOND_DIGITS, arena)
+                        : freshet_integer(instant);
 }
 
-static freshet_value read_scalar(enum field_type type, const char *text)
+static freshet_value read_scalar(struct field_form form, const char *text, struct arena *arena)
 {
-    switch (type) {
+    switch (form.target ? FIELD_TEXT : form.type) {
     case FIELD_INTEGER:
         return freshet_integer(strtoll(text, NULL, 10));
     case FIELD_FLOAT: {
@@ -91,10 +99,12 @@ static freshet_value read_scalar(enum field_type type, const char *text)
     }
     case FIELD_NUMERIC:
         return read_numeric(text);
+    case FIELD_MONEY:
+        return read_money(text, form.money_scale, arena);
     case FIELD_BOOLEAN:
         return freshet_boolean(*text == 't');
     case FIELD_TIME:
-        return read_time(text);
+        return read_time(text, arena);
     default:
         return freshet_text(text);
     }
@@ -136,7 +146,7 @@ static struct field_values read_array(struct field_form form, const char *text, 
         bool is_quoted = *at == '"';
         char *next = take_element(&at, form.delimiter, element);
         if (is_quoted || strcmp(element, "NULL") != 0)
-            items[count++] = read_scalar(form.type, element);
+            items[count++] = read_scalar(form, element, arena);
         element = next;
     }
     return (struct field_values){items, count};
@@ -153,6 +163,6 @@ struct field_values field_read(struct field_form form, struct slice text, struct
     if (form.delimiter && !form.target)
         return read_array(form, copy, arena);
     freshet_value *value = arena_alloc(arena, sizeof *value);
-    *value = read_scalar(form.target ? FIELD_TEXT : form.type, copy);
+    *value = read_scalar(form, copy, arena);
     return (struct field_values){value, 1};
 }

@@ -1,8 +1,5 @@
-/* `freshet follow-postgres`: keeps PostgreSQL's tables in Freshet as facts.
- *
- * There is one way to come by a table's existing rows, for the first copy, an interrupted one and a
- * change of schema alike: take a snapshot, stream the sound tables up to its LSN, and copy the
- * stale ones from it. All state is in Freshet, so after any trouble the follower starts over. */
+/* `freshet follow-postgres`: keeps PostgreSQL's tables in Freshet as facts. All state is in
+ * Freshet, so after any trouble the follower starts a new session. */
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -10,115 +7,22 @@
 
 #include "base/log.h"
 #include "base/memory.h"
-#include "cli/command.h"
-#include "cli/postgres/copy.h"
-#include "cli/postgres/setup.h"
-#include "cli/postgres/stream.h"
+#include "cli/postgres/session.h"
 #include "client-lib/lsn.h"
 
 #define PUBLICATION_DEFAULT "freshet"
+#define SCHEMA_DEFAULT "public"
 
 enum {
     PART_FACTS_MAX = 1000000,
-    PART_BYTES_MAX = 56 << 20, /* Leaves room in a commit for the row that passes it. */
+    OVERDUE_MS_DEFAULT = 60000,
+    OVERDUE_MS_MIN = 1000,
     RETRY_MS_MIN = 50,
     RETRY_MS_MAX = 2000,
     ENTITY_BYTES = 80,
 };
 
-struct follower {
-    struct source source;
-    struct part_limits limits;
-    bool must_recopy;
-    bool has_checked; /* Until then no failure is waited out. */
-    int retry_ms;
-    PGconn *sql;
-    struct mirror mirror;
-    struct schema schema;
-};
-
-/* Reads the schema, and says whether any table needs copying or removing. */
-static int survey(struct follower *follower, PGconn *connection, bool *is_stale,
-                  struct error *error)
-{
-    struct schema *schema = &follower->schema;
-    if (schema_read(schema, &follower->source, connection, error))
-        return (int)error->code;
-    *is_stale = copy_find_unfollowed(&follower->mirror, schema) != NULL;
-    for (struct schema_table *table = schema->tables; table < schema->tables + schema->table_count;
-         table++) {
-        table->is_stale = !table->is_left_out && !mirror_has_current(&follower->mirror, table);
-        *is_stale |= table->is_stale;
-    }
-    return 0;
-}
-
-static int stream(struct follower *follower, uint64_t until, struct error *error)
-{
-    return stream_follow((struct stream_plan){&follower->source, follower->sql, &follower->mirror,
-                                              &follower->schema, follower->limits, until},
-                         error);
-}
-
-static int copy_from(struct follower *follower, PGconn *snapshot, uint64_t lsn, struct error *error)
-{
-    struct mirror *mirror = &follower->mirror;
-    bool is_stale;
-    if (survey(follower, snapshot, &is_stale, error))
-        return (int)error->code;
-    mirror_set_state(mirror, SLOT_COPYING);
-    mirror_distrust(mirror, &follower->schema);
-    if (mirror_send(mirror, error) || stream(follower, lsn, error))
-        return (int)error->code;
-    /* Short of the snapshot, it has found one more stale table. */
-    return mirror->lsn == lsn ? copy_stale_tables(mirror, &follower->schema, snapshot, error) : 0;
-}
-
-static int copy(struct follower *follower, struct error *error)
-{
-    PGconn *snapshot = NULL;
-    uint64_t lsn;
-    int code = setup_snapshot(&follower->source, &snapshot, &lsn, error);
-    if (!code)
-        code = copy_from(follower, snapshot, lsn, error);
-    PQfinish(snapshot);
-    return code;
-}
-
-static int go_live(struct follower *follower, struct error *error)
-{
-    struct mirror *mirror = &follower->mirror;
-    mirror_set_state(mirror, mirror->partial_lsn ? SLOT_PARTIAL : SLOT_CURRENT);
-    if (mirror_send(mirror, error) || mirror_drain(mirror, error))
-        return (int)error->code;
-    follower->retry_ms = RETRY_MS_MIN;
-    printf("Following publication %s from " LSN_FORMAT "\n", follower->source.publication,
-           LSN_PARTS(mirror->lsn));
-    fflush(stdout);
-    return stream(follower, 0, error);
-}
-
-/* Ends only by failing. */
-static int follow_until_trouble(struct follower *follower, struct error *error)
-{
-    const struct source *source = &follower->source;
-    if (source_connect(source, false, &follower->sql, error) ||
-        (!follower->has_checked && setup_check_server(source, follower->sql, error)))
-        return (int)error->code;
-    follower->has_checked = true;
-    /* The schema is checked before there is a slot, which would keep WAL after a refusal. */
-    if (setup_lock(source, follower->sql, error) ||
-        setup_publication(source, follower->sql, error) ||
-        schema_read(&follower->schema, source, follower->sql, error) ||
-        setup_slot(source, follower->sql, &follower->mirror, follower->must_recopy, error))
-        return (int)error->code;
-    follower->must_recopy = false;
-    for (bool is_stale = false;;)
-        if (survey(follower, follower->sql, &is_stale, error) ||
-            (is_stale ? copy : go_live)(follower, error) ||
-            setup_publication(source, follower->sql, error))
-            return (int)error->code;
-}
+#define OVERDUE_MS_MAX (UINT64_C(365) * 24 * 60 * 60 * 1000)
 
 /* A delete does not say how much it removes, so only Freshet can tell that a part is too large. */
 static bool shrink(struct part_limits *limits)
@@ -126,15 +30,6 @@ static bool shrink(struct part_limits *limits)
     limits->facts /= 2;
     limits->bytes /= 2;
     return limits->facts > 0;
-}
-
-static bool may_pass(struct follower *follower, const struct error *error)
-{
-    if (error->code == ERROR_TOO_LARGE)
-        return shrink(&follower->limits);
-    return follower->has_checked &&
-           (error_is_retryable(error->code) || error->code == ERROR_CONFLICT ||
-            error->code == ERROR_STORAGE_FULL);
 }
 
 static void quit(int signal_number)
@@ -148,29 +43,43 @@ static int follow(struct follower *follower, struct error *error)
     signal(SIGINT, quit);
     signal(SIGTERM, quit);
     signal(SIGPIPE, SIG_IGN);
-    while (follow_until_trouble(follower, error) && may_pass(follower, error)) {
-        PQfinish(follower->sql);
+    for (int retry_ms = RETRY_MS_MIN;;) {
+        int code = session_run(follower, error);
+        if (!session_may_retry(error) || (code == ERROR_TOO_LARGE && !shrink(&follower->limits)))
+            return code;
         log_line(LOG_LEVEL_WARNING, "postgres", "%s; trying again", error->message);
-        poll(NULL, 0, follower->retry_ms);
-        follower->retry_ms =
-            follower->retry_ms < RETRY_MS_MAX / 2 ? follower->retry_ms * 2 : RETRY_MS_MAX;
+        retry_ms = follower->has_followed ? RETRY_MS_MIN : retry_ms;
+        poll(NULL, 0, retry_ms);
+        retry_ms = retry_ms < RETRY_MS_MAX / 2 ? retry_ms * 2 : RETRY_MS_MAX;
     }
-    return (int)error->code;
+}
+
+static int print_lag(struct follower *follower, struct error *error)
+{
+    const struct source *source = &follower->source;
+    PGconn *sql = NULL;
+    json_t *state = NULL;
+    struct pg_slot slot;
+    int code = source_connect(source, false, &sql, error) ||
+                       mirror_load(&follower->mirror, &state, error) ||
+                       slot_read(source, sql, &slot, error)
+                   ? (int)error->code
+               : follower->mirror.lsn
+                   ? slot_check_owner(&slot, state, false, error)
+                   : FAIL(error, ERROR_NOT_FOUND, "slot %s is not followed here", source->slot);
+    if (!code)
+        slot_print_lag(&slot, follower->mirror.lsn);
+    json_decref(state);
+    PQfinish(sql);
+    return code;
 }
 
 static int act(const struct invocation *invocation, struct follower *follower, struct error *error)
 {
-    const struct source *source = &follower->source;
-    bool wants_lag = command_flag(invocation, "lag");
-    if (!wants_lag && !command_flag(invocation, "drop-slot"))
-        return follow(follower, error);
-    if (source_connect(source, false, &follower->sql, error))
-        return (int)error->code;
-    if (wants_lag)
-        return setup_print_lag(source, follower->sql, &follower->mirror, error);
-    return setup_lock(source, follower->sql, error)
-               ? (int)error->code
-               : setup_drop_slot(source, follower->sql, &follower->mirror, error);
+    if (command_flag(invocation, "lag"))
+        return print_lag(follower, error);
+    return command_flag(invocation, "drop-slot") ? session_drop_slot(follower, error)
+                                                 : follow(follower, error);
 }
 
 static int connect_and_act(const struct invocation *invocation, struct follower *follower)
@@ -192,10 +101,17 @@ static int connect_and_act(const struct invocation *invocation, struct follower 
         command_fail(&error);
         status = EXIT_REFUSED;
     }
-    PQfinish(follower->sql);
-    schema_free(&follower->schema);
     mirror_close(&follower->mirror);
     return status;
+}
+
+/* A repeated flag's values, then NULL. There is room for one even if it has none. */
+static const char **list_values(const struct invocation *invocation, const char *flag)
+{
+    const char **values = memory_new((invocation->flag_count + 2) * sizeof *values);
+    for (size_t i = 0; i < invocation->flag_count; i++)
+        values[i] = command_flag_at(invocation, flag, i);
+    return values;
 }
 
 static int run(const struct invocation *invocation)
@@ -204,30 +120,39 @@ static int run(const struct invocation *invocation)
     const char *slot = command_flag(invocation, "slot");
     const char *publication = command_flag(invocation, "publication");
     struct follower follower = {
+        .invocation = invocation,
         .source = {.slot = slot ? slot : SLOT_DEFAULT,
                    .publication = publication ? publication : PUBLICATION_DEFAULT,
-                   .may_create_publication = !publication},
+                   .manages_publication = !publication},
         .limits = {PART_FACTS_MAX, PART_BYTES_MAX},
-        .must_recopy = command_flag(invocation, "recopy"),
-        .retry_ms = RETRY_MS_MIN};
+        .must_recopy = command_flag(invocation, "recopy")};
     if (!given_dsn)
         return command_misused(invocation, "expected --dsn, such as postgresql://USER@HOST/NAME");
     if (!slot_name_is_valid(follower.source.slot))
         return command_misused(invocation, "--slot takes up to 63 small letters, digits and _");
+    if (publication && command_flag(invocation, "schema"))
+        return command_misused(invocation, "--schema is for the default publication");
+    uint64_t overdue_ms = OVERDUE_MS_DEFAULT;
     int status =
         command_number(invocation, "part-facts", 1, PART_FACTS_MAX, &follower.limits.facts);
+    if (!status)
+        status =
+            command_number(invocation, "overdue-ms", OVERDUE_MS_MIN, OVERDUE_MS_MAX, &overdue_ms);
     if (status)
         return status;
-    const char **left_out = memory_new((invocation->flag_count + 1) * sizeof *left_out);
-    for (size_t i = 0; i < invocation->flag_count; i++)
-        left_out[i] = command_flag_at(invocation, "exclude", i);
+    follower.overdue_ms = (int64_t)overdue_ms;
+    const char **exclusions = list_values(invocation, "exclude");
+    const char **schemas = list_values(invocation, "schema");
+    schemas[0] = schemas[0] ? schemas[0] : SCHEMA_DEFAULT;
     char *dsn = memory_copy(given_dsn, strlen(given_dsn));
     memset((char *)given_dsn, '*', strlen(dsn)); /* Anyone can read a process's arguments. */
     follower.source.dsn = dsn;
-    follower.source.left_out = left_out;
+    follower.source.exclusions = exclusions;
+    follower.source.schemas = schemas;
     status = connect_and_act(invocation, &follower);
     free(dsn);
-    free(left_out);
+    free(exclusions);
+    free(schemas);
     return status;
 }
 
@@ -243,10 +168,14 @@ const struct command follow_postgres_command = {
     .flags =
         (const struct flag[]){
             {"dsn", "DSN", "the database, as psql takes it; PGPASSWORD and ~/.pgpass work too"},
-            {"publication", "NAME", "default: freshet, made of every table that has a key"},
+            {"publication", "NAME", "default: freshet, made of the tables that have a key"},
+            {"schema", "NAME", "a schema that it is made of; may be repeated; default: public"},
             {"slot", "NAME", "the replication slot; default: freshet"},
-            {"exclude", "NAME", "leave out a TABLE or TABLE/COLUMN; may be repeated"},
+            {"exclude", "NAME",
+             "leave out a TABLE or TABLE/COLUMN, renamed or not; may be repeated"},
             {"part-facts", "N", "split a transaction past this many facts; default: 1000000"},
+            {"overdue-ms", "N",
+             "guards and policies fail once it is this far behind; default: 60000"},
             {"recopy", NULL, "start with a new slot, and bring every row up to date"},
             {"lag", NULL, "only print how far behind Freshet is, for Prometheus"},
             {"drop-slot", NULL, "only drop the slot, so that PostgreSQL keeps no WAL for it"},

@@ -1,36 +1,30 @@
 #include "cli/postgres/mirror.h"
 
-#include <float.h>
 #include <sodium.h>
 
 #include "base/clock.h"
-#include "base/memory.h"
+#include "base/decimal.h"
+#include "cli/postgres/records.h"
 #include "client-lib/errors.h"
 #include "client-lib/lsn.h"
 #include "proto/limits.h"
 
+/* Text: a serial number, then the LSN and time of the last transaction, in hexadecimal. They share
+ * a fact because each changes with every commit. */
 #define SLOT_TURN ":pg_slot/turn"
-#define SLOT_ORIGIN ":pg_slot/origin"
-#define SLOT_PARTIAL_LSN ":pg_slot/partial-lsn"
-#define SLOT_PARTIAL_CHANGES ":pg_slot/partial-changes"
-#define SLOT_TABLE ":pg_slot/table"
+#define SLOT_COPY_TURN ":pg_slot/copy-turn"
 
 enum { BYTES_IN_FLIGHT_MAX = 8 << 20, PAGE_ROWS = MAX_ROWS_DEFAULT };
 
 void mirror_open(struct mirror *mirror, freshet_client *client, const char *entity)
 {
-    *mirror = (struct mirror){.client = client,
-                              .entity = entity,
-                              .commit = freshet_commit_new(),
-                              .tables = json_object()};
+    *mirror = (struct mirror){.client = client, .entity = entity, .commit = freshet_commit_new()};
 }
 
 void mirror_close(struct mirror *mirror)
 {
     freshet_close(mirror->client);
     freshet_commit_free(mirror->commit);
-    json_decref(mirror->tables);
-    free(mirror->origin);
 }
 
 static int checked(freshet_code code, const freshet_error *cause, struct error *error)
@@ -48,10 +42,12 @@ static void on_receipt(void *context, const freshet_receipt *receipt, const fres
     struct mirror *mirror = context;
     if (mirror->refusal.code)
         return;
-    if (receipt)
-        mirror->durable_lsn = mirror->lsn_of_turn[++mirror->receipted_turn % MIRROR_IN_FLIGHT_MAX];
-    else
+    if (!receipt) {
         checked(refusal->code, refusal, &mirror->refusal);
+        return;
+    }
+    mirror->durable_lsn = mirror->lsn_of_turn[++mirror->receipted_turn % MIRROR_IN_FLIGHT_MAX];
+    mirror->clock_offset_ms = receipt->time - clock_steady_ms();
 }
 
 static int await_at_most(struct mirror *mirror, size_t commits, struct error *error)
@@ -78,12 +74,26 @@ int mirror_process(struct mirror *mirror, struct error *error)
     return await_at_most(mirror, SIZE_MAX, error);
 }
 
+static const char *turn_attribute(const struct mirror *mirror)
+{
+    return mirror->is_branch ? SLOT_COPY_TURN : SLOT_TURN;
+}
+
+static void set_turn(struct mirror *mirror)
+{
+    snprintf(mirror->turn_text, sizeof mirror->turn_text, "%" PRIx64 " %" PRIx64 " %" PRIx64,
+             mirror->turn, mirror->last.lsn, mirror->last.time);
+    mirror_set(mirror, turn_attribute(mirror), freshet_text(mirror->turn_text));
+}
+
 int mirror_send(struct mirror *mirror, struct error *error)
 {
     freshet_client *client = mirror->client;
     freshet_error cause;
-    freshet_expect(mirror->commit, mirror->entity, SLOT_TURN, freshet_integer(mirror->turn));
-    freshet_set(mirror->commit, mirror->entity, SLOT_TURN, freshet_integer(++mirror->turn));
+    mirror->turn++;
+    freshet_expect(mirror->commit, mirror->entity, turn_attribute(mirror),
+                   freshet_text(mirror->turn_text));
+    set_turn(mirror);
     mirror->lsn_of_turn[mirror->turn % MIRROR_IN_FLIGHT_MAX] = mirror->lsn;
     mirror->sent_ms = clock_steady_ms();
     freshet_code code = freshet_transact_async(client, mirror->commit, on_receipt, mirror, &cause);
@@ -96,20 +106,77 @@ int mirror_send(struct mirror *mirror, struct error *error)
     return await_at_most(mirror, is_full ? pending / 2 : pending, error);
 }
 
+int mirror_flush(struct mirror *mirror, struct error *error)
+{
+    return mirror_send(mirror, error) ? (int)error->code : mirror_drain(mirror, error);
+}
+
+static uint64_t random_turn(void)
+{
+    uint64_t random;
+    randombytes_buf(&random, sizeof random);
+    return random >> 2;
+}
+
+int mirror_claim(struct mirror *mirror, const json_t *state, struct error *error)
+{
+    const json_t *turn = json_object_get(state, SLOT_TURN);
+    freshet_expect(mirror->commit, mirror->entity, SLOT_TURN,
+                   json_is_integer(turn) ? freshet_integer(json_integer_value(turn))
+                                         : freshet_text(json_string_value(turn)));
+    mirror->turn = mirror->receipted_turn = random_turn();
+    set_turn(mirror);
+    mirror_set(mirror, SLOT_COPY_TURN, freshet_null());
+    freshet_error cause;
+    freshet_receipt receipt = {0};
+    freshet_code code = freshet_transact(mirror->client, mirror->commit, &receipt, &cause);
+    freshet_commit_clear(mirror->commit);
+    mirror->clock_offset_ms = receipt.time - clock_steady_ms();
+    return checked(code, &cause, error);
+}
+
+void mirror_branch(struct mirror *mirror, struct mirror *branch)
+{
+    mirror_open(branch, NULL, mirror->entity);
+    branch->is_branch = true;
+    branch->turn = branch->receipted_turn = random_turn();
+    snprintf(branch->turn_text, sizeof branch->turn_text, "%" PRIx64, branch->turn);
+    mirror_set(mirror, SLOT_COPY_TURN, freshet_text(branch->turn_text));
+}
+
 /* ---- Reading */
 
-/* Takes the query's reference. */
-static int query(struct mirror *mirror, json_t *query, freshet_event **result, struct error *error)
+static void put_constant(struct buffer *out, freshet_value value)
 {
-    json_t *request = json_pack("{s:o, s:i}", "query", query, "maxRows", MAX_ROWS_MAX);
-    char *text = json_dumps(request, JSON_COMPACT);
+    buffer_put_text(out, "{\"value\":");
+    if (value.type == FRESHET_TEXT)
+        json_put_string(out, slice_of(value.text, value.size));
+    else if (value.type == FRESHET_BOOLEAN)
+        buffer_put_text(out, value.boolean ? "true" : "false");
+    else
+        buffer_put_text(out, freshet_digits(value, (char[FRESHET_DIGITS_BYTES]){0}));
+    buffer_put_text(out, "}");
+}
+
+/* `form` is a query with a $ for each of the constants. */
+static int query(struct mirror *mirror, const char *form, const freshet_value *constants,
+                 freshet_event **result, struct error *error)
+{
+    struct buffer request = {0};
+    buffer_printf(&request, "{\"withheld\":true,\"maxRows\":%d,\"query\":", MAX_ROWS_MAX);
+    for (; *form; form++)
+        if (*form == '$')
+            put_constant(&request, *constants++);
+        else
+            buffer_put_byte(&request, *form == '\'' ? '"' : (uint8_t)*form);
+    buffer_put_byte(&request, '}');
     freshet_error cause;
     *result = NULL;
     int code = mirror_drain(mirror, error);
     if (!code)
-        code = checked(freshet_query(mirror->client, text, result, &cause), &cause, error);
-    json_decref(request);
-    free(text);
+        code = checked(freshet_query(mirror->client, buffer_text(&request), result, &cause), &cause,
+                       error);
+    buffer_free(&request);
     return code;
 }
 
@@ -117,40 +184,35 @@ int mirror_read(struct mirror *mirror, const char *entity, const char *attribute
                 struct arena *arena, struct field_values *values, struct error *error)
 {
     freshet_event *result;
-    if (query(mirror,
-              json_pack("{s:[s], s:[[{s:s}, s, s]]}", "find", "?value", "where", "value", entity,
-                        attribute, "?value"),
-              &result, error))
+    if (query(mirror, "{'find': ['?value'], 'where': [[$, $, '?value']]}",
+              (freshet_value[]){freshet_text(entity), freshet_text(attribute)}, &result, error))
         return (int)error->code;
     freshet_rows rows = freshet_event_rows(result);
     freshet_value *value = arena_alloc(arena, (rows.count + 1) * sizeof *value);
     *values = (struct field_values){value, rows.count};
     for (; freshet_rows_next(&rows, value, 1); value++)
-        if (value->type == FRESHET_TEXT)
+        if (value->text)
             value->text = (const char *)arena_copy(arena, slice_of(value->text, value->size)).data;
     freshet_event_free(result);
     return 0;
 }
 
-static json_t *constant_of(freshet_value value)
-{
-    return json_pack("{s:o}", "value",
-                     value.type == FRESHET_TEXT      ? json_stringn(value.text, value.size)
-                     : value.type == FRESHET_INTEGER ? json_integer(value.integer)
-                     : value.type == FRESHET_REAL    ? json_real(value.real)
-                                                     : json_boolean(value.boolean));
-}
-
 /* The rows after this value and entity. That is the order of the attribute's index, so a page costs
  * no more than its own rows and those that share the value. */
-static json_t *page_query(const char *attribute, const freshet_value after[2])
+static int read_page(struct mirror *mirror, const char *attribute, const freshet_value after[2],
+                     freshet_event **page, struct error *error)
 {
-    json_t *where =
-        json_pack("[[s, s, s], [s, s, o], [s, [s, s, o], [s, s, o]]]", "?row", attribute, "?value",
-                  ">=", "?value", constant_of(after[0]), "not", "=", "?value",
-                  constant_of(after[0]), "<=", "?row", constant_of(after[1]));
-    return json_pack("{s:[s, s], s:o, s:[{s:s}], s:i}", "find", "?value", "?row", "where", where,
-                     "orderBy", "variable", "?value", "limit", PAGE_ROWS);
+    struct buffer form = {0};
+    buffer_printf(&form,
+                  "{'find': ['?value', '?row'], 'where': [['?row', $, '?value'],"
+                  " ['>=', '?value', $], ['not', ['=', '?value', $], ['<=', '?row', $]]],"
+                  " 'orderBy': [{'variable': '?value'}], 'limit': %d}",
+                  PAGE_ROWS);
+    int code = query(mirror, buffer_text(&form),
+                     (freshet_value[]){freshet_text(attribute), after[0], after[0], after[1]}, page,
+                     error);
+    buffer_free(&form);
+    return code;
 }
 
 static int each_from(struct mirror *mirror, const char *attribute, freshet_value least,
@@ -161,7 +223,7 @@ static int each_from(struct mirror *mirror, const char *attribute, freshet_value
     int code = 0;
     for (size_t count = PAGE_ROWS; !code && count == PAGE_ROWS;) {
         freshet_event *before = page;
-        code = query(mirror, page_query(attribute, last), &page, error);
+        code = read_page(mirror, attribute, last, &page, error);
         freshet_event_free(before);
         freshet_rows rows = code ? (freshet_rows){0} : freshet_event_rows(page);
         for (count = rows.count; !code && rows.count;) {
@@ -177,7 +239,10 @@ int mirror_each_entity(struct mirror *mirror, const char *attribute, mirror_visi
                        void *context, struct error *error)
 {
     /* A comparison holds only within one kind of value. */
-    const freshet_value least[] = {freshet_real(-DBL_MAX), freshet_boolean(false),
+    char lowest[DECIMAL_TEXT_BYTES] = "-9.";
+    memset(lowest + strlen(lowest), '9', DECIMAL_DIGITS_MAX - 1);
+    snprintf(lowest + strlen(lowest), sizeof lowest - strlen(lowest), "e%d", DECIMAL_EXPONENT_MAX);
+    const freshet_value least[] = {freshet_decimal(lowest), freshet_boolean(false),
                                    freshet_text("")};
     for (size_t i = 0; i < COUNT_OF(least); i++)
         if (each_from(mirror, attribute, least[i], visit, context, error))
@@ -185,144 +250,68 @@ int mirror_each_entity(struct mirror *mirror, const char *attribute, mirror_visi
     return 0;
 }
 
-/* ---- The state */
-
-static void load_fact(struct mirror *mirror, const char *attribute, freshet_value value)
+int mirror_read_declarations(struct mirror *mirror, json_t **declarations, struct error *error)
 {
-    if (strcmp(attribute, SLOT_LSN) == 0) {
-        mirror->lsn = (uint64_t)value.integer;
-    } else if (strcmp(attribute, SLOT_PARTIAL_LSN) == 0) {
-        mirror->partial_lsn = (uint64_t)value.integer;
-    } else if (strcmp(attribute, SLOT_PARTIAL_CHANGES) == 0) {
-        mirror->partial_changes = (uint64_t)value.integer;
-    } else if (strcmp(attribute, SLOT_ORIGIN) == 0 && value.text && !mirror->origin) {
-        mirror->origin = memory_copy(value.text, value.size);
-    } else if (strcmp(attribute, SLOT_TABLE) == 0 && value.text) {
-        json_t *record = json_loads(value.text, 0, NULL);
-        json_object_set(mirror->tables, json_string_value(json_object_get(record, "name")), record);
-        json_decref(record);
-    }
+    freshet_event *answer;
+    freshet_error cause;
+    if (mirror_drain(mirror, error) ||
+        checked(freshet_declarations(mirror->client, NULL, &answer, &cause), &cause, error))
+        return (int)error->code;
+    json_t *whole =
+        json_parse(slice_of_text(freshet_event_json(answer, NULL)), ERROR_PROTOCOL, error);
+    *declarations = json_incref(json_object_get(whole, "declarations"));
+    json_decref(whole);
+    freshet_event_free(answer);
+    return whole ? 0 : (int)error->code;
 }
 
-int mirror_load(struct mirror *mirror, struct error *error)
+/* ---- The state */
+
+static void load_fact(json_t *state, const char *attribute, freshet_value value)
+{
+    json_t *json = value.type == FRESHET_TEXT ? json_stringn(value.text, value.size)
+                                              : json_integer(value.integer);
+    if (strcmp(attribute, SLOT_TABLE) == 0)
+        json_array_append_new(json_object_get(state, SLOT_TABLE), json);
+    else
+        json_object_set_new(state, attribute, json);
+}
+
+int mirror_load(struct mirror *mirror, json_t **state, struct error *error)
 {
     freshet_event *result;
     mirror_drain(mirror, error); /* The state shows what became of them. */
     mirror->refusal.code = ERROR_NONE;
     freshet_commit_clear(mirror->commit);
-    if (query(mirror,
-              json_pack("{s:[s, s], s:[[s, s, s]]}", "find", "?attribute", "?value", "where",
-                        mirror->entity, "?attribute", "?value"),
-              &result, error))
+    if (query(mirror, "{'find': ['?attribute', '?value'], 'where': [[$, '?attribute', '?value']]}",
+              (freshet_value[]){freshet_text(mirror->entity)}, &result, error))
         return (int)error->code;
-    free(mirror->origin);
-    mirror->origin = NULL;
-    mirror->lsn = mirror->partial_lsn = mirror->partial_changes = 0;
-    json_object_clear(mirror->tables);
+    *state = json_pack("{s:[]}", SLOT_TABLE);
     freshet_rows rows = freshet_event_rows(result);
     for (freshet_value fact[2]; freshet_rows_next(&rows, fact, COUNT_OF(fact));)
-        load_fact(mirror, fact[0].text, fact[1]);
+        load_fact(*state, fact[0].text, fact[1]);
     freshet_event_free(result);
-    mirror->durable_lsn = mirror->lsn;
+    mirror->durable_lsn = mirror->lsn = (uint64_t)record_number(*state, SLOT_LSN);
+    const char *turn = record_text(*state, SLOT_TURN);
+    char *rest = strchrnul(turn ? turn : "", ' ');
+    mirror->last.lsn = *rest ? strtoull(rest, &rest, 16) : mirror->lsn;
+    mirror->last.time = strtoull(rest, NULL, 16);
     return 0;
 }
 
-int mirror_claim(struct mirror *mirror, struct error *error)
+void mirror_set(struct mirror *mirror, const char *attribute, freshet_value value)
 {
-    freshet_error cause;
-    uint64_t random;
-    randombytes_buf(&random, sizeof random);
-    mirror->turn = mirror->receipted_turn = (int64_t)(random >> 2);
-    freshet_set(mirror->commit, mirror->entity, SLOT_TURN, freshet_integer(mirror->turn));
-    if (checked(freshet_transact(mirror->client, mirror->commit, NULL, &cause), &cause, error))
-        return (int)error->code;
-    return mirror_load(mirror, error);
+    freshet_set(mirror->commit, mirror->entity, attribute, value);
 }
 
-static void set_number(struct mirror *mirror, const char *attribute, uint64_t number)
+void mirror_set_number(struct mirror *mirror, const char *attribute, uint64_t number)
 {
-    freshet_set(mirror->commit, mirror->entity, attribute,
-                number ? freshet_integer((int64_t)number) : freshet_null());
-}
-
-void mirror_set_origin(struct mirror *mirror, const char *origin)
-{
-    free(mirror->origin);
-    mirror->origin = origin ? memory_copy(origin, strlen(origin)) : NULL;
-    freshet_set(mirror->commit, mirror->entity, SLOT_ORIGIN, freshet_text(origin));
-}
-
-void mirror_set_state(struct mirror *mirror, const char *state)
-{
-    freshet_set(mirror->commit, mirror->entity, SLOT_STATE, freshet_text(state));
+    mirror_set(mirror, attribute, number ? freshet_integer((int64_t)number) : freshet_null());
 }
 
 void mirror_set_lsn(struct mirror *mirror, uint64_t lsn)
 {
-    set_number(mirror, SLOT_LSN, mirror->lsn = lsn);
-}
-
-void mirror_set_partial(struct mirror *mirror, uint64_t lsn, uint64_t changes)
-{
-    set_number(mirror, SLOT_PARTIAL_LSN, mirror->partial_lsn = lsn);
-    set_number(mirror, SLOT_PARTIAL_CHANGES, mirror->partial_changes = changes);
-}
-
-static void write_record(struct mirror *mirror, const json_t *record, bool holds)
-{
-    char *text = json_dumps(record, JSON_COMPACT | JSON_SORT_KEYS);
-    (holds ? freshet_assert : freshet_retract)(mirror->commit, mirror->entity, SLOT_TABLE,
-                                               freshet_text(text));
-    free(text);
-}
-
-void mirror_forget_table(struct mirror *mirror, const char *name)
-{
-    const json_t *record = json_object_get(mirror->tables, name);
-    if (record)
-        write_record(mirror, record, false);
-    json_object_del(mirror->tables, name);
-}
-
-void mirror_distrust(struct mirror *mirror, const struct schema *sound)
-{
-    const char *name;
-    json_t *record;
-    json_object_foreach (mirror->tables, name, record) {
-        const struct schema_table *table = sound ? schema_find_followed(sound, name) : NULL;
-        if (table && !table->is_stale)
-            continue;
-        write_record(mirror, record, false);
-        json_object_set_new(record, "shape", json_null());
-        write_record(mirror, record, true);
-    }
-}
-
-json_t *mirror_attributes(const struct mirror *mirror, const char *table)
-{
-    return json_object_get(json_object_get(mirror->tables, table), "attributes");
-}
-
-void mirror_note_table(struct mirror *mirror, const struct schema_table *table, bool copied)
-{
-    json_t *attributes = json_object();
-    if (!copied)
-        json_object_update(attributes, mirror_attributes(mirror, table->name));
-    for (size_t i = 0; i < table->column_count; i++)
-        if (table->columns[i].attribute &&
-            !json_object_get(attributes, table->columns[i].attribute))
-            json_object_set_new(attributes, table->columns[i].attribute, json_false());
-    json_object_set_new(attributes, schema_marker(table), json_true());
-    json_t *record =
-        json_pack("{s:s, s:o, s:o}", "name", table->name, "attributes", attributes, "shape",
-                  copied ? json_integer((json_int_t)table->shape) : json_null());
-    mirror_forget_table(mirror, table->name);
-    write_record(mirror, record, true);
-    json_object_set_new(mirror->tables, table->name, record);
-}
-
-bool mirror_has_current(const struct mirror *mirror, const struct schema_table *table)
-{
-    const json_t *shape = json_object_get(json_object_get(mirror->tables, table->name), "shape");
-    return json_is_integer(shape) && json_integer_value(shape) == (json_int_t)table->shape;
+    mirror->lsn = lsn;
+    if (!mirror->is_branch)
+        mirror_set_number(mirror, SLOT_LSN, lsn);
 }

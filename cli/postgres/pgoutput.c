@@ -25,37 +25,56 @@ static struct slice take_string(struct message *message)
     return text;
 }
 
+/* The search starts at `from`, as the order is nearly always the table's. */
+static const struct pgcatalog_column *find_column(const struct pgcatalog_table *table,
+                                                  struct slice name, size_t from)
+{
+    for (size_t i = 0; i < table->column_count; i++) {
+        const struct pgcatalog_column *column = &table->columns[(from + i) % table->column_count];
+        if (column->is_sent && slice_equal(name, slice_of_text(column->name)))
+            return column;
+    }
+    return NULL;
+}
+
 /*  | schema NUL | table NUL | identity 1 | columns 2 | then for each column:
  *  | flags 1 | name NUL | type 4 | modifier 4 | */
-bool message_describes(struct message *message, const struct schema_table *table)
+bool message_take_layout(struct message *message, const struct pgcatalog_table *table,
+                         const struct charset *charset, struct arena *arena, struct layout *layout)
 {
     take_string(message);
     take_string(message);
     take_bytes(message, 1);
-    if (message_take_number(message, 2) != table->column_count)
+    layout->count = 0;
+    for (size_t i = 0; i < table->column_count; i++)
+        layout->count += table->columns[i].is_sent;
+    if (message_take_number(message, 2) != layout->count)
         return false;
-    for (size_t i = 0; i < table->column_count; i++) {
-        const struct schema_column *column = &table->columns[i];
+    for (size_t i = 0; i < layout->count; i++) {
         bool is_identity = message_take_number(message, 1) & COLUMN_IS_IDENTITY;
-        if ((column->is_key && !is_identity) ||
-            !slice_equal(take_string(message), slice_of_text(column->name)) ||
+        struct slice name = take_string(message);
+        const struct pgcatalog_column *column =
+            charset_convert(charset, &name, arena) ? find_column(table, name, i) : NULL;
+        if (!column || (column->is_key && !is_identity) ||
             message_take_number(message, 4) != column->type_id)
             return false;
         take_bytes(message, 4);
+        layout->columns[i] = (uint16_t)(column - table->columns);
     }
     return true;
 }
 
 /*  | columns 2 | then for each: | 'n' |, | 'u' |, or | 't' | size 4 | text | */
-void message_take_row(struct message *message, const struct schema_table *table, struct field *row)
+void message_take_row(struct message *message, const struct layout *layout, struct field *row)
 {
-    message->is_bad |= message_take_number(message, 2) != table->column_count;
-    for (size_t i = 0; i < table->column_count; i++) {
+    message->is_bad |= message_take_number(message, 2) != layout->count;
+    for (size_t i = 0; i < layout->count; i++) {
+        struct field *field = &row[layout->columns[i]];
         uint64_t kind = message_take_number(message, 1);
         message->is_bad |= kind != 'n' && kind != 'u' && kind != 't';
-        row[i] = (struct field){.state = kind == 'u' ? FIELD_IS_UNCHANGED : FIELD_IS_NULL};
+        *field = (struct field){.state = kind == 'u' ? FIELD_IS_UNCHANGED : FIELD_IS_NULL};
         if (kind == 't')
-            row[i] = (struct field){FIELD_IS_GIVEN,
+            *field = (struct field){FIELD_IS_GIVEN,
                                     take_bytes(message, message_take_number(message, 4))};
     }
 }

@@ -4,184 +4,112 @@
 
 #include "base/bytes.h"
 #include "base/clock.h"
-#include "base/vector.h"
-#include "cli/postgres/pgoutput.h"
 
 enum {
     IDLE_COMMIT_MS = 50, /* The least time before a commit that only moves the LSN. */
     CONFIRM_MS = 20,     /* The least time between confirmations. */
     STATUS_MS = 1000,    /* The most. */
-    LOOK_MS = 1000,      /* The least time between looks at the catalog. */
-    LOOK_REST = 50,      /* And so many times as long as the last look took. */
-    LOOK_MS_MAX = 30000,
+    PAUSE_EVERY_MS = 20,
     SLOT_TRIES = 50,
     SLOT_RETRY_MS = 20,
 };
 
 #define POSTGRES_EPOCH_MS INT64_C(946684800000)
 
-struct stream {
-    struct stream_plan plan;
-    PGconn *connection;
-    struct transaction transaction;
-    bool is_over;
-    uint64_t passed_lsn; /* PostgreSQL has nothing more for us before this. */
-    uint64_t confirmed_lsn;
-    int64_t confirmed_ms;
-    bool is_looking;
-    int64_t look_ms;            /* When the look began, or when the next is due. */
-    VECTOR(uint32_t) strangers; /* Tables in the stream that the catalog does not publish. */
-    struct field old[TABLE_COLUMNS_MAX];
-    struct field row[TABLE_COLUMNS_MAX];
-};
-
-/* ---- Watching the catalog, since no change of schema is streamed */
-
-static int begin_look(struct stream *stream, struct error *error)
+static struct mirror *mirror_of(const struct stream *stream)
 {
-    stream->is_looking = true;
-    stream->look_ms = clock_steady_ms();
-    return PQsendQuery(stream->plan.sql, buffer_text(&stream->plan.schema->query))
-               ? 0
-               : source_fail(stream->plan.sql, NULL, error);
+    return stream->changes.transaction.mirror;
 }
 
-/* Waits for the look that is under way, if any. */
-static int end_look(struct stream *stream, struct error *error)
+static bool is_in_transaction(const struct stream *stream)
 {
-    if (!stream->is_looking)
-        return 0;
-    stream->is_looking = false;
-    PGresult *result = PQgetResult(stream->plan.sql);
-    if (PQresultStatus(result) != PGRES_TUPLES_OK)
-        return source_fail(stream->plan.sql, result, error);
-    stream->is_over |= !schema_matches(stream->plan.schema, result);
-    PQclear(result);
-    PQclear(PQgetResult(stream->plan.sql));
-    int64_t rest = (clock_steady_ms() - stream->look_ms) * LOOK_REST;
-    stream->look_ms = clock_steady_ms() + (rest < LOOK_MS       ? LOOK_MS
-                                           : rest > LOOK_MS_MAX ? LOOK_MS_MAX
-                                                                : rest);
-    return 0;
+    return stream->changes.transaction.mark.lsn != 0;
 }
 
-/* It may be a new table, or a partition, or one that has been dropped since. */
-static int meet_stranger(struct stream *stream, uint32_t id, struct error *error)
+bool stream_is_at_rest(const struct stream *stream)
 {
-    VECTOR_EACH (known, &stream->strangers)
-        if (*known == id)
-            return 0;
-    VECTOR_PUSH(&stream->strangers, id);
-    if (stream->plan.until)
-        return 0;
-    return end_look(stream, error) || begin_look(stream, error) ? (int)error->code
-                                                                : end_look(stream, error);
+    return !is_in_transaction(stream) && !stream->awaits_last &&
+           stream->passed_lsn >= mirror_of(stream)->lsn;
 }
 
 /* ---- Messages */
 
-static const struct schema_table *followed_table(const struct stream *stream, uint64_t id)
+static int diverge(const struct stream *stream, struct error *error)
 {
-    const struct schema_table *table = schema_find(stream->plan.schema, (uint32_t)id);
-    return table && !table->is_left_out && !table->is_stale ? table : NULL;
+    return FAIL(error, ERROR_HISTORY_UNAVAILABLE,
+                "PostgreSQL's transactions up to " LSN_FORMAT
+                " are not those that Freshet has, as after a restore",
+                LSN_PARTS(mirror_of(stream)->lsn));
 }
 
-static int take_relation(struct stream *stream, struct message *message, struct error *error)
+static int pass(struct stream *stream, uint64_t lsn, struct error *error)
 {
-    uint32_t id = (uint32_t)message_take_number(message, 4);
-    if (!schema_find(stream->plan.schema, id))
-        return meet_stranger(stream, id, error);
-    const struct schema_table *table = followed_table(stream, id);
-    if (!table || message_describes(message, table))
-        return 0;
-    struct mirror *mirror = stream->plan.mirror;
-    stream->is_over = true;
-    freshet_commit_clear(mirror->commit); /* The transaction will come again. */
-    mirror_note_table(mirror, table, false);
-    return mirror_send(mirror, error);
-}
-
-/*  | table 4 | perhaps 'K' or 'O' and the old row | unless it is a delete, 'N' and the new row | */
-static int take_write(struct stream *stream, struct message *message, bool is_delete,
-                      struct error *error)
-{
-    const struct schema_table *table = followed_table(stream, message_take_number(message, 4));
-    if (!table)
-        return 0;
-    bool has_old = message_take_number(message, 1) != 'N';
-    if (has_old)
-        message_take_row(message, table, stream->old);
-    if (has_old && !is_delete)
-        message_take_number(message, 1);
-    if (!is_delete)
-        message_take_row(message, table, stream->row);
-    return message->is_bad
-               ? 0
-               : transaction_write(&stream->transaction, table, has_old ? stream->old : NULL,
-                                   is_delete ? NULL : stream->row, error);
-}
-
-/*  | count 4 | options 1 | table 4 | ... */
-static int take_truncate(struct stream *stream, struct message *message, struct error *error)
-{
-    uint64_t count = message_take_number(message, 4);
-    message_take_number(message, 1);
-    for (; count && !message->is_bad; count--) {
-        const struct schema_table *table = followed_table(stream, message_take_number(message, 4));
-        if (table && transaction_truncate(&stream->transaction, table, error))
-            return (int)error->code;
-    }
+    if (stream->awaits_last && lsn > mirror_of(stream)->last.lsn)
+        return diverge(stream, error);
+    if (lsn > stream->passed_lsn)
+        stream->passed_lsn = lsn;
     return 0;
 }
 
-static int take_change(struct stream *stream, uint64_t kind, struct message *message,
-                       struct error *error)
+/*  | LSN of the commit 8 | its time 8 | xid 4 | */
+static int take_begin(struct stream *stream, struct message *message, struct error *error)
 {
-    bool is_new;
-    if (transaction_next_change(&stream->transaction, &is_new, error))
-        return (int)error->code;
-    if (!is_new)
-        return 0;
-    return kind == 'T' ? take_truncate(stream, message, error)
-                       : take_write(stream, message, kind == 'D', error);
+    const struct mirror *mirror = mirror_of(stream);
+    struct transaction *transaction = &stream->changes.transaction;
+    struct transaction_mark mark;
+    mark.lsn = message_take_number(message, 8);
+    mark.time = message_take_number(message, 8);
+    bool is_last = mark.lsn == mirror->last.lsn && mark.time == mirror->last.time;
+    if (stream->awaits_last ? !is_last : mark.lsn < mirror->lsn)
+        return diverge(stream, error);
+    stream->skipped_changes = mark.lsn < mirror->lsn ? UINT64_MAX
+                              : is_last              ? stream->resumed_changes
+                                                     : 0;
+    stream->awaits_last = false;
+    stream->changes.xid = (uint32_t)message_take_number(message, 4);
+    transaction->mark = mark;
+    transaction->changes = 0;
+    return 0;
 }
 
-static void pass(struct stream *stream, uint64_t lsn)
+/*  | flags 1 | LSN of the commit 8 | LSN of its end 8 | ... */
+static int take_commit(struct stream *stream, struct message *message, struct error *error)
 {
-    uint64_t until = stream->plan.until;
-    if (until && lsn >= until) {
-        lsn = until;
-        stream->is_over = true;
+    struct mirror *mirror = mirror_of(stream);
+    message_take_number(message, 1 + 8);
+    uint64_t end = message_take_number(message, 8);
+    if (message->is_bad)
+        return 0;
+    stream->passed_lsn = end;
+    if (end > mirror->lsn) {
+        mirror_set_lsn(mirror, end);
+        if (stream->on_commit)
+            stream->on_commit(stream->changes.owner.context);
     }
-    if (lsn > stream->passed_lsn)
-        stream->passed_lsn = lsn;
+    int code = transaction_commit(&stream->changes.transaction, error);
+    stream->has_more = mirror->sent_ms >= stream->paused_ms + PAUSE_EVERY_MS;
+    return code;
 }
 
 static int take_output(struct stream *stream, struct message *message, struct error *error)
 {
     uint64_t kind = message_take_number(message, 1);
     switch (kind) {
-    case 'B': { /* | LSN of the commit 8 | ... */
-        uint64_t lsn = message_take_number(message, 8);
-        if (stream->plan.until && lsn >= stream->plan.until)
-            pass(stream, lsn);
-        else
-            transaction_begin(&stream->transaction, lsn);
-        return 0;
-    }
-    case 'C': { /* | flags 1 | LSN of the commit 8 | LSN of its end 8 | ... */
-        message_take_number(message, 1 + 8);
-        uint64_t end = message_take_number(message, 8);
-        pass(stream, end);
-        return message->is_bad ? 0 : transaction_commit(&stream->transaction, end, error);
-    }
+    case 'B':
+        return take_begin(stream, message, error);
+    case 'C':
+        return take_commit(stream, message, error);
     case 'R':
-        return take_relation(stream, message, error);
+        changes_take_relation(&stream->changes, message);
+        return 0;
     case 'I':
     case 'U':
     case 'D':
     case 'T':
-        return take_change(stream, kind, message, error);
+        /* PostgreSQL sends a transaction's changes in the same order every time. */
+        return ++stream->changes.transaction.changes > stream->skipped_changes
+                   ? changes_take(&stream->changes, kind, message, error)
+                   : 0;
     default:
         message->is_bad |= kind != 'O' && kind != 'Y'; /* An origin, or a type. */
         return 0;
@@ -196,10 +124,9 @@ static int take_message(struct stream *stream, struct slice bytes, struct error 
     bool is_keepalive = message_take_number(&message, 1) == 'k';
     uint64_t lsn = message_take_number(&message, 8);
     message_take_number(&message, is_keepalive ? 8 : 16);
-    if (!is_keepalive && take_output(stream, &message, error))
+    if (is_keepalive ? !is_in_transaction(stream) && pass(stream, lsn, error)
+                     : take_output(stream, &message, error))
         return (int)error->code;
-    if (is_keepalive && !stream->transaction.lsn)
-        pass(stream, lsn);
     if (is_keepalive && message_take_number(&message, 1))
         stream->confirmed_ms = 0;
     return message.is_bad
@@ -208,11 +135,11 @@ static int take_message(struct stream *stream, struct slice bytes, struct error 
                : 0;
 }
 
-/* Takes what libpq has already read. */
-static int take_messages(struct stream *stream, struct error *error)
+int stream_read(struct stream *stream, struct error *error)
 {
     int code = 0;
-    for (char *bytes; !code && !stream->is_over; PQfreemem(bytes)) {
+    stream->has_more = false;
+    for (char *bytes; !code && !stream->has_more; PQfreemem(bytes)) {
         int size = PQgetCopyData(stream->connection, &bytes, true);
         if (size == 0)
             break;
@@ -221,17 +148,34 @@ static int take_messages(struct stream *stream, struct error *error)
                                size == -1 ? PQgetResult(stream->connection) : NULL, error);
         code = take_message(stream, slice_of(bytes, (size_t)size), error);
     }
+    if (!is_in_transaction(stream))
+        stream->paused_ms = clock_steady_ms();
     return code;
 }
 
+int stream_receive(struct stream *stream, struct error *error)
+{
+    /* Otherwise libpq would buffer without limit, while reading pauses. */
+    return stream->has_more || PQconsumeInput(stream->connection)
+               ? 0
+               : source_fail(stream->connection, NULL, error);
+}
+
 /* ---- What is due by the clock */
+
+/* Nothing that has yet to be compared with the mirror's history is confirmed. */
+static uint64_t confirmable_lsn(const struct stream *stream)
+{
+    uint64_t durable = mirror_of(stream)->durable_lsn;
+    return durable < stream->passed_lsn ? durable : stream->passed_lsn;
+}
 
 /*  | 'r' | written 8 | flushed 8 | applied 8 | time 8 | wants a reply 1 | */
 static int confirm(struct stream *stream, struct error *error)
 {
     enum { LSN_COUNT = 3, TIME_AT = 1 + 8 * LSN_COUNT };
     char status[TIME_AT + 8 + 1] = {'r'};
-    stream->confirmed_lsn = stream->plan.mirror->durable_lsn;
+    stream->confirmed_lsn = confirmable_lsn(stream);
     stream->confirmed_ms = clock_steady_ms();
     for (size_t i = 0; i < LSN_COUNT; i++)
         store_be64(status + 1 + 8 * i, stream->confirmed_lsn);
@@ -244,7 +188,7 @@ static int confirm(struct stream *stream, struct error *error)
 
 static int64_t confirm_due(const struct stream *stream)
 {
-    bool has_news = stream->plan.mirror->durable_lsn > stream->confirmed_lsn;
+    bool has_news = confirmable_lsn(stream) > stream->confirmed_lsn;
     return stream->confirmed_ms + (has_news ? CONFIRM_MS : STATUS_MS);
 }
 
@@ -252,55 +196,33 @@ static int64_t confirm_due(const struct stream *stream)
  * so that PostgreSQL may delete it. */
 static int64_t idle_commit_due(const struct stream *stream)
 {
-    const struct mirror *mirror = stream->plan.mirror;
-    bool is_behind = !stream->transaction.lsn && stream->passed_lsn > mirror->lsn;
+    const struct mirror *mirror = mirror_of(stream);
+    bool is_behind = stream_is_at_rest(stream) && stream->passed_lsn > mirror->lsn;
     return is_behind ? mirror->sent_ms + IDLE_COMMIT_MS : INT64_MAX;
 }
 
-static int commit_passed_lsn(struct stream *stream, struct error *error)
+int stream_tend(struct stream *stream, struct error *error)
 {
-    mirror_set_lsn(stream->plan.mirror, stream->passed_lsn);
-    return mirror_send(stream->plan.mirror, error);
-}
-
-static int64_t look_due(const struct stream *stream)
-{
-    return stream->is_looking || stream->plan.until ? INT64_MAX : stream->look_ms;
-}
-
-static int do_what_is_due(struct stream *stream, struct error *error)
-{
+    struct mirror *mirror = mirror_of(stream);
     int64_t now = clock_steady_ms();
-    bool failed = (now >= idle_commit_due(stream) && commit_passed_lsn(stream, error)) ||
-                  mirror_process(stream->plan.mirror, error) ||
-                  (now >= confirm_due(stream) && confirm(stream, error)) ||
-                  (now >= look_due(stream) && begin_look(stream, error));
+    if (now >= idle_commit_due(stream)) {
+        mirror_set_lsn(mirror, stream->passed_lsn);
+        if (mirror_send(mirror, error))
+            return (int)error->code;
+    }
+    bool failed =
+        mirror_process(mirror, error) || (now >= confirm_due(stream) && confirm(stream, error));
     return failed ? (int)error->code : 0;
 }
 
-/* ---- The loop */
-
-static int64_t earlier(int64_t a, int64_t b)
+int64_t stream_deadline(const struct stream *stream)
 {
-    return a < b ? a : b;
+    int64_t confirm_ms = confirm_due(stream);
+    int64_t commit_ms = idle_commit_due(stream);
+    return stream->has_more ? 0 : confirm_ms < commit_ms ? confirm_ms : commit_ms;
 }
 
-static int await_input(struct stream *stream, struct error *error)
-{
-    PGconn *sql = stream->plan.sql;
-    struct pollfd inputs[] = {{.fd = PQsocket(stream->connection), .events = POLLIN},
-                              {.fd = PQsocket(sql), .events = POLLIN},
-                              {.fd = freshet_fd(stream->plan.mirror->client), .events = POLLIN}};
-    int64_t wait =
-        earlier(confirm_due(stream), earlier(idle_commit_due(stream), look_due(stream))) -
-        clock_steady_ms();
-    poll(inputs, COUNT_OF(inputs), wait > 0 ? (int)wait : 0);
-    if (inputs[0].revents && !PQconsumeInput(stream->connection))
-        return source_fail(stream->connection, NULL, error);
-    if (inputs[1].revents && !PQconsumeInput(sql))
-        return source_fail(sql, NULL, error);
-    return inputs[1].revents && !PQisBusy(sql) ? end_look(stream, error) : 0;
-}
+/* ---- Starting */
 
 /* The name goes in an identifier in a string. */
 static void put_publication(struct buffer *out, const char *name)
@@ -310,21 +232,26 @@ static void put_publication(struct buffer *out, const char *name)
             buffer_put_byte(out, (uint8_t)*name);
 }
 
-static int start(struct stream *stream, struct error *error)
+int stream_start(struct stream *stream, struct error *error)
 {
-    const struct source *source = stream->plan.source;
-    if (source_connect(source, true, &stream->connection, error))
+    const struct mirror *mirror = mirror_of(stream);
+    char *name;
+    if (charset_open(&stream->changes.charset, stream->connection,
+                     stream->changes.source->publication, &name, error))
         return (int)error->code;
     struct buffer publication = {0};
-    put_publication(&publication, source->publication);
+    put_publication(&publication, name);
+    free(name);
+    stream->awaits_last = mirror->last.time && mirror->last.lsn >= stream->passed_lsn;
+    /* PostgreSQL starts no earlier than where the slot is. */
+    uint64_t start = mirror->last.lsn < mirror->lsn ? mirror->last.lsn : mirror->lsn;
     int code;
     /* The server of the connection that read the slot before takes a moment to let go. */
     for (int tries = 1;; tries++, poll(NULL, 0, SLOT_RETRY_MS)) {
         code = source_run(stream->connection, NULL, error,
                           "START_REPLICATION SLOT \"%s\" LOGICAL " LSN_FORMAT
                           " (proto_version '1', publication_names '\"%s\"')",
-                          source->slot, LSN_PARTS(stream->plan.mirror->lsn),
-                          buffer_text(&publication));
+                          stream->slot, LSN_PARTS(start), buffer_text(&publication));
         if (code != ERROR_UNAVAILABLE || tries == SLOT_TRIES ||
             PQstatus(stream->connection) != CONNECTION_OK)
             break;
@@ -333,31 +260,7 @@ static int start(struct stream *stream, struct error *error)
     return code;
 }
 
-static int run(struct stream *stream, struct error *error)
+void stream_free(struct stream *stream)
 {
-    struct mirror *mirror = stream->plan.mirror;
-    if (start(stream, error))
-        return (int)error->code;
-    while (!stream->is_over)
-        if (take_messages(stream, error) ||
-            (!stream->is_over && (do_what_is_due(stream, error) || await_input(stream, error))))
-            return (int)error->code;
-    freshet_commit_clear(mirror->commit); /* An unfinished transaction will come again. */
-    if (end_look(stream, error) || (stream->plan.until && stream->passed_lsn > mirror->lsn &&
-                                    commit_passed_lsn(stream, error)))
-        return (int)error->code;
-    return mirror_drain(mirror, error);
-}
-
-int stream_follow(struct stream_plan plan, struct error *error)
-{
-    struct stream stream = {
-        .plan = plan,
-        .transaction = {.mirror = plan.mirror, .limits = plan.limits, .is_for_copy = plan.until},
-        .look_ms = clock_steady_ms() + LOOK_MS};
-    int code = run(&stream, error);
-    PQfinish(stream.connection);
-    transaction_free(&stream.transaction);
-    VECTOR_FREE(&stream.strangers);
-    return code;
+    changes_free(&stream->changes);
 }

@@ -1,164 +1,158 @@
 #include "cli/postgres/transaction.h"
 
-#include "base/log.h"
-#include "client-lib/lsn.h"
-
 struct written_row {
     struct slice entity;
-    const struct schema_table *table;
-    struct written_column {
-        bool is_written; /* Otherwise it is as Freshet has it. */
-        struct field_values values;
-    } columns[];
+    const struct target *target;
+    struct row_cell *cells; /* Those that are not known are as Freshet has them. */
 };
-
-void transaction_begin(struct transaction *transaction, uint64_t lsn)
-{
-    transaction->lsn = lsn;
-    transaction->changes = 0;
-}
 
 static int send_part(struct transaction *transaction, struct error *error)
 {
+    transaction->mirror->last = transaction->mark;
     transaction->facts = 0;
     table_clear(&transaction->written);
     arena_clear(&transaction->arena);
     return mirror_send(transaction->mirror, error);
 }
 
+static bool is_full(const struct transaction *transaction, size_t more_bytes)
+{
+    return transaction->facts >= transaction->limits.facts ||
+           (transaction->facts && freshet_commit_size(transaction->mirror->commit) + more_bytes >
+                                      transaction->limits.bytes);
+}
+
 /* The change in hand does not count as done. A TRUNCATE, which alone can be cut short, is safe to
  * do again. */
-static int split_if_full(struct transaction *transaction, struct error *error)
+static int split(struct transaction *transaction, struct error *error)
 {
-    struct mirror *mirror = transaction->mirror;
-    if (transaction->facts < transaction->limits.facts &&
-        freshet_commit_size(mirror->commit) < transaction->limits.bytes)
-        return 0;
-    if (!mirror->partial_lsn)
-        log_line(LOG_LEVEL_WARNING, "postgres",
-                 "the transaction at " LSN_FORMAT " is too large for one commit, and goes in parts",
-                 LSN_PARTS(transaction->lsn));
-    mirror_set_partial(mirror, transaction->lsn, transaction->changes - 1);
-    mirror_set_state(mirror, transaction->is_for_copy ? SLOT_COPYING : SLOT_PARTIAL);
+    if (transaction->on_part)
+        transaction->on_part(transaction->context, transaction->changes - 1);
     return send_part(transaction, error);
 }
 
-int transaction_next_change(struct transaction *transaction, bool *is_new, struct error *error)
-{
-    const struct mirror *mirror = transaction->mirror;
-    transaction->changes++;
-    *is_new =
-        transaction->lsn != mirror->partial_lsn || transaction->changes > mirror->partial_changes;
-    return *is_new ? split_if_full(transaction, error) : 0;
-}
-
-static void remove_row(struct transaction *transaction, const struct schema_table *table,
+static void remove_row(struct transaction *transaction, const struct target *target,
                        const char *entity)
 {
     freshet_retract(transaction->mirror->commit, entity, NULL, freshet_null());
-    transaction->facts += table->column_count;
+    transaction->facts += target->table->attribute_count;
 }
 
-static struct written_row *written_row_of(struct transaction *transaction,
-                                          const struct schema_table *table, const char *entity)
+static void remember(struct transaction *transaction, const struct target *target,
+                     const char *entity, struct row_cell *cells)
 {
     struct written_row *row = table_find(&transaction->written, slice_of_text(entity));
+    for (size_t i = 0; row && i < target->table->attribute_count; i++)
+        if (cells[i].is_known)
+            row->cells[i] = cells[i];
     if (row)
-        return row;
-    row = arena_new(&transaction->arena, sizeof *row + table->column_count * sizeof *row->columns);
-    row->entity = slice_of_text(entity);
-    row->table = table;
+        return;
+    row = arena_alloc(&transaction->arena, sizeof *row);
+    *row = (struct written_row){slice_of_text(entity), target, cells};
     table_insert(&transaction->written, row);
-    return row;
 }
 
 /* PostgreSQL leaves out a large value that did not change, even when its row's key did. */
-static int carry_over(struct transaction *transaction, const struct schema_table *table,
-                      const char *from, size_t column, struct field_values *values,
-                      struct error *error)
+static int carry_over(struct transaction *transaction, const struct pgcatalog_table *table,
+                      const char *from, struct row_cell *cells, struct error *error)
 {
     const struct written_row *row = table_find(&transaction->written, slice_of_text(from));
-    if (!row || !row->columns[column].is_written)
-        return mirror_read(transaction->mirror, from, table->columns[column].attribute,
-                           &transaction->arena, values, error);
-    *values = row->columns[column].values;
-    return 0;
-}
-
-/* `moved_from` is NULL unless the key changed. */
-static int put_row(struct transaction *transaction, const struct schema_table *table,
-                   const char *entity, const struct field *row, const char *moved_from,
-                   struct error *error)
-{
-    struct written_row *written = written_row_of(transaction, table, entity);
-    for (size_t i = 0; i < table->column_count; i++) {
-        const struct schema_column *column = &table->columns[i];
-        bool is_unchanged = row[i].state == FIELD_IS_UNCHANGED;
-        if (!column->attribute || (is_unchanged && !moved_from))
-            continue;
-        struct field_values values = row_values(column, &row[i], &transaction->arena);
-        if ((is_unchanged && carry_over(transaction, table, moved_from, i, &values, error)) ||
-            row_put(transaction->mirror->commit, entity, column->attribute, values, error))
+    for (size_t i = 0; i < table->attribute_count; i++) {
+        if (!cells[i].is_known && row)
+            cells[i] = row->cells[i];
+        if (!cells[i].is_known && mirror_read(transaction->mirror, from, table->attributes[i].name,
+                                              &transaction->arena, &cells[i].values, error))
             return (int)error->code;
-        written->columns[i] = (struct written_column){true, values};
-        transaction->facts += values.count ? values.count : 1;
+        cells[i].is_known = true;
     }
     return 0;
 }
 
-int transaction_write(struct transaction *transaction, const struct schema_table *table,
-                      const struct field *old, struct field *row, struct error *error)
+/* A change, in the arena of the part that is being built. */
+struct row_change {
+    const char *entity; /* NULL for a delete. */
+    const char *gone;   /* NULL unless it is a delete, or the key changed. */
+    struct row_cell *cells;
+    size_t bytes;
+};
+
+static int prepare(struct transaction *transaction, const struct pgcatalog_table *table,
+                   const struct field *old, const struct field *row, struct row_change *change,
+                   struct error *refusal, struct error *error)
 {
-    for (size_t i = 0; old && row && i < table->column_count; i++)
-        if (row[i].state == FIELD_IS_UNCHANGED && old[i].state == FIELD_IS_GIVEN)
-            row[i] = old[i];
     const char *before = old ? row_entity(table, old, &transaction->arena) : NULL;
     const char *after = row ? row_entity(table, row, &transaction->arena) : NULL;
-    if ((old && !before) || (row && !after))
-        return FAIL(error, ERROR_PROTOCOL, "PostgreSQL sent a row of %s without its key",
-                    table->name);
-    const char *gone = before && (!after || strcmp(before, after) != 0) ? before : NULL;
-    if (row && put_row(transaction, table, after, row, gone, error))
+    if ((old && !before) || (row && !after)) {
+        error_set(refusal, ERROR_UNAVAILABLE, "PostgreSQL sent a row without its key");
+        return 0;
+    }
+    *change = (struct row_change){.entity = after,
+                                  .gone = before && (!after || strcmp(before, after) != 0) ? before
+                                                                                           : NULL,
+                                  .cells = row ? row_cells(table, row, &transaction->arena) : NULL};
+    if (change->gone && row_check(table, change->gone, NULL, &change->bytes, refusal))
+        return 0;
+    if (after && change->gone && carry_over(transaction, table, before, change->cells, error))
         return (int)error->code;
-    if (gone)
-        remove_row(transaction, table, gone);
+    if (after)
+        row_check(table, after, change->cells, &change->bytes, refusal);
+    return 0;
+}
+
+int transaction_write(struct transaction *transaction, const struct target *target,
+                      const struct field *old, const struct field *row, struct error *refusal,
+                      struct error *error)
+{
+    struct row_change change = {0};
+    refusal->code = ERROR_NONE;
+    if (prepare(transaction, target->table, old, row, &change, refusal, error))
+        return (int)error->code;
+    /* A split clears the arena. */
+    if (!refusal->code && is_full(transaction, change.bytes) &&
+        (split(transaction, error) ||
+         prepare(transaction, target->table, old, row, &change, refusal, error)))
+        return (int)error->code;
+    if (refusal->code)
+        return 0;
+    if (change.entity) {
+        transaction->facts +=
+            row_put(transaction->mirror->commit, target->table, change.entity, change.cells);
+        remember(transaction, target, change.entity, change.cells);
+    }
+    if (change.gone)
+        remove_row(transaction, target, change.gone);
     return 0;
 }
 
 struct truncation {
     struct transaction *transaction;
-    const struct schema_table *table;
+    const struct target *target;
 };
 
 static int remove_stored_row(void *context, const char *entity, struct error *error)
 {
     const struct truncation *truncation = context;
-    if (split_if_full(truncation->transaction, error))
+    if (is_full(truncation->transaction, strlen(entity)) && split(truncation->transaction, error))
         return (int)error->code;
-    remove_row(truncation->transaction, truncation->table, entity);
+    remove_row(truncation->transaction, truncation->target, entity);
     return 0;
 }
 
-int transaction_truncate(struct transaction *transaction, const struct schema_table *table,
+int transaction_truncate(struct transaction *transaction, const struct target *target,
                          struct error *error)
 {
     TABLE_EACH (struct written_row, row, &transaction->written)
-        if (row->table == table)
-            remove_row(transaction, table, (const char *)row->entity.data);
-    return mirror_each_entity(transaction->mirror, schema_marker(table), remove_stored_row,
-                              &(struct truncation){transaction, table}, error);
+        if (row->target == target)
+            remove_row(transaction, target, (const char *)row->entity.data);
+    return mirror_each_entity(transaction->mirror, pgcatalog_marker(target->table),
+                              remove_stored_row, &(struct truncation){transaction, target}, error);
 }
 
-int transaction_commit(struct transaction *transaction, uint64_t end_lsn, struct error *error)
+int transaction_commit(struct transaction *transaction, struct error *error)
 {
-    struct mirror *mirror = transaction->mirror;
-    if (mirror->partial_lsn) {
-        mirror_set_partial(mirror, 0, 0);
-        mirror_set_state(mirror, transaction->is_for_copy ? SLOT_COPYING : SLOT_CURRENT);
-    }
-    mirror_set_lsn(mirror, end_lsn);
-    transaction->lsn = 0;
-    return send_part(transaction, error);
+    int code = send_part(transaction, error);
+    transaction->mark = (struct transaction_mark){0};
+    return code;
 }
 
 void transaction_free(struct transaction *transaction)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <libpq-fe.h>
+#include <limits.h>
 #include <poll.h>
 #include <pwd.h>
 #include <signal.h>
@@ -18,6 +19,14 @@
 #define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 enum { START_MS_MAX = 60000, PING_MS = 10, PORT_BYTES = 8 };
+
+const char *cluster_program(const char *name)
+{
+    static char path[PATH_MAX];
+    const char *folder = getenv("PG_BIN");
+    snprintf(path, sizeof path, "%s/%s", folder && *folder ? folder : POSTGRES_PROGRAMS, name);
+    return path;
+}
 
 /* PostgreSQL refuses root. A change of user clears the signal at the parent's death, so setpriv
  * sets it again. */
@@ -46,7 +55,7 @@ static bool create(struct cluster *cluster)
     const struct passwd *account = getpwnam(USER);
     if (!geteuid() && (!account || chown(cluster->folder, account->pw_uid, account->pw_gid) != 0))
         return false;
-    pid_t initdb = spawn(cluster, LIST(CLUSTER_PROGRAM("initdb")),
+    pid_t initdb = spawn(cluster, LIST(cluster_program("initdb")),
                          LIST("--no-sync", "--no-locale", "--encoding=UTF8", "--auth=trust",
                               "--username=owner", "."));
     if (initdb < 0 || process_wait(initdb) != 0 || port_reserve(&cluster->port) < 0)
@@ -63,7 +72,7 @@ bool cluster_start(struct cluster *cluster, const char *const *flags)
         return false;
     char port[PORT_BYTES];
     snprintf(port, sizeof port, "%d", cluster->port);
-    const char *program = CLUSTER_PROGRAM("postgres");
+    const char *program = cluster_program("postgres");
     for (int64_t end = clock_steady_ms() + START_MS_MAX; clock_steady_ms() < end;) {
         /* After a kill, it refuses to start until the last of the old backends has gone. */
         if (cluster->process <= 0 || waitpid(cluster->process, NULL, WNOHANG))

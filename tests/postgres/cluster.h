@@ -5,7 +5,9 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#define CLUSTER_PROGRAM(name) POSTGRES_PROGRAMS "/" name
+/* The path of one of PostgreSQL's programs: in $PG_BIN, or else where the build found them. It
+ * lasts until the next call. */
+const char *cluster_program(const char *name);
 
 enum { CLUSTER_DSN_BYTES = 128 };
 

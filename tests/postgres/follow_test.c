@@ -20,16 +20,18 @@ static void assert_bodies(struct scene *scene)
 
 #define INSERT_ITEM(id)                                                                    \
     "INSERT INTO shop.items VALUES (" id ", 7, E'a\\tb\\\\N\\né', 0.1234567890123, true," \
-    " '1970-01-01 09:00:01', 19.90, '{b,\"a a\"}', NULL, 'hidden', '{2,1}');"
+    " '1970-01-01 09:00:01', 19.90, '{b,NULL,\"a a\"}', NULL, 'hidden', '{2,1}');"
 
 static void copy_and_stream_map_alike(struct scene *scene)
 {
     const char *wanted = ":shop.items/at,1000 :shop.items/id,%d :shop.items/name,a\tb\\N\né "
                          ":shop.items/ok,true :shop.items/owner,users:7 "
-                         ":shop.items/sizes,1 :shop.items/sizes,2 :shop.items/tags,a a "
-                         ":shop.items/tags,b";
+                         ":shop.items/sizes,1 :shop.items/sizes,2 :shop.items/sizes[],{2,1} "
+                         ":shop.items/tags,a a :shop.items/tags,b "
+                         ":shop.items/tags[],{b,NULL,\"a a\"}";
     const char *facts = "{'find': ['?a', '?v'], 'where': [['shop.items:%d', '?a', '?v'],"
-                        " ['not', ['in', '?a', [':shop.items/weight', ':shop.items/price']]]]}";
+                        " ['not', ['in', '?a', [':shop.items/weight', ':shop.items/price']]],"
+                        " ['not-like', '?a', '%%/twice']]}";
     scene_settle(scene);
     sql(scene, INSERT_ITEM("2"));
     scene_settle(scene);
@@ -43,6 +45,10 @@ static void copy_and_stream_map_alike(struct scene *scene)
     ASSERT_TEXT(column_of(scene, ":pairs/a"), "pairs:x:y\\:z,y:z pairs:x\\:y:z,z");
     ASSERT_TEXT(column_of(scene, ":odd\\\\:name/id"), "odd\\:name:1,1");
     ASSERT_TEXT(column_of(scene, ":private/id"), "");
+    ASSERT_TEXT(column_of(scene, ":auth.logins/id"), "");
+    bool sends_generated = PQserverVersion(scene->connection) >= 180000;
+    ASSERT_TEXT(column_of(scene, ":shop.items/twice"),
+                sends_generated ? "shop.items:1,2 shop.items:2,4" : "query.invalid");
     sql(scene, "UPDATE keyless SET n = 2"); /* Refused, if it were published. */
 }
 
@@ -111,6 +117,8 @@ Test(follow, rows_become_facts)
         "CREATE TABLE shop.items (id bigint PRIMARY KEY, owner int REFERENCES users,"
         " name text, weight float8, ok bool, at timestamptz, price numeric, tags text[],"
         " nothing int, secret text, sizes sizes, twice int8 GENERATED ALWAYS AS (id * 2) STORED);"
+        "CREATE SCHEMA auth; CREATE TABLE auth.logins AS SELECT 1 AS id;"
+        "ALTER TABLE auth.logins ADD PRIMARY KEY (id);"
         "CREATE TABLE grid (x int, y numeric, PRIMARY KEY (x, y));"
         "CREATE TABLE pairs (a text, b text, PRIMARY KEY (b, a));"
         "CREATE TABLE \"odd:name\" (id int PRIMARY KEY); CREATE TABLE keyless (n int);"
@@ -119,8 +127,10 @@ Test(follow, rows_become_facts)
         "INSERT INTO pairs VALUES ('y:z', 'x'), ('z', 'x:y'); INSERT INTO keyless VALUES "
         "(1);" INSERT_ITEM("1"));
     struct child *follower =
-        follower_start(scene, WORDS("--exclude", "shop.items/secret", "--exclude", "private"));
+        follower_start(scene, WORDS("--exclude", "shop.items/secret", "--exclude", "private",
+                                    "--schema", "public", "--schema", "shop"));
     child_await_output(follower, "leaving out keyless");
+    child_await_output(follower, "max_slot_wal_keep_size");
     copy_and_stream_map_alike(scene);
     a_transaction_is_one_commit(scene);
     unchanged_large_values_stay(scene);
@@ -136,15 +146,15 @@ Test(follow, rows_become_facts)
 
 static void changes_of_schema_reach_old_rows(struct scene *scene)
 {
-    struct feed *ids = watch(scene->client, "{'find': ['?id'], 'where': [['_', ':t/id', '?id']]}");
+    commit(scene->client, "['set', 't:1', ':notes/text', 'ours']");
     sql(scene, "ALTER TABLE t ADD b int DEFAULT 5; UPDATE t SET a = 'z' WHERE id = 2;"
                "UPDATE docs SET n = 9");
     ASSERT_TEXT(column_of(scene, ":t/b"), "t:1,5 t:2,5");
     ASSERT_TEXT(column_of(scene, ":t/a"), "t:1,x t:2,z");
     ASSERT_TEXT(column_of(scene, ":docs/n"), "docs:1,9");
     sql(scene, "ALTER TABLE t DROP a"); /* With no write after it. */
-    scene_await_rows(scene, TASKS_QUERY, "t:1,:t/b,5 t:1,:t/id,1 t:2,:t/b,5 t:2,:t/id,2");
-    cr_assert_eq(json_array_size(ids->events), 1, "rows that stayed were taken away meanwhile");
+    await_rows(scene->client, TASKS_QUERY, "t:1,:t/b,5 t:1,:t/id,1 t:2,:t/b,5 t:2,:t/id,2");
+    ASSERT_TEXT(column_of(scene, ":notes/text"), "t:1,ours"); /* The copies were in place. */
 
     sql(scene, "CREATE TABLE parts (id int PRIMARY KEY) PARTITION BY RANGE (id);"
                "CREATE TABLE low PARTITION OF parts FOR VALUES FROM (0) TO (10);"
@@ -155,7 +165,7 @@ static void changes_of_schema_reach_old_rows(struct scene *scene)
     sql(scene, "UPDATE parts SET id = 20 WHERE id = 2");
     ASSERT_TEXT(column_of(scene, ":parts/id"), "parts:1,1 parts:20,20");
     sql(scene, "TRUNCATE low; ALTER TABLE t RENAME TO tt; DELETE FROM tt WHERE id = 1");
-    scene_await_rows(scene, TASKS_QUERY, "tt:2,:tt/b,5 tt:2,:tt/id,2");
+    await_rows(scene->client, TASKS_QUERY, "tt:2,:tt/b,5 tt:2,:tt/id,2");
     ASSERT_TEXT(column_of(scene, ":parts/id"), "parts:20,20");
 }
 
@@ -169,12 +179,15 @@ static void a_standby_finishes_a_split_transaction(struct scene *scene, struct c
     struct feed *ids =
         watch(scene->client, "{'find': ['?id'], 'where': [['_', ':docs/id', '?id']]}");
     sql(scene, "DO 'BEGIN FOR i IN 1..600 LOOP UPDATE docs SET id = id + 1; END LOOP; END'");
-    feed_await(ids, 5);
+    feed_await(ids, 2);
     child_end(first, SIGKILL);
     ASSERT_ROWS(ask(scene->client, STATE_QUERY), "partial");
     kill(second->process, SIGCONT);
     assert_bodies(scene);
-    ASSERT_ROWS(ask(scene->client, STATE_QUERY), "current");
+    await_rows(scene->client, STATE_QUERY, "current");
+    ASSERT_TEXT(text_at(json_array_get(ids->events, 1), "kind"), "error");
+    feed_await(ids, 3);
+    ASSERT_ROWS(json_array_get(ids->events, 2), "601");
     sql(scene, "INSERT INTO docs SELECT generate_series(1, 20); TRUNCATE docs");
     ASSERT_TEXT(column_of(scene, ":docs/id"), "");
 
@@ -214,13 +227,18 @@ static void a_wrong_setup_is_refused(struct scene *scene)
     ASSERT_REFUSAL(scene, NULL, "run: ALTER PUBLICATION freshet SET (publish");
     sql(scene, "ALTER PUBLICATION freshet SET (publish = 'insert, update, delete, truncate')");
     ASSERT_REFUSAL(scene, as_guest, "GRANT SELECT ON public.t");
-    ASSERT_REFUSAL(scene, NULL, "ALTER TABLE public.keyless ADD PRIMARY KEY");
+    ASSERT_REFUSAL(scene, WORDS("--exclude", "t"), "ALTER TABLE public.keyless ADD PRIMARY KEY");
     ASSERT_REFUSAL(scene, WORDS("--exclude", "t/id"), "cannot be left out");
     ASSERT_REFUSAL(scene, WORDS("--exclude", "t/bodi"), "names no TABLE");
-    ASSERT_TEXT(sql(scene, "SELECT count(*) FROM pg_replication_slots"), "0");
     sql(scene, "ALTER PUBLICATION freshet DROP TABLE keyless; GRANT SELECT ON t TO guest;"
                "ALTER TABLE t ENABLE ROW LEVEL SECURITY");
     ASSERT_REFUSAL(scene, as_guest, "BYPASSRLS");
+    ASSERT_TEXT(sql(scene, "SELECT count(*) FROM pg_replication_slots"), "0");
+    sql(scene,
+        "SELECT pg_create_physical_replication_slot('other' || n) FROM generate_series(1, 9) n");
+    ASSERT_REFUSAL(scene, NULL, "raise max_replication_slots");
+    ASSERT_TEXT(sql(scene, "SELECT count(*) FROM pg_replication_slots"), "9");
+    sql(scene, "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots");
 }
 
 static void no_password_is_shown(struct scene *scene)
@@ -245,9 +263,8 @@ static void a_lost_slot_needs_a_new_copy(struct scene *scene)
     struct child *follower = follower_start(scene, NULL);
     scene_settle(scene);
     ASSERT_REFUSAL(scene, WORDS("--drop-slot"), "another follower has slot");
-    sql(scene, "UPDATE t SET body = repeat('x', 1048577) WHERE id = 2");
-    cr_assert_eq(child_end(follower, 0), 1);
-    ASSERT_CONTAINS(scratch_read(follower->output), "add --exclude t/body");
+    child_end(follower, SIGTERM);
+    sql(scene, "UPDATE t SET body = 'c' WHERE id = 2");
     const char *lag =
         strstr(follower_run(scene, 0, WORDS("--lag")), "lag_bytes{slot=\"freshet\"} ");
     cr_assert(lag && strtol(strchr(lag, ' '), NULL, 10) > 0);
@@ -266,6 +283,10 @@ static void a_lost_slot_needs_a_new_copy(struct scene *scene)
     sql_await(scene, "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'freshet'",
               "0");
     follower_run(scene, 0, WORDS("--drop-slot"));
+    ASSERT_ROWS(ask(scene->client,
+                    "{'validTime': {'mode': 'fixed', 'at': '2999-01-01'}, 'query': " STATE_QUERY
+                    "}"),
+                "dropped");
     ASSERT_TEXT(sql(scene, "SELECT count(*) FROM pg_replication_slots"), "0");
 }
 

@@ -41,14 +41,13 @@ struct run {
     struct scene *scene;
     struct child *pgbench;
     struct child *follower;
-    struct feed *state;
     struct feed *totals[TOTAL_COUNT];
 };
 
 static void start_pgbench(struct run *run)
 {
     run->pgbench = child_start(
-        WORDS(CLUSTER_PROGRAM("pgbench")),
+        WORDS(cluster_program("pgbench")),
         WORDS("--no-vacuum", "--client=2", "--rate=200", "--time=250", run->scene->cluster.dsn));
 }
 
@@ -73,7 +72,8 @@ static void kill_and_restart(struct run *run, enum party party)
     }
 }
 
-/* The first row of the last event by this position. `next` only moves forward. */
+/* The first row of the last event by this position, or NULL while the facts are withheld. `next`
+ * only moves forward. */
 static json_t *row_at(const struct feed *feed, int64_t position, size_t *next)
 {
     while (*next < json_array_size(feed->events) &&
@@ -85,16 +85,18 @@ static json_t *row_at(const struct feed *feed, int64_t position, size_t *next)
 /* At every position, and so at every one that a `progress` can name. */
 static void assert_totals_agree(const struct run *run, int64_t head)
 {
-    size_t next[TOTAL_COUNT + 1] = {0};
+    size_t next[TOTAL_COUNT] = {0};
     int64_t checked = 0;
     for (int64_t position = 1; position <= head; position++) {
-        if (strcmp(text_at(row_at(run->state, position, &next[TOTAL_COUNT]), "s"), "current") != 0)
-            continue;
-        int64_t first = number_at(row_at(run->totals[0], position, &next[0]), "sum");
-        for (size_t i = 1; i < TOTAL_COUNT; i++)
-            cr_assert(number_at(row_at(run->totals[i], position, &next[i]), "sum") == first,
+        json_t *first = row_at(run->totals[0], position, &next[0]);
+        size_t shown = first != NULL;
+        for (size_t i = 1; first && i < TOTAL_COUNT; i++) {
+            json_t *row = row_at(run->totals[i], position, &next[i]);
+            cr_assert(!row || number_at(row, "sum") == number_at(first, "sum"),
                       "%s is off at position %" PRId64, amounts[i], position);
-        checked++;
+            shown += row != NULL;
+        }
+        checked += shown == TOTAL_COUNT;
     }
     cr_assert_gt(checked, ROUNDS * PARTY_COUNT * COMMITS_BETWEEN_KILLS);
 }
@@ -121,12 +123,13 @@ static void await_more(struct feed *feed, size_t count)
  * follower runs a moment at a time, and is left stopped. */
 static void pause_follower_in_copy(struct run *run)
 {
-    while (json_array_size(run->totals[0]->events) < 2) {
+    const char *first_account = "{'withheld': true, 'query': {'find': ['?id'], 'where':"
+                                " [['pgbench_accounts:1', ':pgbench_accounts/aid', '?id']]}}";
+    do {
         kill(run->follower->process, SIGCONT);
         poll(NULL, 0, 1);
         kill(run->follower->process, SIGSTOP);
-        cr_assert_not_null(ask(run->scene->client, STATE_QUERY));
-    }
+    } while (strcmp(rows_of(ask(run->scene->client, "%s", first_account)), "1") != 0);
 }
 
 static void kill_at_random(struct run *run, uint64_t seed)
@@ -152,11 +155,10 @@ static void run_seed(uint64_t seed)
     struct scene *scene = scene_new("logical");
     struct run run = {.scene = scene};
     struct child *load =
-        child_start(WORDS(CLUSTER_PROGRAM("pgbench")),
+        child_start(WORDS(cluster_program("pgbench")),
                     WORDS("--initialize", "--init-steps=dtGpf", scene->cluster.dsn));
     cr_assert_eq(child_end(load, 0), 0, "%s", scratch_read(load->output));
     sql(scene, "ALTER TABLE pgbench_history ADD id serial PRIMARY KEY");
-    run.state = watch(scene->client, "{'mode': 'snapshots', 'query': " STATE_QUERY "}");
     for (size_t i = 0; i < TOTAL_COUNT; i++)
         run.totals[i] = watch(scene->client,
                               "{'mode': 'snapshots', 'query': {'find': ['?sum'], 'aggregate':"

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -18,11 +19,17 @@ static void start_postgres(struct scene *scene, const char *wal_level)
     cr_assert(cluster_start(&scene->cluster,
                             WORDS(scratch_printf("--wal_level=%s", wal_level), "--fsync=off",
                                   "--shared_buffers=32MB", "--timezone=Asia/Tokyo",
-                                  "--datestyle=German", "--extra_float_digits=-5")),
+                                  "--datestyle=German", "--extra_float_digits=-5",
+                                  "--quote_all_identifiers=on", "--bytea_output=escape")),
               "PostgreSQL did not start");
     PQfinish(scene->connection);
     scene->connection = PQconnectdb(scene->cluster.dsn);
     sql(scene, "SET client_min_messages = error");
+}
+
+static void release_connection(void *connection)
+{
+    PQfinish(connection);
 }
 
 static void release_scene(void *thing)
@@ -50,11 +57,22 @@ void scene_restart_postgres(struct scene *scene, int signal_number)
     start_postgres(scene, "logical");
 }
 
+PGconn *scene_connect(struct scene *scene, const char *statements)
+{
+    PGconn *connection = scratch_keep(PQconnectdb(scene->cluster.dsn), release_connection);
+    sql_on(connection, statements);
+    return connection;
+}
+
 const char *sql(struct scene *scene, const char *statements)
 {
-    PGresult *result = PQexec(scene->connection, statements);
-    cr_assert_neq(PQresultStatus(result), PGRES_FATAL_ERROR, "%s",
-                  PQerrorMessage(scene->connection));
+    return sql_on(scene->connection, statements);
+}
+
+const char *sql_on(PGconn *connection, const char *statements)
+{
+    PGresult *result = PQexec(connection, statements);
+    cr_assert_neq(PQresultStatus(result), PGRES_FATAL_ERROR, "%s", PQerrorMessage(connection));
     struct buffer rows = {0};
     for (int row = 0; row < PQntuples(result); row++)
         for (int column = 0; column < PQnfields(result); column++)
@@ -70,9 +88,10 @@ const char *sql(struct scene *scene, const char *statements)
 void sql_await(struct scene *scene, const char *query, const char *rows)
 {
     int64_t deadline = clock_steady_ms() + PATIENCE_MS;
-    while (strcmp(sql(scene, query), rows) != 0 && clock_steady_ms() < deadline)
+    const char *got;
+    while (strcmp(got = sql(scene, query), rows) != 0 && clock_steady_ms() < deadline)
         poll(NULL, 0, GLANCE_MS);
-    ASSERT_TEXT(sql(scene, query), rows);
+    ASSERT_TEXT(got, rows);
 }
 
 int child_end(struct child *child, int signal_number)
@@ -129,7 +148,12 @@ struct child *follower_start(struct scene *scene, const char *const *flags)
 const char *follower_run(struct scene *scene, int status, const char *const *flags)
 {
     struct child *follower = follower_start(scene, flags);
-    int actual = child_end(follower, 0);
+    int64_t deadline = clock_steady_ms() + PATIENCE_MS;
+    siginfo_t end = {0};
+    while (waitid(P_PID, (id_t)follower->process, &end, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+           !end.si_pid && clock_steady_ms() < deadline)
+        poll(NULL, 0, GLANCE_MS);
+    int actual = child_end(follower, SIGKILL);
     const char *output = scratch_read(follower->output);
     cr_assert_eq(actual, status, "status %d: %s", actual, output);
     return output;
@@ -143,26 +167,62 @@ void scene_settle(struct scene *scene)
                  error.message);
 }
 
-const char *facts_of(struct scene *scene, const char *entity)
+/* Asks until the answer is not that the facts are being loaded. */
+static const char *rows_when_loaded(struct scene *scene, const char *query)
 {
     scene_settle(scene);
-    return rows_of(
-        ask(scene->client, "{'find': ['?a', '?v'], 'where': [['%s', '?a', '?v']]}", entity));
+    for (int64_t deadline = clock_steady_ms() + PATIENCE_MS;; poll(NULL, 0, GLANCE_MS)) {
+        const char *rows = rows_of(ask(scene->client, "%s", query));
+        if (strcmp(rows, "unavailable") != 0 || clock_steady_ms() > deadline)
+            return rows;
+    }
+}
+
+const char *facts_of(struct scene *scene, const char *entity)
+{
+    return rows_when_loaded(
+        scene, scratch_printf("{'find': ['?a', '?v'], 'where': [['%s', '?a', '?v']]}", entity));
+}
+
+const char *column_query(const char *attribute)
+{
+    return scratch_printf("{'find': ['?e', '?v'], 'where': [['?e', '%s', '?v']]}", attribute);
 }
 
 const char *column_of(struct scene *scene, const char *attribute)
 {
-    scene_settle(scene);
-    return rows_of(
-        ask(scene->client, "{'find': ['?e', '?v'], 'where': [['?e', '%s', '?v']]}", attribute));
+    return rows_when_loaded(scene, column_query(attribute));
 }
 
-void scene_await_rows(struct scene *scene, const char *query, const char *rows)
+void await_rows(freshet_client *client, const char *request, const char *rows)
 {
-    struct feed *feed = watch(scene->client, "{'query': %s, 'mode': 'snapshots'}", query);
-    for (size_t i = 0; strcmp(rows_of(json_array_get(feed->events, i)), rows) != 0; i++) {
-        cr_assert(feed->subscription, "%s", dump(last_event(feed)));
-        feed_await(feed, i + 2);
-    }
-    freshet_unsubscribe(feed->subscription);
+    int64_t deadline = clock_steady_ms() + PATIENCE_MS;
+    const char *got;
+    while (strcmp(got = rows_of(ask(client, "%s", request)), rows) != 0 &&
+           clock_steady_ms() < deadline)
+        poll(NULL, 0, GLANCE_MS);
+    cr_assert(strcmp(got, rows) == 0, "%s\nwanted: %.2000s\n   got: %.2000s", request, rows, got);
+}
+
+void await_column(struct scene *scene, const char *attribute, const char *rows)
+{
+    await_rows(scene->client, column_query(attribute), rows);
+}
+
+void await_refusal(struct scene *scene, const char *attribute, const char *part)
+{
+    int64_t deadline = clock_steady_ms() + PATIENCE_MS;
+    const char *reply;
+    while (!strstr(reply = dump(ask(scene->client, "%s", column_query(attribute))), part) &&
+           clock_steady_ms() < deadline)
+        poll(NULL, 0, GLANCE_MS);
+    ASSERT_CONTAINS(reply, "\"error\"");
+    ASSERT_CONTAINS(reply, part);
+}
+
+void assert_no_secret(struct scene *scene)
+{
+    ASSERT_ROWS(ask(scene->client, "{'withheld': true, 'query': {'find': ['?e', '?a'],"
+                                   " 'where': [['?e', '?a', '?v'], ['like', '?v', 'SECRET%%']]}}"),
+                "");
 }

@@ -19,8 +19,12 @@ struct scene *scene_new(const char *wal_level);
 /* Ends PostgreSQL by this signal, and starts it with wal_level = logical. */
 void scene_restart_postgres(struct scene *scene, int signal_number);
 
+/* Another connection, which has run these statements. */
+PGconn *scene_connect(struct scene *scene, const char *statements);
+
 /* The last statement's rows, in the form of rows_of(). */
 const char *sql(struct scene *scene, const char *statements);
+const char *sql_on(PGconn *connection, const char *statements);
 void sql_await(struct scene *scene, const char *query, const char *rows);
 
 /* Another program. Its output goes to a file. */
@@ -45,7 +49,15 @@ void scene_settle(struct scene *scene);
 const char *facts_of(struct scene *scene, const char *entity);
 const char *column_of(struct scene *scene, const char *attribute);
 
-/* Waits until a query has just these rows, without the help of an LSN. */
-void scene_await_rows(struct scene *scene, const char *query, const char *rows);
+const char *column_query(const char *attribute);
+
+/* These wait without the help of an LSN, which no change of schema has: until a request has just
+ * these rows or this error's code; or until a query of the attribute fails with these words. */
+void await_rows(freshet_client *client, const char *request, const char *rows);
+void await_column(struct scene *scene, const char *attribute, const char *rows);
+void await_refusal(struct scene *scene, const char *attribute, const char *part);
+
+/* No value, withheld or not, starts with SECRET. */
+void assert_no_secret(struct scene *scene);
 
 #define STATE_QUERY "{'find': ['?s'], 'where': [['pg_slot:freshet', ':pg_slot/state', '?s']]}"
