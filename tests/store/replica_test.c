@@ -6,6 +6,7 @@
 #include "proto/frame.h"
 #include "store/shipment.h"
 #include "tests/support/damage.h"
+#include "tests/support/rollback.h"
 #include "tests/support/scratch.h"
 #include "tests/support/text_facts.h"
 
@@ -121,6 +122,34 @@ Test(replica, one_that_falls_behind_retention_fails_and_then_starts_over)
     ship();
     cr_assert_str_eq(copied("f"), "a=2");
     cr_assert_str_eq(copied("e"), "a=3");
+}
+
+static void roll_back(const char *copy)
+{
+    shipment_destroy(&shipment);
+    fixture->settings.data = copy;
+    journal_fixture_restart(fixture);
+}
+
+static void join_and_catch_up(void)
+{
+    join();
+    while (shipment_has_more(shipment))
+        ship();
+}
+
+Test(replica, one_of_a_lost_history_starts_over_even_where_no_run_is_left_to_compare)
+{
+    commit("put e a base");
+    const char *copy = folder_copy(fixture->settings.data);
+    commit("put e a lost");
+    join_and_catch_up();
+    roll_back(copy);
+    commit("put e a new");
+    commit("put f a 1");
+    trim_all();
+    join_and_catch_up();
+    cr_assert_str_eq(copied("e"), "a=new");
 }
 
 Test(replica, what_is_damaged_repeated_or_malformed_is_refused_and_changes_nothing)

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "broker/router/handles.h"
 #include "client-lib/streams.h"
+#include "tests/support/rollback.h"
 #include "tests/system/story.h"
 
 TestSuite(functions, .timeout = 60);
@@ -354,4 +355,21 @@ Test(functions, a_laggard_gets_the_latest_value_however_large)
     cr_assert_leq(json_array_size(slow->events), 4);
     cr_assert_eq(strlen(text_at(last_event(slow), "value")), 600000);
     cr_assert_eq(strlen(text_at(ask(admin, FOLLOW "}"), "value")), 600000);
+}
+
+Test(functions, callers_get_the_true_value_after_the_folder_is_put_back, .init = start)
+{
+    serve((freshet_options){0}, NULL);
+    const char *copy = server_snapshot(server);
+    set("a", "2");
+    struct feed *feed = watch(user("ann"), FOLLOW "}");
+    ASSERT_TEXT(values_of(feed), "initial 2");
+    const char *resume = text_at(last_event(feed), "resume");
+    server_roll_back(server, copy);
+    admin = connect_to(server);
+    set("a", "3");
+    feed_await(feed, 2);
+    ASSERT_TEXT(values_of(feed), "initial 3");
+    ASSERT_TEXT(values_of(watch(user("bob"), FOLLOW ", 'resume': '%s', 'haveRows': true}", resume)),
+                "initial 3");
 }

@@ -67,6 +67,13 @@ Test(resend, a_refused_commit_is_never_applied_out_of_order)
     cr_assert_str_eq(text_entity(fixture, "e"), "a=x b=0");
 }
 
+/* A client that knows nothing of epochs keeps its position through a rollback of the folder. */
+Test(resend, a_position_of_a_lost_history_applies_nothing_twice)
+{
+    story_write(1, NOT_RESENT, "put e a 1");
+    cr_assert_str_eq(story_write(1, 9, "put e a 1"), "query.history_unavailable");
+}
+
 Test(resend, the_outcome_is_unknown_where_history_is_gone)
 {
     story_write(1, NOT_RESENT, "put e a 1");

@@ -5,6 +5,7 @@
 #include "broker/router/access.h"
 #include "proto/frame.h"
 #include "proto/limits.h"
+#include "proto/origin.h"
 #include "tests/broker/router/rig.h"
 #include "tests/support/scratch.h"
 
@@ -252,7 +253,8 @@ static struct resume resume_of(const struct rig_view *view, struct result result
 {
     struct resume resume = {.position = result.position,
                             .digest = {result.state ? result.state : result.position, 0}};
-    resume.seal = resume_seal(&resume, view->seal_key);
+    resume.seal = resume_seal(&resume, view->seal_key) ^
+                  origin_encode((struct origin){.history = origin_history(0)});
     return resume;
 }
 
