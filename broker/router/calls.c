@@ -303,7 +303,7 @@ static void serve(struct router_core *core, struct seat *seat)
     } else if (view->state != VIEW_OPENING) {
         uint64_t position = later(view->last.position, call->position);
         feed_deliver(core, view, make_record(core, seat, position), false);
-    } else if (!call->host && view->last.kind == START_AT_HEAD) {
+    } else if (!call->host && view->last.kind == START_AT_HEAD && !view->last.first_kind) {
         refuse(core, call, subscription); /* One that resumes has met it, and waits for it. */
     } else if (call_through(call) >= subscription->asked_head) {
         begin(core, seat, subscription);

@@ -99,25 +99,20 @@ static void ask(void)
     attempt_new(some_client(), request, false);
 }
 
-/* From any event that the same person has had. */
-static void resume(void)
+/* From the last of a stint's first `count` events. */
+static void resume_from(struct client *client, const struct stint *stint, size_t count,
+                        bool has_rows, bool has_progress)
 {
-    const struct stint *stint = sim.stints.count ? PICK_FROM(&sim.stints) : NULL;
-    struct client *client = some_client();
-    if (!stint || client->person != stint->attempt->client->person)
-        return;
     json_t *held = scratch_json(json_copy(stint->events));
-    size_t count = chance(30) ? json_array_size(held) : 1 + below(json_array_size(held));
     while (json_array_size(held) > count)
         json_array_remove(held, count);
     json_t *event = json_array_get(held, count - 1);
     int64_t position = number_at(event, "position"), through = position;
-    bool has_rows = chance(50);
     json_t *request =
         request_with(stint->attempt->request, "resume", json_string(text_at(event, "resume")));
     json_object_set_new(request, "haveRows", json_boolean(has_rows));
     json_object_del(request, "through");
-    if (has_rows && count == json_array_size(stint->events) && chance(50)) {
+    if (has_rows && count == json_array_size(stint->events) && has_progress) {
         through = (int64_t)stint->through;
         json_object_set_new(request, "through", json_integer(through));
     }
@@ -132,6 +127,35 @@ static void resume(void)
             stint->rejoined_at < (uint64_t)through ? stint->rejoined_at : (uint64_t)through;
     }
     path_counts[PATH_RESUME]++;
+}
+
+/* From any event that the same person has had. */
+static void resume(void)
+{
+    const struct stint *stint = sim.stints.count ? PICK_FROM(&sim.stints) : NULL;
+    struct client *client = some_client();
+    if (!stint || client->person != stint->attempt->client->person)
+        return;
+    size_t count = json_array_size(stint->events);
+    count = chance(30) ? count : 1 + below(count);
+    bool has_rows = chance(50);
+    resume_from(client, stint, count, has_rows, chance(50));
+}
+
+/* From a token that a rollback has kept, with progress that it has lost. */
+static void resume_past_rollback(void)
+{
+    for (size_t i = 0, count = sim.stints.count; i < count; i++) {
+        const struct stint *stint = sim.stints.items[i];
+        size_t events = json_array_size(stint->events);
+        int64_t position = number_at(json_array_get(stint->events, events - 1), "position");
+        int64_t shared = truth_shared_through(stint->attempt->era, sim.era);
+        if (position <= shared && shared < (int64_t)stint->through &&
+            stint->through <= durable_head()) {
+            actor_wake(&stint->attempt->client->actor, schedule.now);
+            resume_from(stint->attempt->client, stint, events, true, true);
+        }
+    }
 }
 
 static void hold_or_unsubscribe(void)
@@ -161,6 +185,8 @@ void users_act(void)
     static void (*const acts[])(void) = {
         users_commit, users_commit, users_commit, users_commit, users_commit, users_commit,
         users_watch,  users_watch,  resume,       resume,       ask,          hold_or_unsubscribe};
+    if (sim.era->parent && chance(10))
+        resume_past_rollback();
     (chance(3) ? wipe : RANDOM_PICK(&schedule.random, acts))();
 }
 

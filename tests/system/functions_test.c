@@ -359,17 +359,28 @@ Test(functions, a_laggard_gets_the_latest_value_however_large)
 
 Test(functions, callers_get_the_true_value_after_the_folder_is_put_back, .init = start)
 {
-    serve((freshet_options){0}, NULL);
+    freshet_service **service = serve((freshet_options){0}, NULL);
     const char *copy = server_snapshot(server);
     set("a", "2");
     struct feed *feed = watch(user("ann"), FOLLOW "}");
     ASSERT_TEXT(values_of(feed), "initial 2");
     const char *resume = text_at(last_event(feed), "resume");
-    server_roll_back(server, copy);
+    server_crash(server);
+    stop(service);
+    server->data = copy;
+    server_restart(server, NULL);
     admin = connect_to(server);
     set("a", "3");
-    feed_await(feed, 2);
-    ASSERT_TEXT(values_of(feed), "initial 3");
-    ASSERT_TEXT(values_of(watch(user("bob"), FOLLOW ", 'resume': '%s', 'haveRows': true}", resume)),
-                "initial 3");
+
+    /* Both are back before the service, and wait for it. */
+    struct feed *resumed =
+        feed_open(feed->client, quoted(FOLLOW ", 'resume': '%s', 'haveRows': true}", resume));
+    while (feed->subscription && resumed->subscription &&
+           number_at(order(admin, "{'command': 'status'}"), "subscriptions") < 2)
+        freshet_process(feed->client, 10, NULL);
+    serve((freshet_options){0}, NULL);
+    feed_await(feed, 3);
+    feed_await(resumed, 2);
+    ASSERT_TEXT(values_of(feed), "error unavailable; initial 3");
+    ASSERT_TEXT(values_of(resumed), "error unavailable; initial 3");
 }
