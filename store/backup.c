@@ -45,8 +45,8 @@ static int finish_file(int file, int status)
 static void release(int folder, bool discard)
 {
     static const char *const names[] = {
-        FORMAT_FILE, JOURNAL_FILE,    INDEXES_FILE, JOURNAL_FILE "-lock", INDEXES_FILE "-lock",
-        SECRET_FILE, UNFINISHED_FILE, INTAKE_FILE,  KEYRING_FILE,         BACKUP_FILE};
+        FORMAT_FILE, JOURNAL_FILE,    INDEXES_FILE, (JOURNAL_FILE "-lock"), (INDEXES_FILE "-lock"),
+        SECRET_FILE, UNFINISHED_FILE, INTAKE_FILE,  KEYRING_FILE,           BACKUP_FILE};
     for (size_t i = 0; discard && i < COUNT_OF(names); i++)
         unlinkat(folder, names[i], 0);
     if (folder >= 0)

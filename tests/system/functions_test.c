@@ -375,9 +375,8 @@ Test(functions, callers_get_the_true_value_after_the_folder_is_put_back, .init =
     /* Both are back before the service, and wait for it. */
     struct feed *resumed =
         feed_open(feed->client, quoted(FOLLOW ", 'resume': '%s', 'haveRows': true}", resume));
-    while (feed->subscription && resumed->subscription &&
-           number_at(order(admin, "{'command': 'status'}"), "subscriptions") < 2)
-        freshet_process(feed->client, 10, NULL);
+    feed_await(feed, 2);
+    feed_await(resumed, 1);
     serve((freshet_options){0}, NULL);
     feed_await(feed, 3);
     feed_await(resumed, 2);
