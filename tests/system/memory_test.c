@@ -240,6 +240,15 @@ Test(memory, one_commit_reaches_more_snapshots_than_fit_at_once)
     }
 }
 
+/* A worker that is slow to answer is reported with its earlier figures. */
+static int64_t turns_of_worker(void)
+{
+    const json_t *worker = first_row("workers");
+    while (json_number_value(json_object_get(worker, "silentSeconds")) > 0)
+        worker = first_row("workers");
+    return number_at(json_object_get(worker, "evaluationSeconds"), "count");
+}
+
 Test(memory, an_evaluation_without_room_is_not_run_again_until_there_is_some)
 {
     static const char *const pairs =
@@ -252,12 +261,11 @@ Test(memory, an_evaluation_without_room_is_not_run_again_until_there_is_some)
     start(WORDS("--workers", "1", "--tenant-memory-ceiling", "4MiB"));
     add_orders(admin, 400);
     ASSERT_ROWS(ask(admin, "%s", pairs), REFUSED);
-    const json_t *turns = json_object_get(first_row("workers"), "evaluationSeconds");
+    int64_t turns = turns_of_worker();
     for (int i = 0; i < 10; i++)
         ASSERT_ROWS(ask(admin, "%s", pairs), REFUSED);
     /* Each takes the one turn that refuses it, and none in a slower lane. */
-    cr_assert_leq(number_at(json_object_get(first_row("workers"), "evaluationSeconds"), "count"),
-                  number_at(turns, "count") + 10);
+    cr_assert_leq(turns_of_worker(), turns + 10);
     order(admin,
           "{'command': 'ceilings', 'tenant': 'default', 'set': {'tenant-memory-ceiling': 0}}");
     ASSERT_ROWS(ask(admin, "%s", pairs), "399");
