@@ -232,6 +232,11 @@ static void put_error_json(struct buffer *out, const freshet_event *event)
         error_put_json(out, &error);
 }
 
+size_t event_json_bytes_max(const freshet_event *event)
+{
+    return update_json_bytes_max(update_of(event), shape_of(event));
+}
+
 const char *freshet_event_json(const freshet_event *event, size_t *size)
 {
     struct buffer *out = event->json;

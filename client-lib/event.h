@@ -21,3 +21,6 @@ struct freshet_event {
 
 /* A terminal event as an error, for callers that have no other way to say why. */
 void event_explain_ending(const freshet_event *event, struct error *error);
+
+/* Roughly the most that freshet_event_json() would write for the event's rows. */
+size_t event_json_bytes_max(const freshet_event *event);

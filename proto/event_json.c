@@ -89,6 +89,30 @@ static void put_rows(struct buffer *out, const char *key, struct slice *rest, ui
     buffer_put_byte(out, ']');
 }
 
+/* A short text is not worth a look. Numbers pass for text with many escapes, which covers them. */
+static size_t escaped_bytes_max(struct slice bytes)
+{
+    enum { ESCAPE_BYTES = 6, SHORT_BYTES = 4 << 10 };
+    if (bytes.size <= SHORT_BYTES)
+        return ESCAPE_BYTES * bytes.size;
+    size_t size = 0;
+    for (size_t i = 0; i < bytes.size; i++) {
+        uint8_t byte = bytes.data[i];
+        size += byte < ' ' ? ESCAPE_BYTES : 1 + (byte == '"' || byte == '\\' || byte >= 0x7f);
+    }
+    return size;
+}
+
+size_t update_json_bytes_max(const struct update *update, const Wire__Shape *shape)
+{
+    enum { CELL_BYTES = 16 }; /* Punctuation, and a word such as false. */
+    size_t row = CELL_BYTES;
+    for (size_t column = 0; column < shape->n_columns; column++)
+        row += CELL_BYTES + escaped_bytes_max(slice_of_wire(shape->columns[column]));
+    return escaped_bytes_max(update->rows) +
+           row * ((size_t)update->add_count + update->remove_count);
+}
+
 static void put_names(struct buffer *out, const char *key, const ProtobufCBinaryData *names,
                       size_t count)
 {

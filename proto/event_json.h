@@ -16,6 +16,10 @@ void update_format_digest(const struct update *update, char text[DIGEST_TEXT_BYT
 const char *update_reason_name(const struct update *update);
 const char *update_cause_name(const struct update *update); /* NULL unless it is a rehydrate. */
 
+/* At least the size of the update's rows as JSON, which escapes and the columns' names can make
+ * many times that of its record. */
+size_t update_json_bytes_max(const struct update *update, const Wire__Shape *shape);
+
 void result_put_json(struct buffer *out, const struct update *update, const Wire__Shape *shape);
 
 /* A result event is its head, which is one subscriber's own, and then its body, which a view's

@@ -42,9 +42,11 @@ void station_shed(struct station *station, struct desk *desk)
     }
     if (large.items)
         qsort(large.items, large.count, sizeof *large.items, largest_then_newest);
-    for (size_t i = 0; i < large.count && quota_is_exceeded(station->quota); i++) {
-        viewset_remove(&station->views, large.items[i].view);
-        desk_refuse(desk, large.items[i].view);
+    VECTOR_EACH (weighed, &large) {
+        if (!quota_is_exceeded(station->quota))
+            break;
+        viewset_remove(&station->views, weighed->view);
+        desk_refuse(desk, weighed->view);
     }
     VECTOR_FREE(&large);
     VECTOR_FREE(&views);

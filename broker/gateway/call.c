@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "broker/gateway/state.h"
+#include "client-lib/event.h"
 
 enum { FEED_BYTES = 512 };        /* With the client library's subscription, but for its texts. */
 enum { CEILING_RETRY_MS = 1000 }; /* A guess: there is room when another stream ends. */
@@ -124,6 +125,13 @@ static void refuse_memory(struct call *call)
     fail_with(call, &error);
 }
 
+static bool has_room_to_write(const struct call *call, const freshet_event *event)
+{
+    enum { COPIES = 4, UNCHARGED_BYTES = 1 << 20 };
+    size_t bytes = COPIES * event_json_bytes_max(event);
+    return bytes <= UNCHARGED_BYTES || bytes <= quota_room(call->upstream->quota, QUOTA_TEMPORARY);
+}
+
 bool call_may_parse(struct call *call, struct slice json)
 {
     if (json_heap_estimate(json) <= quota_room(call->upstream->quota, QUOTA_TEMPORARY))
@@ -184,6 +192,8 @@ static void on_answer(void *context, const freshet_event *answer)
 {
     struct question *question = context;
     struct call *call = question->call;
+    if (call->exchange && !has_room_to_write(call, answer))
+        refuse_memory(call);
     if (call->exchange && question->then)
         question->then(call, answer);
     link_remove(&question->in_call);
@@ -242,19 +252,41 @@ void call_commit(struct call *call, const freshet_commit *commit)
         call->callbacks_due++;
 }
 
-static void on_feed_event(void *context, const freshet_event *event)
+static void pass_on(struct feed *feed, const freshet_event *event)
 {
-    struct feed *feed = context;
     struct call *call = feed->call;
-    bool is_last = freshet_event_is_terminal(event);
-    if (is_last) {
+    if (freshet_event_is_terminal(event)) {
         feed->subscription = NULL;
         call->live_feed_count--;
     }
     if (call->exchange)
         call->kind->on_event(call, event);
-    if (is_last)
-        count_callback(call);
+}
+
+/* Ends the feed with an error in place of an event that there is no room to write. */
+static void refuse_event(struct feed *feed, const freshet_event *event)
+{
+    struct error error;
+    quota_refuse(feed->call->upstream->quota, &error);
+    freshet_error refusal = http_error(&error);
+    feed->is_refused = true;
+    freshet_unsubscribe(feed->subscription);
+    pass_on(feed, &(freshet_event){.kind = FRESHET_EVENT_ERROR,
+                                   .of_watch = true,
+                                   .watch_id = event->watch_id,
+                                   .error = &refusal,
+                                   .json = event->json});
+}
+
+static void on_feed_event(void *context, const freshet_event *event)
+{
+    struct feed *feed = context;
+    if (!feed->is_refused && feed->call->exchange && !has_room_to_write(feed->call, event))
+        refuse_event(feed, event);
+    if (!feed->is_refused)
+        pass_on(feed, event);
+    if (freshet_event_is_terminal(event))
+        count_callback(feed->call);
 }
 
 /* The router decides which subscriptions are too many, one by one. So a whole stream is refused

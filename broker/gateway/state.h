@@ -72,6 +72,7 @@ struct feed {
     struct call *call;
     freshet_subscription *subscription; /* NULL once it has ended. */
     json_t *watch_id;
+    bool is_refused; /* The gateway has ended it, and passes on no more of its events. */
 };
 
 /* How a route is served. Only `begin` is required. None runs after the response has ended, but for

@@ -87,12 +87,14 @@ int view_new(const Wire__Open *open, struct view **made, struct error *error)
 size_t view_bytes(const struct view *view)
 {
     const struct opening *opening = view->opening;
-    size_t bytes = sizeof *view + 4 * sizeof(struct table_slot) + PREPAID_INDEX_BYTES;
+    size_t bytes =
+        sizeof *view + 4 * sizeof(struct table_slot) + PREPAID_INDEX_BYTES + view->epochs.size;
     if (view->argument_size > sizeof view->short_arguments)
         bytes += view->argument_size;
     if (opening)
         bytes += sizeof *opening + opening->open.capacity + opening->claims.capacity +
-                 opening->query_bytes + (opening->guard ? view_bytes(opening->guard) : 0);
+                 opening->definition.capacity + opening->policies.capacity + opening->query_bytes +
+                 (opening->guard ? view_bytes(opening->guard) : 0);
     /* A result counts its items, to which the allocator and its tables add up to a half. */
     if (view->result)
         bytes += sizeof *view->result + result_bytes(view->result) / 2 * 3;

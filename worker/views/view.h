@@ -42,10 +42,10 @@ struct opening {
     int64_t superseded_since; /* A cursor's position must have been the head until then. */
     bool hides_statistics;
     bool sees_withheld;
+    bool was_refused; /* Its evaluation lacked memory. */
     enum quota_use memory_use;
     size_t query_bytes;  /* If no plan or earlier view accounts for its parsed query. */
-    bool was_refused;    /* Its evaluation lacked memory, */
-    size_t refused_room; /* when the tenant had this much for it. */
+    size_t refused_room; /* If it was refused: how much the tenant had for it. */
 };
 
 /* Whether it is to follow the journal once open. */
