@@ -140,6 +140,12 @@ static int fan_out(struct streams *streams, const struct slice *run, size_t run_
                 return error_protocol(error, "more than one result of a query");
         }
     }
+    /* Long names of columns make much JSON even of a small record. */
+    if (streams->json.capacity > 4 * SCRATCH_BYTES_MAX) {
+        for (size_t j = 0; j < run_size; j++)
+            record_free(&streams->records[j]);
+        buffer_free(&streams->json);
+    }
     return 0;
 }
 
