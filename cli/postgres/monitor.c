@@ -49,16 +49,9 @@ int64_t monitor_deadline(const struct monitor *monitor)
     return monitor->probe_ms < monitor->look_ms ? monitor->probe_ms : monitor->look_ms;
 }
 
-int monitor_receive(struct monitor *monitor, const struct pgcatalog *catalog, struct error *error)
+static void take_answer(struct monitor *monitor, const struct pgcatalog *catalog,
+                        const PGresult *result)
 {
-    PGconn *connection = monitor->connection;
-    if (!PQconsumeInput(connection))
-        return source_fail(connection, NULL, error);
-    if (monitor->task == MONITOR_IDLE || PQisBusy(connection))
-        return 0;
-    PGresult *result = PQgetResult(connection);
-    if (PQresultStatus(result) != PGRES_TUPLES_OK)
-        return source_fail(connection, result, error);
     int64_t now = clock_steady_ms();
     if (monitor->task == MONITOR_PROBING) {
         monitor->wal_end = source_lsn(result, 0);
@@ -72,8 +65,22 @@ int monitor_receive(struct monitor *monitor, const struct pgcatalog *catalog, st
                                                        : rest);
         monitor->sees_change |= !pgcatalog_matches(catalog, result);
     }
-    monitor->task = MONITOR_IDLE;
-    PQclear(result);
-    PQclear(PQgetResult(connection));
+}
+
+int monitor_receive(struct monitor *monitor, const struct pgcatalog *catalog, struct error *error)
+{
+    PGconn *connection = monitor->connection;
+    if (!PQconsumeInput(connection))
+        return source_fail(connection, NULL, error);
+    while (monitor->task != MONITOR_IDLE && !PQisBusy(connection)) {
+        PGresult *result = PQgetResult(connection);
+        if (!result)
+            monitor->task = MONITOR_IDLE;
+        else if (PQresultStatus(result) == PGRES_FATAL_ERROR)
+            return source_fail(connection, result, error);
+        else if (PQresultStatus(result) == PGRES_TUPLES_OK)
+            take_answer(monitor, catalog, result);
+        PQclear(result);
+    }
     return 0;
 }

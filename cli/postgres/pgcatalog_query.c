@@ -29,6 +29,11 @@ static const char publication[] =
     " current_setting('server_version_num')::int >= 180000 AS is_version_18"
     " FROM given LEFT JOIN pg_publication p ON pubname = publication_name),";
 
+/* When one table is asked for: its topmost ancestor, and all of that one's partitions. */
+static const char family[] =
+    "family(id) AS (SELECT coalesce(pg_partition_root(only_id)::oid, only_id) FROM given"
+    " UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = id),";
+
 /* Users' tables and partitions. `membership` is the oid of what puts one in the publication. */
 static const char relations[] =
     "relations AS MATERIALIZED (SELECT c.oid AS id, " PGCATALOG_NAME_OF("c.oid") " AS name,"
@@ -44,8 +49,7 @@ static const char relations[] =
     " LEFT JOIN pg_publication_rel l ON prpubid = publication_id AND prrelid = c.oid"
     " LEFT JOIN pg_publication_namespace s ON pnpubid = publication_id AND pnnspid = n.oid"
     " WHERE (relkind IN ('r', 'p') OR relkind = 'f' AND relispartition) AND c.oid >= 16384"
-    " AND relpersistence <> 't' AND (only_id IN (0, c.oid) OR"
-    "  pg_partition_root(c.oid) = pg_partition_root(only_id))),";
+    " AND relpersistence <> 't' AND (only_id = 0 OR c.oid = ANY(ARRAY(TABLE family)))),";
 
 /* Gives each relation its `owner`: the table whose rows it holds. That is the topmost published
  * one, unless it has no key and its partitions are streamed under their own names. */
@@ -66,7 +70,7 @@ static const char tree[] =
 
 /* Each table's relations, itself too, with what is wrong with them. pgcatalog.c words the faults. */
 static const char members[] =
-    "members AS (SELECT owner AS id, json_agg(json_build_object('id', r.id::int8, 'name', r.name,"
+    "members AS MATERIALIZED (SELECT owner AS id, json_agg(json_build_object('id', r.id::int8, 'name', r.name,"
     "  'sql', r.sql_name, 'isLeaf', r.relkind <> 'p',"
     "  'stamp', concat(r.relfilenode, ' ', r.attached), 'fault', CASE"
     "  WHEN r.relkind = 'p' THEN NULL"
@@ -119,7 +123,7 @@ static const char collations[] =
     " WHERE c.oid IN (SELECT attcollation FROM tables JOIN pg_attribute ON attrelid = id)),";
 
 static const char columns[] =
-    "columns AS (SELECT id, md5(string_agg(a.xmin::text, ' ' ORDER BY attnum)) AS altered,"
+    "columns AS MATERIALIZED (SELECT id, md5(string_agg(a.xmin::text, ' ' ORDER BY attnum)) AS altered,"
     " json_agg(json_build_object('number', attnum, 'name', attname, 'sql', quote_ident(attname),"
     "  'typeId', atttypid::int8, 'sourceType', format_type(atttypid, atttypmod), 'output', output,"
     "  'delimiter', delimiter, 'required', attnotnull, 'collation', locale,"
@@ -146,7 +150,7 @@ static const char foreign_keys[] =
     "   WHERE prpubid = publication_id AND prrelid = confrelid) THEN confrelid"
     "  ELSE coalesce(pg_partition_root(confrelid)::oid, confrelid) END AS target) root"
     " GROUP BY 1, 2, 3, 4),"
-    "foreign_keys AS (SELECT owner AS id, json_agg(json_build_object('columns', names,"
+    "foreign_keys AS MATERIALIZED (SELECT owner AS id, json_agg(json_build_object('columns', names,"
     " 'table', " PGCATALOG_NAME_OF("target") ", 'keys', keys, 'isToKey', keys = " KEY_OF("target") ")"
     " ORDER BY age) AS foreign_keys FROM each_foreign_key GROUP BY owner) ";
 
@@ -176,8 +180,13 @@ static const char descriptions[] =
 void pgcatalog_query_put(struct buffer *out, const struct source *source,
                          const char *also_described, uint32_t only)
 {
-    static const char *const parts[] = {publication, relations, tree,         members,     types,
-                                        collations,  columns,   foreign_keys, descriptions};
+    static const char *const parts[] = {publication,  family,      relations,  tree,
+                                        members,      types,       collations, columns,
+                                        foreign_keys, descriptions};
+    /* The planner takes each part for a row or two, and would join thousands of them pair by pair.
+     */
+    if (!only)
+        buffer_put_text(out, "SET LOCAL enable_nestloop = off; ");
     buffer_printf(out, "WITH RECURSIVE given AS NOT MATERIALIZED (SELECT %u::oid AS only_id, ",
                   only);
     source_put_literal(out, slice_of_text(source->publication));

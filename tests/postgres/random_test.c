@@ -43,7 +43,9 @@ static const char *const migrations[] = {
     "ALTER TABLE @T DROP @C",
     "ALTER TABLE @T RENAME @C TO @D",
     "ALTER TABLE @T RENAME @C TO x; ALTER TABLE @T RENAME @D TO @C; ALTER TABLE @T RENAME x TO @D",
-    "ALTER TABLE @T RENAME secret TO s@N",
+    /* Where a table's identity changes too, the follower would rightly leave out more. */
+    "ALTER TABLE @B RENAME secret TO s@N",
+    "ALTER TABLE @B RENAME s@N TO secret",
     "ALTER TABLE @T ALTER @C TYPE text USING '@N' || id",
     "ALTER TABLE @T ALTER @C TYPE numeric USING id / 4.0",
     "ALTER TABLE @T ALTER @C SET STORAGE EXTERNAL",
@@ -185,7 +187,8 @@ static void create_tables(struct scene *scene)
                "; CREATE TABLE t3 " COLUMNS " PARTITION BY RANGE (id);"
                "CREATE TABLE low PARTITION OF t3 FOR VALUES FROM (0) TO (20);"
                "CREATE TABLE high PARTITION OF t3 DEFAULT;"
-               "CREATE TABLE debit (id int PRIMARY KEY, amount int DEFAULT 0);"
+               "CREATE TABLE debit (id int PRIMARY KEY, amount int DEFAULT 0,"
+               " secret text DEFAULT 'SECRET');"
                "CREATE TABLE credit (LIKE debit INCLUDING ALL)");
     for (size_t i = 0; i < COUNT_OF(tables); i++)
         sql(scene, scratch_printf("INSERT INTO %s (id) SELECT generate_series(0, 29)", tables[i]));
@@ -193,7 +196,8 @@ static void create_tables(struct scene *scene)
 
 #define FLAGS                                                                              \
     "--part-facts", "40", "--exclude", "t0/secret", "--exclude", "t1/secret", "--exclude", \
-        "t2/secret", "--exclude", "t3/secret"
+        "t2/secret", "--exclude", "t3/secret", "--exclude", "debit/secret", "--exclude",   \
+        "credit/secret"
 
 static void run_seed(uint64_t seed)
 {
