@@ -44,13 +44,28 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 include(GNUInstallDirs)
 
-# One target a folder, each linking only to folders before it.
+include(rooms.cmake)
+
+# The rooms, lowest first: each may use only those before it.
 set(packages libzmq libprotobuf-c jansson libsodium libxxhash libutf8proc)
-set(folders base proto client-lib)
+set(folders
+    base base/value base/system
+    proto proto/transport proto/metrics proto/json
+    client-lib)
 if(FRESHET_SERVER)
   list(APPEND packages libczmq lmdb libjwt libcrypto libpq gmp)
-  list(APPEND folders store broker/gate broker/journal broker/router worker broker/gateway
-       client-lib/examples/team-tasks cli)
+  list(APPEND folders
+       store/log store/updates store/index store/read store/admin
+       access access/listener
+       replication
+       query/functions query/syntax query/ir query/schema query/bind query/plan query/eval
+       worker/views worker
+       broker/journal
+       broker/router
+       broker/gateway/http broker/gateway
+       examples/team-tasks
+       connectors/postgres connectors/import
+       cli)
 endif()
 foreach(package ${packages})
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
@@ -66,9 +81,9 @@ endif()
 if(FRESHET_BENCH OR FRESHET_TESTS)
   execute_process(COMMAND pg_config --bindir OUTPUT_VARIABLE postgres_programs
                   OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-  add_library(postgres_cluster STATIC tests/postgres/cluster.c)
+  add_library(postgres_cluster STATIC tests/connectors/postgres/cluster.c)
   target_compile_definitions(postgres_cluster PUBLIC POSTGRES_PROGRAMS="${postgres_programs}")
-  target_link_libraries(postgres_cluster PUBLIC freshet_base PkgConfig::libpq)
+  target_link_libraries(postgres_cluster PUBLIC freshet_base_system PkgConfig::libpq)
 endif()
 if(FRESHET_BENCH)
   add_subdirectory(bench)

@@ -5,6 +5,6 @@ set_target_properties(freshet-slow-sync PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PR
 
 file(GLOB sources CONFIGURE_DEPENDS *.c peers/*.c)
 add_executable(freshet-bench ${sources})
-target_link_libraries(freshet-bench PRIVATE freshet::client_static freshet_base PkgConfig::sqlite3
+target_link_libraries(freshet-bench PRIVATE freshet::client_static freshet_base_system PkgConfig::sqlite3
                       postgres_cluster PkgConfig::libevent PkgConfig::libjwt csv)
 add_dependencies(freshet-bench freshet-slow-sync)

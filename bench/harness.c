@@ -14,8 +14,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/port.h"
+#include "base/system/clock.h"
+#include "base/system/port.h"
 
 enum { SERVER_START_SECONDS = 30 };
 

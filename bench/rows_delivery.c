@@ -2,7 +2,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include "base/json.h"
+#include "base/value/json.h"
 #include "bench/boards.h"
 #include "bench/peers/brokers.h"
 #include "bench/rows.h"

@@ -4,7 +4,7 @@
 
 #include "bench/rows.h"
 #include "bench/tenant.h"
-#include "tests/postgres/cluster.h"
+#include "tests/connectors/postgres/cluster.h"
 
 enum { VIEWS = 1000, TELLERS = 10, ACCOUNTS = 100000, WINDOWS = 3, PROBES_A_SECOND = 100 };
 

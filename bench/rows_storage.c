@@ -3,8 +3,8 @@
 #include <stdatomic.h>
 #include <sys/stat.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
+#include "base/system/clock.h"
 #include "bench/boards.h"
 #include "bench/rows.h"
 

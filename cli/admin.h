@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "base/json.h"
+#include "base/value/json.h"
 #include "cli/command.h"
 
 /* Appends an answer as a person should see it. */

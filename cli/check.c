@@ -1,5 +1,5 @@
 /* `freshet check`: verifies a data folder or a backup. */
-#include "store/check.h"
+#include "store/admin/check.h"
 
 #include <inttypes.h>
 #include <signal.h>

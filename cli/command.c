@@ -7,8 +7,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/log.h"
 #include "base/memory.h"
+#include "base/system/log.h"
 #include "base/vector.h"
 #include "cli/terminal.h"
 #include "client-lib/errors.h"

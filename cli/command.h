@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/settings.h"
+#include "base/system/settings.h"
 #include "client-lib/freshet.h"
 
 enum exit_status { EXIT_DONE = 0, EXIT_REFUSED = 1, EXIT_USAGE = 2 };

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "cli/pump.h"
 #include "cli/show.h"
-#include "proto/commit_json.h"
+#include "proto/json/commit.h"
 #include "proto/limits.h"
 
 enum { OPEN_MAX = COMMITS_IN_FLIGHT_MAX };

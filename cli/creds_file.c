@@ -1,9 +1,9 @@
 #include "cli/creds_file.h"
 
-#include "base/file.h"
+#include "base/system/file.h"
 
-#include "base/clock.h"
-#include "broker/router/access.h"
+#include "access/token.h"
+#include "base/system/clock.h"
 
 /* A file's token ends when its key is rotated out or withdrawn, and not before. */
 #define TOKEN_MS (INT64_C(100) * 365 * 24 * 3600 * 1000)

@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "store/keyring.h"
+#include "access/keyring.h"
 
 #define ADMIN_CREDS_FILE "admin.creds"
 

@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 
 #include "base/memory.h"
-#include "base/quota.h"
+#include "base/system/quota.h"
 
 /* Each client takes a file descriptor. */
 static void allow_many_files(void)

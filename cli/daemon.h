@@ -3,9 +3,10 @@
 
 #include <signal.h>
 
-#include "base/settings.h"
+#include "base/system/settings.h"
 
-/* Fits the defaults to this machine, and sets the budget of base/quota.h. Call before any thread.
+/* Fits the defaults to this machine, and sets the budget of base/system/quota.h. Call before any
+ * thread.
  */
 void daemon_fit_memory(struct settings *settings);
 

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
+#include "base/system/clock.h"
 #include "cli/command.h"
 #include "cli/demo_stage.h"
 #include "cli/show.h"

@@ -1,7 +1,7 @@
 /* What `freshet demo` runs on: a private server, and the Team Tasks example in front of it. */
 #pragma once
 
-#include "client-lib/examples/team-tasks/team_tasks.h"
+#include "examples/team-tasks/team_tasks.h"
 
 /* Closed when zeroed. */
 struct demo_stage {

@@ -5,13 +5,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/instant.h"
-#include "base/port.h"
-#include "broker/router/access.h"
+#include "access/token.h"
+#include "base/system/clock.h"
+#include "base/system/port.h"
+#include "base/value/instant.h"
 #include "cli/creds_file.h"
 #include "cli/token.h"
-#include "store/store.h"
+#include "store/admin/store.h"
 
 enum { OVERLAP_MS_DEFAULT = 3600000, SERVER_WAIT_MS = 10000, SERVER_LOOK_US = 5000 };
 

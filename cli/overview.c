@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/meter.h"
+#include "base/system/meter.h"
 #include "cli/grid.h"
 #include "cli/terminal.h"
 

@@ -1,6 +1,6 @@
 /* `freshet restore`: makes a data folder from a backup. */
 #include "cli/command.h"
-#include "store/store.h"
+#include "store/admin/store.h"
 
 static int run(const struct invocation *invocation)
 {

@@ -2,17 +2,17 @@
  * process. */
 #include <stdio.h>
 
+#include "access/listener/listener.h"
 #include "base/vector.h"
-#include "broker/gate/gate.h"
 #include "broker/gateway/gateway.h"
 #include "broker/journal/journal.h"
-#include "broker/journal/relay.h"
 #include "broker/router/router.h"
 #include "cli/command.h"
 #include "cli/daemon.h"
 #include "cli/serve_keys.h"
 #include "cli/terminal.h"
-#include "store/store.h"
+#include "replication/relay.h"
+#include "store/admin/store.h"
 #include "worker/worker.h"
 
 enum { KEYRING_LOOK_NS = 100000000 };

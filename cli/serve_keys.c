@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
-#include "base/log.h"
-#include "broker/gate/gate.h"
+#include "access/listener/listener.h"
+#include "base/system/log.h"
 
 int serve_keys_begin(struct serve_keys *keys, const struct settings *settings, struct error *error)
 {

@@ -1,7 +1,7 @@
 /* The keys of a running server: read at its start, and again as they change. The main thread. */
 #pragma once
 
-#include "broker/router/access.h"
+#include "access/token.h"
 #include "broker/router/router.h"
 #include "cli/creds_file.h"
 

@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/json.h"
 #include "base/memory.h"
-#include "base/value.h"
+#include "base/value/json.h"
+#include "base/value/value.h"
 #include "cli/command.h"
 #include "cli/grid.h"
 #include "cli/terminal.h"
-#include "proto/event_json.h"
+#include "proto/json/event.h"
 
 static void add_cell(struct grid *grid, const char *text, const char *style)
 {

@@ -1,6 +1,6 @@
 #include "cli/show.h"
 
-#include "base/json.h"
+#include "base/value/json.h"
 #include "cli/grid.h"
 #include "cli/terminal.h"
 

@@ -3,9 +3,9 @@
 
 #include <stdio.h>
 
-#include "base/clock.h"
-#include "base/instant.h"
-#include "broker/router/access.h"
+#include "access/token.h"
+#include "base/system/clock.h"
+#include "base/value/instant.h"
 
 enum { TTL_MS_DEFAULT = 3600000 };
 

@@ -1,7 +1,7 @@
 /* What `freshet token` and `freshet creds` share. */
 #pragma once
 
-#include "base/json.h"
+#include "base/value/json.h"
 #include "cli/command.h"
 
 // clang-format off

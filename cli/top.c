@@ -6,7 +6,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/system/clock.h"
 #include "cli/command.h"
 #include "cli/overview.h"
 #include "cli/show.h"

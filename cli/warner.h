@@ -2,7 +2,7 @@
  * have no facts: most often they are misspelt. Empty when zeroed. */
 #pragma once
 
-#include "base/json.h"
+#include "base/value/json.h"
 #include "client-lib/freshet.h"
 
 struct warner {

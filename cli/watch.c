@@ -1,9 +1,9 @@
 #include "base/arena.h"
-#include "base/instant.h"
-#include "base/json.h"
+#include "base/value/instant.h"
+#include "base/value/json.h"
 #include "cli/pump.h"
 #include "cli/show.h"
-#include "proto/event_json.h"
+#include "proto/json/event.h"
 
 struct watcher {
     struct pump pump;

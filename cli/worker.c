@@ -6,7 +6,7 @@
 #include <sys/signalfd.h>
 
 #include "base/invariant.h"
-#include "base/log.h"
+#include "base/system/log.h"
 #include "cli/command.h"
 #include "cli/daemon.h"
 #include "client-lib/client.h"

@@ -1,18 +1,24 @@
 # The project's own programs link this, as they use base/ and proto/ too.
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(freshet_client STATIC ${sources})
-target_link_libraries(freshet_client PUBLIC freshet_proto)
+room(PUBLIC client.h errors.h event.h freshet.h lsn.h)
 
 # Everyone else gets one object that has what it needs of those, with only the names in freshet.h
 # left global, so that not even static linking can clash with a program's own `buffer_free`.
 set(object ${CMAKE_CURRENT_BINARY_DIR}/freshet.o)
+get_property(rooms_so_far GLOBAL PROPERTY rooms)
+foreach(target ${rooms_so_far})
+  if(target MATCHES client_lib)
+    list(APPEND own_archives $<TARGET_FILE:${target}>)
+  else()
+    list(APPEND shared_archives $<TARGET_FILE:${target}>)
+  endif()
+endforeach()
 add_custom_command(
   OUTPUT ${object}
   COMMAND ${CMAKE_C_COMPILER} -r -nostdlib ${whole_library} -o ${object} -Wl,--whole-archive
-          $<TARGET_FILE:freshet_client> -Wl,--no-whole-archive $<TARGET_FILE:freshet_proto>
-          $<TARGET_FILE:freshet_base>
+          ${own_archives} -Wl,--no-whole-archive -Wl,--start-group ${shared_archives}
+          -Wl,--end-group
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${object}
-  DEPENDS freshet_client freshet_proto freshet_base)
+  DEPENDS ${rooms_so_far})
 add_custom_target(freshet_object DEPENDS ${object})
 
 add_library(freshet_shared SHARED ${object})

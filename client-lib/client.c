@@ -4,9 +4,9 @@
 #include <poll.h>
 #include <sodium.h>
 
-#include "base/clock.h"
-#include "base/instant.h"
 #include "base/memory.h"
+#include "base/system/clock.h"
+#include "base/value/instant.h"
 
 enum {
     TIMEOUT_MS_DEFAULT = 30000,

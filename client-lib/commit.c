@@ -1,9 +1,9 @@
 #include "client-lib/commit.h"
 
 #include "base/memory.h"
-#include "base/value.h"
+#include "base/value/value.h"
 #include "client-lib/number.h"
-#include "proto/commit_json.h"
+#include "proto/json/commit.h"
 #include "proto/limits.h"
 #include "proto/withhold.h"
 

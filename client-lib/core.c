@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "base/instant.h"
+#include "base/value/instant.h"
 #include "client-lib/message.h"
 
 enum { FRAME_BYTES_ENOUGH = 256 << 10 };

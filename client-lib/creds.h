@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client-lib/errors.h"
-#include "proto/curve.h"
+#include "proto/transport/curve.h"
 
 /* Empty when zeroed. */
 struct creds {

@@ -1,5 +1,5 @@
 /* Named queries, policies and the schema: each call is a command. */
-#include "base/json.h"
+#include "base/value/json.h"
 #include "client-lib/client.h"
 
 /* A command's keys and their texts, in pairs; a NULL text leaves its key out. A document travels as

@@ -6,7 +6,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "base/instant.h"
+#include "base/value/instant.h"
 
 static bool add(const struct doorbell *doorbell, int fd)
 {

@@ -1,6 +1,6 @@
 #include "client-lib/errors.h"
 
-#include "proto/event_json.h"
+#include "proto/json/event.h"
 
 const char *freshet_code_name(freshet_code code)
 {

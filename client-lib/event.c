@@ -1,11 +1,11 @@
 #include "client-lib/event.h"
 
-#include "base/instant.h"
-#include "base/value.h"
+#include "base/value/instant.h"
+#include "base/value/value.h"
 #include "client-lib/errors.h"
 #include "client-lib/number.h"
 #include "client-lib/shape.h"
-#include "proto/event_json.h"
+#include "proto/json/event.h"
 #include "proto/resume.h"
 
 _Static_assert((int)FRESHET_DIGEST_BYTES == (int)DIGEST_TEXT_BYTES &&

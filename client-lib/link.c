@@ -7,7 +7,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "base/port.h"
+#include "base/system/port.h"
 
 enum {
     START_DESCRIPTORS = 8, /* For ZeroMQ's threads and a first socket. */

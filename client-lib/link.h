@@ -4,7 +4,7 @@
 
 #include <zmq.h>
 
-#include "proto/curve.h"
+#include "proto/transport/curve.h"
 
 enum { LINK_SOCKET_FD, LINK_MONITOR_FD, LINK_FD_COUNT };
 

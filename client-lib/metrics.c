@@ -1,9 +1,9 @@
 /* Listening to the server's metrics socket. */
-#include "base/clock.h"
 #include "base/memory.h"
+#include "base/system/clock.h"
 #include "client-lib/creds.h"
 #include "client-lib/link.h"
-#include "proto/report.h"
+#include "proto/metrics/report.h"
 
 enum { REDIAL_MS = 250 };
 

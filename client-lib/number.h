@@ -1,4 +1,4 @@
-/* Long numbers (base/value.h) as a freshet_value.
+/* Long numbers (base/value/value.h) as a freshet_value.
  *
  * Such a value is a FRESHET_REAL with the nearest double, as programs that know nothing of digits
  * expect. Its `text` and `size` borrow the exact number: the text that freshet_decimal() was given,
@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/value.h"
+#include "base/value/value.h"
 #include "client-lib/freshet.h"
 
 /* `digits` is decimal text, or an encoded long number. */

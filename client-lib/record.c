@@ -1,10 +1,10 @@
 #include "client-lib/record.h"
 
-#include "base/value.h"
+#include "base/value/value.h"
 #include "client-lib/errors.h"
 #include "proto/limits.h"
 
-static const uint8_t ESCAPE = 0x01; /* See base/value.h. */
+static const uint8_t ESCAPE = 0x01; /* See base/value/value.h. */
 
 static size_t count_escapes(struct slice value)
 {

@@ -1,7 +1,7 @@
 #include "client-lib/rowset.h"
 
 #include "base/memory.h"
-#include "base/value.h"
+#include "base/value/value.h"
 #include "client-lib/commit.h"
 
 struct index_entry {

@@ -2,10 +2,10 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/json.h"
 #include "base/memory.h"
-#include "base/value.h"
+#include "base/system/clock.h"
+#include "base/value/json.h"
+#include "base/value/value.h"
 #include "client-lib/commit.h"
 #include "client-lib/service.h"
 

@@ -1,10 +1,10 @@
 /* Which calls a service has, when each is due to run, and what the server is told of them. */
 #include "client-lib/service.h"
 
-#include "base/clock.h"
-#include "base/instant.h"
-#include "base/json.h"
 #include "base/memory.h"
+#include "base/system/clock.h"
+#include "base/value/instant.h"
+#include "base/value/json.h"
 #include "client-lib/message.h"
 
 enum { RUNNERS_DEFAULT = 8, RUN_TIMEOUT_MS_DEFAULT = 10000 };

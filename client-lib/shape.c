@@ -1,6 +1,6 @@
 #include "client-lib/shape.h"
 
-#include "base/value.h"
+#include "base/value/value.h"
 #include "client-lib/errors.h"
 #include "proto/frame.h"
 

@@ -15,7 +15,7 @@
 #include "client-lib/shape.h"
 #include "client-lib/token.h"
 #include "proto/client.pb-c.h"
-#include "proto/request_json.h"
+#include "proto/json/request.h"
 
 enum stream_kind { STREAM_WATCH, STREAM_QUERY, STREAM_EXPLAIN, STREAM_COMMAND };
 enum stream_state { STREAM_WAITING, STREAM_ASKED, STREAM_BEGUN, STREAM_LIVE, STREAM_ENDING };

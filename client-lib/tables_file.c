@@ -9,7 +9,7 @@
  *             +-------------------------+-------------+-----------------+----------------+ */
 #include <errno.h>
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "client-lib/client.h"
 #include "proto/frame.h"
 

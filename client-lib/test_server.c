@@ -8,8 +8,8 @@
 
 #include "base/arena.h"
 #include "base/memory.h"
-#include "base/port.h"
-#include "base/process.h"
+#include "base/system/port.h"
+#include "base/system/process.h"
 #include "client-lib/errors.h"
 
 enum { OPEN_FOLDERS_MAX = 8, WORDS_MAX = 64 };

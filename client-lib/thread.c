@@ -7,8 +7,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "base/instant.h"
 #include "base/memory.h"
+#include "base/value/instant.h"
 #include "client-lib/client.h"
 
 struct client_thread {

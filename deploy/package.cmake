@@ -16,6 +16,7 @@ install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 install(DIRECTORY docs deploy TYPE DOC REGEX "/(debian|package.cmake)$" EXCLUDE)
 install(DIRECTORY client-lib/examples client-lib/js DESTINATION ${CMAKE_INSTALL_DOCDIR}/client-lib
         PATTERN CMakeLists.txt EXCLUDE)
+install(DIRECTORY examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
 install(DIRECTORY proto TYPE DOC FILES_MATCHING PATTERN *.proto)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 

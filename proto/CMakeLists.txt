@@ -10,6 +10,6 @@ foreach(name common metrics client journal worker replica)
   list(APPEND messages ${generated}/proto/${name}.pb-c.c)
 endforeach()
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(freshet_proto STATIC ${messages} ${sources})
-target_link_libraries(freshet_proto PUBLIC freshet_base PkgConfig::libprotobuf-c PkgConfig::libzmq)
+room(SHARED_BY_ALL
+     LIBRARIES PkgConfig::libprotobuf-c PkgConfig::libzmq)
+target_sources(freshet_proto PRIVATE ${messages})

@@ -12,7 +12,7 @@
  * position that last changed one, and their size in bytes. Any thread. */
 #pragma once
 
-#include "base/json.h"
+#include "base/value/json.h"
 #include "proto/withhold.h"
 
 /* Over: too_large. */

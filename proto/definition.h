@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/value.h"
+#include "base/value/value.h"
 
 enum {
     RESERVED_MARK = 0xff,

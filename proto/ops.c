@@ -1,7 +1,7 @@
 #include "proto/ops.h"
 
 #include "base/bytes.h"
-#include "base/value.h"
+#include "base/value/value.h"
 #include "proto/limits.h"
 
 enum { HAS_INTERVAL = 1, CONTINUES = 2, REPEATS_ENTITY = 4, REPEATS_ATTRIBUTE = 8, FLAGS_END = 16 };

@@ -1,4 +1,5 @@
-/* A commit's ops, laid end to end. Entities, attributes and values are encoded as in base/value.h.
+/* A commit's ops, laid end to end. Entities, attributes and values are encoded as in
+ * base/value/value.h.
  *
  *   +------+-------+----------------------+--------+-----------+----------+------+
  *   | kind | flags | [from i64, to i64]   | entity | attribute | values … | 0x00 |
@@ -13,7 +14,7 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
-#include "base/instant.h"
+#include "base/value/instant.h"
 
 #define INSTANT_OF_COMMIT (INT64_MIN + 1) /* An interval's end given as "now". */
 

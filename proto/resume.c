@@ -2,7 +2,7 @@
 
 #include <sodium.h>
 
-#include "base/base64.h"
+#include "base/value/base64.h"
 
 enum { SEALED_BYTES = 36, TOKEN_BYTES = 44 };
 

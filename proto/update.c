@@ -1,7 +1,7 @@
 #include "proto/update.h"
 
-#include "base/instant.h"
-#include "base/value.h"
+#include "base/value/instant.h"
+#include "base/value/value.h"
 
 enum { HAS_VALID_AT = 1, HAS_BOUNDARY = 2, HAS_TOTAL_COUNT = 4, IS_WINDOW = 8, HAS_SCOPE = 16 };
 enum { CONTENT_SHIFT = 5 };

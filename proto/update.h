@@ -12,7 +12,7 @@
  *
  * Flags: 1 validAt means something, 8 the query is a window; 2, 4 and 16 each add 8 optional bytes:
  * the next boundary, totalCount and the scope, in that order. A row is its columns' values
- * (base/value.h) end to end, and each list is in result order. Whole results travel as adds.
+ * (base/value/value.h) end to end, and each list is in result order. Whole results travel as adds.
  *
  * A live function's record has no rows. In their place, with flag 32, is its value as compact JSON;
  * or, with flag 64, the failure of a run: a byte for the code, and then the message. */
@@ -94,7 +94,8 @@ static inline uint64_t update_position(struct slice record)
  * rows are not checked. */
 bool update_decode(struct slice record, struct update *update);
 
-/* The size of the records before the first that has a long number (base/value.h) in its rows. */
+/* The size of the records before the first that has a long number (base/value/value.h) in its rows.
+ */
 size_t updates_before_long_number(struct slice records);
 
 /* What follows the header in a record of CONTENT_FAILURE, and the reverse: false if malformed. */

@@ -1,21 +1,7 @@
 pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
 
 # Every library of the product: a program takes from them only what it calls.
-function(collect_libraries folder)
-  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
-  foreach(target ${targets})
-    get_target_property(type ${target} TYPE)
-    if(type STREQUAL STATIC_LIBRARY AND NOT target STREQUAL freshet_static)
-      list(APPEND product ${target})
-    endif()
-  endforeach()
-  get_directory_property(children DIRECTORY ${folder} SUBDIRECTORIES)
-  foreach(child ${children})
-    collect_libraries(${child})
-  endforeach()
-  set(product ${product} PARENT_SCOPE)
-endfunction()
-collect_libraries(${PROJECT_SOURCE_DIR})
+get_property(product GLOBAL PROPERTY rooms)
 
 file(GLOB shared CONFIGURE_DEPENDS support/*.c naive/*.c)
 list(FILTER shared EXCLUDE REGEX "_test\\.c$")
@@ -32,10 +18,10 @@ list(REMOVE_DUPLICATES folders)
 foreach(folder ${folders})
   string(MAKE_C_IDENTIFIER test_${folder} program)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
-  list(REMOVE_ITEM sources ${shared} ${CMAKE_CURRENT_SOURCE_DIR}/postgres/cluster.c)
+  list(REMOVE_ITEM sources ${shared} ${CMAKE_CURRENT_SOURCE_DIR}/connectors/postgres/cluster.c)
   add_executable(${program} ${sources})
   target_link_libraries(${program} PRIVATE test_support)
-  if(TARGET freshet AND folder MATCHES "^(broker/gateway|cli|client-lib|compatibility|disk|fuzz|postgres|system)")
+  if(TARGET freshet AND folder MATCHES "^(broker/gateway|cli|client-lib|compatibility|connectors|disk|fuzz|system)")
     add_dependencies(${program} freshet)
   endif()
   # Criterion can miss a timeout when it runs tests side by side, and exits 0 after a leak
@@ -49,7 +35,8 @@ set_tests_properties(system PROPERTIES COST 100 TIMEOUT 800)
 target_sources(test_broker_gateway PRIVATE system/story.c)
 target_sources(test_compatibility PRIVATE system/story.c broker/gateway/visitor.c
                                           broker/gateway/openapi.c)
-target_sources(test_postgres PRIVATE system/story.c)
+target_sources(test_connectors_postgres PRIVATE system/story.c)
+target_link_libraries(test_connectors_postgres PRIVATE postgres_cluster)
 
 add_library(sync_shim MODULE disk/shim.c)
 target_sources(test_disk PRIVATE system/story.c)
@@ -64,6 +51,8 @@ foreach(call history_walk log_line mdb_txn_begin mdb_txn_renew router_core_free
              station_admit statistics_spread update_log_append update_log_commit view_release)
   target_link_options(test_simulator PRIVATE LINKER:--wrap=${call})
 endforeach()
+
+add_test(NAME rooms COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/rooms/check.sh ${PROJECT_BINARY_DIR})
 
 add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check.sh ${PROJECT_BINARY_DIR})
 set_tests_properties(package PROPERTIES TIMEOUT 400)
@@ -85,7 +74,7 @@ endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS soak/*.c)
 add_executable(freshet-soak ${sources} support/random.c ${PROJECT_SOURCE_DIR}/bench/harness.c)
-target_link_libraries(freshet-soak PRIVATE freshet_client freshet_base PkgConfig::criterion)
+target_link_libraries(freshet-soak PRIVATE freshet_client_lib PkgConfig::criterion)
 add_dependencies(freshet-soak freshet)
 
 add_library(race_messages OBJECT races/messages.c)

@@ -2,7 +2,7 @@
  * turns, which go round the tenants, and within a tenant round its databases. */
 #pragma once
 
-#include "store/store.h"
+#include "store/admin/store.h"
 #include "worker/views/desk.h"
 
 #define NO_DEADLINE INT64_MAX

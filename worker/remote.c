@@ -2,11 +2,11 @@
 
 #include <czmq.h>
 
-#include "base/clock.h"
 #include "base/invariant.h"
-#include "proto/endpoints.h"
+#include "base/system/clock.h"
 #include "proto/frame.h"
-#include "proto/tunnel.h"
+#include "proto/transport/endpoints.h"
+#include "proto/transport/tunnel.h"
 #include "proto/update.h"
 #include "proto/worker.pb-c.h"
 #include "worker/worker.h"

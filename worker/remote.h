@@ -3,7 +3,7 @@
  * up. Evaluation is on other threads, so however busy they are, the lease is renewed. */
 #pragma once
 
-#include "store/replica.h"
+#include "replication/replica.h"
 
 struct remote_options {
     struct replica *replica;

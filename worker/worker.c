@@ -3,11 +3,11 @@
 #include <czmq.h>
 #include <poll.h>
 
-#include "base/background.h"
-#include "base/clock.h"
 #include "base/invariant.h"
 #include "base/memory.h"
-#include "proto/endpoints.h"
+#include "base/system/background.h"
+#include "base/system/clock.h"
+#include "proto/transport/endpoints.h"
 #include "worker/mailbox.h"
 
 enum {

@@ -2,7 +2,7 @@
  * priority for each lane of work that would hold it up. */
 #pragma once
 
-#include "base/settings.h"
+#include "base/system/settings.h"
 
 struct store;
 struct worker;

@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "bench/peers/sql.h"
-#include "tests/postgres/cluster.h"
+#include "tests/connectors/postgres/cluster.h"
 
 enum { PIPELINE = 32 };
 

@@ -1,8 +1,8 @@
 /* The life of a request with a token: finding its database, asking the server, and replying. */
 #include <stdarg.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
+#include "base/system/clock.h"
 #include "broker/gateway/state.h"
 #include "client-lib/event.h"
 

@@ -1,9 +1,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/invariant.h"
 #include "base/memory.h"
+#include "base/system/clock.h"
 #include "broker/gateway/state.h"
 
 enum { TIDY_MS = 1000, STOP_CHECK_MS = 5, STOP_MS_MAX = 2000 };

@@ -2,7 +2,7 @@
  * makes every request under its caller's token, and keeps nothing that another gateway needs. */
 #pragma once
 
-#include "base/settings.h"
+#include "base/system/settings.h"
 
 struct gateway;
 

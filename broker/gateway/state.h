@@ -7,10 +7,10 @@
 
 #include <pthread.h>
 
-#include "base/json.h"
 #include "base/list.h"
-#include "base/quota.h"
+#include "base/system/quota.h"
 #include "base/table.h"
+#include "base/value/json.h"
 #include "broker/gateway/gateway.h"
 #include "broker/gateway/http/http.h"
 

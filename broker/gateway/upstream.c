@@ -1,8 +1,8 @@
 /* The gateway's connections to the server: one for each database in use, and the operator's own,
  * on which it asks whose a token is. So no token that the server has not verified opens one. */
-#include "base/clock.h"
-#include "base/log.h"
 #include "base/memory.h"
+#include "base/system/clock.h"
+#include "base/system/log.h"
 #include "base/vector.h"
 #include "broker/gateway/state.h"
 

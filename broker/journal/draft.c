@@ -1,7 +1,7 @@
 #include "broker/journal/draft.h"
 
 #include "base/invariant.h"
-#include "base/value.h"
+#include "base/value/value.h"
 #include "broker/journal/declare.h"
 #include "proto/definition.h"
 #include "proto/ops.h"

@@ -7,8 +7,8 @@
 #include "base/vector.h"
 #include "broker/journal/withhold.h"
 #include "proto/frame.h"
-#include "store/envelope.h"
-#include "store/peek.h"
+#include "store/log/envelope.h"
+#include "store/read/peek.h"
 
 /* Over any of these: too_large. */
 enum {

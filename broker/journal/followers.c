@@ -3,7 +3,7 @@
  * has ever had a follower, and no other is read. */
 #include <math.h>
 
-#include "base/value.h"
+#include "base/value/value.h"
 #include "broker/journal/state.h"
 
 enum {

@@ -7,7 +7,7 @@
  *
  * The database's run header says whether it has an import at all, so that a start looks at no other
  * database. What another writer has changed since a part is left as that writer made it. */
-#include "base/log.h"
+#include "base/system/log.h"
 #include "broker/journal/state.h"
 #include "proto/limits.h"
 

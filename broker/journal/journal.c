@@ -5,17 +5,17 @@
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
-#include "base/clock.h"
-#include "base/instant.h"
 #include "base/invariant.h"
-#include "base/log.h"
 #include "base/memory.h"
+#include "base/system/clock.h"
+#include "base/system/log.h"
+#include "base/value/instant.h"
 #include "broker/journal/errand.h"
 #include "broker/journal/ledger.h"
 #include "broker/journal/vitals.h"
-#include "proto/endpoints.h"
-#include "store/intake.h"
-#include "store/keeper.h"
+#include "proto/transport/endpoints.h"
+#include "store/index/checkpointer.h"
+#include "store/log/wal.h"
 
 enum {
     /* Handing a group to another thread costs two wake-ups, which is only worth it if the next

@@ -1,7 +1,7 @@
 /* The journal's shell: sockets, clocks and threads around the ledger (ledger.h). */
 #pragma once
 
-#include "base/settings.h"
+#include "base/system/settings.h"
 
 struct store;
 struct journal;

@@ -6,7 +6,7 @@
  * A cursor is a bare position, which does not say of which history. So a lease records the epoch in
  * which it was last read. A cursor in any later epoch was not given out by this history: the folder
  * has been put back from a copy, and the lease ends, as it does in a restore. */
-#include "store/leases.h"
+#include "store/log/leases.h"
 
 #include <inttypes.h>
 

@@ -7,9 +7,9 @@
 #pragma once
 
 #include "base/arena.h"
-#include "base/database_clock.h"
-#include "base/settings.h"
-#include "store/group.h"
+#include "base/system/database_clock.h"
+#include "base/system/settings.h"
+#include "store/log/group.h"
 
 struct ledger;
 

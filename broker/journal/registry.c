@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "broker/journal/state.h"
-#include "store/catalog.h"
+#include "store/log/catalog.h"
 
 /* For a struct that starts with its name, which is kept right after it. */
 static void *new_named(size_t size, struct slice name)

@@ -2,14 +2,14 @@
  * open one; if a group cannot be written, all of it is read from the disk again. */
 #pragma once
 
-#include "base/meter.h"
+#include "base/system/meter.h"
 #include "broker/journal/draft.h"
 #include "broker/journal/ledger.h"
 #include "proto/epochs.h"
 #include "proto/frame.h"
 #include "proto/journal.pb-c.h"
-#include "store/disk.h"
-#include "store/writer.h"
+#include "store/log/disk.h"
+#include "store/read/writer.h"
 
 /* One ToJournal, from its arrival to its reply. */
 struct request {

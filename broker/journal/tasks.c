@@ -2,7 +2,7 @@
 #include <limits.h>
 
 #include "broker/journal/state.h"
-#include "store/catalog.h"
+#include "store/log/catalog.h"
 
 static void put_attached(struct request *request, Wire__Attached *attached)
 {

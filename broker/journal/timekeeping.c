@@ -1,5 +1,5 @@
-/* The ledger's database time (base/database_clock.h): what it tells the operator about leaps, and
- * the operator's commands.
+/* The ledger's database time (base/system/database_clock.h): what it tells the operator about
+ * leaps, and the operator's commands.
  *
  * A database's positions never go back in time by themselves. So one whose last position is dated
  * after database time stands still until that catches up, as happens after a start with the clock
@@ -8,7 +8,7 @@
  * also gets a new generation. */
 #include <inttypes.h>
 
-#include "base/log.h"
+#include "base/system/log.h"
 #include "broker/journal/state.h"
 
 uint64_t timekeeping_leap_ms(const struct ledger *ledger)

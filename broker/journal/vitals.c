@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "broker/journal/state.h"
-#include "proto/report.h"
-#include "store/disk.h"
-#include "store/update_log.h"
+#include "proto/metrics/report.h"
+#include "store/log/disk.h"
+#include "store/updates/update_log.h"
 
 enum { STAT_BLOCK_BYTES = 512 };
 

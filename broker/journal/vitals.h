@@ -1,7 +1,7 @@
 /* The journal's answer to the router's Survey. The journal's thread. */
 #pragma once
 
-#include "base/meter.h"
+#include "base/system/meter.h"
 #include "broker/journal/ledger.h"
 
 /* If a Survey has come, appends the Vitals to `effects`, with what only the shell knows. It does

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "base/list.h"
-#include "base/quota.h"
-#include "store/update_log.h"
+#include "base/system/quota.h"
+#include "store/updates/update_log.h"
 
 /* Whole records, shared by count. One that is too large to send whole has a block to itself. */
 struct block {

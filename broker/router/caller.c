@@ -2,8 +2,8 @@
  * expires. */
 #include <inttypes.h>
 
-#include "base/instant.h"
 #include "base/memory.h"
+#include "base/value/instant.h"
 #include "broker/router/state.h"
 
 enum {

@@ -1,6 +1,6 @@
 /* Calls of live functions: who shares one, where it runs, and what each seat is sent. */
-#include "base/instant.h"
 #include "base/memory.h"
+#include "base/value/instant.h"
 #include "broker/router/functions.h"
 #include "proto/origin.h"
 

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "broker/router/state.h"
-#include "proto/query_label.h"
+#include "proto/metrics/query_label.h"
 
 /* Over: the others are left out. */
 enum { LISTED_TENANTS = 50, LISTED_DATABASES = 50, LISTED_SUBSCRIBERS = 20, LISTED_QUERIES = 20 };

@@ -1,7 +1,7 @@
 /* Turns, and the dispatch of messages. */
-#include "base/database_clock.h"
 #include "base/invariant.h"
 #include "base/memory.h"
+#include "base/system/database_clock.h"
 #include "broker/router/state.h"
 
 #define TIDY_INTERVAL (500 * MILLISECOND)

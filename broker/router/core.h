@@ -5,8 +5,8 @@
  * ids are borrowed for the length of a call, in both directions. */
 #pragma once
 
-#include "base/settings.h"
-#include "store/update_log.h"
+#include "base/system/settings.h"
+#include "store/updates/update_log.h"
 
 /* A larger frame for a client counts against its tenant's memory until it has been sent. */
 enum { UNCHARGED_FRAME_BYTES = 4 << 10 };
@@ -63,8 +63,8 @@ int64_t router_core_contended_until(const struct router_core *core);
 /* After `trust` has changed: tokens last no longer than their keys now do. */
 void router_core_review_keys(struct router_core *core);
 
-/* While the metrics socket has listeners, a turn leaves reports (proto/report.h) once a second.
- * They last until the next turn. NULL if there are none. */
+/* While the metrics socket has listeners, a turn leaves reports (proto/metrics/report.h) once a
+ * second. They last until the next turn. NULL if there are none. */
 void router_core_set_listeners(struct router_core *core, bool has_listeners);
 const struct reports *router_core_take_reports(struct router_core *core);
 

@@ -3,12 +3,12 @@
  * and the workers are asked for their figures, and the census (census.c) writes the reports. */
 #pragma once
 
-#include "base/json.h"
 #include "base/table.h"
+#include "base/value/json.h"
 #include "base/vector.h"
 #include "proto/client.pb-c.h"
 #include "proto/journal.pb-c.h"
-#include "proto/report.h"
+#include "proto/metrics/report.h"
 #include "proto/worker.pb-c.h"
 
 struct connection;

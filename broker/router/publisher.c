@@ -1,7 +1,7 @@
 #include "broker/router/publisher.h"
 
 #include "base/invariant.h"
-#include "proto/report.h"
+#include "proto/metrics/report.h"
 
 enum {
     QUEUED_REPORTS = 4 * SECTION_COUNT, /* For one listener. Over: it misses some. */

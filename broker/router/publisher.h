@@ -1,9 +1,9 @@
 /* The metrics socket (proto/metrics.proto). The router's shell uses it, on its own thread. */
 #pragma once
 
-#include "broker/gate/gate.h"
+#include "access/listener/listener.h"
 #include "broker/router/core.h"
-#include "proto/figures.h"
+#include "proto/metrics/figures.h"
 
 struct publisher {
     zsock_t *socket;

@@ -2,18 +2,18 @@
 
 #include <czmq.h>
 
-#include "base/background.h"
-#include "base/clock.h"
+#include "access/listener/admission.h"
+#include "access/listener/listener.h"
 #include "base/invariant.h"
 #include "base/memory.h"
-#include "base/quota.h"
-#include "broker/gate/doorman.h"
-#include "broker/gate/gate.h"
+#include "base/system/background.h"
+#include "base/system/clock.h"
+#include "base/system/quota.h"
 #include "broker/router/core.h"
 #include "broker/router/publisher.h"
-#include "proto/endpoints.h"
 #include "proto/limits.h"
-#include "store/store.h"
+#include "proto/transport/endpoints.h"
+#include "store/admin/store.h"
 
 enum {
     BACKLOG_MEMORY_BYTES = 16 << 20,

@@ -1,7 +1,7 @@
 /* The router's shell: sockets, clocks and a thread around the core (core.h). */
 #pragma once
 
-#include "base/settings.h"
+#include "base/system/settings.h"
 
 struct router;
 struct store;

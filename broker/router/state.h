@@ -4,9 +4,9 @@
  *   tenant <- database <- connection <- subscription -> view -> topic -> database */
 #pragma once
 
-#include "base/quota.h"
+#include "access/token.h"
+#include "base/system/quota.h"
 #include "base/table.h"
-#include "broker/router/access.h"
 #include "broker/router/backlog.h"
 #include "broker/router/core.h"
 #include "broker/router/handles.h"
@@ -415,7 +415,7 @@ struct placement {
 struct router_core {
     struct router_core_options options;
     int64_t now;         /* Steady. */
-    int64_t database_ms; /* base/database_clock.h */
+    int64_t database_ms; /* base/system/database_clock.h */
     int64_t wake_at;
     int64_t tidy_at;
     bool is_draining;

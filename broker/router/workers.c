@@ -1,6 +1,6 @@
 /* Workers as they come and go. One that comes back is another peer, and so another worker. */
-#include "base/log.h"
 #include "base/memory.h"
+#include "base/system/log.h"
 #include "broker/router/state.h"
 
 static struct worker_link *find_worker(const struct router_core *core, struct slice peer)

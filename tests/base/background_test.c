@@ -1,8 +1,8 @@
 #include <criterion/criterion.h>
 #include <sys/resource.h>
 
-#include "base/background.h"
-#include "base/clock.h"
+#include "base/system/background.h"
+#include "base/system/clock.h"
 
 TestSuite(background, .timeout = 30);
 

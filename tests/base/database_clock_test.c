@@ -1,4 +1,4 @@
-#include "base/database_clock.h"
+#include "base/system/database_clock.h"
 
 #include <criterion/criterion.h>
 

@@ -1,4 +1,4 @@
-#include "base/decimal.h"
+#include "base/value/decimal.h"
 
 #include <criterion/criterion.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 
 #include "base/error.h"
-#include "base/value.h"
+#include "base/value/value.h"
 
 TestSuite(error, .timeout = 30);
 

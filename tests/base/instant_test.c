@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "base/instant.h"
+#include "base/value/instant.h"
 
 TestSuite(instant, .timeout = 30);
 

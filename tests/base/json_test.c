@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 
-#include "base/json.h"
-#include "base/value.h"
+#include "base/value/json.h"
+#include "base/value/value.h"
 #include "tests/support/scratch.h"
 
 TestSuite(json, .timeout = 30);

@@ -1,9 +1,9 @@
-#include "base/log.h"
+#include "base/system/log.h"
 
 #include <criterion/criterion.h>
 #include <criterion/redirect.h>
 
-#include "base/json.h"
+#include "base/value/json.h"
 
 TestSuite(log, .timeout = 10);
 

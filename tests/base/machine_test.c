@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "base/settings.h"
+#include "base/system/settings.h"
 #include "tests/support/scratch.h"
 
 #define MIB (UINT64_C(1) << 20)

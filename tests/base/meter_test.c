@@ -1,4 +1,4 @@
-#include "base/meter.h"
+#include "base/system/meter.h"
 
 #include <criterion/criterion.h>
 

@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <unistd.h>
 
-#include "base/port.h"
+#include "base/system/port.h"
 
 TestSuite(port, .timeout = 30);
 

@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "base/quota.h"
+#include "base/system/quota.h"
 
 static struct quota *big, *small;
 

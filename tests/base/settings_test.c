@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "base/settings.h"
+#include "base/system/settings.h"
 
 TestSuite(settings, .timeout = 30);
 

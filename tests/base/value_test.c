@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/json.h"
-#include "base/value.h"
+#include "base/value/json.h"
+#include "base/value/value.h"
 #include "tests/naive/values.h"
 #include "tests/support/hex.h"
 #include "tests/support/random.h"

@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/json.h"
-#include "base/process.h"
-#include "cli/import/progress.h"
-#include "cli/import/spelling.h"
+#include "base/system/process.h"
+#include "base/value/json.h"
 #include "client-lib/freshet.h"
+#include "connectors/import/progress.h"
+#include "connectors/import/spelling.h"
 #include "tests/support/random.h"
 #include "tests/support/scratch.h"
 #include "tests/support/server.h"

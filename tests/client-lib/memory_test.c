@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/system/clock.h"
 #include "client-lib/client.h"
 #include "tests/client-lib/allocation.h"
 #include "tests/support/scratch.h"

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "base/instant.h"
-#include "base/value.h"
+#include "base/value/instant.h"
+#include "base/value/value.h"
 #include "proto/frame.h"
 #include "tests/support/scratch.h"
 

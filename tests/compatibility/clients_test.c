@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <zmq.h>
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "proto/frame.h"
 #include "proto/update.h"
 #include "tests/compatibility/release.h"

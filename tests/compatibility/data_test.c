@@ -1,6 +1,6 @@
 /* What an earlier release stored opens whole. */
-#include "store/history.h"
-#include "store/store.h"
+#include "store/admin/store.h"
+#include "store/log/history.h"
 #include "tests/compatibility/release.h"
 
 TestSuite(data, .timeout = 120);

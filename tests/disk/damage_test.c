@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "proto/definition.h"
-#include "store/upkeep.h"
+#include "store/index/maintenance.h"
 #include "tests/support/damage.h"
 #include "tests/support/text_facts.h"
 #include "tests/system/story.h"

@@ -6,9 +6,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/process.h"
-#include "store/disk.h"
+#include "base/system/clock.h"
+#include "base/system/process.h"
+#include "store/log/disk.h"
 #include "tests/disk/power.h"
 #include "tests/system/story.h"
 

@@ -7,17 +7,17 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/process.h"
-#include "base/value.h"
+#include "access/keyring.h"
+#include "base/system/file.h"
+#include "base/system/process.h"
+#include "base/value/value.h"
 #include "broker/journal/ledger.h"
-#include "store/catalog.h"
-#include "store/check.h"
-#include "store/folder.h"
-#include "store/keyring.h"
-#include "store/leases.h"
-#include "store/reader.h"
-#include "store/upkeep.h"
+#include "store/admin/check.h"
+#include "store/admin/folder.h"
+#include "store/index/maintenance.h"
+#include "store/log/catalog.h"
+#include "store/log/leases.h"
+#include "store/read/reader.h"
 #include "tests/system/story.h"
 
 TestSuite(power, .timeout = 300);

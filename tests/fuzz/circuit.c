@@ -2,7 +2,7 @@
 
 #include "base/invariant.h"
 #include "broker/router/core.h"
-#include "store/intake.h"
+#include "store/log/wal.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/journal_fixture.h"
 #include "tests/support/scratch.h"

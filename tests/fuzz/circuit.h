@@ -2,7 +2,7 @@
  * be tapped, to record what it carries or to put other frames in place of that. */
 #pragma once
 
-#include "broker/router/access.h"
+#include "access/token.h"
 #include "client-lib/core.h"
 
 enum link_name { LINK_NONE, LINK_FROM_CLIENT, LINK_TO_CLIENT, LINK_FROM_WORKER };

@@ -4,7 +4,7 @@
  * A script's line is a commit, a command, a word (see act()), or else a request, which a caller who
  * is no administrator explains, asks and watches. */
 #include "base/invariant.h"
-#include "base/json.h"
+#include "base/value/json.h"
 #include "client-lib/message.h"
 #include "tests/fuzz/circuit.h"
 #include "tests/fuzz/target.h"

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "proto/resume.h"
+#include "query/syntax/cursor.h"
 #include "tests/fuzz/mutate.h"
-#include "worker/datalog/cursor.h"
 
 enum { CHANGES_MAX = 3 };
 

@@ -1,7 +1,7 @@
 #include "tests/fuzz/mutate.h"
 
 #include "base/bytes.h"
-#include "base/json.h"
+#include "base/value/json.h"
 
 struct mutation {
     const struct corpus *corpus;

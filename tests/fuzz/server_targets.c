@@ -9,7 +9,7 @@
 
 #include "base/invariant.h"
 #include "broker/gateway/gateway.h"
-#include "cli/import/send.h"
+#include "connectors/import/send.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/scratch.h"
 

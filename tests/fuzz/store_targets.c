@@ -1,10 +1,10 @@
 /* The targets that write to a store: commits through the journal, and frames into a replica. */
 #include "base/hash.h"
 #include "base/invariant.h"
-#include "proto/commit_json.h"
 #include "proto/frame.h"
-#include "store/replica.h"
-#include "store/shipment.h"
+#include "proto/json/commit.h"
+#include "replication/replica.h"
+#include "replication/shipper.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/scratch.h"
 #include "tests/support/text_facts.h"

@@ -5,9 +5,9 @@
 
 #include "base/bytes.h"
 #include "base/invariant.h"
-#include "base/json.h"
-#include "base/log.h"
 #include "base/memory.h"
+#include "base/system/log.h"
+#include "base/value/json.h"
 #include "tests/support/scratch.h"
 
 static const struct target *const targets[] = {

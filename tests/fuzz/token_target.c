@@ -7,10 +7,10 @@
 
 #include "base/invariant.h"
 #include "proto/resume.h"
+#include "query/syntax/cursor.h"
 #include "tests/fuzz/circuit.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/scratch.h"
-#include "worker/datalog/cursor.h"
 
 static const struct trust *trust(void)
 {

@@ -1,6 +1,6 @@
 /* The naive evaluator's numbers, worked out as fractions. A number is a JSON integer, a JSON real
- * that stands for its shortest spelling, or else {"$decimal": "DIGITS"}, as base/json.h reads it.
- * Arguments are borrowed, and the caller owns each result. */
+ * that stands for its shortest spelling, or else {"$decimal": "DIGITS"}, as base/value/json.h reads
+ * it. Arguments are borrowed, and the caller owns each result. */
 #pragma once
 
 #include <jansson.h>

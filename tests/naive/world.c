@@ -1,6 +1,6 @@
 #include "tests/naive/world.h"
 
-#include "base/json.h"
+#include "base/value/json.h"
 #define X10 "xxxxxxxxxx"
 #define X100 X10 X10 X10 X10 X10 X10 X10 X10 X10 X10
 #define LONG X100 X100 X100 X100 X100 X100 /* Longer than an LMDB key. */

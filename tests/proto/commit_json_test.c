@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "proto/commit_json.h"
+#include "proto/json/commit.h"
 #include "proto/ops.h"
 
 TestSuite(commit_json, .timeout = 30);

@@ -1,8 +1,8 @@
 #include <criterion/criterion.h>
 
-#include "base/instant.h"
-#include "proto/event_json.h"
+#include "base/value/instant.h"
 #include "proto/frame.h"
+#include "proto/json/event.h"
 
 TestSuite(event_json, .timeout = 30);
 

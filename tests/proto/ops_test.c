@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "base/value.h"
+#include "base/value/value.h"
 #include "proto/limits.h"
 #include "proto/ops.h"
 #include "tests/support/hex.h"

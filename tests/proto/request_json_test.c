@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "proto/frame.h"
-#include "proto/request_json.h"
+#include "proto/json/request.h"
 
 static struct request_memo memo;
 

@@ -1,4 +1,4 @@
-#include "proto/tunnel.h"
+#include "proto/transport/tunnel.h"
 
 #include <criterion/criterion.h>
 

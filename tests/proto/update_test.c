@@ -1,6 +1,6 @@
 #include <criterion/criterion.h>
 
-#include "base/instant.h"
+#include "base/value/instant.h"
 #include "proto/update.h"
 #include "tests/support/hex.h"
 

@@ -1,8 +1,8 @@
 /* The broker's threads: the journal, its disk, the keeper and the router. */
-#include "base/instant.h"
+#include "base/value/instant.h"
 #include "proto/journal.pb-c.h"
-#include "store/intake.h"
-#include "store/upkeep.h"
+#include "store/index/maintenance.h"
+#include "store/log/wal.h"
 #include "tests/simulator/state.h"
 
 static struct broker *const broker = &sim.broker;

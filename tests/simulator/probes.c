@@ -2,10 +2,10 @@
 #include <sodium.h>
 
 #include "base/invariant.h"
-#include "store/history.h"
+#include "query/plan/statistics.h"
+#include "store/log/history.h"
 #include "tests/simulator/probes.h"
 #include "tests/support/random.h"
-#include "worker/datalog/statistics.h"
 
 static struct random entropy;
 static bool misleads_planner;

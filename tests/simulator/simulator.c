@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/log.h"
+#include "base/system/log.h"
 #include "tests/naive/naive.h"
 #include "tests/simulator/state.h"
 

@@ -2,8 +2,8 @@
  * shells; users.c and faults.c act; truth.c and verdict.c judge. */
 #pragma once
 
+#include "access/token.h"
 #include "broker/journal/ledger.h"
-#include "broker/router/access.h"
 #include "broker/router/core.h"
 #include "client-lib/core.h"
 #include "tests/naive/scene.h"

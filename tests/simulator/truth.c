@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
-#include "store/envelope.h"
+#include "store/log/envelope.h"
 #include "tests/simulator/state.h"
 
 static void release_era(void *context)

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/process.h"
+#include "base/system/process.h"
 #include "tests/soak/soak.h"
 
 #define CURL "curl", "--disable", "--noproxy", "*", "--silent", "--header", authorization

@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/process.h"
+#include "base/system/process.h"
 #include "tests/soak/soak.h"
 
 #define CREDS "server/admin.creds"

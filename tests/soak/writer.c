@@ -2,8 +2,8 @@
  * makes a conflict. Tasks come under new names and go, so that nothing may be kept for each. */
 #include <inttypes.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
+#include "base/system/clock.h"
 #include "tests/soak/soak.h"
 
 enum { LIVE_TASKS = 300, PENDING_MAX = 100, BURST_MAX = 4, INTERVAL_MS_MAX = 2000 };

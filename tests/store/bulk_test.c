@@ -1,8 +1,8 @@
 /* Loads that are large enough to be read, and checkpointed, in ways of their own. */
 #include <criterion/criterion.h>
 
-#include "store/check.h"
-#include "store/disk.h"
+#include "store/admin/check.h"
+#include "store/log/disk.h"
 #include "tests/support/scratch.h"
 #include "tests/support/text_facts.h"
 

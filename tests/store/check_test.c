@@ -1,15 +1,15 @@
-#include "store/check.h"
+#include "store/admin/check.h"
 
 #include <criterion/criterion.h>
 #include <signal.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/process.h"
-#include "base/value.h"
-#include "store/blocks.h"
-#include "store/history.h"
-#include "store/upkeep.h"
+#include "base/system/file.h"
+#include "base/system/process.h"
+#include "base/value/value.h"
+#include "store/index/blocks.h"
+#include "store/index/maintenance.h"
+#include "store/log/history.h"
 #include "tests/support/damage.h"
 #include "tests/support/random.h"
 #include "tests/support/scratch.h"

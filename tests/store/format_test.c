@@ -2,10 +2,10 @@
 #include <criterion/criterion.h>
 #include <sodium.h>
 
-#include "base/file.h"
-#include "base/value.h"
-#include "store/blocks.h"
-#include "store/history.h"
+#include "base/system/file.h"
+#include "base/value/value.h"
+#include "store/index/blocks.h"
+#include "store/log/history.h"
 #include "tests/support/scratch.h"
 #include "tests/support/text_facts.h"
 

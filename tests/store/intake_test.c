@@ -1,12 +1,12 @@
-#include "store/intake.h"
+#include "store/log/wal.h"
 
 #include <criterion/criterion.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "store/history.h"
-#include "store/upkeep.h"
+#include "store/index/maintenance.h"
+#include "store/log/history.h"
 #include "tests/support/damage.h"
 #include "tests/support/scratch.h"
 #include "tests/support/text_facts.h"

@@ -2,10 +2,10 @@
  * The model keeps every state whole, and a fact's valid time as one bit for each of 32 periods. */
 #include <criterion/criterion.h>
 
-#include "base/value.h"
+#include "base/value/value.h"
 #include "base/vector.h"
 #include "proto/ops.h"
-#include "store/reader.h"
+#include "store/read/reader.h"
 #include "tests/support/journal_fixture.h"
 #include "tests/support/random.h"
 

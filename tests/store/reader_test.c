@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 
 #include "proto/frame.h"
-#include "store/reader_state.h"
+#include "store/read/reader_state.h"
 #include "tests/support/scratch.h"
 #include "tests/support/text_facts.h"
 

@@ -1,10 +1,10 @@
 /* A shipment and a replica, joined with no socket. */
-#include "store/replica.h"
+#include "replication/replica.h"
 
 #include <criterion/criterion.h>
 
 #include "proto/frame.h"
-#include "store/shipment.h"
+#include "replication/shipper.h"
 #include "tests/support/damage.h"
 #include "tests/support/rollback.h"
 #include "tests/support/scratch.h"

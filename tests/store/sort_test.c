@@ -1,9 +1,9 @@
-#include "store/sort.h"
+#include "store/index/sort.h"
 
 #include <criterion/criterion.h>
 
 #include "base/arena.h"
-#include "base/value.h"
+#include "base/value/value.h"
 #include "tests/support/random.h"
 
 TestSuite(sort, .timeout = 60);

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "store/store.h"
+#include "store/admin/store.h"
 #include "tests/support/scratch.h"
 
 TestSuite(store, .timeout = 60);

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "store/update_log.h"
+#include "store/updates/update_log.h"
 #include "tests/support/damage.h"
 #include "tests/support/scratch.h"
 

@@ -2,8 +2,8 @@
 #include <sys/stat.h>
 
 #include "proto/frame.h"
-#include "store/disk.h"
-#include "store/upkeep.h"
+#include "store/index/maintenance.h"
+#include "store/log/disk.h"
 #include "tests/support/scratch.h"
 #include "tests/support/text_facts.h"
 

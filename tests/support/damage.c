@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "store/disk.h"
+#include "base/system/file.h"
+#include "store/log/disk.h"
 
 void damage_bit(const char *path, size_t offset, unsigned bit)
 {

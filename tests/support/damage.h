@@ -1,8 +1,8 @@
 /* What a bad disk does. A step that finds nothing to damage fails the test. */
 #pragma once
 
-#include "store/entry.h"
-#include "store/store.h"
+#include "store/admin/store.h"
+#include "store/index/entry.h"
 
 /* Flips one bit of a file; a second call undoes it. */
 void damage_bit(const char *path, size_t offset, unsigned bit);

@@ -2,7 +2,7 @@
 
 #include <criterion/criterion.h>
 
-#include "base/json.h"
+#include "base/value/json.h"
 #include "tests/support/scratch.h"
 
 json_t *parse(const char *json)

@@ -1,12 +1,12 @@
 #include "tests/support/journal_fixture.h"
 
-#include "base/instant.h"
 #include "base/invariant.h"
 #include "base/memory.h"
+#include "base/value/instant.h"
 #include "proto/frame.h"
 #include "proto/limits.h"
-#include "store/intake.h"
-#include "store/upkeep.h"
+#include "store/index/maintenance.h"
+#include "store/log/wal.h"
 #include "tests/support/scratch.h"
 
 static void must_succeed(int code, const struct error *error)

@@ -5,7 +5,7 @@
 #include "broker/journal/ledger.h"
 #include "proto/journal.pb-c.h"
 #include "proto/limits.h"
-#include "store/store.h"
+#include "store/admin/store.h"
 
 struct journal_fixture {
     struct settings settings; /* May be changed at any time. */

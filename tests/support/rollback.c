@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "base/file.h"
+#include "base/system/file.h"
 #include "tests/support/scratch.h"
 
 const char *folder_copy(const char *folder)

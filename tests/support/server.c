@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "base/port.h"
-#include "base/process.h"
+#include "base/system/port.h"
+#include "base/system/process.h"
 #include "tests/support/scratch.h"
 
 enum { WORDS_MAX = 64 };

@@ -4,7 +4,7 @@
 
 #include "base/invariant.h"
 #include "base/memory.h"
-#include "base/value.h"
+#include "base/value/value.h"
 #include "tests/support/scratch.h"
 
 struct slice text_value(const char *text)

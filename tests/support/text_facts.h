@@ -3,7 +3,7 @@
 #pragma once
 
 #include "proto/ops.h"
-#include "store/reader.h"
+#include "store/read/reader.h"
 #include "tests/support/journal_fixture.h"
 
 struct slice text_value(const char *text); /* Encoded. */

@@ -1,5 +1,5 @@
 /* Named queries, guards, policies and tokens, as their users meet them. */
-#include "base/clock.h"
+#include "base/system/clock.h"
 #include "tests/system/story.h"
 
 TestSuite(access, .timeout = 120);

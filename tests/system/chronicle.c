@@ -1,6 +1,6 @@
 #include "tests/system/chronicle.h"
 
-#include "base/clock.h"
+#include "base/system/clock.h"
 #include "tests/naive/naive.h"
 
 void chronicle_open(struct chronicle *chronicle, const struct server *server, uint64_t seed,

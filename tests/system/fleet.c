@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
+#include "base/system/clock.h"
 
 #define SERVER_ADDRESS "10.77.0.1"
 #define WORKER_ADDRESS "10.77.0.2"

@@ -2,7 +2,7 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 
-#include "base/clock.h"
+#include "base/system/clock.h"
 #include "broker/router/handles.h"
 #include "client-lib/streams.h"
 #include "tests/support/rollback.h"

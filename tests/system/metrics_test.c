@@ -1,6 +1,6 @@
 /* The metrics of a real server, in each of their forms, and what refers to them. */
-#include "proto/figures.h"
 #include "proto/metrics.pb-c.h"
+#include "proto/metrics/figures.h"
 #include "tests/system/story.h"
 
 TestSuite(metrics, .timeout = 60);

@@ -2,8 +2,8 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "base/port.h"
 #include "base/slice.h"
+#include "base/system/port.h"
 #include "tests/system/story.h"
 
 TestSuite(network, .timeout = 120);

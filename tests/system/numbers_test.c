@@ -1,7 +1,7 @@
 /* Exact numbers and large strings, by every way in and out. */
 #include <math.h>
 
-#include "base/value.h"
+#include "base/value/value.h"
 #include "tests/system/story.h"
 
 TestSuite(numbers, .timeout = 120);

@@ -2,7 +2,7 @@
  * naive evaluator gives. FRESHET_SEEDS=FIRST:LAST tries other seeds. */
 #include <inttypes.h>
 
-#include "base/clock.h"
+#include "base/system/clock.h"
 #include "tests/naive/values.h"
 #include "tests/system/chronicle.h"
 #include "tests/system/fleet.h"

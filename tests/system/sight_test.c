@@ -3,8 +3,8 @@
  * FRESHET_SEEDS=FIRST:LAST tries other seeds. */
 #include <inttypes.h>
 
-#include "base/clock.h"
-#include "broker/router/access.h"
+#include "access/token.h"
+#include "base/system/clock.h"
 #include "tests/naive/naive.h"
 #include "tests/naive/values.h"
 #include "tests/system/chronicle.h"

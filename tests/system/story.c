@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "base/buffer.h"
-#include "base/clock.h"
 #include "base/memory.h"
+#include "base/system/clock.h"
 
 enum { PATIENCE_MS = 30000 };
 

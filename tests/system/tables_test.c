@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "base/bytes.h"
-#include "base/file.h"
 #include "base/hash.h"
+#include "base/system/file.h"
 #include "tests/support/random.h"
 #include "tests/system/story.h"
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <poll.h>
 
-#include "base/clock.h"
+#include "base/system/clock.h"
 #include "tests/system/story.h"
 
 static struct server *server;

@@ -1,13 +1,13 @@
-#include "worker/datalog/arithmetic.h"
+#include "query/functions/arithmetic.h"
 
 #include <criterion/criterion.h>
 
-#include "base/json.h"
+#include "base/value/json.h"
+#include "query/functions/exact_sum.h"
 #include "tests/naive/numbers.h"
 #include "tests/support/documents.h"
 #include "tests/support/random.h"
 #include "tests/support/scratch.h"
-#include "worker/datalog/exact_sum.h"
 
 TestSuite(arithmetic, .timeout = 120);
 

@@ -3,13 +3,13 @@
 #include <criterion/criterion.h>
 #include <czmq.h>
 
-#include "broker/gate/gate.h"
-#include "broker/router/access.h"
+#include "access/listener/listener.h"
+#include "access/token.h"
 #include "broker/router/router.h"
-#include "proto/endpoints.h"
 #include "proto/frame.h"
+#include "proto/transport/endpoints.h"
 #include "proto/worker.pb-c.h"
-#include "store/store.h"
+#include "store/admin/store.h"
 #include "tests/support/scratch.h"
 #include "worker/worker.h"
 

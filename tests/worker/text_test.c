@@ -1,10 +1,10 @@
 /* like and ilike, against worked cases and against the naive evaluator. */
 #include <criterion/criterion.h>
 
-#include "base/json.h"
+#include "base/value/json.h"
+#include "query/eval/predicate.h"
 #include "tests/naive/values.h"
 #include "tests/support/random.h"
-#include "worker/datalog/predicate.h"
 
 TestSuite(text, .timeout = 60);
 

@@ -2,8 +2,8 @@
 
 #include "base/memory.h"
 #include "proto/declaration.h"
-#include "worker/datalog/arguments.h"
-#include "worker/datalog/policy_schema.h"
+#include "query/bind/policy_schema.h"
+#include "query/ir/arguments.h"
 #include "worker/views/hold.h"
 #include "worker/views/migration.h"
 #include "worker/views/record.h"

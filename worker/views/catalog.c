@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "proto/frame.h"
-#include "worker/datalog/policy.h"
-#include "worker/datalog/policy_schema.h"
-#include "worker/datalog/typing.h"
+#include "query/bind/policy_schema.h"
+#include "query/schema/policy.h"
+#include "query/schema/typing.h"
 #include "worker/views/schema_answer.h"
 
 static const struct value_range everything = {0};

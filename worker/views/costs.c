@@ -1,8 +1,8 @@
 #include "worker/views/costs.h"
 
 #include "base/memory.h"
-#include "base/quota.h"
-#include "proto/report.h"
+#include "base/system/quota.h"
+#include "proto/metrics/report.h"
 
 enum { SETS = 64, WAYS = 4, QUERIES_MAX = SETS * WAYS };
 

@@ -2,8 +2,8 @@
  * count anyway, and share the time in that proportion. Empty when zeroed. One thread at a time. */
 #pragma once
 
-#include "base/meter.h"
-#include "proto/query_label.h"
+#include "base/system/meter.h"
+#include "proto/metrics/query_label.h"
 #include "worker/views/outbox.h"
 
 struct work {

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "base/json.h"
 #include "base/memory.h"
+#include "base/value/json.h"
 #include "proto/limits.h"
-#include "worker/datalog/arguments.h"
+#include "query/ir/arguments.h"
 
 enum {
     QUICK_TURNS = 250, /* The quick lane's allowance, in turns of the live lane. */

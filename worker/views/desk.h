@@ -1,7 +1,7 @@
 /* What one lane works with, whichever view or database is at hand. */
 #pragma once
 
-#include "base/settings.h"
+#include "base/system/settings.h"
 #include "worker/views/costs.h"
 #include "worker/views/outbox.h"
 #include "worker/views/query_cache.h"

@@ -1,8 +1,8 @@
 #include "worker/views/family.h"
 
 #include "base/memory.h"
-#include "worker/datalog/arguments.h"
-#include "worker/datalog/list.h"
+#include "query/functions/list.h"
+#include "query/ir/arguments.h"
 
 enum { VIEWS_SAMPLED = 128, SAMPLING_STRIDE = 2147483647 /* A prime: no view comes twice. */ };
 

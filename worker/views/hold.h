@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/update.h"
-#include "worker/datalog/result.h"
+#include "query/eval/result.h"
 
 struct hold {
     struct rows rows;

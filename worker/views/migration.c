@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "proto/declaration.h"
-#include "worker/datalog/policy.h"
+#include "query/schema/policy.h"
 #include "worker/views/catalog.h"
 
 /* An object with a key for each pair of a policy's rule and an attribute that it covers. The value

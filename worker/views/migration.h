@@ -2,7 +2,7 @@
  * unless it would now be refused, be bound in another way, or come under other policies. */
 #pragma once
 
-#include "worker/datalog/typing.h"
+#include "query/schema/typing.h"
 #include "worker/views/desk.h"
 
 struct migration {

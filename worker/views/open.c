@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "worker/datalog/explain.h"
-#include "worker/datalog/shape.h"
+#include "query/ir/shape.h"
+#include "query/plan/explain.h"
 #include "worker/views/record.h"
 #include "worker/views/resolve.h"
 #include "worker/views/schema_answer.h"

@@ -1,8 +1,8 @@
 #include "worker/views/probe.h"
 
 #include "base/prefetch.h"
-#include "base/value.h"
-#include "worker/datalog/arguments.h"
+#include "base/value/value.h"
+#include "query/ir/arguments.h"
 
 /* Following changes is given up, for a view or for all, once it has cost this much beyond a few
  * whole runs. */

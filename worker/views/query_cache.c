@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "proto/frame.h"
-#include "worker/datalog/schema.h"
+#include "query/schema/schema.h"
 
 enum { CACHE_BYTES_MAX = 8 << 20 }; /* Over: all are forgotten. */
 

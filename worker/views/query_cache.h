@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/table.h"
-#include "worker/datalog/query.h"
+#include "query/ir/query.h"
 
 struct query_cache {
     struct table entries;

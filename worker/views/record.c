@@ -1,7 +1,7 @@
 #include "worker/views/record.h"
 
 #include "proto/limits.h"
-#include "worker/datalog/cursor.h"
+#include "query/syntax/cursor.h"
 
 enum { SLACK_MIN = 16 };
 

@@ -4,10 +4,10 @@
 
 #include "base/memory.h"
 #include "proto/resume.h"
-#include "worker/datalog/arguments.h"
-#include "worker/datalog/cursor.h"
-#include "worker/datalog/policy.h"
-#include "worker/datalog/typing.h"
+#include "query/ir/arguments.h"
+#include "query/schema/policy.h"
+#include "query/schema/typing.h"
+#include "query/syntax/cursor.h"
 #include "worker/views/catalog.h"
 #include "worker/views/open.h"
 

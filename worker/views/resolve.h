@@ -2,7 +2,7 @@
  * claims bound. Definitions are always those at the head, wherever the view then starts. */
 #pragma once
 
-#include "base/json.h"
+#include "base/value/json.h"
 #include "worker/views/desk.h"
 
 /* The reader is at the head. True if the view is now ready to open; otherwise it has been answered

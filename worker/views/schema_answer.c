@@ -4,10 +4,10 @@
 
 #include "base/vector.h"
 #include "proto/declaration.h"
-#include "worker/datalog/list.h"
-#include "worker/datalog/nearest.h"
-#include "worker/datalog/policy.h"
-#include "worker/datalog/policy_schema.h"
+#include "query/bind/policy_schema.h"
+#include "query/functions/list.h"
+#include "query/schema/nearest.h"
+#include "query/schema/policy.h"
 #include "worker/views/catalog.h"
 
 /* A warning suggests a name only if it is this close, and looks at only so many. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/worker.pb-c.h"
-#include "worker/datalog/query.h"
+#include "query/ir/query.h"
 #include "worker/views/schema_cache.h"
 
 enum { LISTED_ATTRIBUTES_MAX = 250000 }; /* That have facts. Over: too_large. */

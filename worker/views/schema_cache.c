@@ -1,7 +1,7 @@
 #include "worker/views/schema_cache.h"
 
 #include "base/memory.h"
-#include "worker/datalog/policy_schema.h"
+#include "query/bind/policy_schema.h"
 
 /* Over: all are forgotten, unless they are one database's. */
 enum { CACHE_BYTES_MAX = 64 << 20 };

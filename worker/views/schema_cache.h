@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "worker/datalog/schema.h"
+#include "query/schema/schema.h"
 
 struct cached_schema {
     uint64_t version;

@@ -1,9 +1,9 @@
 #include "worker/views/triage.h"
 
 #include "base/memory.h"
-#include "base/value.h"
+#include "base/value/value.h"
 #include "proto/definition.h"
-#include "worker/datalog/arguments.h"
+#include "query/ir/arguments.h"
 
 enum {
     UNGATED_TRIGGERS_MAX = 4,

@@ -6,7 +6,7 @@
 #include "proto/origin.h"
 #include "proto/resume.h"
 #include "proto/worker.pb-c.h"
-#include "worker/datalog/result.h"
+#include "query/eval/result.h"
 
 enum lane_kind {
     LANE_LIVE,  /* Follows the head, and does only what is quick. */

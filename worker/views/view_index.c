@@ -2,9 +2,9 @@
 
 #include "base/memory.h"
 #include "base/prefetch.h"
-#include "base/value.h"
-#include "worker/datalog/arguments.h"
-#include "worker/datalog/list.h"
+#include "base/value/value.h"
+#include "query/functions/list.h"
+#include "query/ir/arguments.h"
 
 enum { ID_BYTES = 1 + 8, PREFETCHED_BUCKETS_MIN = 256 };
 

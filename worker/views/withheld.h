@@ -7,8 +7,8 @@
 
 #include "base/arena.h"
 #include "base/vector.h"
-#include "store/reader.h"
-#include "worker/datalog/query.h"
+#include "query/ir/query.h"
+#include "store/read/reader.h"
 
 enum unavailability { UNAVAILABLE_LOADING, UNAVAILABLE_SET_ASIDE, UNAVAILABLE_OVERDUE };
 

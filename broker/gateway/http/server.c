@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "base/port.h"
+#include "base/system/port.h"
 
 enum {
     SPARE_DESCRIPTORS = 64, /* For the rest of the process, and as many for brief requests. */

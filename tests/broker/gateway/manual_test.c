@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 #include <unistd.h>
 
-#include "base/process.h"
+#include "base/system/process.h"
 #include "tests/system/story.h"
 
 TestSuite(http_manual, .timeout = 120);

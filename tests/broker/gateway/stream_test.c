@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "base/process.h"
+#include "base/system/process.h"
 #include "tests/broker/gateway/openapi.h"
 #include "tests/broker/gateway/visitor.h"
 

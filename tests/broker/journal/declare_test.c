@@ -1,5 +1,5 @@
-#include "proto/commit_json.h"
 #include "proto/declaration.h"
+#include "proto/json/commit.h"
 #include "tests/broker/journal/story.h"
 
 STORY_SUITE(declare);

@@ -1,6 +1,6 @@
 #include "tests/broker/journal/story.h"
 
-#include "base/value.h"
+#include "base/value/value.h"
 
 STORY_SUITE(draft);
 

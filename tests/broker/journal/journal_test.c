@@ -4,10 +4,10 @@
 #include <stdatomic.h>
 #include <sys/syscall.h>
 
-#include "base/clock.h"
+#include "base/system/clock.h"
 #include "broker/journal/journal.h"
-#include "proto/endpoints.h"
 #include "proto/frame.h"
+#include "proto/transport/endpoints.h"
 #include "tests/support/scratch.h"
 #include "tests/support/text_facts.h"
 

@@ -5,7 +5,7 @@
 
 #include "broker/journal/state.h"
 #include "proto/frame.h"
-#include "store/intake.h"
+#include "store/log/wal.h"
 
 STORY_SUITE(ledger);
 

@@ -9,8 +9,8 @@
 
 #include <criterion/criterion.h>
 
+#include "access/token.h"
 #include "base/vector.h"
-#include "broker/router/access.h"
 #include "broker/router/core.h"
 #include "proto/client.pb-c.h"
 #include "proto/journal.pb-c.h"

@@ -1,8 +1,8 @@
 /* The lines that tests give to clients, the journal and workers. */
-#include "base/instant.h"
+#include "access/token.h"
 #include "base/memory.h"
-#include "base/value.h"
-#include "broker/router/access.h"
+#include "base/value/instant.h"
+#include "base/value/value.h"
 #include "proto/frame.h"
 #include "proto/limits.h"
 #include "proto/origin.h"

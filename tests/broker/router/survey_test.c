@@ -1,4 +1,4 @@
-#include "proto/report.h"
+#include "proto/metrics/report.h"
 #include "tests/broker/router/rig.h"
 #include "tests/support/scratch.h"
 

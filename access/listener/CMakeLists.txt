@@ -1,0 +1,3 @@
+room(PUBLIC admission.h listener.h
+     USES access
+     LIBRARIES PkgConfig::libczmq)

@@ -1,0 +1,3 @@
+room(PUBLIC progress.h
+     USES client-lib cli
+     LIBRARIES csv)

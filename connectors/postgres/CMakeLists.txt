@@ -1,0 +1,2 @@
+room(USES client-lib connectors/import cli
+     LIBRARIES PkgConfig::libpq)

@@ -1,0 +1,28 @@
+/* Takes apart the messages of logical replication: version 1 of pgoutput, with values as text.
+ * Integers are big-endian. Reading past a message's end gives zeros and marks it as bad. */
+#pragma once
+
+#include "connectors/postgres/charset.h"
+#include "connectors/postgres/rows.h"
+
+struct message {
+    struct slice rest;
+    bool is_bad;
+};
+
+/* For each field of a relation's rows, the index of its table's column. A partition may have them
+ * in another order than its table. */
+struct layout {
+    uint16_t *columns;
+    size_t count;
+};
+
+uint64_t message_take_number(struct message *message, size_t bytes);
+
+/* The rest of a Relation message, after its id. False unless its columns and key are those of the
+ * table. `layout->columns` has room for all of the table's. */
+bool message_take_layout(struct message *message, const struct pgcatalog_table *table,
+                         const struct charset *charset, struct arena *arena, struct layout *layout);
+
+/* A TupleData. The fields borrow from the message; those that it lacks are left alone. */
+void message_take_row(struct message *message, const struct layout *layout, struct field *row);

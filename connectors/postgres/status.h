@@ -1,0 +1,43 @@
+/* The facts that tell readers how far to trust the rows. Each is written with an end, by valid
+ * time, so a follower that dies or is stuck need do nothing for them to turn against it.
+ *
+ * The follower is caught up as of a moment once its stream has passed all the WAL that PostgreSQL
+ * had at that moment. One thread. */
+#pragma once
+
+#include "connectors/postgres/mirror.h"
+
+enum { STATUS_PROBES_MAX = 256 };
+
+struct wal_probe {
+    int64_t asked_ms; /* By the steady clock, before the question was sent. */
+    uint64_t end;
+    uint64_t restart; /* The slot keeps the WAL from here on; or 0. */
+};
+
+struct status {
+    struct mirror *mirror;
+    int64_t overdue_ms;
+    int64_t due_ms; /* When the next status is to be written. */
+    /* Private: */
+    const char *state;  /* As last written, or NULL. */
+    bool was_fresh;     /* It did not read as stale then. */
+    int64_t current_at; /* In Freshet's time; 0 if it has never been caught up. */
+    int64_t started_at; /* Likewise. */
+    struct wal_probe last;
+    struct wal_probe waiting[STATUS_PROBES_MAX];
+    size_t waiting_count;
+};
+
+/* `state` is from mirror_load(), and the mirror has been claimed since. */
+void status_open(struct status *status, struct mirror *mirror, const json_t *state,
+                 int64_t overdue_ms);
+
+void status_take_probe(struct status *status, struct wal_probe probe);
+
+/* The stream is at rest at this LSN. */
+void status_pass(struct status *status, uint64_t lsn);
+
+/* Adds the facts to the mirror's next commit, if they are due or `state` is new. That is a constant
+ * of client-lib/lsn.h. All but SLOT_DROPPED turn to SLOT_STALE by themselves. */
+void status_write(struct status *status, const char *state);

@@ -1,0 +1,89 @@
+/* Telling a transitive closure from other recursion; query.h says what one is. */
+#include "query/bind/parser.h"
+
+struct self_calls {
+    const struct relation *relation;
+    size_t count;
+};
+
+static void count_self_call(void *context, const struct clause *clause)
+{
+    struct self_calls *calls = context;
+    calls->count += clause->relation == calls->relation;
+}
+
+/* r(x, y) :- r(x, z), r(z, y). */
+static bool joins_two_pairs(const struct query *query, const slot_t *head, const slot_t *first,
+                            const slot_t *second)
+{
+    slot_t middle = first[1];
+    return first[0] == head[0] && second[1] == head[1] && second[0] == middle &&
+           middle != head[0] && middle != head[1] && !slots_has(&query->parameters, middle) &&
+           !slots_has(&query->constants, middle);
+}
+
+/* The call passes one end of the head on untouched, and the rest is an edge to its other end. */
+static bool extends_one_end(const struct query *query, const slot_t *call, struct rule_body *edge)
+{
+    slot_t *head = edge->head.items;
+    struct slot_set mentions = conjunction_mentions(&edge->where);
+    struct slot_set binds = slots_without(conjunction_binds(&edge->where), query->parameters);
+    for (uint8_t kept = 0; kept < 2; kept++) {
+        if (call[kept] == head[kept] && !slots_has(&mentions, head[kept]) &&
+            slots_has(&binds, call[!kept]) && slots_has(&binds, head[!kept])) {
+            head[kept] = call[!kept];
+            edge->states[0] = edge->states[1] = !kept;
+            return can_be_ordered(&edge->where, query->parameters);
+        }
+    }
+    return false;
+}
+
+enum body_role { BODY_IS_EDGE, BODY_REPEATS, BODY_IS_OTHER };
+
+static enum body_role classify(struct query *query, const struct relation *relation,
+                               const struct rule_body *body, struct rule_body *edge)
+{
+    *edge = (struct rule_body){
+        body->number,
+        {NEW_ARRAY(&query->arena, struct clause *, body->where.count), 0},
+        {memcpy(NEW_ARRAY(&query->arena, slot_t, 2), body->head.items, 2 * sizeof(slot_t)), 2},
+        {0, 1}};
+    const slot_t *calls[2] = {NULL, NULL};
+    for (size_t i = 0; i < body->where.count; i++) {
+        struct clause *clause = body->where.clauses[i];
+        if (clause->relation == relation && !calls[1])
+            calls[calls[0] != NULL] = clause->terms.items;
+        else
+            edge->where.clauses[edge->where.count++] = clause;
+    }
+    struct self_calls others = {relation, 0};
+    conjunction_walk(&edge->where, count_self_call, &others);
+    const slot_t *head = body->head.items;
+    if (others.count || (calls[0] && head[0] == head[1]))
+        return BODY_IS_OTHER;
+    if (!calls[1])
+        return !calls[0] || extends_one_end(query, calls[0], edge) ? BODY_IS_EDGE : BODY_IS_OTHER;
+    bool repeats = joins_two_pairs(query, head, calls[0], calls[1]) ||
+                   joins_two_pairs(query, head, calls[1], calls[0]);
+    return repeats && edge->where.count == 0 ? BODY_REPEATS : BODY_IS_OTHER;
+}
+
+void recognise_closure(struct parser *parser, struct relation *relation)
+{
+    if (relation->arity != 2 || relation->next_in_cycle != relation)
+        return;
+    struct relation closure = *relation;
+    closure.is_closure = true;
+    closure.bodies = NEW_ARRAY(&parser->query->arena, struct rule_body, relation->body_count);
+    closure.body_count = 0;
+    for (size_t i = 0; i < relation->body_count; i++) {
+        enum body_role role = classify(parser->query, relation, &relation->bodies[i],
+                                       &closure.bodies[closure.body_count]);
+        if (role == BODY_IS_OTHER)
+            return;
+        closure.body_count += role == BODY_IS_EDGE;
+        closure.repeats |= role == BODY_REPEATS;
+    }
+    *relation = closure;
+}

@@ -1,0 +1,2 @@
+room(PUBLIC result.h
+     USES query/functions query/ir query/plan)

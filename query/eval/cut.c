@@ -1,0 +1,106 @@
+#include "query/eval/cut.h"
+
+#include <stdlib.h>
+
+#include "query/eval/predicate.h"
+
+struct kept_row {
+    struct tree_node node; /* Its key ends with the row. */
+    size_t row_size;
+};
+
+void cut_init(struct cut *cut, const struct cut_rule *rule, uint64_t slack)
+{
+    *cut = (struct cut){.capacity = rule->offset + rule->limit + 1 + slack};
+}
+
+void cut_free(struct cut *cut)
+{
+    tree_free(&cut->kept);
+}
+
+static void show(const struct cut *cut, struct run *run, uint64_t rank, int sign,
+                 struct rows *shown)
+{
+    const struct kept_row *kept = tree_at(&cut->kept, rank);
+    if (!kept)
+        return;
+    struct slice key = kept->node.key;
+    slice_take(&key, key.size - kept->row_size);
+    rows_add(shown, arena_copy(&run->arena, key), sign);
+    budget_hold(&run->budget, key.size + sizeof(struct row_change));
+}
+
+/* Call while the row is kept. Before the shown ones, it shifts them all by one. */
+static void show_effect(const struct cut *cut, const struct cut_rule *rule, struct run *run,
+                        struct slice key, int sign, struct rows *shown)
+{
+    uint64_t rank = tree_rank(&cut->kept, key);
+    if (rank >= rule->offset + rule->limit)
+        return;
+    show(cut, run, rank < rule->offset ? rule->offset : rank, sign, shown);
+    show(cut, run, rule->offset + rule->limit, -sign, shown);
+}
+
+static void drop(struct cut *cut, struct run *run, struct slice key)
+{
+    size_t size = sizeof(struct kept_row) + key.size;
+    cut->bytes -= size;
+    run->budget.bytes -= size < run->budget.bytes ? size : run->budget.bytes;
+    free(tree_remove(&cut->kept, key));
+}
+
+static void keep(struct cut *cut, struct run *run, struct slice key, size_t row_size)
+{
+    struct kept_row *kept = tree_node_new(sizeof *kept, key);
+    kept->row_size = row_size;
+    tree_insert(&cut->kept, &kept->node);
+    cut->bytes += sizeof *kept + key.size;
+    budget_hold(&run->budget, sizeof *kept + key.size);
+}
+
+static const struct tree_node *last_kept(const struct cut *cut)
+{
+    return tree_at(&cut->kept, tree_size(&cut->kept) - 1);
+}
+
+void cut_change(struct cut *cut, const struct cut_rule *rule, struct run *run,
+                struct row_change change, struct rows *shown)
+{
+    if (rule->filters.count) {
+        run_load_row(run, run->query->find, change.row);
+        if (!tests_pass(&rule->filters, run->slots, &run->budget))
+            return;
+    }
+    buffer_clear(&run->key);
+    order_put_key(&run->key, &rule->order, change.row);
+    struct slice key = buffer_slice(&run->key);
+    const struct tree_node *last = cut->beyond ? last_kept(cut) : NULL;
+    if (cut->beyond && (!last || slice_compare(key, last->key) > 0)) {
+        cut->beyond += (uint64_t)change.sign;
+        return;
+    }
+    if (change.sign > 0)
+        keep(cut, run, key, change.row.size);
+    if (shown)
+        show_effect(cut, rule, run, key, change.sign, shown);
+    if (change.sign < 0) {
+        drop(cut, run, key);
+    } else if (tree_size(&cut->kept) > cut->capacity) {
+        drop(cut, run, last_kept(cut)->key);
+        cut->beyond++;
+    }
+}
+
+bool cut_is_sound(const struct cut *cut, const struct cut_rule *rule)
+{
+    return !cut->beyond || tree_size(&cut->kept) > rule->offset + rule->limit;
+}
+
+void cut_list(const struct cut *cut, const struct cut_rule *rule, struct run *run,
+              struct rows *shown)
+{
+    for (uint64_t rank = rule->offset;
+         rank < rule->offset + rule->limit && rank < tree_size(&cut->kept); rank++)
+        show(cut, run, rank, 1, shown);
+}

@@ -1,0 +1,20 @@
+/* A query's aggregates, kept per group so that one tuple can be added or taken away. */
+#pragma once
+
+#include "query/eval/rows.h"
+#include "query/eval/run.h"
+
+struct groups {
+    struct table table;
+    struct group *touched; /* Since the last flush. */
+    size_t bytes;
+};
+
+void groups_init(struct groups *groups, struct run *run);
+void groups_free(struct groups *groups, const struct query *query);
+
+/* Takes the tuple in the run's slots. A group's first change adds its old row to `rows`. */
+void groups_change(struct groups *groups, struct run *run, int sign, struct rows *rows);
+
+/* Adds the new row of each changed group. Only rows that pass `having` are ever added. */
+void groups_flush(struct groups *groups, struct run *run, struct rows *rows);

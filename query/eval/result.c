@@ -1,0 +1,209 @@
+#include "query/eval/result.h"
+
+#include "base/memory.h"
+#include "proto/limits.h"
+
+struct build {
+    struct result *result;
+    struct rows *rows;
+    size_t max_rows;
+    bool too_large;
+    bool is_distinct;
+    bool is_ordered;
+    struct table seen;
+    struct buffer tuple;
+    struct buffer leading; /* Of an ordered scan: the ordered bytes of the last leading value. */
+    bool stopped_early;
+};
+
+/* Returns the tuple's copy in the arena, or no data if it has been seen. */
+static struct slice remember(struct build *build, struct run *run, struct slice tuple)
+{
+    uint64_t hash = build->is_distinct ? 0 : hash_for_table(tuple);
+    if (table_find_hashed(&build->seen, tuple, hash))
+        return slice_of(NULL, 0);
+    struct slice *copy = arena_alloc(&run->arena, sizeof *copy);
+    *copy = arena_copy(&run->arena, tuple);
+    if (!build->is_distinct)
+        table_insert_hashed(&build->seen, copy, hash);
+    budget_hold(&run->budget,
+                tuple.size + sizeof(struct row_change) + 2 * sizeof(struct table_slot));
+    return *copy;
+}
+
+/* Rows that tie on the leading value come in any order, so only a new value can end the scan. */
+static bool has_enough(struct build *build, const struct query *query, struct slice row)
+{
+    const struct order *order = &query->cuts[0].order;
+    struct slice leading = row_column(row, order->count ? order->keys[0].column : 0);
+    leading.size = leading.size < VALUE_ORDERED_BYTES ? leading.size : VALUE_ORDERED_BYTES;
+    if (slice_equal(leading, buffer_slice(&build->leading)))
+        return false;
+    buffer_clear(&build->leading);
+    buffer_put(&build->leading, leading);
+    return tree_size(&build->result->cuts[0].kept) >= build->result->cuts[0].capacity;
+}
+
+static enum flow take_for_cut(struct build *build, struct run *run, struct slice row)
+{
+    const struct cut_rule *rule = &run->query->cuts[0];
+    struct cut *cut = &build->result->cuts[0];
+    if (build->is_ordered && has_enough(build, run->query, row)) {
+        cut->beyond = NO_LIMIT;
+        build->stopped_early = true;
+        return FLOW_HALT;
+    }
+    cut_change(cut, rule, run, (struct row_change){.row = row, .sign = 1}, NULL);
+    build->too_large = run->query->cut_count == 1 && rule->limit > build->max_rows &&
+                       cut_total(cut) > rule->offset + build->max_rows;
+    return build->too_large ? FLOW_HALT : FLOW_MORE;
+}
+
+static enum flow take_tuple(struct run *run, void *context)
+{
+    struct build *build = context;
+    buffer_clear(&build->tuple);
+    run_put_row(run, run->query->tuple, &build->tuple);
+    buffer_grow(&build->tuple, 0);
+    struct slice tuple = buffer_slice(&build->tuple);
+    if ((!build->is_distinct || !build->result) && !(tuple = remember(build, run, tuple)).data)
+        return FLOW_MORE;
+    if (!build->result) {
+        rows_add(build->rows, tuple, 1);
+        build->too_large =
+            build->rows->changes.count > build->max_rows || build->rows->bytes > RESULT_BYTES_MAX;
+        return build->too_large ? FLOW_HALT : FLOW_MORE;
+    }
+    if (!run->query->aggregate_count)
+        return take_for_cut(build, run, tuple);
+    groups_change(&build->result->groups, run, 1, build->rows);
+    return FLOW_MORE;
+}
+
+static struct result *result_new(struct run *run, uint64_t slack)
+{
+    const struct query *query = run->query;
+    struct result *result = memory_new(sizeof *result);
+    groups_init(&result->groups, run);
+    /* Only a cut fed by `where` itself saves by forgetting: what feeds the others is kept anyway.
+     */
+    for (size_t i = 0; i < query->cut_count; i++)
+        cut_init(&result->cuts[i], &query->cuts[i], i || query->aggregate_count ? NO_LIMIT : slack);
+    return result;
+}
+
+static void finish_stages(struct result *result, struct run *run, struct rows *rows)
+{
+    const struct query *query = run->query;
+    groups_flush(&result->groups, run, rows);
+    for (size_t i = 0; i < query->cut_count; i++) {
+        VECTOR_EACH (change, &rows->changes)
+            cut_change(&result->cuts[i], &query->cuts[i], run, *change, NULL);
+        rows_clear(rows);
+        cut_list(&result->cuts[i], &query->cuts[i], run, rows);
+    }
+}
+
+int result_build(struct run *run, size_t max_rows, uint64_t slack, struct result **result,
+                 struct rows *rows)
+{
+    const struct query *query = run->query;
+    *result = query_keeps_state(query) ? result_new(run, slack) : NULL;
+    const struct program *ordered =
+        *result ? plan_ordered(run->plan, (*result)->cuts[0].capacity) : NULL;
+    const struct program *program = ordered ? ordered : plan_whole(run->plan);
+    struct build build = {*result, rows, max_rows, .is_distinct = program->is_distinct,
+                          .is_ordered = ordered};
+    run->scope++;
+    enum flow flow = run_into(run, program->first, (struct sink){take_tuple, &build});
+    table_free(&build.seen);
+    buffer_free(&build.tuple);
+    buffer_free(&build.leading);
+    if (*result && (flow != FLOW_HALT || build.stopped_early))
+        finish_stages(*result, run, rows);
+    int code = build.too_large                  ? ERROR_RESULT_TOO_LARGE
+               : !budget_spend(&run->budget, 0) ? ERROR_TOO_EXPENSIVE
+               : rows->changes.count > max_rows || rows->bytes > RESULT_BYTES_MAX
+                   ? ERROR_RESULT_TOO_LARGE
+                   : 0;
+    if (code)
+        result_destroy(result, query);
+    return code;
+}
+
+/* A stage appends its output to its input, which is then dropped. */
+static void drop_first(struct rows *rows, size_t count)
+{
+    size_t total = rows->changes.count;
+    rows_clear(rows);
+    for (size_t i = count; i < total; i++)
+        rows_add(rows, rows->changes.items[i].row, rows->changes.items[i].sign);
+}
+
+/* Rows come before any goes, so that slack is not used up in passing. */
+static bool change_cut(struct cut *cut, const struct cut_rule *rule, struct run *run,
+                       struct rows *rows)
+{
+    size_t count = rows->changes.count;
+    for (int sign = 1; sign >= -1; sign -= 2)
+        for (size_t i = 0; i < count && budget_spend(&run->budget, 1); i++)
+            if (rows->changes.items[i].sign == sign)
+                cut_change(cut, rule, run, rows->changes.items[i], rows);
+    drop_first(rows, count);
+    return cut_is_sound(cut, rule);
+}
+
+bool result_change(struct result *result, struct run *run, struct rows *rows)
+{
+    const struct query *query = run->query;
+    if (query->aggregate_count) {
+        size_t count = rows->changes.count;
+        for (size_t i = 0; i < count; i++) {
+            run_load_row(run, query->tuple, rows->changes.items[i].row);
+            groups_change(&result->groups, run, rows->changes.items[i].sign, rows);
+        }
+        groups_flush(&result->groups, run, rows);
+        drop_first(rows, count);
+    }
+    for (size_t i = 0; i < query->cut_count; i++) {
+        if (i || query->aggregate_count)
+            rows_settle(rows, &(struct order){0}, &run->arena);
+        if (!change_cut(&result->cuts[i], &query->cuts[i], run, rows) ||
+            !budget_spend(&run->budget, 0))
+            return false;
+    }
+    return budget_spend(&run->budget, 0);
+}
+
+bool result_list(const struct result *result, struct run *run, struct rows *rows)
+{
+    size_t count = result ? run->query->cut_count : 0;
+    if (count)
+        cut_list(&result->cuts[count - 1], &run->query->cuts[count - 1], run, rows);
+    return count;
+}
+
+struct page result_page(const struct result *result, const struct query *query)
+{
+    if (!query->is_window)
+        return (struct page){0, false};
+    const struct cut_rule *rule = &query->cuts[query->cut_count - 1];
+    uint64_t total = cut_total(&result->cuts[query->cut_count - 1]);
+    return (struct page){query->includes_count ? total : 0, total > rule->offset + rule->limit};
+}
+
+size_t result_bytes(const struct result *result)
+{
+    return result ? result->groups.bytes + result->cuts[0].bytes + result->cuts[1].bytes : 0;
+}
+
+void result_destroy(struct result **result, const struct query *query)
+{
+    if (!*result)
+        return;
+    groups_free(&(*result)->groups, query);
+    cut_free(&(*result)->cuts[0]);
+    cut_free(&(*result)->cuts[1]);
+    free(*result);
+    *result = NULL;
+}

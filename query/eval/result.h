@@ -1,0 +1,40 @@
+/* From the tuples of `where` to a query's rows: aggregates, then up to two cuts. The same stages
+ * build a whole result and take changes to it. The run must have the arguments loaded. */
+#pragma once
+
+#include "query/eval/cut.h"
+#include "query/eval/groups.h"
+
+/* What the stages remember. A query that has none has no `result`. */
+struct result {
+    struct groups groups;
+    struct cut cuts[2];
+};
+
+/* What a window tells beside its rows. */
+struct page {
+    uint64_t total_count; /* 0 unless asked for. */
+    bool has_next;
+};
+
+static inline bool page_equal(struct page a, struct page b)
+{
+    return a.total_count == b.total_count && a.has_next == b.has_next;
+}
+
+/* Runs the whole query, adds its rows to `rows`, which must be empty, and gives the caller
+ * `*result`. Fails with ERROR_TOO_EXPENSIVE, or as soon as there are sure to be more than
+ * `max_rows` with ERROR_RESULT_TOO_LARGE; the caller words both. */
+int result_build(struct run *run, size_t max_rows, uint64_t slack, struct result **result,
+                 struct rows *rows);
+
+/* Turns changed tuples into changed rows, not yet settled. False if a cut's slack or the budget ran
+ * out; the result must then be built anew. */
+bool result_change(struct result *result, struct run *run, struct rows *rows);
+
+/* Adds the rows, if the query has a cut, since only then are they kept. */
+bool result_list(const struct result *result, struct run *run, struct rows *rows);
+
+struct page result_page(const struct result *result, const struct query *query);
+size_t result_bytes(const struct result *result);
+void result_destroy(struct result **result, const struct query *query);

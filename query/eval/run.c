@@ -1,0 +1,263 @@
+#include "query/eval/run.h"
+
+#include "base/memory.h"
+#include "query/eval/predicate.h"
+#include "query/functions/list.h"
+
+enum { MEMO_ONCE = 'O', ONCE_BYTES_FRACTION = 16 };
+
+void run_begin(struct run *run, struct plan *plan, struct reader *reader, struct budget budget)
+{
+    arena_clear(&run->arena);
+    table_clear(&run->memo);
+    run->reader = plan->reader = reader;
+    run->plan = plan;
+    run->query = plan->query;
+    run->budget = budget;
+    run->slots = run->own_slots;
+    run->newest = NULL;
+    for (size_t slot = 0; slot < run->query->slot_count; slot++)
+        run->slots[slot] = run->query->slots[slot].value;
+    run_look_back(run, false);
+}
+
+void run_free(struct run *run)
+{
+    arena_free(&run->arena);
+    table_free(&run->memo);
+    buffer_free(&run->key);
+}
+
+void run_look_back(struct run *run, bool before)
+{
+    reader_look_back(run->reader, before);
+    run->looks_back = before;
+    run->now = reader_time(run->reader);
+}
+
+enum flow run_into(struct run *run, const struct action *action, struct sink sink)
+{
+    uint64_t planning = plan_take_steps(run->plan);
+    if (planning && !budget_spend(&run->budget, planning))
+        return FLOW_HALT;
+    struct sink outer = run->sink;
+    run->sink = sink;
+    enum flow flow = run_actions(run, action);
+    run->sink = outer;
+    return flow;
+}
+
+bool run_unify(struct run *run, const struct action *action, const struct slice *values)
+{
+    struct slot_list terms = action->clause->terms;
+    for (size_t i = 0; i < terms.count; i++) {
+        if (action->roles[i] == TERM_BOUND)
+            run->slots[terms.items[i]] = values[i];
+        else if (action->roles[i] == TERM_CHECKED &&
+                 !slice_equal(run->slots[terms.items[i]], values[i]))
+            return false;
+    }
+    return true;
+}
+
+void run_put_row(const struct run *run, struct slot_list slots, struct buffer *out)
+{
+    for (size_t i = 0; i < slots.count; i++)
+        buffer_put(out, run->slots[slots.items[i]]);
+}
+
+void run_load_row(struct run *run, struct slot_list slots, struct slice row)
+{
+    for (size_t i = 0; i < slots.count; i++) {
+        struct slice value = value_take(&row);
+        if (!slots_has(&run->query->parameters, slots.items[i])) /* These outlive the row. */
+            run->slots[slots.items[i]] = value;
+    }
+}
+
+void run_start_key(struct run *run, const struct relation *relation, uint8_t kind)
+{
+    buffer_clear(&run->key);
+    buffer_put_byte(&run->key, kind);
+    buffer_put_byte(&run->key, run->looks_back);
+    buffer_put_le64(&run->key, (uintptr_t)relation);
+    struct slot_list parameters = run->query->parameter_list;
+    for (size_t i = 0; i < parameters.count; i++)
+        if (slots_has(&relation->parameters, parameters.items[i]))
+            buffer_put(&run->key, run->slots[parameters.items[i]]);
+}
+
+void *run_memo(struct run *run, size_t size, bool *is_new)
+{
+    struct slice key = buffer_slice(&run->key);
+    uint64_t hash = hash_for_table(key);
+    struct slice *entry = table_find_hashed(&run->memo, key, hash);
+    *is_new = !entry;
+    if (!entry) {
+        entry = arena_new(&run->arena, size);
+        *entry = arena_copy(&run->arena, key);
+        table_insert_hashed(&run->memo, entry, hash);
+        budget_hold(&run->budget, size + key.size + 2 * sizeof(struct table_slot));
+    }
+    return entry;
+}
+
+struct slice *run_copy_slots(const struct run *run)
+{
+    size_t size = run->query->slot_count * sizeof *run->slots;
+    return memcpy(memory_resize(NULL, size), run->slots, size);
+}
+
+/* A test cut short by the budget is false, which must not pass for an answer. */
+static enum flow no_solution(struct run *run)
+{
+    return budget_spend(&run->budget, 0) ? FLOW_MORE : FLOW_HALT;
+}
+
+/* It does not wait for the rest of the program, so a row's attributes take no stack. */
+static enum flow run_read(struct run *run, const struct action *action)
+{
+    const slot_t *terms = action->clause->terms.items;
+    enum glance glance =
+        reader_glance(run->reader, run->slots[terms[TERM_ENTITY]],
+                      run->slots[terms[TERM_ATTRIBUTE]], action->leads_on, &run->glanced);
+    if (glance != GLANCE_ONE)
+        return glance == GLANCE_NONE ? FLOW_MORE : run_scan(run, action);
+    if (action->roles[TERM_VALUE] == TERM_BOUND)
+        run->slots[terms[TERM_VALUE]] = run->glanced;
+    else if (!slice_equal(run->slots[terms[TERM_VALUE]], run->glanced))
+        return FLOW_MORE;
+    return run_actions(run, action->next);
+}
+
+static enum flow run_copy(struct run *run, const struct action *action)
+{
+    const slot_t *terms = action->clause->terms.items;
+    bool to_second = action->roles[1] == TERM_BOUND;
+    struct slice value = run->slots[terms[!to_second]];
+    run->slots[terms[to_second]] = value;
+    return value_tag(value) == VALUE_NULL ? FLOW_MORE : run_actions(run, action->next);
+}
+
+static enum flow run_each(struct run *run, const struct action *action)
+{
+    const slot_t *terms = action->clause->terms.items;
+    struct slice list = run->slots[terms[1]];
+    enum flow flow = FLOW_MORE;
+    for (size_t i = 0; flow == FLOW_MORE && i < list_count(list); i++) {
+        run->slots[terms[0]] = list_get(list, i);
+        flow = run_actions(run, action->next);
+    }
+    return flow;
+}
+
+static enum flow run_bind(struct run *run, const struct action *action)
+{
+    struct computed computed = {0};
+    expression_compute(&action->clause->expression, run->slots, &run->budget, &computed);
+    run->slots[action->clause->terms.items[0]] = computed.value;
+    enum flow flow = run_actions(run, action->next);
+    buffer_free(&computed.text);
+    return flow;
+}
+
+static enum flow run_branches(struct run *run, const struct action *action)
+{
+    enum flow flow = FLOW_MORE;
+    for (size_t i = 0; flow == FLOW_MORE && i < action->branch_count; i++)
+        flow = run_actions(run, action->branches[i]);
+    return flow;
+}
+
+static enum flow run_filter(struct run *run, const struct action *action)
+{
+    enum flow flow = run_branches(run, action);
+    if (flow == FLOW_HALT)
+        return flow;
+    bool passes = (flow == FLOW_FOUND) == (action->kind == ACTION_ANY);
+    return passes ? run_actions(run, action->next) : FLOW_MORE;
+}
+
+static enum flow run_optional(struct run *run, const struct action *action)
+{
+    const struct clause *clause = action->clause;
+    run->matched[clause->number] = false;
+    enum flow flow = run_branches(run, action);
+    if (flow != FLOW_MORE || run->matched[clause->number])
+        return flow;
+    for (size_t i = 0; i < clause->terms.count; i++)
+        run->slots[clause->terms.items[i]] = value_null();
+    return run_actions(run, action->next);
+}
+
+static enum flow run_once(struct run *run, const struct action *action)
+{
+    /* It only saves time, so it must not be what uses up the memory. */
+    if (run->budget.bytes > run->budget.byte_limit / ONCE_BYTES_FRACTION)
+        return run_actions(run, action->next);
+    bool is_new;
+    buffer_clear(&run->key);
+    buffer_put_byte(&run->key, MEMO_ONCE);
+    buffer_put_le64(&run->key, (uintptr_t)action);
+    buffer_put_le64(&run->key, run->scope);
+    run_put_row(run, action->live, &run->key);
+    run_memo(run, sizeof(struct slice), &is_new);
+    return is_new ? run_actions(run, action->next) : FLOW_MORE;
+}
+
+static enum flow run_emit(struct run *run, const struct action *action)
+{
+    enum flow flow = run->sink.take(run, run->sink.context);
+    return flow == FLOW_MORE && action->next ? FLOW_FOUND : flow;
+}
+
+enum flow run_actions(struct run *run, const struct action *action)
+{
+    if (!budget_spend(&run->budget, 1))
+        return FLOW_HALT;
+    switch (action->kind) {
+    case ACTION_SCAN:
+        return run_scan(run, action);
+    case ACTION_READ:
+        return run_read(run, action);
+    case ACTION_SEED:
+        return run_seed(run, action);
+    case ACTION_TEST:
+        return test_passes(action->clause, run->slots, &run->budget)
+                   ? run_actions(run, action->next)
+                   : no_solution(run);
+    case ACTION_COPY:
+        return run_copy(run, action);
+    case ACTION_EACH:
+        return run_each(run, action);
+    case ACTION_BIND:
+        return run_bind(run, action);
+    case ACTION_NOT:
+    case ACTION_ANY:
+        return run_filter(run, action);
+    case ACTION_OR:
+        return run_branches(run, action);
+    case ACTION_OPTIONAL:
+        return run_optional(run, action);
+    case ACTION_MATCHED:
+        run->matched[action->clause->number] = true;
+        return run_actions(run, action->next);
+    case ACTION_REACH:
+        return run_reach(run, action);
+    case ACTION_CALL:
+        return run_call(run, action);
+    case ACTION_EDGES:
+        return run_edges(run, action);
+    case ACTION_VIEWS:
+        return run->join_views(run, action, run->join_context);
+    case ACTION_FIRST:
+        return run_actions(run, action->next) == FLOW_HALT ? FLOW_HALT : FLOW_MORE;
+    case ACTION_ONCE:
+        return run_once(run, action);
+    case ACTION_FOUND:
+        return FLOW_FOUND;
+    case ACTION_EMIT:
+        return run_emit(run, action);
+    }
+    return FLOW_HALT;
+}

@@ -1,0 +1,130 @@
+/* Patterns: from an action to a scan of the right index, and from a fact to bound slots. */
+#include "query/eval/run.h"
+
+#include "proto/definition.h"
+#include "query/functions/text.h"
+
+enum { PREFIX_BYTES_MAX = 64 };
+
+struct scan {
+    struct run *run;
+    const struct action *action;
+    enum flow flow;
+    struct value_range range;
+    uint8_t past_prefix[PREFIX_BYTES_MAX + 1];
+};
+
+static enum flow match_spans(struct run *run, const struct action *action, const struct fact *fact,
+                             struct slice *values)
+{
+    bool binds_ends = action->clause->terms.count == PATTERN_TERMS_MAX;
+    enum flow flow = budget_spend(&run->budget, 1) ? FLOW_MORE : FLOW_HALT;
+    for (size_t i = 0; flow == FLOW_MORE && i < spans_count(fact->spans); i++) {
+        struct span span = spans_get(fact->spans, i);
+        if (!pattern_ignores_time(run->query, action->clause) &&
+            !span_holds_at(span, pattern_instant(run->query, action->clause, run->now)))
+            continue;
+        uint8_t from[VALUE_NUMBER_BYTES], to[VALUE_NUMBER_BYTES];
+        values[TERM_FROM] =
+            span.from == INSTANT_PAST ? value_null() : value_integer(from, span.from);
+        values[TERM_TO] = span.to == INSTANT_NEVER ? value_null() : value_integer(to, span.to);
+        if (run_unify(run, action, values))
+            flow = run_actions(run, action->next);
+        if (!binds_ends)
+            break;
+    }
+    return flow;
+}
+
+static enum flow match(struct run *run, const struct action *action, const struct fact *fact)
+{
+    struct slice values[PATTERN_TERMS_MAX] = {fact->entity, fact->attribute, fact->value};
+    if (fact->spans.size != 1 || action->clause->terms.count == PATTERN_TERMS_MAX)
+        return match_spans(run, action, fact, values);
+    if (run_unify(run, action, values))
+        return run_actions(run, action->next);
+    return budget_spend(&run->budget, 1) ? FLOW_MORE : FLOW_HALT;
+}
+
+enum flow run_seed(struct run *run, const struct action *action)
+{
+    return match(run, action, &run->seed);
+}
+
+static bool visit_fact(void *context, const struct fact *fact)
+{
+    struct scan *scan = context;
+    scan->flow = match(scan->run, scan->action, fact);
+    return scan->flow == FLOW_MORE;
+}
+
+static bool visit_attribute(void *context, struct slice attribute)
+{
+    struct scan *scan = context;
+    if (name_is_reserved(attribute))
+        return true;
+    if (budget_spend(&scan->run->budget, 1))
+        return reader_scan_attribute(scan->run->reader, attribute, &scan->range, visit_fact, scan);
+    scan->flow = FLOW_HALT;
+    return false;
+}
+
+static void narrow(struct value_range *range, struct slice low, struct slice high)
+{
+    if (slice_compare(low, range->low) > 0)
+        range->low = low;
+    if (!range->high.size || slice_compare(high, range->high) < 0)
+        range->high = high;
+}
+
+/* The range may be wider than the test, which still runs. */
+static void apply_bound(struct scan *scan, enum test test, struct slice value)
+{
+    /* A comparison holds only within one kind of value. */
+    static const uint8_t kinds[] = {0x00,         VALUE_NUMBER, VALUE_FALSE,
+                                    VALUE_STRING, VALUE_NULL,   0x50};
+    size_t kind = value_tag(value) >> 4;
+    if (test == TEST_LESS || test == TEST_AT_MOST) {
+        narrow(&scan->range, slice_of(&kinds[kind], 1), value);
+    } else if (test != TEST_LIKE) {
+        narrow(&scan->range, value, slice_of(&kinds[kind + 1], 1));
+    } else if (value_tag(value) == VALUE_STRING && scan->range.high.data != scan->past_prefix) {
+        struct slice prefix = text_like_prefix(value);
+        prefix.size = prefix.size < PREFIX_BYTES_MAX ? prefix.size : PREFIX_BYTES_MAX;
+        memcpy(scan->past_prefix, prefix.data, prefix.size);
+        scan->past_prefix[prefix.size] = UINT8_MAX;
+        narrow(&scan->range, prefix, slice_of(scan->past_prefix, prefix.size + 1));
+    }
+}
+
+static struct slice key_part(const struct run *run, const struct action *action, size_t term)
+{
+    return action->roles[term] == TERM_LOOKED_UP ? run->slots[action->clause->terms.items[term]]
+                                                 : slice_of(NULL, 0);
+}
+
+enum flow run_scan(struct run *run, const struct action *action)
+{
+    struct scan scan;
+    scan.run = run;
+    scan.action = action;
+    scan.flow = FLOW_MORE;
+    struct slice entity = key_part(run, action, TERM_ENTITY);
+    struct slice attribute = key_part(run, action, TERM_ATTRIBUTE);
+    struct slice value = key_part(run, action, TERM_VALUE);
+    if (entity.size) {
+        reader_scan_entity(run->reader, entity, attribute, value, visit_fact, &scan);
+        return scan.flow;
+    }
+    scan.range = (struct value_range){value, value, action->descending,
+                                      .leads_to_entities = action->next->kind < ACTION_FOUND};
+    for (size_t i = 0; i < action->bound_count; i++)
+        apply_bound(&scan, action->bounds[i].test, run->slots[action->bounds[i].slot]);
+    if (scan.range.high.size && slice_compare(scan.range.low, scan.range.high) > 0)
+        return FLOW_MORE;
+    if (!attribute.size)
+        reader_scan_attribute_names(run->reader, visit_attribute, &scan);
+    else if (value_tag(attribute) == VALUE_STRING)
+        visit_attribute(&scan, attribute);
+    return scan.flow;
+}

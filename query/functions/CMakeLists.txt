@@ -1,0 +1,2 @@
+room(PUBLIC arithmetic.h budget.h exact_sum.h list.h text.h
+     LIBRARIES PkgConfig::gmp)

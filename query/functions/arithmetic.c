@@ -1,0 +1,251 @@
+/* Each operation tries 128-bit coefficients, and only then GMP. */
+#include "query/functions/arithmetic.h"
+
+#include <math.h>
+
+#include "base/memory.h"
+
+/* ---- Small numbers */
+
+/* The exponent is bounded so that no operation on small numbers can pass the limit. */
+static bool small_number_of_long(struct slice value, struct small_number *number)
+{
+    enum { DIGITS_MAX = 38, EXPONENT_MAX = 400 };
+    struct decimal decimal;
+    value_to_decimal(value, &decimal);
+    if (decimal.count > DIGITS_MAX || abs(decimal.exponent) > EXPONENT_MAX)
+        return false;
+    __int128 size = 0;
+    for (int i = 0; i < decimal.count; i++)
+        size = size * 10 + (decimal.digits[i] - '0');
+    *number = (struct small_number){decimal.negative ? -size : size, decimal.exponent};
+    return true;
+}
+
+bool small_number_of(struct slice value, struct small_number *number)
+{
+    if (value.size > VALUE_NUMBER_BYTES)
+        return small_number_of_long(value, number);
+    struct number decoded = value_number(value);
+    number->exponent = 0;
+    number->coefficient =
+        decoded.is_integer ? decoded.integer : double_to_scaled(decoded.real, &number->exponent);
+    return true;
+}
+
+bool small_number_rescale(struct small_number *number, int exponent)
+{
+    enum { STEP_MAX = 18 };
+    while (number->exponent > exponent) {
+        int64_t factor = 1;
+        for (int i = 0; i < STEP_MAX && number->exponent > exponent; i++, number->exponent--)
+            factor *= 10;
+        if (__builtin_mul_overflow(number->coefficient, factor, &number->coefficient))
+            return false;
+    }
+    return true;
+}
+
+struct slice small_number_value(struct small_number number, struct number_room *room)
+{
+    if (number.exponent == 0 && number.coefficient == (int64_t)number.coefficient)
+        return value_integer(room->bytes, (int64_t)number.coefficient);
+    struct decimal decimal;
+    decimal_of_scaled(number.coefficient, number.exponent, &decimal);
+    return value_decimal(room->bytes, &decimal);
+}
+
+/* ---- Big numbers */
+
+void big_number_init(struct big_number *number, struct slice value)
+{
+    struct decimal decimal;
+    char digits[DECIMAL_DIGITS_MAX + sizeof "0"] = "0";
+    value_to_decimal(value, &decimal);
+    memcpy(digits, decimal.digits, (size_t)decimal.count);
+    mpz_init_set_str(number->coefficient, digits, 10);
+    if (decimal.negative)
+        mpz_neg(number->coefficient, number->coefficient);
+    number->exponent = decimal.exponent;
+}
+
+void big_number_init_small(struct big_number *number, struct small_number small)
+{
+    mpz_init_set_si(number->coefficient, (int64_t)(small.coefficient >> 64));
+    mpz_mul_2exp(number->coefficient, number->coefficient, 64);
+    mpz_add_ui(number->coefficient, number->coefficient, (uint64_t)small.coefficient);
+    number->exponent = small.exponent;
+}
+
+void big_number_free(struct big_number *number)
+{
+    mpz_clear(number->coefficient);
+}
+
+void big_number_add(struct big_number *total, const struct big_number *term, int sign)
+{
+    mpz_t factor;
+    mpz_init(factor);
+    mpz_ui_pow_ui(factor, 10, (unsigned long)abs(total->exponent - term->exponent));
+    if (total->exponent > term->exponent) {
+        mpz_mul(total->coefficient, total->coefficient, factor);
+        total->exponent = term->exponent;
+        mpz_set_ui(factor, 1);
+    }
+    if (sign < 0)
+        mpz_neg(factor, factor);
+    mpz_addmul(total->coefficient, term->coefficient, factor);
+    mpz_clear(factor);
+}
+
+/* True if the digits after the first `kept` call for rounding away from zero. */
+static bool rounds_up(const char *digits, size_t kept)
+{
+    const char *after_next = digits + kept + 1;
+    if (digits[kept] != '5')
+        return digits[kept] > '5';
+    return after_next[strspn(after_next, "0")] || (digits[kept - 1] - '0') % 2;
+}
+
+/* `digits`, which do not start with 0, are changed. */
+static void round_to_limit(char *digits, int exponent, struct decimal *decimal)
+{
+    size_t size = strlen(digits), count = size < DECIMAL_DIGITS_MAX ? size : DECIMAL_DIGITS_MAX;
+    if (count < size && rounds_up(digits, count)) {
+        while (count && digits[count - 1] == '9')
+            count--;
+        if (!count) { /* All were nines, so it is the next power of ten. */
+            digits[count++] = '0';
+            size++;
+        }
+        digits[count - 1]++;
+    }
+    while (digits[count - 1] == '0')
+        count--;
+    decimal->count = (int)count;
+    decimal->exponent = exponent + (int)(size - count);
+    memcpy(decimal->digits, digits, count);
+}
+
+struct slice big_number_value(const struct big_number *number, struct number_room *room)
+{
+    if (mpz_sgn(number->coefficient) == 0)
+        return value_integer(room->bytes, 0);
+    struct decimal decimal;
+    char *text = memory_new(mpz_sizeinbase(number->coefficient, 10) + sizeof "-");
+    mpz_get_str(text, 10, number->coefficient);
+    decimal.negative = *text == '-';
+    round_to_limit(text + decimal.negative, number->exponent, &decimal);
+    free(text);
+    if (decimal_magnitude(&decimal) > DECIMAL_EXPONENT_MAX)
+        return value_null();
+    if (decimal_magnitude(&decimal) < -DECIMAL_EXPONENT_MAX)
+        return value_integer(room->bytes, 0);
+    return value_decimal(room->bytes, &decimal);
+}
+
+/* ---- Operations */
+
+enum operation { ADD = 1, SUBTRACT = -1, MULTIPLY = 0 };
+
+/* Leaves the result in `a`. False if it overflows. */
+static bool apply_small(enum operation operation, struct small_number *a, struct small_number b)
+{
+    if (operation == MULTIPLY) {
+        a->exponent += b.exponent;
+        return !__builtin_mul_overflow(a->coefficient, b.coefficient, &a->coefficient);
+    }
+    int exponent = a->exponent < b.exponent ? a->exponent : b.exponent;
+    b.coefficient *= operation;
+    return small_number_rescale(a, exponent) && small_number_rescale(&b, exponent) &&
+           !__builtin_add_overflow(a->coefficient, b.coefficient, &a->coefficient);
+}
+
+static struct slice apply_big(enum operation operation, struct slice a, struct slice b,
+                              struct number_room *room)
+{
+    struct big_number x, y;
+    big_number_init(&x, a);
+    big_number_init(&y, b);
+    if (operation == MULTIPLY) {
+        mpz_mul(x.coefficient, x.coefficient, y.coefficient);
+        x.exponent += y.exponent;
+    } else {
+        big_number_add(&x, &y, operation);
+    }
+    struct slice result = big_number_value(&x, room);
+    big_number_free(&x);
+    big_number_free(&y);
+    return result;
+}
+
+static struct slice apply(enum operation operation, struct slice a, struct slice b,
+                          struct number_room *room)
+{
+    struct small_number x, y;
+    bool is_small =
+        small_number_of(a, &x) && small_number_of(b, &y) && apply_small(operation, &x, y);
+    return is_small ? small_number_value(x, room) : apply_big(operation, a, b, room);
+}
+
+struct slice arithmetic_add(struct slice a, struct slice b, struct number_room *room)
+{
+    return apply(ADD, a, b, room);
+}
+
+struct slice arithmetic_subtract(struct slice a, struct slice b, struct number_room *room)
+{
+    return apply(SUBTRACT, a, b, room);
+}
+
+struct slice arithmetic_multiply(struct slice a, struct slice b, struct number_room *room)
+{
+    return apply(MULTIPLY, a, b, room);
+}
+
+struct slice arithmetic_floor(struct slice a, struct number_room *room)
+{
+    if (a.size == VALUE_NUMBER_BYTES) { /* No integer lies between a double and its spelling. */
+        struct number number = value_number(a);
+        return number.is_integer ? value_integer(room->bytes, number.integer)
+                                 : value_real(room->bytes, floor(number.real));
+    }
+    struct big_number number;
+    big_number_init(&number, a);
+    if (number.exponent < 0) {
+        mpz_t one;
+        mpz_init(one);
+        mpz_ui_pow_ui(one, 10, (unsigned long)-number.exponent);
+        mpz_fdiv_q(number.coefficient, number.coefficient, one);
+        number.exponent = 0;
+        mpz_clear(one);
+    }
+    struct slice result = big_number_value(&number, room);
+    big_number_free(&number);
+    return result;
+}
+
+struct slice arithmetic_divide(struct slice a, struct slice b, struct number_room *room)
+{
+    double divisor = value_number(b).real, quotient = value_number(a).real / divisor;
+    return isfinite(quotient) && isfinite(divisor) ? value_real(room->bytes, quotient)
+                                                   : value_null();
+}
+
+/* A sum has a digit for every power of ten between its terms, so a great exponent costs as many
+ * digits do. */
+uint64_t arithmetic_steps(struct slice number)
+{
+    if (value_tag(number) != VALUE_NUMBER)
+        return 0;
+    if (number.size == VALUE_NUMBER_BYTES) {
+        struct number decoded = value_number(number);
+        if (decoded.is_integer)
+            return 0;
+        int exponent = abs(ilogb(decoded.real));
+        return exponent < 40 ? 0 : 16 + (uint64_t)exponent / 16; /* Slower to spell. */
+    }
+    struct decimal decimal;
+    value_to_decimal(number, &decimal);
+    return 8 + (uint64_t)(decimal.count + abs(decimal.exponent)) / 4;
+}

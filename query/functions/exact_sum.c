@@ -1,0 +1,74 @@
+#include "query/functions/exact_sum.h"
+
+#include "base/memory.h"
+
+enum { FRACTION_EXPONENT = -18 };
+
+static bool add_fraction(struct exact_sum *sum, struct slice number, int sign)
+{
+    struct small_number term;
+    __int128 total;
+    if (!small_number_of(number, &term) || term.exponent < FRACTION_EXPONENT)
+        return false;
+    term.coefficient *= sign;
+    if (!small_number_rescale(&term, FRACTION_EXPONENT) ||
+        __builtin_add_overflow(sum->fractions, term.coefficient, &total))
+        return false;
+    sum->fractions = total;
+    return true;
+}
+
+__attribute__((noinline)) static void add_decimal(struct exact_sum *sum, struct slice number,
+                                                  int sign)
+{
+    if (add_fraction(sum, number, sign))
+        return;
+    if (!sum->rest) {
+        sum->rest = memory_new(sizeof *sum->rest);
+        big_number_init_small(sum->rest, (struct small_number){0});
+    }
+    struct big_number term;
+    big_number_init(&term, number);
+    big_number_add(sum->rest, &term, sign);
+    big_number_free(&term);
+    size_t bytes = sizeof *sum->rest + mpz_size(sum->rest->coefficient) * sizeof(mp_limb_t);
+    sum->heap_bytes = bytes > sum->heap_bytes ? bytes : sum->heap_bytes;
+}
+
+void exact_sum_add(struct exact_sum *sum, struct slice number, int sign)
+{
+    int64_t integer;
+    if (value_to_integer(number, &integer))
+        sum->integers += (__int128)integer * sign;
+    else
+        add_decimal(sum, number, sign);
+}
+
+struct slice exact_sum_value(const struct exact_sum *sum, struct number_room *room)
+{
+    const struct small_number integers = {sum->integers, 0};
+    struct small_number small = integers;
+    if (!sum->rest &&
+        (!sum->fractions ||
+         (small_number_rescale(&small, FRACTION_EXPONENT) &&
+          !__builtin_add_overflow(small.coefficient, sum->fractions, &small.coefficient))))
+        return small_number_value(small, room);
+    struct big_number total, fractions;
+    big_number_init_small(&total, integers);
+    big_number_init_small(&fractions, (struct small_number){sum->fractions, FRACTION_EXPONENT});
+    big_number_add(&total, &fractions, 1);
+    if (sum->rest)
+        big_number_add(&total, sum->rest, 1);
+    struct slice value = big_number_value(&total, room);
+    big_number_free(&fractions);
+    big_number_free(&total);
+    return value;
+}
+
+void exact_sum_free(struct exact_sum *sum)
+{
+    if (sum->rest)
+        big_number_free(sum->rest);
+    free(sum->rest);
+    *sum = (struct exact_sum){0};
+}

@@ -1,0 +1,103 @@
+#include "query/ir/arguments.h"
+
+#include <stdlib.h>
+
+#include "query/functions/list.h"
+
+static struct slice key_of(const struct slot *parameter)
+{
+    struct slice key = parameter->name;
+    slice_take(&key, parameter->is_claim ? strlen(CLAIM_PREFIX) : 1);
+    return key;
+}
+
+static int put_value(struct buffer *out, const struct slot *parameter, const json_t *value,
+                     struct error *error)
+{
+    if (!value || json_is_null(value))
+        return FAIL(error, ERROR_QUERY_INVALID, "it is %s", value ? "null" : "missing");
+    if (parameter->used_as_list || (json_is_array(value) && !parameter->used_as_value))
+        return list_from_json(value, out, error);
+    return json_to_value(value, out, ERROR_QUERY_INVALID, error);
+}
+
+/* Takes the value out of `given`, so that what is left there was never declared. */
+static int put_named(struct buffer *out, const struct slot *parameter, json_t *given,
+                     struct error *error)
+{
+    struct slice key = key_of(parameter);
+    const char *text = (const char *)key.data;
+    if (!put_value(out, parameter, json_object_getn(given, text, key.size), error)) {
+        json_object_deln(given, text, key.size);
+        return 0;
+    }
+    if (parameter->is_claim)
+        error->code = ERROR_FORBIDDEN;
+    return error_locate(error, "%s%.*s", parameter->is_claim ? "the token's claim " : "bindings.",
+                        (int)(key.size < 80 ? key.size : 80), text);
+}
+
+static int put_all(struct buffer *out, const struct query *query, json_t *bindings, json_t *claims,
+                   struct error *error)
+{
+    if (bindings && !json_is_object(bindings))
+        return FAIL(error, ERROR_QUERY_INVALID, "\"bindings\" must be an object");
+    for (size_t i = 0; i < query->parameter_list.count; i++) {
+        const struct slot *parameter = &query->slots[query->parameter_list.items[i]];
+        size_t start = out->size;
+        buffer_put_le32(out, 0);
+        if (!parameter->name.size)
+            buffer_put(out, parameter->value);
+        else if (put_named(out, parameter, parameter->is_claim ? claims : bindings, error))
+            return (int)error->code;
+        store_le32(out->data + start, (uint32_t)(out->size - start - 4));
+    }
+    if (json_object_size(bindings) && !query->is_guard)
+        return FAIL(
+            error, ERROR_QUERY_INVALID,
+            "bindings: \"%.80s\" is not declared in the query's \"in\" (keys have no \"?\")",
+            json_object_iter_key(json_object_iter(bindings)));
+    return 0;
+}
+
+/* NULL if the query reads none. */
+static json_t *parse_claims(const struct query *query, struct slice claims)
+{
+    struct error unused; /* The router wrote them. */
+    for (size_t i = 0; i < query->parameter_list.count; i++)
+        if (query->slots[query->parameter_list.items[i]].is_claim)
+            return json_parse_stored(claims, ERROR_FORBIDDEN, &unused);
+    return NULL;
+}
+
+int arguments_put(struct buffer *out, const struct query *query, struct slice bindings,
+                  struct slice claims, struct error *error)
+{
+    json_t *bound = NULL;
+    if (bindings.size && !(bound = json_parse_stored(bindings, ERROR_QUERY_INVALID, error)))
+        return error_locate(error, "bindings");
+    json_t *claimed = parse_claims(query, claims);
+    int code = put_all(out, query, bound, claimed, error);
+    json_decref(bound);
+    json_decref(claimed);
+    return code;
+}
+
+void arguments_put_claims(struct buffer *out, const struct query *query, struct slice claims)
+{
+    json_t *all = parse_claims(query, claims);
+    json_t *read = json_object();
+    for (size_t i = 0; i < query->parameter_list.count; i++) {
+        const struct slot *parameter = &query->slots[query->parameter_list.items[i]];
+        if (parameter->is_claim) {
+            struct slice key = key_of(parameter);
+            const char *name = (const char *)key.data;
+            json_object_setn(read, name, key.size, json_object_getn(all, name, key.size));
+        }
+    }
+    char *text = json_format_stored(read);
+    buffer_put_text(out, text);
+    free(text);
+    json_decref(read);
+    json_decref(all);
+}

@@ -1,0 +1,85 @@
+#include "query/ir/query.h"
+
+#include <stdlib.h>
+
+const char *const test_names[TEST_COUNT] = {"=",  "!=",      "<",          "<=",       ">",
+                                            ">=", "like",    "ilike",      "not-like", "not-ilike",
+                                            "in", "is-null", "is-not-null"};
+const char *const function_names[FUNCTION_COUNT] = {"+",     "-",        "*",    "/",
+                                                    "floor", "casefold", "left", "coalesce"};
+const char *const fold_names[FOLD_KINDS] = {"count", "sum", "avg", "min", "max"};
+
+struct query *query_retain(struct query *query)
+{
+    atomic_fetch_add(&query->references, 1);
+    return query;
+}
+
+void query_release(struct query **query)
+{
+    if (*query && atomic_fetch_sub(&(*query)->references, 1) == 1) {
+        arena_free(&(*query)->arena);
+        free(*query);
+    }
+    *query = NULL;
+}
+
+struct slot_set conjunction_binds(const struct conjunction *conjunction)
+{
+    struct slot_set binds = {0};
+    for (size_t i = 0; i < conjunction->count; i++)
+        binds = slots_union(binds, conjunction->clauses[i]->binds);
+    return binds;
+}
+
+struct slot_set conjunction_mentions(const struct conjunction *conjunction)
+{
+    struct slot_set mentions = conjunction_binds(conjunction);
+    for (size_t i = 0; i < conjunction->count; i++)
+        mentions = slots_union(mentions, conjunction->clauses[i]->needs);
+    return mentions;
+}
+
+void conjunction_walk(const struct conjunction *conjunction,
+                      void (*visit)(void *context, const struct clause *clause), void *context)
+{
+    for (size_t i = 0; i < conjunction->count; i++) {
+        const struct clause *clause = conjunction->clauses[i];
+        visit(context, clause);
+        for (size_t branch = 0; branch < clause->branch_count; branch++)
+            conjunction_walk(&clause->branches[branch], visit, context);
+    }
+}
+
+struct deep_walk {
+    void (*visit)(void *context, const struct clause *clause);
+    void *context;
+    bool body_seen[CLAUSES_MAX];
+};
+
+static void visit_and_descend(void *context, const struct clause *clause)
+{
+    struct deep_walk *walk = context;
+    walk->visit(walk->context, clause);
+    for (size_t i = 0; clause->relation && i < clause->relation->body_count; i++) {
+        const struct rule_body *body = &clause->relation->bodies[i];
+        if (!walk->body_seen[body->number]) {
+            walk->body_seen[body->number] = true;
+            conjunction_walk(&body->where, visit_and_descend, walk);
+        }
+    }
+}
+
+void conjunction_walk_deep(const struct conjunction *conjunction,
+                           void (*visit)(void *context, const struct clause *clause), void *context)
+{
+    conjunction_walk(conjunction, visit_and_descend, &(struct deep_walk){visit, context, {0}});
+}
+
+bool relation_in_cycle(const struct relation *relation, const struct relation *member)
+{
+    const struct relation *at = relation;
+    while (at != member && at->next_in_cycle != relation)
+        at = at->next_in_cycle;
+    return at == member;
+}

@@ -1,0 +1,274 @@
+/* A parsed and checked query. It never changes, so threads may share it.
+ *
+ * Constants outside rules are lifted out as parameters, beside the `in` variables, so queries that
+ * differ only in constants have one `key` and can share a plan. Small rules without recursion have
+ * been written out as `or` clauses. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/error.h"
+#include "proto/metrics/query_label.h"
+#include "query/ir/slots.h"
+
+enum {
+    CLAUSES_MAX = 512, /* After writing out rules. Over: query.invalid. */
+    ARITY_MAX = 32,    /* Of a rule. Over: query.invalid. */
+    WINDOW_LIMIT_DEFAULT = 100,
+    WINDOW_LIMIT_MAX = 1000,
+};
+
+#define CLAIM_PREFIX "?auth."
+#define NO_LIMIT (UINT64_C(1) << 60)
+#define NEW_ARRAY(arena, type, count) ((type *)arena_new(arena, (count) * sizeof(type)))
+
+struct slot {
+    struct slice name;  /* "?task" or "_"; empty for a constant, lifted or not. */
+    struct slice value; /* A constant's, lifted or not. */
+    bool is_claim;
+    bool used_as_list;
+    bool used_as_value;
+};
+
+enum test {
+    TEST_EQUAL,
+    TEST_NOT_EQUAL,
+    TEST_LESS,
+    TEST_AT_MOST,
+    TEST_GREATER,
+    TEST_AT_LEAST,
+    TEST_LIKE,
+    TEST_ILIKE,
+    TEST_NOT_LIKE,
+    TEST_NOT_ILIKE,
+    TEST_IN,
+    TEST_IS_NULL,
+    TEST_IS_NOT_NULL,
+    TEST_COUNT
+};
+
+enum function {
+    FUNCTION_ADD,
+    FUNCTION_SUBTRACT,
+    FUNCTION_MULTIPLY,
+    FUNCTION_DIVIDE,
+    FUNCTION_FLOOR,
+    FUNCTION_CASEFOLD,
+    FUNCTION_LEFT,
+    FUNCTION_COALESCE,
+    FUNCTION_COUNT
+};
+
+enum fold { FOLD_COUNT, FOLD_SUM, FOLD_AVG, FOLD_MIN, FOLD_MAX, FOLD_KINDS };
+
+extern const char *const test_names[TEST_COUNT];
+extern const char *const function_names[FUNCTION_COUNT];
+extern const char *const fold_names[FOLD_KINDS];
+
+struct expression {
+    slot_t slot; /* NO_SLOT for a call. */
+    enum function function;
+    struct expression *operands;
+    size_t operand_count;
+};
+
+struct conjunction {
+    struct clause **clauses;
+    size_t count;
+};
+
+enum clause_kind {
+    CLAUSE_PATTERN,
+    CLAUSE_TEST,
+    CLAUSE_BIND,
+    CLAUSE_NOT,
+    CLAUSE_OR,
+    CLAUSE_OPTIONAL,
+    CLAUSE_CALL,
+};
+
+enum { TERM_ENTITY, TERM_ATTRIBUTE, TERM_VALUE, TERM_FROM, TERM_TO, PATTERN_TERMS_MAX };
+
+struct clause {
+    enum clause_kind kind;
+    size_t number;         /* Below CLAUSES_MAX, and unique in the query. */
+    struct slot_set needs; /* Bound before it can run. */
+    struct slot_set binds; /* Bound once it has run, if they were not before. */
+    bool is_monotone;      /* More facts never make it false. */
+    bool is_policy; /* A pattern of a policy: it reads facts that hold now, whatever the query asks.
+                     */
+    /* A pattern's three or five terms, a test's operands, a call's arguments, a bind's target, or
+     * the variables that an optional leaves null. */
+    struct slot_list terms;
+    enum test test;
+    struct expression expression;
+    struct conjunction *branches; /* An or's alternatives; the one body of a not or optional. */
+    size_t branch_count;
+    const struct relation *relation;
+    uint8_t states[2]; /* A call of a closure asks for a path between these. */
+};
+
+struct rule_body {
+    size_t number; /* Below the query's body_count. */
+    struct conjunction where;
+    struct slot_list head;
+    uint8_t
+        states[2]; /* In a closure: an edge from head[0] in one state to head[1] in the other. */
+};
+
+/* A rule that is not written out. A *closure* is one whose pairs are the paths of a graph, from
+ * state 0 to state 1: any number of edges put before a recursive call (0 to 0), one base edge
+ * (0 to 1), and any number put after it (1 to 1). Its bodies are those edges, without the calls. */
+struct relation {
+    struct slice name;
+    size_t arity;
+    struct rule_body *bodies;
+    size_t body_count;
+    struct slot_set parameters; /* That it, or anything it calls, reads. */
+    bool is_monotone;
+    bool is_closure;
+    bool repeats; /* The closure also joins two of its own pairs: state 1 leads back to 0. */
+    struct relation *next_in_cycle; /* A ring of the relations that call each other. */
+};
+
+struct aggregate {
+    enum fold fold;
+    slot_t source;
+    slot_t target;
+    bool has_per;
+    struct slot_list per;
+};
+
+struct order {
+    struct order_key {
+        size_t column;
+        bool descending;
+    } * keys;
+    size_t count;
+};
+
+/* Keeps the rows that pass `filters` and whose rank in `order` is in [offset, offset + limit). */
+struct cut_rule {
+    struct conjunction filters;
+    struct order order;
+    uint64_t offset;
+    uint64_t limit; /* NO_LIMIT if none. */
+};
+
+enum time_mode { TIME_NOW, TIME_FIXED, TIME_ALL };
+
+struct read_set {
+    struct slice *attributes; /* Encoded, and sorted. */
+    size_t count;
+    bool has_any; /* A variable attribute. */
+};
+
+/* What the schema expects of given terms (expectation.h). */
+struct expectations {
+    struct expectation *items;
+    size_t count;
+};
+
+struct query {
+    atomic_size_t references;
+    struct arena arena;
+
+    struct slice key;          /* Equal for queries that differ only in their parameters' values. */
+    size_t page_free_key_size; /* This much of it leaves out which page of a window is wanted. */
+
+    struct query_label label;
+
+    struct slot *slots;
+    size_t slot_count;
+    struct slot_list parameter_list;
+    struct slot_set parameters;
+    struct expectations expectations; /* Of its bindings and claims. */
+    struct slot_set constants;
+    struct slot_set nullable;
+    struct slot_set required; /* The variables of the top of `where` that are never null. */
+
+    struct conjunction where;
+    size_t body_count;
+    enum time_mode time_mode;
+    int64_t fixed_at;
+    struct read_set reads;
+    struct read_set own_reads; /* Without its policies', which a caller must not learn. */
+    bool has_policy;
+    bool has_guard;
+    bool is_guard; /* It has no columns: one empty row, or none. */
+
+    /* `where` yields a set of tuples: the rows themselves, or what the aggregates fold. */
+    struct slot_list tuple;
+    struct slot_list find;
+    struct slot_list grouping;
+    struct aggregate *aggregates;
+    size_t aggregate_count;
+    struct conjunction having;
+    struct cut_rule cuts[2]; /* The query's own, then its window's. */
+    size_t cut_count;
+    struct order order; /* Of the result. */
+    bool is_window;
+    bool includes_count;
+
+    bool has_cursor; /* The window's offset is then the cursor's, which is not yet verified. */
+    uint64_t cursor_position;
+    uint64_t cursor_seal;
+};
+
+enum query_part {
+    PART_QUERY,
+    PART_EXPLAINED, /* Without the clauses of policies. */
+    PART_GUARD,     /* A named query's `allow`, if PART_QUERY has_guard. */
+};
+
+struct query_source {
+    const Wire__Request *request; /* Its bindings, maxRows and coalesceMs are not read. */
+    struct slice definition; /* A named query's text, which then stands for the request's query. */
+    struct slice policies;   /* A JSON array of those that apply to the caller; may be empty. */
+    bool sees_sensitive;
+    enum query_part part;
+    struct schema *schema; /* NULL if the database has none. */
+    bool is_restricted;    /* An error must reveal nothing of a guard or policy. */
+};
+
+/* The caller gets one reference. Fails with ERROR_QUERY_INVALID, ERROR_TOO_LARGE, or for naming a
+ * sensitive attribute ERROR_FORBIDDEN. */
+int query_parse(const struct query_source *source, struct query **query, struct error *error);
+
+struct query *query_retain(struct query *query);
+void query_release(struct query **query);
+
+static inline bool query_keeps_state(const struct query *query)
+{
+    return query->aggregate_count || query->cut_count;
+}
+
+/* The slots that the clauses need or bind, and those that they bind. */
+struct slot_set conjunction_mentions(const struct conjunction *conjunction);
+struct slot_set conjunction_binds(const struct conjunction *conjunction);
+
+/* Visits each clause, nested ones too, but not the bodies of the relations that they call. */
+void conjunction_walk(const struct conjunction *conjunction,
+                      void (*visit)(void *context, const struct clause *clause), void *context);
+
+/* Likewise, and also through those bodies, each once. */
+void conjunction_walk_deep(const struct conjunction *conjunction,
+                           void (*visit)(void *context, const struct clause *clause),
+                           void *context);
+
+/* Whether the pattern takes a fact whatever its intervals. */
+static inline bool pattern_ignores_time(const struct query *query, const struct clause *pattern)
+{
+    return query->time_mode == TIME_ALL && !pattern->is_policy;
+}
+
+/* Otherwise, the instant at which the fact must hold. */
+static inline int64_t pattern_instant(const struct query *query, const struct clause *pattern,
+                                      int64_t now)
+{
+    return query->time_mode == TIME_FIXED && !pattern->is_policy ? query->fixed_at : now;
+}
+
+bool relation_in_cycle(const struct relation *relation, const struct relation *member);

@@ -1,0 +1,2 @@
+room(PUBLIC explain.h plan.h
+     USES store/read query/ir)

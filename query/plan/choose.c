@@ -1,0 +1,379 @@
+/* Choosing which clause runs next, from estimates alone and never from the order as written. */
+#include "query/plan/planner.h"
+
+#include <math.h>
+
+enum { LOOKAHEAD_CLAUSES_MAX = 16, CLAUSES_PER_GUESS = 16 };
+
+/* Guesses, for where there are no statistics. */
+static const double FILTER_ROWS = 0.5;
+static const double RANGE_SHARE = 0.25;
+static const double LIST_LENGTH = 4;
+static const double SEEK_COST = 4;
+static const double MANY_VALUES = 32; /* An entity with more is seldom in the cache. */
+static const double PATH_LENGTH = 5;
+static const double CLOSURE_DEPTH = 50;
+static const double RELATION_ROWS = 1000;
+static const double ESTIMATE_MAX = 1e30;
+static const struct spread ANY_ATTRIBUTE = {1e7, 1e3, 10};
+static const struct spread SOME_ATTRIBUTE = {1e5, 1e2, 1};
+
+static void count_guesses(struct planner *planner, size_t count)
+{
+    planner->fuel -= (long)count;
+    planner->plan->guesses += count;
+}
+
+struct agenda agenda_of(struct planner *planner, const struct conjunction *where,
+                        struct slot_set bound)
+{
+    struct agenda agenda = {.count = where->count, .bound = bound};
+    agenda.clauses = NEW_ARRAY(&planner->scratch, const struct clause *, where->count);
+    for (size_t i = 0; i < where->count; i++)
+        agenda.clauses[i] = where->clauses[i];
+    return agenda;
+}
+
+static void copy_clauses(struct planner *planner, struct agenda *agenda)
+{
+    const struct clause **copy =
+        NEW_ARRAY(&planner->scratch, const struct clause *, agenda->count + 1);
+    for (size_t i = 0; i < agenda->count; i++)
+        copy[i] = agenda->clauses[i];
+    agenda->clauses = copy;
+}
+
+void agenda_add(struct planner *planner, struct agenda *agenda, const struct clause *clause)
+{
+    copy_clauses(planner, agenda);
+    agenda->clauses[agenda->count++] = clause;
+}
+
+static void advance(struct agenda *agenda, const struct choice *choice)
+{
+    agenda->bound = slots_union(agenda->bound, choice->binds);
+    if (choice->kind == ACTION_VIEWS || choice->splits)
+        agenda->needs_views = false;
+    if (choice->kind != ACTION_VIEWS)
+        agenda->clauses[choice->index] = agenda->clauses[--agenda->count];
+}
+
+struct agenda agenda_after(struct planner *planner, const struct agenda *agenda,
+                           const struct choice *choice)
+{
+    struct agenda after = *agenda;
+    copy_clauses(planner, &after);
+    advance(&after, choice);
+    return after;
+}
+
+static bool is_comparison(const struct clause *clause)
+{
+    return clause->kind == CLAUSE_TEST && clause->test >= TEST_LESS &&
+           clause->test <= TEST_AT_LEAST;
+}
+
+/* The comparison as it reads with the operand at `side` first. */
+static enum test seen_from(const struct clause *clause, size_t side)
+{
+    static const enum test mirrored[TEST_COUNT] = {[TEST_LESS] = TEST_GREATER,
+                                                   [TEST_AT_MOST] = TEST_AT_LEAST,
+                                                   [TEST_GREATER] = TEST_LESS,
+                                                   [TEST_AT_LEAST] = TEST_AT_MOST};
+    return side ? mirrored[clause->test] : clause->test;
+}
+
+size_t find_scan_bounds(const struct agenda *agenda, slot_t value, struct scan_bound *bounds)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < agenda->count; i++) {
+        const struct clause *clause = agenda->clauses[i];
+        bool is_like = clause->kind == CLAUSE_TEST && clause->test == TEST_LIKE;
+        for (size_t side = 0; side < (is_comparison(clause) ? 2 : is_like); side++) {
+            slot_t other = clause->terms.items[!side];
+            if (clause->terms.items[side] != value || !slots_has(&agenda->bound, other))
+                continue;
+            if (bounds)
+                bounds[count] = (struct scan_bound){seen_from(clause, side), other};
+            count++;
+        }
+    }
+    return count;
+}
+
+static void extend_range(struct view_key *key, const struct clause *clause, size_t side)
+{
+    enum test test = seen_from(clause, side);
+    slot_t *end = test == TEST_LESS || test == TEST_AT_MOST ? &key->high : &key->low;
+    if (*end == NO_SLOT && (key->point == NO_SLOT || key->point == clause->terms.items[side])) {
+        key->point = clause->terms.items[side];
+        *end = clause->terms.items[!side];
+    }
+}
+
+struct view_key find_view_key(const struct planner *planner, const struct agenda *agenda)
+{
+    struct slot_set open = slots_without(planner->plan->varying, agenda->bound);
+    struct view_key key = {slots_common(planner->plan->varying, agenda->bound),
+                           NO_SLOT,
+                           NO_SLOT,
+                           NO_SLOT,
+                           NO_SLOT,
+                           NO_SLOT,
+                           {0}};
+    for (size_t i = 0; i < agenda->count; i++) {
+        const struct clause *clause = agenda->clauses[i];
+        bool is_in = clause->kind == CLAUSE_TEST && clause->test == TEST_IN;
+        for (size_t side = 0; side < (is_comparison(clause) ? 2 : is_in); side++) {
+            const slot_t *terms = clause->terms.items;
+            if (!slots_has(&agenda->bound, terms[side]) || !slots_has(&open, terms[!side]))
+                continue;
+            if (!is_in) {
+                extend_range(&key, clause, side);
+            } else if (key.list == NO_SLOT) {
+                key.member = terms[0];
+                key.list = terms[1];
+            }
+        }
+    }
+    return key;
+}
+
+static double count_agreeing_views(const struct plan *plan, const struct slot_set *equal)
+{
+    double others = (double)plan->view_count - 1;
+    for (size_t i = 0; i < plan->query->parameter_list.count; i++)
+        if (slots_has(equal, plan->query->parameter_list.items[i]))
+            others *= plan->agreement[i];
+    return 1 + others;
+}
+
+/* Each parameter that the key leaves open multiplies the views by its share of them, unless a
+ * sample shows that the others tell them apart. */
+static struct estimate estimate_views(const struct planner *planner, const struct agenda *agenda)
+{
+    struct view_key key = find_view_key(planner, agenda);
+    double varying = (double)slots_count(planner->plan->varying);
+    double open = varying - (double)slots_count(key.equal) - (key.list != NO_SLOT) -
+                  ((key.low != NO_SLOT) + (key.high != NO_SLOT && key.high != key.low)) / 2.0;
+    double rows = pow((double)planner->plan->view_count, varying > 0 ? open / varying : 1);
+    if (planner->plan->agreement)
+        rows = fmin(rows, count_agreeing_views(planner->plan, &key.equal));
+    return (struct estimate){rows > 1 ? rows : 0.9, 1 + rows};
+}
+
+static struct estimate estimate_pattern(struct planner *planner, const struct agenda *agenda,
+                                        const slot_t *terms)
+{
+    struct plan *plan = planner->plan;
+    slot_t attribute = terms[TERM_ATTRIBUTE];
+    struct spread spread = slots_has(&agenda->bound, attribute) ? SOME_ATTRIBUTE : ANY_ATTRIBUTE;
+    if (plan->statistics && slots_has(&planner->query->constants, attribute))
+        spread = plan_spread(plan, planner->query->slots[attribute].value);
+    bool has_value = slots_has(&agenda->bound, terms[TERM_VALUE]);
+    if (slots_has(&agenda->bound, terms[TERM_ENTITY])) {
+        double matching = fmin(0.9, spread.per_entity * spread.per_value / spread.facts);
+        return has_value
+                   ? (struct estimate){matching, spread.per_entity > MANY_VALUES ? SEEK_COST : 1}
+                   : (struct estimate){spread.per_entity, spread.per_entity};
+    }
+    bool seeks_bounds = !has_value && planner->fuel > 0;
+    count_guesses(planner, seeks_bounds ? agenda->count / CLAUSES_PER_GUESS : 0);
+    size_t bounds = seeks_bounds ? find_scan_bounds(agenda, terms[TERM_VALUE], NULL) : 0;
+    double rows = has_value ? spread.per_value
+                            : fmax(1, spread.facts * pow(RANGE_SHARE, fmin(2, (double)bounds)));
+    return (struct estimate){rows, SEEK_COST + rows};
+}
+
+static struct estimate estimate_reach(struct planner *planner, const struct agenda *agenda,
+                                      const struct clause *call)
+{
+    bool from = slots_has(&agenda->bound, call->terms.items[0]);
+    bool to = slots_has(&agenda->bound, call->terms.items[1]);
+    if (from && to)
+        return (struct estimate){FILTER_ROWS, PATH_LENGTH * SEEK_COST};
+    size_t given = from ? 0 : to ? 1 : NEITHER_END;
+    double degree = 0;
+    for (size_t i = 0; i < call->relation->body_count; i++)
+        degree = fmax(degree,
+                      plan_edge(planner->plan, &call->relation->bodies[i], given)->estimate.rows);
+    double rows = degree * (degree < 1.5 || given == NEITHER_END ? PATH_LENGTH : CLOSURE_DEPTH);
+    return (struct estimate){rows, SEEK_COST * rows};
+}
+
+static struct estimate estimate_call(const struct planner *planner, const struct agenda *agenda,
+                                     const struct clause *call)
+{
+    double open = (double)slots_count(slots_without(call->binds, agenda->bound));
+    double rows = open > 0 ? pow(RELATION_ROWS, open / (double)call->terms.count) : FILTER_ROWS;
+    return call == planner->newest ? (struct estimate){0, 0} : (struct estimate){rows, 1 + rows};
+}
+
+static struct estimate estimate_branches(struct planner *planner, const struct agenda *agenda,
+                                         const struct clause *clause, bool joins_views)
+{
+    struct estimate sum = {0, 0};
+    for (size_t i = 0; i < clause->branch_count; i++) {
+        struct estimate branch = {LIST_LENGTH, LIST_LENGTH};
+        if (planner->fuel > 0) {
+            struct agenda inner = agenda_of(planner, &clause->branches[i], agenda->bound);
+            inner.needs_views = joins_views;
+            branch = estimate_agenda(planner, inner);
+        }
+        sum.rows += branch.rows;
+        sum.cost += branch.cost;
+    }
+    return sum;
+}
+
+static bool assess_test(const struct planner *planner, const struct agenda *agenda,
+                        const struct clause *clause, struct choice *choice)
+{
+    const slot_t *terms = clause->terms.items;
+    choice->kind = ACTION_TEST;
+    choice->estimate = (struct estimate){clause->test == TEST_NOT_EQUAL ? 0.8 : FILTER_ROWS, 0.2};
+    if (slots_within(&clause->needs, &agenda->bound))
+        return true;
+    size_t sides = clause->test == TEST_EQUAL ? 2 : clause->test == TEST_IN;
+    for (size_t side = 0; side < sides; side++) {
+        if (slots_has(&agenda->bound, terms[!side]) &&
+            !slots_has(&planner->query->nullable, terms[side])) {
+            choice->kind = clause->test == TEST_EQUAL ? ACTION_COPY : ACTION_EACH;
+            choice->estimate.rows = clause->test == TEST_EQUAL ? 0.9 : LIST_LENGTH;
+            slots_add(&choice->binds, terms[side]);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* An `or` that waits only for parameters can instead bind them, differently in each branch. */
+static bool assess_split(struct planner *planner, const struct agenda *agenda,
+                         const struct clause *clause, struct choice *choice)
+{
+    struct slot_set possible = slots_union(agenda->bound, planner->query->parameters);
+    if (clause->kind != CLAUSE_OR || !agenda->needs_views || agenda->is_loose ||
+        planner->fuel <= 0 || clause->branch_count > planner->splits_left ||
+        !slots_within(&clause->needs, &possible))
+        return false;
+    choice->kind = ACTION_OR;
+    choice->splits = true;
+    choice->binds = slots_union(clause->binds, planner->query->parameters);
+    choice->estimate = estimate_branches(planner, agenda, clause, true);
+    return true;
+}
+
+static void assess_branching(struct planner *planner, const struct agenda *agenda,
+                             const struct clause *clause, struct choice *choice)
+{
+    choice->estimate = estimate_branches(planner, agenda, clause, false);
+    if (clause->kind == CLAUSE_OPTIONAL) {
+        choice->kind = ACTION_OPTIONAL;
+        choice->estimate.rows = fmax(1.1, choice->estimate.rows);
+    } else if (clause->kind == CLAUSE_OR && !slots_within(&clause->binds, &agenda->bound)) {
+        choice->kind = ACTION_OR;
+    } else {
+        choice->kind = clause->kind == CLAUSE_OR ? ACTION_ANY : ACTION_NOT;
+        choice->estimate.rows = FILTER_ROWS;
+    }
+}
+
+/* A path from state 1 may be empty, so every value starts one, and they cannot be listed. */
+static bool awaits_an_end(const struct agenda *agenda, const struct clause *clause)
+{
+    return clause->kind == CLAUSE_CALL && clause->states[0] &&
+           !slots_has(&agenda->bound, clause->terms.items[0]) &&
+           !slots_has(&agenda->bound, clause->terms.items[1]);
+}
+
+bool assess(struct planner *planner, const struct agenda *agenda, size_t index,
+            struct choice *choice)
+{
+    count_guesses(planner, 1);
+    *choice = (struct choice){.kind = ACTION_VIEWS, .index = index};
+    if (index == agenda->count) {
+        choice->binds = planner->query->parameters;
+        choice->estimate = estimate_views(planner, agenda);
+        return true;
+    }
+    const struct clause *clause = agenda->clauses[index];
+    choice->binds = clause->binds;
+    if (clause->kind == CLAUSE_TEST)
+        return assess_test(planner, agenda, clause, choice);
+    if (!slots_within(&clause->needs, &agenda->bound))
+        return assess_split(planner, agenda, clause, choice);
+    if (awaits_an_end(agenda, clause))
+        return false;
+    if (clause->kind == CLAUSE_PATTERN) {
+        choice->kind = ACTION_SCAN;
+        choice->estimate = estimate_pattern(planner, agenda, clause->terms.items);
+    } else if (clause->kind == CLAUSE_BIND) {
+        choice->kind = ACTION_BIND;
+        choice->estimate = (struct estimate){1.05, 1};
+    } else if (clause->kind == CLAUSE_CALL) {
+        choice->kind = clause->relation->is_closure ? ACTION_REACH : ACTION_CALL;
+        choice->estimate = choice->kind == ACTION_REACH ? estimate_reach(planner, agenda, clause)
+                                                        : estimate_call(planner, agenda, clause);
+    } else {
+        assess_branching(planner, agenda, clause, choice);
+    }
+    return true;
+}
+
+/* Fewest rows first. Among equals, what lets a filter or the join with the views run. */
+static bool choose_greedily(struct planner *planner, const struct agenda *agenda,
+                            struct choice *best)
+{
+    struct slot_set awaited = planner->query->parameters;
+    for (size_t i = 0; i < agenda->count; i++)
+        awaited = slots_union(awaited, agenda->clauses[i]->needs);
+    awaited = slots_without(awaited, agenda->bound);
+    double best_score = INFINITY;
+    for (size_t i = 0; i < agenda->count + agenda->needs_views; i++) {
+        struct choice choice;
+        if (!assess(planner, agenda, i, &choice))
+            continue;
+        double score = choice.estimate.rows + 0.02 * choice.estimate.cost -
+                       (slots_count(slots_common(choice.binds, awaited)) ? 0.06 : 0);
+        if (score < best_score) {
+            best_score = score;
+            *best = choice;
+        }
+    }
+    return best_score < INFINITY;
+}
+
+struct estimate estimate_agenda(struct planner *planner, struct agenda agenda)
+{
+    struct estimate total = {1, 0};
+    copy_clauses(planner, &agenda);
+    for (struct choice choice; choose_greedily(planner, &agenda, &choice);
+         advance(&agenda, &choice)) {
+        total.cost = fmin(ESTIMATE_MAX, total.cost + total.rows * choice.estimate.cost);
+        total.rows = fmin(ESTIMATE_MAX, total.rows * choice.estimate.rows);
+    }
+    return total;
+}
+
+/* When every choice multiplies the rows, the smallest step is not always the cheapest way: each is
+ * judged by the cost of finishing greedily after it. */
+bool choose(struct planner *planner, const struct agenda *agenda, struct choice *best)
+{
+    if (!choose_greedily(planner, agenda, best))
+        return false;
+    if (best->estimate.rows <= 1.2 || agenda->count > LOOKAHEAD_CLAUSES_MAX || planner->fuel <= 0)
+        return true;
+    double best_cost = INFINITY;
+    for (size_t i = 0; i < agenda->count + agenda->needs_views; i++) {
+        struct choice choice;
+        if (!assess(planner, agenda, i, &choice))
+            continue;
+        struct estimate rest = estimate_agenda(planner, agenda_after(planner, agenda, &choice));
+        double cost = choice.estimate.cost + choice.estimate.rows * rest.cost;
+        if (cost < best_cost) {
+            best_cost = cost;
+            *best = choice;
+        }
+    }
+    return true;
+}

@@ -1,0 +1,165 @@
+/* Writing out the planner's choices as actions. */
+#include "query/plan/planner.h"
+
+#include "base/invariant.h"
+
+enum { ONCE_COST_MIN = 8 };
+
+static const struct action found = {.kind = ACTION_FOUND};
+
+struct action *action_new(struct planner *planner, enum action_kind kind,
+                          const struct clause *clause, const struct action *next)
+{
+    struct action *action = NEW_ARRAY(&planner->plan->arena, struct action, 1);
+    action->kind = kind;
+    action->clause = clause;
+    action->next = next;
+    return action;
+}
+
+static void assign_roles(struct planner *planner, struct action *action, struct slot_set bound)
+{
+    struct slot_list terms = action->clause->terms;
+    const struct slot_set before = bound;
+    action->roles = NEW_ARRAY(&planner->plan->arena, uint8_t, terms.count);
+    for (size_t i = 0; i < terms.count; i++) {
+        action->roles[i] = slots_has(&before, terms.items[i])  ? TERM_LOOKED_UP
+                           : slots_has(&bound, terms.items[i]) ? TERM_CHECKED
+                                                               : TERM_BOUND;
+        slots_add(&bound, terms.items[i]);
+    }
+}
+
+static void prepare_pattern(struct planner *planner, struct action *action,
+                            const struct agenda *agenda)
+{
+    uint8_t *roles = action->roles;
+    for (size_t i = 0; i < action->clause->terms.count; i++) {
+        bool unindexed = action->kind == ACTION_SEED || i >= TERM_FROM ||
+                         (i == TERM_VALUE && roles[TERM_ENTITY] == TERM_LOOKED_UP &&
+                          roles[TERM_ATTRIBUTE] != TERM_LOOKED_UP);
+        if (unindexed && roles[i] == TERM_LOOKED_UP)
+            roles[i] = TERM_CHECKED;
+    }
+    if (roles[TERM_ENTITY] == TERM_LOOKED_UP && roles[TERM_ATTRIBUTE] == TERM_LOOKED_UP &&
+        action->clause->terms.count == TERM_FROM)
+        action->kind = ACTION_READ;
+    action->leads_on = slots_has(&planner->plan->entities, action->clause->terms.items[TERM_VALUE]);
+    if (action->kind == ACTION_SEED || roles[TERM_ENTITY] == TERM_LOOKED_UP ||
+        roles[TERM_VALUE] == TERM_LOOKED_UP)
+        return;
+    slot_t value = action->clause->terms.items[TERM_VALUE];
+    action->bound_count = find_scan_bounds(agenda, value, NULL);
+    action->bounds = NEW_ARRAY(&planner->plan->arena, struct scan_bound, action->bound_count);
+    find_scan_bounds(agenda, value, action->bounds);
+}
+
+static void note_repeats(struct planner *planner, const struct agenda *agenda,
+                         const struct choice *choice)
+{
+    if (!agenda->output || choice->kind == ACTION_COPY || choice->kind == ACTION_BIND)
+        return;
+    struct slot_set known = slots_union(agenda->bound, *agenda->output);
+    if (choice->kind == ACTION_OR || !slots_within(&choice->binds, &known))
+        planner->is_distinct = false;
+}
+
+static void compile_branches(struct planner *planner, struct action *action,
+                             const struct agenda *agenda)
+{
+    const struct action *end = action->kind == ACTION_OR ? action->next : &found;
+    if (action->kind == ACTION_OPTIONAL)
+        end = action_new(planner, ACTION_MATCHED, action->clause, action->next);
+    for (size_t i = 0; i < action->branch_count; i++) {
+        struct agenda branch = agenda_of(planner, &action->clause->branches[i], agenda->bound);
+        branch.output = action->kind == ACTION_OPTIONAL ? agenda->output : NULL;
+        action->branches[i] = compile(planner, branch, end);
+    }
+}
+
+static void compile_split(struct planner *planner, struct action *action,
+                          const struct agenda *agenda, size_t index, const struct action *end)
+{
+    planner->splits_left -= action->branch_count;
+    for (size_t i = 0; i < action->branch_count; i++) {
+        const struct conjunction *branch = &action->clause->branches[i];
+        struct agenda rest =
+            agenda_after(planner, agenda, &(struct choice){.kind = ACTION_OR, .index = index});
+        for (size_t at = 0; at < branch->count; at++)
+            agenda_add(planner, &rest, branch->clauses[at]);
+        action->branches[i] = compile(planner, rest, end);
+    }
+}
+
+struct action *compile_choice(struct planner *planner, const struct agenda *agenda,
+                              const struct choice *choice, const struct action *end)
+{
+    struct arena *arena = &planner->plan->arena;
+    const struct clause *clause =
+        choice->kind == ACTION_VIEWS ? NULL : agenda->clauses[choice->index];
+    struct action *action = action_new(planner, choice->kind, clause, NULL);
+    note_repeats(planner, agenda, choice);
+    if (!choice->splits)
+        action->next = compile(planner, agenda_after(planner, agenda, choice), end);
+    if (!clause) {
+        struct view_key *key = NEW_ARRAY(arena, struct view_key, 1);
+        *key = find_view_key(planner, agenda);
+        action->view_key = key;
+        return action;
+    }
+    assign_roles(planner, action, agenda->bound);
+    action->branch_count = clause->branch_count;
+    action->branches = NEW_ARRAY(arena, const struct action *, clause->branch_count);
+    if (clause->kind == CLAUSE_PATTERN)
+        prepare_pattern(planner, action, agenda);
+    else if (choice->splits)
+        compile_split(planner, action, agenda, choice->index, end);
+    else
+        compile_branches(planner, action, agenda);
+    return action;
+}
+
+/* Paths through variables that nothing needs any more may lead to the same values many times. Where
+ * the rest costs much more than remembering those, it runs once for each. NULL elsewhere. */
+static struct action *compile_once(struct planner *planner, struct agenda agenda,
+                                   const struct action *end)
+{
+    const struct query *query = planner->query;
+    struct slot_set variables =
+        slots_without(agenda.bound, slots_union(query->constants, query->parameters));
+    struct slot_set needed =
+        slots_union(*agenda.output, conjunction_mentions(&(struct conjunction){
+                                        (struct clause **)agenda.clauses, agenda.count}));
+    struct slot_set spent = slots_without(variables, needed);
+    if (slots_within(&spent, &agenda.forgotten) || planner->fuel <= 0 ||
+        estimate_agenda(planner, agenda).cost < ONCE_COST_MIN)
+        return NULL;
+    agenda.forgotten = spent;
+    struct action *once = action_new(planner, ACTION_ONCE, NULL, compile(planner, agenda, end));
+    once->live = slot_list_of_set(&planner->plan->arena, slots_common(variables, needed));
+    return once;
+}
+
+const struct action *compile(struct planner *planner, struct agenda agenda,
+                             const struct action *end)
+{
+    if (agenda.may_stop_at_first && agenda.output && agenda.count && !agenda.needs_views &&
+        slots_within(agenda.output, &agenda.bound)) {
+        agenda.may_stop_at_first = false;
+        agenda.output = NULL;
+        const struct action *emit = action_new(planner, ACTION_EMIT, NULL, &found);
+        return action_new(planner, ACTION_FIRST, NULL, compile(planner, agenda, emit));
+    }
+    const struct action *once = agenda.may_skip_repeats && agenda.output && agenda.count
+                                    ? compile_once(planner, agenda, end)
+                                    : NULL;
+    if (once)
+        return once;
+    struct choice choice;
+    if (choose(planner, &agenda, &choice))
+        return compile_choice(planner, &agenda, &choice, end);
+    INVARIANT(agenda.count == 0 || agenda.is_loose);
+    if (agenda.is_loose)
+        planner->bound_at_end = agenda.bound;
+    return end;
+}

@@ -1,0 +1,11 @@
+/* A plan in words. */
+#pragma once
+
+#include "base/value/json.h"
+#include "query/plan/plan.h"
+
+/* Appends a JSON object: `plan` (the steps of a whole run), `readSet`, `state` (what a view keeps),
+ * `live` (how a change to each pattern is followed) and `warnings`. Live plans are shown as for
+ * many views that differ in every `in` variable. Returns the steps that it cost. */
+uint64_t explain_put(struct buffer *out, struct query *query, json_t *attribute_warnings,
+                     struct statistics *statistics, struct reader *reader);

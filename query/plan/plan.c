@@ -1,0 +1,322 @@
+#include "query/plan/plan.h"
+
+#include "base/invariant.h"
+#include "query/plan/planner.h"
+
+enum { PLANNING_FUEL = 100000, SPLIT_BRANCHES_MAX = 32 };
+
+enum purpose { FOR_WHOLE, FOR_ORDERED, FOR_ANCHORS, FOR_EDGE, FOR_BODY };
+
+struct kept_program {
+    struct slice key;
+    uint32_t name[3]; /* Its purpose, and two numbers. */
+    struct program program;
+};
+
+static const struct action emit = {.kind = ACTION_EMIT};
+
+static void forget_programs(struct plan *plan)
+{
+    arena_free(&plan->arena);
+    table_free(&plan->programs);
+    plan->recheck = NULL;
+    plan->of_trigger = NULL;
+    plan->has_counts = false;
+    plan->guesses = 0;
+    plan->guesses_paid = PLAN_GUESSES_FREE;
+}
+
+void plan_init(struct plan *plan, struct query *query, struct statistics *statistics)
+{
+    *plan = (struct plan){.query = query_retain(query),
+                          .statistics = statistics,
+                          .view_count = 1,
+                          .guesses_paid = PLAN_GUESSES_FREE};
+    plan->counts = NEW_ARRAY(&plan->trigger_arena, uint64_t, query->reads.count);
+    triggers_list(query, &plan->trigger_arena, &plan->triggers);
+    VECTOR_EACH (trigger, &plan->triggers)
+        slots_add(&plan->entities, trigger->pattern->terms.items[TERM_ENTITY]);
+}
+
+void plan_free(struct plan *plan)
+{
+    forget_programs(plan);
+    free(plan->agreement);
+    VECTOR_FREE(&plan->triggers);
+    arena_free(&plan->trigger_arena);
+    query_release(&plan->query);
+}
+
+struct spread plan_spread(struct plan *plan, struct slice attribute)
+{
+    const struct read_set *reads = &plan->query->reads;
+    for (size_t i = 0; !plan->has_counts && i < reads->count; i++)
+        plan->counts[i] = reader_count(plan->reader, reads->attributes[i]);
+    plan->has_counts = true;
+    return statistics_spread(plan->statistics, plan->reader, attribute);
+}
+
+void plan_refresh(struct plan *plan, struct reader *reader)
+{
+    const struct read_set *reads = &plan->query->reads;
+    for (size_t i = 0; plan->has_counts && i < reads->count; i++)
+        if (counts_differ_much(plan->counts[i], reader_count(reader, reads->attributes[i])))
+            forget_programs(plan);
+}
+
+bool plan_fit_views(struct plan *plan, const struct slot_set *varying, size_t view_count)
+{
+    if (memcmp(varying, &plan->varying, sizeof *varying) == 0 &&
+        view_count < 4 * plan->view_count && plan->view_count < 4 * view_count)
+        return false;
+    plan->varying = *varying;
+    plan->view_count = view_count;
+    free(plan->agreement);
+    plan->agreement = NULL;
+    forget_programs(plan);
+    return true;
+}
+
+/* Its `first` is NULL until it has been compiled. */
+static struct program *kept(struct plan *plan, enum purpose purpose, size_t a, size_t b)
+{
+    uint32_t name[] = {purpose, (uint32_t)a, (uint32_t)b};
+    struct kept_program *entry = table_find(&plan->programs, slice_of(name, sizeof name));
+    if (!entry) {
+        entry = NEW_ARRAY(&plan->arena, struct kept_program, 1);
+        entry->key = slice_of(memcpy(entry->name, name, sizeof name), sizeof name);
+        table_insert(&plan->programs, entry);
+    }
+    return &entry->program;
+}
+
+static struct planner planner_for(struct plan *plan)
+{
+    return (struct planner){.plan = plan,
+                            .query = plan->query,
+                            .fuel = PLANNING_FUEL,
+                            .splits_left = SPLIT_BRANCHES_MAX,
+                            .is_distinct = true};
+}
+
+static struct slot_set given_slots(const struct query *query)
+{
+    return slots_union(query->constants, query->parameters);
+}
+
+struct problem {
+    const struct conjunction *where;
+    struct slot_set bound;   /* Beyond constants and parameters. */
+    struct slot_list output; /* No items if the caller decides when to stop. */
+    const struct clause *newest;
+    bool is_whole;
+};
+
+static const struct program *solve(struct plan *plan, struct program *program,
+                                   struct problem problem)
+{
+    if (program->first)
+        return program;
+    struct planner planner = planner_for(plan);
+    struct slot_set output = slots_of_list(problem.output);
+    struct agenda agenda =
+        agenda_of(&planner, problem.where, slots_union(problem.bound, given_slots(plan->query)));
+    planner.newest = problem.newest;
+    agenda.may_stop_at_first = problem.output.items;
+    agenda.may_skip_repeats = problem.is_whole;
+    agenda.output = &output;
+    program->first = compile(&planner, agenda, &emit);
+    program->is_distinct = planner.is_distinct;
+    planner.fuel = PLANNING_FUEL;
+    program->estimate = estimate_agenda(&planner, agenda);
+    arena_free(&planner.scratch);
+    return program;
+}
+
+const struct program *plan_whole(struct plan *plan)
+{
+    return solve(plan, kept(plan, FOR_WHOLE, 0, 0),
+                 (struct problem){
+                     .where = &plan->query->where, .output = plan->query->tuple, .is_whole = true});
+}
+
+const struct program *plan_recheck(struct plan *plan)
+{
+    const struct query *query = plan->query;
+    if (!plan->recheck)
+        plan->recheck = solve(
+            plan, NEW_ARRAY(&plan->arena, struct program, 1),
+            (struct problem){.where = &query->where,
+                             .bound = slots_common(slots_of_list(query->tuple), query->required)});
+    return plan->recheck;
+}
+
+const struct program *plan_from_anchors(struct plan *plan, size_t trigger)
+{
+    struct slot_set anchors = slots_of_list(plan_trigger(plan, trigger)->anchors);
+    return solve(plan, kept(plan, FOR_ANCHORS, trigger, 0),
+                 (struct problem){&plan->query->where, anchors, .output = plan->query->tuple});
+}
+
+const struct program *plan_edge(struct plan *plan, const struct rule_body *edge, size_t given)
+{
+    struct program *program = kept(plan, FOR_EDGE, edge->number, given);
+    if (program->first)
+        return program;
+    struct problem problem = {.where = &edge->where, .output = edge->head};
+    if (given != NEITHER_END)
+        slots_add(&problem.bound, edge->head.items[given]);
+    return solve(plan, program, problem);
+}
+
+const struct program *plan_body(struct plan *plan, const struct rule_body *body,
+                                const struct clause *newest)
+{
+    return solve(plan, kept(plan, FOR_BODY, body->number, newest ? newest->number : CLAUSES_MAX),
+                 (struct problem){.where = &body->where, .output = body->head, .newest = newest});
+}
+
+/* A pattern whose attribute's index is in the order of `value`. */
+static bool lists_in_order(const struct query *query, const struct clause *clause, slot_t value)
+{
+    const slot_t *terms = clause->terms.items;
+    return clause->kind == CLAUSE_PATTERN && terms[TERM_VALUE] == value &&
+           slots_has(&query->required, value) && slots_has(&query->required, terms[TERM_ENTITY]) &&
+           slots_has(&query->constants, terms[TERM_ATTRIBUTE]);
+}
+
+static void compile_ordered(struct plan *plan, struct program *program, size_t index,
+                            bool descending)
+{
+    const struct query *query = plan->query;
+    struct planner planner = planner_for(plan);
+    struct slot_set output = slots_of_list(query->tuple);
+    struct agenda agenda = agenda_of(&planner, &query->where, given_slots(query));
+    agenda.output = &output;
+    agenda.may_stop_at_first = true;
+    struct choice choice;
+    assess(&planner, &agenda, index, &choice);
+    struct action *scan = compile_choice(&planner, &agenda, &choice, &emit);
+    scan->descending = descending;
+    struct estimate rest = estimate_agenda(&planner, agenda_after(&planner, &agenda, &choice));
+    *program = (struct program){.first = scan, .is_distinct = planner.is_distinct};
+    program->estimate.cost = choice.estimate.cost + choice.estimate.rows * rest.cost;
+    arena_free(&planner.scratch);
+}
+
+const struct program *plan_ordered(struct plan *plan, uint64_t wanted)
+{
+    const struct query *query = plan->query;
+    if (!query->cut_count || query->aggregate_count || wanted >= NO_LIMIT ||
+        (query->includes_count && query->cut_count == 1))
+        return NULL;
+    const struct order *order = &query->cuts[0].order;
+    struct order_key leading = order->count ? order->keys[0] : (struct order_key){0, false};
+    struct program *program = kept(plan, FOR_ORDERED, 0, 0);
+    for (size_t i = 0; !program->first && i < query->where.count; i++)
+        if (lists_in_order(query, query->where.clauses[i], query->find.items[leading.column]))
+            compile_ordered(plan, program, i, leading.descending);
+    struct estimate whole = plan_whole(plan)->estimate;
+    /* Twice, since rows that pass may well be spread unevenly. */
+    bool is_cheaper = 2 * program->estimate.cost * (double)wanted < whole.cost * whole.rows;
+    return program->first && is_cheaper ? program : NULL;
+}
+
+/* Triggers */
+
+static void add_path(struct planner *planner, struct agenda *agenda, const struct clause *call,
+                     const slot_t ends[2], const uint8_t states[2])
+{
+    struct clause *path = NEW_ARRAY(&planner->plan->arena, struct clause, 1);
+    *path = *call;
+    path->terms.items = memcpy(NEW_ARRAY(&planner->plan->arena, slot_t, 2), ends, 2 * sizeof *ends);
+    memcpy(path->states, states, sizeof path->states);
+    path->binds = slots_without(slots_of_list(path->terms), planner->query->constants);
+    agenda_add(planner, agenda, path);
+}
+
+static bool belongs_in_loose_run(const struct query *query, const struct hop *hop,
+                                 const struct clause *clause)
+{
+    bool tests_for_null = !hop->outer && slots_count(slots_common(clause->needs, query->nullable));
+    return clause->is_monotone && clause->kind != CLAUSE_BIND && !tests_for_null;
+}
+
+/* Adds what must hold beside the clause on the way. A pair of a closure that uses the changed edge
+ * is a path to that edge and a path from it. */
+static void add_level(struct planner *planner, struct agenda *agenda, const struct hop *hop)
+{
+    for (size_t i = 0; i < hop->where->count; i++) {
+        const struct clause *clause = hop->where->clauses[i];
+        if (clause != hop->clause &&
+            (!agenda->is_loose || belongs_in_loose_run(planner->query, hop, clause)))
+            agenda_add(planner, agenda, clause);
+    }
+    if (!hop->edge)
+        return;
+    const slot_t *pair = hop->clause->terms.items;
+    const slot_t *edge = hop->edge->head.items;
+    add_path(planner, agenda, hop->clause, (slot_t[]){pair[0], edge[0]},
+             (uint8_t[]){0, hop->edge->states[0]});
+    add_path(planner, agenda, hop->clause, (slot_t[]){edge[1], pair[1]},
+             (uint8_t[]){hop->edge->states[1], 1});
+}
+
+/* Starts from the fact and takes in the levels from `hop` up to, but without, `last`. */
+static const struct action *compile_seeded(struct planner *planner, struct agenda agenda,
+                                           const struct hop *hop, const struct hop *last)
+{
+    const struct clause *pattern = hop->clause;
+    for (; hop && hop != last; hop = hop->outer)
+        add_level(planner, &agenda, hop);
+    agenda_add(planner, &agenda, pattern);
+    struct choice seed = {.kind = ACTION_SEED, .index = agenda.count - 1, .binds = pattern->binds};
+    return compile_choice(planner, &agenda, &seed, &emit);
+}
+
+static const struct action *compile_trigger(struct planner *planner, const struct trigger *trigger,
+                                            struct agenda agenda)
+{
+    const struct hop *call = trigger->hop;
+    INVARIANT(call);
+    while (call && !call->edge)
+        call = call->outer;
+    /* Whether an edge matters can be asked once for all views only if they all see one graph. */
+    if (!call || slots_count(slots_common(call->clause->needs, planner->plan->varying)))
+        return compile_seeded(planner, agenda, trigger->hop, NULL);
+
+    struct action *edges = action_new(planner, ACTION_EDGES, call->clause, NULL);
+    edges->edge = call->edge;
+    edges->branch_count = 1;
+    edges->branches = NEW_ARRAY(&planner->plan->arena, const struct action *, 1);
+    *edges->branches =
+        compile_seeded(planner, (struct agenda){.bound = agenda.bound}, trigger->hop, call);
+    agenda.bound = slots_union(agenda.bound, slots_of_list(call->edge->head));
+    for (; call; call = call->outer)
+        add_level(planner, &agenda, call);
+    edges->next = compile(planner, agenda, &emit);
+    return edges;
+}
+
+const struct program *plan_trigger(struct plan *plan, size_t trigger)
+{
+    if (!plan->of_trigger)
+        plan->of_trigger = NEW_ARRAY(&plan->arena, const struct program *, plan->triggers.count);
+    if (plan->of_trigger[trigger])
+        return plan->of_trigger[trigger];
+    const struct query *query = plan->query;
+    struct planner planner = planner_for(plan);
+    struct slot_set output = slots_of_list(query->tuple);
+    bool is_loose = plan->triggers.items[trigger].kind == TRIGGER_LOOSE;
+    struct agenda agenda = {.bound = slots_without(given_slots(query), plan->varying),
+                            .needs_views = true,
+                            .is_loose = is_loose,
+                            .output = &output,
+                            .may_stop_at_first = !is_loose};
+    struct program *program = NEW_ARRAY(&plan->arena, struct program, 1);
+    program->first = compile_trigger(&planner, &plan->triggers.items[trigger], agenda);
+    program->anchors =
+        slot_list_of_set(&plan->arena, slots_common(planner.bound_at_end, query->required));
+    arena_free(&planner.scratch);
+    return plan->of_trigger[trigger] = program;
+}

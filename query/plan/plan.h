@@ -1,0 +1,74 @@
+/* A query's programs for one database, each compiled when first wanted. One thread at a time. */
+#pragma once
+
+#include "query/plan/program.h"
+#include "query/plan/statistics.h"
+#include "query/plan/trigger.h"
+
+enum { PLAN_GUESSES_FREE = 100000 };
+
+struct plan {
+    struct query *query;
+    struct statistics *statistics; /* NULL to plan from guesses alone. */
+    struct reader *reader;         /* For statistics. */
+
+    struct slot_set varying; /* The parameters in which the live views differ. */
+    size_t view_count;       /* Roughly. */
+    double *agreement; /* By parameter: the chance that two views have it equal. NULL if unknown. */
+
+    trigger_vector triggers;
+    struct slot_set entities; /* What stands first in a pattern. */
+    struct arena trigger_arena;
+
+    struct arena arena; /* The programs. */
+    struct table programs;
+    const struct program *recheck;
+    const struct program **of_trigger;
+    uint64_t *counts; /* Of each attribute in the read set, when the programs were compiled. */
+    bool has_counts;  /* Not until a choice has hung on them: counting can take an overlay. */
+
+    /* Planning grows faster than the query, so past an allowance each guess costs a step. */
+    uint64_t guesses;
+    uint64_t guesses_paid;
+};
+
+/* Takes its own reference to the query, and borrows `statistics`. */
+void plan_init(struct plan *plan, struct query *query, struct statistics *statistics);
+void plan_free(struct plan *plan);
+
+/* The steps that planning has cost since the last call. */
+static inline uint64_t plan_take_steps(struct plan *plan)
+{
+    uint64_t owed = plan->guesses > plan->guesses_paid ? plan->guesses - plan->guesses_paid : 0;
+    plan->guesses_paid += owed;
+    return owed;
+}
+
+/* For the planner. The plan must have statistics. */
+struct spread plan_spread(struct plan *plan, struct slice attribute);
+
+/* These may end all programs, so not during a run. Call the first before one. */
+void plan_refresh(struct plan *plan, struct reader *reader);
+/* True if that ended them, and `agreement` is then unknown. */
+bool plan_fit_views(struct plan *plan, const struct slot_set *varying, size_t view_count);
+
+/* These expect all parameters bound, and emit tuples. */
+const struct program *plan_whole(struct plan *plan);
+const struct program *plan_recheck(struct plan *plan); /* The tuple's required variables too. */
+const struct program *plan_from_anchors(struct plan *plan, size_t trigger);
+
+/* Emits tuples in the order of the first cut's leading column; NULL unless stopping after `wanted`
+ * of them looks cheaper than plan_whole(). */
+const struct program *plan_ordered(struct plan *plan, uint64_t wanted);
+
+/* Starts from a changed fact with only the parameters that do not vary, and joins the views. */
+const struct program *plan_trigger(struct plan *plan, size_t trigger);
+
+/* Solves a closure's edge given one end, 0 or 1, or given neither. */
+enum { NEITHER_END = 2 };
+const struct program *plan_edge(struct plan *plan, const struct rule_body *edge, size_t given);
+
+/* Solves a body, favouring a start from `newest`, a call that reads only the last round, or NULL.
+ */
+const struct program *plan_body(struct plan *plan, const struct rule_body *body,
+                                const struct clause *newest);

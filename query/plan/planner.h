@@ -1,0 +1,70 @@
+/* What choosing an order (choose.c) and writing it out (compile.c) share with plan.c. */
+#pragma once
+
+#include "query/plan/plan.h"
+
+struct planner {
+    struct plan *plan;
+    const struct query *query;
+    struct arena scratch;
+    long fuel; /* Guesses left; without fuel they get crude, so planning stays quick. */
+    size_t splits_left;
+    const struct clause *newest;
+    bool is_distinct;
+    struct slot_set bound_at_end;
+};
+
+/* What is left to do at one point of a program. */
+struct agenda {
+    const struct clause **clauses;
+    size_t count;
+    struct slot_set bound;
+    bool needs_views;
+    bool is_loose;                 /* Clauses that can never run are dropped. */
+    const struct slot_set *output; /* NULL if only whether there is a solution matters. */
+    bool may_stop_at_first;
+    bool may_skip_repeats;     /* It runs once for a set of outputs, and has a scope of its own. */
+    struct slot_set forgotten; /* Bound, but since an ACTION_ONCE no longer a source of repeats. */
+};
+
+struct choice {
+    enum action_kind kind;
+    size_t index; /* In the agenda; its count for ACTION_VIEWS. */
+    bool splits;  /* An `or` whose branches each take the rest of the agenda with them. */
+    struct slot_set binds;
+    struct estimate estimate; /* For each row that reaches it. */
+};
+
+/* choose.c */
+
+struct agenda agenda_of(struct planner *planner, const struct conjunction *where,
+                        struct slot_set bound);
+void agenda_add(struct planner *planner, struct agenda *agenda, const struct clause *clause);
+struct agenda agenda_after(struct planner *planner, const struct agenda *agenda,
+                           const struct choice *choice);
+
+/* False if the clause at `index` cannot run yet. */
+bool assess(struct planner *planner, const struct agenda *agenda, size_t index,
+            struct choice *choice);
+
+/* False if nothing more can run. */
+bool choose(struct planner *planner, const struct agenda *agenda, struct choice *choice);
+
+struct estimate estimate_agenda(struct planner *planner, struct agenda agenda);
+
+/* Writes the tests that bound `value` by something known to `bounds`, if given; counts them. */
+size_t find_scan_bounds(const struct agenda *agenda, slot_t value, struct scan_bound *bounds);
+struct view_key find_view_key(const struct planner *planner, const struct agenda *agenda);
+
+/* compile.c */
+
+struct action *action_new(struct planner *planner, enum action_kind kind,
+                          const struct clause *clause, const struct action *next);
+
+/* The agenda's actions, followed by `end`. */
+const struct action *compile(struct planner *planner, struct agenda agenda,
+                             const struct action *end);
+
+/* Likewise, starting with `choice`. */
+struct action *compile_choice(struct planner *planner, const struct agenda *agenda,
+                              const struct choice *choice, const struct action *end);

@@ -1,0 +1,24 @@
+/* What the planner knows of one database's attributes, from small samples. Empty when zeroed. */
+#pragma once
+
+#include "base/table.h"
+#include "store/read/reader.h"
+
+struct statistics {
+    struct table attributes;
+};
+
+struct spread {
+    double facts;
+    double per_value;  /* Entities that share a value. */
+    double per_entity; /* Values of an entity that has any. */
+};
+
+/* Samples again if the attribute has grown or shrunk much since the last time. */
+struct spread statistics_spread(struct statistics *statistics, struct reader *reader,
+                                struct slice attribute);
+
+/* Whether two counts of facts are far enough apart to call for a new plan. */
+bool counts_differ_much(uint64_t a, uint64_t b);
+
+void statistics_free(struct statistics *statistics);

@@ -1,0 +1,1 @@
+room(PUBLIC cursor.h)

@@ -1,0 +1,2 @@
+room(PUBLIC relay.h replica.h
+     USES store/log store/index store/admin access/listener)

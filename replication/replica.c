@@ -1,0 +1,426 @@
+#include "replication/replica.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/system/clock.h"
+#include "base/system/log.h"
+#include "base/table.h"
+#include "proto/epochs.h"
+#include "proto/frame.h"
+#include "proto/semantics.h"
+#include "store/admin/folder.h"
+#include "store/index/checkpointer.h"
+#include "store/index/entry.h"
+#include "store/log/catalog.h"
+#include "store/log/history.h"
+
+/* Only a whole copy has this file. It holds SYNCED, or the id of the boot that is writing. */
+#define STATE_FILE "state"
+#define SYNCED "synced"
+
+enum { BOOT_ID_BYTES = 36, DATABASE_ID_MAX = 1 << 26 };
+
+enum stage { STAGE_JOINING, STAGE_COPYING, STAGE_CATCHING_UP, STAGE_FOLLOWING };
+
+struct held {
+    struct slice key; /* Of `id`. */
+    uint32_t id;
+    bool is_dropped;
+    uint64_t position;
+    uint64_t epoch; /* Of that position. */
+};
+
+struct replica {
+    struct settings settings;
+    struct buffer path;
+    char boot_id[BOOT_ID_BYTES];
+    struct store *store;
+    struct keeper *keeper; /* Only while the copy is whole. */
+    int keeper_wake;
+    enum stage stage;
+    bool is_whole;
+    struct table databases;
+
+    struct arena arena;
+    struct commit_group group;
+};
+
+static struct held *find(const struct replica *replica, uint32_t id)
+{
+    return table_find(&replica->databases, slice_of(&id, sizeof id));
+}
+
+static struct held *hold(struct replica *replica, uint32_t id)
+{
+    struct held *held = memory_new(sizeof *held);
+    held->id = id;
+    held->key = slice_of(&held->id, sizeof id);
+    table_insert(&replica->databases, held);
+    return held;
+}
+
+static void forget_databases(struct replica *replica)
+{
+    TABLE_EACH (struct held, held, &replica->databases)
+        free(held);
+    table_free(&replica->databases);
+}
+
+/* ---- The folder */
+
+static int write_state(struct replica *replica, struct slice state, struct error *error)
+{
+    int status = folder_write_file(replica->store->folder, STATE_FILE, state);
+    return status ? disk_fail(status, "write to", replica->settings.data, error) : 0;
+}
+
+static int mark_whole(struct replica *replica, struct error *error)
+{
+    replica->is_whole = true;
+    return write_state(replica, slice_of(replica->boot_id, BOOT_ID_BYTES), error);
+}
+
+static bool was_left_whole(const struct replica *replica, int folder)
+{
+    char text[BOOT_ID_BYTES];
+    size_t size = 0;
+    return !folder_read_file(folder, STATE_FILE, text, sizeof text, &size) &&
+           (slice_equal(slice_of(text, size), slice_of_text(SYNCED)) ||
+            slice_equal(slice_of(text, size), slice_of(replica->boot_id, BOOT_ID_BYTES)));
+}
+
+static int empty_folder(int folder, const char *path, struct error *error)
+{
+    static const char *const names[] = {STATE_FILE, JOURNAL_FILE, INDEXES_FILE, FORMAT_FILE};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (unlinkat(folder, names[i], 0) && errno != ENOENT)
+            return disk_fail(errno, "empty", path, error);
+    return fsync(folder) ? disk_fail(errno, "sync", path, error) : 0;
+}
+
+static int open_store(struct replica *replica, bool may_keep, struct error *error)
+{
+    const char *path = replica->settings.data;
+    int folder;
+    int code = folder_claim(path, &folder, error);
+    replica->is_whole = false;
+    bool keeps = !code && may_keep && was_left_whole(replica, folder) &&
+                 !folder_check_format(folder, path, error);
+    if (!code && !keeps)
+        code = empty_folder(folder, path, error);
+    if (folder >= 0)
+        close(folder);
+    if (code || store_open(&replica->settings, &replica->store, error))
+        return (int)error->code;
+    mdb_env_set_flags(replica->store->journal, MDB_NOSYNC, 1);
+    mdb_env_set_flags(replica->store->indexes, MDB_NOSYNC, 1);
+    return keeps ? mark_whole(replica, error) : 0;
+}
+
+int replica_open(const struct settings *settings, struct replica **replica, struct error *error)
+{
+    static const char boot_id_path[] = "/proc/sys/kernel/random/boot_id";
+    struct replica *self = *replica = memory_new(sizeof *self);
+    buffer_printf(&self->path, "%s/replica", settings->data);
+    self->settings = *settings;
+    self->settings.data = buffer_text(&self->path);
+    self->keeper_wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    size_t size;
+    int status = folder_read_file(AT_FDCWD, boot_id_path, self->boot_id, BOOT_ID_BYTES, &size);
+    int code =
+        status ? disk_fail(status, "read", boot_id_path, error) : open_store(self, true, error);
+    if (code == ERROR_CORRUPT) {
+        log_line(LOG_LEVEL_WARNING, "worker", "giving up its replica: %s", error->message);
+        code = open_store(self, false, error);
+    }
+    if (code)
+        replica_close(replica);
+    return code;
+}
+
+void replica_close(struct replica **replica)
+{
+    struct replica *old = *replica;
+    if (!old)
+        return;
+    keeper_stop(&old->keeper);
+    struct error ignored; /* It is then kept only until the next boot. */
+    if (old->is_whole && !mdb_env_sync(old->store->journal, 1) &&
+        !mdb_env_sync(old->store->indexes, 1))
+        write_state(old, slice_of_text(SYNCED), &ignored);
+    store_close(&old->store);
+    close(old->keeper_wake);
+    forget_databases(old);
+    group_free(&old->group);
+    arena_free(&old->arena);
+    buffer_free(&old->path);
+    free(old);
+    *replica = NULL;
+}
+
+/* ---- A session */
+
+static Wire__Join__Holding *holding_new(struct replica *replica, uint32_t database)
+{
+    Wire__Join__Holding *holding = arena_new(&replica->arena, sizeof *holding);
+    wire__join__holding__init(holding);
+    holding->database = database;
+    return holding;
+}
+
+void replica_join(struct replica *replica, const char *name, struct buffer *out)
+{
+    keeper_stop(&replica->keeper);
+    forget_databases(replica);
+    replica->stage = STAGE_JOINING;
+    VECTOR(Wire__Join__Holding *) holdings = {0};
+    MDB_txn *txn = disk_read(replica->store->journal);
+    for (struct catalog_database each = {0};
+         replica->is_whole && catalog_next(replica->store, txn, &each);) {
+        struct history history = {.store = replica->store, .txn = txn, .database = each.id};
+        Wire__Join__Holding *holding = holding_new(replica, each.id);
+        struct held *held = hold(replica, each.id);
+        holding->generation = each.generation;
+        holding->position = held->position = history_extent(&history).head.last;
+        holding->epoch = held->epoch = epochs_last(catalog_epochs(replica->store, txn, each.id)).id;
+        struct slice run;
+        if (history_peek(&history, holding->position, &run))
+            holding->checksum = run_checksum(run);
+        VECTOR_PUSH(&holdings, holding);
+    }
+    /* A broker that was rolled back may have one of these again, which the purge would then ruin.
+     */
+    for (uint32_t id = 0;
+         replica->is_whole && (id = catalog_next_dropped(replica->store, txn, id));)
+        VECTOR_PUSH(&holdings, holding_new(replica, id));
+    mdb_txn_abort(txn);
+
+    Wire__Join join = WIRE__JOIN__INIT;
+    join.version = wire_bytes(slice_of_text(FRESHET_VERSION));
+    join.semantics = wire_bytes(slice_of_text(semantics()));
+    join.name = wire_bytes(slice_of_text(name));
+    join.n_holdings = holdings.count;
+    join.holdings = holdings.items;
+    Wire__FromReplica message = WIRE__FROM_REPLICA__INIT;
+    message.kind_case = WIRE__FROM_REPLICA__KIND_JOIN;
+    message.join = &join;
+    frame_put(out, &message.base);
+    VECTOR_FREE(&holdings);
+    arena_clear(&replica->arena);
+}
+
+static int refuse(const char *what, struct error *error)
+{
+    return FAIL(error, ERROR_PROTOCOL, "the broker sent %s", what);
+}
+
+static void start_keeper(struct replica *replica)
+{
+    replica->keeper = keeper_start(replica->store, &replica->settings, replica->keeper_wake);
+}
+
+static int take_terms(struct replica *replica, const Wire__Terms *terms, struct error *error)
+{
+    struct settings *settings = &replica->settings;
+    if (!terms->checkpoint_positions || terms->worker_lease_ms > INT32_MAX ||
+        terms->retain_ms > INT64_MAX / 2 || !(terms->starts_over || replica->is_whole))
+        return refuse("terms that cannot be kept", error);
+    settings->worker_lease_ms = terms->worker_lease_ms;
+    settings->checkpoint_positions = terms->checkpoint_positions;
+    settings->max_delta_bytes = terms->max_delta_bytes;
+    settings->query_steps = terms->query_steps;
+    settings->query_bytes = terms->query_bytes;
+    settings->retain_positions = terms->retain_positions;
+    settings->retain_ms = terms->retain_ms;
+    settings->retain_bytes = terms->retain_bytes;
+    log_line(LOG_LEVEL_INFO, "worker",
+             terms->starts_over ? "copying a snapshot" : "going on from its replica");
+    if (!terms->starts_over) {
+        replica->stage = STAGE_CATCHING_UP;
+        start_keeper(replica);
+        return 0;
+    }
+    replica->stage = STAGE_COPYING;
+    forget_databases(replica);
+    store_close(&replica->store);
+    if (open_store(replica, false, error) == ERROR_UNAVAILABLE)
+        error->code = ERROR_USAGE; /* With no store, there can be no other session. */
+    return replica->store ? 0 : (int)error->code;
+}
+
+/* The replica's catalog has no names: nothing here looks a database up by one. */
+static int take_known(struct replica *replica, const Wire__Known *known, struct error *error)
+{
+    if (!known->database || known->database > DATABASE_ID_MAX || find(replica, known->database))
+        return refuse("a database twice, or one with an impossible id", error);
+    hold(replica, known->database);
+    catalog_add(&replica->group,
+                &(struct catalog_database){.id = known->database, .generation = known->generation});
+    return 0;
+}
+
+static void take_dropped(struct replica *replica, uint32_t database)
+{
+    struct held *held = find(replica, database);
+    if (held && !held->is_dropped)
+        catalog_drop(&replica->group, database);
+    (held ? held : hold(replica, database))->is_dropped = true;
+}
+
+static void enter_epoch(struct replica *replica, struct held *held, uint64_t epoch)
+{
+    struct buffer epochs = {0};
+    epochs_append(&epochs, (struct epoch){.id = epoch});
+    catalog_set_epochs(&replica->group, held->id, buffer_slice(&epochs));
+    buffer_free(&epochs);
+    held->epoch = epoch;
+}
+
+static int take_envelopes(struct replica *replica, const Wire__Envelopes *envelopes,
+                          struct buffer *publications, struct error *error)
+{
+    struct held *held = find(replica, envelopes->database);
+    struct slice run = slice_of_wire(envelopes->run);
+    if (!held || held->is_dropped || !run_is_intact(run))
+        return refuse("a damaged run, or one of an unknown database", error);
+    struct run_header header = run_header(run);
+    bool is_oldest = replica->stage == STAGE_COPYING && !held->position;
+    if (header.last < header.first || (header.first != held->position + 1 && !is_oldest))
+        return refuse("a run out of order", error);
+    held->position = header.last;
+    if (envelopes->epoch != held->epoch)
+        enter_epoch(replica, held, envelopes->epoch);
+    struct group_run copy = {.database = held->id};
+    buffer_put(&copy.bytes, run);
+    VECTOR_PUSH(&replica->group.runs, copy);
+
+    Wire__Head head = WIRE__HEAD__INIT;
+    head.database = held->id;
+    head.position = held->position;
+    Wire__Publication publication = WIRE__PUBLICATION__INIT;
+    publication.kind_case = WIRE__PUBLICATION__KIND_HEAD;
+    publication.head = &head;
+    frame_put(publications, &publication.base);
+    return 0;
+}
+
+static int take_blocks(struct replica *replica, const Wire__Blocks *blocks, struct error *error)
+{
+    const struct held *held = find(replica, blocks->database);
+    bool fits = replica->stage == STAGE_COPYING && held && blocks->checkpoint <= held->position &&
+                blocks->n_keys == blocks->n_values;
+    for (size_t i = 0; fits && i < blocks->n_keys; i++)
+        fits = blocks->keys[i].len > sizeof held->id &&
+               blocks->keys[i].len <= sizeof held->id + KEY_BYTES_MAX &&
+               load_be32(blocks->keys[i].data) == held->id;
+    if (!fits)
+        return refuse("blocks that belong to no snapshot", error);
+    struct writing writing = disk_write(replica->store->indexes);
+    for (size_t i = 0; i < blocks->n_keys; i++)
+        disk_put_sealed(&writing, replica->store->blocks, slice_of_wire(blocks->keys[i]),
+                        slice_of_wire(blocks->values[i]));
+    disk_put_checkpoint(replica->store, &writing, held->id, blocks->checkpoint);
+    return disk_commit(&writing, error);
+}
+
+static int write_group(struct replica *replica, struct error *error)
+{
+    int code = group_write(replica->store, &replica->group, error);
+    group_stamp(replica->store, &replica->group);
+    if (!code && replica->keeper)
+        keeper_note(replica->keeper, &replica->group);
+    group_clear(&replica->group);
+    return code;
+}
+
+static int take_caught_up(struct replica *replica, struct error *error)
+{
+    if (write_group(replica, error))
+        return (int)error->code;
+    if (replica->stage == STAGE_COPYING) {
+        if (mark_whole(replica, error))
+            return (int)error->code;
+        start_keeper(replica);
+    }
+    replica->stage = STAGE_FOLLOWING;
+    return 0;
+}
+
+static int take_time(int64_t time, struct error *error)
+{
+    if (time < 0 || time > INT64_MAX / 4)
+        return refuse("an impossible time", error);
+    clock_set_database_offset(time - clock_read().boot);
+    return 0;
+}
+
+static int take_message(struct replica *replica, const Wire__ToReplica *message,
+                        struct buffer *publications, struct error *error)
+{
+    if (message->kind_case == WIRE__TO_REPLICA__KIND_REFUSAL)
+        return error_from_wire(error, message->refusal);
+    if (message->kind_case == WIRE__TO_REPLICA__KIND_TIME)
+        return take_time(message->time, error);
+    if ((message->kind_case == WIRE__TO_REPLICA__KIND_TERMS) != (replica->stage == STAGE_JOINING))
+        return refuse("its terms late or twice", error);
+    switch (message->kind_case) {
+    case WIRE__TO_REPLICA__KIND_TERMS:
+        return take_terms(replica, message->terms, error);
+    case WIRE__TO_REPLICA__KIND_KNOWN:
+        return take_known(replica, message->known, error);
+    case WIRE__TO_REPLICA__KIND_DROPPED:
+        take_dropped(replica, message->dropped->database);
+        return 0;
+    case WIRE__TO_REPLICA__KIND_ENVELOPES:
+        return take_envelopes(replica, message->envelopes, publications, error);
+    case WIRE__TO_REPLICA__KIND_BLOCKS:
+        return take_blocks(replica, message->blocks, error);
+    case WIRE__TO_REPLICA__KIND_CAUGHT_UP:
+        return take_caught_up(replica, error);
+    default:
+        return refuse("a message of no known kind", error);
+    }
+}
+
+int replica_take(struct replica *replica, struct slice frame, struct buffer *publications,
+                 struct error *error)
+{
+    int code = 0;
+    while (!code && frame.size) {
+        const Wire__ToReplica *message =
+            frame_take(&frame, &wire__to_replica__descriptor, &replica->arena);
+        code = message ? take_message(replica, message, publications, error)
+                       : refuse("a malformed message", error);
+        arena_clear(&replica->arena);
+    }
+    if (!code)
+        return write_group(replica, error);
+    group_clear(&replica->group);
+    return code;
+}
+
+const struct settings *replica_settings(const struct replica *replica)
+{
+    return &replica->settings;
+}
+
+struct store *replica_store(const struct replica *replica)
+{
+    return replica->stage == STAGE_FOLLOWING ? replica->store : NULL;
+}
+
+bool replica_has(const struct replica *replica, uint32_t database, uint64_t position)
+{
+    const struct held *held = find(replica, database);
+    return held && (held->is_dropped || held->position >= position);
+}
+
+bool replica_needs_pause(struct replica *replica, struct error *cause)
+{
+    cause->code = ERROR_NONE;
+    return replica->keeper && keeper_is_far_behind(replica->keeper, cause);
+}

@@ -1,0 +1,2 @@
+room(PUBLIC check.h folder.h store.h
+     USES store/log store/index access)

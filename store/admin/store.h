@@ -1,0 +1,39 @@
+/* The data folder: its lock, its secret, and the LMDB environments of the journal and the indexes.
+ * One `store` serves every thread of a server. */
+#pragma once
+
+#include "base/error.h"
+#include "base/slice.h"
+#include "base/system/settings.h"
+
+enum { STORE_SECRET_BYTES = 32 };
+
+struct store;
+
+/* Opens `settings->data`, making it if it is missing. Borrows the settings until closed. One of an
+ * earlier format is upgraded. Fails with ERROR_UNAVAILABLE if another server has the folder, and
+ * with ERROR_USAGE if it is a backup, or if its format is unknown. */
+int store_open(const struct settings *settings, struct store **store, struct error *error);
+
+/* After everything that uses it has stopped. */
+void store_close(struct store **store);
+
+/* STORE_SECRET_BYTES random bytes: the root of seal keys. */
+struct slice store_secret(const struct store *store);
+
+/* The same from a folder, whether or not a server has it. */
+int store_read_secret(const char *data, uint8_t secret[STORE_SECRET_BYTES], struct error *error);
+
+/* Changes after each write to the database, and now and then without one. It is far cheaper to ask
+ * for than the head. Any thread. */
+uint32_t store_stamp(const struct store *store, uint32_t database);
+
+/* Whether some process has the folder open as its store. */
+bool store_is_in_use(const char *data);
+
+/* Copies a running store to a folder that is missing or empty, and syncs it. Any thread. */
+int store_backup(struct store *store, const char *backup, struct error *error);
+
+/* Makes a data folder, which must be missing or empty, from a backup. Every database gets a new
+ * generation. The keys are copied from the folder `keys`, and are new if that is NULL. */
+int store_restore(const char *backup, const char *data, const char *keys, struct error *error);

@@ -1,0 +1,2 @@
+room(PUBLIC peek.h reader.h writer.h
+     USES store/log store/index)

@@ -1,0 +1,136 @@
+/* Reading one database's facts at any retained position, and stepping from one to the next.
+ *
+ * A thread makes one `reading`, which owns its LMDB transactions and its cache, and from that one
+ * `reader` for each database. Neither may be used from another thread meanwhile. */
+#pragma once
+
+#include "base/error.h"
+#include "store/log/fact.h"
+
+struct store;
+struct reading;
+struct reader;
+
+struct reading *reading_new(struct store *store);
+void reading_destroy(struct reading **reading); /* After its readers. */
+
+/* Call between jobs, and before sleeping, never during a scan: follows the checkpoint, trims the
+ * cache and lets go of what would stop LMDB from reusing pages. Cheap when there is nothing to do.
+ * Readers keep their positions. */
+void reading_rest(struct reading *reading);
+
+/* A new reader has no position until its first reader_seek(). */
+struct reader *reader_new(struct reading *reading, uint32_t database);
+void reader_destroy(struct reader **reader);
+
+/* The database's durable head, from the journal. */
+uint64_t reader_head(struct reader *reader);
+
+uint64_t reader_position(const struct reader *reader);
+
+/* "Now" in the state being read: its position's time, which is 0 at position 0. */
+int64_t reader_time(const struct reader *reader);
+
+/* Keeps only these attributes exact, which makes a far seek cheap. Call before the first seek. */
+void reader_restrict(struct reader *reader, const struct slice *attributes, size_t count);
+
+/* Bounds the memory of the way back from the checkpoint. Unlike `query-bytes`, this also holds as
+ * the checkpoint moves on, when a scan that passes it loses the position. */
+void reader_bound_past(struct reader *reader, size_t bytes);
+size_t reader_past_bytes(const struct reader *reader); /* What it takes now. */
+
+/* Moves forward or back to a durable position. Fails with ERROR_HISTORY_UNAVAILABLE (trimmed, or
+ * the database was dropped), ERROR_TOO_EXPENSIVE (the way back takes more than `query-bytes`) or
+ * ERROR_CORRUPT, and then has no position. */
+int reader_seek(struct reader *reader, uint64_t position, struct error *error);
+
+/* After a rest, a scan may find that the position has been trimmed meanwhile, or the journal or
+ * the indexes are damaged. It then stops as if its visitor had, and this fails as reader_seek()
+ * would have. Ask before trusting what scans found. */
+int reader_check(struct reader *reader, struct error *error);
+
+enum { FORESIGHT = 16 }; /* Entities that are fetched from memory together. */
+
+/* True while much that came in large commits awaits its checkpoint. A first scan can then be slow.
+ */
+bool reader_is_loading(struct reader *reader);
+
+/* True if a scan of an attribute would first have to follow many positions. */
+bool reader_is_cold(struct reader *reader);
+
+/* Takes a short step toward making scans quick again, all but those of an attribute that is being
+ * loaded. True once there is none left. A failure loses the position, as in a scan. */
+bool reader_warm(struct reader *reader);
+
+/* What one position did. Each fact appears once. */
+struct step {
+    bool is_tick;
+    const struct change *changes; /* Valid until the reader moves or the reading rests. */
+    size_t change_count;
+    /* For speed alone, and in one step of many: cached entities that the next steps change. */
+    const struct slice *foreseen;
+    size_t foreseen_count;
+};
+
+/* Moves to the next position, which must be durable. Fails as reader_seek() does. */
+int reader_step(struct reader *reader, struct step *step, struct error *error);
+
+/* Hands over a published run of envelopes (Envelopes.run), which spares the steps through it a
+ * read of the journal. The reader copies it if it comes next, and ignores it otherwise. */
+void reader_offer(struct reader *reader, struct slice run);
+
+/* After a step, chooses between the state before it and the state after it for everything below
+ * and for reader_time(). Costs nothing itself. Not during a scan; a move or a rest resets it. */
+void reader_look_back(struct reader *reader, bool before);
+
+/* Called for each fact that exists, whatever its spans. The fact is borrowed for the call, in which
+ * further scans may be made. Return false to stop; the scan then returns false too. */
+typedef bool fact_visitor(void *context, const struct fact *fact);
+
+/* The facts of one entity; of one attribute unless that is empty; with one value unless that, or
+ * the attribute, is empty. Any value may be passed: one that is no string matches nothing. */
+bool reader_scan_entity(struct reader *reader, struct slice entity, struct slice attribute,
+                        struct slice value, fact_visitor *visit, void *context);
+
+enum glance { GLANCE_NONE, GLANCE_ONE, GLANCE_UNSURE };
+
+/* Quicker than a scan in the usual cases: the entity has no value of the attribute, or has one that
+ * holds for all time. That is then borrowed until any reader of the reading moves, or it rests.
+ * `leads_on` is a hint, that the caller will read the entity which the value names. */
+enum glance reader_glance(struct reader *reader, struct slice entity, struct slice attribute,
+                          bool leads_on, struct slice *value);
+
+/* Values that agree in this many encoded bytes are scanned together, but in no particular order. */
+enum { VALUE_ORDERED_BYTES = 128 };
+
+struct value_range {
+    struct slice low;  /* Inclusive, compared as bytes, so a bare tag will do; empty for none. */
+    struct slice high; /* Likewise. */
+    bool descending;
+    bool leads_to_entities; /* A hint: the visitor will read the entities that it is given. */
+    bool is_sample;         /* The checkpoint's facts will do, if that spares much work. */
+};
+
+/* The facts of one attribute whose values lie in the range, in the order of their values. */
+bool reader_scan_attribute(struct reader *reader, struct slice attribute,
+                           const struct value_range *range, fact_visitor *visit, void *context);
+
+/* Each attribute that has facts, once, and perhaps some that have none. */
+bool reader_scan_attribute_names(struct reader *reader,
+                                 bool (*visit)(void *context, struct slice attribute),
+                                 void *context);
+
+/* How many facts the attribute has, without a scan; for planning, so it may lag by a step. */
+uint64_t reader_count(struct reader *reader, struct slice attribute);
+
+/* For planning: roughly how many facts a value and an entity have. True only if most of the
+ * attribute has come since the checkpoint, so that taking a sample would be slow. */
+bool reader_guess_spread(struct reader *reader, struct slice attribute, double *per_value,
+                         double *per_entity);
+
+/* Whether the database has ever had a bounded fact. */
+bool reader_has_intervals(const struct reader *reader);
+
+/* The first instant after `after` at which a fact of the attribute (of any, if it is empty) starts
+ * or ends; INSTANT_NEVER if none. Next to free in a database that has no intervals. */
+int64_t reader_next_boundary(struct reader *reader, struct slice attribute, int64_t after);

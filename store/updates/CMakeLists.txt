@@ -1,0 +1,2 @@
+room(PUBLIC update_log.h
+     USES store/log)
