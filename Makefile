@@ -21,7 +21,7 @@ LINT_PACKAGES := clang-format clang-tidy
 # By command, as these often come from elsewhere than Debian, whose npm would then conflict.
 unless_found = $(if $(shell command -v $(1)),,$(2))
 NODE_PACKAGES := ca-certificates $(call unless_found,node,nodejs) $(call unless_found,npm,npm)
-BROWSER_PACKAGES := $(call unless_found,chromium,chromium)
+BROWSER_PACKAGES := $(call unless_found,chromium,chromium) $(call unless_found,python3,python3)
 
 JOBS := $(shell nproc)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)

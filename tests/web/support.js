@@ -12,7 +12,7 @@ import { fileURLToPath } from 'node:url';
 import { createClient } from '../../client-lib/js/freshet.js';
 
 export const root = fileURLToPath(new URL('../..', import.meta.url));
-const binary = process.env.FRESHET_PROGRAM ?? join(root, 'build/freshet');
+export const binary = process.env.FRESHET_PROGRAM ?? join(root, 'build/freshet');
 const PATIENCE_MS = 20_000;
 
 export const scratch = mkdtempSync(join(tmpdir(), 'freshet-web-'));
@@ -34,7 +34,7 @@ export async function launch(words, pattern) {
 let addressCount = 0;
 
 /** A loopback address for one server alone, so that nothing takes its port while it is down. */
-function ownAddress() {
+export function ownAddress() {
   return `127.${++addressCount}.${(process.pid >> 8) & 255}.${process.pid & 255}`;
 }
 
