@@ -64,6 +64,7 @@ if(FRESHET_SERVER)
        broker/router
        broker/gateway/http broker/gateway
        examples/team-tasks
+       connectors/postgres/catalog connectors/postgres/stream connectors/postgres/copy
        connectors/postgres connectors/import
        cli)
 endif()

@@ -1,2 +1,2 @@
-room(USES client-lib connectors/import cli
-     LIBRARIES PkgConfig::libpq)
+room(PUBLIC follow.h
+     USES client-lib connectors/postgres/catalog connectors/postgres/stream connectors/postgres/copy)

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/system/clock.h"
 #include "base/system/log.h"
-#include "connectors/postgres/describe.h"
+#include "connectors/postgres/catalog/describe.h"
 #include "proto/declaration.h"
 
 /* After a failed copy the next waits so many times as long as it took, and longer each time. */
@@ -231,6 +231,9 @@ void inventory_fail(struct inventory *inventory, struct inventory_entry *entry,
     entry->failure = *cause;
     /* A failure of the stream says nothing of how a copy will go. */
     if (entry->is_in_copy) {
+        if (error_is_retryable(cause->code))
+            log_line(LOG_LEVEL_WARNING, "postgres", "%s must be copied again: %s", entry->name,
+                     cause->message);
         int64_t pause = entry->pause_ms ? 2 * entry->pause_ms : PAUSE_MS_MIN;
         entry->pause_ms = pause < PAUSE_MS_MAX ? pause : PAUSE_MS_MAX;
         entry->retry_ms = clock_steady_ms() + entry->pause_ms + PAUSE_PER_SPENT * spent_ms;
@@ -309,7 +312,7 @@ void inventory_end_copy(struct inventory *inventory, struct inventory_entry *ent
 
 /* ---- Reviewing the catalog */
 
-struct review {
+struct catalog_review {
     struct inventory *inventory;
     PGconn *sql;
     struct lineage lineage;
@@ -346,7 +349,7 @@ static bool still_fits(const json_t *before, const json_t *now, PGconn *sql)
     return true;
 }
 
-static const json_t *stored_declaration(const struct review *review,
+static const json_t *stored_declaration(const struct catalog_review *review,
                                         const struct inventory_entry *entry)
 {
     bool is_unsent = entry->declaration && entry->declared_turn == review->inventory->mirror->turn;
@@ -354,7 +357,8 @@ static const json_t *stored_declaration(const struct review *review,
 }
 
 /* Takes the declaration. False if it is too large. */
-static bool declare(struct review *review, struct inventory_entry *entry, json_t *declaration)
+static bool declare(struct catalog_review *review, struct inventory_entry *entry,
+                    json_t *declaration)
 {
     struct mirror *mirror = review->inventory->mirror;
     char *text = json_dumps(declaration, JSON_COMPACT);
@@ -370,7 +374,7 @@ static bool declare(struct review *review, struct inventory_entry *entry, json_t
     return fits;
 }
 
-static void declare_absence(struct review *review, struct inventory_entry *entry,
+static void declare_absence(struct catalog_review *review, struct inventory_entry *entry,
                             const char *reason)
 {
     declare(review, entry,
@@ -378,7 +382,7 @@ static void declare_absence(struct review *review, struct inventory_entry *entry
                              review->inventory->mirror->entity));
 }
 
-static void review_followed(struct review *review, struct inventory_entry *entry,
+static void review_followed(struct catalog_review *review, struct inventory_entry *entry,
                             const struct pgcatalog_table *table)
 {
     json_t *record = entry->record;
@@ -409,7 +413,7 @@ static bool is_wanted(const json_t *record, const struct pgcatalog_table *table)
            (record_flag(record, "isWanted") || record_number(record, "id") != table->id);
 }
 
-static void review_unfollowed(struct review *review, struct inventory_entry *entry,
+static void review_unfollowed(struct catalog_review *review, struct inventory_entry *entry,
                               const struct pgcatalog_table *table)
 {
     json_t *record = entry->record;
@@ -466,7 +470,7 @@ static bool is_followed(const struct pgcatalog_table *table)
 int inventory_review(struct inventory *inventory, struct pgcatalog *catalog, PGconn *sql,
                      struct error *error)
 {
-    struct review review = {.inventory = inventory, .sql = sql};
+    struct catalog_review review = {.inventory = inventory, .sql = sql};
     if (mirror_read_declarations(inventory->mirror, &review.declarations, error))
         return (int)error->code;
     struct pgcatalog *before = inventory->catalog;

@@ -22,11 +22,11 @@
  * One thread. */
 #pragma once
 
-#include "connectors/postgres/mirror.h"
-#include "connectors/postgres/target.h"
+#include "connectors/postgres/stream/mirror.h"
+#include "connectors/postgres/stream/target.h"
 
 struct inventory_entry {
-    struct target target; /* First, so that a stream's target leads to its entry. */
+    struct stream_target target; /* First, so that a stream's target leads to its entry. */
     const char *name;
     json_t *record;
     bool is_in_copy;

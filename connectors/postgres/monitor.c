@@ -13,7 +13,7 @@ enum {
 /* PostgreSQL writes out whole pages of WAL, so its end may rest inside a record, which no stream
  * can pass. On a quiet server the rest would follow only many seconds later. An empty transaction
  * makes it follow now. */
-static void put_probe(struct buffer *out, const struct monitor *monitor, uint64_t passed_lsn)
+static void put_probe(struct buffer *out, const struct pg_monitor *monitor, uint64_t passed_lsn)
 {
     bool may_be_stuck =
         passed_lsn && passed_lsn < monitor->wal_end && monitor->wal_end % WAL_PAGE_BYTES_MIN == 0;
@@ -24,7 +24,7 @@ static void put_probe(struct buffer *out, const struct monitor *monitor, uint64_
                   monitor->slot, LSN_PARTS(may_be_stuck ? monitor->wal_end : 0));
 }
 
-int monitor_tend(struct monitor *monitor, const struct pgcatalog *catalog, uint64_t passed_lsn,
+int monitor_tend(struct pg_monitor *monitor, const struct pgcatalog *catalog, uint64_t passed_lsn,
                  struct error *error)
 {
     int64_t now = clock_steady_ms();
@@ -42,14 +42,14 @@ int monitor_tend(struct monitor *monitor, const struct pgcatalog *catalog, uint6
     return is_sent ? 0 : source_fail(monitor->connection, NULL, error);
 }
 
-int64_t monitor_deadline(const struct monitor *monitor)
+int64_t monitor_deadline(const struct pg_monitor *monitor)
 {
     if (monitor->task != MONITOR_IDLE)
         return INT64_MAX;
     return monitor->probe_ms < monitor->look_ms ? monitor->probe_ms : monitor->look_ms;
 }
 
-static void take_answer(struct monitor *monitor, const struct pgcatalog *catalog,
+static void take_answer(struct pg_monitor *monitor, const struct pgcatalog *catalog,
                         const PGresult *result)
 {
     int64_t now = clock_steady_ms();
@@ -67,7 +67,8 @@ static void take_answer(struct monitor *monitor, const struct pgcatalog *catalog
     }
 }
 
-int monitor_receive(struct monitor *monitor, const struct pgcatalog *catalog, struct error *error)
+int monitor_receive(struct pg_monitor *monitor, const struct pgcatalog *catalog,
+                    struct error *error)
 {
     PGconn *connection = monitor->connection;
     if (!PQconsumeInput(connection))

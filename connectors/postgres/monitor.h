@@ -2,14 +2,14 @@
  * connection of its own and never waits for an answer, so it does not delay the stream. */
 #pragma once
 
-#include "connectors/postgres/pgcatalog.h"
+#include "connectors/postgres/catalog/pgcatalog.h"
 #include "connectors/postgres/status.h"
 
 /* Set the first three, and zero the rest. One thread. */
-struct monitor {
+struct pg_monitor {
     PGconn *connection; /* Borrowed. */
     const char *slot;
-    struct status *status; /* Gets each probe of the WAL. */
+    struct follower_status *status; /* Gets each probe of the WAL. */
 
     bool sees_change; /* The catalog is no longer as it was read. The owner clears it. */
     /* Private: */
@@ -21,11 +21,12 @@ struct monitor {
 };
 
 /* Asks what is due. `passed_lsn` is the stream's, or 0 if none is running. */
-int monitor_tend(struct monitor *monitor, const struct pgcatalog *catalog, uint64_t passed_lsn,
+int monitor_tend(struct pg_monitor *monitor, const struct pgcatalog *catalog, uint64_t passed_lsn,
                  struct error *error);
 
 /* When, by the steady clock, to tend it next. */
-int64_t monitor_deadline(const struct monitor *monitor);
+int64_t monitor_deadline(const struct pg_monitor *monitor);
 
 /* Call when the connection's socket is readable. */
-int monitor_receive(struct monitor *monitor, const struct pgcatalog *catalog, struct error *error);
+int monitor_receive(struct pg_monitor *monitor, const struct pgcatalog *catalog,
+                    struct error *error);

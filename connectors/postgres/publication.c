@@ -2,7 +2,7 @@
 
 #include "base/system/log.h"
 
-int publication_check(const struct source *source, PGconn *sql, bool *is_missing,
+int publication_check(const struct pg_source *source, PGconn *sql, bool *is_missing,
                       struct error *error)
 {
     struct buffer name = {0};
@@ -34,7 +34,7 @@ static bool is_in_schema(const struct pgcatalog_table *table, const char *schema
     return json_is_word(json_object_get(table->description, "schema"), schema);
 }
 
-static bool is_in_chosen_schema(const struct source *source, const struct pgcatalog_table *table)
+static bool is_in_chosen_schema(const struct pg_source *source, const struct pgcatalog_table *table)
 {
     for (const char *const *schema = source->schemas; *schema; schema++)
         if (is_in_schema(table, *schema))
@@ -48,7 +48,7 @@ static const char *objection_to(const struct pgcatalog_table *table)
     return table->trouble ? table->trouble : table->harm;
 }
 
-static int check_schemas(const struct source *source, const struct pgcatalog *catalog,
+static int check_schemas(const struct pg_source *source, const struct pgcatalog *catalog,
                          struct error *error)
 {
     for (const char *const *schema = source->schemas; *schema; schema++) {
@@ -63,7 +63,7 @@ static int check_schemas(const struct source *source, const struct pgcatalog *ca
     return 0;
 }
 
-int publication_create(const struct source *source, PGconn *sql, const struct pgcatalog *catalog,
+int publication_create(const struct pg_source *source, PGconn *sql, const struct pgcatalog *catalog,
                        struct error *error)
 {
     if (check_schemas(source, catalog, error))
@@ -106,7 +106,7 @@ int publication_create(const struct source *source, PGconn *sql, const struct pg
     return code;
 }
 
-void publication_report_new(const struct source *source, const struct inventory *inventory,
+void publication_report_new(const struct pg_source *source, const struct inventory *inventory,
                             const struct pgcatalog *before)
 {
     VECTOR_EACH (table, &inventory->catalog->tables) {
@@ -124,7 +124,7 @@ void publication_report_new(const struct source *source, const struct inventory 
     }
 }
 
-static bool alter(const struct source *source, PGconn *sql, const char *verb,
+static bool alter(const struct pg_source *source, PGconn *sql, const char *verb,
                   const struct pgcatalog_table *table, const char *why)
 {
     struct error error;
@@ -138,7 +138,7 @@ static bool alter(const struct source *source, PGconn *sql, const char *verb,
     return is_done;
 }
 
-int publication_mend(const struct source *source, PGconn *sql, struct inventory *inventory,
+int publication_mend(const struct pg_source *source, PGconn *sql, struct inventory *inventory,
                      bool *has_changed, struct error *error)
 {
     *has_changed = false;

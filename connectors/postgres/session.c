@@ -14,7 +14,7 @@ enum { CHORES_MS = 50, CHORES_DURING_COPY_MS = 10, MEND_MS = 2000 };
 
 /* ---- For the stream */
 
-static struct target *find_target(void *context, uint32_t id, bool *is_known)
+static struct stream_target *find_target(void *context, uint32_t id, bool *is_known)
 {
     const struct pg_session *session = context;
     const struct pgcatalog_table *table = pgcatalog_find(session->inventory.catalog, id);
@@ -29,7 +29,7 @@ static int refresh(void *context, struct error *error)
     return session_refresh(context, error);
 }
 
-static void give_up(void *context, struct target *target, const struct error *cause)
+static void give_up(void *context, struct stream_target *target, const struct error *cause)
 {
     struct pg_session *session = context;
     inventory_fail(&session->inventory, (struct inventory_entry *)target, cause, 0);
@@ -73,17 +73,17 @@ static void on_commit(void *context)
 static int start_stream(struct pg_session *session, struct error *error)
 {
     struct follower *follower = session->follower;
-    struct stream *stream = &session->stream;
+    struct pg_stream *stream = &session->stream;
     stream->slot = follower->source.slot;
     stream->on_commit = on_commit;
     stream->passed_lsn = session->slot.confirmed;
     stream->changes.source = &follower->source;
     stream->changes.sql = session->sql;
     stream->changes.owner = (struct target_owner){session, find_target, refresh, give_up};
-    stream->changes.transaction = (struct transaction){.mirror = session->mirror,
-                                                       .limits = follower->limits,
-                                                       .on_part = on_part,
-                                                       .context = session};
+    stream->changes.transaction = (struct pg_transaction){.mirror = session->mirror,
+                                                          .limits = follower->limits,
+                                                          .on_part = on_part,
+                                                          .context = session};
     session->is_streaming = true;
     session->chores_ms = 0;
     follower->has_unused_slot = false;
@@ -96,7 +96,7 @@ static int start_copier(struct pg_session *session, int64_t now, struct error *e
 {
     const struct follower *follower = session->follower;
     struct inventory *inventory = &session->inventory;
-    struct copier_plan plan = {.invocation = follower->invocation,
+    struct copier_plan plan = {.host = follower->host,
                                .source = &follower->source,
                                .catalog = inventory->catalog,
                                .limits = follower->limits,
@@ -214,7 +214,7 @@ static bool is_at_rest(const struct pg_session *session)
 
 static int await_input(struct pg_session *session, struct error *error)
 {
-    struct stream *stream = &session->stream;
+    struct pg_stream *stream = &session->stream;
     struct pollfd inputs[] = {
         {.fd = session->is_streaming ? PQsocket(stream->connection) : -1, .events = POLLIN},
         {.fd = PQsocket(session->monitor.connection), .events = POLLIN},
@@ -233,7 +233,7 @@ static int await_input(struct pg_session *session, struct error *error)
 
 static int take_turn(struct pg_session *session, struct error *error)
 {
-    struct stream *stream = &session->stream;
+    struct pg_stream *stream = &session->stream;
     if ((session->monitor.sees_change && session_refresh(session, error)) ||
         (session->is_streaming && stream_read(stream, error)))
         return (int)error->code;

@@ -2,19 +2,19 @@
  * table's. All that must outlast it is in Freshet. start.c begins it, and session.c runs it. */
 #pragma once
 
-#include "connectors/postgres/copier.h"
+#include "connectors/postgres/copy/copier.h"
 #include "connectors/postgres/inventory.h"
 #include "connectors/postgres/monitor.h"
 #include "connectors/postgres/slot.h"
-#include "connectors/postgres/stream.h"
+#include "connectors/postgres/stream/stream.h"
 
 #define SLOT_EXCLUSIONS ":pg_slot/exclusions"
 #define SLOT_PARTIAL_CHANGES ":pg_slot/partial-changes"
 
 /* What one process keeps from session to session. */
 struct follower {
-    const struct invocation *invocation;
-    struct source source;
+    const struct follower_host *host;
+    struct pg_source source;
     struct part_limits limits;
     int64_t overdue_ms;
     struct mirror mirror;
@@ -32,9 +32,9 @@ struct pg_session {
     json_t
         *exclusions; /* {"origin": the server that its and the inventory's ids are of, "rules"} */
     struct inventory inventory;
-    struct status status;
-    struct monitor monitor; /* Its connection holds the slot's lock. */
-    struct stream stream;
+    struct follower_status status;
+    struct pg_monitor monitor; /* Its connection holds the slot's lock. */
+    struct pg_stream stream;
     bool is_streaming;
     bool is_partial; /* Some of a transaction is in. */
     struct copier *copier;

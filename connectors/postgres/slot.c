@@ -4,7 +4,7 @@
 #include "base/system/clock.h"
 #include "base/system/log.h"
 #include "client-lib/lsn.h"
-#include "connectors/postgres/records.h"
+#include "connectors/postgres/catalog/records.h"
 
 #define SLOT_ORIGIN ":pg_slot/origin"
 #define SLOT_TIMELINE ":pg_slot/timeline"
@@ -42,7 +42,7 @@ int slot_check_server(PGconn *sql, struct error *error)
     return code;
 }
 
-int slot_lock(const struct source *source, PGconn *sql, struct error *error)
+int slot_lock(const struct pg_source *source, PGconn *sql, struct error *error)
 {
     bool is_ours;
     if (source_test(sql, &is_ours, error, "SELECT pg_try_advisory_lock(%" PRIu64 ")",
@@ -52,7 +52,8 @@ int slot_lock(const struct source *source, PGconn *sql, struct error *error)
                    : FAIL(error, ERROR_UNAVAILABLE, "another follower has slot %s", source->slot);
 }
 
-int slot_read(const struct source *source, PGconn *sql, struct pg_slot *slot, struct error *error)
+int slot_read(const struct pg_source *source, PGconn *sql, struct pg_slot *slot,
+              struct error *error)
 {
     enum {
         ORIGIN,
@@ -207,7 +208,7 @@ void slot_forget(struct mirror *mirror, const char *origin)
     mirror->last = (struct transaction_mark){0};
 }
 
-int slot_drop(const struct source *source, PGconn *sql, struct error *error)
+int slot_drop(const struct pg_source *source, PGconn *sql, struct error *error)
 {
     return source_run(sql, NULL, error,
                       "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots"
@@ -215,7 +216,8 @@ int slot_drop(const struct source *source, PGconn *sql, struct error *error)
                       source->slot);
 }
 
-int slot_create(const struct source *source, PGconn *sql, struct pg_slot *slot, struct error *error)
+int slot_create(const struct pg_source *source, PGconn *sql, struct pg_slot *slot,
+                struct error *error)
 {
     bool failed =
         slot_drop(source, sql, error) ||

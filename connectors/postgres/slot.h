@@ -2,8 +2,8 @@
  * says what to run. `sql` is an ordinary connection, and `state` is from mirror_load(). */
 #pragma once
 
-#include "connectors/postgres/mirror.h"
-#include "connectors/postgres/source.h"
+#include "connectors/postgres/catalog/source.h"
+#include "connectors/postgres/stream/mirror.h"
 
 struct pg_slot {
     const char *name;
@@ -26,9 +26,10 @@ struct pg_slot {
 int slot_check_server(PGconn *sql, struct error *error);
 
 /* The lock is the connection's until it ends. ERROR_UNAVAILABLE while another follower has it. */
-int slot_lock(const struct source *source, PGconn *sql, struct error *error);
+int slot_lock(const struct pg_source *source, PGconn *sql, struct error *error);
 
-int slot_read(const struct source *source, PGconn *sql, struct pg_slot *slot, struct error *error);
+int slot_read(const struct pg_source *source, PGconn *sql, struct pg_slot *slot,
+              struct error *error);
 
 /* Whether it is this Freshet database's slot, or with `anew` may be replaced by that. */
 int slot_check_owner(const struct pg_slot *slot, const json_t *state, bool anew,
@@ -47,9 +48,9 @@ void slot_remember_refusal(struct mirror *mirror, struct error *refusal);
 void slot_forget(struct mirror *mirror, const char *origin);
 
 /* Replaces the slot, and reads it. Waits for the transactions that are writing now. */
-int slot_create(const struct source *source, PGconn *sql, struct pg_slot *slot,
+int slot_create(const struct pg_source *source, PGconn *sql, struct pg_slot *slot,
                 struct error *error);
-int slot_drop(const struct source *source, PGconn *sql, struct error *error);
+int slot_drop(const struct pg_source *source, PGconn *sql, struct error *error);
 
 /* From version 17 on, lets standbys keep a copy of the slot. */
 int slot_allow_failover(const struct pg_slot *slot, PGconn *replication, struct error *error);

@@ -2,7 +2,7 @@
  * would keep WAL after the refusal. */
 #include "base/memory.h"
 #include "client-lib/lsn.h"
-#include "connectors/postgres/exclusions.h"
+#include "connectors/postgres/catalog/exclusions.h"
 #include "connectors/postgres/publication.h"
 #include "connectors/postgres/session.h"
 
@@ -24,7 +24,7 @@ static int connect_first(struct follower *follower, PGconn **sql, struct error *
 /* The owner is checked before the claim, which would stop the rightful follower. */
 static int load(struct pg_session *session, bool anew, json_t **state, struct error *error)
 {
-    const struct source *source = &session->follower->source;
+    const struct pg_source *source = &session->follower->source;
     if (source_connect(source, false, &session->monitor.connection, error) ||
         slot_lock(source, session->monitor.connection, error) ||
         mirror_load(session->mirror, state, error) ||
@@ -70,7 +70,7 @@ static int read_catalog(struct pg_session *session, struct pgcatalog **catalog, 
 
 int session_refresh(struct pg_session *session, struct error *error)
 {
-    const struct source *source = &session->follower->source;
+    const struct pg_source *source = &session->follower->source;
     struct inventory *inventory = &session->inventory;
     struct pgcatalog *catalog;
     bool is_missing;
@@ -113,7 +113,7 @@ static int check_any_sound(const struct pgcatalog *catalog, struct error *error)
 
 static int prepare_publication(struct pg_session *session, bool needs_slot, struct error *error)
 {
-    const struct source *source = &session->follower->source;
+    const struct pg_source *source = &session->follower->source;
     struct pgcatalog *catalog = NULL;
     bool is_missing;
     if (publication_check(source, session->sql, &is_missing, error))
@@ -160,6 +160,8 @@ static int make_slot(struct pg_session *session, const json_t *state, struct err
 static int resume_slot(struct pg_session *session, const json_t *state, struct error *error)
 {
     PGconn *replication = session->stream.connection;
+    /* Another follower may have used it since. */
+    session->follower->has_unused_slot &= inventory_is_copying(&session->inventory);
     session->stream.resumed_changes = (uint64_t)record_number(state, SLOT_PARTIAL_CHANGES);
     session->is_partial =
         session->mirror->last.time && session->mirror->last.lsn >= session->mirror->lsn;

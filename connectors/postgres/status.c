@@ -2,7 +2,7 @@
 
 #include "base/system/clock.h"
 #include "client-lib/lsn.h"
-#include "connectors/postgres/records.h"
+#include "connectors/postgres/catalog/records.h"
 
 #define SLOT_OVERDUE ":pg_slot/overdue"
 #define SLOT_CURRENT_AT ":pg_slot/current_at"
@@ -11,21 +11,21 @@
 
 enum { WRITE_EVERY_MS = 2000, STALE_AFTER_MS = 10000, WRITES_BEFORE_OVERDUE = 4 };
 
-static int64_t freshet_time(const struct status *status, int64_t steady_ms)
+static int64_t freshet_time(const struct follower_status *status, int64_t steady_ms)
 {
     return steady_ms + status->mirror->clock_offset_ms;
 }
 
-void status_open(struct status *status, struct mirror *mirror, const json_t *state,
+void status_open(struct follower_status *status, struct mirror *mirror, const json_t *state,
                  int64_t overdue_ms)
 {
-    *status = (struct status){.mirror = mirror,
-                              .overdue_ms = overdue_ms,
-                              .current_at = record_number(state, SLOT_CURRENT_AT)};
+    *status = (struct follower_status){.mirror = mirror,
+                                       .overdue_ms = overdue_ms,
+                                       .current_at = record_number(state, SLOT_CURRENT_AT)};
     status->started_at = freshet_time(status, clock_steady_ms());
 }
 
-void status_take_probe(struct status *status, struct wal_probe probe)
+void status_take_probe(struct follower_status *status, struct wal_probe probe)
 {
     size_t count = status->waiting_count;
     bool replaces =
@@ -34,7 +34,7 @@ void status_take_probe(struct status *status, struct wal_probe probe)
     status->waiting[status->waiting_count - 1] = status->last = probe;
 }
 
-void status_pass(struct status *status, uint64_t lsn)
+void status_pass(struct follower_status *status, uint64_t lsn)
 {
     size_t passed = 0;
     while (passed < status->waiting_count && status->waiting[passed].end <= lsn)
@@ -56,7 +56,7 @@ static void put_during(struct mirror *mirror, const char *attribute, freshet_val
                                                      .interval = &(freshet_interval){from, to}});
 }
 
-static void write_distance(struct status *status, const char *attribute, uint64_t lsn)
+static void write_distance(struct follower_status *status, const char *attribute, uint64_t lsn)
 {
     uint64_t end = status->last.end;
     if (end && lsn)
@@ -64,7 +64,7 @@ static void write_distance(struct status *status, const char *attribute, uint64_
                    freshet_integer(end > lsn ? (int64_t)(end - lsn) : 0));
 }
 
-void status_write(struct status *status, const char *state)
+void status_write(struct follower_status *status, const char *state)
 {
     struct mirror *mirror = status->mirror;
     int64_t steady_ms = clock_steady_ms();

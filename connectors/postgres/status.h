@@ -5,7 +5,7 @@
  * had at that moment. One thread. */
 #pragma once
 
-#include "connectors/postgres/mirror.h"
+#include "connectors/postgres/stream/mirror.h"
 
 enum { STATUS_PROBES_MAX = 256 };
 
@@ -15,7 +15,7 @@ struct wal_probe {
     uint64_t restart; /* The slot keeps the WAL from here on; or 0. */
 };
 
-struct status {
+struct follower_status {
     struct mirror *mirror;
     int64_t overdue_ms;
     int64_t due_ms; /* When the next status is to be written. */
@@ -30,14 +30,14 @@ struct status {
 };
 
 /* `state` is from mirror_load(), and the mirror has been claimed since. */
-void status_open(struct status *status, struct mirror *mirror, const json_t *state,
+void status_open(struct follower_status *status, struct mirror *mirror, const json_t *state,
                  int64_t overdue_ms);
 
-void status_take_probe(struct status *status, struct wal_probe probe);
+void status_take_probe(struct follower_status *status, struct wal_probe probe);
 
 /* The stream is at rest at this LSN. */
-void status_pass(struct status *status, uint64_t lsn);
+void status_pass(struct follower_status *status, uint64_t lsn);
 
 /* Adds the facts to the mirror's next commit, if they are due or `state` is new. That is a constant
  * of client-lib/lsn.h. All but SLOT_DROPPED turn to SLOT_STALE by themselves. */
-void status_write(struct status *status, const char *state);
+void status_write(struct follower_status *status, const char *state);

@@ -1,4 +1,4 @@
-#include "connectors/postgres/fields.h"
+#include "connectors/postgres/catalog/fields.h"
 
 #include "base/value/json.h"
 #include "tests/system/story.h"

@@ -98,6 +98,19 @@ static freshet_client *connect_reader(struct scene *scene)
     return connect_with(scene->server, (freshet_options){.token = token});
 }
 
+/* The policy names a row, and a new key gives that row another name. */
+static void a_new_key_leaves_the_table_undecided(struct scene *scene, freshet_client *reader)
+{
+    const char *policy = quoted("{'attributes': [':notes/*'],"
+                                " 'where': [['not', ['notes:2', ':notes/private', true]]]}");
+    cr_assert_eq(freshet_define(scene->client, FRESHET_POLICY, "comments", policy, NULL, NULL),
+                 FRESHET_OK);
+    ASSERT_ROWS(ask(reader, "%s", VISIBLE_BODIES), "");
+    sql(scene, "ALTER TABLE notes DROP CONSTRAINT next_pkey, ADD PRIMARY KEY (body)");
+    await_column(scene, ":notes/id", "notes:SECRET,2 notes:hello,1 notes:rebuilt,3");
+    ASSERT_ROWS(ask(reader, "%s", VISIBLE_BODIES), "");
+}
+
 Test(migration, never_opens_a_policy)
 {
     struct scene *scene = scene_new("logical");
@@ -138,6 +151,7 @@ Test(migration, never_opens_a_policy)
     ASSERT_ROWS(ask(reader, "%s", VISIBLE_BODIES), "");
     hide_where(scene, "notes", "private");
     await_rows(reader, VISIBLE_BODIES, "hello rebuilt");
+    a_new_key_leaves_the_table_undecided(scene, reader);
 }
 
 /* ---- The schema, and changes that are not streamed */

@@ -1,4 +1,4 @@
-#include "connectors/postgres/seen.h"
+#include "connectors/postgres/copy/seen.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>

@@ -58,12 +58,16 @@ Test(trouble, sets_one_table_aside_until_it_heals)
               "CREATE TABLE parts (id int NOT NULL, v int) PARTITION BY RANGE (id);"
               "CREATE TABLE part PARTITION OF parts DEFAULT; CREATE UNIQUE INDEX k ON parts (id);"
               "ALTER TABLE parts REPLICA IDENTITY USING INDEX k; INSERT INTO parts VALUES (1)");
+    sql(scene,
+        "CREATE TABLE sums (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED);"
+        "ALTER TABLE sums REPLICA IDENTITY FULL; INSERT INTO sums VALUES (1)");
     cluster_stop(&scene->cluster, SIGINT);
     struct child *follower = follower_start(scene, NULL);
     child_await_output(follower, "trying again");
     scene_restart_postgres(scene, SIGINT);
     scene_settle(scene);
-    sql(scene, "UPDATE parts SET v = 2"); /* Refused, if it were published. */
+    /* PostgreSQL would refuse these, if the tables were published carelessly. */
+    sql(scene, "UPDATE parts SET v = 2; UPDATE sums SET id = 2; DROP TABLE sums");
     a_value_past_a_limit_sets_its_table_aside(scene);
     a_table_without_a_key_stays_writable(scene);
     only_the_user_adds_or_removes_a_table(scene, follower);
@@ -142,6 +146,16 @@ static void a_rewrite_after_the_snapshot_loses_no_row(struct scene *scene, struc
     await_column(scene, ":t/n", "t:1,-200");
 }
 
+/* The row filter would make the copy take many minutes. */
+static void a_copy_makes_way_for_a_migration(struct scene *scene)
+{
+    sql(scene, "CREATE TABLE slow AS SELECT generate_series(1, 50000) AS id; ALTER TABLE slow ADD "
+               "PRIMARY KEY (id);"
+               "ALTER PUBLICATION p ADD TABLE slow WHERE (md5(repeat('x', 9000000 + id)) = '')");
+    sql_await(scene, "SELECT count(*) FROM pg_stat_progress_copy", "1");
+    sql(scene, "SET LOCAL lock_timeout = '30s'; DROP TABLE slow");
+}
+
 static void a_locked_table_stalls_nothing(struct scene *scene)
 {
     PGconn *migration = scene_connect(scene, "BEGIN; LOCK parts");
@@ -191,6 +205,7 @@ Test(trouble, copies_one_table_while_the_others_go_on)
     an_lsn_inside_a_record_is_passed(scene);
     a_copy_holds_up_no_other_table(scene);
     a_rewrite_after_the_snapshot_loses_no_row(scene, follower);
+    a_copy_makes_way_for_a_migration(scene);
     a_locked_table_stalls_nothing(scene);
     a_row_enters_a_filter_with_its_large_value(scene);
 }

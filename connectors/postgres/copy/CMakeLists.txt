@@ -1,0 +1,2 @@
+room(PUBLIC copier.h host.h
+     USES client-lib connectors/postgres/stream)

@@ -1,0 +1,2 @@
+room(PUBLIC mirror.h rows.h stream.h target.h transaction.h
+     USES client-lib connectors/postgres/catalog)
