@@ -1,3 +1,3 @@
-room(PUBLIC keyring.h token.h
+room(PUBLIC ceilings.h keyring.h token.h
      USES store/log store/admin
      LIBRARIES PkgConfig::libjwt PkgConfig::libcrypto)

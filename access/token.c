@@ -216,7 +216,8 @@ static int admit(const struct signed_token *token, const struct trust *trust, in
          adopt_provider_claims(token->claims, trust->provider.settings, error)) ||
         read_claims(token->claims, access, &starts_at, error))
         return error_locate(error, "the token");
-    if (now_ms >= access->expires_at)
+    access->has_expired = now_ms >= access->expires_at;
+    if (access->has_expired)
         return FAIL(error, ERROR_UNAUTHENTICATED, "the token has expired");
     if (now_ms >= token->key_end)
         return FAIL(error, ERROR_UNAUTHENTICATED, "the token's key has been rotated out");
@@ -232,6 +233,7 @@ static int admit(const struct signed_token *token, const struct trust *trust, in
 int access_verify(struct slice token, const struct trust *trust, int64_t now_ms,
                   struct access *access, struct error *error)
 {
+    access->has_expired = false;
     struct signed_token decoded = decode(token, trust);
     if (!decoded.claims)
         return FAIL(error, ERROR_UNAUTHENTICATED,

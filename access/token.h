@@ -1,5 +1,8 @@
 /* Access tokens: JWTs signed with a key of the data folder (HS256) or of an identity provider
- * (RS256, ES256). Any thread. */
+ * (RS256, ES256).
+ *
+ * The room access/ says who a caller is and what they may do: keys (keyring.h, provider.h), tokens
+ * and ceilings (ceilings.h). It keeps no state, so any thread may call it. */
 #pragma once
 
 #include "access/keyring.h"
@@ -33,6 +36,7 @@ struct access {
     char database[ACCESS_NAME_BYTES_MAX + 1];
     unsigned rights;    /* With those that they imply. */
     int64_t expires_at; /* No later than its key's end. */
+    bool has_expired;   /* Set even by a failure: the token was sound, but past its own `exp`. */
     uint64_t key_id;    /* For access_key_end(). */
     /* These two are owned: access_free() frees them, unless a holder has taken and nulled them. */
     char *sub;

@@ -26,7 +26,7 @@ int serve_keys_open(struct serve_keys *keys, struct error *error)
     keyring_has_changed(keys);
     if (keyring_read(keys->settings->data, &keys->trust.keyring, error))
         return (int)error->code;
-    gate_admit(&keys->trust.keyring);
+    listener_set_keys(&keys->trust.keyring);
     return 0;
 }
 
@@ -67,7 +67,7 @@ int serve_keys_publish(struct serve_keys *keys, json_t *endpoints, struct error 
 
 void serve_keys_close(struct serve_keys *keys)
 {
-    gate_close();
+    listener_shut_down();
     keyring_free(&keys->trust.keyring);
     provider_free(&keys->trust.provider);
     json_decref(keys->admin_creds);
@@ -91,7 +91,7 @@ void serve_keys_follow_keyring(struct serve_keys *keys, struct router *router)
     /* In one pause, so that whoever finds the new file is heard under the new keys, and whoever is
      * sent away by them finds the new file. */
     router_pause(router);
-    gate_admit(&next);
+    listener_set_keys(&next);
     if (write_admin_creds(keys, &next, &error))
         log_line(LOG_LEVEL_ERROR, "keys", "%s", error.message);
     keyring_free(&keys->trust.keyring);

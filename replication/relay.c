@@ -101,7 +101,7 @@ static void send_replica_frame(struct session *session)
 /* A connection outlives its key, and must not go on getting every fact. */
 static void check_key(struct session *session)
 {
-    if (!gate_admits_operator(&session->key))
+    if (!listener_admits_operator(&session->key))
         end_session(session, "its key has been withdrawn");
 }
 
@@ -207,7 +207,7 @@ static void take_piece(struct relay *relay, struct slice peer, zmq_msg_t *body, 
 {
     struct session *session = table_find(&relay->sessions, peer);
     if (!session)
-        session = session_new(relay, peer, gate_key_of(body));
+        session = session_new(relay, peer, listener_key_of(body));
     if (relay->sessions.count > REMOTE_WORKERS_MAX && !session->shipment)
         end_session(session, "there are too many");
     if (session->end.code)
@@ -381,12 +381,12 @@ static int listen_for_workers(zsock_t *socket, struct settings *settings, struct
     zsock_set_sndhwm(socket, 0);
     zsock_set_router_mandatory(socket, 1);
     zsock_set_maxmsgsize(socket, 2 * TUNNEL_PIECE_BYTES);
-    char wanted[GATE_ENDPOINT_BYTES], bound[GATE_ENDPOINT_BYTES];
+    char wanted[LISTENER_ENDPOINT_BYTES], bound[LISTENER_ENDPOINT_BYTES];
     int host_size = (int)(strrchr(settings->listen, ':') - settings->listen);
     (void)snprintf(wanted, sizeof wanted, "%.*s:%u", host_size, settings->listen,
                    (unsigned)settings->worker_port);
     const char *at_fault = settings->worker_port ? "worker-port" : "listen";
-    if (gate_listen(socket, at_fault, wanted, GATE_OPERATORS, bound, error))
+    if (listener_bind(socket, at_fault, wanted, LISTEN_FOR_OPERATORS, bound, error))
         return (int)error->code;
     settings->worker_port = strtoul(strrchr(bound, ':') + 1, NULL, 10);
     return 0;

@@ -11,7 +11,7 @@
 
 struct relay;
 
-/* Listens through the gate, for operators' keys only, and sets `settings->worker_port` to the port.
+/* Listens for operators' keys only, and sets `settings->worker_port` to the port.
  * Connects to ENDPOINT_ENVELOPES and ENDPOINT_WORKERS. Borrows both arguments until stopped. */
 int relay_start(struct store *store, struct settings *settings, struct relay **started,
                 struct error *error);

@@ -1,6 +1,6 @@
 #include "access/listener/admission.h"
 
-#include "access/listener/unauthenticated.h"
+#include "access/listener/tcp_peers.h"
 #include "base/invariant.h"
 #include "base/memory.h"
 #include "base/system/clock.h"
@@ -14,11 +14,11 @@ enum {
     UNFINISHED_BYTES_MAX = 2 * CLIENT_FRAME_BYTES_MAX, /* Over: cut. */
 };
 
-struct doorman {
+struct admission {
     zsock_t *socket;
     zactor_t *actor;
     pthread_mutex_t lock;
-    VECTOR(int) vouched; /* Under the lock: descriptors that the actor has yet to take. */
+    VECTOR(int) authenticated; /* Under the lock: descriptors that the actor has yet to take. */
 
     atomic_bool finished[FINISHED_FLAGS];
 
@@ -26,33 +26,33 @@ struct doorman {
     size_t least_heap; /* Since the last review of messages. */
     int64_t heap_check_at;
     zsock_t *arrivals;
-    struct strangers strangers;
+    struct tcp_peers peers;
 };
 
 /* An event is its number in 16 bits and the descriptor in 32, then the local endpoint. */
-static void take_arrivals(struct doorman *doorman, int64_t now)
+static void take_arrivals(struct admission *admission, int64_t now)
 {
-    void *monitor = zsock_resolve(doorman->arrivals);
+    void *monitor = zsock_resolve(admission->arrivals);
     uint8_t event[sizeof(uint16_t) + sizeof(int32_t)];
-    for (int left = STRANGERS_MAX; left && zmq_recv(monitor, event, sizeof event, ZMQ_DONTWAIT) > 0;
-         left--) {
+    for (int left = UNAUTHENTICATED_MAX;
+         left && zmq_recv(monitor, event, sizeof event, ZMQ_DONTWAIT) > 0; left--) {
         int32_t fd;
         memcpy(&fd, event + sizeof(uint16_t), sizeof fd);
         char *endpoint = zstr_recv(monitor);
         const char *colon = endpoint ? strrchr(endpoint, ':') : NULL;
         if (colon)
-            strangers_add(&doorman->strangers, fd, (uint16_t)strtol(colon + 1, NULL, 10), now);
+            tcp_peers_add(&admission->peers, fd, (uint16_t)strtol(colon + 1, NULL, 10), now);
         zstr_free(&endpoint);
     }
 }
 
-static void take_vouched(struct doorman *doorman)
+static void take_authenticated(struct admission *admission)
 {
-    pthread_mutex_lock(&doorman->lock);
-    VECTOR_EACH (fd, &doorman->vouched)
-        strangers_vouch(&doorman->strangers, *fd);
-    doorman->vouched.count = 0;
-    pthread_mutex_unlock(&doorman->lock);
+    pthread_mutex_lock(&admission->lock);
+    VECTOR_EACH (fd, &admission->authenticated)
+        tcp_peers_authenticate(&admission->peers, *fd);
+    admission->authenticated.count = 0;
+    pthread_mutex_unlock(&admission->lock);
 }
 
 static size_t anonymous_bytes(void)
@@ -68,82 +68,82 @@ static size_t anonymous_bytes(void)
     return (resident - strtoull(rest, NULL, 10)) * (size_t)getpagesize();
 }
 
-static void watch_heap(struct doorman *doorman, int64_t now)
+static void watch_heap(struct admission *admission, int64_t now)
 {
-    if (now < doorman->heap_check_at)
+    if (now < admission->heap_check_at)
         return;
-    doorman->heap_check_at = now + HEAP_CHECK_MS / 2;
+    admission->heap_check_at = now + HEAP_CHECK_MS / 2;
     size_t heap = anonymous_bytes();
-    bool has_grown = heap > doorman->least_heap + HEAP_GROWTH_BYTES;
+    bool has_grown = heap > admission->least_heap + HEAP_GROWTH_BYTES;
     if (has_grown)
-        strangers_review_messages(&doorman->strangers, doorman->finished, UNFINISHED_BYTES_MAX);
-    if (has_grown || heap < doorman->least_heap)
-        doorman->least_heap = heap;
+        tcp_peers_review_messages(&admission->peers, admission->finished, UNFINISHED_BYTES_MAX);
+    if (has_grown || heap < admission->least_heap)
+        admission->least_heap = heap;
 }
 
-/* While any stranger waits it works in rounds, so that an arrival wakes no one. */
+/* While any peer is unauthenticated it works in rounds, so that an arrival wakes no one. */
 static void run(zsock_t *pipe, void *context)
 {
-    struct doorman *doorman = context;
+    struct admission *admission = context;
     zmq_pollitem_t items[] = {{zsock_resolve(pipe), 0, ZMQ_POLLIN, 0},
-                              {zsock_resolve(doorman->arrivals), 0, ZMQ_POLLIN, 0}};
-    (void)pthread_setname_np(pthread_self(), "doorman");
+                              {zsock_resolve(admission->arrivals), 0, ZMQ_POLLIN, 0}};
+    (void)pthread_setname_np(pthread_self(), "admission");
     zsock_signal(pipe, 0);
     while (!items[0].revents) {
-        bool is_idle = !doorman->strangers.waiting.count;
-        long idle_ms = doorman->strangers.vouched.count ? HEAP_CHECK_MS : -1;
+        bool is_idle = !admission->peers.waiting.count;
+        long idle_ms = admission->peers.authenticated.count ? HEAP_CHECK_MS : -1;
         zmq_poll(items, is_idle ? 2 : 1, is_idle ? idle_ms : REVIEW_MS);
         int64_t now = clock_steady_ms();
-        take_arrivals(doorman, now);
-        take_vouched(doorman);
-        strangers_review(&doorman->strangers, now);
-        watch_heap(doorman, now);
+        take_arrivals(admission, now);
+        take_authenticated(admission);
+        tcp_peers_review(&admission->peers, now);
+        watch_heap(admission, now);
     }
 }
 
-struct doorman *doorman_start(zsock_t *socket)
+struct admission *admission_start(zsock_t *socket)
 {
-    struct doorman *doorman = memory_new(sizeof *doorman);
+    struct admission *admission = memory_new(sizeof *admission);
     char address[64];
-    (void)snprintf(address, sizeof address, "inproc://doorman-%p", (void *)doorman);
-    doorman->socket = socket;
-    strangers_init(&doorman->strangers);
-    pthread_mutex_init(&doorman->lock, NULL);
-    doorman->arrivals = zsock_new(ZMQ_PAIR);
-    INVARIANT(doorman->arrivals);
-    zsock_set_rcvhwm(doorman->arrivals, 0); /* A full monitor would block ZeroMQ's thread. */
+    (void)snprintf(address, sizeof address, "inproc://admission-%p", (void *)admission);
+    admission->socket = socket;
+    tcp_peers_init(&admission->peers);
+    pthread_mutex_init(&admission->lock, NULL);
+    admission->arrivals = zsock_new(ZMQ_PAIR);
+    INVARIANT(admission->arrivals);
+    zsock_set_rcvhwm(admission->arrivals, 0); /* A full monitor would block ZeroMQ's thread. */
     INVARIANT(zmq_socket_monitor(zsock_resolve(socket), address, ZMQ_EVENT_ACCEPTED) == 0);
-    INVARIANT(zmq_connect(zsock_resolve(doorman->arrivals), address) == 0);
-    doorman->actor = zactor_new(run, doorman);
-    INVARIANT(doorman->actor);
-    return doorman;
+    INVARIANT(zmq_connect(zsock_resolve(admission->arrivals), address) == 0);
+    admission->actor = zactor_new(run, admission);
+    INVARIANT(admission->actor);
+    return admission;
 }
 
-void doorman_vouch(struct doorman *doorman, const zmq_msg_t *message)
+void admission_note_authenticated(struct admission *admission, const zmq_msg_t *message)
 {
     int fd = zmq_msg_get(message, ZMQ_SRCFD);
-    pthread_mutex_lock(&doorman->lock);
-    VECTOR_PUSH(&doorman->vouched, fd);
-    pthread_mutex_unlock(&doorman->lock);
+    pthread_mutex_lock(&admission->lock);
+    VECTOR_PUSH(&admission->authenticated, fd);
+    pthread_mutex_unlock(&admission->lock);
 }
 
-void doorman_note_finished(struct doorman *doorman, const zmq_msg_t *message)
+void admission_note_finished(struct admission *admission, const zmq_msg_t *message)
 {
     unsigned fd = (unsigned)zmq_msg_get(message, ZMQ_SRCFD);
-    atomic_store_explicit(&doorman->finished[fd % FINISHED_FLAGS], true, memory_order_relaxed);
+    atomic_store_explicit(&admission->finished[fd % FINISHED_FLAGS], true, memory_order_relaxed);
 }
 
-void doorman_stop(struct doorman **owned)
+void admission_stop(struct admission **owned)
 {
-    struct doorman *doorman = *owned;
-    if (!doorman)
+    struct admission *admission = *owned;
+    if (!admission)
         return;
-    zmq_socket_monitor(zsock_resolve(doorman->socket), NULL, 0);
-    zactor_destroy(&doorman->actor);
-    zsock_destroy(&doorman->arrivals);
-    strangers_free(&doorman->strangers);
-    VECTOR_FREE(&doorman->vouched);
-    pthread_mutex_destroy(&doorman->lock);
-    free(doorman);
+    zmq_socket_monitor(zsock_resolve(admission->socket), NULL, 0);
+    zactor_destroy(&admission->actor);
+    zsock_destroy(&admission->arrivals);
+    tcp_peers_free(&admission->peers);
+    VECTOR_FREE(&admission->authenticated);
+    pthread_mutex_destroy(&admission->lock);
+    free(admission);
     *owned = NULL;
 }

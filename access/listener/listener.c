@@ -17,7 +17,7 @@ enum {
     KEEPALIVE_PROBES = 3,
 };
 
-struct pass {
+struct admitted_key {
     struct curve_key key;
     bool is_operator;
     int64_t until;
@@ -25,27 +25,27 @@ struct pass {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* For the next two. */
 static struct curve_key server_key;
-static VECTOR(struct pass) passes;
+static VECTOR(struct admitted_key) admitted_keys;
 static zactor_t *handler;
 
-static bool has_pass(const uint8_t key[CURVE_KEY_BYTES], bool is_for_clients)
+static bool is_admitted(const uint8_t key[CURVE_KEY_BYTES], bool is_for_clients)
 {
     bool admits = false;
     int64_t now = clock_database_ms();
     pthread_mutex_lock(&lock);
-    VECTOR_EACH (pass, &passes)
-        admits |= memcmp(pass->key.bytes, key, CURVE_KEY_BYTES) == 0 && now < pass->until &&
-                  (is_for_clients || pass->is_operator);
+    VECTOR_EACH (admitted, &admitted_keys)
+        admits |= memcmp(admitted->key.bytes, key, CURVE_KEY_BYTES) == 0 && now < admitted->until &&
+                  (is_for_clients || admitted->is_operator);
     pthread_mutex_unlock(&lock);
     return admits;
 }
 
-bool gate_admits_operator(const struct curve_key *key)
+bool listener_admits_operator(const struct curve_key *key)
 {
-    return has_pass(key->bytes, false);
+    return is_admitted(key->bytes, false);
 }
 
-struct curve_key gate_key_of(const zmq_msg_t *body)
+struct curve_key listener_key_of(const zmq_msg_t *body)
 {
     struct curve_key key = {0};
     const char *text = zmq_msg_gets(body, "User-Id");
@@ -66,7 +66,7 @@ static void answer(zsock_t *requests)
         parts[i] = zmsg_next(request);
     char user[CURVE_TEXT_BYTES] = "";
     if (parts[KEY] && zframe_size(parts[KEY]) == CURVE_KEY_BYTES &&
-        has_pass(zframe_data(parts[KEY]), zframe_streq(parts[DOMAIN], CLIENTS_DOMAIN)))
+        is_admitted(zframe_data(parts[KEY]), zframe_streq(parts[DOMAIN], CLIENTS_DOMAIN)))
         sodium_bin2hex(user, sizeof user, zframe_data(parts[KEY]), CURVE_KEY_BYTES);
     zsock_send(requests, "sfssss", "1.0", parts[ID], *user ? "200" : "400", "", user, "");
     zmsg_destroy(&request);
@@ -79,7 +79,7 @@ static void handle_requests(zsock_t *pipe, void *unused)
     INVARIANT(requests);
     zmq_pollitem_t items[] = {{zsock_resolve(pipe), 0, ZMQ_POLLIN, 0},
                               {zsock_resolve(requests), 0, ZMQ_POLLIN, 0}};
-    (void)pthread_setname_np(pthread_self(), "gate");
+    (void)pthread_setname_np(pthread_self(), "listener");
     zsock_signal(pipe, 0);
     while (!items[0].revents)
         if (zmq_poll(items, COUNT_OF(items), -1) > 0 && items[1].revents)
@@ -87,26 +87,27 @@ static void handle_requests(zsock_t *pipe, void *unused)
     zsock_destroy(&requests);
 }
 
-void gate_admit(const struct keyring *keyring)
+void listener_set_keys(const struct keyring *keyring)
 {
     pthread_mutex_lock(&lock);
     server_key = keyring->server;
-    passes.count = 0;
+    admitted_keys.count = 0;
     VECTOR_EACH (entry, &keyring->entries)
-        VECTOR_PUSH(&passes, ((struct pass){entry->client, entry->is_operator, entry->until}));
+        VECTOR_PUSH(&admitted_keys,
+                    ((struct admitted_key){entry->client, entry->is_operator, entry->until}));
     pthread_mutex_unlock(&lock);
     if (!handler)
         handler = zactor_new(handle_requests, NULL);
     INVARIANT(handler);
 }
 
-void gate_close(void)
+void listener_shut_down(void)
 {
     zactor_destroy(&handler);
-    VECTOR_FREE(&passes);
+    VECTOR_FREE(&admitted_keys);
 }
 
-int gate_check_endpoint(const char *setting, const char *endpoint, struct error *error)
+int listener_check_endpoint(const char *setting, const char *endpoint, struct error *error)
 {
     union address address;
     if (!address_parse(endpoint, &address))
@@ -117,15 +118,16 @@ int gate_check_endpoint(const char *setting, const char *endpoint, struct error 
     return 0;
 }
 
-bool gate_encrypts(const char *endpoint, enum gate_audience audience)
+bool listener_encrypts(const char *endpoint, enum listener_audience audience)
 {
-    return audience != GATE_LOCAL_CLIENTS || !curve_is_loopback(endpoint);
+    return audience != LISTEN_FOR_LOCAL_CLIENTS || !curve_is_loopback(endpoint);
 }
 
-static void encrypt_for(zsock_t *socket, enum gate_audience audience)
+static void encrypt_for(zsock_t *socket, enum listener_audience audience)
 {
     INVARIANT(handler);
-    zsock_set_zap_domain(socket, audience == GATE_OPERATORS ? OPERATORS_DOMAIN : CLIENTS_DOMAIN);
+    zsock_set_zap_domain(socket,
+                         audience == LISTEN_FOR_OPERATORS ? OPERATORS_DOMAIN : CLIENTS_DOMAIN);
     pthread_mutex_lock(&lock);
     zsock_set_curve_secretkey_bin(socket, server_key.bytes);
     pthread_mutex_unlock(&lock);
@@ -133,21 +135,22 @@ static void encrypt_for(zsock_t *socket, enum gate_audience audience)
     INVARIANT(zsock_mechanism(socket) == ZMQ_CURVE);
 }
 
-int gate_listen(zsock_t *socket, const char *setting, const char *endpoint,
-                enum gate_audience audience, char bound[GATE_ENDPOINT_BYTES], struct error *error)
+int listener_bind(zsock_t *socket, const char *setting, const char *endpoint,
+                  enum listener_audience audience, char bound[LISTENER_ENDPOINT_BYTES],
+                  struct error *error)
 {
-    if (gate_check_endpoint(setting, endpoint, error))
+    if (listener_check_endpoint(setting, endpoint, error))
         return (int)error->code;
-    if (gate_encrypts(endpoint, audience))
+    if (listener_encrypts(endpoint, audience))
         encrypt_for(socket, audience);
     zsock_set_ipv6(socket, strchr(endpoint, '[') != NULL); /* Then [::] takes IPv4 too. */
     zsock_set_backlog(socket, LISTEN_BACKLOG);
-    zsock_set_handshake_ivl(socket, GATE_HANDSHAKE_MS);
+    zsock_set_handshake_ivl(socket, LISTENER_HANDSHAKE_MS);
     zsock_set_tcp_keepalive(socket, 1);
     zsock_set_tcp_keepalive_idle(socket, KEEPALIVE_IDLE_S);
     zsock_set_tcp_keepalive_intvl(socket, KEEPALIVE_INTERVAL_S);
     zsock_set_tcp_keepalive_cnt(socket, KEEPALIVE_PROBES);
-    size_t size = GATE_ENDPOINT_BYTES;
+    size_t size = LISTENER_ENDPOINT_BYTES;
     if (!zmq_bind(zsock_resolve(socket), endpoint) &&
         !zmq_getsockopt(zsock_resolve(socket), ZMQ_LAST_ENDPOINT, bound, &size))
         return 0;

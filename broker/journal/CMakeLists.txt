@@ -1,3 +1,3 @@
 room(PUBLIC journal.h
-     USES store/log store/updates store/index store/read
+     USES access store/log store/updates store/index store/read
      LIBRARIES PkgConfig::libczmq)

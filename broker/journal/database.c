@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "access/ceilings.h"
 #include "broker/journal/state.h"
 
 enum { STORAGE_RETRY_MS = 60000, FIRST_RUN_BYTES = 1000 };
@@ -104,14 +105,13 @@ int database_open(struct ledger *ledger, struct database *database, struct error
 static int check_storage(const struct ledger *ledger, const struct tenant *tenant, int64_t growth,
                          struct error *error)
 {
-    uint64_t limit = tenant->ceilings.has_storage_case ? tenant->ceilings.storage
-                                                       : ledger->settings->tenant_storage_ceiling;
+    uint64_t limit = ceiling_limit(ledger->settings, &tenant->ceilings, CEILING_STORAGE);
     if (!limit || growth <= 0 || tenant->fact_bytes + (uint64_t)growth <= limit)
         return 0;
     error_set(error, ERROR_BACKPRESSURE,
               "the commit would take the tenant's facts past its ceiling of %" PRIu64 " bytes",
               limit);
-    (void)snprintf(error->ceiling, sizeof error->ceiling, "tenant-storage-ceiling");
+    (void)snprintf(error->ceiling, sizeof error->ceiling, "%s", ceiling_name(CEILING_STORAGE));
     error->limit = limit;
     error->retry_after_ms = STORAGE_RETRY_MS;
     return ERROR_BACKPRESSURE;

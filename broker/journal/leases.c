@@ -10,6 +10,7 @@
 
 #include <inttypes.h>
 
+#include "access/ceilings.h"
 #include "base/memory.h"
 #include "broker/journal/state.h"
 #include "proto/limits.h"
@@ -253,8 +254,7 @@ static int create(struct ledger *ledger, struct database *database, struct reque
 {
     const Wire__Lease *wire = request->message->task->lease;
     const struct tenant *tenant = database->tenant;
-    uint64_t ceiling = tenant->ceilings.has_leases_case ? tenant->ceilings.leases
-                                                        : ledger->settings->tenant_lease_ceiling;
+    uint64_t ceiling = ceiling_limit(ledger->settings, &tenant->ceilings, CEILING_LEASES);
     if (wire->id.len != LEASE_ID_BYTES || table_find(&database->leases, slice_of_wire(wire->id)))
         return FAIL(error, ERROR_USAGE, "a lease's id must be %d random characters",
                     LEASE_ID_BYTES);
@@ -263,7 +263,7 @@ static int create(struct ledger *ledger, struct database *database, struct reque
                     "a lease's request of %zu bytes is over the limit of %d", wire->request.len,
                     LEASE_REQUEST_BYTES_MAX);
     if (ceiling && tenant->lease_count >= ceiling)
-        return error_backpressure(error, "tenant-lease-ceiling", ceiling, CEILING_RETRY_MS);
+        return error_backpressure(error, ceiling_name(CEILING_LEASES), ceiling, CEILING_RETRY_MS);
     if (begin_edit(ledger, request, error))
         return (int)error->code;
     struct lease *lease = add(database, wire);

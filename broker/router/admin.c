@@ -20,32 +20,6 @@ struct task {
     uint64_t ceiling_changes; /* The core's count when the ceilings were asked for. */
 };
 
-#define CEILING(name, field)                                                                \
-    {                                                                                       \
-        name, offsetof(Wire__Ceilings, field), offsetof(Wire__Ceilings, has_##field##_case) \
-    }
-static const struct ceiling {
-    const char *name;
-    size_t value_offset;
-    size_t case_offset;
-} ceilings[] = {
-    /* In the order of their field numbers, which are the values of their cases. */
-    CEILING("connection-subscription-ceiling", connection_subscriptions),
-    CEILING("tenant-live-subscription-ceiling", live_subscriptions),
-    CEILING("tenant-commit-rate-ceiling", commit_rate),
-    CEILING("tenant-storage-ceiling", storage),
-    CEILING("tenant-held-stream-ceiling", held_streams),
-    CEILING("tenant-lease-ceiling", leases),
-    CEILING("tenant-memory-ceiling", memory),
-};
-
-_Static_assert(COUNT_OF(ceilings) == CEILING_COUNT, "the metrics must know each ceiling");
-
-const char *ceiling_name(enum ceiling_kind ceiling)
-{
-    return ceilings[ceiling].name;
-}
-
 static void put_status(const struct router_core *core, const struct database *database,
                        struct buffer *out)
 {
@@ -93,30 +67,6 @@ static void put_databases(const Wire__TaskDone *done, struct buffer *out)
     buffer_put_text(out, "]}");
 }
 
-static bool is_overridden(const Wire__Ceilings *own, enum ceiling_kind ceiling)
-{
-    uint32_t field;
-    memcpy(&field, (const char *)own + ceilings[ceiling].case_offset, sizeof field);
-    return field;
-}
-
-uint64_t ceiling_limit(const struct router_core *core, const Wire__Ceilings *own,
-                       enum ceiling_kind ceiling)
-{
-    const struct settings *settings = core->options.settings;
-    const uint64_t defaults[] = {settings->connection_subscription_ceiling,
-                                 settings->tenant_live_subscription_ceiling,
-                                 settings->tenant_commit_rate_ceiling,
-                                 settings->tenant_storage_ceiling,
-                                 settings->tenant_held_stream_ceiling,
-                                 settings->tenant_lease_ceiling,
-                                 settings->tenant_memory_ceiling};
-    uint64_t limit = defaults[ceiling];
-    if (is_overridden(own, ceiling))
-        memcpy(&limit, (const char *)own + ceilings[ceiling].value_offset, sizeof limit);
-    return limit;
-}
-
 /* Each ceiling as it applies, and then which of them are the tenant's own. */
 static void put_ceilings(const struct router_core *core, struct slice tenant,
                          const Wire__Ceilings *own, struct buffer *out)
@@ -126,10 +76,10 @@ static void put_ceilings(const struct router_core *core, struct slice tenant,
     json_put_string(out, tenant);
     buffer_put_text(out, ",\"ceilings\":{");
     for (enum ceiling_kind i = 0; i < CEILING_COUNT; i++) {
-        if (is_overridden(own, i))
-            buffer_printf(&overrides, "%s\"%s\"", overrides.size ? "," : "", ceilings[i].name);
-        buffer_printf(out, "%s\"%s\":%" PRIu64, i ? "," : "", ceilings[i].name,
-                      ceiling_limit(core, own, i));
+        if (ceiling_is_overridden(own, i))
+            buffer_printf(&overrides, "%s\"%s\"", overrides.size ? "," : "", ceiling_name(i));
+        buffer_printf(out, "%s\"%s\":%" PRIu64, i ? "," : "", ceiling_name(i),
+                      ceiling_limit(core->options.settings, own, i));
     }
     buffer_printf(out, "},\"overridden\":[%s]}", buffer_text(&overrides));
     buffer_free(&overrides);
@@ -148,17 +98,15 @@ static void put_limits(const struct tenant *tenant, struct buffer *out)
 
 static int change_ceilings(json_t *changes, Wire__Ceilings *own, struct error *error)
 {
-    const char *names[COUNT_OF(ceilings) + 1] = {0};
-    for (size_t i = 0; i < COUNT_OF(ceilings); i++) {
-        const json_t *change = json_object_get(changes, names[i] = ceilings[i].name);
+    const char *names[CEILING_COUNT + 1] = {0};
+    for (enum ceiling_kind i = 0; i < CEILING_COUNT; i++) {
+        const json_t *change = json_object_get(changes, names[i] = ceiling_name(i));
         if (!change)
             continue;
         json_int_t value = json_integer_value(change);
         if (!json_is_null(change) && (!json_is_integer(change) || value < 0))
             return FAIL(error, ERROR_USAGE, "%s must be a whole number from 0, or null", names[i]);
-        uint32_t field = json_is_null(change) ? 0 : (uint32_t)i + 1;
-        memcpy((char *)own + ceilings[i].case_offset, &field, sizeof field);
-        memcpy((char *)own + ceilings[i].value_offset, &value, sizeof value);
+        ceiling_override(own, i, json_is_null(change) ? NULL : &(uint64_t){(uint64_t)value});
     }
     if (!json_is_object(changes))
         return FAIL(error, ERROR_USAGE, "\"set\" must be an object");

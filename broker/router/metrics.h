@@ -3,6 +3,7 @@
  * and the workers are asked for their figures, and the census (census.c) writes the reports. */
 #pragma once
 
+#include "access/ceilings.h"
 #include "base/table.h"
 #include "base/value/json.h"
 #include "base/vector.h"
@@ -14,22 +15,6 @@
 struct connection;
 struct database;
 struct router_core;
-
-enum ceiling_kind {
-    CEILING_CONNECTION_SUBSCRIPTIONS,
-    CEILING_LIVE_SUBSCRIPTIONS,
-    CEILING_COMMIT_RATE,
-    CEILING_STORAGE,
-    CEILING_HELD_STREAMS,
-    CEILING_LEASES,
-    CEILING_MEMORY,
-    CEILING_COUNT
-};
-
-/* In admin.c, whose table has this order. */
-const char *ceiling_name(enum ceiling_kind ceiling);
-uint64_t ceiling_limit(const struct router_core *core, const Wire__Ceilings *own,
-                       enum ceiling_kind ceiling);
 
 /* A tenant's figures. Unlike `struct tenant`, it outlasts the tenant's connections. */
 struct account {

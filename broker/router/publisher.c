@@ -16,8 +16,8 @@ int publisher_open(struct publisher *publisher, const char *endpoint, struct err
     INVARIANT(publisher->socket);
     zsock_set_sndhwm(publisher->socket, QUEUED_REPORTS);
     zsock_set_maxmsgsize(publisher->socket, SUBSCRIPTION_BYTES_MAX);
-    return gate_listen(publisher->socket, "metrics-listen", endpoint, GATE_OPERATORS,
-                       publisher->endpoint, error);
+    return listener_bind(publisher->socket, "metrics-listen", endpoint, LISTEN_FOR_OPERATORS,
+                         publisher->endpoint, error);
 }
 
 void publisher_close(struct publisher *publisher)

@@ -7,7 +7,7 @@
 
 struct publisher {
     zsock_t *socket;
-    char endpoint[GATE_ENDPOINT_BYTES];
+    char endpoint[LISTENER_ENDPOINT_BYTES];
     bool is_drained; /* So its descriptor, which is an edge signal, will tell of what comes. */
     uint32_t prefixes[SECTION_COUNT]; /* Bit n: someone subscribes to a topic's first n letters. */
 };

@@ -30,13 +30,13 @@ enum {
 
 struct router {
     const struct settings *settings;
-    char endpoint[GATE_ENDPOINT_BYTES];
+    char endpoint[LISTENER_ENDPOINT_BYTES];
     zactor_t *actor;
 
     /* The actor's alone, once it runs. */
     zsock_t *clients;
     zmq_msg_t last_sent; /* To a client. */
-    struct doorman *doorman;
+    struct admission *admission;
     zsock_t *workers;
     zsock_t *journal;
     struct publisher publisher;
@@ -163,9 +163,9 @@ static void receive(struct router *router, zsock_t *from, frame_taker *take)
         size_t connections = router_core_connection_count(router->core);
         take(router->core, slice_of_part(&peer), frame);
         if (router_core_connection_count(router->core) > connections)
-            doorman_vouch(router->doorman, &body);
+            admission_note_authenticated(router->admission, &body);
         if (from == router->clients)
-            doorman_note_finished(router->doorman, &body);
+            admission_note_finished(router->admission, &body);
         bytes += frame.size;
     }
     zmq_msg_close(&peer);
@@ -240,9 +240,9 @@ static zsock_t *new_socket(int type, int send_queue, int receive_queue)
     return socket;
 }
 
-static enum gate_audience audience(const struct settings *settings)
+static enum listener_audience audience(const struct settings *settings)
 {
-    return settings->encrypt_loopback ? GATE_CLIENTS : GATE_LOCAL_CLIENTS;
+    return settings->encrypt_loopback ? LISTEN_FOR_CLIENTS : LISTEN_FOR_LOCAL_CLIENTS;
 }
 
 static int listen_for_clients(struct router *router, struct error *error)
@@ -250,9 +250,9 @@ static int listen_for_clients(struct router *router, struct error *error)
     zsock_t *socket = router->clients = new_socket(ZMQ_ROUTER, QUEUED_FRAMES_OUT, QUEUED_FRAMES_IN);
     zsock_set_maxmsgsize(socket, CLIENT_FRAME_BYTES_MAX);
     zsock_set_linger(socket, LINGER_MS);
-    router->doorman = doorman_start(socket);
-    return gate_listen(socket, "listen", router->settings->listen, audience(router->settings),
-                       router->endpoint, error);
+    router->admission = admission_start(socket);
+    return listener_bind(socket, "listen", router->settings->listen, audience(router->settings),
+                         router->endpoint, error);
 }
 
 int router_start(struct store *store, const struct settings *settings, const struct trust *trust,
@@ -296,7 +296,7 @@ const char *router_metrics_endpoint(const struct router *router)
 
 bool router_is_encrypted(const struct router *router)
 {
-    return gate_encrypts(router->endpoint, audience(router->settings));
+    return listener_encrypts(router->endpoint, audience(router->settings));
 }
 
 void router_pause(struct router *router)
@@ -325,7 +325,7 @@ void router_stop(struct router **owned)
     router_core_free(&router->core);
     update_log_close(&router->log);
     publisher_close(&router->publisher);
-    doorman_stop(&router->doorman);
+    admission_stop(&router->admission);
     zmq_msg_close(&router->last_sent);
     zsock_destroy(&router->clients);
     zsock_destroy(&router->workers);

@@ -93,5 +93,5 @@ void tally_usage(struct router_core *core, const Wire__Usage *usage)
     account->fact_bytes = usage->fact_bytes;
     account->leases = usage->leases;
     for (enum ceiling_kind i = 0; i < CEILING_COUNT; i++)
-        account->limits[i] = ceiling_limit(core, usage->ceilings, i);
+        account->limits[i] = ceiling_limit(core->options.settings, usage->ceilings, i);
 }

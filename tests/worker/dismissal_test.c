@@ -83,7 +83,7 @@ Test(dismissal, the_router_goes_on_hearing_clients)
     cr_assert(!keyring_make_if_missing(settings.data, &error) &&
                   !keyring_read(settings.data, &trust.keyring, &error),
               "%s", error.message);
-    gate_admit(&trust.keyring);
+    listener_set_keys(&trust.keyring);
     cr_assert_not(router_start(store, &settings, &trust, &router, &error), "%s", error.message);
     zsock_t *worker = zsock_new_dealer(">" ENDPOINT_WORKERS);
     Wire__FromWorker message = WIRE__FROM_WORKER__INIT;
@@ -102,6 +102,6 @@ Test(dismissal, the_router_goes_on_hearing_clients)
     zsock_destroy(&worker);
     router_stop(&router);
     zsock_destroy(&journal);
-    gate_close();
+    listener_shut_down();
     keyring_free(&trust.keyring);
 }

@@ -3,11 +3,11 @@
 #include <criterion/criterion.h>
 #include <poll.h>
 
-#include "access/listener/unauthenticated.h"
+#include "access/listener/tcp_peers.h"
 #include "base/system/clock.h"
 #include "tests/support/scratch.h"
 
-TestSuite(gate, .timeout = 30);
+TestSuite(listener, .timeout = 30);
 
 enum { ENDING_EVENTS = ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED };
 
@@ -29,35 +29,35 @@ static bool gets_in(const char *endpoint, const struct curve_keys *keys)
     return event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED;
 }
 
-Test(gate, each_audience_admits_its_own_keys_and_no_others)
+Test(listener, each_audience_admits_its_own_keys_and_no_others)
 {
     struct keyring keyring = {.server = curve_key_random()};
-    struct curve_keys stranger = {curve_key_public(&keyring.server), curve_key_random()};
-    struct curve_keys service = stranger;
-    struct curve_keys retired = stranger;
-    struct curve_keys admin = stranger;
+    struct curve_keys unknown = {curve_key_public(&keyring.server), curve_key_random()};
+    struct curve_keys service = unknown;
+    struct curve_keys retired = unknown;
+    struct curve_keys admin = unknown;
     struct error error;
     cr_assert_eq(keyring_rotate(&keyring, 0, 0, &error), 0);
     retired.client = keyring.admin;
     cr_assert_eq(keyring_rotate(&keyring, 0, clock_wall_ms(), &error), 0);
     admin.client = keyring.admin;
     cr_assert_eq(keyring_add(&keyring, "billing", false, &service.client, &error), 0);
-    gate_admit(&keyring);
-    for (enum gate_audience audience = 0; audience <= GATE_OPERATORS; audience++) {
-        char at[GATE_ENDPOINT_BYTES];
+    listener_set_keys(&keyring);
+    for (enum listener_audience audience = 0; audience <= LISTEN_FOR_OPERATORS; audience++) {
+        char at[LISTENER_ENDPOINT_BYTES];
         zsock_t *socket = zsock_new(ZMQ_ROUTER);
-        cr_assert_eq(gate_listen(socket, "listen", "tcp://127.0.0.1:0", audience, at, &error), 0);
-        cr_assert_eq(gets_in(at, NULL), audience == GATE_LOCAL_CLIENTS);
-        cr_assert_eq(gets_in(at, &service), audience == GATE_CLIENTS);
-        cr_assert_eq(gets_in(at, &admin), audience != GATE_LOCAL_CLIENTS);
-        cr_assert(!gets_in(at, &stranger) && !gets_in(at, &retired));
+        cr_assert_eq(listener_bind(socket, "listen", "tcp://127.0.0.1:0", audience, at, &error), 0);
+        cr_assert_eq(gets_in(at, NULL), audience == LISTEN_FOR_LOCAL_CLIENTS);
+        cr_assert_eq(gets_in(at, &service), audience == LISTEN_FOR_CLIENTS);
+        cr_assert_eq(gets_in(at, &admin), audience != LISTEN_FOR_LOCAL_CLIENTS);
+        cr_assert(!gets_in(at, &unknown) && !gets_in(at, &retired));
         zsock_destroy(&socket);
     }
-    gate_close();
+    listener_shut_down();
     keyring_free(&keyring);
 }
 
-Test(gate, only_what_is_surely_loopback_goes_unencrypted)
+Test(listener, only_what_is_surely_loopback_goes_unencrypted)
 {
     static const char *const far[] = {"tcp://0.0.0.0:7410",
                                       "tcp://10.0.0.1:7410",
@@ -69,9 +69,9 @@ Test(gate, only_what_is_surely_loopback_goes_unencrypted)
                                       "tcp://localhost.test:7410",
                                       "tcp://127.0.0.1:0;10.0.0.1:7410"};
     for (size_t i = 0; i < COUNT_OF(far); i++)
-        cr_assert(gate_encrypts(far[i], GATE_LOCAL_CLIENTS), "%s", far[i]);
-    cr_assert_not(gate_encrypts("tcp://127.0.0.2:7410", GATE_LOCAL_CLIENTS));
-    cr_assert_not(gate_encrypts("tcp://[::1]:7410", GATE_LOCAL_CLIENTS));
+        cr_assert(listener_encrypts(far[i], LISTEN_FOR_LOCAL_CLIENTS), "%s", far[i]);
+    cr_assert_not(listener_encrypts("tcp://127.0.0.2:7410", LISTEN_FOR_LOCAL_CLIENTS));
+    cr_assert_not(listener_encrypts("tcp://[::1]:7410", LISTEN_FOR_LOCAL_CLIENTS));
 }
 
 /* A connection over loopback: [0] is the peer's end, and [1] ours. Returns our port. */
@@ -95,47 +95,47 @@ static bool is_cut(const int ends[2])
     return poll(&ours, 1, 0) == 1;
 }
 
-Test(gate, a_stranger_is_cut_when_its_time_is_up_unless_vouched_for_or_replaced)
+Test(listener, an_unauthenticated_peer_is_cut_when_its_time_is_up_unless_authenticated_or_replaced)
 {
-    struct strangers strangers;
-    strangers_init(&strangers);
+    struct tcp_peers peers;
+    tcp_peers_init(&peers);
     int silent[2];
-    int vouched[2];
+    int authenticated[2];
     int gone[2];
     int next[2];
     uint16_t port = connect_pair(silent);
-    strangers_add(&strangers, silent[1], port, 0);
-    port = connect_pair(vouched);
-    strangers_vouch(&strangers, vouched[1]);
-    strangers_add(&strangers, vouched[1], port, 0);
+    tcp_peers_add(&peers, silent[1], port, 0);
+    port = connect_pair(authenticated);
+    tcp_peers_authenticate(&peers, authenticated[1]);
+    tcp_peers_add(&peers, authenticated[1], port, 0);
     port = connect_pair(gone);
-    strangers_add(&strangers, gone[1], port, 0);
+    tcp_peers_add(&peers, gone[1], port, 0);
     connect_pair(next);
     cr_assert_geq(dup2(next[1], gone[1]), 0);
-    strangers_review(&strangers, STRANGER_MS_MAX);
+    tcp_peers_review(&peers, UNAUTHENTICATED_MS_MAX);
     cr_assert_not(is_cut(silent));
-    strangers_review(&strangers, STRANGER_MS_MAX + 1);
-    cr_assert(is_cut(silent) && !is_cut(vouched) && !is_cut(next));
-    strangers_free(&strangers);
+    tcp_peers_review(&peers, UNAUTHENTICATED_MS_MAX + 1);
+    cr_assert(is_cut(silent) && !is_cut(authenticated) && !is_cut(next));
+    tcp_peers_free(&peers);
 }
 
-Test(gate, of_too_many_strangers_the_oldest_is_cut)
+Test(listener, of_too_many_unauthenticated_peers_the_oldest_is_cut)
 {
-    struct strangers strangers;
-    strangers_init(&strangers);
+    struct tcp_peers peers;
+    tcp_peers_init(&peers);
     int oldest[2];
     int others[2]; /* One connection stands for them all. */
     uint16_t port = connect_pair(oldest);
-    strangers_add(&strangers, oldest[1], port, 0);
+    tcp_peers_add(&peers, oldest[1], port, 0);
     port = connect_pair(others);
-    for (int i = 1; i < STRANGERS_MAX; i++)
-        strangers_add(&strangers, others[1], port, 0);
-    strangers_review(&strangers, 0);
+    for (int i = 1; i < UNAUTHENTICATED_MAX; i++)
+        tcp_peers_add(&peers, others[1], port, 0);
+    tcp_peers_review(&peers, 0);
     cr_assert_not(is_cut(oldest));
-    strangers_add(&strangers, others[1], port, 0);
-    strangers_review(&strangers, 0);
+    tcp_peers_add(&peers, others[1], port, 0);
+    tcp_peers_review(&peers, 0);
     cr_assert(is_cut(oldest) && !is_cut(others));
-    strangers_free(&strangers);
+    tcp_peers_free(&peers);
 }
 
 static void pass_bytes(const int ends[2], size_t count)
@@ -145,22 +145,22 @@ static void pass_bytes(const int ends[2], size_t count)
     cr_assert_eq(recv(ends[1], bytes, count, MSG_WAITALL), (ssize_t)count);
 }
 
-Test(gate, a_message_that_never_ends_is_cut_and_many_that_do_are_not)
+Test(listener, a_message_that_never_ends_is_cut_and_many_that_do_are_not)
 {
     static atomic_bool finished[FINISHED_FLAGS];
-    struct strangers strangers;
+    struct tcp_peers peers;
     int ends[2];
-    strangers_init(&strangers);
+    tcp_peers_init(&peers);
     connect_pair(ends);
-    strangers_vouch(&strangers, ends[1]);
+    tcp_peers_authenticate(&peers, ends[1]);
     for (int round = 0; round < 3; round++) {
         pass_bytes(ends, 900);
         atomic_store(&finished[ends[1]], round < 2);
-        strangers_review_messages(&strangers, finished, 1000);
+        tcp_peers_review_messages(&peers, finished, 1000);
         cr_assert_not(is_cut(ends));
     }
     pass_bytes(ends, 200);
-    strangers_review_messages(&strangers, finished, 1000);
+    tcp_peers_review_messages(&peers, finished, 1000);
     cr_assert(is_cut(ends));
-    strangers_free(&strangers);
+    tcp_peers_free(&peers);
 }
