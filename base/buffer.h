@@ -52,6 +52,13 @@ static inline void buffer_clear(struct buffer *buffer)
     buffer->failed = false;
 }
 
+/* Removes the first `size` bytes and moves the rest to the front, so drop many at a time. */
+static inline void buffer_drop_first(struct buffer *buffer, size_t size)
+{
+    if (size && (buffer->size -= size))
+        memmove(buffer->data, buffer->data + size, buffer->size);
+}
+
 void buffer_put_le32(struct buffer *buffer, uint32_t number);
 void buffer_put_le64(struct buffer *buffer, uint64_t number);
 void buffer_printf(struct buffer *buffer, const char *format, ...)

@@ -1,5 +1,6 @@
-/* Circular lists through links inside their members. A zeroed list is empty, and a zeroed link is
- * in no list. Neither may move in memory while in use. */
+/* Circular lists through links inside their members. A list is also the queue: list_append(), then
+ * LIST_POP(). A zeroed list is empty, and a zeroed link is in no list. Neither may move in memory
+ * while in use. */
 #pragma once
 
 #include <stdbool.h>
@@ -63,12 +64,34 @@ static inline void list_include(struct list *list, struct link *link)
         list_append(list, link);
 }
 
+/* Moves all of `from` to the end of `list`, in constant time. */
+static inline void list_append_all(struct list *list, struct list *from)
+{
+    if (list_is_empty(from))
+        return;
+    struct link *last = list->ends.next ? list->ends.previous : &list->ends;
+    last->next = from->ends.next;
+    last->next->previous = last;
+    list->ends.previous = from->ends.previous;
+    list->ends.previous->next = &list->ends;
+    *from = (struct list){0};
+}
+
 static inline void *list_member(const struct list *list, struct link *link, size_t offset)
 {
     return link && link != &list->ends ? (char *)link - offset : NULL;
 }
 
-/* NULL if there is none. */
+static inline void *list_pop(struct list *list, size_t offset)
+{
+    void *member = list_member(list, list->ends.next, offset);
+    if (member)
+        link_remove(list->ends.next);
+    return member;
+}
+
+/* Each is NULL if there is none. LIST_POP() also takes the first member out of the list. */
+#define LIST_POP(list, type, field) ((type *)list_pop(list, offsetof(type, field)))
 #define LIST_HEAD_OF(list, type, field) \
     ((type *)list_member(list, (list)->ends.next, offsetof(type, field)))
 #define LIST_TAIL_OF(list, type, field) \

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define VECTOR(type)     \
     struct {             \
@@ -37,6 +38,14 @@ bool vector_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
         while ((vector)->items[found_at] != (wanted))                   \
             found_at++;                                                 \
         (vector)->items[found_at] = (vector)->items[--(vector)->count]; \
+    } while (0)
+
+/* Removes the first `dropped` items and moves the rest to the front, so drop many at a time. */
+#define VECTOR_DROP_FIRST(vector, dropped)                        \
+    do {                                                          \
+        if ((dropped) && ((vector)->count -= (dropped)))          \
+            memmove((vector)->items, (vector)->items + (dropped), \
+                    (vector)->count * sizeof *(vector)->items);   \
     } while (0)
 
 #define VECTOR_FREE(vector) \
