@@ -125,18 +125,19 @@ static int begin_pass(const struct table_copy *copy, uint64_t *guess, struct err
                    table->id, table->filter_id, table->filter_id ? "false" : "true"))
         return (int)error->code;
     *guess = strtoull(PQgetvalue(result, 0, 0), NULL, 10);
-    struct buffer columns = {0};
+    struct buffer query = {0};
+    buffer_put_text(&query, "COPY (SELECT ");
     for (size_t i = 0; i < table->column_count; i++) {
         const struct pgcatalog_column *column = &table->columns[i];
         bool is_needed = copy->writes_rows ? pgcatalog_follows(column) : column->is_key;
-        buffer_printf(&columns, "%s%s", i ? ", " : "", is_needed ? column->sql_name : "NULL");
+        buffer_printf(&query, "%s%s", i ? ", " : "", is_needed ? column->sql_name : "NULL");
     }
-    int code =
-        source_run(snapshot, NULL, error, "COPY (SELECT %s FROM %s %s WHERE %s) TO STDOUT",
-                   buffer_text(&columns), only(table), table->sql_name, PQgetvalue(result, 0, 1));
-    buffer_free(&columns);
+    buffer_printf(&query, " FROM %s %s WHERE %s) TO STDOUT", only(table), table->sql_name,
+                  PQgetvalue(result, 0, 1));
+    bool is_sent = PQsendQuery(snapshot, buffer_text(&query));
+    buffer_free(&query);
     PQclear(result);
-    return code;
+    return is_sent ? 0 : source_fail(snapshot, NULL, error);
 }
 
 /* A migration that waits for the copy's lock has the application's statements waiting behind it. */
@@ -165,28 +166,13 @@ static int await_rows(struct table_copy *copy, struct error *error)
                                     : source_fail(snapshot, NULL, error);
 }
 
-static void cancel_pass(PGconn *snapshot)
+static int take_rows(struct table_copy *copy, uint64_t guess, struct error *error)
 {
-    char ignored[1];
-    PGcancel *cancel = PQgetCancel(snapshot);
-    PQcancel(cancel, ignored, sizeof ignored);
-    PQfreeCancel(cancel);
-    for (char *line; PQgetCopyData(snapshot, &line, false) > 0;)
-        PQfreemem(line);
-}
-
-static int read_rows(struct table_copy *copy, struct error *error)
-{
-    PGconn *snapshot = copy->plan->snapshot;
     const struct follower_host *host = copy->plan->host;
-    uint64_t guess = 0;
-    int code = begin_pass(copy, &guess, error);
-    if (code)
-        return code;
-    copy->checked_ms = clock_steady_ms();
+    int code = 0;
     for (int size = 0; !code && size >= 0;) {
         char *line = NULL;
-        size = PQgetCopyData(snapshot, &line, true);
+        size = PQgetCopyData(copy->plan->snapshot, &line, true);
         if (size > 0) {
             code = copy_row(copy, line, error);
         } else if (size == 0) {
@@ -196,13 +182,38 @@ static int read_rows(struct table_copy *copy, struct error *error)
         PQfreemem(line);
     }
     host->show_progress(host->context, NULL, 0, 0);
-    if (code)
-        cancel_pass(snapshot);
+    return code;
+}
+
+/* Waits for the next result, which may be long in coming under a row filter. */
+static int take_result(struct table_copy *copy, ExecStatusType wanted, struct error *error)
+{
+    PGconn *snapshot = copy->plan->snapshot;
+    while (PQisBusy(snapshot))
+        if (await_rows(copy, error))
+            return (int)error->code;
     PGresult *result = PQgetResult(snapshot);
-    if (!code && PQresultStatus(result) != PGRES_COMMAND_OK)
+    if (PQresultStatus(result) != wanted)
         return source_fail(snapshot, result, error);
     PQclear(result);
-    return code;
+    return 0;
+}
+
+static int read_rows(struct table_copy *copy, struct error *error)
+{
+    uint64_t guess = 0;
+    copy->checked_ms = clock_steady_ms();
+    if (begin_pass(copy, &guess, error))
+        return (int)error->code;
+    if (!take_result(copy, PGRES_COPY_OUT, error) && !take_rows(copy, guess, error) &&
+        !take_result(copy, PGRES_COMMAND_OK, error))
+        return 0;
+    /* libpq discards what is left of the rows before the next statement. */
+    char ignored[1];
+    PGcancel *cancel = PQgetCancel(copy->plan->snapshot);
+    PQcancel(cancel, ignored, sizeof ignored);
+    PQfreeCancel(cancel);
+    return (int)error->code;
 }
 
 /* Holding one table's lock at a time, and waiting for none, the copy can be in no deadlock. */
