@@ -22,7 +22,7 @@ struct tenant {
 struct lane {
     struct desk desk;
     const struct store *store;
-    struct reading *reading;
+    struct read_context *reading;
     struct table stations;
     struct table tenants;
     struct tenant *first_tenant;
@@ -40,7 +40,7 @@ struct lane *lane_new(enum lane_kind kind, struct store *store, const struct set
     lane->desk.settings = settings;
     lane->desk.stopping = stopping;
     lane->store = store;
-    lane->reading = reading_new(store);
+    lane->reading = read_context_new(store);
     return lane;
 }
 
@@ -71,7 +71,7 @@ void lane_destroy(struct lane **lane)
         free(tenant);
     table_free(&(*lane)->stations);
     table_free(&(*lane)->tenants);
-    reading_destroy(&(*lane)->reading);
+    read_context_destroy(&(*lane)->reading);
     desk_free(&(*lane)->desk);
     free(*lane);
     *lane = NULL;
@@ -278,7 +278,7 @@ int64_t lane_work(struct lane *lane, int64_t now_ms)
     struct station *station = next_turn(lane);
     if (station)
         take_turn(lane, station);
-    reading_rest(lane->reading);
+    read_context_release(lane->reading);
     desk_rest(&lane->desk);
     int64_t alarm = lane->first_tenant ? now_ms : alarm_time(first_asleep(lane));
     return alarm < look_at ? alarm : look_at;

@@ -156,24 +156,21 @@ static int64_t answer_requests(struct station *station, struct desk *desk)
     return NO_DEADLINE;
 }
 
-/* After a bulk load, or many commits with no request, what a first read needs is made over many
- * turns, so that others get theirs. */
-static bool is_warming(struct station *station)
+/* False if the reader needs more turns to get ready, between which other databases get theirs. */
+static bool get_reader_ready(struct station *station)
 {
-    const struct view *request = queue_first(&station->requests);
+    if (queue_first(&station->requests))
+        return reader_get_ready(station->reader, READ_QUERIES);
     bool has_steps = station->views.view_count && reader_position(station->reader) < station->head;
-    if (!request && !has_steps)
-        return false;
-    if (!reader_is_loading(station->reader))
-        return request && reader_is_cold(station->reader) && !reader_warm(station->reader);
-    return !reader_warm(station->reader);
+    return !has_steps || reader_get_ready(station->reader, READ_CHANGES);
 }
 
 int64_t live_turn(struct station *station, struct desk *desk)
 {
     if (!reach_start(station, desk))
         return NO_DEADLINE;
-    if (is_warming(station) || !collect_stragglers(station, desk) || !follow_head(station, desk))
+    if (!get_reader_ready(station) || !collect_stragglers(station, desk) ||
+        !follow_head(station, desk))
         return desk->now_ms;
     int64_t deadline = answer_requests(station, desk);
     release_holds(&station->views, desk, station->reader, desk->now_ms);

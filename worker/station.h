@@ -13,7 +13,7 @@ struct station {
     uint32_t tenant;
     struct quota *quota; /* A reference. */
     struct charge past;  /* What readers hold to see a position before the checkpoint. */
-    struct reading *reading;
+    struct read_context *reading;
     struct reader *reader;
     bool has_position;
     uint64_t head; /* As far as known. */

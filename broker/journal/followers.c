@@ -119,5 +119,5 @@ void followers_read(struct ledger *ledger, struct followers *followers)
         reader_scan_attribute(database->reader, ATTRIBUTE_SLOT_STATE,
                               &(struct value_range){.descending = true}, take_state, &scan);
     }
-    reading_rest(ledger->reading);
+    read_context_release(ledger->reading);
 }

@@ -42,7 +42,7 @@ int ledger_open(struct store *store, const struct settings *settings, struct led
     (*ledger)->store = store;
     (*ledger)->settings = settings;
     (*ledger)->epoch = epoch_new_id();
-    (*ledger)->reading = reading_new(store);
+    (*ledger)->reading = read_context_new(store);
     int code = registry_load(*ledger, error);
     if (code)
         ledger_close(ledger);
@@ -64,7 +64,7 @@ void ledger_close(struct ledger **ledger)
     group_free(&old->open.group);
     group_free(&old->sealed.group);
     draft_free(&old->draft);
-    reading_destroy(&old->reading);
+    read_context_destroy(&old->reading);
     free(old);
     *ledger = NULL;
 }
@@ -172,7 +172,7 @@ bool ledger_prepare(struct ledger *ledger, struct clock_reading reading)
     }
     imports_attend(ledger, can_commit(ledger));
     take_turns(ledger);
-    reading_rest(ledger->reading);
+    read_context_release(ledger->reading);
     return can_take_turns(ledger);
 }
 
@@ -350,7 +350,7 @@ bool ledger_tidy(struct ledger *ledger)
             ledger->untidy.items[kept++] = *id;
     }
     ledger->untidy.count = kept;
-    reading_rest(ledger->reading);
+    read_context_release(ledger->reading);
     return kept;
 }
 

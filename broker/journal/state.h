@@ -102,7 +102,7 @@ struct ledger {
     struct store *store;
     const struct settings *settings;
     uint64_t epoch; /* Its id (proto/epochs.h). A database records it with its next position. */
-    struct reading *reading;
+    struct read_context *reading;
     struct draft draft;
 
     struct table tenants;                /* By name. */

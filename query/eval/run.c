@@ -118,14 +118,14 @@ static enum flow no_solution(struct run *run)
 static enum flow run_read(struct run *run, const struct action *action)
 {
     const slot_t *terms = action->clause->terms.items;
-    enum glance glance =
-        reader_glance(run->reader, run->slots[terms[TERM_ENTITY]],
-                      run->slots[terms[TERM_ATTRIBUTE]], action->leads_on, &run->glanced);
-    if (glance != GLANCE_ONE)
-        return glance == GLANCE_NONE ? FLOW_MORE : run_scan(run, action);
+    enum lookup_result found =
+        reader_get_value(run->reader, run->slots[terms[TERM_ENTITY]],
+                         run->slots[terms[TERM_ATTRIBUTE]], &run->found_value);
+    if (found != LOOKUP_ONE)
+        return found == LOOKUP_NONE ? FLOW_MORE : run_scan(run, action);
     if (action->roles[TERM_VALUE] == TERM_BOUND)
-        run->slots[terms[TERM_VALUE]] = run->glanced;
-    else if (!slice_equal(run->slots[terms[TERM_VALUE]], run->glanced))
+        run->slots[terms[TERM_VALUE]] = run->found_value;
+    else if (!slice_equal(run->slots[terms[TERM_VALUE]], run->found_value))
         return FLOW_MORE;
     return run_actions(run, action->next);
 }

@@ -37,7 +37,7 @@ struct run {
     struct arena arena;
     struct table memo;
     struct buffer key;           /* Scratch. */
-    struct slice glanced;        /* Likewise. */
+    struct slice found_value;    /* Likewise. */
     const struct clause *newest; /* In a fixpoint: the call that reads only the last round. */
 
     uint64_t scope; /* Raise it to make each ACTION_ONCE forget what it has met. */

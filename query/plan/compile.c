@@ -44,7 +44,6 @@ static void prepare_pattern(struct planner *planner, struct action *action,
     if (roles[TERM_ENTITY] == TERM_LOOKED_UP && roles[TERM_ATTRIBUTE] == TERM_LOOKED_UP &&
         action->clause->terms.count == TERM_FROM)
         action->kind = ACTION_READ;
-    action->leads_on = slots_has(&planner->plan->entities, action->clause->terms.items[TERM_VALUE]);
     if (action->kind == ACTION_SEED || roles[TERM_ENTITY] == TERM_LOOKED_UP ||
         roles[TERM_VALUE] == TERM_LOOKED_UP)
         return;

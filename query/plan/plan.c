@@ -34,8 +34,6 @@ void plan_init(struct plan *plan, struct query *query, struct statistics *statis
                           .guesses_paid = PLAN_GUESSES_FREE};
     plan->counts = NEW_ARRAY(&plan->trigger_arena, uint64_t, query->reads.count);
     triggers_list(query, &plan->trigger_arena, &plan->triggers);
-    VECTOR_EACH (trigger, &plan->triggers)
-        slots_add(&plan->entities, trigger->pattern->terms.items[TERM_ENTITY]);
 }
 
 void plan_free(struct plan *plan)

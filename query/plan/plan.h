@@ -2,8 +2,8 @@
 #pragma once
 
 #include "query/plan/program.h"
-#include "query/plan/statistics.h"
 #include "query/plan/trigger.h"
+#include "store/read/statistics.h"
 
 enum { PLAN_GUESSES_FREE = 100000 };
 
@@ -17,7 +17,6 @@ struct plan {
     double *agreement; /* By parameter: the chance that two views have it equal. NULL if unknown. */
 
     trigger_vector triggers;
-    struct slot_set entities; /* What stands first in a pattern. */
     struct arena trigger_arena;
 
     struct arena arena; /* The programs. */

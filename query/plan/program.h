@@ -60,7 +60,6 @@ struct action {
     struct scan_bound *bounds;
     size_t bound_count;
     bool descending;
-    bool leads_on; /* The value that it binds is another pattern's entity. */
     const struct view_key *view_key;
     const struct rule_body *edge;
     struct slot_list live;

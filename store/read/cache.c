@@ -161,12 +161,12 @@ static const struct cached *prefetch_entry(const struct shelf *shelf, uint64_t h
 PREFETCHER void prefetch_referred(const struct shelf *shelf, const struct cached **entries,
                                   size_t count)
 {
-    uint64_t hashes[2 * FORESIGHT];
+    uint64_t hashes[2 * READ_AHEAD_MAX];
     size_t hashed = 0;
     for (size_t i = 0; i < count; i++) {
         const uint8_t *record = entries[i]->image.bytes, *end = record + entries[i]->image.size;
         for (; record < end && hashed < COUNT_OF(hashes); record = image_next(record))
-            if (shelf->names.leads_on[*record])
+            if (shelf->names.is_followed[*record])
                 hashes[hashed++] = prefetch_slot(shelf, image_value(record));
     }
     for (size_t i = 0; i < hashed; i++)
@@ -175,8 +175,8 @@ PREFETCHER void prefetch_referred(const struct shelf *shelf, const struct cached
 
 size_t shelf_prefetch(const struct shelf *shelf, struct slice *entities, size_t count)
 {
-    uint64_t hashes[FORESIGHT];
-    const struct cached *entries[FORESIGHT];
+    uint64_t hashes[READ_AHEAD_MAX];
+    const struct cached *entries[READ_AHEAD_MAX];
     size_t found = 0;
     for (size_t i = 0; i < count; i++)
         hashes[i] = prefetch_slot(shelf, entities[i]);
@@ -243,7 +243,7 @@ static void detach(struct cache *cache, struct cached *cached)
 {
     table_remove(&cached->shelf->entities, cached->entity);
     unlink_entry(cache, cached);
-    cached->shelf->last = NULL;
+    cached->shelf->root = cached->shelf->last = NULL;
 }
 
 static struct cached *reserve(struct cache *cache, struct cached *cached, size_t extra)
@@ -327,5 +327,5 @@ void cache_clear_shelf(struct cache *cache, struct shelf *shelf)
     }
     table_free(&shelf->entities);
     names_free(&shelf->names);
-    shelf->last = NULL;
+    shelf->root = shelf->last = NULL;
 }

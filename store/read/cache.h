@@ -48,13 +48,14 @@ struct names {
     struct table by_text;
     struct arena arena;
     uint8_t hints[1 << NAME_HINT_BITS]; /* The last number found, by a hash that costs nothing. */
-    bool leads_on[UINT8_MAX + 1];       /* Queries go from its values to other entities. */
+    bool is_followed[UINT8_MAX + 1];    /* Its values have been looked up as entities. */
 };
 
 struct shelf {
     struct table entities;
     struct names names;
-    struct cached *last; /* Queries read several attributes of one entity in a row. */
+    struct cached *last;       /* Queries read several attributes of one entity in a row. */
+    const struct cached *root; /* The last that was not reached through another's value. */
     /* No entity that is missing here has changed since this position. The reader raises it for
      * such a change, and the cache for what it evicts. */
     uint64_t others_changed_at;
@@ -80,8 +81,8 @@ static inline struct cached *shelf_find(struct shelf *shelf, struct slice entity
     return cached;
 }
 
-/* Fetches up to FORESIGHT entities from memory all at once, and then those that they lead on to.
- * Moves the ones that are cached to the front, and counts them. For speed alone. */
+/* Fetches up to READ_AHEAD_MAX entities from memory all at once, and then those that they lead on
+ * to. Moves the ones that are cached to the front, and counts them. For speed alone. */
 size_t shelf_prefetch(const struct shelf *shelf, struct slice *entities, size_t count);
 
 /* Fewer entities stay in the processor's cache anyway. */
@@ -121,6 +122,27 @@ static inline const uint8_t *image_next(const uint8_t *record)
 static inline struct slice image_value(const uint8_t *record)
 {
     return slice_of(record + IMAGE_SIZES_BYTES, load_le16(record + 1));
+}
+
+/* Whether `value` was borrowed from the entry's image, where it then follows a record's sizes. */
+static inline bool cached_has_lent(const struct cached *cached, struct slice value)
+{
+    if (!cached)
+        return false;
+    uintptr_t offset = (uintptr_t)value.data - (uintptr_t)cached->image.bytes;
+    return offset >= IMAGE_SIZES_BYTES && offset < cached->image.size;
+}
+
+/* Learns which attributes are worth prefetching through. Call it when a lookup of `entity` has
+ * moved `last` on from `previous`. A query that goes from a task to its author asks for the author
+ * by the very bytes that the task's image lent it, and the record there names the attribute. */
+static inline void shelf_learn_reference(struct shelf *shelf, const struct cached *previous,
+                                         struct slice entity)
+{
+    if (cached_has_lent(shelf->root, entity) || cached_has_lent(previous, entity))
+        shelf->names.is_followed[entity.data[-IMAGE_SIZES_BYTES]] = true;
+    else
+        shelf->root = shelf->last;
 }
 
 /* Leaves the fact's entity as it is. */

@@ -19,7 +19,7 @@ enum {
 
 /* ---- Snapshots */
 
-static void release_snapshots(struct reading *reading)
+static void release_snapshots(struct read_context *reading)
 {
     if (!reading->hold)
         return;
@@ -30,7 +30,7 @@ static void release_snapshots(struct reading *reading)
 }
 
 /* With no checkpoint in between, the journal's snapshot has all that follows the indexes'. */
-static void take_snapshots(struct reading *reading)
+static void take_snapshots(struct read_context *reading)
 {
     while (!reading->hold) {
         uint64_t count = reading->store->checkpoint_count;
@@ -47,7 +47,7 @@ static void take_snapshots(struct reading *reading)
 
 void reader_look_at_snapshots(struct reader *reader)
 {
-    struct reading *reading = reader->reading;
+    struct read_context *reading = reader->reading;
     take_snapshots(reading);
     if (reader->hold == reading->hold)
         return;
@@ -160,7 +160,7 @@ int reader_lose_position(struct reader *reader, const struct error *error)
 
 static void begin_move(struct reader *reader)
 {
-    struct reading *reading = reader->reading;
+    struct read_context *reading = reader->reading;
     reader->moves++;
     reader->looking_back_in = reader->stepped_in = 0;
     reader->changes.count = 0;
@@ -219,22 +219,22 @@ static void step_by(struct reader *reader, struct slice bytes, bool is_observed)
 }
 
 /* Most commits are about one entity, so only the first of each is fetched. */
-static void foresee(struct reader *reader, uint64_t first)
+static void read_ahead(struct reader *reader, uint64_t first)
 {
     const struct tail *tail = &reader->tail;
     size_t count = 0;
     uint64_t position = first;
-    for (; position < tail_end(tail) && position < first + FORESIGHT; position++) {
+    for (; position < tail_end(tail) && position < first + READ_AHEAD_MAX; position++) {
         struct slice changes =
             envelope_decode(tail->envelopes.items[position - tail->first]).changes;
         struct change change;
         if (!changes.size)
             continue;
         envelope_take_change(&changes, &change);
-        reader->foreseen[count++] = change.entity;
+        reader->upcoming[count++] = change.entity;
     }
-    reader->foreseen_through = position - 1;
-    reader->foreseen_count = shelf_prefetch(&reader->shelf, reader->foreseen, count);
+    reader->upcoming_through = position - 1;
+    reader->upcoming_count = shelf_prefetch(&reader->shelf, reader->upcoming, count);
 }
 
 static int take_step(struct reader *reader, bool is_observed, struct error *error)
@@ -254,9 +254,9 @@ static int take_step(struct reader *reader, bool is_observed, struct error *erro
         tail_add_run(tail, run);
     }
     INVARIANT(tail->envelopes.items);
-    reader->foreseen_count = 0;
-    if (next > reader->foreseen_through && shelf_needs_prefetching(&reader->shelf))
-        foresee(reader, next);
+    reader->upcoming_count = 0;
+    if (next > reader->upcoming_through && shelf_needs_prefetching(&reader->shelf))
+        read_ahead(reader, next);
     step_by(reader, tail->envelopes.items[next - tail->first], is_observed);
     return 0;
 }
@@ -269,7 +269,7 @@ int reader_step(struct reader *reader, struct step *step, struct error *error)
         return reader_lose_position(reader, error);
     reader->stepped_in = reader->reading->rests;
     *step = (struct step){reader->is_tick, reader->changes.items, reader->changes.count,
-                          reader->foreseen, reader->foreseen_count};
+                          reader->upcoming, reader->upcoming_count};
     return 0;
 }
 
@@ -300,7 +300,7 @@ static int jump(struct reader *reader, uint64_t position, struct error *error)
 {
     cache_clear_shelf(&reader->reading->cache, &reader->shelf);
     tail_begin_at(&reader->tail, position + 1);
-    reader->position = reader->foreseen_through = reader->shelf.others_changed_at = position;
+    reader->position = reader->upcoming_through = reader->shelf.others_changed_at = position;
     reader->has_position = true;
     note_other_intervals(reader, position);
     if (find_time(reader, error))
@@ -447,7 +447,7 @@ void reader_restrict(struct reader *reader, const struct slice *attributes, size
 
 /* ---- Lifetimes */
 
-struct reader *reader_new(struct reading *reading, uint32_t database)
+struct reader *reader_new(struct read_context *reading, uint32_t database)
 {
     struct reader *reader = memory_new(sizeof *reader);
     reader->reading = reading;
@@ -472,7 +472,7 @@ void reader_destroy(struct reader **reader)
     struct reader *old = *reader;
     if (!old)
         return;
-    struct reading *reading = old->reading;
+    struct read_context *reading = old->reading;
     struct reader *last = reading->readers.items[--reading->readers.count];
     last->index = old->index;
     reading->readers.items[last->index] = last;
@@ -509,7 +509,7 @@ static void follow_checkpoint(struct reader *reader)
             overlay_free(&reader->overlays[order]);
 }
 
-void reading_rest(struct reading *reading)
+void read_context_release(struct read_context *reading)
 {
     reading->rests++;
     release_snapshots(reading);
@@ -523,19 +523,19 @@ void reading_rest(struct reading *reading)
     cache_trim(&reading->cache, reading->store->settings->cache_bytes);
 }
 
-struct reading *reading_new(struct store *store)
+struct read_context *read_context_new(struct store *store)
 {
-    struct reading *reading = memory_new(sizeof *reading);
-    *reading = (struct reading){.store = store,
-                                .indexes = disk_read(store->indexes),
-                                .journal = disk_read(store->journal),
-                                .rests = 1};
+    struct read_context *reading = memory_new(sizeof *reading);
+    *reading = (struct read_context){.store = store,
+                                     .indexes = disk_read(store->indexes),
+                                     .journal = disk_read(store->journal),
+                                     .rests = 1};
     mdb_txn_reset(reading->indexes);
     mdb_txn_reset(reading->journal);
     return reading;
 }
 
-void reading_destroy(struct reading **reading)
+void read_context_destroy(struct read_context **reading)
 {
     if (!*reading)
         return;

@@ -8,19 +8,19 @@
 #include "store/log/fact.h"
 
 struct store;
-struct reading;
+struct read_context;
 struct reader;
 
-struct reading *reading_new(struct store *store);
-void reading_destroy(struct reading **reading); /* After its readers. */
+struct read_context *read_context_new(struct store *store);
+void read_context_destroy(struct read_context **reading); /* After its readers. */
 
 /* Call between jobs, and before sleeping, never during a scan: follows the checkpoint, trims the
  * cache and lets go of what would stop LMDB from reusing pages. Cheap when there is nothing to do.
  * Readers keep their positions. */
-void reading_rest(struct reading *reading);
+void read_context_release(struct read_context *reading);
 
 /* A new reader has no position until its first reader_seek(). */
-struct reader *reader_new(struct reading *reading, uint32_t database);
+struct reader *reader_new(struct read_context *reading, uint32_t database);
 void reader_destroy(struct reader **reader);
 
 /* The database's durable head, from the journal. */
@@ -49,27 +49,31 @@ int reader_seek(struct reader *reader, uint64_t position, struct error *error);
  * would have. Ask before trusting what scans found. */
 int reader_check(struct reader *reader, struct error *error);
 
-enum { FORESIGHT = 16 }; /* Entities that are fetched from memory together. */
+/* What a caller is about to do with a reader. */
+enum read_purpose {
+    READ_CHANGES, /* Step, and read what bears on each step's changes. */
+    READ_QUERIES, /* Plan and evaluate new queries. */
+};
 
-/* True while much that came in large commits awaits its checkpoint. A first scan can then be slow.
- */
-bool reader_is_loading(struct reader *reader);
+/* For a thread that must never be busy for long. A first read may have to index the journal since
+ * the checkpoint, and this does that ahead of time, in short slices. False means "not within one
+ * slice; call again". Reads are right without it. A failure loses the position, as in a scan. */
+bool reader_get_ready(struct reader *reader, enum read_purpose purpose);
 
-/* True if a scan of an attribute would first have to follow many positions. */
-bool reader_is_cold(struct reader *reader);
+/* Whether a caller can bound the work of any read by stopping its visitor. If not, a scan or a
+ * statistic may work for long before it yields anything, even after reader_get_ready(). */
+bool reader_work_is_bounded(struct reader *reader);
 
-/* Takes a short step toward making scans quick again, all but those of an attribute that is being
- * loaded. True once there is none left. A failure loses the position, as in a scan. */
-bool reader_warm(struct reader *reader);
+enum { READ_AHEAD_MAX = 16 }; /* Positions, or facts of a scan, that are read ahead at a time. */
 
 /* What one position did. Each fact appears once. */
 struct step {
     bool is_tick;
     const struct change *changes; /* Valid until the reader moves or the reading rests. */
     size_t change_count;
-    /* For speed alone, and in one step of many: cached entities that the next steps change. */
-    const struct slice *foreseen;
-    size_t foreseen_count;
+    /* Some entities that the next steps change, up to READ_AHEAD_MAX. Often there are none. */
+    const struct slice *upcoming;
+    size_t upcoming_count;
 };
 
 /* Moves to the next position, which must be durable. Fails as reader_seek() does. */
@@ -92,13 +96,16 @@ typedef bool fact_visitor(void *context, const struct fact *fact);
 bool reader_scan_entity(struct reader *reader, struct slice entity, struct slice attribute,
                         struct slice value, fact_visitor *visit, void *context);
 
-enum glance { GLANCE_NONE, GLANCE_ONE, GLANCE_UNSURE };
+enum lookup_result {
+    LOOKUP_NONE,       /* The entity has no value of the attribute. */
+    LOOKUP_ONE,        /* It has exactly one, which holds for all time. */
+    LOOKUP_NEEDS_SCAN, /* Only reader_scan_entity() can tell. */
+};
 
-/* Quicker than a scan in the usual cases: the entity has no value of the attribute, or has one that
- * holds for all time. That is then borrowed until any reader of the reading moves, or it rests.
- * `leads_on` is a hint, that the caller will read the entity which the value names. */
-enum glance reader_glance(struct reader *reader, struct slice entity, struct slice attribute,
-                          bool leads_on, struct slice *value);
+/* Quicker than a scan in the usual cases. The value is borrowed until any reader of the context
+ * moves, or the context is released. */
+enum lookup_result reader_get_value(struct reader *reader, struct slice entity,
+                                    struct slice attribute, struct slice *value);
 
 /* Values that agree in this many encoded bytes are scanned together, but in no particular order. */
 enum { VALUE_ORDERED_BYTES = 128 };
@@ -107,8 +114,6 @@ struct value_range {
     struct slice low;  /* Inclusive, compared as bytes, so a bare tag will do; empty for none. */
     struct slice high; /* Likewise. */
     bool descending;
-    bool leads_to_entities; /* A hint: the visitor will read the entities that it is given. */
-    bool is_sample;         /* The checkpoint's facts will do, if that spares much work. */
 };
 
 /* The facts of one attribute whose values lie in the range, in the order of their values. */
@@ -122,11 +127,6 @@ bool reader_scan_attribute_names(struct reader *reader,
 
 /* How many facts the attribute has, without a scan; for planning, so it may lag by a step. */
 uint64_t reader_count(struct reader *reader, struct slice attribute);
-
-/* For planning: roughly how many facts a value and an entity have. True only if most of the
- * attribute has come since the checkpoint, so that taking a sample would be slow. */
-bool reader_guess_spread(struct reader *reader, struct slice attribute, double *per_value,
-                         double *per_entity);
 
 /* Whether the database has ever had a bounded fact. */
 bool reader_has_intervals(const struct reader *reader);

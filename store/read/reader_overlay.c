@@ -205,7 +205,8 @@ int reader_catch_up(struct reader *reader, enum order order, size_t bytes_max, s
                          reader->position);
 }
 
-bool reader_is_loading(struct reader *reader)
+/* True while much that came in large commits awaits its checkpoint. */
+static bool has_bulk_load(struct reader *reader)
 {
     reader_look_at_snapshots(reader);
     if (!reader->exists || reader->position <= reader->checkpoint)
@@ -220,7 +221,13 @@ bool reader_is_loading(struct reader *reader)
     return bytes >= LOAD_BYTES_MIN && bytes >= positions * LOAD_POSITION_BYTES_MIN;
 }
 
-bool reader_is_cold(struct reader *reader)
+bool reader_work_is_bounded(struct reader *reader)
+{
+    return !has_bulk_load(reader);
+}
+
+/* True if a scan of an attribute would first have to follow many positions. */
+static bool is_cold(struct reader *reader)
 {
     reader_look_at_snapshots(reader);
     const struct overlay *overlay = &reader->overlays[ORDER_ATTRIBUTE];
@@ -258,7 +265,8 @@ static int warm_overlay(struct reader *reader, enum order order, struct error *e
         end_of_warming_step(reader, overlay->position));
 }
 
-bool reader_warm(struct reader *reader)
+/* Brings each overlay a slice closer to the reader's position. True once they are all there. */
+static bool warm(struct reader *reader)
 {
     reader_look_at_snapshots(reader);
     if (!reader->has_position || !reader->exists || reader->position <= reader->checkpoint)
@@ -274,6 +282,13 @@ bool reader_warm(struct reader *reader)
         is_warm &= reader->overlays[order].position == reader->position;
     }
     return is_warm;
+}
+
+/* Steps keep up with small commits through the cache, so only new queries wait for those. */
+bool reader_get_ready(struct reader *reader, enum read_purpose purpose)
+{
+    bool has_work = has_bulk_load(reader) || (purpose == READ_QUERIES && is_cold(reader));
+    return !has_work || warm(reader);
 }
 
 bool reader_prepare(struct reader *reader, enum order order)

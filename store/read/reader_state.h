@@ -30,7 +30,7 @@ struct recent_boundary {
     int64_t boundary;
 };
 
-struct reading {
+struct read_context {
     struct store *store;
     MDB_txn *indexes;
     MDB_txn *journal;
@@ -57,7 +57,7 @@ struct tail {
 enum { SIGHTINGS_MAX = 2 }; /* Values of long attributes looked up before those are listed. */
 
 struct reader {
-    struct reading *reading;
+    struct read_context *reading;
     struct shelf shelf;
     uint64_t moves;           /* So far. */
     uint64_t looking_back_in; /* It looks back while this equals the reading's `rests`. */
@@ -84,9 +84,9 @@ struct reader {
     uint64_t fact_bytes; /* At the head. */
 
     struct tail tail;
-    uint64_t foreseen_through;
-    struct slice foreseen[FORESIGHT];
-    size_t foreseen_count; /* Of the last step. */
+    uint64_t upcoming_through;
+    struct slice upcoming[READ_AHEAD_MAX];
+    size_t upcoming_count; /* Of the last step. */
     bool is_tick;
     VECTOR(struct change) changes; /* Of the last step. */
     struct arena befores;          /* Images of entities before it. */
@@ -114,7 +114,7 @@ static inline bool reader_keeps(const struct reader *reader, struct slice attrib
 
 static inline struct history reader_history(const struct reader *reader)
 {
-    const struct reading *reading = reader->reading;
+    const struct read_context *reading = reader->reading;
     return (struct history){reading->store, reading->journal, reader->database, reading->recent};
 }
 
@@ -127,6 +127,15 @@ int reader_lose_position(struct reader *reader, const struct error *error);
 /* Visits envelopes from the tail where it has them, and otherwise from the journal. */
 int reader_walk_range(struct reader *reader, uint64_t after, uint64_t through,
                       envelope_visitor *visit, void *context, struct error *error);
+
+/* scan.c */
+
+/* True if the checkpoint has a good part of the attribute, and the rest would be slow to index. */
+bool reader_snapshot_is_fair_sample(struct reader *reader, struct slice attribute);
+
+/* Scans an attribute upward from `low`, as of the checkpoint if that is a fair sample. */
+bool reader_sample_attribute(struct reader *reader, struct slice attribute, struct slice low,
+                             fact_visitor *visit, void *context);
 
 /* neighbours.c */
 

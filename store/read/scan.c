@@ -212,7 +212,7 @@ static bool read_image(struct reader *reader, struct slice entity, bool is_uncha
 /* NULL if the cache is full: it cannot evict during a scan. */
 __attribute__((noinline)) static struct cached *load(struct reader *reader, struct slice entity)
 {
-    struct reading *reading = reader->reading;
+    struct read_context *reading = reader->reading;
     size_t swelling = reader_snapshot_serves_uncached(reader) ? CACHE_SWELLING_MAX : 1;
     if (reading->cache.bytes >= swelling * reading->store->settings->cache_bytes)
         return NULL;
@@ -249,9 +249,12 @@ __attribute__((noinline)) static const struct image *load_before(struct reader *
 
 static inline const struct image *find_image(struct reader *reader, struct slice entity)
 {
+    const struct cached *previous = reader->shelf.last;
     struct cached *cached = shelf_find(&reader->shelf, entity);
     if (!cached && !(cached = load(reader, entity)))
         return NULL;
+    if (cached != previous && shelf_needs_prefetching(&reader->shelf))
+        shelf_learn_reference(&reader->shelf, previous, entity);
     if (cached->move != reader->moves || !reader_looks_back(reader))
         return &cached->image;
     return cached->before ? cached->before : load_before(reader, cached);
@@ -282,26 +285,24 @@ bool reader_scan_entity(struct reader *reader, struct slice entity, struct slice
     return true;
 }
 
-enum glance reader_glance(struct reader *reader, struct slice entity, struct slice attribute,
-                          bool leads_on, struct slice *value)
+enum lookup_result reader_get_value(struct reader *reader, struct slice entity,
+                                    struct slice attribute, struct slice *value)
 {
     if (value_tag(entity) != VALUE_STRING)
-        return GLANCE_NONE;
+        return LOOKUP_NONE;
     const struct image *image = find_image(reader, entity);
     if (!image || image->is_too_large)
-        return GLANCE_UNSURE;
+        return LOOKUP_NEEDS_SCAN;
     uint8_t name = names_find(&reader->shelf.names, attribute);
     const uint8_t *end = image->bytes + image->size;
     const uint8_t *record = image_seek(image->bytes, end, name, attribute);
     if (record == end)
-        return GLANCE_NONE;
+        return LOOKUP_NONE;
     struct fact fact;
     image_read(&reader->shelf.names, record, &fact);
     *value = fact.value;
-    if (leads_on)
-        reader->shelf.names.leads_on[name] = true;
     bool is_sole = image_seek(image_next(record), end, name, attribute) == end;
-    return is_sole && fact.spans.size == 1 ? GLANCE_ONE : GLANCE_UNSURE;
+    return is_sole && fact.spans.size == 1 ? LOOKUP_ONE : LOOKUP_NEEDS_SCAN;
 }
 
 /* ---- Attributes */
@@ -334,15 +335,18 @@ static void narrow_to_values(struct key_range *range, struct slice low, struct s
 
 enum { LOOKAHEAD_BYTES = 1536 };
 
-/* Holds a few facts back while their entities are fetched from memory, all at once. */
+/* Queues a few facts of a scan while their entities are fetched from memory, all at once. That pays
+ * only if the visitor reads those entities, which the first facts are used to find out. */
 struct lookahead {
     const struct shelf *shelf;
+    struct fact_scan *scan;
+    size_t trials; /* Facts whose visits read no entity. */
     fact_visitor *visit;
     void *context;
     size_t count;
     size_t size;
-    struct fact facts[FORESIGHT];
-    struct slice entities[FORESIGHT];
+    struct fact facts[READ_AHEAD_MAX];
+    struct slice entities[READ_AHEAD_MAX];
     uint8_t bytes[LOOKAHEAD_BYTES];
 };
 
@@ -368,7 +372,7 @@ static bool hold_fact(void *context, const struct fact *fact)
 {
     struct lookahead *ahead = context;
     size_t size = fact->entity.size + fact->attribute.size + fact->value.size + fact->spans.size;
-    if ((ahead->count == FORESIGHT || ahead->size + size > LOOKAHEAD_BYTES) &&
+    if ((ahead->count == READ_AHEAD_MAX || ahead->size + size > LOOKAHEAD_BYTES) &&
         !visit_held_facts(ahead))
         return false;
     if (size > LOOKAHEAD_BYTES)
@@ -382,6 +386,21 @@ static bool hold_fact(void *context, const struct fact *fact)
     return true;
 }
 
+/* Visits a fact at once, and chooses how the scan is to pass on those that follow. */
+static bool try_fact(void *context, const struct fact *fact)
+{
+    struct lookahead *ahead = context;
+    const struct cached *last = ahead->shelf->last;
+    bool goes_on = ahead->visit(ahead->context, fact);
+    if (ahead->shelf->last != last) {
+        ahead->scan->visit = hold_fact;
+    } else if (++ahead->trials == READ_AHEAD_MAX) {
+        ahead->scan->visit = ahead->visit;
+        ahead->scan->context = ahead->context;
+    }
+    return goes_on;
+}
+
 __attribute__((noinline)) static bool
 scan_looking_ahead(struct reader *reader, const struct key_range *keys, struct fact_scan scan)
 {
@@ -389,47 +408,23 @@ scan_looking_ahead(struct reader *reader, const struct key_range *keys, struct f
     ahead.shelf = &reader->shelf;
     ahead.visit = scan.visit;
     ahead.context = scan.context;
-    ahead.count = ahead.size = 0;
-    scan.visit = hold_fact;
+    ahead.scan = &scan;
+    ahead.trials = ahead.count = ahead.size = 0;
+    scan.visit = try_fact;
     scan.context = &ahead;
-    return scan_range(reader, keys, visit_fact, &scan) && visit_held_facts(&ahead);
+    return scan_range(reader, keys, visit_fact, &scan) &&
+           (!ahead.count || visit_held_facts(&ahead));
 }
 
-static bool snapshot_is_fair_sample(struct reader *reader, struct slice attribute)
-{
-    uint64_t stored, count = reader_count(reader, attribute);
-    return reader->has_position &&
-           (reader_listing_is_long(reader, attribute) ||
-            reader_listing_reads_far(reader, attribute)) &&
-           blocks_count(reader->reading->store, reader->reading->indexes, reader->database,
-                        attribute, &stored) &&
-           stored >= count / 4;
-}
-
-bool reader_guess_spread(struct reader *reader, struct slice attribute, double *per_value,
-                         double *per_entity)
-{
-    if (snapshot_is_fair_sample(reader, attribute) || !reader->has_position ||
-        !reader_listing_is_long(reader, attribute))
-        return false;
-    const struct partition *partition =
-        table_find(&reader->overlays[ORDER_ATTRIBUTE].partitions, attribute);
-    const struct arrivals *arrivals = partition->arrivals;
-    if (!arrivals)
-        return false;
-    *per_value = fmax(1, (double)arrivals->facts / sketch_count(&arrivals->values));
-    *per_entity = fmax(1, (double)arrivals->facts / sketch_count(&arrivals->entities));
-    return true;
-}
-
-bool reader_scan_attribute(struct reader *reader, struct slice attribute,
-                           const struct value_range *range, fact_visitor *visit, void *context)
+static bool scan_attribute(struct reader *reader, struct slice attribute,
+                           const struct value_range *range, bool is_unchanged, fact_visitor *visit,
+                           void *context)
 {
     struct fact_scan scan = {.visit = visit, .context = context};
     struct key_range keys;
     range_begin(&keys, ORDER_ATTRIBUTE, attribute);
     keys.descending = range->descending;
-    keys.is_unchanged = range->is_sample && snapshot_is_fair_sample(reader, attribute);
+    keys.is_unchanged = is_unchanged;
     if (range->low.size && slice_equal(range->low, range->high) &&
         whole_value_size(range->low) == range->low.size) {
         keys.value = range->low;
@@ -440,14 +435,38 @@ bool reader_scan_attribute(struct reader *reader, struct slice attribute,
         scan.low = range->low;
         scan.high = range->high;
     }
-    if (range->leads_to_entities && shelf_needs_prefetching(&reader->shelf))
+    if (shelf_needs_prefetching(&reader->shelf))
         return scan_looking_ahead(reader, &keys, scan);
     return scan_range(reader, &keys, visit_fact, &scan);
 }
 
+bool reader_scan_attribute(struct reader *reader, struct slice attribute,
+                           const struct value_range *range, fact_visitor *visit, void *context)
+{
+    return scan_attribute(reader, attribute, range, false, visit, context);
+}
+
+bool reader_snapshot_is_fair_sample(struct reader *reader, struct slice attribute)
+{
+    uint64_t stored, count = reader_count(reader, attribute);
+    return reader->has_position &&
+           (reader_listing_is_long(reader, attribute) ||
+            reader_listing_reads_far(reader, attribute)) &&
+           blocks_count(reader->reading->store, reader->reading->indexes, reader->database,
+                        attribute, &stored) &&
+           stored >= count / 4;
+}
+
+bool reader_sample_attribute(struct reader *reader, struct slice attribute, struct slice low,
+                             fact_visitor *visit, void *context)
+{
+    return scan_attribute(reader, attribute, &(struct value_range){.low = low},
+                          reader_snapshot_is_fair_sample(reader, attribute), visit, context);
+}
+
 static uint64_t stored_count(struct reader *reader, struct slice attribute)
 {
-    struct reading *reading = reader->reading;
+    struct read_context *reading = reader->reading;
     struct recent_count wanted = {hash_for_table(attribute), reader->database, reader->checkpoint,
                                   0};
     struct recent_count *recent =

@@ -107,7 +107,7 @@ static bool count_item(void *context, const struct fact *fact)
 static int judge_facts(struct store *store, uint64_t least, struct error *error)
 {
     static const char attribute[] = {VALUE_STRING, 'i', 't', 'e', 'm', 0};
-    struct reading *reading = reading_new(store);
+    struct read_context *reading = read_context_new(store);
     struct reader *reader = reader_new(reading, DATABASE);
     struct items items = {.head = reader_head(reader)};
     if (items.head && !reader_seek(reader, items.head, error))
@@ -115,7 +115,7 @@ static int judge_facts(struct store *store, uint64_t least, struct error *error)
                               &(struct value_range){0}, count_item, &items);
     int code = items.head ? reader_check(reader, error) : 0;
     reader_destroy(&reader);
-    reading_destroy(&reading);
+    read_context_destroy(&reading);
     if (!code && items.head < least)
         return FAIL(error, ERROR_CORRUPT, "position %" PRIu64 " is lost", least);
     if (!code && (items.all != items.right ||

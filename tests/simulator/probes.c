@@ -2,8 +2,8 @@
 #include <sodium.h>
 
 #include "base/invariant.h"
-#include "query/plan/statistics.h"
 #include "store/log/history.h"
+#include "store/read/statistics.h"
 #include "tests/simulator/probes.h"
 #include "tests/support/random.h"
 

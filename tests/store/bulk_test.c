@@ -3,27 +3,29 @@
 
 #include "store/admin/check.h"
 #include "store/log/disk.h"
+#include "store/read/reader_state.h"
+#include "store/read/statistics.h"
 #include "tests/support/scratch.h"
 #include "tests/support/text_facts.h"
 
 enum { ROWS = 24000, ROWS_PER_COMMIT = 2000, GROUPS = 100, SCATTERING = 7919 };
 
 static struct journal_fixture *fixture;
-static struct reading *reading;
+static struct read_context *reading;
 static struct reader *reader;
 static struct error error;
 
 static void begin(void)
 {
     fixture = journal_fixture_new();
-    reading = reading_new(fixture->store);
+    reading = read_context_new(fixture->store);
     reader = reader_new(reading, fixture->database);
 }
 
 static void end(void)
 {
     reader_destroy(&reader);
-    reading_destroy(&reading);
+    read_context_destroy(&reading);
     journal_fixture_destroy(&fixture);
 }
 
@@ -58,6 +60,13 @@ static size_t count_in(const char *attribute, struct value_range range)
     return count;
 }
 
+static size_t count_sampled(const char *attribute)
+{
+    size_t count = 0;
+    reader_sample_attribute(reader, text_value(attribute), slice_of(NULL, 0), count_fact, &count);
+    return count;
+}
+
 static size_t count_with(const char *attribute, const char *value)
 {
     return count_in(attribute,
@@ -77,7 +86,7 @@ Test(bulk, scattered_rows_can_be_read_before_their_checkpoint_and_loaded_again)
     load(ROWS / 2, ROWS, SCATTERING, "title");
     cr_assert_str_eq(text_commit(fixture, "retract row00000; retract row00100"), "ok");
     cr_assert_eq(reader_seek(reader, fixture->position, &error), 0);
-    cr_assert_eq(count_in("group", (struct value_range){.is_sample = true}), ROWS / 2);
+    cr_assert_eq(count_sampled("group"), ROWS / 2);
     cr_assert_eq(count_with("group", "g0"), ROWS / GROUPS - 2);
     for (int i = 1; i < 5; i++)
         cr_assert_eq(count_with("group", scratch_printf("g%d", i)), ROWS / GROUPS);
@@ -101,7 +110,7 @@ Test(bulk, a_sample_passes_over_many_small_commits_and_a_scan_does_not)
     for (int i = 0; i < COMMITS; i++)
         cr_assert_str_eq(text_commit(fixture, scratch_printf("put late%d group g0", i)), "ok");
     cr_assert_eq(reader_seek(reader, fixture->position, &error), 0);
-    cr_assert_eq(count_in("group", (struct value_range){.is_sample = true}), ROWS);
+    cr_assert_eq(count_sampled("group"), ROWS);
     cr_assert_eq(count_in("group", (struct value_range){0}), ROWS + COMMITS);
 }
 
@@ -109,20 +118,22 @@ Test(bulk, a_reader_is_warmed_in_steps_and_only_until_the_checkpoint)
 {
     load(0, ROWS, 1, "title");
     cr_assert_eq(reader_seek(reader, fixture->position, &error), 0);
-    cr_assert(reader_is_loading(reader));
+    cr_assert_not(reader_work_is_bounded(reader));
     int steps = 1;
-    while (!reader_warm(reader))
+    while (!reader_get_ready(reader, READ_CHANGES))
         steps++;
     cr_assert_geq(steps, 4);
     cr_assert_eq(reader_count(reader, text_value("title")), ROWS);
-    double per_value, per_entity;
-    cr_assert(reader_guess_spread(reader, text_value("group"), &per_value, &per_entity));
-    cr_assert_float_eq(per_value * GROUPS / ROWS, 1, 0.3);
-    cr_assert_float_eq(per_entity, 1, 0.3);
+    struct statistics statistics = {0};
+    struct spread spread = statistics_spread(&statistics, reader, text_value("group"));
+    statistics_free(&statistics);
+    cr_assert(reader_listing_is_long(reader, text_value("group")), "it was sorted for a sample");
+    cr_assert_float_eq(spread.per_value * GROUPS / ROWS, 1, 0.3);
+    cr_assert_float_eq(spread.per_entity, 1, 0.3);
     cr_assert_eq(count_with("title", "title-of-the-row-12345"), 1);
     journal_fixture_checkpoint(fixture);
-    reading_rest(reading);
-    cr_assert_not(reader_is_loading(reader));
+    read_context_release(reading);
+    cr_assert(reader_work_is_bounded(reader));
 }
 
 Test(bulk, blocks_that_come_in_a_row_fill_their_pages)

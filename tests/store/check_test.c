@@ -229,7 +229,7 @@ static uint64_t hash_facts(void)
     struct store *store;
     if (store_open(&settings, &store, &error))
         return 0;
-    struct reading *reading = reading_new(store);
+    struct read_context *reading = read_context_new(store);
     struct reader *reader = reader_new(reading, 1);
     uint64_t sum = reader_head(reader);
     if (!reader_seek(reader, sum, &error)) {
@@ -241,7 +241,7 @@ static uint64_t hash_facts(void)
     }
     sum = reader_check(reader, &error) ? 0 : sum;
     reader_destroy(&reader);
-    reading_destroy(&reading);
+    read_context_destroy(&reading);
     store_close(&store);
     return sum;
 }

@@ -33,7 +33,7 @@ static struct {
     VECTOR(struct state) states; /* By position. */
     struct arena names;
     struct slice entities[ENTITIES], attributes[ATTRIBUTES], values[VALUES];
-    struct reading *reading;
+    struct read_context *reading;
     struct reader *readers[READERS]; /* The last keeps only attribute 0. */
     bool has_position[READERS];
     unsigned timed_percent;
@@ -436,7 +436,7 @@ static void read_something(void)
 
 static void open_readers(void)
 {
-    world.reading = reading_new(world.fixture->store);
+    world.reading = read_context_new(world.fixture->store);
     for (int i = 0; i < READERS; i++) {
         world.readers[i] = reader_new(world.reading, world.fixture->database);
         world.has_position[i] = false;
@@ -448,7 +448,7 @@ static void close_readers(void)
 {
     for (int i = 0; i < READERS; i++)
         reader_destroy(&world.readers[i]);
-    reading_destroy(&world.reading);
+    read_context_destroy(&world.reading);
 }
 
 static void run_seed(uint64_t seed)
@@ -467,7 +467,7 @@ static void run_seed(uint64_t seed)
     for (int round = 0; round < ROUNDS; round++) {
         (chance(50) ? write_something : read_something)();
         if (chance(30))
-            reading_rest(world.reading);
+            read_context_release(world.reading);
         if (chance(5))
             (chance(80) ? journal_fixture_checkpoint : journal_fixture_trim)(world.fixture);
         if (chance(1)) {

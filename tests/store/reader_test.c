@@ -6,21 +6,21 @@
 #include "tests/support/text_facts.h"
 
 static struct journal_fixture *fixture;
-static struct reading *reading;
+static struct read_context *reading;
 static struct reader *reader;
 static struct error error;
 
 static void begin(void)
 {
     fixture = journal_fixture_new();
-    reading = reading_new(fixture->store);
+    reading = read_context_new(fixture->store);
     reader = reader_new(reading, fixture->database);
 }
 
 static void end(void)
 {
     reader_destroy(&reader);
-    reading_destroy(&reading);
+    read_context_destroy(&reading);
     journal_fixture_destroy(&fixture);
 }
 
@@ -90,7 +90,7 @@ Test(reader, says_so_if_its_position_is_trimmed_while_it_rests)
     fixture->settings.retain_positions = fixture->settings.retain_ms = 0;
     commit_large_values("put e a", 4);
     cr_assert_eq(reader_seek(reader, 1, &error), 0);
-    reading_rest(reading);
+    read_context_release(reading);
     journal_fixture_trim(fixture);
     cr_assert_eq(count_facts_of_e(), 0);
     cr_assert_eq(reader_check(reader, &error), ERROR_HISTORY_UNAVAILABLE);
@@ -103,7 +103,7 @@ Test(reader, says_so_if_it_is_trimmed_between_counting_an_attribute_and_scanning
     journal_fixture_checkpoint(fixture);
     cr_assert_eq(reader_seek(reader, 1, &error), 0);
     cr_assert_eq(reader_count(reader, slice_of("0a", 3)), 1);
-    reading_rest(reading);
+    read_context_release(reading);
     journal_fixture_trim(fixture);
     size_t count = 0;
     cr_assert_not(reader_scan_attribute(reader, slice_of("0a", 3), &(struct value_range){0},
@@ -123,10 +123,10 @@ Test(reader, tells_many_attributes_apart)
         cr_assert_eq(reader_seek(reader, reader_head(reader), &error), 0);
         for (int i = 0; i < ATTRIBUTES; i++) {
             struct slice entity = encoded("e", i / 10), value;
-            cr_assert_eq(reader_glance(reader, entity, encoded("a", i), false, &value), GLANCE_ONE);
+            cr_assert_eq(reader_get_value(reader, entity, encoded("a", i), &value), LOOKUP_ONE);
             cr_assert(slice_equal(value, encoded("v", i + round)));
-            cr_assert_eq(reader_glance(reader, entity, encoded("a", i + 10), false, &value),
-                         GLANCE_NONE);
+            cr_assert_eq(reader_get_value(reader, entity, encoded("a", i + 10), &value),
+                         LOOKUP_NONE);
         }
     }
 }
@@ -141,8 +141,8 @@ Test(reader, a_miss_brings_in_only_neighbours_that_have_not_changed)
     cr_assert_eq(reader_seek(reader, reader_head(reader), &error), 0);
     for (int i = FIRST; i < FIRST + ENTITIES; i++) {
         struct slice value;
-        cr_assert_eq(reader_glance(reader, encoded("e", i), encoded("a", 1), false, &value),
-                     GLANCE_ONE);
+        cr_assert_eq(reader_get_value(reader, encoded("e", i), encoded("a", 1), &value),
+                     LOOKUP_ONE);
         cr_assert(slice_equal(value, encoded("v", i == CHANGED ? 0 : i)));
         if (i == FIRST + 300)
             cr_assert_gt(reader->shelf.entities.count, 301);
@@ -161,8 +161,8 @@ Test(reader, a_hub_keeps_its_other_attributes_at_hand)
             3 * IMAGE_FACTS_MAX / 2) /* It has grown in the cache; now it is loaded whole. */
             cr_assert_eq(reader_seek(reader, 0, &error), 0);
         cr_assert_eq(reader_seek(reader, count + 2, &error), 0);
-        cr_assert_eq(reader_glance(reader, hub, encoded("a", 2), false, &value), GLANCE_ONE);
-        cr_assert_eq(reader_glance(reader, hub, encoded("a", 3), false, &value), GLANCE_UNSURE);
+        cr_assert_eq(reader_get_value(reader, hub, encoded("a", 2), &value), LOOKUP_ONE);
+        cr_assert_eq(reader_get_value(reader, hub, encoded("a", 3), &value), LOOKUP_NEEDS_SCAN);
         size_t of_a1 = 0, of_all = 0;
         reader_scan_entity(reader, hub, encoded("a", 1), (struct slice){0}, count_fact, &of_a1);
         reader_scan_entity(reader, hub, (struct slice){0}, (struct slice){0}, count_fact, &of_all);
@@ -180,8 +180,8 @@ Test(reader, a_long_way_back_nets_facts_that_came_and_went)
         cr_assert_eq(reader_seek(reader, (uint64_t)position, &error), 0);
         for (int i = position - 3; i < position; i++) {
             struct slice value;
-            cr_assert_eq(reader_glance(reader, encoded("e", i % 3), encoded("a", 1), false, &value),
-                         GLANCE_ONE);
+            cr_assert_eq(reader_get_value(reader, encoded("e", i % 3), encoded("a", 1), &value),
+                         LOOKUP_ONE);
             cr_assert(slice_equal(value, encoded("v", i % 5)));
         }
         size_t count = 0;

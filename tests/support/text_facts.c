@@ -90,7 +90,7 @@ static int compare_texts(const void *a, const void *b)
 
 const char *text_entity_at(struct journal_fixture *fixture, const char *entity, uint64_t position)
 {
-    struct reading *reading = reading_new(fixture->store);
+    struct read_context *reading = read_context_new(fixture->store);
     struct reader *reader = reader_new(reading, fixture->database);
     struct buffer name = {0};
     value_put_string(&name, slice_of_text(entity));
@@ -107,7 +107,7 @@ const char *text_entity_at(struct journal_fixture *fixture, const char *entity, 
     VECTOR_FREE(&facts);
     buffer_free(&name);
     reader_destroy(&reader);
-    reading_destroy(&reading);
+    read_context_destroy(&reading);
     return text;
 }
 

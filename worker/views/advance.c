@@ -222,7 +222,7 @@ static void advance_family(struct advance *advance, struct family *family)
         family->views.items[0]; /* It outlives the turn, even if it leaves. */
     struct work mark = desk_mark(advance->desk);
     enum probe_outcome outcome = probe_family(&set->probe, advance->desk, family, advance->reader);
-    for (const struct view_index *index = family->indexes; index && advance->step->foreseen_count;
+    for (const struct view_index *index = family->indexes; index && advance->step->upcoming_count;
          index = index->next)
         view_index_prefetch(index, &advance->desk->run, advance->step);
     if (family->has_unindexed)

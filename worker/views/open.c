@@ -84,11 +84,11 @@ static bool evaluate(struct desk *desk, struct view *view, struct view *part, st
     struct work mark = desk_mark(desk);
     desk_begin(desk, plan, reader, part, desk_allowance(desk));
     desk->run.budget.cancelled = &view->cancelled;
-    /* Even planning may have to sort what a bulk load has brought. */
-    bool is_loading = desk->lane == LANE_LIVE && view->opening && reader_is_loading(reader);
-    if (!is_loading)
+    /* The live lane starts nothing that its budget cannot stop, and planning reads too. */
+    bool may_overrun = desk->lane == LANE_LIVE && view->opening && !reader_work_is_bounded(reader);
+    if (!may_overrun)
         plan_refresh(plan, reader);
-    int code = is_loading || looks_too_long(desk, plan)
+    int code = may_overrun || looks_too_long(desk, plan)
                    ? ERROR_TOO_EXPENSIVE
                    : record_evaluate(desk, part, &part->result);
     desk->work += plan_take_steps(plan);

@@ -142,8 +142,8 @@ static bool is_covered(struct probe *probe, const struct clause *pattern, struct
     struct lead *lead = &probe->leads.items[fed.group];
     struct slice value;
     if (lead->round == probe->round && lead->entity == entity &&
-        reader_glance(run->reader, fed.change->entity, lead->change->attribute, false, &value) ==
-            GLANCE_ONE)
+        reader_get_value(run->reader, fed.change->entity, lead->change->attribute, &value) ==
+            LOOKUP_ONE)
         return true;
     if (slots_has(&run->query->constants, pattern->terms.items[TERM_ATTRIBUTE]))
         *lead = (struct lead){probe->round, entity, fed.change};

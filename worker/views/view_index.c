@@ -153,7 +153,7 @@ static bool guess_slots(const struct view_key *key, const struct plan *plan, str
             continue;
         struct slice attribute = attribute_giving(plan, *slot);
         if (!attribute.size ||
-            reader_glance(run->reader, entity, attribute, false, &run->slots[*slot]) != GLANCE_ONE)
+            reader_get_value(run->reader, entity, attribute, &run->slots[*slot]) != LOOKUP_ONE)
             return false;
     }
     return true;
@@ -163,11 +163,11 @@ void view_index_prefetch(const struct view_index *index, struct run *run, const 
 {
     if (index->buckets.count < PREFETCHED_BUCKETS_MIN || index->key.list != NO_SLOT)
         return;
-    uint64_t hashes[FORESIGHT];
-    const struct bucket *buckets[FORESIGHT];
+    uint64_t hashes[READ_AHEAD_MAX];
+    const struct bucket *buckets[READ_AHEAD_MAX];
     size_t count = 0;
-    for (size_t i = 0; i < step->foreseen_count; i++) {
-        if (!guess_slots(&index->key, run->plan, run, step->foreseen[i]))
+    for (size_t i = 0; i < step->upcoming_count; i++) {
+        if (!guess_slots(&index->key, run->plan, run, step->upcoming[i]))
             continue;
         put_equal_part(&run->key, &index->key, run->query, run->slots);
         hashes[count] = hash_for_table(buffer_slice(&run->key));

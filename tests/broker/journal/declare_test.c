@@ -23,7 +23,7 @@ static bool take_number(void *number, const struct fact *fact)
 
 static int64_t stored_version(void)
 {
-    struct reading *reading = reading_new(fixture->store);
+    struct read_context *reading = read_context_new(fixture->store);
     struct reader *reader = reader_new(reading, fixture->database);
     struct error error;
     int64_t version = 0;
@@ -31,7 +31,7 @@ static int64_t stored_version(void)
     reader_scan_entity(reader, SCHEMA_ENTITY, SCHEMA_VERSION, slice_of(NULL, 0), take_number,
                        &version);
     reader_destroy(&reader);
-    reading_destroy(&reading);
+    read_context_destroy(&reading);
     return version;
 }
 

@@ -5,14 +5,14 @@ STORY_SUITE(tick);
 /* How many facts the tick at a position lists; -1 if it is no tick. */
 static long facts_in_tick(uint64_t position)
 {
-    struct reading *reading = reading_new(fixture->store);
+    struct read_context *reading = read_context_new(fixture->store);
     struct reader *reader = reader_new(reading, fixture->database);
     struct error error;
     struct step step;
     cr_assert(!reader_seek(reader, position - 1, &error) && !reader_step(reader, &step, &error));
     long count = step.is_tick ? (long)step.change_count : -1;
     reader_destroy(&reader);
-    reading_destroy(&reading);
+    read_context_destroy(&reading);
     return count;
 }
 

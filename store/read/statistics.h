@@ -1,4 +1,6 @@
-/* What the planner knows of one database's attributes, from small samples. Empty when zeroed. */
+/* Estimates for planning: how one database's attributes are spread over entities and values. They
+ * come from a small sample, or from sketches where that is cheaper, and are kept until the count of
+ * facts changes much. A `statistics` is empty when zeroed, and belongs to its readers' thread. */
 #pragma once
 
 #include "base/table.h"
