@@ -230,6 +230,7 @@ void session_end(struct pg_session *session, struct error *cause)
     PQfinish(session->monitor.connection);
     PQfinish(session->sql);
     stream_free(&session->stream);
+    status_close(&session->status);
     inventory_close(&session->inventory);
     json_decref(session->exclusions);
     free(session);

@@ -9,7 +9,7 @@
 #define SLOT_LAG_BYTES ":pg_slot/lag_bytes"
 #define SLOT_RETAINED_BYTES ":pg_slot/retained_bytes"
 
-enum { WRITE_EVERY_MS = 2000, STALE_AFTER_MS = 10000, WRITES_BEFORE_OVERDUE = 4 };
+enum { WRITE_EVERY_MS = 2000, STALE_AFTER_MS = 10000, WRITES_BEFORE_OVERDUE = 4, PROBES_MAX = 256 };
 
 static int64_t freshet_time(const struct follower_status *status, int64_t steady_ms)
 {
@@ -27,22 +27,23 @@ void status_open(struct follower_status *status, struct mirror *mirror, const js
 
 void status_take_probe(struct follower_status *status, struct wal_probe probe)
 {
-    size_t count = status->waiting_count;
-    bool replaces =
-        count == STATUS_PROBES_MAX || (count && status->waiting[count - 1].end == probe.end);
-    status->waiting_count += !replaces;
-    status->waiting[status->waiting_count - 1] = status->last = probe;
+    size_t count = status->waiting.count;
+    if (count == PROBES_MAX || (count && status->waiting.items[count - 1].end == probe.end))
+        status->waiting.count--;
+    VECTOR_PUSH(&status->waiting, status->last = probe);
 }
 
 void status_pass(struct follower_status *status, uint64_t lsn)
 {
     size_t passed = 0;
-    while (passed < status->waiting_count && status->waiting[passed].end <= lsn)
-        status->current_at = freshet_time(status, status->waiting[passed++].asked_ms);
-    status->waiting_count -= passed;
-    if (passed)
-        memmove(status->waiting, status->waiting + passed,
-                status->waiting_count * sizeof *status->waiting);
+    while (passed < status->waiting.count && status->waiting.items[passed].end <= lsn)
+        status->current_at = freshet_time(status, status->waiting.items[passed++].asked_ms);
+    VECTOR_DROP_FIRST(&status->waiting, passed);
+}
+
+void status_close(struct follower_status *status)
+{
+    VECTOR_FREE(&status->waiting);
 }
 
 static void put_during(struct mirror *mirror, const char *attribute, freshet_value value,

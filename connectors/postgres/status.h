@@ -5,9 +5,8 @@
  * had at that moment. One thread. */
 #pragma once
 
+#include "base/vector.h"
 #include "connectors/postgres/stream/mirror.h"
-
-enum { STATUS_PROBES_MAX = 256 };
 
 struct wal_probe {
     int64_t asked_ms; /* By the steady clock, before the question was sent. */
@@ -25,13 +24,13 @@ struct follower_status {
     int64_t current_at; /* In Freshet's time; 0 if it has never been caught up. */
     int64_t started_at; /* Likewise. */
     struct wal_probe last;
-    struct wal_probe waiting[STATUS_PROBES_MAX];
-    size_t waiting_count;
+    VECTOR(struct wal_probe) waiting; /* For the stream to pass them. */
 };
 
 /* `state` is from mirror_load(), and the mirror has been claimed since. */
 void status_open(struct follower_status *status, struct mirror *mirror, const json_t *state,
                  int64_t overdue_ms);
+void status_close(struct follower_status *status);
 
 void status_take_probe(struct follower_status *status, struct wal_probe probe);
 

@@ -1,15 +1,14 @@
 #include "connectors/postgres/copy/copier.h"
 
 #include <poll.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/invariant.h"
 #include "base/memory.h"
 #include "base/system/clock.h"
 #include "base/system/log.h"
+#include "base/system/thread.h"
 #include "connectors/postgres/copy/copy.h"
 #include "connectors/postgres/stream/stream.h"
 
@@ -18,8 +17,7 @@ enum connection { REPLICATION, SQL, CONNECTION_COUNT };
 
 struct copier {
     struct copier_plan plan;
-    pthread_t thread;
-    bool is_running;
+    struct thread thread;
     size_t taken;
 
     /* The thread's, until it ends: */
@@ -32,8 +30,7 @@ struct copier {
 
     /* Shared: */
     atomic_int sockets[CONNECTION_COUNT]; /* Duplicates, for ending a wait; or -1. */
-    atomic_bool is_cancelled;
-    atomic_bool is_ready; /* To end, or it has. */
+    atomic_bool is_ready;                 /* To end, or it has. */
     atomic_size_t finished;
     _Atomic uint64_t follower_lsn;
     _Atomic uint64_t last_lsn; /* Where it is to stop; 0 until the follower waits for that. */
@@ -47,7 +44,7 @@ static int open_connection(struct copier *copier, enum connection which, struct 
                        error))
         return (int)error->code;
     copier->sockets[which] = dup(PQsocket(copier->connections[which]));
-    return copier->is_cancelled ? FAIL(error, ERROR_UNAVAILABLE, "the copy was stopped") : 0;
+    return copier->thread.is_stopping ? FAIL(error, ERROR_UNAVAILABLE, "the copy was stopped") : 0;
 }
 
 /* Any error on the slot's connection would drop the slot, so the copies run on the other. Waits for
@@ -169,7 +166,7 @@ static int run_jobs(struct copier *copier, struct error *error)
         return FAIL(error, ERROR_UNAVAILABLE, "its copy could not connect to Freshet");
     bool has_rows = false;
     VECTOR_EACH (job, &copier->plan.jobs) {
-        if (copier->is_cancelled)
+        if (copier->thread.is_stopping)
             return FAIL(error, ERROR_UNAVAILABLE, "the copy was stopped");
         if (run_job(copier, job, error))
             return (int)error->code;
@@ -179,7 +176,7 @@ static int run_jobs(struct copier *copier, struct error *error)
     return copier->plan.catches_up && has_rows ? catch_up(copier, error) : 0;
 }
 
-static void *run(void *context)
+static void run(void *context)
 {
     struct copier *copier = context;
     struct error error;
@@ -191,7 +188,6 @@ static void *run(void *context)
     for (enum connection which = 0; which < CONNECTION_COUNT; which++)
         PQfinish(copier->connections[which]);
     copier->is_ready = true;
-    return NULL;
 }
 
 /* ---- The follower's side */
@@ -207,16 +203,15 @@ int copier_start(struct copier_plan plan, struct mirror *mirror, struct copier *
     mirror_branch(mirror, &made->mirror);
     if (mirror_flush(mirror, error))
         return (int)error->code;
-    INVARIANT(pthread_create(&made->thread, NULL, run, made) == 0);
-    made->is_running = true;
-    return 0;
+    return thread_init(&made->thread) && thread_start(&made->thread, "copier", run, made)
+               ? 0
+               : FAIL(error, ERROR_UNAVAILABLE, "cannot start a thread for the copy: %m");
 }
 
+/* Once it is ready, the thread no longer heeds the request to stop that this makes. */
 static void join(struct copier *copier)
 {
-    if (copier->is_running)
-        pthread_join(copier->thread, NULL);
-    copier->is_running = false;
+    thread_close(&copier->thread);
     copier->finished = copier->plan.jobs.count;
 }
 
@@ -244,7 +239,7 @@ void copier_free(struct copier *copier)
 {
     if (!copier)
         return;
-    copier->is_cancelled = true;
+    copier->thread.is_stopping = true;
     for (enum connection which = 0; which < CONNECTION_COUNT; which++)
         if (copier->sockets[which] >= 0)
             shutdown(copier->sockets[which], SHUT_RDWR);

@@ -126,6 +126,8 @@ Test(follow, rows_become_facts)
         "INSERT INTO users VALUES (7, 'ann'); INSERT INTO \"odd:name\" VALUES (1);"
         "INSERT INTO pairs VALUES ('y:z', 'x'), ('z', 'x:y'); INSERT INTO keyless VALUES "
         "(1);" INSERT_ITEM("1"));
+    sql(scene, "ALTER ROLE owner SET default_transaction_read_only = on;"
+               "ALTER ROLE owner SET default_transaction_isolation = serializable");
     struct child *follower =
         follower_start(scene, WORDS("--exclude", "shop.items/secret", "--exclude", "private",
                                     "--schema", "public", "--schema", "shop"));
