@@ -27,7 +27,9 @@ JOBS := $(shell nproc)
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT := $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get -qq
 SOURCES = $(shell find * \( -name 'build*' -o -name node_modules \) -type d -prune -o -name '*.[ch]' -print)
-CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS)
+run_tests = rm -f $(1)/Testing/Temporary/*.tap; \
+  ctest --output-on-failure --no-tests=error --parallel $(JOBS) --test-dir $(1); \
+  status=$$?; tests/skipped.sh $(1); exit $$status
 MAKEFLAGS += --no-print-directory
 
 # Where there is no dpkg nothing counts as missing, and CMake names what it cannot find.
@@ -56,7 +58,7 @@ test: node_modules
 	$(call require,$(TEST_PACKAGES) $(NODE_PACKAGES) $(BROWSER_PACKAGES))
 	cmake -S . -B build --log-level=WARNING -DFRESHET_TESTS=ON
 	cmake --build build --parallel $(JOBS)
-	$(CTEST) --test-dir build
+	@$(call run_tests,build)
 
 soak:
 	$(call require,$(TEST_PACKAGES))
@@ -93,7 +95,7 @@ sanitize: node_modules
 	cmake -S . -B build-sanitize --log-level=WARNING -DFRESHET_TESTS=ON -DFRESHET_BENCH=ON \
 	  -DFRESHET_SANITIZE=address,undefined
 	cmake --build build-sanitize --parallel $(JOBS)
-	$(CTEST) --test-dir build-sanitize
+	@$(call run_tests,build-sanitize)
 
 fuzz:
 	$(call require,$(TEST_PACKAGES) $(FUZZ_PACKAGES))

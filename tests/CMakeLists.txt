@@ -3,7 +3,7 @@ pkg_check_modules(criterion REQUIRED IMPORTED_TARGET criterion)
 # Every library of the product: a program takes from them only what it calls.
 get_property(product GLOBAL PROPERTY rooms)
 
-file(GLOB shared CONFIGURE_DEPENDS support/*.c naive/*.c)
+file(GLOB shared CONFIGURE_DEPENDS support/*.c naive/*.c naive/random/*.c)
 list(FILTER shared EXCLUDE REGEX "_test\\.c$")
 add_library(test_support STATIC ${shared})
 target_link_libraries(test_support PUBLIC ${product} PkgConfig::criterion)
@@ -11,13 +11,19 @@ target_compile_definitions(test_support PUBLIC FRESHET_BINARY="${PROJECT_BINARY_
                                                FRESHET_SOURCE="${PROJECT_SOURCE_DIR}")
 
 # One program for each folder that has a NAME_test.c, from all of that folder's C files:
-# tests/broker/router/ becomes test_broker_router.
+# tests/broker/router/ becomes test_broker_router. The trees in `whole` make one program each.
+set(whole "base|proto|system|cli|broker/gateway")
 file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.c)
 list(TRANSFORM folders REPLACE "/[^/]*$" "")
+list(TRANSFORM folders REPLACE "^(${whole})/.*" "\\1")
 list(REMOVE_DUPLICATES folders)
 foreach(folder ${folders})
   string(MAKE_C_IDENTIFIER test_${folder} program)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+  if(folder MATCHES "^(${whole})$")
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
+  else()
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+  endif()
   list(REMOVE_ITEM sources ${shared} ${CMAKE_CURRENT_SOURCE_DIR}/connectors/postgres/cluster.c)
   add_executable(${program} ${sources})
   target_link_libraries(${program} PRIVATE test_support)
@@ -26,20 +32,17 @@ foreach(folder ${folders})
   endif()
   # Criterion can miss a timeout when it runs tests side by side, and exits 0 after a leak
   # unless the sanitizer aborts, or when it has run nothing.
-  add_test(NAME ${folder} COMMAND ${program} --jobs 1)
+  add_test(NAME ${folder} COMMAND ${program} --jobs 1
+           --tap=${PROJECT_BINARY_DIR}/Testing/Temporary/${program}.tap)
   set_tests_properties(${folder} PROPERTIES TIMEOUT 400 FAIL_REGULAR_EXPRESSION "Tested: 0 "
                        ENVIRONMENT "ASAN_OPTIONS=abort_on_error=1;UBSAN_OPTIONS=print_stacktrace=1")
 endforeach()
 # The longest starts first, so that the others run beside it.
 set_tests_properties(system PROPERTIES COST 100 TIMEOUT 800)
-target_sources(test_broker_gateway PRIVATE system/story.c)
-target_sources(test_compatibility PRIVATE system/story.c broker/gateway/visitor.c
-                                          broker/gateway/openapi.c)
-target_sources(test_connectors_postgres PRIVATE system/story.c)
+target_sources(test_compatibility PRIVATE broker/gateway/visitor.c broker/gateway/openapi.c)
 target_link_libraries(test_connectors_postgres PRIVATE postgres_cluster)
 
 add_library(sync_shim MODULE disk/shim.c)
-target_sources(test_disk PRIVATE system/story.c)
 target_compile_definitions(test_disk PRIVATE SYNC_SHIM="$<TARGET_FILE:sync_shim>")
 add_dependencies(test_disk sync_shim)
 
@@ -67,7 +70,8 @@ target_link_libraries(package_programs PRIVATE freshet::client)
 
 # These need `npm ci` first, as `make test` does.
 foreach(name client stores browser dashboard tutorial)
-  add_test(NAME web/${name} COMMAND node ${CMAKE_CURRENT_SOURCE_DIR}/web/${name}.test.js)
+  add_test(NAME web/${name} COMMAND node --test-reporter=tap
+           ${CMAKE_CURRENT_SOURCE_DIR}/web/${name}.test.js)
   set_tests_properties(web/${name} PROPERTIES TIMEOUT 400
                        ENVIRONMENT FRESHET_PROGRAM=${PROJECT_BINARY_DIR}/freshet)
 endforeach()

@@ -5,8 +5,8 @@
 #include "proto/definition.h"
 #include "store/index/maintenance.h"
 #include "tests/support/damage.h"
+#include "tests/support/story.h"
 #include "tests/support/text_facts.h"
-#include "tests/system/story.h"
 
 TestSuite(damage, .timeout = 60);
 

@@ -10,7 +10,7 @@
 #include "base/system/process.h"
 #include "store/log/disk.h"
 #include "tests/disk/power.h"
-#include "tests/system/story.h"
+#include "tests/support/story.h"
 
 TestSuite(failed_sync, .timeout = 120);
 TestSuite(full_disk, .timeout = 120);

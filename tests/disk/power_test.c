@@ -18,7 +18,7 @@
 #include "store/log/catalog.h"
 #include "store/log/leases.h"
 #include "store/read/reader.h"
-#include "tests/system/story.h"
+#include "tests/support/story.h"
 
 TestSuite(power, .timeout = 300);
 

@@ -2,8 +2,8 @@
 #include <criterion/criterion.h>
 
 #include "tests/naive/naive.h"
+#include "tests/naive/random/world.h"
 #include "tests/naive/values.h"
-#include "tests/naive/world.h"
 #include "tests/support/scratch.h"
 
 TestSuite(naive, .timeout = 60);

@@ -5,7 +5,7 @@
 #   tests/package/nginx.sh FRESHET_PROGRAM
 set -euo pipefail
 PATH=$PATH:/usr/sbin
-command -v nginx >/dev/null || exit 77
+command -v nginx >/dev/null || { echo 'ok - nginx # SKIP nginx is not installed'; exit 77; }
 freshet=$(realpath "$1")
 source=$(realpath "$(dirname "$0")/../..")
 work=$(mktemp -d)

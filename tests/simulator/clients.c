@@ -2,7 +2,7 @@
 #include <sodium.h>
 
 #include "base/memory.h"
-#include "tests/naive/sight.h"
+#include "tests/naive/random/sight.h"
 #include "tests/simulator/state.h"
 
 #define TOKEN_LIFE_MS (INT64_C(24) * 3600 * 1000)

@@ -6,7 +6,7 @@
 #include "broker/journal/ledger.h"
 #include "broker/router/core.h"
 #include "client-lib/core.h"
-#include "tests/naive/scene.h"
+#include "tests/naive/random/scene.h"
 #include "tests/simulator/probes.h"
 #include "tests/simulator/schedule.h"
 #include "tests/simulator/simulator.h"
@@ -77,7 +77,7 @@ struct stint {
 /* A watch or a one-shot query. */
 struct attempt {
     struct client *client;
-    json_t *request;     /* As in tests/naive/scene.h. */
+    json_t *request;     /* As in tests/naive/random/scene.h. */
     const char *meaning; /* Equal for watches that must get the same bytes; NULL if it coalesces. */
     stream *stream;      /* NULL once it has ended. */
     bool is_watch;

@@ -1,7 +1,7 @@
 /* A server whose only workers are remote, and the things that befall them while a test commits. */
 #pragma once
 
-#include "tests/system/story.h"
+#include "tests/support/story.h"
 
 enum { FLEET_SIZE = 3, FLEET_TURNS = 4 };
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/system/process.h"
-#include "tests/system/story.h"
+#include "tests/support/story.h"
 
 TestSuite(http_manual, .timeout = 120);
 

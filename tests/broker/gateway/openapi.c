@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "tests/system/story.h"
+#include "tests/support/story.h"
 
 json_t *openapi_document(void)
 {

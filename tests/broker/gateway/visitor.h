@@ -1,9 +1,9 @@
-/* A blocking HTTP client for the gateway's tests, in the manner of tests/system/story.h. Every
+/* A blocking HTTP client for the gateway's tests, in the manner of tests/support/story.h. Every
  * status, body and event that it gets is checked against the OpenAPI file. */
 #pragma once
 
 #include "base/buffer.h"
-#include "tests/system/story.h"
+#include "tests/support/story.h"
 
 /* Who asks, and where. */
 struct visitor {

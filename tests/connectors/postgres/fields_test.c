@@ -1,7 +1,7 @@
 #include "connectors/postgres/catalog/fields.h"
 
 #include "base/value/json.h"
-#include "tests/system/story.h"
+#include "tests/support/story.h"
 
 TestSuite(fields, .timeout = 10);
 

@@ -269,7 +269,7 @@ Test(migration, takes_over_from_a_follower_that_knew_only_names)
     ASSERT_TEXT(column_of(scene, ":users/id"), "users:1,1");
     ASSERT_TEXT(column_of(scene, ":notes/text"), "users:1,ours");
     assert_no_secret(scene);
-    if (PQserverVersion(scene->connection) >= 170000)
-        ASSERT_TEXT(sql(scene, "SELECT failover FROM pg_replication_slots WHERE NOT temporary"),
-                    "t");
+    if (PQserverVersion(scene->connection) < 170000)
+        cr_skip_test("its last check, of failover slots, needs PostgreSQL 17");
+    ASSERT_TEXT(sql(scene, "SELECT failover FROM pg_replication_slots WHERE NOT temporary"), "t");
 }

@@ -4,7 +4,7 @@
 #include <libpq-fe.h>
 
 #include "tests/connectors/postgres/cluster.h"
-#include "tests/system/story.h"
+#include "tests/support/story.h"
 
 struct scene {
     struct cluster cluster;
