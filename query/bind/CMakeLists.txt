@@ -1,2 +1,2 @@
-room(PUBLIC policy_schema.h
+room(PUBLIC bind.h policy_schema.h
      USES query/functions query/syntax query/ir query/schema)

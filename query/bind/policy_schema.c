@@ -4,7 +4,7 @@
 
 #include "proto/declaration.h"
 #include "proto/frame.h"
-#include "query/ir/query.h"
+#include "query/bind/bind.h"
 #include "query/schema/policy.h"
 
 /* By joining it into a query that reads everything. */

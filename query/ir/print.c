@@ -68,10 +68,10 @@ static void print_name(const struct printer *printer, const struct relation *rel
 
 void print_clause(const struct printer *printer, const struct clause *clause)
 {
-    static const char *const heads[CLAUSE_CALL + 1] = {[CLAUSE_BIND] = "bind ",
-                                                       [CLAUSE_NOT] = "not",
-                                                       [CLAUSE_OR] = "or",
-                                                       [CLAUSE_OPTIONAL] = "optional"};
+    static const char *const heads[CLAUSE_NOW + 1] = {[CLAUSE_BIND] = "bind ",
+                                                      [CLAUSE_NOT] = "not",
+                                                      [CLAUSE_OR] = "or",
+                                                      [CLAUSE_OPTIONAL] = "optional"};
     struct buffer *out = printer->out;
     buffer_put_text(out, clause->is_policy ? "[policy " : "[");
     if (clause->kind == CLAUSE_TEST)

@@ -2,24 +2,18 @@
 
 #include <stdlib.h>
 
-const char *const test_names[TEST_COUNT] = {"=",  "!=",      "<",          "<=",       ">",
-                                            ">=", "like",    "ilike",      "not-like", "not-ilike",
-                                            "in", "is-null", "is-not-null"};
-const char *const function_names[FUNCTION_COUNT] = {"+",     "-",        "*",    "/",
-                                                    "floor", "casefold", "left", "coalesce"};
-const char *const fold_names[FOLD_KINDS] = {"count", "sum", "avg", "min", "max"};
-
 struct query *query_retain(struct query *query)
 {
-    atomic_fetch_add(&query->references, 1);
+    atomic_fetch_add(&(query->owner ? query->owner : query)->references, 1);
     return query;
 }
 
 void query_release(struct query **query)
 {
-    if (*query && atomic_fetch_sub(&(*query)->references, 1) == 1) {
-        arena_free(&(*query)->arena);
-        free(*query);
+    struct query *outermost = *query && (*query)->owner ? (*query)->owner : *query;
+    if (outermost && atomic_fetch_sub(&outermost->references, 1) == 1) {
+        arena_free(&outermost->arena);
+        free(outermost);
     }
     *query = NULL;
 }

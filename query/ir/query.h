@@ -1,4 +1,5 @@
-/* A parsed and checked query. It never changes, so threads may share it.
+/* A bound query: the intermediate representation that query/bind makes, and that is planned and
+ * evaluated. It never changes, so threads may share it.
  *
  * Constants outside rules are lifted out as parameters, beside the `in` variables, so queries that
  * differ only in constants have one `key` and can share a plan. Small rules without recursion have
@@ -11,16 +12,12 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "proto/metrics/query_label.h"
+#include "query/functions/operators.h"
 #include "query/ir/slots.h"
+#include "query/syntax/tree.h"
 
-enum {
-    CLAUSES_MAX = 512, /* After writing out rules. Over: query.invalid. */
-    ARITY_MAX = 32,    /* Of a rule. Over: query.invalid. */
-    WINDOW_LIMIT_DEFAULT = 100,
-    WINDOW_LIMIT_MAX = 1000,
-};
+enum { CLAUSES_MAX = 512 }; /* After writing out rules. Over: query.invalid. */
 
-#define CLAIM_PREFIX "?auth."
 #define NO_LIMIT (UINT64_C(1) << 60)
 #define NEW_ARRAY(arena, type, count) ((type *)arena_new(arena, (count) * sizeof(type)))
 
@@ -30,42 +27,9 @@ struct slot {
     bool is_claim;
     bool used_as_list;
     bool used_as_value;
+    /* If the variable holds a nested result: the query whose shown columns that has. */
+    const struct query *nest;
 };
-
-enum test {
-    TEST_EQUAL,
-    TEST_NOT_EQUAL,
-    TEST_LESS,
-    TEST_AT_MOST,
-    TEST_GREATER,
-    TEST_AT_LEAST,
-    TEST_LIKE,
-    TEST_ILIKE,
-    TEST_NOT_LIKE,
-    TEST_NOT_ILIKE,
-    TEST_IN,
-    TEST_IS_NULL,
-    TEST_IS_NOT_NULL,
-    TEST_COUNT
-};
-
-enum function {
-    FUNCTION_ADD,
-    FUNCTION_SUBTRACT,
-    FUNCTION_MULTIPLY,
-    FUNCTION_DIVIDE,
-    FUNCTION_FLOOR,
-    FUNCTION_CASEFOLD,
-    FUNCTION_LEFT,
-    FUNCTION_COALESCE,
-    FUNCTION_COUNT
-};
-
-enum fold { FOLD_COUNT, FOLD_SUM, FOLD_AVG, FOLD_MIN, FOLD_MAX, FOLD_KINDS };
-
-extern const char *const test_names[TEST_COUNT];
-extern const char *const function_names[FUNCTION_COUNT];
-extern const char *const fold_names[FOLD_KINDS];
 
 struct expression {
     slot_t slot; /* NO_SLOT for a call. */
@@ -87,6 +51,8 @@ enum clause_kind {
     CLAUSE_OR,
     CLAUSE_OPTIONAL,
     CLAUSE_CALL,
+    CLAUSE_QUERY,
+    CLAUSE_NOW,
 };
 
 enum { TERM_ENTITY, TERM_ATTRIBUTE, TERM_VALUE, TERM_FROM, TERM_TO, PATTERN_TERMS_MAX };
@@ -108,6 +74,12 @@ struct clause {
     size_t branch_count;
     const struct relation *relation;
     uint8_t states[2]; /* A call of a closure asks for a path between these. */
+    /* A CLAUSE_QUERY has one term for each shown column of its callee, or one in all for a nest. */
+    struct query *callee;
+    struct slot_list arguments; /* The caller's slot for each of callee->parameter_list. */
+    bool is_recursive; /* The callee is in a circle with the query that holds the clause. */
+    /* A CLAUSE_NOW binds its term to the position's time, rounded down to a multiple of this. */
+    int64_t unit_ms;
 };
 
 struct rule_body {
@@ -171,9 +143,28 @@ struct expectations {
     size_t count;
 };
 
+enum query_output {
+    OUTPUT_ROWS,
+    OUTPUT_NEST,  /* Always one row of one value, which holds all its rows. */
+    OUTPUT_FIRST, /* Likewise, but only the first row; null if there is none. */
+};
+
+/* The outermost query, or a *callee*: a subquery, a nested result or a rule that a clause calls. */
 struct query {
     atomic_size_t references;
     struct arena arena;
+
+    /* A callee lies in the outermost query's arena, and retain and release act on that query. */
+    struct query *owner;
+    struct slice name; /* A callee's, for explain. */
+    size_t
+        depth; /* 0 with no CLAUSE_QUERY; else 1 + that of the deepest callee outside its circle. */
+    bool is_recursive;      /* It is in a circle, and so has no aggregate, cut or nest output. */
+    bool is_of_policy;      /* A policy's rule or subquery, which explain must not show. */
+    struct slot_set given;  /* The columns of a rule that its callers must bind. */
+    int64_t clock_unit_ms;  /* The finest unit that it or any callee reads; 0 if none. */
+    struct slice *warnings; /* Text, for explain. Only the outermost query has any. */
+    size_t warning_count;
 
     struct slice key;          /* Equal for queries that differ only in their parameters' values. */
     size_t page_free_key_size; /* This much of it leaves out which page of a window is wanted. */
@@ -202,6 +193,9 @@ struct query {
     /* `where` yields a set of tuples: the rows themselves, or what the aggregates fold. */
     struct slot_list tuple;
     struct slot_list find;
+    size_t hidden_count;         /* The last so many of `find` only decide the order. */
+    struct slot_set key_columns; /* Those of `find` that identify a row; empty if none is named. */
+    enum query_output output;
     struct slot_list grouping;
     struct aggregate *aggregates;
     size_t aggregate_count;
@@ -232,10 +226,6 @@ struct query_source {
     struct schema *schema; /* NULL if the database has none. */
     bool is_restricted;    /* An error must reveal nothing of a guard or policy. */
 };
-
-/* The caller gets one reference. Fails with ERROR_QUERY_INVALID, ERROR_TOO_LARGE, or for naming a
- * sensitive attribute ERROR_FORBIDDEN. */
-int query_parse(const struct query_source *source, struct query **query, struct error *error);
 
 struct query *query_retain(struct query *query);
 void query_release(struct query **query);

@@ -1,2 +1,2 @@
 room(PUBLIC nearest.h policy.h schema.h typing.h
-     USES store/read query/functions query/ir)
+     USES query/functions query/ir)

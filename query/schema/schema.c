@@ -2,9 +2,10 @@
 
 #include <stdatomic.h>
 
+#include "base/arena.h"
 #include "base/memory.h"
+#include "base/table.h"
 #include "base/vector.h"
-#include "proto/declaration.h"
 
 enum { PARSED_BYTES_PER_BYTE = 8 };
 
@@ -22,41 +23,25 @@ struct schema {
     json_t *marked;
 };
 
-static bool take_version(void *version, const struct fact *fact)
+struct schema *schema_new(void)
 {
-    *(uint64_t *)version = (uint64_t)value_number(fact->value).integer;
-    return false;
+    static _Atomic uint64_t last_id;
+    struct schema *schema = memory_new(sizeof *schema);
+    schema->id = ++last_id;
+    return schema;
 }
 
-uint64_t schema_version(struct reader *reader)
+void schema_add(struct schema *schema, struct slice name, enum declaration_layer layer,
+                struct slice text)
 {
-    uint64_t version = 0;
-    reader_scan_entity(reader, SCHEMA_ENTITY, SCHEMA_VERSION, slice_of(NULL, 0), take_version,
-                       &version);
-    return version;
-}
-
-void schema_keep_exact(struct reader *reader)
-{
-    const struct slice attributes[] = {SCHEMA_VERSION, declaration_attribute(LAYER_RECORDED),
-                                       declaration_attribute(LAYER_DECLARED)};
-    reader_restrict(reader, attributes, COUNT_OF(attributes));
-}
-
-static bool take_declaration(void *context, const struct fact *fact)
-{
-    struct schema *schema = context;
-    struct namespace_entry *entry = table_find(&schema->by_name, definition_name(fact->entity));
+    struct namespace_entry *entry = table_find(&schema->by_name, name);
     if (!entry) {
         entry = arena_new(&schema->arena, sizeof *entry);
-        entry->name = arena_copy(&schema->arena, definition_name(fact->entity));
+        entry->name = arena_copy(&schema->arena, name);
         table_insert(&schema->by_name, entry);
         VECTOR_PUSH(&schema->in_order, entry);
     }
-    bool is_recorded = slice_equal(fact->attribute, declaration_attribute(LAYER_RECORDED));
-    entry->texts[is_recorded ? LAYER_RECORDED : LAYER_DECLARED] =
-        arena_copy(&schema->arena, definition_text(fact->value));
-    return true;
+    entry->texts[layer] = arena_copy(&schema->arena, text);
 }
 
 static int by_name(const void *a, const void *b)
@@ -65,20 +50,10 @@ static int by_name(const void *a, const void *b)
                          (*(struct namespace_entry *const *)b)->name);
 }
 
-struct schema *schema_load(struct reader *reader)
+void schema_finish(struct schema *schema)
 {
-    static _Atomic uint64_t last_id;
-    struct schema *schema = memory_new(sizeof *schema);
-    schema->id = ++last_id;
-    for (enum declaration_layer layer = 0; layer < LAYER_COUNT; layer++)
-        reader_scan_attribute(reader, declaration_attribute(layer), &(struct value_range){0},
-                              take_declaration, schema);
     if (schema->in_order.count)
         qsort(schema->in_order.items, schema->in_order.count, sizeof(void *), by_name);
-    struct error error;
-    if (reader_check(reader, &error))
-        schema_destroy(&schema);
-    return schema;
 }
 
 void schema_destroy(struct schema **schema)

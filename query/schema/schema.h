@@ -3,21 +3,17 @@
  * costs what it names, however many tables there are. One thread. */
 #pragma once
 
-#include "base/arena.h"
-#include "base/table.h"
 #include "base/value/json.h"
-#include "store/read/reader.h"
+#include "proto/declaration.h"
 
 struct schema;
 
-/* The position that last changed a declaration; 0 if there has never been one. */
-uint64_t schema_version(struct reader *reader);
+/* Add each stored declaration of a namespace, whose text is copied, and then finish. */
+struct schema *schema_new(void);
+void schema_add(struct schema *schema, struct slice name, enum declaration_layer layer,
+                struct slice text);
+void schema_finish(struct schema *schema);
 
-/* Adds what this file reads to a restricted reader's attributes. */
-void schema_keep_exact(struct reader *reader);
-
-/* At the reader's position. NULL if the reader failed meanwhile. */
-struct schema *schema_load(struct reader *reader);
 void schema_destroy(struct schema **schema);
 uint64_t schema_id(const struct schema *schema);  /* No other in this process has it; 0 for NULL. */
 size_t schema_bytes(const struct schema *schema); /* Roughly, once all of it is parsed. */

@@ -8,7 +8,6 @@
 #include "query/schema/policy.h"
 
 #define INVALID(error, ...) FAIL(error, ERROR_QUERY_INVALID, __VA_ARGS__)
-#define QUOTED(slice) (int)((slice).size < 100 ? (slice).size : 100), (const char *)(slice).data
 
 /* ---- Names */
 

@@ -1,1 +1,2 @@
-room(PUBLIC cursor.h)
+room(PUBLIC cursor.h from_json.h place.h tree.h
+     USES query/functions)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "proto/frame.h"
+#include "query/bind/bind.h"
 #include "query/bind/policy_schema.h"
 #include "query/schema/policy.h"
 #include "query/schema/typing.h"

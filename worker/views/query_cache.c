@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "proto/frame.h"
+#include "query/bind/bind.h"
 #include "query/schema/schema.h"
 
 enum { CACHE_BYTES_MAX = 8 << 20 }; /* Over: all are forgotten. */

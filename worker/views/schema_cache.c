@@ -14,6 +14,49 @@ struct database_schemas {
     size_t latest; /* The one last asked for. */
 };
 
+static bool take_version(void *version, const struct fact *fact)
+{
+    *(uint64_t *)version = (uint64_t)value_number(fact->value).integer;
+    return false;
+}
+
+uint64_t schema_version(struct reader *reader)
+{
+    uint64_t version = 0;
+    reader_scan_entity(reader, SCHEMA_ENTITY, SCHEMA_VERSION, slice_of(NULL, 0), take_version,
+                       &version);
+    return version;
+}
+
+void schema_keep_exact(struct reader *reader)
+{
+    const struct slice attributes[] = {SCHEMA_VERSION, declaration_attribute(LAYER_RECORDED),
+                                       declaration_attribute(LAYER_DECLARED)};
+    reader_restrict(reader, attributes, COUNT_OF(attributes));
+}
+
+static bool take_declaration(void *schema, const struct fact *fact)
+{
+    bool is_recorded = slice_equal(fact->attribute, declaration_attribute(LAYER_RECORDED));
+    schema_add(schema, definition_name(fact->entity), is_recorded ? LAYER_RECORDED : LAYER_DECLARED,
+               definition_text(fact->value));
+    return true;
+}
+
+/* At the reader's position. NULL if the reader failed meanwhile. */
+static struct schema *schema_load(struct reader *reader)
+{
+    struct schema *schema = schema_new();
+    for (enum declaration_layer layer = 0; layer < LAYER_COUNT; layer++)
+        reader_scan_attribute(reader, declaration_attribute(layer), &(struct value_range){0},
+                              take_declaration, schema);
+    schema_finish(schema);
+    struct error error;
+    if (reader_check(reader, &error))
+        schema_destroy(&schema);
+    return schema;
+}
+
 static void forget(struct schema_cache *cache, struct cached_schema *cached)
 {
     cache->bytes -= cached->schema ? schema_bytes(cached->schema) : 0;

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/table.h"
 #include "query/schema/schema.h"
+#include "store/read/reader.h"
 
 struct cached_schema {
     uint64_t version;
@@ -30,3 +32,9 @@ struct slice schema_cache_policies(struct cached_schema *cached, struct slice st
 /* Call while nothing is borrowed. */
 void schema_cache_trim(struct schema_cache *cache);
 void schema_cache_free(struct schema_cache *cache);
+
+/* The position that last changed a declaration; 0 if there has never been one. */
+uint64_t schema_version(struct reader *reader);
+
+/* Adds the schema's facts to a restricted reader's attributes. */
+void schema_keep_exact(struct reader *reader);

@@ -1,5 +1,5 @@
-/* Telling a transitive closure from other recursion; query.h says what one is. */
-#include "query/bind/parser.h"
+/* Telling a transitive closure from other recursion; query/ir/query.h says what one is. */
+#include "query/bind/binder.h"
 
 struct self_calls {
     const struct relation *relation;
@@ -69,16 +69,16 @@ static enum body_role classify(struct query *query, const struct relation *relat
     return repeats && edge->where.count == 0 ? BODY_REPEATS : BODY_IS_OTHER;
 }
 
-void recognise_closure(struct parser *parser, struct relation *relation)
+void recognise_closure(struct binder *binder, struct relation *relation)
 {
     if (relation->arity != 2 || relation->next_in_cycle != relation)
         return;
     struct relation closure = *relation;
     closure.is_closure = true;
-    closure.bodies = NEW_ARRAY(&parser->query->arena, struct rule_body, relation->body_count);
+    closure.bodies = NEW_ARRAY(&binder->query->arena, struct rule_body, relation->body_count);
     closure.body_count = 0;
     for (size_t i = 0; i < relation->body_count; i++) {
-        enum body_role role = classify(parser->query, relation, &relation->bodies[i],
+        enum body_role role = classify(binder->query, relation, &relation->bodies[i],
                                        &closure.bodies[closure.body_count]);
         if (role == BODY_IS_OTHER)
             return;

@@ -1,0 +1,27 @@
+#include "query/syntax/place.h"
+
+const struct place *place_in(struct arena *arena, const struct place *outer, const char *name,
+                             long index)
+{
+    struct place *place = arena_alloc(arena, sizeof *place);
+    *place = (struct place){outer, name, index};
+    return place;
+}
+
+const struct place *place_at_offset(struct arena *arena, const struct place *outer, size_t offset)
+{
+    return place_in(arena, outer, NULL, (long)offset);
+}
+
+int place_locate(const struct place *place, struct error *error)
+{
+    for (; place; place = place->outer) {
+        if (!place->name)
+            error_locate(error, "at character %ld", place->index + 1);
+        else if (place->index == NO_INDEX)
+            error_locate(error, "%s", place->name);
+        else
+            error_locate(error, "%s[%ld]", place->name, place->index);
+    }
+    return (int)error->code;
+}

@@ -1,0 +1,226 @@
+/* The syntax tree: a query, guard or policy as its author wrote it, in whichever language.
+ *
+ * A front end builds a tree, and query/bind turns it into a query that can be planned. Variables,
+ * functions and rules are still only names here. The binder looks them up, counts operands and
+ * joins in the policies, so a front end checks nothing but its own grammar, and cannot get around a
+ * policy.
+ *
+ * All of a tree lies in the arena of its `struct syntax`, and the calls below copy any text that
+ * they are given. Nodes are plain structs, in which zero means absent. A list grows by
+ * SYNTAX_APPEND, which may move its items, so finish a node before you append it. This builds
+ * `["<", "?hours", 4]`:
+ *
+ *   struct syntax_term less = syntax_apply(syntax, slice_of_text("<"));
+ *   SYNTAX_APPEND(syntax, &less.operands, syntax_variable(syntax, slice_of_text("?hours")));
+ *   SYNTAX_APPEND(syntax, &less.operands, syntax_integer(syntax, 4));
+ *   SYNTAX_APPEND(syntax, &query->where, syntax_test(syntax, place, less));
+ *
+ * One thread at a time. */
+#pragma once
+
+#include "query/syntax/cursor.h"
+#include "query/syntax/place.h"
+
+#define CLAIM_PREFIX "?auth."
+
+enum {
+    RULES_MAX = 128, /* Of a document or policy. Over: query.invalid. */
+    ARITY_MAX = 32,  /* Of a rule. Over: query.invalid. */
+};
+
+#define SYNTAX_LIST(type) \
+    type *items;          \
+    size_t count
+
+/* ---- Terms and expressions */
+
+enum syntax_term_kind {
+    SYNTAX_BLANK,    /* `_`: a new variable with no name. */
+    SYNTAX_VARIABLE, /* `text` is its name, with the `?`. */
+    SYNTAX_CONSTANT, /* `text` is an encoded value (base/value/value.h), which may be null. */
+    SYNTAX_VALUES,   /* `text` is a list of constants (query/functions/list.h), for `in`. */
+    SYNTAX_APPLY,    /* `text` names a function or predicate, which is applied to `operands`. */
+};
+
+struct syntax_terms {
+    SYNTAX_LIST(struct syntax_term);
+};
+
+struct syntax_term {
+    enum syntax_term_kind kind;
+    struct slice text;
+    struct syntax_terms operands;
+    const struct place *place; /* If NULL, errors name the place of what holds the term. */
+};
+
+/* ---- Clauses */
+
+/* Clauses that must all hold, in no order. */
+struct syntax_clauses {
+    SYNTAX_LIST(struct syntax_clause);
+    const struct place *place;
+};
+
+enum syntax_clause_kind {
+    SYNTAX_PATTERN,  /* terms: entity, attribute, value, and perhaps both ends of the interval. */
+    SYNTAX_TEST,     /* terms: an expression that must be true, such as a predicate. */
+    SYNTAX_BIND,     /* terms: a new variable, and the expression that gives its value. */
+    SYNTAX_NOT,      /* branches: one. */
+    SYNTAX_OR,       /* branches: the alternatives. */
+    SYNTAX_OPTIONAL, /* branches: one. */
+    SYNTAX_CALL,     /* name: a rule. terms: its arguments. */
+    SYNTAX_SUBQUERY, /* query. */
+    SYNTAX_NOW,      /* terms: a variable. name: the unit, or empty for a second. */
+};
+
+struct syntax_clause {
+    enum syntax_clause_kind kind;
+    const struct place *place;
+    struct slice name;
+    struct syntax_terms terms;
+    struct {
+        SYNTAX_LIST(struct syntax_clauses);
+    } branches;
+    struct syntax_query *query;
+};
+
+/* Rules of one name are alternatives. */
+struct syntax_rule {
+    const struct place *place;
+    struct slice name;
+    bool has_arguments; /* If not, the binder takes two from the body. */
+    struct syntax_terms arguments;
+    struct syntax_clauses body;
+};
+
+struct syntax_rules {
+    SYNTAX_LIST(struct syntax_rule);
+};
+
+/* ---- Queries */
+
+/* An entry of `find`: a variable, a constant, or the rows of a nested query. */
+struct syntax_column {
+    const struct place *place;
+    struct slice name;          /* With a `?`, as a variable's. */
+    struct syntax_term term;    /* Unless it has a query. */
+    struct syntax_query *query; /* Its `inputs` are the outer variables that it takes. */
+    bool is_one;                /* It holds that query's first row, or null. */
+};
+
+struct syntax_aggregate {
+    const struct place *place;
+    struct slice function;
+    struct syntax_terms operands; /* The source variable, if it has one; then any parameter. */
+    struct syntax_term target;
+    bool has_per;
+    struct syntax_terms per;
+};
+
+struct syntax_order_key {
+    struct syntax_term variable;
+    bool descending;
+};
+
+/* An order of rows, and the stretch of it that is kept. */
+struct syntax_cut {
+    bool has_order;
+    struct {
+        SYNTAX_LIST(struct syntax_order_key);
+    } order;
+    uint64_t offset;
+    bool has_limit;
+    uint64_t limit;
+};
+
+/* The outermost query, a subquery or a nested result. */
+struct syntax_query {
+    const struct place *place;
+    /* The outermost one's take their values from the request, and any other's from around it. */
+    struct syntax_terms inputs;
+    struct {
+        SYNTAX_LIST(struct syntax_column);
+    } find;
+    struct syntax_clauses where;
+    struct {
+        SYNTAX_LIST(struct syntax_aggregate);
+    } aggregates;
+    struct syntax_clauses having; /* Tests on the columns. */
+    struct syntax_cut cut;
+    struct syntax_terms key; /* The columns that identify a row. */
+};
+
+/* One page of the outermost query's rows. */
+struct syntax_window {
+    const struct place *place;
+    struct syntax_clauses filters; /* Tests whose first operand is a column. */
+    struct syntax_cut cut;
+    bool includes_count;
+    bool has_cursor;
+    struct cursor cursor; /* Not yet verified. */
+};
+
+/* ---- Documents */
+
+/* What a request or a definition holds. A guard shares the query's inputs and the rules. A live
+ * function has only a guard, and a query with nothing but inputs. */
+struct syntax_document {
+    struct syntax_query query;
+    struct syntax_rules rules; /* Any subquery may call them too. */
+    bool reads_all_time;       /* Patterns take facts whatever their intervals. */
+    struct syntax_window *window;
+    struct syntax_clauses *guard;
+};
+
+/* The clauses of a row policy, which must hold of `?entity`. */
+struct syntax_policy {
+    struct syntax_clauses where;
+    struct syntax_rules rules;
+};
+
+/* ---- Building */
+
+/* Owns any number of trees. Empty when zeroed; free the arena to end them all. */
+struct syntax {
+    struct arena arena;
+    struct syntax_terms claims; /* Each mention of one, as claims need no declaration. */
+};
+
+#define SYNTAX_NEW(syntax, type) ((type *)arena_new(&(syntax)->arena, sizeof(type)))
+
+/* The item is worked out first, so that may itself append to the list. */
+#define SYNTAX_APPEND(syntax, list, ...)                                                         \
+    do {                                                                                         \
+        __typeof__(*(list)->items) appended = (__VA_ARGS__);                                     \
+        (list)->items = syntax_make_room(syntax, (list)->items, (list)->count, sizeof appended); \
+        (list)->items[(list)->count++] = appended;                                               \
+    } while (0)
+
+/* For SYNTAX_APPEND: the items, moved if need be to where one more fits. */
+void *syntax_make_room(struct syntax *syntax, void *items, size_t count, size_t item_size);
+
+static inline bool name_is_claim(struct slice name)
+{
+    size_t size = strlen(CLAIM_PREFIX);
+    return name.size >= size && memcmp(name.data, CLAIM_PREFIX, size) == 0;
+}
+
+struct syntax_term syntax_variable(struct syntax *syntax, struct slice name);
+struct syntax_term syntax_constant(struct syntax *syntax, struct slice value); /* Encoded. */
+struct syntax_term syntax_string(struct syntax *syntax, struct slice text);
+struct syntax_term syntax_integer(struct syntax *syntax, int64_t integer);
+struct syntax_term syntax_values(struct syntax *syntax, struct slice list);
+struct syntax_term syntax_apply(struct syntax *syntax,
+                                struct slice function); /* No operands yet. */
+
+struct syntax_clause syntax_pattern(struct syntax *syntax, const struct place *place,
+                                    struct syntax_term entity, struct syntax_term attribute,
+                                    struct syntax_term value);
+struct syntax_clause syntax_test(struct syntax *syntax, const struct place *place,
+                                 struct syntax_term expression);
+struct syntax_clause syntax_bind(struct syntax *syntax, const struct place *place,
+                                 struct syntax_term variable, struct syntax_term expression);
+
+/* A `not`, an `optional`, or an `or` with its first alternative. */
+struct syntax_clause syntax_branching(struct syntax *syntax, const struct place *place,
+                                      enum syntax_clause_kind kind, struct syntax_clauses branch);
