@@ -1,3 +1,3 @@
 room(PUBLIC ceilings.h keyring.h token.h
-     USES store/log store/admin
+     USES store/log
      LIBRARIES PkgConfig::libjwt PkgConfig::libcrypto)

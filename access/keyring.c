@@ -10,7 +10,6 @@
 
 #include "base/invariant.h"
 #include "base/value/instant.h"
-#include "store/admin/folder.h"
 #include "store/log/disk.h"
 
 static bool is_name(const char *name)
@@ -122,7 +121,7 @@ int keyring_write(const char *data, const struct keyring *keyring, struct error 
     char *text = json_dumps(json, JSON_INDENT(2));
     INVARIANT(text);
     int folder = open(data, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int status = folder < 0 ? errno : folder_write_file(folder, KEYRING_FILE, slice_of_text(text));
+    int status = folder < 0 ? errno : disk_write_file(folder, KEYRING_FILE, slice_of_text(text));
     if (folder >= 0)
         close(folder);
     free(text);

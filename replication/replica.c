@@ -74,7 +74,7 @@ static void forget_databases(struct replica *replica)
 
 static int write_state(struct replica *replica, struct slice state, struct error *error)
 {
-    int status = folder_write_file(replica->store->folder, STATE_FILE, state);
+    int status = disk_write_file(replica->store->folder, STATE_FILE, state);
     return status ? disk_fail(status, "write to", replica->settings.data, error) : 0;
 }
 
@@ -88,7 +88,7 @@ static bool was_left_whole(const struct replica *replica, int folder)
 {
     char text[BOOT_ID_BYTES];
     size_t size = 0;
-    return !folder_read_file(folder, STATE_FILE, text, sizeof text, &size) &&
+    return !disk_read_file(folder, STATE_FILE, text, sizeof text, &size) &&
            (slice_equal(slice_of(text, size), slice_of_text(SYNCED)) ||
             slice_equal(slice_of(text, size), slice_of(replica->boot_id, BOOT_ID_BYTES)));
 }
@@ -130,7 +130,7 @@ int replica_open(const struct settings *settings, struct replica **replica, stru
     self->settings.data = buffer_text(&self->path);
     self->keeper_wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     size_t size;
-    int status = folder_read_file(AT_FDCWD, boot_id_path, self->boot_id, BOOT_ID_BYTES, &size);
+    int status = disk_read_file(AT_FDCWD, boot_id_path, self->boot_id, BOOT_ID_BYTES, &size);
     int code =
         status ? disk_fail(status, "read", boot_id_path, error) : open_store(self, true, error);
     if (code == ERROR_CORRUPT) {
@@ -178,26 +178,24 @@ void replica_join(struct replica *replica, const char *name, struct buffer *out)
     forget_databases(replica);
     replica->stage = STAGE_JOINING;
     VECTOR(Wire__Join__Holding *) holdings = {0};
-    MDB_txn *txn = disk_read(replica->store->journal);
-    for (struct catalog_database each = {0};
-         replica->is_whole && catalog_next(replica->store, txn, &each);) {
-        struct history history = {.store = replica->store, .txn = txn, .database = each.id};
+    struct history history = history_begin(replica->store, 0);
+    for (struct catalog_database each = {0}; replica->is_whole && catalog_next(&history, &each);) {
+        history.database = each.id;
         Wire__Join__Holding *holding = holding_new(replica, each.id);
         struct held *held = hold(replica, each.id);
         holding->generation = each.generation;
         holding->position = held->position = history_extent(&history).head.last;
-        holding->epoch = held->epoch = epochs_last(catalog_epochs(replica->store, txn, each.id)).id;
-        struct slice run;
-        if (history_peek(&history, holding->position, &run))
-            holding->checksum = run_checksum(run);
+        holding->epoch = held->epoch = epochs_last(catalog_epochs(&history, each.id)).id;
+        struct slice segment;
+        if (history_peek(&history, holding->position, &segment))
+            holding->checksum = segment_checksum(segment);
         VECTOR_PUSH(&holdings, holding);
     }
     /* A broker that was rolled back may have one of these again, which the purge would then ruin.
      */
-    for (uint32_t id = 0;
-         replica->is_whole && (id = catalog_next_dropped(replica->store, txn, id));)
+    for (uint32_t id = 0; replica->is_whole && (id = catalog_next_dropped(&history, id));)
         VECTOR_PUSH(&holdings, holding_new(replica, id));
-    mdb_txn_abort(txn);
+    history_end(&history);
 
     Wire__Join join = WIRE__JOIN__INIT;
     join.version = wire_bytes(slice_of_text(FRESHET_VERSION));
@@ -284,19 +282,19 @@ static int take_envelopes(struct replica *replica, const Wire__Envelopes *envelo
                           struct buffer *publications, struct error *error)
 {
     struct held *held = find(replica, envelopes->database);
-    struct slice run = slice_of_wire(envelopes->run);
-    if (!held || held->is_dropped || !run_is_intact(run))
-        return refuse("a damaged run, or one of an unknown database", error);
-    struct run_header header = run_header(run);
+    struct slice segment = slice_of_wire(envelopes->run);
+    if (!held || held->is_dropped || !segment_is_intact(segment))
+        return refuse("a damaged segment, or one of an unknown database", error);
+    struct segment_header header = segment_header(segment);
     bool is_oldest = replica->stage == STAGE_COPYING && !held->position;
     if (header.last < header.first || (header.first != held->position + 1 && !is_oldest))
         return refuse("a run out of order", error);
     held->position = header.last;
     if (envelopes->epoch != held->epoch)
         enter_epoch(replica, held, envelopes->epoch);
-    struct group_run copy = {.database = held->id};
-    buffer_put(&copy.bytes, run);
-    VECTOR_PUSH(&replica->group.runs, copy);
+    struct group_segment copy = {.database = held->id};
+    buffer_put(&copy.bytes, segment);
+    VECTOR_PUSH(&replica->group.segments, copy);
 
     Wire__Head head = WIRE__HEAD__INIT;
     head.database = held->id;
@@ -321,8 +319,8 @@ static int take_blocks(struct replica *replica, const Wire__Blocks *blocks, stru
         return refuse("blocks that belong to no snapshot", error);
     struct writing writing = disk_write(replica->store->indexes);
     for (size_t i = 0; i < blocks->n_keys; i++)
-        disk_put_sealed(&writing, replica->store->blocks, slice_of_wire(blocks->keys[i]),
-                        slice_of_wire(blocks->values[i]));
+        disk_put_raw(&writing, replica->store->blocks, slice_of_wire(blocks->keys[i]),
+                     slice_of_wire(blocks->values[i]));
     disk_put_checkpoint(replica->store, &writing, held->id, blocks->checkpoint);
     return disk_commit(&writing, error);
 }

@@ -30,8 +30,8 @@ struct shipment {
     struct shipped *first_due;
     struct shipped *last_due;
     bool has_caught_up;
-    size_t scanned_txn;  /* The journal's last transaction, as of shipment_touch_all(), */
-    size_t scanned_runs; /* and how many runs were in its intake. */
+    size_t scanned_txn;       /* The journal's last transaction, as of shipment_touch_all(), */
+    size_t scanned_wal_bytes; /* and the size of its write-ahead log then. */
 
     MDB_txn *snapshot;        /* Of the indexes; NULL unless their blocks are being sent. */
     struct buffer last_block; /* The key of the last one sent. */
@@ -72,12 +72,11 @@ void shipment_touch(struct shipment *shipment, uint32_t database)
 void shipment_touch_all(struct shipment *shipment)
 {
     struct history journal = history_begin(shipment->store, 0);
-    MDB_txn *txn = journal.txn;
-    if (mdb_txn_id(txn) != shipment->scanned_txn ||
-        journal.recent.count != shipment->scanned_runs) {
-        shipment->scanned_txn = mdb_txn_id(txn);
-        shipment->scanned_runs = journal.recent.count;
-        for (struct catalog_database each = {0}; catalog_next(shipment->store, txn, &each);)
+    if (mdb_txn_id(journal.txn) != shipment->scanned_txn ||
+        journal.wal.size != shipment->scanned_wal_bytes) {
+        shipment->scanned_txn = mdb_txn_id(journal.txn);
+        shipment->scanned_wal_bytes = journal.wal.size;
+        for (struct catalog_database each = {0}; catalog_next(&journal, &each);)
             track(shipment, each.id);
         TABLE_EACH (struct shipped, shipped, &shipment->databases)
             make_due(shipment, shipped);
@@ -89,48 +88,45 @@ void shipment_touch_all(struct shipment *shipment)
 static uint64_t generation_of(const struct history *history)
 {
     struct catalog_database found = {.id = history->database - 1};
-    return catalog_next(history->store, history->txn, &found) && found.id == history->database
-               ? found.generation
-               : 0;
+    return catalog_next(history, &found) && found.id == history->database ? found.generation : 0;
 }
 
 static uint64_t epoch_of(const struct history *history, uint64_t position)
 {
-    return epoch_at(catalog_epochs(history->store, history->txn, history->database), position).id;
+    return epoch_at(catalog_epochs(history, history->database), position).id;
 }
 
 /* A data folder that was put back from a copy has the old generations and another history. */
 static bool can_continue(const struct history *history, const Wire__Join__Holding *holding)
 {
     struct extent extent = history_extent(history);
-    struct slice run;
+    struct slice segment;
     if (holding->position && holding->epoch != epoch_of(history, holding->position))
         return false;
     if (holding->position <= extent.oldest)
         return holding->position == extent.oldest;
-    return history_peek(history, holding->position, &run) &&
-           run_header(run).last == holding->position && run_checksum(run) == holding->checksum;
+    return history_peek(history, holding->position, &segment) &&
+           segment_header(segment).last == holding->position &&
+           segment_checksum(segment) == holding->checksum;
 }
 
 /* Takes the holdings as sent, unless one is at odds with the journal or none ties them to it. */
 static bool adopt(struct shipment *shipment, const struct history *journal, const Wire__Join *join)
 {
-    const struct store *store = shipment->store;
-    MDB_txn *txn = journal->txn;
     bool is_tied = false;
     for (size_t i = 0; i < join->n_holdings; i++) {
         const Wire__Join__Holding *holding = join->holdings[i];
         struct history history = history_beside(journal, holding->database);
         uint64_t generation = generation_of(&history);
         if (generation ? generation != holding->generation || !can_continue(&history, holding)
-                       : holding->database > catalog_last_id(store, txn))
+                       : holding->database > catalog_last_id(journal))
             return false;
         is_tied |= generation != 0;
         struct shipped *shipped = track(shipment, holding->database);
         shipped->is_known = true;
         shipped->position = holding->position;
     }
-    for (struct catalog_database each = {0}; catalog_next(store, txn, &each);) {
+    for (struct catalog_database each = {0}; catalog_next(journal, &each);) {
         struct history history = history_beside(journal, each.id);
         if (!find(shipment, each.id) && history_extent(&history).oldest)
             return false;
@@ -190,7 +186,8 @@ bool shipment_has_more(const struct shipment *shipment)
     return shipment->first_due || !shipment->has_caught_up;
 }
 
-/* A snapshot's history begins with the oldest run there is, which must reach back to its blocks. */
+/* A snapshot's history begins with the oldest segment there is, which must reach back to its
+ * blocks. */
 static void introduce(const struct shipment *shipment, const struct history *history,
                       struct shipped *shipped, struct buffer *out)
 {
@@ -205,22 +202,22 @@ static void introduce(const struct shipment *shipment, const struct history *his
         shipped->position = oldest;
 }
 
-static int put_runs(struct shipment *shipment, const struct history *history,
-                    struct shipped *shipped, struct buffer *out, struct error *error)
+static int put_segments(struct shipment *shipment, const struct history *history,
+                        struct shipped *shipped, struct buffer *out, struct error *error)
 {
-    for (struct slice run; history_peek(history, shipped->position + 1, &run);) {
+    for (struct slice segment; history_peek(history, shipped->position + 1, &segment);) {
         if (out->size >= STEP_BYTES) {
             make_due(shipment, shipped);
             break;
         }
-        if (history_find(history, shipped->position + 1, &run, error))
+        if (history_find(history, shipped->position + 1, &segment, error))
             return (int)error->code;
         Wire__Envelopes envelopes = WIRE__ENVELOPES__INIT;
         envelopes.database = shipped->id;
         envelopes.first_position = shipped->position + 1;
-        envelopes.last_position = shipped->position = run_header(run).last;
+        envelopes.last_position = shipped->position = segment_header(segment).last;
         envelopes.epoch = epoch_of(history, shipped->position);
-        envelopes.run = wire_bytes(run);
+        envelopes.run = wire_bytes(segment);
         PUT(out, ENVELOPES, envelopes, &envelopes);
     }
     return 0;
@@ -233,7 +230,7 @@ static int put_first_due(struct shipment *shipment, const struct history *journa
     shipment->first_due = shipped->next_due;
     shipped->is_due = false;
     struct history history = history_beside(journal, shipped->id);
-    if (!catalog_has(shipment->store, history.txn, shipped->id)) {
+    if (!catalog_has(&history, shipped->id)) {
         Wire__Dropped dropped = WIRE__DROPPED__INIT;
         dropped.database = shipped->id;
         PUT(out, DROPPED, dropped, &dropped);
@@ -242,7 +239,7 @@ static int put_first_due(struct shipment *shipment, const struct history *journa
     }
     if (!shipped->is_known)
         introduce(shipment, &history, shipped, out);
-    return put_runs(shipment, &history, shipped, out, error);
+    return put_segments(shipment, &history, shipped, out, error);
 }
 
 /* Puts the next blocks, all of one database, unless that is dropped. False if there are none. */
@@ -298,7 +295,7 @@ static void put_snapshot(struct shipment *shipment, struct buffer *out)
         end_snapshot(shipment, out);
 }
 
-/* Runs go before blocks, so that trimming cannot overtake a long snapshot. */
+/* Segments go before blocks, so that trimming cannot overtake a long snapshot. */
 int shipment_next(struct shipment *shipment, struct buffer *out, struct error *error)
 {
     struct history journal = history_begin(shipment->store, 0);

@@ -19,6 +19,6 @@ void shipment_touch_all(struct shipment *shipment);
 
 bool shipment_has_more(const struct shipment *shipment);
 
-/* Appends about a megabyte at most, or one run if that is larger. Fails with
+/* Appends about a megabyte at most, or one segment if that is larger. Fails with
  * ERROR_HISTORY_UNAVAILABLE if what the replica needs has been trimmed, or with ERROR_CORRUPT. */
 int shipment_next(struct shipment *shipment, struct buffer *out, struct error *error);

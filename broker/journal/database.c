@@ -5,39 +5,40 @@
 #include "access/ceilings.h"
 #include "broker/journal/state.h"
 
-enum { STORAGE_RETRY_MS = 60000, FIRST_RUN_BYTES = 1000 };
+enum { STORAGE_RETRY_MS = 60000, FIRST_SEGMENT_BYTES = 1000 };
 
-void database_end_run(struct ledger *ledger, struct database *database)
+void database_end_segment(struct ledger *ledger, struct database *database)
 {
-    if (!database->run.size)
+    if (!database->segment.size)
         return;
     if (database->head.first == database->epoch_first)
         registry_save_epochs(ledger, database);
-    run_seal(&database->run, &database->head);
-    database->head.offset += database->run.size;
-    VECTOR_PUSH(&ledger->open.group.runs, (struct group_run){database->id, database->run});
-    database->run = (struct buffer){0};
+    segment_finish(&database->segment, &database->head);
+    database->head.offset += database->segment.size;
+    VECTOR_PUSH(&ledger->open.group.segments,
+                (struct group_segment){database->id, database->segment});
+    database->segment = (struct buffer){0};
 }
 
 static struct envelope_writer begin_position(struct ledger *ledger, struct database *database,
                                              const struct envelope *envelope)
 {
-    struct run_header *head = &database->head;
-    if (!database->run.size) {
-        buffer_grow(&database->run, FIRST_RUN_BYTES);
-        buffer_extend(&database->run, RUN_HEADER_BYTES);
+    struct segment_header *head = &database->head;
+    if (!database->segment.size) {
+        buffer_grow(&database->segment, FIRST_SEGMENT_BYTES);
+        buffer_extend(&database->segment, SEGMENT_HEADER_BYTES);
         head->first = head->last + 1;
         head->previous_time = head->time;
         head->has_ids = false;
-        VECTOR_PUSH(&ledger->open_runs, database->id);
+        VECTOR_PUSH(&ledger->open_segments, database->id);
     }
-    return envelope_begin(&database->run, envelope);
+    return envelope_begin(&database->segment, envelope);
 }
 
 static void end_position(struct ledger *ledger, struct database *database,
                          struct envelope_writer *writer, bool seeks_next_tick)
 {
-    struct run_header *head = &database->head;
+    struct segment_header *head = &database->head;
     struct slice envelope = envelope_end(writer);
     ledger->open.bytes += envelope.size;
     reader_apply(database->reader, envelope, database->durable);
@@ -45,14 +46,15 @@ static void end_position(struct ledger *ledger, struct database *database,
     head->time = reader_time(database->reader);
     if (seeks_next_tick) {
         head->next_tick = reader_next_boundary(database->reader, slice_of(NULL, 0), head->time);
-        struct error damage; /* It may hide a boundary, and this run's word on that would last. */
+        struct error
+            damage; /* It may hide a boundary, and this segment's word on that would last. */
         if (reader_check(database->reader, &damage))
             head->next_tick = head->time + 1;
     }
     if (head->next_tick < ledger->next_tick)
         ledger->next_tick = head->next_tick;
-    if (database->run.size >= RUN_BYTES_GOAL)
-        database_end_run(ledger, database);
+    if (database->segment.size >= SEGMENT_BYTES_GOAL)
+        database_end_segment(ledger, database);
 }
 
 static bool add_to_tick(void *writer, const struct fact *fact)
@@ -70,7 +72,7 @@ static int tick(struct ledger *ledger, struct database *database, int64_t after,
         begin_position(ledger, database, &(struct envelope){.is_tick = true, .time = ledger->now});
     reader_scan_boundaries(database->reader, after, through, add_to_tick, &writer);
     if (reader_check(database->reader, error)) {
-        database->run.size = writer.start == RUN_HEADER_BYTES ? 0 : writer.start;
+        database->segment.size = writer.start == SEGMENT_HEADER_BYTES ? 0 : writer.start;
         return (int)error->code;
     }
     end_position(ledger, database, &writer, true);

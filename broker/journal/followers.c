@@ -1,6 +1,6 @@
 /* The metrics of PostgreSQL's followers. They are read from the facts of each slot, as those hold
- * now, and so need no word from a follower that has died. A database's run header says whether it
- * has ever had a follower, and no other is read. */
+ * now, and so need no word from a follower that has died. A database's segment header says whether
+ * it has ever had a follower, and no other is read. */
 #include <math.h>
 
 #include "base/value/value.h"

@@ -5,8 +5,8 @@
  * itself: readers see all of an import or none. Each step is an ordinary commit that also records
  * how far the undoing has got (broker/journal/withhold.h), so a restart goes on from there.
  *
- * The database's run header says whether it has an import at all, so that a start looks at no other
- * database. What another writer has changed since a part is left as that writer made it. */
+ * The database's segment header says whether it has an import at all, so that a start looks at no
+ * other database. What another writer has changed since a part is left as that writer made it. */
 #include "base/system/log.h"
 #include "broker/journal/state.h"
 #include "proto/limits.h"
@@ -14,7 +14,7 @@
 enum {
     IMPORT_SILENCE_MS = 15000,
     UNDO_RETRY_MS = 1000,
-    RUNS_PER_STEP = 64, /* Of other writers' commits, which a step passes over. */
+    SEGMENTS_PER_STEP = 64, /* Of other writers' commits, which a step passes over. */
 };
 
 static const uint8_t NO_SESSION[SESSION_BYTES];
@@ -95,14 +95,14 @@ static int find_last_part(struct undoing *undoing, struct import *import, struct
     struct history history = history_begin(undoing->ledger->store, undoing->database->id);
     int code = 0;
     bool is_found = false;
-    for (int i = 0; i < RUNS_PER_STEP && !is_found && import->undo_from >= import->start; i++) {
-        struct slice run;
+    for (int i = 0; i < SEGMENTS_PER_STEP && !is_found && import->undo_from >= import->start; i++) {
+        struct slice segment;
         uint64_t through = import->undo_from;
-        if ((code = history_find(&history, through, &run, error)))
+        if ((code = history_find(&history, through, &segment, error)))
             break;
-        uint64_t position = run_header(run).first;
+        uint64_t position = segment_header(segment).first;
         import->undo_from = position - 1;
-        for (struct slice rest = run_envelopes(run); position <= through; position++) {
+        for (struct slice rest = segment_envelopes(segment); position <= through; position++) {
             struct envelope envelope = envelope_decode(envelope_take(&rest));
             if (position < import->start || envelope.is_tick ||
                 memcmp(envelope.session, import->session, SESSION_BYTES) != 0)

@@ -98,10 +98,10 @@ static int write_group(void *context, struct error *outcome)
 {
     struct journal *journal = context;
     int64_t start = clock_steady_us();
-    if (intake_commit(journal->store, journal->group, outcome))
+    if (wal_commit(journal->store, journal->group, outcome))
         return (int)outcome->code;
     journal->last_sync_us = clock_steady_us() - start;
-    if (journal->group->runs.count)
+    if (journal->group->segments.count)
         journal->sync_us += (journal->last_sync_us - journal->sync_us) / SYNC_AVERAGE_WEIGHT;
     keeper_note(journal->keeper, journal->group);
     return 0;
@@ -116,13 +116,13 @@ static void settle(struct journal *journal, const struct error *outcome)
                 ? ""
                 : " until the server restarts, which will decide those that were being written",
             outcome->message);
-    if (!outcome->code && journal->is_failing && journal->group->runs.count)
+    if (!outcome->code && journal->is_failing && journal->group->segments.count)
         log_line(LOG_LEVEL_INFO, "journal", "commits are accepted again");
-    if (!outcome->code && journal->group->runs.count)
+    if (!outcome->code && journal->group->segments.count)
         histogram_add(&journal->syncs, journal->last_sync_us, 1);
-    if (journal->group->runs.count || outcome->code)
+    if (journal->group->segments.count || outcome->code)
         journal->is_failing = outcome->code;
-    if (journal->group->runs.count && journal->tidy_at == INSTANT_NEVER)
+    if (journal->group->segments.count && journal->tidy_at == INSTANT_NEVER)
         journal->tidy_at = clock_steady_ms() + TIDY_MS;
     ledger_settle(journal->ledger, outcome, &journal->effects);
     send_effects(journal);
@@ -274,7 +274,7 @@ void journal_stop(struct journal **journal)
     (*journal)->is_stopping = true;
     eventfd_write((*journal)->wake, 1);
     pthread_join((*journal)->thread, NULL);
-    struct error ignored; /* The runs then stay where they are, and are as durable. */
-    intake_drain((*journal)->store, &ignored);
+    struct error ignored; /* The segments then stay where they are, and are as durable. */
+    wal_flush((*journal)->store, &ignored);
     destroy(journal);
 }

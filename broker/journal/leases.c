@@ -6,7 +6,7 @@
  * A cursor is a bare position, which does not say of which history. So a lease records the epoch in
  * which it was last read. A cursor in any later epoch was not given out by this history: the folder
  * has been put back from a copy, and the lease ends, as it does in a restore. */
-#include "store/log/leases.h"
+#include "store/log/catalog.h"
 
 #include <inttypes.h>
 
@@ -159,14 +159,14 @@ static void save(struct ledger *ledger, const struct database *database, struct 
     lease->written_at = ledger->now;
     struct buffer packed = {0};
     frame_put(&packed, &to_wire(lease, 0, lease->mark_count, arena)->base);
-    leases_put(&ledger->open.group, database->id, lease->id, buffer_slice(&packed));
+    catalog_set_lease(&ledger->open.group, database->id, lease->id, buffer_slice(&packed));
     ledger->open.bytes += packed.size;
     buffer_free(&packed);
 }
 
 static void erase(struct ledger *ledger, struct database *database, struct lease *lease)
 {
-    leases_delete(&ledger->open.group, database->id, lease->id);
+    catalog_delete_lease(&ledger->open.group, database->id, lease->id);
     ledger->open.bytes += lease->id.size;
     table_remove(&database->leases, lease->id);
     forget(database, lease);
@@ -191,9 +191,9 @@ static void load_one(void *database, struct slice packed)
     arena_free(&arena);
 }
 
-void leases_load(struct ledger *ledger, struct database *database, MDB_txn *txn)
+void leases_load(struct ledger *ledger, struct database *database, const struct history *history)
 {
-    leases_visit(ledger->store, txn, database->id, load_one, database);
+    catalog_visit_leases(history, database->id, load_one, database);
     if (database->leases.count)
         plan_reaping(ledger);
 }

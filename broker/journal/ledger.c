@@ -188,10 +188,10 @@ struct commit_group *ledger_seal(struct ledger *ledger)
 {
     if (ledger->has_sealed || (!ledger->open.bytes && !ledger->open.requests.first))
         return NULL;
-    VECTOR_EACH (id, &ledger->open_runs)
+    VECTOR_EACH (id, &ledger->open_segments)
         if (registry_find(ledger, *id))
-            database_end_run(ledger, registry_find(ledger, *id));
-    ledger->open_runs.count = 0;
+            database_end_segment(ledger, registry_find(ledger, *id));
+    ledger->open_segments.count = 0;
     struct pending spent = ledger->sealed;
     ledger->sealed = ledger->open;
     ledger->open = spent;
@@ -211,34 +211,35 @@ static Wire__Head durable_head(const struct database *database)
     return head;
 }
 
-static void publish(const struct group_run *run, const struct run_header *header,
+static void publish(const struct group_segment *segment, const struct segment_header *header,
                     struct ledger_effects *effects)
 {
     Wire__Envelopes envelopes = WIRE__ENVELOPES__INIT;
-    envelopes.database = run->database;
+    envelopes.database = segment->database;
     envelopes.first_position = header->first;
     envelopes.last_position = header->last;
-    envelopes.run = wire_bytes(buffer_slice(&run->bytes));
+    envelopes.run = wire_bytes(buffer_slice(&segment->bytes));
     Wire__Publication publication = WIRE__PUBLICATION__INIT;
     publication.kind_case = WIRE__PUBLICATION__KIND_ENVELOPES;
     publication.envelopes = &envelopes;
     frame_put(&effects->publications, &publication.base);
 }
 
-static void announce_runs(struct ledger *ledger, struct ledger_effects *effects)
+static void announce_segments(struct ledger *ledger, struct ledger_effects *effects)
 {
     const struct commit_group *group = &ledger->sealed.group;
-    VECTOR_EACH (run, &group->runs) {
-        struct run_header header = run_header(buffer_slice(&run->bytes));
-        publish(run, &header, effects);
-        struct database *database = registry_find(ledger, run->database);
+    VECTOR_EACH (segment, &group->segments) {
+        struct segment_header header = segment_header(buffer_slice(&segment->bytes));
+        publish(segment, &header, effects);
+        struct database *database = registry_find(ledger, segment->database);
         if (!database)
             continue;
         database->durable = header.last;
         if (!database->is_untidy)
             VECTOR_PUSH(&ledger->untidy, database->id);
         database->is_untidy = true;
-        if (run + 1 < group->runs.items + group->runs.count && run[1].database == run->database)
+        if (segment + 1 < group->segments.items + group->segments.count &&
+            segment[1].database == segment->database)
             continue;
         Wire__Head head = durable_head(database);
         Wire__FromJournal reply = WIRE__FROM_JOURNAL__INIT;
@@ -271,7 +272,7 @@ static void confirm(struct ledger *ledger, struct ledger_effects *effects)
         else
             requests_push(&others, request);
     }
-    announce_runs(ledger, effects);
+    announce_segments(ledger, effects);
     for (struct request *request; (request = requests_pop(&others));)
         answer(ledger, request, effects);
 }

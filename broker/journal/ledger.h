@@ -1,7 +1,7 @@
 /* The journal's core: takes requests and the time, and gives groups to write, then replies and
  * publications. It has no socket, clock or thread, and only reads the store. One thread.
  *
- *   receive ──► prepare ──► seal ──► intake_commit() ──► settle ──► effects
+ *   receive ──► prepare ──► seal ──► wal_commit() ──► settle ──► effects
  *                  ▲ goes on with the next group meanwhile
  */
 #pragma once
@@ -37,7 +37,7 @@ const struct database_clock *ledger_clock(const struct ledger *ledger);
  * the one before it is unsettled. */
 struct commit_group *ledger_seal(struct ledger *ledger);
 
-/* Takes what intake_commit() said, and appends to `effects`. After a failure, everything that is
+/* Takes what wal_commit() said, and appends to `effects`. After a failure, everything that is
  * not durable is undone in memory. If the disk was full it is refused. Otherwise the disk may hold
  * it all the same: its outcome is unknown, and nothing more is written until a restart. */
 void ledger_settle(struct ledger *ledger, const struct error *outcome,

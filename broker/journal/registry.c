@@ -22,13 +22,13 @@ struct tenant *registry_tenant(struct ledger *ledger, struct slice name)
         return tenant;
     tenant = new_named(sizeof *tenant, name);
     table_insert(&ledger->tenants, tenant);
-    MDB_txn *txn = disk_read(ledger->store->journal);
-    struct slice stored = catalog_ceilings(ledger->store, txn, name);
+    struct history history = history_begin(ledger->store, 0);
+    struct slice stored = catalog_ceilings(&history, name);
     struct arena arena = {0};
     const Wire__Ceilings *ceilings = frame_take(&stored, &wire__ceilings__descriptor, &arena);
     registry_set_ceilings(tenant, ceilings);
     arena_free(&arena);
-    mdb_txn_abort(txn);
+    history_end(&history);
     return tenant;
 }
 
@@ -68,23 +68,21 @@ static struct database *add(struct ledger *ledger, const struct catalog_database
 
 int registry_load(struct ledger *ledger, struct error *error)
 {
-    const struct store *store = ledger->store;
-    struct history history = history_begin(store, 0);
-    MDB_txn *txn = history.txn;
+    struct history history = history_begin(ledger->store, 0);
     int code = 0;
     ledger->next_tick = ledger->next_reaping = ledger->next_import_check = INSTANT_NEVER;
-    reserve_ids(ledger, catalog_last_id(store, txn));
-    for (struct catalog_database entry = {0}; !code && catalog_next(store, txn, &entry);) {
+    reserve_ids(ledger, catalog_last_id(&history));
+    for (struct catalog_database entry = {0}; !code && catalog_next(&history, &entry);) {
         if (!slice_equal(entry.env, slice_of_text(ledger->settings->env)))
             continue;
         history.database = entry.id;
         struct extent extent = history_extent(&history);
-        struct slice run;
-        if (extent.end && history_find(&history, extent.head.last, &run, error))
+        struct slice segment;
+        if (extent.end && history_find(&history, extent.head.last, &segment, error))
             code = FAIL(error, ERROR_CORRUPT,
                         "the journal of database %" PRIu32 " is damaged at its head", entry.id);
         else
-            leases_load(ledger, add(ledger, &entry, &extent), txn);
+            leases_load(ledger, add(ledger, &entry, &extent), &history);
     }
     history_end(&history);
     return code;
@@ -104,9 +102,9 @@ static struct catalog_database make_entry(const struct ledger *ledger, uint32_t 
 void registry_put_epochs(const struct ledger *ledger, const struct database *database,
                          struct buffer *epochs)
 {
-    MDB_txn *txn = disk_read(ledger->store->journal);
-    buffer_put(epochs, catalog_epochs(ledger->store, txn, database->id));
-    mdb_txn_abort(txn);
+    struct history history = history_begin(ledger->store, 0);
+    buffer_put(epochs, catalog_epochs(&history, database->id));
+    history_end(&history);
     if (epochs_last(buffer_slice(epochs)).id != ledger->epoch)
         epochs_append(epochs, (struct epoch){database->epoch_first, ledger->epoch});
 }
@@ -145,14 +143,14 @@ static void free_database(struct database *database)
     resend_forget(database);
     leases_unload(database);
     reader_destroy(&database->reader);
-    buffer_free(&database->run);
+    buffer_free(&database->segment);
     free(database);
 }
 
 void registry_drop(struct ledger *ledger, struct database *database)
 {
     writes_refuse_waiting(ledger, database);
-    database_end_run(ledger, database);
+    database_end_segment(ledger, database);
     leases_expire(ledger, database, INSTANT_NEVER);
     catalog_drop(&ledger->open.group, database->id);
     database->tenant->fact_bytes -= database->head.fact_bytes;
@@ -173,7 +171,7 @@ void registry_clear(struct ledger *ledger)
     table_free(&ledger->tenants);
     VECTOR_FREE(&ledger->databases);
     VECTOR_FREE(&ledger->turns);
-    VECTOR_FREE(&ledger->open_runs);
+    VECTOR_FREE(&ledger->open_segments);
     VECTOR_FREE(&ledger->untidy);
     VECTOR_FREE(&ledger->importing);
 }

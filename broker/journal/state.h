@@ -73,8 +73,8 @@ struct database {
     uint64_t epoch_first;  /* Where the ledger's epoch begins, unless the catalog has it already. */
     struct reader *reader; /* At the head; NULL until a write needs it. */
 
-    struct run_header head; /* That of the open run, which may have no envelope yet. */
-    struct buffer run;
+    struct segment_header head; /* That of the open segment, which may have no envelope yet. */
+    struct buffer segment;
     uint64_t durable;
     uint64_t released_at; /* The last position that may have released something withheld. */
 
@@ -108,7 +108,7 @@ struct ledger {
     struct table tenants;                /* By name. */
     VECTOR(struct database *) databases; /* By id, through the last one given out. */
     database_ids turns;                  /* With waiting writes, in order. */
-    database_ids open_runs;
+    database_ids open_segments;
     database_ids untidy;
     database_ids importing;
     int64_t next_import_check;
@@ -178,7 +178,7 @@ int database_commit(struct ledger *ledger, struct database *database, struct sli
 int database_commit_own(struct ledger *ledger, struct database *database, const struct op *ops,
                         size_t count, const uint8_t *session, struct error *error);
 
-void database_end_run(struct ledger *ledger, struct database *database);
+void database_end_segment(struct ledger *ledger, struct database *database);
 
 /* ---- writes.c: the commits of a Write, and their receipts. */
 
@@ -245,7 +245,7 @@ void followers_read(struct ledger *ledger, struct followers *followers);
 
 /* ---- leases.c */
 
-void leases_load(struct ledger *ledger, struct database *database, MDB_txn *txn);
+void leases_load(struct ledger *ledger, struct database *database, const struct history *history);
 void leases_unload(struct database *database);
 void leases_expire(struct ledger *ledger, struct database *database, int64_t by);
 void leases_reap(struct ledger *ledger); /* If it is time. */

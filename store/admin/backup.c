@@ -46,7 +46,7 @@ static void release(int folder, bool discard)
 {
     static const char *const names[] = {
         FORMAT_FILE, JOURNAL_FILE,    INDEXES_FILE, (JOURNAL_FILE "-lock"), (INDEXES_FILE "-lock"),
-        SECRET_FILE, UNFINISHED_FILE, INTAKE_FILE,  KEYRING_FILE,           BACKUP_FILE};
+        SECRET_FILE, UNFINISHED_FILE, WAL_FILE,     KEYRING_FILE,           BACKUP_FILE};
     for (size_t i = 0; discard && i < COUNT_OF(names); i++)
         unlinkat(folder, names[i], 0);
     if (folder >= 0)
@@ -90,17 +90,17 @@ int store_backup(struct store *store, const char *backup, struct error *error)
     /* Indexes first, and no trimming: the journal's copy then holds all that follows them. */
     pthread_mutex_lock(&store->removal);
     int status = copy_environment(store->indexes, folder, INDEXES_FILE);
-    struct recent recent = recent_hold(store);
+    struct wal_snapshot wal = wal_snapshot_take(store);
     if (!status)
         status = copy_environment(store->journal, folder, JOURNAL_FILE);
     pthread_mutex_unlock(&store->removal);
     if (!status)
-        status = intake_copy(recent, folder);
-    recent_release(&recent);
+        status = wal_copy(wal, folder);
+    wal_snapshot_release(&wal);
     if (!status)
         status = copy_keys(store->folder, folder);
     if (!status)
-        status = folder_write_file(folder, BACKUP_FILE, slice_of_text(""));
+        status = disk_write_file(folder, BACKUP_FILE, slice_of_text(""));
     int code = status ? disk_fail(status, "write the backup", backup, error)
                       : folder_seal(folder, backup, store_secret(store), error);
     release(folder, code);
@@ -145,7 +145,7 @@ static int restore_from(int source, const char *backup, const char *data, const 
     if (!status)
         status = copy_file(source, folder, JOURNAL_FILE);
     if (!status)
-        status = copy_file(source, folder, INTAKE_FILE);
+        status = copy_file(source, folder, WAL_FILE);
     int code = status ? disk_fail(status, "copy", backup, error) : renew_generations(data, error);
     if (!code)
         code = provide_keys(data, keys, error);

@@ -34,10 +34,10 @@ __attribute__((format(printf, 2, 3))) static void report(struct inspection *insp
 
 /* ---- Records */
 
-enum table { RUNS, CATALOG, BLOCKS, CHECKPOINTS };
+enum table { SEGMENTS, CATALOG, BLOCKS, CHECKPOINTS };
 
 static const char *const table_names[] = {
-    [RUNS] = JOURNAL_FILE ": the runs",
+    [SEGMENTS] = JOURNAL_FILE ": the segments",
     [CATALOG] = JOURNAL_FILE ": the catalog's records",
     [BLOCKS] = INDEXES_FILE ": the blocks",
     [CHECKPOINTS] = INDEXES_FILE ": the checkpoints",
@@ -45,9 +45,9 @@ static const char *const table_names[] = {
 
 static void report_record(struct inspection *inspection, enum table table, struct slice key)
 {
-    if (table == RUNS && key.size == HISTORY_KEY_BYTES)
+    if (table == SEGMENTS && key.size == SEGMENT_KEY_BYTES)
         report(inspection,
-               JOURNAL_FILE ": the run of database %" PRIu32 " that ends at position %" PRIu64
+               JOURNAL_FILE ": the segment of database %" PRIu32 " that ends at position %" PRIu64
                             " is damaged",
                load_be32(key.data), load_be64(key.data + 4));
     else if (table == BLOCKS && key.size >= sizeof(uint32_t))
@@ -57,14 +57,14 @@ static void report_record(struct inspection *inspection, enum table table, struc
         report(inspection, "%s include a damaged one", table_names[table]);
 }
 
-/* LMDB's own pages have no seals. Damage to them shows as a record that is out of order, that a
+/* LMDB's own pages have no checksums. Damage to them shows as a record that is out of order, that a
  * search does not find, or that is counted and never met. */
 static void check_table(struct inspection *inspection, enum table table)
 {
     const struct store *store = inspection->store;
     MDB_txn *txn = table < BLOCKS ? inspection->journal.txn : inspection->indexes;
     MDB_dbi handle =
-        (MDB_dbi[]){store->runs, store->catalog, store->blocks, store->checkpoints}[table];
+        (MDB_dbi[]){store->segments, store->catalog, store->blocks, store->checkpoints}[table];
     MDB_stat about;
     disk_require(mdb_stat(txn, handle, &about));
     MDB_cursor *cursor = disk_cursor(txn, handle);
@@ -73,7 +73,7 @@ static void check_table(struct inspection *inspection, enum table table)
     for (struct slice key = {0}, last = {0}, value, found;
          count <= about.ms_entries && disk_move(cursor, count ? MDB_NEXT : MDB_FIRST, &key, &value);
          count++) {
-        if (!seal_open(key, &value)) {
+        if (!checksum_strip(key, &value)) {
             report_record(inspection, table, key);
             continue;
         }
@@ -98,8 +98,8 @@ static void check_checkpoints_are_known(struct inspection *inspection)
     struct slice key = {0}, value;
     for (MDB_cursor_op how = MDB_FIRST; disk_move(cursor, how, &key, &value); how = MDB_NEXT) {
         uint32_t database = load_be32(key.data);
-        if (!catalog_has(store, inspection->journal.txn, database) &&
-            !catalog_is_dropping(store, inspection->journal.txn, database))
+        if (!catalog_has(&inspection->journal, database) &&
+            !catalog_is_dropping(&inspection->journal, database))
             report(inspection,
                    INDEXES_FILE " holds database %" PRIu32 ", which " JOURNAL_FILE " does not",
                    database);
@@ -115,7 +115,7 @@ static void inspect_outline(struct inspection *inspection)
     if (inspection->check->faults)
         return;
     check_checkpoints_are_known(inspection);
-    for (struct catalog_database each = {0}; catalog_next(store, inspection->journal.txn, &each);) {
+    for (struct catalog_database each = {0}; catalog_next(&inspection->journal, &each);) {
         struct history history = history_beside(&inspection->journal, each.id);
         struct extent extent = history_extent(&history);
         uint64_t checkpoint = disk_checkpoint(store, inspection->indexes, each.id);
@@ -156,10 +156,10 @@ int check_outline(const struct store *store, struct error *error)
 static bool check_positions(struct inspection *inspection, const struct history *history)
 {
     uint64_t faults = inspection->check->faults;
-    struct run_header last = {0};
-    for (struct slice run; history_peek(history, last.last + 1, &run);) {
-        struct run_header header = run_header(run);
-        if (!run_is_intact(run) || header.last <= last.last) {
+    struct segment_header last = {0};
+    for (struct slice segment; history_peek(history, last.last + 1, &segment);) {
+        struct segment_header header = segment_header(segment);
+        if (!segment_is_intact(segment) || header.last <= last.last) {
             report(inspection,
                    JOURNAL_FILE ": database %" PRIu32 " is damaged after position %" PRIu64,
                    history->database, last.last);
@@ -264,7 +264,7 @@ static uint64_t count_differences(const struct history *history, const struct ex
     struct pass pass = {.count = extent->bytes / PASS_BYTES + 1,
                         .sink = {.take = gather_edit, .context = &pass}};
     for (; pass.index < pass.count && extent->oldest < checkpoint; pass.index++) {
-        struct error unused; /* The runs are intact, and have no gap. */
+        struct error unused; /* The segments are intact, and have no gap. */
         history_walk(history, extent->oldest, checkpoint, gather_envelope, &pass, &unused);
         batch_sort(&pass.batch);
         VECTOR_EACH (item, &pass.batch.items) {
@@ -313,12 +313,11 @@ static void check_database(struct inspection *inspection, uint32_t database)
 static void inspect_all(struct inspection *inspection)
 {
     inspect_outline(inspection);
-    check_table(inspection, RUNS);
+    check_table(inspection, SEGMENTS);
     check_table(inspection, BLOCKS);
     if (inspection->check->faults)
         return;
-    for (struct catalog_database each = {0};
-         catalog_next(inspection->store, inspection->journal.txn, &each);)
+    for (struct catalog_database each = {0}; catalog_next(&inspection->journal, &each);)
         check_database(inspection, each.id);
 }
 

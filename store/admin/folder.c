@@ -15,31 +15,6 @@
 
 _Static_assert(sizeof FORMAT == sizeof FORMAT_4, "an upgrade overwrites the one with the other");
 
-int folder_read_file(int folder, const char *name, void *to, size_t capacity, size_t *size)
-{
-    int file = openat(folder, name, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return errno;
-    ssize_t count = read(file, to, capacity);
-    int status = count < 0 ? errno : 0;
-    *size = (size_t)count;
-    close(file);
-    return status;
-}
-
-int folder_write_file(int folder, const char *name, struct slice bytes)
-{
-    int file = openat(folder, UNFINISHED_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-    if (file < 0)
-        return errno;
-    errno = ENOSPC; /* What a short write means. */
-    bool written = write(file, bytes.data, bytes.size) == (ssize_t)bytes.size && !fsync(file) &&
-                   !renameat(folder, UNFINISHED_FILE, folder, name) && !fsync(folder);
-    int status = written ? 0 : errno;
-    close(file);
-    return status;
-}
-
 static int make_parents(const char *path)
 {
     char *copy = memory_copy(path, strlen(path));
@@ -85,7 +60,7 @@ int folder_check_format(int folder, const char *path, struct error *error)
 {
     char text[sizeof FORMAT];
     size_t size = 0;
-    int status = folder_read_file(folder, FORMAT_FILE, text, sizeof text, &size);
+    int status = disk_read_file(folder, FORMAT_FILE, text, sizeof text, &size);
     if (status == ENOENT)
         return FAIL(error, ERROR_USAGE, "%.200s is not a complete data folder or backup", path);
     if (status)
@@ -100,7 +75,7 @@ static bool has_format_4(int folder)
 {
     char text[sizeof FORMAT_4];
     size_t size = 0;
-    return !folder_read_file(folder, FORMAT_FILE, text, sizeof text, &size) &&
+    return !disk_read_file(folder, FORMAT_FILE, text, sizeof text, &size) &&
            slice_equal(slice_of(text, size), slice_of_text(FORMAT_4));
 }
 
@@ -157,9 +132,9 @@ int folder_seal(int folder, const char *path, struct slice secret, struct error 
 {
     int status = sync_ancestors(folder);
     if (!status)
-        status = folder_write_file(folder, SECRET_FILE, secret);
+        status = disk_write_file(folder, SECRET_FILE, secret);
     if (!status)
-        status = folder_write_file(folder, FORMAT_FILE, slice_of_text(FORMAT));
+        status = disk_write_file(folder, FORMAT_FILE, slice_of_text(FORMAT));
     return status ? disk_fail(status, "write to", path, error) : 0;
 }
 
@@ -169,7 +144,7 @@ int store_read_secret(const char *data, uint8_t secret[STORE_SECRET_BYTES], stru
     if (folder < 0)
         return disk_fail(errno, "open the folder", data, error);
     size_t size = 0;
-    int status = folder_read_file(folder, SECRET_FILE, secret, STORE_SECRET_BYTES, &size);
+    int status = disk_read_file(folder, SECRET_FILE, secret, STORE_SECRET_BYTES, &size);
     close(folder);
     if (status)
         return disk_fail(status, "read the secret in", data, error);

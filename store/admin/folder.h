@@ -3,12 +3,10 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/slice.h"
+#include "store/log/disk.h"
 
-#define FORMAT_FILE "format"
 #define SECRET_FILE "secret"
-#define BACKUP_FILE "backup"         /* Empty. Only a backup has it. */
-#define UNFINISHED_FILE "unfinished" /* A file has this name while it is being written. */
+#define BACKUP_FILE "backup" /* Empty. Only a backup has it. */
 
 /* Makes it if it is missing, and keeps all others out until it is closed. */
 int folder_claim(const char *path, int *folder, struct error *error);
@@ -25,7 +23,3 @@ int folder_upgrade(int folder, const char *path, struct error *error);
 bool folder_has_file(int folder, const char *name);
 bool folder_is_backup(int folder);
 int folder_seal(int folder, const char *path, struct slice secret, struct error *error);
-
-/* These two return an errno. A file is written whole or not at all, even if the power fails. */
-int folder_read_file(int folder, const char *name, void *to, size_t capacity, size_t *size);
-int folder_write_file(int folder, const char *name, struct slice bytes);

@@ -111,17 +111,17 @@ static int open_file(const char *folder, const char *name, unsigned flags, MDB_e
 int store_open_environments(struct store *store, const char *path, unsigned flags,
                             struct error *error)
 {
-    struct table_pair journal = {{"runs", "catalog"}, {&store->runs, &store->catalog}};
+    struct table_pair journal = {{"runs", "catalog"}, {&store->segments, &store->catalog}};
     struct table_pair indexes = {{"blocks", "checkpoints"}, {&store->blocks, &store->checkpoints}};
     if (open_file(path, JOURNAL_FILE, flags, &store->journal, journal, error) ||
-        intake_open(store, path, flags != MDB_RDONLY, error))
+        wal_open(store, path, flags != MDB_RDONLY, error))
         return (int)error->code;
     return open_file(path, INDEXES_FILE, flags, &store->indexes, indexes, error);
 }
 
 void store_close_environments(struct store *store)
 {
-    intake_close(&store->intake);
+    wal_close(&store->wal);
     mdb_env_close(store->journal);
     mdb_env_close(store->indexes);
 }
@@ -135,13 +135,13 @@ static int remove_file(const struct store *store, const char *name)
  * files are made before the folder is sealed, and made again if it never was. */
 static int make_folder(struct store *store, const char *path, struct error *error)
 {
-    int status = folder_write_file(store->folder, MAKING_FILE, slice_of_text(""));
+    int status = disk_write_file(store->folder, MAKING_FILE, slice_of_text(""));
     if (!status)
         status = remove_file(store, JOURNAL_FILE);
     if (!status)
         status = remove_file(store, INDEXES_FILE);
     if (!status)
-        status = intake_create(store->folder);
+        status = wal_create(store->folder);
     if (status)
         return disk_fail(status, "write to", path, error);
     if (store_open_environments(store, path, MDB_CREATE, error))

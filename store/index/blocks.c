@@ -6,7 +6,7 @@
 enum {
     DATABASE_BYTES = 4,
     PAGE_BLOCKS = 4, /* Each with its key, its seal and LMDB's node. */
-    BLOCK_BYTES_GOAL = 4080 / PAGE_BLOCKS - DATABASE_BYTES - SEAL_BYTES - 11,
+    BLOCK_BYTES_GOAL = 4080 / PAGE_BLOCKS - DATABASE_BYTES - CHECKSUM_BYTES - 11,
     BLOCK_BYTES_MIN = 256, /* A smaller one is joined to its neighbour. */
     ZEROS_BITS = 4,
     SIZES_BYTES_MAX = 2 + 2 + 5,
@@ -71,8 +71,9 @@ static inline size_t read_entry(struct block_cursor *cursor)
     size_t shared = take_size(&from), rest = take_size(&from), ending = take_size(&from);
     size_t payload_size = ending >> ZEROS_BITS;
     uint8_t *to = cursor->key.bytes + shared;
-    for (size_t at = 0; at < rest; at += SEAL_BYTES) /* Which follow a block, and may be read. */
-        memcpy(to + at, from + at, SEAL_BYTES);
+    for (size_t at = 0; at < rest;
+         at += CHECKSUM_BYTES) /* Which follow a block, and may be read. */
+        memcpy(to + at, from + at, CHECKSUM_BYTES);
     store_le64(to + rest, 0);
     cursor->key.size = shared + rest + ending % (1 << ZEROS_BITS);
     cursor->payload = payload_size ? slice_of(from + rest, payload_size) : slice_of("", 1);
@@ -109,7 +110,7 @@ static bool read_entry_ending_at(struct block_cursor *cursor, const uint8_t *end
 /* The seal comes first: a block that seems to be another database's may only have a damaged key. */
 static bool enter_block(struct block_cursor *cursor, struct slice key)
 {
-    cursor->is_damaged |= !seal_open(key, &cursor->block);
+    cursor->is_damaged |= !checksum_strip(key, &cursor->block);
     cursor->next = cursor->block.data;
     return !cursor->is_damaged && load_be32(key.data) == cursor->database;
 }
@@ -137,7 +138,7 @@ static bool inspect_passed_block(struct block_cursor *cursor, bool has_landed)
 {
     struct slice name = {0}, block;
     bool is_there = disk_move(cursor->blocks, has_landed ? MDB_PREV : MDB_LAST, &name, &block);
-    cursor->is_damaged |= is_there && !seal_open(name, &block);
+    cursor->is_damaged |= is_there && !checksum_strip(name, &block);
     return is_there;
 }
 
@@ -310,14 +311,15 @@ static void take_block(struct merge *merge, struct slice key, bool or_last)
         found = disk_move_before(merge->blocks, &name, &block) &&
                 load_be32(name.data) == merge->database;
     }
-    if (found && !seal_open(name, &block)) { /* Rewriting it would give the damage a good seal. */
+    if (found &&
+        !checksum_strip(name, &block)) { /* Rewriting it would give the damage a good seal. */
         merge->writing->status = MDB_CORRUPTED;
         merge->is_last = true;
         found = false;
     }
     buffer_clear(&merge->copy);
     block = found ? block : slice_of(NULL, 0);
-    uint8_t *copy = buffer_extend(&merge->copy, block.size + SEAL_BYTES);
+    uint8_t *copy = buffer_extend(&merge->copy, block.size + CHECKSUM_BYTES);
     INVARIANT(copy);
     merge->old.block = slice_copy_to(copy, block);
     merge->old.next = merge->old.block.data;

@@ -47,18 +47,18 @@ static bool is_checkpoint_urgent(const struct keeper *keeper)
 
 void keeper_note(struct keeper *keeper, const struct commit_group *durable)
 {
-    if (!durable->runs.count && !durable->edits.count)
+    if (!durable->segments.count && !durable->changes.count)
         return;
     pthread_mutex_lock(&keeper->lock);
     bool was_waiting = keeper->idle_at == INSTANT_NEVER, was_urgent = is_checkpoint_urgent(keeper);
-    VECTOR_EACH (run, &durable->runs) {
-        struct run_header header = run_header(buffer_slice(&run->bytes));
+    VECTOR_EACH (segment, &durable->segments) {
+        struct segment_header header = segment_header(buffer_slice(&segment->bytes));
         keeper->positions += header.last - header.first + 1;
-        keeper->bytes += run->bytes.size;
-        keeper->backlog_bytes += run->bytes.size;
+        keeper->bytes += segment->bytes.size;
+        keeper->backlog_bytes += segment->bytes.size;
         if (!keeper->touched.count ||
-            keeper->touched.items[keeper->touched.count - 1] != run->database)
-            VECTOR_PUSH(&keeper->touched, run->database);
+            keeper->touched.items[keeper->touched.count - 1] != segment->database)
+            VECTOR_PUSH(&keeper->touched, segment->database);
     }
     keeper->idle_at = clock_steady_ms() + IDLE_MS;
     if (was_waiting || (!was_urgent && is_checkpoint_urgent(keeper)))

@@ -69,7 +69,7 @@ struct upkeep *upkeep_new(struct store *store)
     upkeep->store = store;
     MDB_txn *indexes = disk_read(store->indexes);
     struct history history = history_begin(store, 0);
-    for (struct catalog_database database = {0}; catalog_next(store, history.txn, &database);) {
+    for (struct catalog_database database = {0}; catalog_next(&history, &database);) {
         history.database = database.id;
         struct extent extent = measure(upkeep, &history);
         struct tracked *tracked = track(upkeep, database.id);
@@ -185,7 +185,7 @@ static int advance_database(struct upkeep *upkeep, struct writing *writing, stru
     struct history history = {
         .store = store, .txn = disk_read(store->journal), .database = advance->database};
     uint64_t head = measure(upkeep, &history).head.last;
-    bool exists = catalog_has(store, history.txn, advance->database);
+    bool exists = catalog_has(&history, advance->database);
     int code = exists ? history_walk(&history, tracked->checkpoint, head, gather_envelope,
                                      &gathering, error)
                       : 0;
@@ -239,7 +239,7 @@ static int checkpoint(struct upkeep *upkeep, bool is_drained, struct error *erro
 int upkeep_checkpoint(struct upkeep *upkeep, struct error *error)
 {
     struct error ignored;
-    if (!intake_drain(upkeep->store, error))
+    if (!wal_flush(upkeep->store, error))
         return checkpoint(upkeep, true, error);
     if (error->code == ERROR_STORAGE_FULL)
         checkpoint(upkeep, false, &ignored);
@@ -261,21 +261,21 @@ static bool has_room(const struct removal *removal)
 }
 
 static void remove_oldest(struct upkeep *upkeep, struct removal *removal,
-                          const struct history *history, struct slice run)
+                          const struct history *history, struct slice segment)
 {
-    removal->bytes += run.size;
+    removal->bytes += segment.size;
     removal->records++;
-    upkeep->journal_bytes -= run.size;
-    track(upkeep, history->database)->journal_bytes -= run.size;
+    upkeep->journal_bytes -= segment.size;
+    track(upkeep, history->database)->journal_bytes -= segment.size;
     history_remove_oldest(history, &removal->writing);
 }
 
-static void note_trimmed_ids(struct tracked *tracked, struct slice run)
+static void note_trimmed_ids(struct tracked *tracked, struct slice segment)
 {
-    if (!run_header(run).has_ids || !run_is_intact(run))
+    if (!segment_header(segment).has_ids || !segment_is_intact(segment))
         return;
     tracked->needs_checkpoint = true;
-    for (struct slice rest = run_envelopes(run); rest.size;) {
+    for (struct slice rest = segment_envelopes(segment); rest.size;) {
         struct envelope envelope = envelope_decode(envelope_take(&rest));
         if (envelope.id)
             buffer_put(&tracked->trimmed_ids, slice_of(envelope.id->name.bytes, IDENTITY_BYTES));
@@ -318,23 +318,25 @@ static void trim_database(struct upkeep *upkeep, struct removal *removal, uint32
     struct tracked *tracked = track(upkeep, database);
     struct history history = {
         .store = upkeep->store, .txn = removal->writing.txn, .database = database};
-    struct run_header newest = measure(upkeep, &history).head;
+    struct segment_header newest = measure(upkeep, &history).head;
     uint64_t head = newest.last;
     removal->records++;
-    for (struct slice run; has_room(removal);) {
-        tracked->is_spent = !history_peek(&history, 0, &run) || run_header(run).last == head ||
-                            run_header(run).last > tracked->checkpoint;
+    for (struct slice segment; has_room(removal);) {
+        tracked->is_spent = !history_peek(&history, 0, &segment) ||
+                            segment_header(segment).last == head ||
+                            segment_header(segment).last > tracked->checkpoint;
         if (tracked->is_spent)
             return;
-        struct run_header header = run_header(run);
-        /* A run that is dated after the head came before a rewind, and its date means nothing. */
+        struct segment_header header = segment_header(segment);
+        /* A segment that is dated after the head came before a rewind, and its date means nothing.
+         */
         int64_t old_at =
             header.time > newest.time ? INSTANT_PAST : header.time + (int64_t)settings->retain_ms;
         tracked->trim_at = head - header.last < settings->retain_positions ? INSTANT_NEVER : old_at;
         if (tracked->trim_at > now && !is_over_size(upkeep))
             return;
-        note_trimmed_ids(tracked, run);
-        remove_oldest(upkeep, removal, &history, run);
+        note_trimmed_ids(tracked, segment);
+        remove_oldest(upkeep, removal, &history, segment);
     }
 }
 
@@ -365,7 +367,7 @@ static bool search_database(struct upkeep *upkeep, MDB_txn *indexes, uint64_t ol
     return is_done;
 }
 
-/* A trimmed run's ids leave the indexes only at the next checkpoint, and a stop or a failure in
+/* A trimmed segment's ids leave the indexes only at the next checkpoint, and a stop or a failure in
  * between loses the list of them. So after either, the indexes are searched once for ids whose
  * positions are gone. True if there is more to search. */
 static bool search_for_leftover_ids(struct upkeep *upkeep)
@@ -427,11 +429,24 @@ static int purge_step(struct upkeep *upkeep, uint32_t database, struct error *er
     struct history history = {.store = store, .txn = removal.writing.txn, .database = database};
     if (has_room(&removal))
         measure(upkeep, &history);
-    for (struct slice run; has_room(&removal) && history_peek(&history, 0, &run);)
-        remove_oldest(upkeep, &removal, &history, run);
+    for (struct slice segment; has_room(&removal) && history_peek(&history, 0, &segment);)
+        remove_oldest(upkeep, &removal, &history, segment);
     if (has_room(&removal))
         catalog_forget(store, &removal.writing, database);
     return disk_commit(&removal.writing, error);
+}
+
+/* A dropped database, or 0. A purge removes only what is in LMDB, so a drop that is still in the
+ * write-ahead log is moved there first. If that fails it is 0: trimming may yet make room. */
+static uint32_t next_to_purge(struct store *store, struct error *flushing)
+{
+    struct history history = history_begin(store, 0);
+    uint32_t dropped = catalog_next_dropped(&history, 0);
+    bool is_flushed =
+        catalog_is_dropping(&(struct history){.store = store, .txn = history.txn}, dropped);
+    history_end(&history);
+    flushing->code = ERROR_NONE;
+    return dropped && !is_flushed && wal_flush(store, flushing) ? 0 : dropped;
 }
 
 int upkeep_trim(struct upkeep *upkeep, int64_t now, int64_t *again, struct error *error)
@@ -440,12 +455,15 @@ int upkeep_trim(struct upkeep *upkeep, int64_t now, int64_t *again, struct error
     *again = now + BACKUP_WAIT_MS;
     if (pthread_mutex_trylock(&store->removal))
         return 0;
-    MDB_txn *txn = disk_read(store->journal);
-    uint32_t dropped = catalog_next_dropped(store, txn, 0);
-    mdb_txn_abort(txn);
+    struct error flushing;
+    uint32_t dropped = next_to_purge(store, &flushing);
     *again = now;
     int code = dropped ? purge_step(upkeep, dropped, error) : trim_step(upkeep, now, again, error);
     pthread_mutex_unlock(&store->removal);
+    if (!code && flushing.code) {
+        *error = flushing;
+        return (int)error->code;
+    }
     if (!code && *again > now && search_for_leftover_ids(upkeep))
         *again = now;
     return code;

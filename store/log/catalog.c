@@ -4,11 +4,11 @@
 
 #include "base/bytes.h"
 #include "base/hash.h"
-#include "store/log/leases.h"
+#include "base/table.h"
 
-#define LAP_KEY "I"
+#define LAST_ID_KEY "N"
 
-enum { DATABASE = 'D', EPOCHS = 'E', DROPPED = 'X', TENANT = 'T' };
+enum { DATABASE = 'D', EPOCHS = 'E', LEASE = 'L', TENANT = 'T', DROPPED = 'X' };
 enum { ID_KEY_BYTES = 5, TENANT_KEY_BYTES = 1 + IDENTITY_BYTES, GENERATION_BITS = 53 };
 
 static struct slice id_key(uint8_t key[ID_KEY_BYTES], uint8_t kind, uint32_t id)
@@ -50,24 +50,67 @@ uint64_t catalog_new_generation(void)
     return random >> (64 - GENERATION_BITS) | 1;
 }
 
-static uint32_t next_id(const struct store *store, MDB_txn *txn, uint8_t kind, uint32_t after,
-                        struct slice *value)
+/* ---- Reading: a change in the write-ahead log overrides LMDB's table */
+
+static size_t logged_changes(const struct history *history, const struct catalog_change **changes)
 {
-    uint8_t bytes[ID_KEY_BYTES];
-    struct slice key = id_key(bytes, kind, after + 1);
-    MDB_cursor *cursor = disk_cursor(txn, store->catalog);
-    bool found = disk_move(cursor, MDB_SET_RANGE, &key, value) && key.data[0] == kind;
-    mdb_cursor_close(cursor);
-    if (!found)
-        return 0;
-    *value = disk_unseal(key, *value);
-    return load_be32(key.data + 1);
+    return wal_catalog_changes(history->wal, history->store, history->txn, changes);
 }
 
-bool catalog_next(const struct store *store, MDB_txn *txn, struct catalog_database *database)
+static bool starts_with(struct slice key, struct slice prefix)
+{
+    return key.size >= prefix.size && memcmp(key.data, prefix.data, prefix.size) == 0;
+}
+
+/* Empty, with NULL data, if there is none. */
+static struct slice get(const struct history *history, struct slice key)
+{
+    const struct catalog_change *changes;
+    for (size_t i = logged_changes(history, &changes); i--;)
+        if (slice_equal(changes[i].key, key))
+            return changes[i].value;
+    struct slice value;
+    return disk_get(history->txn, history->store->catalog, key, &value) ? disk_verified(key, value)
+                                                                        : value;
+}
+
+static struct slice get_by_id(const struct history *history, uint8_t kind, uint32_t id)
+{
+    uint8_t key[ID_KEY_BYTES];
+    return get(history, id_key(key, kind, id));
+}
+
+/* The lowest id above `after` that has a record of this kind, or had one until lately; else 0. */
+static uint32_t next_candidate(const struct history *history, uint8_t kind, uint32_t after)
+{
+    uint8_t bytes[ID_KEY_BYTES];
+    struct slice key = id_key(bytes, kind, after + 1), value;
+    MDB_cursor *cursor = disk_cursor(history->txn, history->store->catalog);
+    bool found = disk_move(cursor, MDB_SET_RANGE, &key, &value) && key.data[0] == kind;
+    mdb_cursor_close(cursor);
+    uint32_t next = found ? load_be32(key.data + 1) : 0;
+    const struct catalog_change *changes;
+    for (size_t i = logged_changes(history, &changes); i--;) {
+        uint32_t id = changes[i].key.data[0] == kind ? load_be32(changes[i].key.data + 1) : 0;
+        if (id > after && (!next || id < next))
+            next = id;
+    }
+    return next;
+}
+
+static uint32_t next_id(const struct history *history, uint8_t kind, uint32_t id,
+                        struct slice *value)
+{
+    do
+        id = next_candidate(history, kind, id);
+    while (id && !(*value = get_by_id(history, kind, id)).data);
+    return id;
+}
+
+bool catalog_next(const struct history *history, struct catalog_database *database)
 {
     struct slice value;
-    database->id = next_id(store, txn, DATABASE, database->id, &value);
+    database->id = next_id(history, DATABASE, database->id, &value);
     if (!database->id)
         return false;
     database->generation = load_le64(slice_take(&value, 8).data);
@@ -77,54 +120,70 @@ bool catalog_next(const struct store *store, MDB_txn *txn, struct catalog_databa
     return true;
 }
 
-/* Empty, with NULL data, if there is none. */
-static struct slice get(const struct store *store, MDB_txn *txn, struct slice key)
+bool catalog_has(const struct history *history, uint32_t id)
 {
-    struct slice value;
-    return disk_get(txn, store->catalog, key, &value) ? disk_unseal(key, value) : value;
+    return get_by_id(history, DATABASE, id).data;
 }
 
-bool catalog_is_dropping(const struct store *store, MDB_txn *txn, uint32_t id)
+bool catalog_is_dropping(const struct history *history, uint32_t id)
 {
-    uint8_t key[ID_KEY_BYTES];
-    return get(store, txn, id_key(key, DROPPED, id)).data;
+    return get_by_id(history, DROPPED, id).data;
 }
 
-bool catalog_has(const struct store *store, MDB_txn *txn, uint32_t id)
+uint32_t catalog_last_id(const struct history *history)
 {
-    uint8_t key[ID_KEY_BYTES];
-    struct slice value;
-    return disk_get(txn, store->catalog, id_key(key, DATABASE, id), &value);
-}
-
-uint32_t catalog_last_id(const struct store *store, MDB_txn *txn)
-{
-    struct slice value = get(store, txn, slice_of_text("N"));
+    struct slice value = get(history, slice_of_text(LAST_ID_KEY));
     return value.data ? load_le32(value.data) : 0;
 }
 
-uint32_t catalog_next_dropped(const struct store *store, MDB_txn *txn, uint32_t after)
+uint32_t catalog_next_dropped(const struct history *history, uint32_t after)
 {
     struct slice value;
-    return next_id(store, txn, DROPPED, after, &value);
+    return next_id(history, DROPPED, after, &value);
 }
 
-struct slice catalog_epochs(const struct store *store, MDB_txn *txn, uint32_t id)
+struct slice catalog_epochs(const struct history *history, uint32_t id)
 {
-    uint8_t key[ID_KEY_BYTES];
-    return get(store, txn, id_key(key, EPOCHS, id));
+    return get_by_id(history, EPOCHS, id);
 }
 
-struct slice catalog_ceilings(const struct store *store, MDB_txn *txn, struct slice tenant)
+struct slice catalog_ceilings(const struct history *history, struct slice tenant)
 {
     uint8_t key[TENANT_KEY_BYTES];
-    return get(store, txn, tenant_key(key, store, tenant));
+    return get(history, tenant_key(key, history->store, tenant));
 }
 
+void catalog_visit_leases(const struct history *history, uint32_t database, lease_visitor *visit,
+                          void *context)
+{
+    uint8_t bytes[ID_KEY_BYTES];
+    struct slice prefix = id_key(bytes, LEASE, database), key = prefix, value;
+    struct table overridden = {0}; /* The latest change of each lease, by key. */
+    const struct catalog_change *changes;
+    for (size_t i = logged_changes(history, &changes); i--;) {
+        if (!starts_with(changes[i].key, prefix) || table_find(&overridden, changes[i].key))
+            continue;
+        table_insert(&overridden, (void *)&changes[i]);
+        if (changes[i].value.data)
+            visit(context, changes[i].value);
+    }
+    MDB_cursor *cursor = disk_cursor(history->txn, history->store->catalog);
+    for (MDB_cursor_op how = MDB_SET_RANGE;
+         disk_move(cursor, how, &key, &value) && starts_with(key, prefix); how = MDB_NEXT)
+        if (!table_find(&overridden, key))
+            visit(context, disk_verified(key, value));
+    mdb_cursor_close(cursor);
+    table_free(&overridden);
+}
+
+/* ---- Changing */
+
+/* Copies both. A value with NULL data deletes the key. */
 static void put(struct commit_group *group, struct slice key, struct slice value)
 {
-    struct group_edit edit = {arena_copy(&group->arena, key), arena_copy(&group->arena, value)};
-    VECTOR_PUSH(&group->edits, edit);
+    struct catalog_change change = {arena_copy(&group->arena, key),
+                                    value.data ? arena_copy(&group->arena, value) : value};
+    VECTOR_PUSH(&group->changes, change);
 }
 
 void catalog_replace(struct commit_group *group, const struct catalog_database *database)
@@ -144,14 +203,13 @@ void catalog_add(struct commit_group *group, const struct catalog_database *data
     uint8_t last_id[sizeof database->id];
     store_le32(last_id, database->id);
     catalog_replace(group, database);
-    put(group, slice_of_text("N"), slice_of(last_id, sizeof last_id));
+    put(group, slice_of_text(LAST_ID_KEY), slice_of(last_id, sizeof last_id));
 }
 
 void catalog_drop(struct commit_group *group, uint32_t id)
 {
     uint8_t key[ID_KEY_BYTES];
-    struct group_edit deletion = {.key = arena_copy(&group->arena, id_key(key, DATABASE, id))};
-    VECTOR_PUSH(&group->edits, deletion);
+    put(group, id_key(key, DATABASE, id), slice_of(NULL, 0));
     put(group, id_key(key, DROPPED, id), slice_of_text(""));
 }
 
@@ -168,6 +226,20 @@ void catalog_set_ceilings(const struct store *store, struct commit_group *group,
     put(group, tenant_key(key, store, tenant), ceilings);
 }
 
+void catalog_set_lease(struct commit_group *group, uint32_t database, struct slice id,
+                       struct slice lease)
+{
+    uint8_t *key = arena_alloc(&group->arena, ID_KEY_BYTES + id.size);
+    id_key(key, LEASE, database);
+    slice_copy_to(key + ID_KEY_BYTES, id);
+    put(group, slice_of(key, ID_KEY_BYTES + id.size), lease);
+}
+
+void catalog_delete_lease(struct commit_group *group, uint32_t database, struct slice id)
+{
+    catalog_set_lease(group, database, id, slice_of(NULL, 0));
+}
+
 void catalog_forget(const struct store *store, struct writing *writing, uint32_t id)
 {
     uint8_t key[ID_KEY_BYTES];
@@ -175,35 +247,24 @@ void catalog_forget(const struct store *store, struct writing *writing, uint32_t
     disk_delete(writing, store->catalog, id_key(key, DROPPED, id));
 }
 
-bool catalog_read_lap(const struct store *store, uint64_t *lap)
-{
-    MDB_txn *txn = disk_read(store->journal);
-    struct slice value;
-    bool is_there = disk_get(txn, store->catalog, slice_of_text(LAP_KEY), &value);
-    bool is_intact = !is_there || seal_open(slice_of_text(LAP_KEY), &value);
-    *lap = is_there && is_intact ? load_le64(value.data) : 0;
-    mdb_txn_abort(txn);
-    return is_intact;
-}
-
-void catalog_set_lap(const struct store *store, struct writing *writing, uint64_t lap)
-{
-    uint8_t value[sizeof lap];
-    store_le64(value, lap);
-    disk_put(writing, store->catalog, slice_of_text(LAP_KEY), slice_of(value, sizeof value));
-}
-
 int catalog_renew_generations(struct store *store, struct error *error)
 {
+    if (wal_flush(store, error)) /* Then the cursor below meets every lease. */
+        return (int)error->code;
     struct commit_group group = {0};
-    MDB_txn *txn = disk_read(store->journal);
-    for (struct catalog_database database = {0}; catalog_next(store, txn, &database);) {
+    struct history history = history_begin(store, 0);
+    for (struct catalog_database database = {0}; catalog_next(&history, &database);) {
         database.generation = catalog_new_generation();
         catalog_replace(&group, &database);
     }
-    leases_delete_all(store, txn, &group);
-    mdb_txn_abort(txn);
-    int code = group_write(store, &group, error);
+    MDB_cursor *cursor = disk_cursor(history.txn, store->catalog);
+    struct slice key = slice_of((uint8_t[]){LEASE}, 1), value;
+    for (MDB_cursor_op how = MDB_SET_RANGE;
+         disk_move(cursor, how, &key, &value) && key.data[0] == LEASE; how = MDB_NEXT)
+        put(&group, key, slice_of(NULL, 0));
+    mdb_cursor_close(cursor);
+    history_end(&history);
+    int code = wal_commit(store, &group, error);
     group_free(&group);
     return code;
 }

@@ -1,18 +1,19 @@
-/* The journal's table of databases and tenants. Names are written as a le32 size and the bytes.
+/* The catalog: all that the journal keeps besides facts. Each change is a record of a commit group,
+ * and is committed through the write-ahead log (wal.h) by the same sync as the group's segments.
  *
  *   | 'D' | id, be32 |                      generation le64, env, tenant, name
  *   | 'E' | id, be32 |                      its epochs (proto/epochs.h); in a replica, the last
  *   | 'X' | id, be32 |                      nothing: dropped, and not yet purged
- *   | 'T' | identity of (env, tenant) |     the tenant's ceilings, as the journal's core packs them
- *   | 'L' | …                               store/log/leases.h
+ *   | 'L' | id, be32 | the lease's id |     the lease, as the journal's core packs it
+ *   | 'T' | identity of (env, tenant) |     the tenant's ceilings, likewise
  *   | 'N' |                                 the last id given out, le32
- *   | 'I' |                                 the lap of the intake (intake.h), le64
+ *   | 'I' |                                 the cycle of the write-ahead log, which wal.c keeps
  *
- * What is returned is borrowed from the transaction. */
+ * Names are written as a le32 size and the bytes. What is read is borrowed from the history, whose
+ * `database` does not matter here. Any thread. */
 #pragma once
 
-#include "store/log/disk.h"
-#include "store/log/group.h"
+#include "store/log/history.h"
 
 struct catalog_database {
     uint32_t id;
@@ -25,28 +26,35 @@ struct catalog_database {
 uint64_t catalog_new_generation(void);
 
 /* Finds the database with the lowest id above `database->id`. */
-bool catalog_next(const struct store *store, MDB_txn *txn, struct catalog_database *database);
+bool catalog_next(const struct history *history, struct catalog_database *database);
 
-bool catalog_has(const struct store *store, MDB_txn *txn, uint32_t id);
-bool catalog_is_dropping(const struct store *store, MDB_txn *txn, uint32_t id);
-uint32_t catalog_last_id(const struct store *store, MDB_txn *txn);
-uint32_t catalog_next_dropped(const struct store *store, MDB_txn *txn, uint32_t after); /* Or 0. */
-struct slice catalog_epochs(const struct store *store, MDB_txn *txn, uint32_t id);
-struct slice catalog_ceilings(const struct store *store, MDB_txn *txn, struct slice tenant);
+bool catalog_has(const struct history *history, uint32_t id);
+bool catalog_is_dropping(const struct history *history, uint32_t id);
+uint32_t catalog_last_id(const struct history *history);
+uint32_t catalog_next_dropped(const struct history *history, uint32_t after); /* Or 0. */
+struct slice catalog_epochs(const struct history *history, uint32_t id);
+struct slice catalog_ceilings(const struct history *history, struct slice tenant);
 
-/* These take effect when the group is written. Ids must be added in rising order. */
+typedef void lease_visitor(void *context, struct slice lease);
+
+/* Visits each lease of a database once, in no particular order. */
+void catalog_visit_leases(const struct history *history, uint32_t database, lease_visitor *visit,
+                          void *context);
+
+/* These take effect when the group is committed. Ids must be added in rising order. */
 void catalog_add(struct commit_group *group, const struct catalog_database *database);
 void catalog_replace(struct commit_group *group, const struct catalog_database *database);
 void catalog_drop(struct commit_group *group, uint32_t id);
 void catalog_set_epochs(struct commit_group *group, uint32_t id, struct slice epochs);
 void catalog_set_ceilings(const struct store *store, struct commit_group *group,
                           struct slice tenant, struct slice ceilings);
+void catalog_set_lease(struct commit_group *group, uint32_t database, struct slice id,
+                       struct slice lease);
+void catalog_delete_lease(struct commit_group *group, uint32_t database, struct slice id);
 
-/* Once nothing is left of a dropped database. */
+/* Ends the purge of a database whose drop has been flushed. Like trimming, it only frees room in
+ * this folder, and so is not logged. */
 void catalog_forget(const struct store *store, struct writing *writing, uint32_t id);
-
-bool catalog_read_lap(const struct store *store, uint64_t *lap); /* False if it is damaged. */
-void catalog_set_lap(const struct store *store, struct writing *writing, uint64_t lap);
 
 /* For a restore. It drops every lease too, since their cursors are of the old history. */
 int catalog_renew_generations(struct store *store, struct error *error);

@@ -1,6 +1,8 @@
 #include "store/log/disk.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -70,9 +72,9 @@ bool disk_move_before(MDB_cursor *cursor, struct slice *key, struct slice *value
     return disk_move(cursor, has_later ? MDB_PREV : MDB_LAST, key, value);
 }
 
-struct slice disk_unseal(struct slice key, struct slice value)
+struct slice disk_verified(struct slice key, struct slice value)
 {
-    if (!seal_open(key, &value))
+    if (!checksum_strip(key, &value))
         give_up("a record is damaged");
     return value;
 }
@@ -86,24 +88,24 @@ struct writing disk_write(MDB_env *env)
 
 void disk_put(struct writing *writing, MDB_dbi table, struct slice key, struct slice value)
 {
-    MDB_val name = disk_value(key), room = {.mv_size = value.size + SEAL_BYTES};
+    MDB_val name = disk_value(key), room = {.mv_size = value.size + CHECKSUM_BYTES};
     if (!writing->status)
         writing->status = mdb_put(writing->txn, table, &name, &room, MDB_RESERVE);
     if (!writing->status)
-        seal_write(room.mv_data, key, value);
+        checksum_write(room.mv_data, key, value);
 }
 
 void disk_put_near(struct writing *writing, MDB_cursor *cursor, struct slice key,
                    struct slice value)
 {
-    MDB_val name = disk_value(key), room = {.mv_size = value.size + SEAL_BYTES};
+    MDB_val name = disk_value(key), room = {.mv_size = value.size + CHECKSUM_BYTES};
     if (!writing->status)
         writing->status = mdb_cursor_put(cursor, &name, &room, MDB_RESERVE);
     if (!writing->status)
-        seal_write(room.mv_data, key, value);
+        checksum_write(room.mv_data, key, value);
 }
 
-void disk_put_sealed(struct writing *writing, MDB_dbi table, struct slice key, struct slice value)
+void disk_put_raw(struct writing *writing, MDB_dbi table, struct slice key, struct slice value)
 {
     MDB_val name = disk_value(key), data = disk_value(value);
     if (!writing->status)
@@ -169,7 +171,7 @@ uint64_t disk_checkpoint(const struct store *store, MDB_txn *indexes, uint32_t d
     struct slice value;
     store_be32(key, database);
     return disk_get(indexes, store->checkpoints, slice_of(key, sizeof key), &value)
-               ? load_le64(disk_unseal(slice_of(key, sizeof key), value).data)
+               ? load_le64(disk_verified(slice_of(key, sizeof key), value).data)
                : 0;
 }
 
@@ -180,4 +182,29 @@ void disk_put_checkpoint(const struct store *store, struct writing *writing, uin
     store_be32(key, database);
     store_le64(value, position);
     disk_put(writing, store->checkpoints, slice_of(key, sizeof key), slice_of(value, sizeof value));
+}
+
+int disk_read_file(int folder, const char *name, void *to, size_t capacity, size_t *size)
+{
+    int file = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return errno;
+    ssize_t count = read(file, to, capacity);
+    int status = count < 0 ? errno : 0;
+    *size = (size_t)count;
+    close(file);
+    return status;
+}
+
+int disk_write_file(int folder, const char *name, struct slice bytes)
+{
+    int file = openat(folder, UNFINISHED_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (file < 0)
+        return errno;
+    errno = ENOSPC; /* What a short write means. */
+    bool written = write(file, bytes.data, bytes.size) == (ssize_t)bytes.size && !fsync(file) &&
+                   !renameat(folder, UNFINISHED_FILE, folder, name) && !fsync(folder);
+    int status = written ? 0 : errno;
+    close(file);
+    return status;
 }

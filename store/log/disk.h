@@ -8,8 +8,10 @@
 #include "store/admin/store.h"
 #include "store/log/checksum.h"
 
+#define FORMAT_FILE "format"
+#define UNFINISHED_FILE "unfinished" /* A file has this name while it is being written. */
 #define JOURNAL_FILE "journal.mdb"
-#define INTAKE_FILE "intake"
+#define WAL_FILE "intake" /* The write-ahead log. */
 #define INDEXES_FILE "indexes.mdb"
 
 enum { STORE_STAMPS = 4096 };
@@ -20,9 +22,9 @@ struct store {
     uint8_t secret[STORE_SECRET_BYTES];
 
     MDB_env *journal;
-    MDB_dbi runs;    /* history.h */
-    MDB_dbi catalog; /* catalog.h */
-    struct intake *intake;
+    MDB_dbi segments; /* history.h */
+    MDB_dbi catalog;  /* catalog.h */
+    struct wal *wal;
     _Atomic uint32_t stamps[STORE_STAMPS]; /* By database; those past so many share. */
 
     MDB_env *indexes;
@@ -45,7 +47,7 @@ static inline struct slice disk_slice(MDB_val value)
 }
 
 /* Reads fail only if LMDB's own pages are damaged, or it could not write the one that ends a
- * transaction, and then these end the process. Values come with their seals. */
+ * transaction, and then these end the process. Values come with their checksums. */
 void disk_require(int status);
 MDB_txn *disk_read(MDB_env *env);
 MDB_cursor *disk_cursor(MDB_txn *txn, MDB_dbi table);
@@ -55,8 +57,9 @@ bool disk_move(MDB_cursor *cursor, MDB_cursor_op how, struct slice *key, struct 
 /* Moves to the last key that is below `key`. */
 bool disk_move_before(MDB_cursor *cursor, struct slice *key, struct slice *value);
 
-/* Opens the seal of a record that was intact when the store was opened, or ends the process. */
-struct slice disk_unseal(struct slice key, struct slice value);
+/* The value without its checksum, of a record that was intact when the store was opened. If it is
+ * damaged now, this ends the process. */
+struct slice disk_verified(struct slice key, struct slice value);
 
 /* A write transaction that remembers its first failure, and does nothing after it. Check `status`
  * before reading through `txn`. */
@@ -67,9 +70,9 @@ struct writing {
 };
 
 struct writing disk_write(MDB_env *env);
-/* The first adds a seal; the second is for a value that has one. */
+/* The first adds a checksum; the second is for a value that has one. */
 void disk_put(struct writing *writing, MDB_dbi table, struct slice key, struct slice value);
-void disk_put_sealed(struct writing *writing, MDB_dbi table, struct slice key, struct slice value);
+void disk_put_raw(struct writing *writing, MDB_dbi table, struct slice key, struct slice value);
 /* As the first, and quicker if the key is in the page that the cursor is in. */
 void disk_put_near(struct writing *writing, MDB_cursor *cursor, struct slice key,
                    struct slice value);
@@ -82,6 +85,10 @@ int disk_commit(struct writing *writing, struct error *error);
 
 /* Fails with the cause of `status` (an errno or an LMDB code) after "cannot `action` `path`". */
 int disk_fail(int status, const char *action, const char *path, struct error *error);
+
+/* These two return an errno. A file is written whole or not at all, even if the power fails. */
+int disk_read_file(int folder, const char *name, void *to, size_t capacity, size_t *size);
+int disk_write_file(int folder, const char *name, struct slice bytes);
 
 /* The position that a database's indexes hold. */
 uint64_t disk_checkpoint(const struct store *store, MDB_txn *indexes, uint32_t database);

@@ -3,8 +3,9 @@
 #include "base/invariant.h"
 #include "base/value/value.h"
 #include "proto/limits.h"
+#include "store/log/checksum.h"
 
-enum { CHECKSUM_BYTES = 8, HAS_INTERVALS = 1, HAS_IDS = 2, HAS_IMPORT = 4, HAS_FOLLOWER = 8 };
+enum { HAS_INTERVALS = 1, HAS_IDS = 2, HAS_IMPORT = 4, HAS_FOLLOWER = 8 };
 enum { ENVELOPE_HEADER_BYTES = 13, IS_TICK = 1, HAS_ID = 2 };
 enum {
     HAS_ENTITY = 1,
@@ -21,14 +22,14 @@ _Static_assert(2 * RECALLS_ATTRIBUTE <= VALUE_NUMBER_GOES_ON && SPAN_BYTES % 2 =
 
 enum spans_form { ABSENT, ALL_TIME, WRITTEN, AS_BEFORE };
 
-static uint64_t checksum(struct slice run)
+static uint64_t checksum(struct slice segment)
 {
-    return hash_checksum(slice_of(run.data + CHECKSUM_BYTES, run.size - CHECKSUM_BYTES));
+    return hash_checksum(slice_of(segment.data + CHECKSUM_BYTES, segment.size - CHECKSUM_BYTES));
 }
 
-void run_seal(struct buffer *run, const struct run_header *header)
+void segment_finish(struct buffer *segment, const struct segment_header *header)
 {
-    uint8_t *to = run->data;
+    uint8_t *to = segment->data;
     store_le64(to + 8, header->first);
     store_le32(to + 16, (uint32_t)(header->last - header->first + 1));
     store_le32(to + 20, (header->has_intervals ? HAS_INTERVALS : 0) |
@@ -40,28 +41,28 @@ void run_seal(struct buffer *run, const struct run_header *header)
     store_le64(to + 40, header->fact_bytes);
     store_le64(to + 48, header->offset);
     store_le64(to + 56, (uint64_t)header->next_tick);
-    store_le64(to, checksum(buffer_slice(run)));
+    store_le64(to, checksum(buffer_slice(segment)));
 }
 
-bool run_is_intact(struct slice run)
+bool segment_is_intact(struct slice segment)
 {
-    return run.size > RUN_HEADER_BYTES && load_le64(run.data) == checksum(run);
+    return segment.size > SEGMENT_HEADER_BYTES && load_le64(segment.data) == checksum(segment);
 }
 
-struct run_header run_header(struct slice run)
+struct segment_header segment_header(struct slice segment)
 {
-    const uint8_t *from = run.data;
-    return (struct run_header){.first = load_le64(from + 8),
-                               .last = load_le64(from + 8) + load_le32(from + 16) - 1,
-                               .has_intervals = from[20] & HAS_INTERVALS,
-                               .has_ids = from[20] & HAS_IDS,
-                               .has_import = from[20] & HAS_IMPORT,
-                               .has_follower = from[20] & HAS_FOLLOWER,
-                               .previous_time = (int64_t)load_le64(from + 24),
-                               .time = (int64_t)load_le64(from + 32),
-                               .fact_bytes = load_le64(from + 40),
-                               .offset = load_le64(from + 48),
-                               .next_tick = (int64_t)load_le64(from + 56)};
+    const uint8_t *from = segment.data;
+    return (struct segment_header){.first = load_le64(from + 8),
+                                   .last = load_le64(from + 8) + load_le32(from + 16) - 1,
+                                   .has_intervals = from[20] & HAS_INTERVALS,
+                                   .has_ids = from[20] & HAS_IDS,
+                                   .has_import = from[20] & HAS_IMPORT,
+                                   .has_follower = from[20] & HAS_FOLLOWER,
+                                   .previous_time = (int64_t)load_le64(from + 24),
+                                   .time = (int64_t)load_le64(from + 32),
+                                   .fact_bytes = load_le64(from + 40),
+                                   .offset = load_le64(from + 48),
+                                   .next_tick = (int64_t)load_le64(from + 56)};
 }
 
 struct envelope_writer envelope_begin(struct buffer *out, const struct envelope *header)

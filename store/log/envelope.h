@@ -1,7 +1,7 @@
-/* Envelopes, each the record of one position, and the runs in which the journal stores and
+/* Envelopes, each the record of one position, and the segments in which the journal stores and
  * publishes them. Integers are little-endian.
  *
- * A run is consecutive envelopes of one database, after this header:
+ * A segment is consecutive envelopes of one database, after this header:
  *
  *   0          8       16      20      24              32     40           48       56          64
  *   +----------+-------+-------+-------+---------------+------+------------+--------+-----------+
@@ -32,39 +32,49 @@
 #include "store/log/fact.h"
 
 enum {
-    RUN_HEADER_BYTES = 64,
-    RUN_BYTES_GOAL = 60 << 10, /* A run ends with the envelope that takes it past this. */
+    SEGMENT_KEY_BYTES = 12,
+    SEGMENT_HEADER_BYTES = 64,
+    SEGMENT_BYTES_GOAL = 60 << 10, /* A segment ends with the envelope that takes it past this. */
 };
 
-/* Besides the run, this describes the database as of the run's last position. */
-struct run_header {
+/* Besides the segment, this describes the database as of the segment's last position. */
+struct segment_header {
     uint64_t first;
     uint64_t last;
     bool has_intervals;    /* The database has ever had a bounded fact. */
-    bool has_ids;          /* Some envelope of this run has an id. */
+    bool has_ids;          /* Some envelope of this segment has an id. */
     bool has_import;       /* An import may be under way, or may have to be undone. */
     bool has_follower;     /* A follower of PostgreSQL has ever recorded its state here. */
     int64_t previous_time; /* Of the position before `first`. */
     int64_t time;
     uint64_t fact_bytes;
-    uint64_t offset; /* The bytes of all the database's earlier runs. */
+    uint64_t offset; /* The bytes of all the database's earlier segments. */
     int64_t next_tick;
 };
 
-/* Fills in the first RUN_HEADER_BYTES of a finished run. */
-void run_seal(struct buffer *run, const struct run_header *header);
-
-bool run_is_intact(struct slice run);
-struct run_header run_header(struct slice run);
-
-static inline uint64_t run_checksum(struct slice run)
+/* The key of a segment in journal.mdb: | database, be32 | its last position, be64 | */
+static inline struct slice segment_key(uint8_t key[SEGMENT_KEY_BYTES], uint32_t database,
+                                       uint64_t position)
 {
-    return load_le64(run.data);
+    store_be32(key, database);
+    store_be64(key + 4, position);
+    return slice_of(key, SEGMENT_KEY_BYTES);
 }
 
-static inline struct slice run_envelopes(struct slice run)
+/* Fills in the first SEGMENT_HEADER_BYTES of a finished segment. */
+void segment_finish(struct buffer *segment, const struct segment_header *header);
+
+bool segment_is_intact(struct slice segment);
+struct segment_header segment_header(struct slice segment);
+
+static inline uint64_t segment_checksum(struct slice segment)
 {
-    return slice_of(run.data + RUN_HEADER_BYTES, run.size - RUN_HEADER_BYTES);
+    return load_le64(segment.data);
+}
+
+static inline struct slice segment_envelopes(struct slice segment)
+{
+    return slice_of(segment.data + SEGMENT_HEADER_BYTES, segment.size - SEGMENT_HEADER_BYTES);
 }
 
 /* Borrows all its parts. */
@@ -98,7 +108,7 @@ struct envelope_writer envelope_begin(struct buffer *out, const struct envelope 
 void envelope_add(struct envelope_writer *writer, const struct change *change);
 struct slice envelope_end(struct envelope_writer *writer);
 
-/* Cuts one envelope off those of an intact run. */
+/* Cuts one envelope off those of an intact segment. */
 static inline struct slice envelope_take(struct slice *rest)
 {
     return slice_take(rest, load_le32(rest->data));

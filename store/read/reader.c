@@ -25,7 +25,7 @@ static void release_snapshots(struct read_context *reading)
         return;
     mdb_txn_reset(reading->indexes);
     mdb_txn_reset(reading->journal);
-    recent_release(&reading->recent);
+    wal_snapshot_release(&reading->wal);
     reading->hold = 0;
 }
 
@@ -36,7 +36,7 @@ static void take_snapshots(struct read_context *reading)
         uint64_t count = reading->store->checkpoint_count;
         int status = mdb_txn_renew(reading->indexes);
         INVARIANT(!status);
-        reading->recent = recent_hold(reading->store);
+        reading->wal = wal_snapshot_take(reading->store);
         status = mdb_txn_renew(reading->journal);
         INVARIANT(!status);
         reading->hold = ++reading->holds;
@@ -54,7 +54,7 @@ void reader_look_at_snapshots(struct reader *reader)
     struct history history = reader_history(reader);
     struct extent extent = history_extent(&history);
     reader->hold = reading->hold;
-    reader->exists = catalog_has(reading->store, reading->journal, reader->database);
+    reader->exists = catalog_has(&history, reader->database);
     reader->checkpoint = disk_checkpoint(reading->store, reading->indexes, reader->database);
     reader->shelf.checkpoint = reader->checkpoint;
     reader->oldest = extent.oldest;
@@ -101,10 +101,10 @@ static uint64_t tail_end(const struct tail *tail)
     return tail->first + tail->envelopes.count;
 }
 
-static void tail_add_run(struct tail *tail, struct slice run)
+static void tail_add_segment(struct tail *tail, struct slice segment)
 {
-    struct slice rest = run_envelopes(run);
-    for (uint64_t position = run_header(run).first; position < tail_end(tail); position++)
+    struct slice rest = segment_envelopes(segment);
+    for (uint64_t position = segment_header(segment).first; position < tail_end(tail); position++)
         envelope_take(&rest);
     for (rest = arena_copy(&tail->arena, rest); rest.size;)
         VECTOR_PUSH(&tail->envelopes, envelope_take(&rest));
@@ -248,10 +248,10 @@ static int take_step(struct reader *reader, bool is_observed, struct error *erro
         shorten_tail(reader, reader->head);
     if (next == tail_end(tail)) {
         struct history history = reader_history(reader);
-        struct slice run;
-        if (history_find(&history, next, &run, error))
+        struct slice segment;
+        if (history_find(&history, next, &segment, error))
             return (int)error->code;
-        tail_add_run(tail, run);
+        tail_add_segment(tail, segment);
     }
     INVARIANT(tail->envelopes.items);
     reader->upcoming_count = 0;
@@ -283,16 +283,16 @@ static int note_time(void *time, uint64_t position, struct slice envelope)
 static int find_time(struct reader *reader, struct error *error)
 {
     struct history history = reader_history(reader);
-    struct slice run;
+    struct slice segment;
     reader->time = 0;
     if (reader->position > reader->oldest)
         return history_walk(&history, reader->position - 1, reader->position, note_time,
                             &reader->time, error);
     if (!reader->position)
         return 0;
-    if (history_find(&history, reader->position + 1, &run, error))
+    if (history_find(&history, reader->position + 1, &segment, error))
         return (int)error->code;
-    reader->time = run_header(run).previous_time;
+    reader->time = segment_header(segment).previous_time;
     return 0;
 }
 
@@ -344,14 +344,16 @@ int reader_seek(struct reader *reader, uint64_t position, struct error *error)
     return code ? reader_lose_position(reader, error) : 0;
 }
 
-void reader_offer(struct reader *reader, struct slice run)
+void reader_offer(struct reader *reader, struct slice segment)
 {
     struct tail *tail = &reader->tail;
-    if (!reader->has_position || tail->arena.size > TAIL_BYTES_MAX || run.size <= RUN_HEADER_BYTES)
+    if (!reader->has_position || tail->arena.size > TAIL_BYTES_MAX ||
+        segment.size <= SEGMENT_HEADER_BYTES)
         return;
-    struct run_header header = run_header(run);
-    if (header.first <= tail_end(tail) && tail_end(tail) <= header.last && run_is_intact(run))
-        tail_add_run(tail, run);
+    struct segment_header header = segment_header(segment);
+    if (header.first <= tail_end(tail) && tail_end(tail) <= header.last &&
+        segment_is_intact(segment))
+        tail_add_segment(tail, segment);
 }
 
 void reader_apply(struct reader *reader, struct slice envelope, uint64_t durable)
@@ -542,7 +544,7 @@ void read_context_destroy(struct read_context **reading)
     INVARIANT(!(*reading)->readers.count);
     mdb_txn_abort((*reading)->indexes);
     mdb_txn_abort((*reading)->journal);
-    recent_release(&(*reading)->recent);
+    wal_snapshot_release(&(*reading)->wal);
     buffer_free(&(*reading)->sink.scratch);
     VECTOR_FREE(&(*reading)->readers);
     free(*reading);

@@ -216,8 +216,8 @@ static bool has_bulk_load(struct reader *reader)
     if (!history_peek(&history, reader->checkpoint + 1, &first) ||
         !history_peek(&history, reader->position, &last))
         return false;
-    uint64_t bytes = run_header(last).offset + last.size - run_header(first).offset;
-    uint64_t positions = run_header(last).last - run_header(first).first + 1;
+    uint64_t bytes = segment_header(last).offset + last.size - segment_header(first).offset;
+    uint64_t positions = segment_header(last).last - segment_header(first).first + 1;
     return bytes >= LOAD_BYTES_MIN && bytes >= positions * LOAD_POSITION_BYTES_MIN;
 }
 
@@ -235,16 +235,16 @@ static bool is_cold(struct reader *reader)
     return reader->exists && reader->position >= ready + COLD_POSITIONS_MIN;
 }
 
-/* The end of a few runs, from the one after this position on. */
+/* The end of a few segments, from the one after this position on. */
 static uint64_t end_of_warming_step(const struct reader *reader, uint64_t after)
 {
     struct history history = reader_history(reader);
-    struct slice run;
+    struct slice segment;
     for (size_t bytes = 0; bytes < WARMING_STEP_BYTES && after < reader->position;
-         bytes += run.size) {
-        if (!history_peek(&history, after + 1, &run) || run_header(run).last <= after)
+         bytes += segment.size) {
+        if (!history_peek(&history, after + 1, &segment) || segment_header(segment).last <= after)
             return reader->position;
-        after = run_header(run).last;
+        after = segment_header(segment).last;
     }
     return after < reader->position ? after : reader->position;
 }

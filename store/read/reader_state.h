@@ -34,7 +34,7 @@ struct read_context {
     struct store *store;
     MDB_txn *indexes;
     MDB_txn *journal;
-    struct recent recent;
+    struct wal_snapshot wal;
     uint64_t hold;  /* Numbers the present pair of snapshots; 0 while there is none. */
     uint64_t holds; /* So far. */
     uint64_t rests; /* So far, from 1. */
@@ -115,7 +115,7 @@ static inline bool reader_keeps(const struct reader *reader, struct slice attrib
 static inline struct history reader_history(const struct reader *reader)
 {
     const struct read_context *reading = reader->reading;
-    return (struct history){reading->store, reading->journal, reader->database, reading->recent};
+    return (struct history){reading->store, reading->journal, reader->database, reading->wal};
 }
 
 /* reader.c */

@@ -108,10 +108,10 @@ void update_log_append(struct update_log *log, uint64_t series, uint64_t offset,
 {
     uint8_t bytes[KEY_BYTES];
     MDB_val key = encode_key(bytes, series, offset + block.size);
-    MDB_val room = {.mv_size = block.size + SEAL_BYTES};
+    MDB_val room = {.mv_size = block.size + CHECKSUM_BYTES};
     if (!begin(log) || !succeeds(log, mdb_cursor_put(log->cursor, &key, &room, MDB_RESERVE)))
         return;
-    seal_write(room.mv_data, slice_of(bytes, KEY_BYTES), block);
+    checksum_write(room.mv_data, slice_of(bytes, KEY_BYTES), block);
     log->block_count++;
 }
 
@@ -124,7 +124,7 @@ bool update_log_read(struct update_log *log, uint64_t series, uint64_t offset, s
         return succeeds(log, log->failure ? log->failure : MDB_NOTFOUND);
     encode_key(key, series, end);
     *rest = slice_of(block.mv_data, block.mv_size);
-    if (!seal_open(slice_of(key, KEY_BYTES), rest))
+    if (!checksum_strip(slice_of(key, KEY_BYTES), rest))
         return succeeds(log, MDB_CORRUPTED);
     if (end - offset > rest->size)
         return succeeds(log, MDB_NOTFOUND);

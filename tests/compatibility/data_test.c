@@ -31,7 +31,7 @@ Test(data, a_folder_that_was_killed_is_upgraded_with_nothing_lost)
     struct error error;
     cr_assert_eq(store_open(&settings, &store, &error), 0, "%s", error.message);
     struct history history = history_begin(store, 0);
-    cr_assert_gt(history.recent.count, 0, "the intake is empty");
+    cr_assert_gt(history.wal.segment_count, 0, "the write-ahead log is empty");
     history_end(&history);
     store_close(&store);
     ASSERT_TEXT(format_of(data), "freshet 5\n");

@@ -139,7 +139,7 @@ Test(damage, a_scan_that_meets_damaged_history_fails)
     const char *data = fixture->settings.data;
     cr_assert_str_eq(text_commit(fixture, "put e a needle"), "ok");
     cr_assert_str_eq(text_commit(fixture, "put f a x"), "ok");
-    journal_fixture_drain(fixture);
+    journal_fixture_flush(fixture);
     journal_fixture_destroy(&fixture);
     damage_text(scratch_printf("%s/journal.mdb", data), "needle");
     server = server_start_in(data, NULL);

@@ -83,9 +83,9 @@ static void commit_across_failure(const char *file, const char *value)
     cr_assert_eq(json_array_size(json_object_get(ask(client, VALUES), "rows")), 2);
 }
 
-Test(failed_sync, a_commit_in_the_intake_gets_its_receipt_after_the_restart_and_reads_go_on)
+Test(failed_sync, a_commit_in_the_wal_gets_its_receipt_after_the_restart_and_reads_go_on)
 {
-    commit_across_failure(INTAKE_FILE, "small");
+    commit_across_failure(WAL_FILE, "small");
 }
 
 Test(failed_sync, so_does_one_that_goes_straight_to_lmdb)
@@ -97,7 +97,7 @@ Test(failed_sync, a_client_that_gives_up_says_that_the_outcome_is_unknown)
 {
     freshet_client *client = start((freshet_options){.give_up_ms = 100});
     freshet_error error;
-    fail_next_sync(INTAKE_FILE);
+    fail_next_sync(WAL_FILE);
     cr_assert_eq(
         freshet_transact_json(client, quoted("{'ops': [['set', 'e', ':a', 1]]}"), NULL, &error),
         FRESHET_UNAVAILABLE);
@@ -107,7 +107,7 @@ Test(failed_sync, a_client_that_gives_up_says_that_the_outcome_is_unknown)
 Test(failed_sync, so_does_a_definition)
 {
     start((freshet_options){0});
-    fail_next_sync(INTAKE_FILE);
+    fail_next_sync(WAL_FILE);
     ASSERT_CONTAINS(
         command_run(server, NULL, WORDS("define", "all", quoted("{'query':" VALUES "}"))).out,
         IN_DOUBT);
@@ -116,7 +116,7 @@ Test(failed_sync, so_does_a_definition)
 Test(failed_sync, so_does_a_change_to_the_catalog)
 {
     start((freshet_options){0});
-    fail_next_sync(JOURNAL_FILE);
+    fail_next_sync(WAL_FILE);
     ASSERT_CONTAINS(command_run(server, NULL, WORDS("databases", "drop", "default", "default")).out,
                     IN_DOUBT);
 }
@@ -138,7 +138,7 @@ Test(failed_sync, a_follower_comes_to_be_overdue_though_no_tick_can_say_so)
     commit(client, "['set', 'pg_slot:a', ':pg_slot/overdue', true, {'validFrom': %" PRId64 "}]",
            overdue_at);
     const char *outcome = NULL;
-    fail_next_sync(INTAKE_FILE);
+    fail_next_sync(WAL_FILE);
     send_value(client, "lost", &outcome);
     await_failure(connect_to(server));
     while (clock_wall_ms() <= overdue_at + 100)
@@ -163,7 +163,7 @@ Test(failed_sync, a_browser_is_never_told_that_such_a_commit_was_refused)
 {
     static const char body[] = "{'id': 'once', 'ops': [['set', 'e', ':a', 1]]}";
     start((freshet_options){0});
-    fail_next_sync(INTAKE_FILE);
+    fail_next_sync(WAL_FILE);
     ASSERT_CONTAINS(post_commit(body), IN_DOUBT);
     ASSERT_CONTAINS(post_commit(body), "with this id " IN_DOUBT);
     server_stop(server);

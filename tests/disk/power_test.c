@@ -16,7 +16,6 @@
 #include "store/admin/folder.h"
 #include "store/index/maintenance.h"
 #include "store/log/catalog.h"
-#include "store/log/leases.h"
 #include "store/read/reader.h"
 #include "tests/support/story.h"
 
@@ -42,7 +41,7 @@ static struct {
 
 static size_t size_of_item(uint64_t position)
 {
-    if (position % LARGE_COMMIT == 0) /* Too large for the intake. */
+    if (position % LARGE_COMMIT == 0) /* Too large for the write-ahead log. */
         return 40000;
     return position % 5 ? 20 + position : 9000; /* Some take pages of their own. */
 }
@@ -133,11 +132,11 @@ static void count_lease(void *count, struct slice lease)
 static int judge_catalog(struct store *store, struct error *error)
 {
     size_t leases = 0;
-    MDB_txn *txn = disk_read(store->journal);
-    for (struct catalog_database each = {0}; catalog_next(store, txn, &each);)
-        leases_visit(store, txn, each.id, count_lease, &leases);
-    bool is_back = promised.drop && catalog_has(store, txn, OTHER_DATABASE);
-    mdb_txn_abort(txn);
+    struct history history = history_begin(store, 0);
+    for (struct catalog_database each = {0}; catalog_next(&history, &each);)
+        catalog_visit_leases(&history, each.id, count_lease, &leases);
+    bool is_back = promised.drop && catalog_has(&history, OTHER_DATABASE);
+    history_end(&history);
     if (is_back)
         return FAIL(error, ERROR_CORRUPT, "a dropped database is back");
     return leases < promised.leases ? FAIL(error, ERROR_CORRUPT, "a lease is lost") : 0;
@@ -337,9 +336,9 @@ static freshet_code commit_through_failed_sync(struct server *server, uint64_t p
 {
     freshet_client *client = connect_with(server, (freshet_options){.give_up_ms = 500});
     commit_through(client, position - 1);
-    power_fail_sync(scratch_printf("%s/%s", server->data,
-                                   position == LARGE_COMMIT ? JOURNAL_FILE : INTAKE_FILE),
-                    is_of_one_write);
+    power_fail_sync(
+        scratch_printf("%s/%s", server->data, position == LARGE_COMMIT ? JOURNAL_FILE : WAL_FILE),
+        is_of_one_write);
     cr_assert_neq(freshet_transact_json(client, commit_for(position), NULL, NULL), 0);
     return freshet_transact_json(client, commit_for(position), NULL, NULL);
 }
@@ -359,7 +358,7 @@ Test(power, after_a_failed_sync_of_the_pages_nothing_is_acknowledged_until_a_res
     recover(server);
 }
 
-Test(power, nor_after_a_failed_sync_of_the_intake)
+Test(power, nor_after_a_failed_sync_of_the_wal)
 {
     struct server *server = serve_in(power_begin(judge_data), NULL);
     cr_assert_eq(commit_through_failed_sync(server, SMALL_COMMIT, false), FRESHET_UNAVAILABLE);

@@ -13,6 +13,7 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
+_Atomic unsigned sync_count;
 static struct sockaddr_un address = {.sun_family = AF_UNIX};
 
 __attribute__((constructor)) static void find_socket(void)
@@ -24,6 +25,7 @@ __attribute__((constructor)) static void find_socket(void)
 static int ask(int file, size_t offset, size_t size)
 {
     struct stat about;
+    sync_count++;
     if (!*address.sun_path)
         return 0;
     int link = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), answer = 0;

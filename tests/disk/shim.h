@@ -7,6 +7,9 @@
 
 #define SYNC_SOCKET "SYNC_SOCKET"
 
+/* How many this process has made. */
+extern _Atomic unsigned sync_count;
+
 struct sync {
     ino_t inode;
     /* Of a write to a descriptor with O_DSYNC, which makes no other write durable; else 0. */

@@ -165,7 +165,7 @@ static void turn_journal(void)
     const struct commit_group *group = ledger_seal(journal->ledger);
     if (group) {
         struct error outcome;
-        intake_commit(journal->store, group, &outcome);
+        wal_commit(journal->store, group, &outcome);
         ledger_settle(journal->ledger, &outcome, effects);
     }
     if (ledger_next_backup(journal->ledger))

@@ -67,16 +67,16 @@ static void fail_sync(void)
     trace_note("a sync fails");
     error_set(&broker->outcome, ERROR_UNAVAILABLE, "the sync failed");
     struct commit_group *copy = &broker->doubtful;
-    VECTOR_EACH (run, &broker->group->runs) {
-        struct group_run twin = {.database = run->database};
+    VECTOR_EACH (run, &broker->group->segments) {
+        struct group_segment twin = {.database = run->database};
         buffer_put(&twin.bytes, buffer_slice(&run->bytes));
-        VECTOR_PUSH(&copy->runs, twin);
+        VECTOR_PUSH(&copy->segments, twin);
     }
-    VECTOR_EACH (edit, &broker->group->edits) {
-        struct group_edit twin = {.key = arena_copy(&copy->arena, edit->key)};
+    VECTOR_EACH (edit, &broker->group->changes) {
+        struct catalog_change twin = {.key = arena_copy(&copy->arena, edit->key)};
         if (edit->value.data)
             twin.value = arena_copy(&copy->arena, edit->value);
-        VECTOR_PUSH(&copy->edits, twin);
+        VECTOR_PUSH(&copy->changes, twin);
     }
 }
 
@@ -84,9 +84,9 @@ static void fail_sync(void)
 static void decide_failed_sync(void)
 {
     struct error error;
-    if (broker->doubtful.runs.count && chance(50)) {
+    if (broker->doubtful.segments.count && chance(50)) {
         path_counts[PATH_FAILED_SYNC_KEPT]++;
-        REQUIRE(!intake_commit(broker->store, &broker->doubtful, &error), "%s", error.message);
+        REQUIRE(!wal_commit(broker->store, &broker->doubtful, &error), "%s", error.message);
         truth_record(&broker->doubtful);
     }
     group_free(&broker->doubtful);
@@ -99,23 +99,23 @@ static void step_disk(void *unused)
         return;
     broker->is_written = true;
     actor_wake(&broker->journal, schedule.now + some_time(sim.sync_time));
-    REQUIRE(!broker->doubtful.runs.count || !broker->group->runs.count,
+    REQUIRE(!broker->doubtful.segments.count || !broker->group->segments.count,
             "a write after a failed sync");
-    if (sim.fails_next_sync && broker->group->runs.count) {
+    if (sim.fails_next_sync && broker->group->segments.count) {
         fail_sync();
         return;
     }
-    if (sim.full_writes_left && broker->group->runs.count) {
+    if (sim.full_writes_left && broker->group->segments.count) {
         sim.full_writes_left--;
         sim.was_ever_full = true;
         path_counts[PATH_FULL_DISK]++;
         error_set(&broker->outcome, ERROR_STORAGE_FULL, "the disk is full");
         return;
     }
-    REQUIRE(!intake_commit(broker->store, broker->group, &broker->outcome), "%s",
+    REQUIRE(!wal_commit(broker->store, broker->group, &broker->outcome), "%s",
             broker->outcome.message);
     truth_record(broker->group);
-    if (broker->group->runs.count) {
+    if (broker->group->segments.count) {
         upkeep_touch(broker->upkeep, DATABASE);
         actor_wake(&broker->keeper, schedule.now + some_time(sim.upkeep_time));
     }

@@ -138,7 +138,7 @@ static void crash_broker(void)
 /* The next sync fails. If one has already, the operator restarts the broker. */
 static void break_disk(void)
 {
-    if (broker->doubtful.runs.count)
+    if (broker->doubtful.segments.count)
         stop_for_a_while();
     else
         sim.fails_next_sync = true;
@@ -230,7 +230,7 @@ void faults_end(void)
     trace_note("the faults end");
     sim.loss_percent = sim.full_writes_left = schedule.delay_percent = 0;
     sim.fails_next_sync = false;
-    if (broker->doubtful.runs.count)
+    if (broker->doubtful.segments.count)
         broker_stop();
     actor_stop(&sim.restarter);
     restart(NULL);

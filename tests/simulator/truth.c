@@ -102,9 +102,9 @@ static void record(struct envelope envelope, uint64_t position)
 
 void truth_record(const struct commit_group *durable)
 {
-    VECTOR_EACH (run, &durable->runs) {
-        uint64_t position = run_header(buffer_slice(&run->bytes)).first;
-        for (struct slice rest = run_envelopes(buffer_slice(&run->bytes)); rest.size;)
+    VECTOR_EACH (run, &durable->segments) {
+        uint64_t position = segment_header(buffer_slice(&run->bytes)).first;
+        for (struct slice rest = segment_envelopes(buffer_slice(&run->bytes)); rest.size;)
             record(envelope_decode(envelope_take(&rest)), position++);
     }
     trace_note("durable through %" PRIu64, durable_head());

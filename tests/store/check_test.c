@@ -43,7 +43,7 @@ static void begin(void)
     journal_fixture_trim(fixture);
     commit("put late a needle");
     commit("put later a x");
-    journal_fixture_drain(fixture);
+    journal_fixture_flush(fixture);
     settings = fixture->settings;
 }
 
@@ -98,7 +98,7 @@ Test(check, a_damaged_run_is_never_served)
     cr_assert_str_eq(text_entity(fixture, "late"), error_name(ERROR_CORRUPT));
     journal_fixture_restart(fixture);
     cr_assert_not_null(strstr(text_commit(fixture, "put late a z"), "damaged at position 4"));
-    assert_fault("the run of database 1 that ends at position 4 is damaged");
+    assert_fault("the segment of database 1 that ends at position 4 is damaged");
 }
 
 Test(check, a_damaged_block_is_neither_served_nor_sealed_anew)
@@ -143,8 +143,8 @@ Test(check, a_journal_that_is_older_than_the_indexes_is_not_opened)
     struct buffer old = {0};
     cr_assert(file_read(path_of(JOURNAL_FILE), &old));
     commit("put lost a x");
-    journal_fixture_drain(fixture);
-    commit("put lost a y"); /* Until this, the intake could have made up for it. */
+    journal_fixture_flush(fixture);
+    commit("put lost a y"); /* Until this, the write-ahead log could have made up for it. */
     journal_fixture_checkpoint(fixture);
     cr_assert_eq(file_replace(path_of(JOURNAL_FILE), buffer_slice(&old), &error), 0);
     buffer_free(&old);
@@ -153,9 +153,9 @@ Test(check, a_journal_that_is_older_than_the_indexes_is_not_opened)
 
 Test(check, finds_a_missing_position)
 {
-    uint8_t key[HISTORY_KEY_BYTES];
+    uint8_t key[SEGMENT_KEY_BYTES];
     struct writing writing = disk_write(fixture->store->journal);
-    disk_delete(&writing, fixture->store->runs, history_key(key, fixture->database, 4));
+    disk_delete(&writing, fixture->store->segments, segment_key(key, fixture->database, 4));
     cr_assert_eq(disk_commit(&writing, &error), 0);
     assert_fault("position 5 follows 3");
 }
@@ -275,7 +275,7 @@ Test(check, no_flipped_bit_changes_the_facts_unnoticed)
 {
     journal_fixture_checkpoint(fixture);
     commit("put latest a x");
-    journal_fixture_drain(fixture);
+    journal_fixture_flush(fixture);
     end();
     uint64_t truth = hash_facts();
     cr_assert_neq(truth, 0);

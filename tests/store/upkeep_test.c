@@ -70,7 +70,7 @@ Test(upkeep, trimming_never_passes_the_checkpoint)
     count_to(3, 1);
     journal_fixture_checkpoint(fixture);
     count_to(9, 1);
-    journal_fixture_drain(fixture);
+    journal_fixture_flush(fixture);
     int64_t again;
     struct error error;
     cr_assert_eq(upkeep_trim(fixture->upkeep, fixture->now, &again, &error), 0);
@@ -119,7 +119,7 @@ Test(upkeep, nothing_is_left_of_a_dropped_database)
     journal_fixture_run(fixture);
     journal_fixture_trim(fixture);
     const struct store *store = fixture->store;
-    cr_assert_eq(records_in(store->journal, store->runs), 0);
+    cr_assert_eq(records_in(store->journal, store->segments), 0);
     cr_assert_eq(records_in(store->indexes, store->blocks), 0);
     cr_assert_eq(records_in(store->indexes, store->checkpoints), 0);
 }

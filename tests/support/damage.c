@@ -47,7 +47,7 @@ void damage_blocks(struct store *store, enum order order, struct slice first_par
         buffer_clear(&damaged);
         buffer_put(&damaged, block);
         damaged.data[damaged.size / 2] ^= 1;
-        disk_put_sealed(&writing, store->blocks, key, buffer_slice(&damaged));
+        disk_put_raw(&writing, store->blocks, key, buffer_slice(&damaged));
     }
     cr_assert_gt(damaged.size, 0, "no block matches");
     buffer_free(&damaged);

@@ -100,7 +100,7 @@ const Wire__FromJournal *journal_fixture_run(struct journal_fixture *fixture)
         journal_fixture_prepare(fixture);
         const struct commit_group *group = ledger_seal(fixture->ledger);
         if (group) {
-            intake_commit(fixture->store, group, &outcome);
+            wal_commit(fixture->store, group, &outcome);
             ledger_settle(fixture->ledger, &outcome, &fixture->effects);
         }
         const char *backup = ledger_next_backup(fixture->ledger);
@@ -164,10 +164,10 @@ bool journal_fixture_tick(struct journal_fixture *fixture, int64_t now)
     return fixture->position > before;
 }
 
-void journal_fixture_drain(struct journal_fixture *fixture)
+void journal_fixture_flush(struct journal_fixture *fixture)
 {
     struct error error;
-    must_succeed(intake_drain(fixture->store, &error), &error);
+    must_succeed(wal_flush(fixture->store, &error), &error);
 }
 
 void journal_fixture_checkpoint(struct journal_fixture *fixture)

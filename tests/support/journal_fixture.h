@@ -40,7 +40,7 @@ int journal_fixture_commit(struct journal_fixture *fixture, struct slice ops, in
 /* Sets the clock; true if that made a tick. */
 bool journal_fixture_tick(struct journal_fixture *fixture, int64_t now);
 
-void journal_fixture_drain(struct journal_fixture *fixture); /* The intake, into LMDB. */
+void journal_fixture_flush(struct journal_fixture *fixture); /* The write-ahead log, into LMDB. */
 void journal_fixture_checkpoint(struct journal_fixture *fixture);
 
 /* Checkpoints, then trims all that the settings allow and purges dropped databases. */

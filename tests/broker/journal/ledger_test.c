@@ -19,7 +19,7 @@ static const struct commit_group *prepare_and_seal(void)
 static void write_and_settle(const struct commit_group *group)
 {
     struct error outcome;
-    cr_assert_eq(intake_commit(fixture->store, group, &outcome), 0);
+    cr_assert_eq(wal_commit(fixture->store, group, &outcome), 0);
     ledger_settle(fixture->ledger, &outcome, &fixture->effects);
 }
 

@@ -45,26 +45,34 @@ static void assert_first_record(MDB_env *env, MDB_dbi table, const char *key, co
     mdb_txn_abort(txn);
 }
 
-Test(format, an_entry_of_the_intake)
+Test(format, an_entry_of_the_wal)
 {
-    enum { RUN_BYTES = 138, SIZE = 12 + RUN_BYTES + 8 };
+    enum { OFFSET = 512, SEGMENT_BYTES = 138, SIZE = 12 + SEGMENT_BYTES + 8 };
     struct buffer file = {0};
     cr_assert(file_read(scratch_printf("%s/intake", fixture->settings.data), &file));
     char hex[64];
-    cr_assert_str_eq(sodium_bin2hex(hex, sizeof hex, file.data, 20),
-                     "9e000000"          /* Size. */
-                     "010000008a000000"  /* Database 1, and the size of its run. */
-                     "a745288cecd9a536", /* The run's checksum. */
+    cr_assert_str_eq(sodium_bin2hex(hex, sizeof hex, file.data + 4, 15),
+                     "00000000"    /* The first entry begins with a change to the catalog, */
+                     "30000000"    /* of so many bytes, */
+                     "0500"        /* with a key of five that is not deleted: */
+                     "4400000001", /* that of database 1. */
                      "it is %s", hex);
-    cr_assert_eq(load_le64(file.data + SIZE - 8), hash_checksum(slice_of((char[12]){0}, 12)) +
-                                                      hash_checksum(slice_of(file.data, SIZE - 8)));
+    const uint8_t *entry = file.data + OFFSET, key[12] = {[9] = OFFSET >> 8};
+    cr_assert_str_eq(sodium_bin2hex(hex, sizeof hex, entry, 20),
+                     "9e000000"          /* Size. */
+                     "010000008a000000"  /* Database 1, and the size of its segment. */
+                     "a745288cecd9a536", /* The segment's checksum. */
+                     "it is %s", hex);
+    cr_assert_eq(load_le64(entry + SIZE - 8),
+                 hash_checksum(slice_of(key, 12)) + hash_checksum(slice_of(entry, SIZE - 8)));
     buffer_free(&file);
 }
 
-Test(format, a_run)
+Test(format, a_segment)
 {
-    journal_fixture_drain(fixture);
-    assert_first_record(fixture->store->journal, fixture->store->runs, "000000010000000000000001",
+    journal_fixture_flush(fixture);
+    assert_first_record(fixture->store->journal, fixture->store->segments,
+                        "000000010000000000000001",
                         "a745288cecd9a536"                 /* Checksum. */
                         "010000000000000001000000"         /* From position 1, one envelope. */
                         "01000000"                         /* Has intervals. */
