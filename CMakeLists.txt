@@ -51,7 +51,8 @@ set(packages libzmq libprotobuf-c jansson libsodium libxxhash libutf8proc)
 set(folders
     base base/value base/system
     proto proto/transport proto/metrics proto/json
-    client-lib)
+    client-lib/common client-lib/link client-lib/commits client-lib/events client-lib/subscriptions
+    client-lib/tables client-lib/connection client-lib/functions client-lib)
 if(FRESHET_SERVER)
   list(APPEND packages libczmq lmdb libjwt libcrypto libpq gmp)
   list(APPEND folders

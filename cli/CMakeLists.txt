@@ -1,5 +1,5 @@
 room(PUBLIC command.h terminal.h
-     USES client-lib store/admin access access/listener replication worker broker/journal
+     USES client-lib client-lib/connection client-lib/link client-lib/common store/admin access access/listener replication worker broker/journal
        broker/router broker/gateway/http broker/gateway examples/team-tasks connectors/postgres
        connectors/import)
 

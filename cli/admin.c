@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "cli/show.h"
-#include "client-lib/errors.h"
+#include "client-lib/common/errors.h"
 #include "proto/definition.h"
 
 static int print_answer(freshet_client *client, const char *command, admin_show_fn *show)

@@ -11,7 +11,7 @@
 #include "base/system/log.h"
 #include "base/vector.h"
 #include "cli/terminal.h"
-#include "client-lib/errors.h"
+#include "client-lib/common/errors.h"
 
 enum {
     FIRST_OPTION = 256, /* What getopt_long() returns for our first; past every letter. */

@@ -1,4 +1,4 @@
-/* Writing creds files, which client-lib/creds.c reads. */
+/* Writing creds files, which client-lib/link/creds.c reads. */
 #pragma once
 
 #include <sys/stat.h>

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "cli/show.h"
-#include "client-lib/errors.h"
+#include "client-lib/common/errors.h"
 
 enum { READ_BYTES = 64 << 10, SPILL_BYTES = 64 << 10, PENDING_BYTES_MAX = 32 << 20 };
 

@@ -9,7 +9,8 @@
 #include "base/system/log.h"
 #include "cli/command.h"
 #include "cli/daemon.h"
-#include "client-lib/client.h"
+#include "client-lib/connection/client.h"
+#include "client-lib/link/creds.h"
 #include "worker/remote.h"
 
 enum { ASK_MS = 3000, RETRY_MS = 250, HOST_BYTES = 65, NAME_BYTES = 100, GOODBYE_MS = 200 };
@@ -35,7 +36,7 @@ static int ask_for_port(const char *creds, struct worker_port *port, struct erro
     }
     json_t *status = json_loads(freshet_event_json(answer, NULL), 0, NULL);
     port->number = json_integer_value(json_object_get(status, "workerPort"));
-    port->uses_ipv6 = client->link.uses_ipv6;
+    port->uses_ipv6 = client_uses_ipv6(client);
     json_decref(status);
     freshet_event_free(answer);
     freshet_close(client);

@@ -1,5 +1,8 @@
 # The project's own programs link this, as they use base/ and proto/ too.
-room(PUBLIC client.h errors.h event.h freshet.h lsn.h)
+# The rooms in this folder implement freshet.h between them, so it brings them all.
+room(PUBLIC freshet.h lsn.h
+     USES client-lib/common client-lib/events client-lib/connection
+     LIBRARIES freshet_client_lib_functions)
 
 # Everyone else gets one object that has what it needs of those, with only the names in freshet.h
 # left global, so that not even static linking can clash with a program's own `buffer_free`.

@@ -1,13 +1,14 @@
 /* Named queries, policies and the schema: each call is a command. */
 #include "base/value/json.h"
-#include "client-lib/client.h"
+#include "client-lib/common/errors.h"
+#include "client-lib/events/event.h"
 
 /* A command's keys and their texts, in pairs; a NULL text leaves its key out. A document travels as
  * text, so that the server's errors name places in it as it was given. */
 #define COMMAND(...) ((const char *const[]){"command", __VA_ARGS__, NULL})
 
-static freshet_code run(freshet_client *client, const char *const *pairs, freshet_event **answer,
-                        freshet_error *error)
+static freshet_code send_command(freshet_client *client, const char *const *pairs,
+                                 freshet_event **answer, freshet_error *error)
 {
     struct buffer command = {0};
     for (; *pairs; pairs += 2) {
@@ -17,13 +18,10 @@ static freshet_code run(freshet_client *client, const char *const *pairs, freshe
         }
     }
     buffer_put_byte(&command, '}');
-    struct error cause;
     const char *text = buffer_text(&command);
     *answer = NULL;
-    if (!text)
-        error_no_memory(&cause);
     freshet_code code =
-        text ? freshet_command(client, text, answer, error) : error_export(&cause, error);
+        text ? freshet_command(client, text, answer, error) : error_export_no_memory(error);
     buffer_free(&command);
     return code;
 }
@@ -32,7 +30,7 @@ static freshet_code change(freshet_client *client, const char *const *pairs,
                            freshet_receipt *receipt, freshet_error *error)
 {
     freshet_event *answer;
-    freshet_code code = run(client, pairs, &answer, error);
+    freshet_code code = send_command(client, pairs, &answer, error);
     if (answer && receipt) {
         struct error cause;
         json_t *fields = json_parse(answer->answer, ERROR_PROTOCOL, &cause);
@@ -69,24 +67,25 @@ freshet_code freshet_undefine(freshet_client *client, freshet_definition_kind ki
 freshet_code freshet_show_definition(freshet_client *client, freshet_definition_kind kind,
                                      const char *name, freshet_event **answer, freshet_error *error)
 {
-    return run(client, COMMAND("show", "kind", kind_name(kind), "name", name), answer, error);
+    return send_command(client, COMMAND("show", "kind", kind_name(kind), "name", name), answer,
+                        error);
 }
 
 freshet_code freshet_list_definitions(freshet_client *client, freshet_definition_kind kind,
                                       freshet_event **answer, freshet_error *error)
 {
-    return run(client, COMMAND("list", "kind", kind_name(kind)), answer, error);
+    return send_command(client, COMMAND("list", "kind", kind_name(kind)), answer, error);
 }
 
 freshet_code freshet_schema(freshet_client *client, freshet_event **answer, freshet_error *error)
 {
-    return run(client, COMMAND("schema"), answer, error);
+    return send_command(client, COMMAND("schema"), answer, error);
 }
 
 freshet_code freshet_declarations(freshet_client *client, const char *name, freshet_event **answer,
                                   freshet_error *error)
 {
-    return run(client, COMMAND("declarations", "namespace", name), answer, error);
+    return send_command(client, COMMAND("declarations", "namespace", name), answer, error);
 }
 
 freshet_code freshet_declare(freshet_client *client, const char *json, freshet_receipt *receipt,

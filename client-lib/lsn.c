@@ -2,9 +2,10 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "base/system/clock.h"
-#include "client-lib/client.h"
+#include "client-lib/connection/client.h"
 #include "proto/slot.h"
 
 enum { SLOT_NAME_BYTES_MAX = 63, HALF_DIGITS_MAX = 8, REQUEST_BYTES = 512 };
@@ -68,7 +69,7 @@ freshet_code freshet_wait_lsn(freshet_client *client, const char *slot, const ch
     uint64_t position = 0;
     freshet_code code = freshet_feed_open(client, request, &feed, error);
     if (!code)
-        code = await_row(feed, client->core.options.timeout_ms, &position, error);
+        code = await_row(feed, client_timeout_ms(client), &position, error);
     freshet_feed_close(feed);
     if (code == FRESHET_TIMEOUT) {
         error_set(&cause, ERROR_TIMEOUT,

@@ -10,7 +10,7 @@
 #include "base/memory.h"
 #include "base/system/port.h"
 #include "base/system/process.h"
-#include "client-lib/errors.h"
+#include "client-lib/common/errors.h"
 
 enum { OPEN_FOLDERS_MAX = 8, WORDS_MAX = 64 };
 

@@ -39,6 +39,9 @@ foreach(folder ${folders})
 endforeach()
 # The longest starts first, so that the others run beside it.
 set_tests_properties(system PROPERTIES COST 100 TIMEOUT 800)
+foreach(room commits connection subscriptions)
+  target_sources(test_client_lib_${room} PRIVATE client-lib/script.c client-lib/allocation.c)
+endforeach()
 target_sources(test_compatibility PRIVATE broker/gateway/visitor.c broker/gateway/openapi.c)
 target_link_libraries(test_connectors_postgres PRIVATE postgres_cluster)
 

@@ -1,5 +1,5 @@
 room(PUBLIC gateway.h
-     USES client-lib broker/gateway/http)
+     USES client-lib/events broker/gateway/http)
 
 # These are served to anyone, from the root.
 file(GLOB files CONFIGURE_DEPENDS public/* dashboard/*)

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/system/clock.h"
 #include "broker/gateway/state.h"
-#include "client-lib/event.h"
+#include "client-lib/events/event.h"
 
 enum { FEED_BYTES = 512 };        /* With the client library's subscription, but for its texts. */
 enum { CEILING_RETRY_MS = 1000 }; /* A guess: there is room when another stream ends. */

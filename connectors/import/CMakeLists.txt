@@ -1,3 +1,3 @@
 room(PUBLIC progress.h
-     USES client-lib cli
+     USES client-lib client-lib/common cli
      LIBRARIES csv)

@@ -5,7 +5,7 @@
 
 #include "base/system/clock.h"
 #include "cli/command.h"
-#include "client-lib/errors.h"
+#include "client-lib/common/errors.h"
 #include "connectors/import/declaration.h"
 #include "connectors/import/facts.h"
 #include "connectors/import/progress.h"

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/system/clock.h"
-#include "client-lib/client.h"
+#include "client-lib/connection/state.h"
 #include "tests/client-lib/allocation.h"
 #include "tests/support/scratch.h"
 #include "tests/support/server.h"

@@ -143,7 +143,8 @@ stream *app_open(enum stream_kind kind, const char *label, const char *json)
     stream *opened;
     struct error error;
     cr_assert_eq(
-        streams_open(&core.streams, kind, json, trace_event, (void *)label, &opened, &error), 0);
+        streams_open(core.streams, kind, json, NULL, trace_event, (void *)label, &opened, &error),
+        0);
     return opened;
 }
 
@@ -160,8 +161,7 @@ void app_commit(const char *label, const char *json)
     struct error error;
     freshet_commit *commit = freshet_commit_new();
     freshet_commit_parse(commit, json ? json : "{\"ops\":[[\"set\",\"e\",\"a\",1]]}");
-    cr_assert_eq(pipeline_add(&core.pipeline, commit, core.streams.acting, trace_receipt,
-                              (void *)label, &error),
+    cr_assert_eq(pipeline_add(core.pipeline, commit, NULL, trace_receipt, (void *)label, &error),
                  0);
     freshet_commit_free(commit);
 }
@@ -278,7 +278,7 @@ void link_breaks(void)
 
 void link_returns(uint64_t generation, uint64_t position)
 {
-    cr_assert_eq(core.state, CORE_RESTING);
+    cr_assert_eq(core.state, CORE_BACKING_OFF);
     now = core.deadline;
     core_tick(&core, now);
     greet();

@@ -4,7 +4,8 @@
 
 #include <criterion/criterion.h>
 
-#include "client-lib/core.h"
+#include "client-lib/connection/core.h"
+#include "client-lib/subscriptions/state.h"
 
 #define QUERY "{\"find\":[\"?x\"],\"where\":[]}"
 

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "access/token.h"
-#include "client-lib/core.h"
+#include "client-lib/connection/core.h"
+#include "client-lib/subscriptions/state.h"
 
 enum link_name { LINK_NONE, LINK_FROM_CLIENT, LINK_TO_CLIENT, LINK_FROM_WORKER };
 

@@ -5,7 +5,7 @@
  * is no administrator explains, asks and watches. */
 #include "base/invariant.h"
 #include "base/value/json.h"
-#include "client-lib/message.h"
+#include "client-lib/common/message.h"
 #include "tests/fuzz/circuit.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/scratch.h"
@@ -21,7 +21,7 @@ struct answer {
 static struct script {
     struct core *client;
     struct token *caller;
-    struct hosting hosting;
+    struct client_extension extension;
     struct answer watches[WATCHES_MAX];
     size_t watch_count;
     bool is_honest; /* No frame is forged. */
@@ -59,12 +59,11 @@ static void on_event(void *context, const freshet_event *event)
 
 static stream *ask(enum stream_kind kind, const char *json, struct answer *answer)
 {
-    struct streams *streams = &script.client->streams;
+    struct streams *streams = script.client->streams;
     stream *opened;
     struct error error;
-    streams->acting = kind == STREAM_COMMAND ? NULL : script.caller;
-    INVARIANT(!streams_open(streams, kind, json, on_event, answer, &opened, &error));
-    streams->acting = NULL;
+    struct token *token = kind == STREAM_COMMAND ? NULL : script.caller;
+    INVARIANT(!streams_open(streams, kind, json, token, on_event, answer, &opened, &error));
     return opened;
 }
 
@@ -73,7 +72,7 @@ static void commit(const char *json)
     struct error error;
     freshet_commit *parsed = freshet_commit_new();
     freshet_commit_parse(parsed, json);
-    INVARIANT(!pipeline_add(&script.client->pipeline, parsed, NULL, NULL, NULL, &error));
+    INVARIANT(!pipeline_add(script.client->pipeline, parsed, NULL, NULL, NULL, &error));
     freshet_commit_free(parsed);
 }
 
@@ -87,7 +86,8 @@ static void request(const char *json)
     *watch = (struct answer){ask(STREAM_WATCH, json, watch), json, ""};
 }
 
-static int answer_call(struct hosting *hosting, const Wire__ToClient *sent, struct error *error)
+static int answer_call(struct client_extension *extension, const Wire__ToClient *sent,
+                       struct error *error)
 {
     (void)error;
     if (sent->kind_case != WIRE__TO_CLIENT__KIND_CALL)
@@ -96,10 +96,10 @@ static int answer_call(struct hosting *hosting, const Wire__ToClient *sent, stru
     outcome.call = sent->call->call;
     outcome.position = sent->call->position;
     outcome.value = wire_bytes(slice_of_text("[1]"));
-    PUT_MESSAGE(&hosting->messages, OUTCOME, outcome, &outcome);
+    PUT_MESSAGE(&extension->messages, OUTCOME, outcome, &outcome);
     Wire__Settled settled = WIRE__SETTLED__INIT;
     settled.position = outcome.position;
-    PUT_MESSAGE(&hosting->messages, SETTLED, settled, &settled);
+    PUT_MESSAGE(&extension->messages, SETTLED, settled, &settled);
     return 0;
 }
 
@@ -108,7 +108,7 @@ static void offer_function(void)
     Wire__Offer offer = WIRE__OFFER__INIT;
     offer.n_names = 1;
     offer.names = (ProtobufCBinaryData[]){wire_bytes(slice_of_text("f"))};
-    PUT_MESSAGE(&script.hosting.messages, OFFER, offer, &offer);
+    PUT_MESSAGE(&script.extension.messages, OFFER, offer, &offer);
 }
 
 static void act(const json_t *word)
@@ -116,7 +116,7 @@ static void act(const json_t *word)
     struct error error;
     for (struct answer *each = script.watches; each < script.watches + script.watch_count; each++) {
         if (each->open && (json_is_word(word, "hold") || json_is_word(word, "release")))
-            stream_hold(each->open, json_is_word(word, "hold"));
+            stream_pause(each->open, json_is_word(word, "hold"));
         if (each->open && json_is_word(word, "renew"))
             stream_renew(each->open, token_share(script.caller));
         if (each->open && json_is_word(word, "unsubscribe"))
@@ -125,7 +125,7 @@ static void act(const json_t *word)
     if (json_is_word(word, "renew"))
         renewal_offer(&script.client->renewal, circuit_token("[\"admin\"]"), &error);
     if (json_is_word(word, "progress"))
-        streams_want_progress(&script.client->streams, 1);
+        streams_want_progress(script.client->streams, 1);
     if (json_is_word(word, "offer"))
         offer_function();
     if (json_is_word(word, "cut"))
@@ -156,9 +156,9 @@ static void begin(struct tap tap)
 {
     struct error error;
     script = (struct script){.client = circuit_open(tap),
-                             .hosting = {.take = answer_call, .deadline = INT64_MAX},
+                             .extension = {.take = answer_call, .deadline = INT64_MAX},
                              .is_honest = tap.link == LINK_NONE || tap.recording};
-    script.client->hosting = &script.hosting;
+    script.client->extension = &script.extension;
     token_new(circuit_token("[\"query\",\"history\"]"), &script.caller, &error);
     circuit_settle();
 }
@@ -167,7 +167,7 @@ static void end(size_t scratch)
 {
     circuit_close();
     token_release(&script.caller);
-    buffer_free(&script.hosting.messages);
+    buffer_free(&script.extension.messages);
     scratch_release_to(scratch);
 }
 

@@ -76,7 +76,7 @@ echo "FetchContent, under ThreadSanitizer"
 mkdir origin
 cp -r "$source"/{CMakeLists.txt,base,proto,client-lib} origin
 git -C origin init -qb main
-git -C origin add CMakeLists.txt base proto ':(glob)client-lib/*'
+git -C origin add CMakeLists.txt base proto client-lib ':!client-lib/examples' ':!client-lib/js'
 git -C origin -c user.name=test -c user.email=test@localhost commit -qm copy
 quietly cmake -S project -B fetched -DFRESHET_URL="file://$work/origin" \
   -DCMAKE_C_FLAGS="-g1 -fsanitize=thread"

@@ -22,6 +22,8 @@ FNR == 1 {
     header = field[2]
     other = folder_of(header)
     if (other == room) next
+    # The rooms inside client-lib/ implement its one header for users.
+    if (header == "client-lib/freshet.h" && room ~ /^client-lib\//) next
     place = FILENAME ": includes " header
     is_used[room, other] = 1
     if (!(other in rank) || rank[other] > rank[room]) complain(place ", which is not below it")

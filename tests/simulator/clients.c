@@ -86,7 +86,7 @@ static void step_client(void *context)
     core_tick(core, steady_ms());
     REQUIRE(core->state != CORE_ENDED, "%s has ended: %s", client->actor.name, core->cause.message);
     if (client->connection && !core_has_link(core)) {
-        path_counts[PATH_RESENT] += pipeline_count(&core->pipeline);
+        path_counts[PATH_RESENT] += pipeline_count(core->pipeline);
         channel_cut(client->connection);
         client->connection = NULL;
     }

@@ -129,7 +129,7 @@ static void storm(void)
     faults_end();
     VECTOR_EACH (attempt, &sim.attempts) {
         if ((*attempt)->stream && (*attempt)->is_watch)
-            stream_hold((*attempt)->stream, false);
+            stream_pause((*attempt)->stream, false);
         actor_wake(&(*attempt)->client->actor, schedule.now);
     }
 }
@@ -141,9 +141,9 @@ static const char *straggler(void)
         const struct core *core = &client->core;
         if (core->state != CORE_UP || client->connection->is_cut)
             return "a connection";
-        if (pipeline_count(&core->pipeline))
+        if (pipeline_count(core->pipeline))
             return "a commit";
-        if (!core->options.separate_progress && core->streams.progress < (int64_t)durable_head())
+        if (!core->options.separate_progress && core->streams->progress < (int64_t)durable_head())
             return "a connection's progress";
     }
     VECTOR_EACH (attempt, &sim.attempts)
@@ -172,7 +172,7 @@ static bool is_rested(void)
 static bool has_caught_up_by_asking(void)
 {
     for (struct client *client = sim.clients; client < sim.clients + CLIENTS; client++) {
-        struct streams *streams = &client->core.streams;
+        struct streams *streams = client->core.streams;
         int64_t head = (int64_t)durable_head();
         if (!client->core.options.on_progress && streams->progress < head &&
             streams->progress_wanted < head) {
@@ -202,7 +202,7 @@ static void calm(void)
     trace_note("all have caught up");
     users_commit();
     users_watch();
-    stream_hold(sim.attempts.items[sim.attempts.count - 1]->stream, false);
+    stream_pause(sim.attempts.items[sim.attempts.count - 1]->stream, false);
     REQUIRE(schedule_run(PROMPT_MS * MS, has_caught_up_by_asking), "%s is late", straggler());
 
     VECTOR_EACH (attempt, &sim.attempts) {

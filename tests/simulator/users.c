@@ -18,7 +18,7 @@ static void send_commit(struct client *client, json_t *ops, const char *id)
     struct commit *commit = scratch_keep(memory_new(sizeof *commit), free);
     *commit = (struct commit){client, ops, id, .earliest = durable_head(), .made_in = sim.era};
     VECTOR_PUSH(&sim.commits, commit);
-    struct pipeline *pipeline = &client->core.pipeline;
+    struct pipeline *pipeline = client->core.pipeline;
     client->by_sequence.count = pipeline->first.sequence + pipeline_count(pipeline);
     VECTOR_PUSH(&client->by_sequence, commit);
 
@@ -65,9 +65,9 @@ static struct attempt *attempt_new(struct client *client, json_t *request, bool 
                                 .resumes_at = -1};
     VECTOR_PUSH(&sim.attempts, attempt);
     struct error error;
-    REQUIRE(!streams_open(&client->core.streams, is_watch ? STREAM_WATCH : STREAM_QUERY,
-                          scene_as_sent(request), verdict_take_event, attempt, &attempt->stream,
-                          &error),
+    REQUIRE(!streams_open(client->core.streams, is_watch ? STREAM_WATCH : STREAM_QUERY,
+                          scene_as_sent(request), NULL, verdict_take_event, attempt,
+                          &attempt->stream, &error),
             "%s", error.message);
     trace_note("%s opens stream %u: %.300s", client->actor.name, attempt->stream->number,
                schedule.prints_trace ? scene_as_sent(request) : "");
@@ -85,7 +85,7 @@ void users_watch(void)
         request = request_with(request, "coalesceMs", json_integer((json_int_t)PICK(1, 10)));
     struct attempt *attempt = attempt_new(some_client(), request, true);
     if (chance(15))
-        stream_hold(attempt->stream, true);
+        stream_pause(attempt->stream, true);
     if (!coalesces)
         attempt->meaning = scratch_printf("%zu %d %zu", index, snapshots, attempt->client->person);
 }
@@ -166,7 +166,7 @@ static void hold_or_unsubscribe(void)
     if (chance(20))
         stream_unsubscribe(attempt->stream);
     else
-        stream_hold(attempt->stream, !attempt->stream->held);
+        stream_pause(attempt->stream, !attempt->stream->is_paused);
     actor_wake(&attempt->client->actor, schedule.now);
 }
 
@@ -195,7 +195,7 @@ void users_act(void)
 static bool commits_are_answered(void)
 {
     for (size_t i = 0; i < CLIENTS; i++)
-        if (pipeline_count(&sim.clients[i].core.pipeline))
+        if (pipeline_count(sim.clients[i].core.pipeline))
             return false;
     return true;
 }
@@ -221,8 +221,8 @@ static void define(const char *kind, const char *name, json_t *definition)
                                              "name", name, "definition", dump(definition)));
     struct error error;
     stream *unused;
-    REQUIRE(!streams_open(&sim.clients[0].core.streams, STREAM_COMMAND, dump(command), take_answer,
-                          NULL, &unused, &error),
+    REQUIRE(!streams_open(sim.clients[0].core.streams, STREAM_COMMAND, dump(command), NULL,
+                          take_answer, NULL, &unused, &error),
             "%s", error.message);
     definitions_pending++;
     actor_wake(&sim.clients[0].actor, schedule.now);

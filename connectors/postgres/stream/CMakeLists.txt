@@ -1,2 +1,2 @@
 room(PUBLIC mirror.h rows.h stream.h target.h transaction.h
-     USES client-lib connectors/postgres/catalog)
+     USES client-lib client-lib/common connectors/postgres/catalog)

@@ -4,7 +4,7 @@
 
 #include "base/system/clock.h"
 #include "base/value/decimal.h"
-#include "client-lib/errors.h"
+#include "client-lib/common/errors.h"
 #include "client-lib/lsn.h"
 #include "connectors/postgres/catalog/records.h"
 #include "proto/limits.h"

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/system/clock.h"
-#include "client-lib/creds.h"
+#include "client-lib/link/creds.h"
 #include "tests/support/story.h"
 
 TestSuite(keys, .timeout = 60);

@@ -7,7 +7,7 @@
 #include <zmq.h>
 
 #include "base/bytes.h"
-#include "client-lib/message.h"
+#include "client-lib/common/message.h"
 #include "proto/limits.h"
 #include "tests/support/story.h"
 

@@ -4,7 +4,7 @@
 
 #include "base/system/clock.h"
 #include "broker/router/handles.h"
-#include "client-lib/streams.h"
+#include "client-lib/subscriptions/state.h"
 #include "tests/support/rollback.h"
 #include "tests/support/story.h"
 

@@ -1,0 +1,2 @@
+room(PUBLIC pipeline.h
+     USES client-lib/common)

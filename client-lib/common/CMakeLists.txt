@@ -1,0 +1,1 @@
+room(PUBLIC errors.h lock.h message.h token.h value.h)

@@ -1,0 +1,2 @@
+room(PUBLIC client.h
+     USES client-lib/common client-lib/link client-lib/commits client-lib/subscriptions client-lib/tables)

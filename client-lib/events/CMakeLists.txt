@@ -1,0 +1,2 @@
+room(PUBLIC event.h record.h shape.h
+     USES client-lib/common)

@@ -1,0 +1,1 @@
+room(USES client-lib/common client-lib/tables client-lib/connection)

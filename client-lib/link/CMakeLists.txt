@@ -1,0 +1,2 @@
+room(PUBLIC creds.h link.h poller.h
+     USES client-lib/common)

@@ -1,0 +1,2 @@
+room(PUBLIC streams.h
+     USES client-lib/common client-lib/events)

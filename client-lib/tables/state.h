@@ -1,0 +1,55 @@
+/* Private to client-lib/tables. */
+#pragma once
+
+#include "base/list.h"
+#include "client-lib/tables/rowset.h"
+#include "client-lib/tables/tables.h"
+
+struct freshet_table {
+    struct table_group *group;
+    struct identity request; /* Names it in a saved file. */
+    stream *subscription;    /* NULL once it has failed. */
+    freshet_change_fn *on_change;
+    void *context;
+
+    struct rowset set;
+    struct checked_shape *shape; /* NULL until it has a result. */
+    struct update result;        /* Of the last change applied, without rows or cursor. */
+
+    struct list pending;
+    size_t pending_bytes;
+    struct digest digest; /* Once all pending changes are applied. */
+    uint64_t earliest;    /* It cannot be brought to an earlier position. */
+
+    freshet_error *failure; /* NULL, or `failure_storage`. */
+    freshet_error failure_storage;
+    bool needs_callback;
+    bool is_closed; /* By a callback: it is freed after the last callback. */
+    struct link in_group;
+};
+
+/* A table in a file, until it is opened. */
+struct saved_table {
+    struct slice request; /* The bytes of its identity. */
+    uint64_t through;
+    const Wire__Shape *shape;
+    struct slice record;
+};
+
+struct table_group {
+    struct streams *streams;
+    struct client_lock *lock;
+    struct list all;
+    tables_pending_fn *on_pending; /* May be NULL. */
+    void *owner;
+    size_t pending_count;
+    bool needs_callback;
+    bool is_calling_back;
+    uint64_t position;
+    freshet_table placeholder;
+
+    struct table saved;
+    struct arena saved_bytes;
+};
+
+void tables_forget_saved(struct table_group *tables);
