@@ -60,7 +60,7 @@ if(FRESHET_SERVER)
        access access/listener
        replication
        query/functions query/syntax query/ir query/schema query/bind query/plan query/eval
-       worker/views worker
+       worker/catalog worker/output worker/instances worker/views worker
        broker/journal
        broker/router
        broker/gateway/http broker/gateway

@@ -54,7 +54,7 @@ target_compile_definitions(test_system PRIVATE WALL_CLOCK_SHIM="$<TARGET_FILE:wa
 add_dependencies(test_system wall_clock_shim)
 
 foreach(call history_walk log_line mdb_txn_begin mdb_txn_renew router_core_free
-             station_admit statistics_spread update_log_append update_log_commit view_release)
+             lane_db_admit statistics_spread update_log_append update_log_commit view_release)
   target_link_options(test_simulator PRIVATE LINKER:--wrap=${call})
 endforeach()
 

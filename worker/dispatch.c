@@ -11,7 +11,7 @@ void dispatch_init(struct dispatch *dispatch, struct lane *live, const char *nam
     dispatch->live = live;
     Wire__Ready ready = WIRE__READY__INIT;
     ready.name = wire_bytes(slice_of_text(name));
-    outbox_put(&lane_desk(live)->outbox, FROM_WORKER(READY, ready, &ready));
+    outbox_put(&lane_context(live)->outbox, FROM_WORKER(READY, ready, &ready));
 }
 
 void dispatch_cancel_all(struct dispatch *dispatch)
@@ -37,7 +37,7 @@ static void open_requested(struct dispatch *dispatch, const Wire__Open *open)
     if (table_find(&dispatch->views, slice_of(&open->view, sizeof open->view)))
         return; /* No sound router uses a name twice. */
     if (view_new(open, &view, &error)) {
-        outbox_failed(&lane_desk(dispatch->live)->outbox, open->view, &error);
+        outbox_failed(&lane_context(dispatch->live)->outbox, open->view, &error);
         return;
     }
     table_insert(&dispatch->views, view);
@@ -47,9 +47,9 @@ static void open_requested(struct dispatch *dispatch, const Wire__Open *open)
 
 static void end_view(struct dispatch *dispatch, struct view *view)
 {
-    struct desk *desk = lane_desk(dispatch->live);
+    struct lane_context *ctx = lane_context(dispatch->live);
     if (view->opening && view->opening->was_refused)
-        refusals_add(&desk->refusals, view, desk->now_ms);
+        refusals_add(&ctx->refusals, view, ctx->now_ms);
     table_remove(&dispatch->views, view->name);
     view_destroy(&view);
 }
@@ -61,7 +61,7 @@ static void close_requested(struct dispatch *dispatch, uint64_t id)
         return;
     if (!view->is_away) {
         lane_withdraw(dispatch->live, view);
-        if (result_bytes(view->result) <= LARGE_RESULT_BYTES) {
+        if (result_bytes(view->instance.result) <= LARGE_RESULT_BYTES) {
             end_view(dispatch, view);
             return;
         }
@@ -128,67 +128,67 @@ static void route(struct dispatch *dispatch, const view_vector *views)
     }
 }
 
-void dispatch_parcel(struct dispatch *dispatch, const struct parcel *parcel)
+void dispatch_lane_message(struct dispatch *dispatch, const struct lane_message *message)
 {
-    struct desk *desk = lane_desk(dispatch->live);
-    outbox_frame(&desk->outbox);
-    buffer_put(&desk->outbox.frame, buffer_slice(&parcel->frame));
-    desk->counters.evaluations += parcel->counters.evaluations;
-    desk->counters.reruns += parcel->counters.reruns;
-    desk->counters.sweeps += parcel->counters.sweeps;
-    costs_merge(&desk->costs, &parcel->costs);
-    route(dispatch, &parcel->views);
+    struct lane_context *ctx = lane_context(dispatch->live);
+    outbox_frame(&ctx->outbox);
+    buffer_put(&ctx->outbox.frame, buffer_slice(&message->frame));
+    ctx->counters.evaluations += message->counters.evaluations;
+    ctx->counters.reruns += message->counters.reruns;
+    ctx->counters.sweeps += message->counters.sweeps;
+    costs_merge(&ctx->costs, &message->costs);
+    route(dispatch, &message->views);
 }
 
-static void report_counters(struct dispatch *dispatch, struct desk *desk)
+static void report_counters(struct dispatch *dispatch, struct lane_context *ctx)
 {
-    if (memcmp(&dispatch->reported, &desk->counters, sizeof desk->counters) == 0)
+    if (memcmp(&dispatch->reported, &ctx->counters, sizeof ctx->counters) == 0)
         return;
-    dispatch->reported = desk->counters;
+    dispatch->reported = ctx->counters;
     Wire__Counters counters = WIRE__COUNTERS__INIT;
-    counters.evaluations = desk->counters.evaluations;
-    counters.reruns = desk->counters.reruns;
-    counters.sweeps = desk->counters.sweeps;
-    outbox_put(&desk->outbox, FROM_WORKER(COUNTERS, counters, &counters));
+    counters.evaluations = ctx->counters.evaluations;
+    counters.reruns = ctx->counters.reruns;
+    counters.sweeps = ctx->counters.sweeps;
+    outbox_put(&ctx->outbox, FROM_WORKER(COUNTERS, counters, &counters));
 }
 
 int64_t dispatch_work(struct dispatch *dispatch, int64_t now_ms)
 {
-    struct desk *desk = lane_desk(dispatch->live);
+    struct lane_context *ctx = lane_context(dispatch->live);
     int64_t deadline = lane_work(dispatch->live, now_ms);
-    VECTOR_EACH (view, &desk->departures)
+    VECTOR_EACH (view, &ctx->departures)
         if ((*view)->next_lane == LANE_LIVE)
             deadline = now_ms;
-    route(dispatch, &desk->departures);
-    desk->departures.count = 0;
-    report_counters(dispatch, desk);
+    route(dispatch, &ctx->departures);
+    ctx->departures.count = 0;
+    report_counters(dispatch, ctx);
     if (dispatch->is_surveyed)
-        costs_report(&desk->costs, now_ms, &desk->outbox);
+        costs_report(&ctx->costs, now_ms, &ctx->outbox);
     dispatch->is_surveyed = false;
     return deadline;
 }
 
-struct parcel *parcel_from_lane(struct lane *lane)
+struct lane_message *lane_message_from_lane(struct lane *lane)
 {
-    struct desk *desk = lane_desk(lane);
-    if (!outbox_frame(&desk->outbox).size && !desk->departures.count)
+    struct lane_context *ctx = lane_context(lane);
+    if (!outbox_frame(&ctx->outbox).size && !ctx->departures.count)
         return NULL;
-    struct parcel *parcel = memory_new(sizeof *parcel);
-    *parcel = (struct parcel){desk->outbox.frame, desk->departures, desk->counters,
-                              costs_take(&desk->costs)};
-    desk->outbox.frame = (struct buffer){0};
-    desk->departures = (view_vector){0};
-    desk->counters = (struct counters){0};
-    return parcel;
+    struct lane_message *message = memory_new(sizeof *message);
+    *message = (struct lane_message){ctx->outbox.frame, ctx->departures, ctx->counters,
+                                     costs_take(&ctx->costs)};
+    ctx->outbox.frame = (struct buffer){0};
+    ctx->departures = (view_vector){0};
+    ctx->counters = (struct counters){0};
+    return message;
 }
 
-void parcel_destroy(struct parcel **parcel)
+void lane_message_destroy(struct lane_message **message)
 {
-    if (!*parcel)
+    if (!*message)
         return;
-    buffer_free(&(*parcel)->frame);
-    VECTOR_FREE(&(*parcel)->views);
-    costs_free(&(*parcel)->costs);
-    free(*parcel);
-    *parcel = NULL;
+    buffer_free(&(*message)->frame);
+    VECTOR_FREE(&(*message)->views);
+    costs_free(&(*message)->costs);
+    free(*message);
+    *message = NULL;
 }

@@ -6,10 +6,10 @@
 #include "worker/lane.h"
 
 /* What one lane hands to another thread. */
-struct parcel {
+struct lane_message {
     struct buffer frame;
     view_vector views;
-    struct counters counters; /* Since the last parcel. */
+    struct counters counters; /* Since the last message. */
     struct costs costs;       /* Likewise. */
 };
 
@@ -34,11 +34,11 @@ void dispatch_free(struct dispatch *dispatch);
 
 void dispatch_router_frame(struct dispatch *dispatch, struct slice frame);
 void dispatch_publication(struct dispatch *dispatch, struct slice frame);
-void dispatch_parcel(struct dispatch *dispatch, const struct parcel *parcel);
+void dispatch_lane_message(struct dispatch *dispatch, const struct lane_message *message);
 
 /* One turn of the live lane; returns as lane_work() does. */
 int64_t dispatch_work(struct dispatch *dispatch, int64_t now_ms);
 
-/* Moves another lane's output into a new parcel; NULL if there is none. */
-struct parcel *parcel_from_lane(struct lane *lane);
-void parcel_destroy(struct parcel **parcel);
+/* Moves another lane's output into a new message; NULL if there is none. */
+struct lane_message *lane_message_from_lane(struct lane *lane);
+void lane_message_destroy(struct lane_message **message);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "store/admin/store.h"
-#include "worker/views/desk.h"
+#include "worker/views/context.h"
 
 #define NO_DEADLINE INT64_MAX
 
@@ -17,7 +17,7 @@ struct lane *lane_new(enum lane_kind kind, struct store *store, const struct set
 void lane_destroy(struct lane **lane);
 
 /* Where the caller finds, and clears, the frame for the router and the views that have left. */
-struct desk *lane_desk(struct lane *lane);
+struct lane_context *lane_context(struct lane *lane);
 
 /* The lane keeps the view until it appears among the departures, or is withdrawn. */
 void lane_accept(struct lane *lane, struct view *view);

@@ -16,20 +16,20 @@ void mailbox_init(struct mailbox *mailbox)
 
 void mailbox_free(struct mailbox *mailbox)
 {
-    VECTOR_EACH (parcel, &mailbox->parcels)
-        parcel_destroy(parcel);
-    VECTOR_FREE(&mailbox->parcels);
+    VECTOR_EACH (message, &mailbox->messages)
+        lane_message_destroy(message);
+    VECTOR_FREE(&mailbox->messages);
     close(mailbox->descriptor);
 }
 
-void mailbox_post(struct mailbox *mailbox, struct parcel *parcel)
+void mailbox_post(struct mailbox *mailbox, struct lane_message *message)
 {
     pthread_mutex_lock(&mailbox->lock);
-    while (parcel->frame.size && mailbox->bytes > FULL_BYTES && !mailbox->is_closed)
+    while (message->frame.size && mailbox->bytes > FULL_BYTES && !mailbox->is_closed)
         pthread_cond_wait(&mailbox->emptied, &mailbox->lock);
-    mailbox->bytes += parcel->frame.size;
-    VECTOR_PUSH(&mailbox->parcels, parcel);
-    if (mailbox->parcels.count == 1)
+    mailbox->bytes += message->frame.size;
+    VECTOR_PUSH(&mailbox->messages, message);
+    if (mailbox->messages.count == 1)
         eventfd_write(mailbox->descriptor, 1);
     pthread_mutex_unlock(&mailbox->lock);
 }
@@ -43,18 +43,18 @@ void mailbox_close(struct mailbox *mailbox)
     pthread_mutex_unlock(&mailbox->lock);
 }
 
-parcel_vector mailbox_take(struct mailbox *mailbox)
+lane_message_vector mailbox_take(struct mailbox *mailbox)
 {
     pthread_mutex_lock(&mailbox->lock);
-    parcel_vector parcels = mailbox->parcels;
-    if (parcels.count) {
+    lane_message_vector messages = mailbox->messages;
+    if (messages.count) {
         eventfd_t unused;
         if (!mailbox->is_closed)
             eventfd_read(mailbox->descriptor, &unused);
-        mailbox->parcels = (parcel_vector){0};
+        mailbox->messages = (lane_message_vector){0};
         mailbox->bytes = 0;
         pthread_cond_broadcast(&mailbox->emptied);
     }
     pthread_mutex_unlock(&mailbox->lock);
-    return parcels;
+    return messages;
 }

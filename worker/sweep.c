@@ -1,7 +1,7 @@
 /* The sweep's turn. A pass starts at the oldest position that a view waits at, admits the others as
  * it reaches theirs, and hands them all to the live lane near the head: a whole fleet that resumes
  * costs one read of the journal. */
-#include "worker/station.h"
+#include "worker/lane_db.h"
 #include "worker/views/resolve.h"
 
 enum {
@@ -10,91 +10,91 @@ enum {
     STEPS_PER_MARKED_VIEW = 64, /* Telling the router how far views are takes a small share. */
 };
 
-static void start_pass(struct station *station, struct desk *desk)
+static void start_pass(struct lane_db *db, struct lane_context *ctx)
 {
-    view_vector views = station_take_views(station, &station->views);
+    view_vector views = lane_db_take_views(db, &db->views);
     VECTOR_EACH (view, &views)
-        view_enqueue(*view, &station->waiting, (*view)->position);
+        view_enqueue(*view, &db->waiting, (*view)->position);
     VECTOR_FREE(&views);
-    station->turns_in_pass = 0;
-    desk->counters.sweeps++;
+    db->turns_in_pass = 0;
+    ctx->counters.sweeps++;
 
     struct error error;
-    struct view *first = queue_first(&station->waiting);
+    struct view *first = queue_first(&db->waiting);
     uint64_t position = first->position;
-    if (station_seek(station, position, &error))
-        while ((first = queue_first(&station->waiting)) && first->position == position)
-            resolve_lost(desk, first, station->reader, &error);
+    if (lane_db_seek(db, position, &error))
+        while ((first = queue_first(&db->waiting)) && first->position == position)
+            resolve_lost(ctx, first, db->reader, &error);
 }
 
-static void mark_views(struct station *station, struct desk *desk, const view_vector *views)
+static void mark_views(struct lane_db *db, struct lane_context *ctx, const view_vector *views)
 {
     VECTOR_EACH (view, views)
-        outbox_behind(&desk->outbox, (*view)->id, reader_position(station->reader));
-    station->work_at_last_mark = desk_work(desk);
+        outbox_behind(&ctx->outbox, (*view)->instance.id, reader_position(db->reader));
+    db->work_at_last_mark = context_work(ctx);
 }
 
-static void mark_progress(struct station *station, struct desk *desk)
+static void mark_progress(struct lane_db *db, struct lane_context *ctx)
 {
-    uint64_t since = desk_work(desk) - station->work_at_last_mark;
-    if (since < desk->settings->live_steps + STEPS_PER_MARKED_VIEW * station->views.view_count)
+    uint64_t since = context_work(ctx) - db->work_at_last_mark;
+    if (since < ctx->settings->live_steps + STEPS_PER_MARKED_VIEW * db->views.view_count)
         return;
     view_vector views = {0};
-    viewset_list(&station->views, &views);
-    mark_views(station, desk, &views);
+    viewset_list(&db->views, &views);
+    mark_views(db, ctx, &views);
     VECTOR_EACH (view, &views) {
         if (atomic_load(&(*view)->cancelled)) {
-            viewset_remove(&station->views, *view);
-            desk_send(desk, *view, LANE_NONE);
+            viewset_remove(&db->views, *view);
+            context_send(ctx, *view, LANE_NONE);
         }
     }
     VECTOR_FREE(&views);
 }
 
-static void hand_over(struct station *station, struct desk *desk)
+static void hand_over(struct lane_db *db, struct lane_context *ctx)
 {
-    view_vector views = station_take_views(station, &station->views);
-    mark_views(station, desk, &views);
+    view_vector views = lane_db_take_views(db, &db->views);
+    mark_views(db, ctx, &views);
     VECTOR_EACH (view, &views)
-        desk_send(desk, *view, LANE_LIVE);
+        context_send(ctx, *view, LANE_LIVE);
     VECTOR_FREE(&views);
 }
 
-/* True once the pass has reached the head that it aimed at, with everyone aboard. */
-static bool sweep_on(struct station *station, struct desk *desk)
+/* True once the pass has reached the head that it aimed at, and has admitted every view on the way.
+ */
+static bool sweep_on(struct lane_db *db, struct lane_context *ctx)
 {
-    uint64_t work_limit = desk_turn_end(desk);
-    while (desk_work(desk) < work_limit) {
-        uint64_t position = reader_position(station->reader);
-        struct view *next =
-            station->waiting.root ? queue_first_from(&station->waiting, position) : NULL;
+    uint64_t work_limit = context_turn_end(ctx);
+    while (context_work(ctx) < work_limit) {
+        uint64_t position = reader_position(db->reader);
+        struct view *next = db->waiting.root ? queue_first_from(&db->waiting, position) : NULL;
         if (next && next->position == position)
-            station_admit(station, &station->views, next, desk);
-        else if (position >= station->head)
+            lane_db_admit(db, &db->views, next, ctx);
+        else if (position >= db->head)
             return true;
-        else if (!station->views.view_count || !station_step(station, &station->views, desk))
+        else if (!db->views.view_count || !lane_db_step(db, &db->views, ctx))
             break;
     }
     return false;
 }
 
-int64_t sweep_turn(struct station *station, struct desk *desk)
+int64_t sweep_turn(struct lane_db *db, struct lane_context *ctx)
 {
-    const struct view *first = queue_first(&station->waiting);
-    bool is_idle = !station->views.view_count;
+    const struct view *first = queue_first(&db->waiting);
+    bool is_idle = !db->views.view_count;
     if (!first && is_idle)
         return NO_DEADLINE;
-    if (is_idle || (first && first->position < reader_position(station->reader) &&
-                    station->turns_in_pass >= PASS_TURNS_BEFORE_RESTART))
-        start_pass(station, desk);
-    if (!station->has_position)
-        return desk->now_ms;
-    station->turns_in_pass++;
-    if (sweep_on(station, desk)) {
-        station->head = reader_head(station->reader);
-        if (station->head - reader_position(station->reader) <= desk->settings->rewind_positions)
-            hand_over(station, desk);
+    if (is_idle || (first && first->position < reader_position(db->reader) &&
+                    db->turns_in_pass >= PASS_TURNS_BEFORE_RESTART))
+        start_pass(db, ctx);
+    if (!db->has_position)
+        return ctx->now_ms;
+    db->turns_in_pass++;
+    if (sweep_on(db, ctx)) {
+        db->head = reader_head(db->reader);
+        if (db->head - reader_position(db->reader) <= ctx->settings->rewind_positions)
+            hand_over(db, ctx);
     }
-    mark_progress(station, desk);
-    return desk->now_ms;
+    mark_progress(db, ctx);
+    return ctx->now_ms;
 }

@@ -51,8 +51,8 @@ static int wait_ms(int64_t deadline)
 
 static void time_turn(struct lane *lane, int64_t began_us)
 {
-    struct desk *desk = lane_desk(lane);
-    costs_add_turn(&desk->costs, desk_work(desk), began_us, clock_steady_us());
+    struct lane_context *ctx = lane_context(lane);
+    costs_add_turn(&ctx->costs, context_work(ctx), began_us, clock_steady_us());
 }
 
 static void *run_side_lane(void *context)
@@ -65,17 +65,17 @@ static void *run_side_lane(void *context)
         int timeout = wait_ms(deadline);
         if (timeout)
             poll(&(struct pollfd){thread->mailbox.descriptor, POLLIN, 0}, 1, timeout);
-        parcel_vector parcels = mailbox_take(&thread->mailbox);
-        VECTOR_EACH (parcel, &parcels) {
-            VECTOR_EACH (view, &(*parcel)->views)
+        lane_message_vector messages = mailbox_take(&thread->mailbox);
+        VECTOR_EACH (message, &messages) {
+            VECTOR_EACH (view, &(*message)->views)
                 lane_accept(thread->lane, *view);
-            parcel_destroy(parcel);
+            lane_message_destroy(message);
         }
-        VECTOR_FREE(&parcels);
+        VECTOR_FREE(&messages);
         int64_t began_us = clock_steady_us();
         deadline = lane_work(thread->lane, began_us / 1000);
         time_turn(thread->lane, began_us);
-        struct parcel *output = parcel_from_lane(thread->lane);
+        struct lane_message *output = lane_message_from_lane(thread->lane);
         if (output)
             mailbox_post(&worker->threads[LANE_LIVE].mailbox, output);
     }
@@ -94,14 +94,14 @@ static void receive(struct worker *worker, zsock_t *socket,
     zmq_msg_close(&message);
 }
 
-static void receive_parcels(struct worker *worker)
+static void receive_lane_messages(struct worker *worker)
 {
-    parcel_vector parcels = mailbox_take(&worker->threads[LANE_LIVE].mailbox);
-    VECTOR_EACH (parcel, &parcels) {
-        dispatch_parcel(&worker->dispatch, *parcel);
-        parcel_destroy(parcel);
+    lane_message_vector messages = mailbox_take(&worker->threads[LANE_LIVE].mailbox);
+    VECTOR_EACH (message, &messages) {
+        dispatch_lane_message(&worker->dispatch, *message);
+        lane_message_destroy(message);
     }
-    VECTOR_FREE(&parcels);
+    VECTOR_FREE(&messages);
 }
 
 static void free_queued(void *bytes, void *size)
@@ -132,7 +132,7 @@ static void send_frame(struct worker *worker, struct slice frame)
 
 static void send_output(struct worker *worker)
 {
-    struct outbox *outbox = &lane_desk(worker->dispatch.live)->outbox;
+    struct outbox *outbox = &lane_context(worker->dispatch.live)->outbox;
     struct slice frame = outbox_frame(outbox);
     if (frame.size)
         send_frame(worker, frame);
@@ -141,10 +141,10 @@ static void send_output(struct worker *worker)
         view_vector *views = &worker->dispatch.outgoing[lane];
         if (!views->count)
             continue;
-        struct parcel *parcel = memory_new(sizeof *parcel);
-        parcel->views = *views;
+        struct lane_message *message = memory_new(sizeof *message);
+        message->views = *views;
         *views = (view_vector){0};
-        mailbox_post(&worker->threads[lane].mailbox, parcel);
+        mailbox_post(&worker->threads[lane].mailbox, message);
     }
 }
 
@@ -165,7 +165,7 @@ static void *run_live_lane(void *context)
         if (worker->dispatch.is_dismissed)
             atomic_store(&worker->is_dismissed, true);
         if (items[2].revents)
-            receive_parcels(worker);
+            receive_lane_messages(worker);
         int64_t began_us = clock_steady_us();
         deadline = dispatch_work(&worker->dispatch, began_us / 1000);
         time_turn(thread->lane, began_us);

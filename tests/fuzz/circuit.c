@@ -181,11 +181,11 @@ static void turn_side_lane(enum lane_kind kind)
         lane_accept(circuit.lanes[kind], *view);
     circuit.dispatch.outgoing[kind].count = 0;
     circuit.is_stirred |= lane_work(circuit.lanes[kind], circuit.now) <= circuit.now;
-    struct parcel *parcel = parcel_from_lane(circuit.lanes[kind]);
-    if (parcel)
-        dispatch_parcel(&circuit.dispatch, parcel);
-    circuit.is_stirred |= parcel != NULL;
-    parcel_destroy(&parcel);
+    struct lane_message *output = lane_message_from_lane(circuit.lanes[kind]);
+    if (output)
+        dispatch_lane_message(&circuit.dispatch, output);
+    circuit.is_stirred |= output != NULL;
+    lane_message_destroy(&output);
 }
 
 static void turn_worker(void)
@@ -196,7 +196,7 @@ static void turn_worker(void)
     circuit.is_stirred |= dispatch_work(&circuit.dispatch, circuit.now) <= circuit.now;
     for (enum lane_kind kind = LANE_LIVE + 1; kind < LANE_COUNT; kind++)
         turn_side_lane(kind);
-    struct outbox *outbox = &lane_desk(circuit.lanes[LANE_LIVE])->outbox;
+    struct outbox *outbox = &lane_context(circuit.lanes[LANE_LIVE])->outbox;
     carry(LINK_FROM_WORKER, outbox_frame(outbox));
     outbox_clear(outbox);
 }

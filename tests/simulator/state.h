@@ -104,7 +104,7 @@ struct worker {
         struct actor actor;
         struct worker *worker;
         struct lane *lane;
-        VECTOR(struct parcel *) mailbox;
+        VECTOR(struct lane_message *) mailbox;
     } threads[LANE_COUNT];
 };
 

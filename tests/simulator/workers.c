@@ -2,18 +2,18 @@
 #include "base/memory.h"
 #include "proto/journal.pb-c.h"
 #include "tests/simulator/state.h"
-#include "worker/station.h"
+#include "worker/lane_db.h"
 
-WRAP(bool, station_admit, struct station *station, struct viewset *set, struct view *view,
-     struct desk *desk)
+WRAP(bool, lane_db_admit, struct lane_db *db, struct viewset *set, struct view *view,
+     struct lane_context *ctx)
 {
-    path_counts[PATH_REWIND] += set == &station->joining;
-    return __real_station_admit(station, set, view, desk);
+    path_counts[PATH_REWIND] += set == &db->joining;
+    return __real_lane_db_admit(db, set, view, ctx);
 }
 
-static void post(struct lane_thread *thread, struct parcel *parcel)
+static void post(struct lane_thread *thread, struct lane_message *message)
 {
-    VECTOR_PUSH(&thread->mailbox, parcel);
+    VECTOR_PUSH(&thread->mailbox, message);
     actor_wake(&thread->actor, schedule.now);
 }
 
@@ -21,15 +21,15 @@ static void step_side_lane(void *context)
 {
     struct lane_thread *thread = context;
     sim.may_interrupt = true;
-    VECTOR_EACH (parcel, &thread->mailbox) {
-        VECTOR_EACH (view, &(*parcel)->views)
+    VECTOR_EACH (message, &thread->mailbox) {
+        VECTOR_EACH (view, &(*message)->views)
             lane_accept(thread->lane, *view);
-        parcel_destroy(parcel);
+        lane_message_destroy(message);
     }
     thread->mailbox.count = 0;
     actor_wake_ms(&thread->actor, lane_work(thread->lane, steady_ms()));
     sim.may_interrupt = false;
-    struct parcel *output = parcel_from_lane(thread->lane);
+    struct lane_message *output = lane_message_from_lane(thread->lane);
     if (output)
         post(&thread->worker->threads[LANE_LIVE], output);
 }
@@ -38,7 +38,7 @@ static void send_output(struct worker *worker)
 {
     static const enum path paths[LANE_COUNT] = {
         [LANE_SWEEP] = PATH_TO_SWEEP, [LANE_QUICK] = PATH_TO_QUICK, [LANE_LONG] = PATH_TO_LONG};
-    struct outbox *outbox = &lane_desk(worker->dispatch.live)->outbox;
+    struct outbox *outbox = &lane_context(worker->dispatch.live)->outbox;
     wire_send(&worker->to_router, outbox_frame(outbox));
     outbox_clear(outbox);
     for (size_t lane = LANE_LIVE + 1; lane < LANE_COUNT; lane++) {
@@ -46,10 +46,10 @@ static void send_output(struct worker *worker)
         if (!views->count)
             continue;
         path_counts[paths[lane]] += views->count;
-        struct parcel *parcel = memory_new(sizeof *parcel);
-        parcel->views = *views;
+        struct lane_message *message = memory_new(sizeof *message);
+        message->views = *views;
         *views = (view_vector){0};
-        post(&worker->threads[lane], parcel);
+        post(&worker->threads[lane], message);
     }
 }
 
@@ -63,10 +63,10 @@ static void step_live_lane(void *context)
         dispatch_publication(&worker->dispatch, frame);
     while (wire_take(&worker->from_router, &frame))
         dispatch_router_frame(&worker->dispatch, frame);
-    VECTOR_EACH (parcel, &thread->mailbox) {
-        path_counts[PATH_SWEEP] += (*parcel)->counters.sweeps;
-        dispatch_parcel(&worker->dispatch, *parcel);
-        parcel_destroy(parcel);
+    VECTOR_EACH (message, &thread->mailbox) {
+        path_counts[PATH_SWEEP] += (*message)->counters.sweeps;
+        dispatch_lane_message(&worker->dispatch, *message);
+        lane_message_destroy(message);
     }
     thread->mailbox.count = 0;
     actor_wake_ms(&thread->actor, dispatch_work(&worker->dispatch, steady_ms()));
@@ -106,8 +106,8 @@ static void stop_threads(struct worker *worker)
          thread++) {
         actor_stop(&thread->actor);
         lane_destroy(&thread->lane);
-        VECTOR_EACH (parcel, &thread->mailbox)
-            parcel_destroy(parcel);
+        VECTOR_EACH (message, &thread->mailbox)
+            lane_message_destroy(message);
         VECTOR_FREE(&thread->mailbox);
     }
     dispatch_free(&worker->dispatch);

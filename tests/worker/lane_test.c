@@ -91,11 +91,11 @@ static const Wire__FromWorker *work(int64_t until_ms, Wire__FromWorker__KindCase
     for (int64_t due = now_ms; due <= until_ms; due = dispatch_work(&dispatch, now_ms))
         now_ms = due;
     const Wire__FromWorker *found = NULL;
-    for (struct slice rest = outbox_frame(&lane_desk(lane)->outbox); rest.size;) {
+    for (struct slice rest = outbox_frame(&lane_context(lane)->outbox); rest.size;) {
         const Wire__FromWorker *message = frame_take(&rest, &wire__from_worker__descriptor, &arena);
         found = message->kind_case == kind ? message : found;
     }
-    outbox_clear(&lane_desk(lane)->outbox);
+    outbox_clear(&lane_context(lane)->outbox);
     cr_assert_not_null(found);
     return found;
 }
@@ -115,7 +115,7 @@ Test(lane, gives_no_turn_to_a_database_that_has_had_no_write)
     work(0, WIRE__FROM_WORKER__KIND_SCANNED);
     for (int look = 0; look < 3; look++)
         dispatch_work(&dispatch, now_ms += (int64_t)fixture->settings.idle_check_ms);
-    cr_assert_eq(outbox_frame(&lane_desk(lane)->outbox).size, 0);
+    cr_assert_eq(outbox_frame(&lane_context(lane)->outbox).size, 0);
 }
 
 Test(lane, answers_at_the_new_head_when_its_own_position_has_been_trimmed)
@@ -185,11 +185,11 @@ Test(lane, leaves_it_to_the_quick_lane_to_free_a_large_view)
     struct lane *quick = lane_new(LANE_QUICK, fixture->store, &fixture->settings, &is_stopping);
     lane_accept(quick, view);
     lane_work(quick, 0);
-    cr_assert_null(view->result);
-    struct parcel *parcel = parcel_from_lane(quick);
-    dispatch_parcel(&dispatch, parcel);
+    cr_assert_null(view->instance.result);
+    struct lane_message *message = lane_message_from_lane(quick);
+    dispatch_lane_message(&dispatch, message);
     cr_assert_eq(dispatch.views.count, 0);
-    parcel_destroy(&parcel);
+    lane_message_destroy(&message);
     lane_destroy(&quick);
 }
 

@@ -4,16 +4,20 @@
 #include "proto/declaration.h"
 #include "query/bind/policy_schema.h"
 #include "query/ir/arguments.h"
-#include "worker/views/hold.h"
 #include "worker/views/migration.h"
+#include "worker/views/pending_delta.h"
 #include "worker/views/record.h"
 #include "worker/views/resolve.h"
 
-enum { SLACK_DOUBLINGS_MAX = 8, LIVE_RERUNS_MAX = 4 /* Allowances in one step, for all views. */ };
+enum {
+    SLACK_DOUBLINGS_MAX = 8,
+    LIVE_RERUNS_MAX = 4,            /* Allowances in one step, for all views. */
+    LIVE_FAMILY_STEPS_MAX = 400000, /* Over: the family goes to the sweep. */
+};
 
-struct advance {
+struct stepping {
     struct viewset *set;
-    struct desk *desk;
+    struct lane_context *ctx;
     struct reader *reader;
     enum update_reason reason;
     uint64_t rerun_steps;
@@ -21,51 +25,51 @@ struct advance {
     const struct step *step;
 };
 
-static void fail(struct advance *advance, struct view *view, int code)
+static void fail(struct stepping *advance, struct view *view, int code)
 {
     viewset_remove(advance->set, view);
-    if (resolve_trusts(advance->desk, view, advance->reader))
-        desk_fail_evaluation(advance->desk, view, code);
+    if (resolve_trusts(advance->ctx, view, advance->reader))
+        context_fail_evaluation(advance->ctx, view, code);
 }
 
-/* Sends the hold as of the reader's position, or of the one before. */
-static int send_hold(struct advance *advance, struct view *view, bool before)
+/* Sends the pending delta as of the reader's position, or of the one before. */
+static int send_pending(struct stepping *advance, struct view *view, bool before)
 {
-    struct desk *desk = advance->desk;
-    struct hold *hold = view->hold;
-    desk_begin(desk, &view->family->plan, advance->reader, view, desk_allowance(desk));
-    run_look_back(&desk->run, before);
-    VECTOR_EACH (change, &hold->rows.changes)
-        rows_add(&desk->rows, change->row, change->sign);
-    bool is_alone = hold->first_position == reader_position(advance->reader) - before;
-    int code =
-        record_change(desk, view, hold->page, is_alone ? hold->first_reason : REASON_COALESCED);
-    run_look_back(&desk->run, false);
+    struct lane_context *ctx = advance->ctx;
+    struct pending_delta *pending = view->pending;
+    context_begin(ctx, &view->instance.family->plan, advance->reader, view, context_allowance(ctx));
+    run_look_back(&ctx->run, before);
+    VECTOR_EACH (change, &pending->rows.changes)
+        rows_add(&ctx->rows, change->row, change->sign);
+    bool is_alone = pending->first_position == reader_position(advance->reader) - before;
+    int code = record_change(ctx, view, pending->page,
+                             is_alone ? pending->first_reason : REASON_COALESCED);
+    run_look_back(&ctx->run, false);
     view_dequeue(view);
-    hold_destroy(&view->hold);
+    pending_delta_destroy(&view->pending);
     charge_set(&view->charge, view_bytes(view));
     return code;
 }
 
-static void hold_change(struct advance *advance, struct view *view, struct page page)
+static void defer_change(struct stepping *advance, struct view *view, struct page page)
 {
-    struct desk *desk = advance->desk;
-    if (!view->hold) {
-        view->hold = memory_new(sizeof *view->hold);
-        view->hold->first_position = reader_position(advance->reader);
-        view->hold->first_reason = advance->reason;
-        view_enqueue(view, &advance->set->holding, (uint64_t)desk->now_ms + view->coalesce_ms);
-        outbox_behind(&desk->outbox, view->id, view->hold->first_position - 1);
+    struct lane_context *ctx = advance->ctx;
+    if (!view->pending) {
+        view->pending = memory_new(sizeof *view->pending);
+        view->pending->first_position = reader_position(advance->reader);
+        view->pending->first_reason = advance->reason;
+        view_enqueue(view, &advance->set->coalescing, (uint64_t)ctx->now_ms + view->coalesce_ms);
+        outbox_behind(&ctx->outbox, view->instance.id, view->pending->first_position - 1);
     }
-    view->hold->page = page;
-    hold_add(view->hold, &desk->rows);
+    view->pending->page = page;
+    pending_delta_add(view->pending, &ctx->rows);
 }
 
-static void end(struct advance *advance, struct view *view, Wire__Failed__Cause cause)
+static void end(struct stepping *advance, struct view *view, Wire__Failed__Cause cause)
 {
     viewset_remove(advance->set, view);
-    if (resolve_trusts(advance->desk, view, advance->reader))
-        desk_end(advance->desk, view, cause, reader_position(advance->reader));
+    if (resolve_trusts(advance->ctx, view, advance->reader))
+        context_end(advance->ctx, view, cause, reader_position(advance->reader));
 }
 
 static int charge_growth(struct view *view)
@@ -73,72 +77,73 @@ static int charge_growth(struct view *view)
     return charge_try(&view->charge, view_bytes(view), QUOTA_GROWTH) ? 0 : ERROR_BACKPRESSURE;
 }
 
-/* The desk's `rows` are what the step did to the view. */
-static void deliver(struct advance *advance, struct view *view)
+/* The context's `rows` are what the step did to the view. */
+static void deliver(struct stepping *advance, struct view *view)
 {
-    struct desk *desk = advance->desk;
-    if (view->query->is_guard) { /* It held, so any change is its loss. */
-        rows_settle(&desk->rows, &view->query->order, &desk->run.arena);
-        if (desk->rows.changes.count) {
+    struct lane_context *ctx = advance->ctx;
+    if (view->instance.query->is_guard) { /* It held, so any change is its loss. */
+        rows_settle(&ctx->rows, &view->instance.query->order, &ctx->run.arena);
+        if (ctx->rows.changes.count) {
             end(advance, view, WIRE__FAILED__CAUSE__REVOKED);
             advance->has_revoked = true;
         }
         return;
     }
-    struct page page = result_page(view->result, view->query);
-    int code = result_bytes(view->result) > desk->settings->query_bytes ? ERROR_TOO_EXPENSIVE : 0;
-    if (!code && view->result)
+    struct page page = result_page(view->instance.result, view->instance.query);
+    int code =
+        result_bytes(view->instance.result) > ctx->settings->query_bytes ? ERROR_TOO_EXPENSIVE : 0;
+    if (!code && view->instance.result)
         code = charge_growth(view);
     if (!code && view->coalesce_ms && advance->set->coalesces) {
-        rows_settle(&desk->rows, &(struct order){0}, &desk->run.arena);
-        if (view->hold || desk->rows.changes.count || !page_equal(page, view->page))
-            hold_change(advance, view, page);
+        rows_settle(&ctx->rows, &(struct order){0}, &ctx->run.arena);
+        if (view->pending || ctx->rows.changes.count || !page_equal(page, view->page))
+            defer_change(advance, view, page);
         code = charge_growth(view);
     } else if (!code) {
-        code = record_change(desk, view, page, advance->reason);
+        code = record_change(ctx, view, page, advance->reason);
     }
     if (code)
         fail(advance, view, code);
 }
 
 /* The view has not taken this step, and goes to the sweep to take it there. */
-static void evict(struct advance *advance, struct view *view)
+static void evict(struct stepping *advance, struct view *view)
 {
-    int code = view->hold ? send_hold(advance, view, true) : 0;
+    int code = view->pending ? send_pending(advance, view, true) : 0;
     if (code) {
         fail(advance, view, code);
         return;
     }
     view->position = reader_position(advance->reader) - 1;
-    outbox_behind(&advance->desk->outbox, view->id, view->position);
+    outbox_behind(&advance->ctx->outbox, view->instance.id, view->position);
     viewset_remove(advance->set, view);
-    if (resolve_trusts(advance->desk, view, advance->reader))
-        desk_send(advance->desk, view, LANE_SWEEP);
+    if (resolve_trusts(advance->ctx, view, advance->reader))
+        context_send(advance->ctx, view, LANE_SWEEP);
 }
 
-/* Leaves the difference between the two states in the desk's `rows`, or the view untouched. */
-static int run_both_states(struct desk *desk, struct view *view)
+/* Leaves the difference between the two states in the context's `rows`, or the view untouched. */
+static int run_both_states(struct lane_context *ctx, struct view *view)
 {
-    struct budget *budget = &desk->run.budget;
-    run_look_back(&desk->run, true);
-    int code = record_list(desk, view);
-    run_look_back(&desk->run, false);
+    struct budget *budget = &ctx->run.budget;
+    run_look_back(&ctx->run, true);
+    int code = record_list(ctx, view);
+    run_look_back(&ctx->run, false);
     if (code)
         return code;
-    struct rows before = desk->rows;
-    desk->rows = (struct rows){0};
+    struct rows before = ctx->rows;
+    ctx->rows = (struct rows){0};
     uint64_t spent = budget->steps;
     budget->step_limit += spent;
     budget->bytes = 0;
     struct result *result;
-    if (!(code = record_evaluate(desk, view, &result))) {
+    if (!(code = record_evaluate(ctx, view, &result))) {
         VECTOR_EACH (change, &before.changes)
-            rows_add(&desk->rows, change->row, -1);
-        result_destroy(&view->result, view->query);
-        view->result = result;
-        view->family->cost -= view->cost;
-        view->cost = budget_steps_since(budget, spent);
-        view->family->cost += view->cost;
+            rows_add(&ctx->rows, change->row, -1);
+        result_destroy(&view->instance.result, view->instance.query);
+        view->instance.result = result;
+        view->instance.family->cost -= view->instance.cost;
+        view->instance.cost = budget_steps_since(budget, spent);
+        view->instance.family->cost += view->instance.cost;
     }
     VECTOR_FREE(&before.changes);
     return code;
@@ -146,31 +151,30 @@ static int run_both_states(struct desk *desk, struct view *view)
 
 /* One position can have more to say to all its views than fits in memory. The rest then take it in
  * later turns of the sweep, by when this one's output has gone. */
-static bool must_wait(struct desk *desk, const struct view *view)
+static bool must_wait(struct lane_context *ctx, const struct view *view)
 {
-    return !view->query->is_guard && !desk_reserve_more_output(desk);
+    return !view->instance.query->is_guard && !context_reserve_more_output(ctx);
 }
 
 /* The fallback, which is always right. */
-static void rerun(struct advance *advance, struct view *view)
+static void rerun(struct stepping *advance, struct view *view)
 {
-    struct desk *desk = advance->desk;
-    uint64_t allowance = desk_allowance(desk);
-    bool is_live = desk->lane == LANE_LIVE;
-    if (must_wait(desk, view) ||
-        (is_live &&
-         (view->cost > allowance || advance->rerun_steps > LIVE_RERUNS_MAX * allowance))) {
+    struct lane_context *ctx = advance->ctx;
+    uint64_t allowance = context_allowance(ctx);
+    bool is_live = ctx->lane == LANE_LIVE;
+    if (must_wait(ctx, view) || (is_live && (view->instance.cost > allowance ||
+                                             advance->rerun_steps > LIVE_RERUNS_MAX * allowance))) {
         evict(advance, view);
         return;
     }
-    desk_begin(desk, &view->family->plan, advance->reader, view, allowance);
-    int code = run_both_states(desk, view);
-    advance->rerun_steps += desk->run.budget.steps;
+    context_begin(ctx, &view->instance.family->plan, advance->reader, view, allowance);
+    int code = run_both_states(ctx, view);
+    advance->rerun_steps += ctx->run.budget.steps;
     if (code == ERROR_TOO_EXPENSIVE && is_live) {
         evict(advance, view);
         return;
     }
-    desk->counters.reruns++;
+    ctx->counters.reruns++;
     if (code)
         fail(advance, view, code);
     else
@@ -178,72 +182,74 @@ static void rerun(struct advance *advance, struct view *view)
 }
 
 /* False if the view has to run again instead. */
-static bool apply_touch(struct advance *advance, const struct touch *touch)
+static bool apply_touch(struct stepping *advance, const struct touch *touch)
 {
-    struct desk *desk = advance->desk;
-    struct view *view = touch->view;
-    if (!view->family)
+    struct lane_context *ctx = advance->ctx;
+    struct view *view = view_of(touch->instance);
+    if (!view->instance.family)
         return true;
     /* Once a run has lacked room, its budget stops whatever else it is asked to do. */
-    if (touch->overran || desk->run.budget.lacks_room || must_wait(desk, view))
+    if (touch->overran || ctx->run.budget.lacks_room || must_wait(ctx, view))
         return false;
-    rows_clear(&desk->rows);
+    rows_clear(&ctx->rows);
     for (const struct candidate *tuple = touch->tuples; tuple; tuple = tuple->next)
         if (tuple->holds[BEFORE] != tuple->holds[AFTER])
-            rows_add(&desk->rows, tuple->tuple, tuple->holds[AFTER] ? 1 : -1);
-    if (!desk->rows.changes.count)
+            rows_add(&ctx->rows, tuple->tuple, tuple->holds[AFTER] ? 1 : -1);
+    if (!ctx->rows.changes.count)
         return true;
-    arguments_load(view_arguments(view), view->query, desk->run.slots);
-    desk->run.budget.step_limit = desk->run.budget.steps + desk->settings->query_steps;
-    desk->run.budget.bytes = 0;
-    if (view->result && !result_change(view->result, &desk->run, &desk->rows)) {
-        result_destroy(&view->result, view->query);
-        view->slack_doublings += view->slack_doublings < SLACK_DOUBLINGS_MAX;
+    arguments_load(instance_arguments(&view->instance), view->instance.query, ctx->run.slots);
+    ctx->run.budget.step_limit = ctx->run.budget.steps + ctx->settings->query_steps;
+    ctx->run.budget.bytes = 0;
+    if (view->instance.result && !result_change(view->instance.result, &ctx->run, &ctx->rows)) {
+        instance_drop_state(&view->instance);
+        view->instance.slack_doublings += view->instance.slack_doublings < SLACK_DOUBLINGS_MAX;
         return false;
     }
     deliver(advance, view);
     return true;
 }
 
-static void end_unindexed(struct advance *advance, struct family *family)
+static void end_unindexed(struct stepping *advance, struct family *family)
 {
     family->has_unindexed = false;
-    for (size_t i = family->views.count; i-- > 0;)
-        if (family->views.items[i]->is_unindexed)
-            fail(advance, family->views.items[i], ERROR_BACKPRESSURE);
+    for (size_t i = family->instances.count; i-- > 0;)
+        if (family->instances.items[i]->is_unindexed)
+            fail(advance, view_of(family->instances.items[i]), ERROR_BACKPRESSURE);
 }
 
-static void advance_family(struct advance *advance, struct family *family)
+static void advance_family(struct stepping *advance, struct family *family)
 {
     struct viewset *set = advance->set;
-    if (!family->views.count)
+    if (!family->instances.count)
         return;
-    const struct view *first =
-        family->views.items[0]; /* It outlives the turn, even if it leaves. */
-    struct work mark = desk_mark(advance->desk);
-    enum probe_outcome outcome = probe_family(&set->probe, advance->desk, family, advance->reader);
-    for (const struct view_index *index = family->indexes; index && advance->step->upcoming_count;
-         index = index->next)
-        view_index_prefetch(index, &advance->desk->run, advance->step);
+    /* It outlives the turn, even if it leaves. */
+    const struct view *first = view_of(family->instances.items[0]);
+    struct work mark = context_mark(advance->ctx);
+    context_begin(advance->ctx, &family->plan, advance->reader, NULL,
+                  advance->ctx->lane == LANE_LIVE ? LIVE_FAMILY_STEPS_MAX : UINT64_MAX);
+    enum probe_outcome outcome = probe_family(&set->probe, &advance->ctx->run, family);
+    for (const struct instance_index *index = family->indexes;
+         index && advance->step->upcoming_count; index = index->next)
+        instance_index_prefetch(index, &advance->ctx->run, advance->step);
     if (family->has_unindexed)
         end_unindexed(advance, family);
     set->reruns.count = 0;
     if (outcome == PROBE_DONE) {
         VECTOR_EACH (touch, &set->probe.touches)
             if (!apply_touch(advance, touch))
-                VECTOR_PUSH(&set->reruns, touch->view);
+                VECTOR_PUSH(&set->reruns, view_of(touch->instance));
     } else {
-        VECTOR_EACH (view, &family->views)
-            VECTOR_PUSH(&set->reruns, *view);
+        VECTOR_EACH (instance, &family->instances)
+            VECTOR_PUSH(&set->reruns, view_of(*instance));
     }
     /* These come last, since each begins a run of its own, which ends the probe's tuples. */
     VECTOR_EACH (view, &set->reruns)
         (outcome == PROBE_TOO_LONG ? evict : rerun)(advance, *view);
     viewset_recount(set, family);
-    desk_charge(advance->desk, first->database, first->query, mark);
+    context_charge(advance->ctx, first->database, first->instance.query, mark);
 }
 
-static void end_redefined(struct advance *advance, const struct change *change)
+static void end_redefined(struct stepping *advance, const struct change *change)
 {
     struct error unused; /* It was checked when it was stored. */
     json_t *policy = slice_equal(change->attribute, definition_attribute(DEFINITION_POLICY))
@@ -253,7 +259,7 @@ static void end_redefined(struct advance *advance, const struct change *change)
     viewset_list(advance->set, &views);
     if (policy && views.count) {
         struct cached_schema *cached =
-            schema_cache_get(&advance->desk->schemas, views.items[0]->database, advance->reader,
+            schema_cache_get(&advance->ctx->schemas, views.items[0]->database, advance->reader,
                              schema_version(advance->reader));
         if (cached)
             policy_extend_cover(policy, cached->schema);
@@ -265,37 +271,37 @@ static void end_redefined(struct advance *advance, const struct change *change)
     json_decref(policy);
 }
 
-static void end_if_unfit(struct advance *advance, struct migration *migration, struct view *view)
+static void end_if_unfit(struct stepping *advance, struct migration *migration, struct view *view)
 {
     struct error error;
     enum fit fit = migration_judge(migration, view, &error);
-    advance->has_revoked |= fit != FIT_SAME && view->query->is_guard;
+    advance->has_revoked |= fit != FIT_SAME && view->instance.query->is_guard;
     if (fit == FIT_REBOUND) {
         end(advance, view, WIRE__FAILED__CAUSE__REDEFINED);
     } else if (fit == FIT_INVALID) {
         viewset_remove(advance->set, view);
-        desk_fail_at(advance->desk, view, &error, reader_position(advance->reader));
+        context_fail_at(advance->ctx, view, &error, reader_position(advance->reader));
     }
 }
 
-/* Guards go first, as in any step. If the reader fails, the station loses every view. */
-static void follow_migration(struct advance *advance)
+/* Guards go first, as in any step. If the reader fails, the database loses every view. */
+static void follow_migration(struct stepping *advance)
 {
     struct migration migration;
     struct error error;
     view_vector views = {0};
     viewset_list(advance->set, &views);
-    migration_begin(&migration, advance->desk, views.items[0]->database, advance->reader,
+    migration_begin(&migration, advance->ctx, views.items[0]->database, advance->reader,
                     advance->step);
     for (int guards = 1; guards >= 0 && !reader_check(advance->reader, &error); guards--)
         VECTOR_EACH (view, &views)
-            if ((*view)->query->is_guard == guards)
+            if ((*view)->instance.query->is_guard == guards)
                 end_if_unfit(advance, &migration, *view);
     migration_end(&migration);
     VECTOR_FREE(&views);
 }
 
-static void take_reserved_change(struct advance *advance, const struct change *change)
+static void take_reserved_change(struct stepping *advance, const struct change *change)
 {
     if (slice_equal(change->attribute, definition_attribute(DEFINITION_QUERY)) ||
         slice_equal(change->attribute, definition_attribute(DEFINITION_POLICY)))
@@ -306,7 +312,7 @@ static void take_reserved_change(struct advance *advance, const struct change *c
 }
 
 /* Guards go first, as in any step. */
-static void suspend_readers_of_withheld(struct advance *advance)
+static void suspend_readers_of_withheld(struct stepping *advance)
 {
     view_vector views = {0};
     viewset_list(advance->set, &views);
@@ -315,44 +321,44 @@ static void suspend_readers_of_withheld(struct advance *advance)
         struct obstacle obstacle = {0};
         VECTOR_EACH (each, &views) {
             struct view *view = *each;
-            if (view->query->is_guard != guards)
+            if (view->instance.query->is_guard != guards)
                 continue;
-            if (view->query != query)
-                obstacle = withheld_find(&advance->set->withheld, advance->reader, view->query,
-                                         INSTANT_PAST);
-            query = view->query;
+            if (view->instance.query != query)
+                obstacle = withheld_find(&advance->set->withheld, advance->reader,
+                                         view->instance.query, INSTANT_PAST);
+            query = view->instance.query;
             if (!obstacle.target)
                 continue;
             struct error why;
             obstacle_describe(obstacle, query, view->is_restricted, &why);
             viewset_remove(advance->set, view);
-            if (resolve_trusts(advance->desk, view, advance->reader))
-                desk_suspend(advance->desk, view, &why, reader_position(advance->reader));
+            if (resolve_trusts(advance->ctx, view, advance->reader))
+                context_suspend(advance->ctx, view, &why, reader_position(advance->reader));
         }
     }
     VECTOR_FREE(&views);
 }
 
-static void send_holds(struct advance *advance, int64_t deadline, bool before)
+static void send_due_deltas(struct stepping *advance, int64_t deadline, bool before)
 {
     for (struct view *view;
-         (view = queue_first(&advance->set->holding)) && (int64_t)view_rank(view) <= deadline;) {
-        if (deadline != INT64_MAX && !desk_reserve_more_output(advance->desk))
+         (view = queue_first(&advance->set->coalescing)) && (int64_t)view_rank(view) <= deadline;) {
+        if (deadline != INT64_MAX && !context_reserve_more_output(advance->ctx))
             return; /* The next turn sends the rest. */
-        int code = send_hold(advance, view, before);
+        int code = send_pending(advance, view, before);
         if (code)
             fail(advance, view, code);
         else
-            outbox_current(&advance->desk->outbox, view->id);
+            outbox_current(&advance->ctx->outbox, view->instance.id);
     }
 }
 
-void advance_views(struct viewset *set, struct desk *desk, struct reader *reader,
+void advance_views(struct viewset *set, struct lane_context *ctx, struct reader *reader,
                    const struct step *step)
 {
-    struct advance advance = {set, desk, reader, step->is_tick ? REASON_TIME : REASON_COMMIT,
-                              .step = step};
-    desk->work += 1 + step->change_count;
+    struct stepping advance = {set, ctx, reader, step->is_tick ? REASON_TIME : REASON_COMMIT,
+                               .step = step};
+    ctx->work += 1 + step->change_count;
     bool may_withhold = withheld_follow(&set->withheld, reader, step);
     if (!set->view_count)
         return;
@@ -361,22 +367,23 @@ void advance_views(struct viewset *set, struct desk *desk, struct reader *reader
             take_reserved_change(&advance, &step->changes[i]);
     if (may_withhold)
         suspend_readers_of_withheld(&advance);
-    triage_fill(&set->triage, reader, step);
+    change_filter_fill(&set->filter, reader, step);
     /* Guards go first, so the router hears of a loss of access before the rows of that position. */
     for (int guards = 1; guards >= 0; guards--) {
-        VECTOR_EACH (family, &set->triage.touched)
+        VECTOR_EACH (family, &set->filter.touched)
             if ((*family)->plan.query->is_guard == guards)
                 advance_family(&advance, *family);
         /* Who has lost access is still owed what came before, so that is not merged with this. */
         if (guards && advance.has_revoked)
-            send_holds(&advance, INT64_MAX, true);
+            send_due_deltas(&advance, INT64_MAX, true);
     }
-    triage_empty(&set->triage);
+    change_filter_empty(&set->filter);
     if (step->is_tick)
-        release_holds(set, desk, reader, INT64_MAX);
+        send_pending_deltas(set, ctx, reader, INT64_MAX);
 }
 
-void release_holds(struct viewset *set, struct desk *desk, struct reader *reader, int64_t deadline)
+void send_pending_deltas(struct viewset *set, struct lane_context *ctx, struct reader *reader,
+                         int64_t deadline)
 {
-    send_holds(&(struct advance){.set = set, .desk = desk, .reader = reader}, deadline, false);
+    send_due_deltas(&(struct stepping){.set = set, .ctx = ctx, .reader = reader}, deadline, false);
 }

@@ -4,7 +4,7 @@
 
 #include "proto/declaration.h"
 #include "query/schema/policy.h"
-#include "worker/views/catalog.h"
+#include "worker/catalog/catalog.h"
 
 /* An object with a key for each pair of a policy's rule and an attribute that it covers. The value
  * is that attribute. */
@@ -55,18 +55,18 @@ static json_t *compare_policies(struct slice before, struct slice after)
     return json_pack("{s:o}", "attributes", attributes);
 }
 
-void migration_begin(struct migration *migration, struct desk *desk, uint32_t database,
+void migration_begin(struct migration *migration, struct lane_context *ctx, uint32_t database,
                      struct reader *reader, const struct step *step)
 {
-    schema_cache_trim(&desk->schemas);
+    schema_cache_trim(&ctx->schemas);
     reader_look_back(reader, true);
     struct cached_schema *before =
-        schema_cache_get(&desk->schemas, database, reader, schema_version(reader));
+        schema_cache_get(&ctx->schemas, database, reader, schema_version(reader));
     reader_look_back(reader, false);
     struct cached_schema *after =
-        schema_cache_get(&desk->schemas, database, reader, schema_version(reader));
-    catalog_policies(reader, &desk->policies);
-    struct slice stored = buffer_slice(&desk->policies);
+        schema_cache_get(&ctx->schemas, database, reader, schema_version(reader));
+    catalog_policies(reader, &ctx->policies);
+    struct slice stored = buffer_slice(&ctx->policies);
     *migration = (struct migration){
         .before = before ? before->schema : NULL,
         .after = after ? after->schema : NULL,
@@ -130,7 +130,7 @@ static struct typing typing_for(const struct migration *migration, const struct 
 
 static enum fit judge_query(struct migration *migration, const struct view *view)
 {
-    const struct query *query = view->query;
+    const struct query *query = view->instance.query;
     struct typing typing = typing_for(migration, view);
     enum fit fit = FIT_SAME;
     migration->expectations.count = 0;
@@ -150,8 +150,9 @@ static enum fit judge_query(struct migration *migration, const struct view *view
 
 enum fit migration_judge(struct migration *migration, const struct view *view, struct error *error)
 {
-    if (view->query != migration->query || view->is_restricted != migration->is_restricted) {
-        migration->query = view->query;
+    if (view->instance.query != migration->query ||
+        view->is_restricted != migration->is_restricted) {
+        migration->query = view->instance.query;
         migration->is_restricted = view->is_restricted;
         migration->fit = judge_query(migration, view);
     }
@@ -160,8 +161,8 @@ enum fit migration_judge(struct migration *migration, const struct view *view, s
     if (migration->fit != FIT_SAME || !migration->expectations.count)
         return migration->fit;
     struct typing typing = typing_for(migration, view);
-    return typing_recheck_arguments(view->query, &typing, migration->expectations,
-                                    view_arguments(view), error);
+    return typing_recheck_arguments(view->instance.query, &typing, migration->expectations,
+                                    instance_arguments(&view->instance), error);
 }
 
 void migration_end(struct migration *migration)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "query/schema/typing.h"
-#include "worker/views/desk.h"
+#include "worker/views/context.h"
 
 struct migration {
     struct schema *before; /* NULL if there was none. */
@@ -22,7 +22,7 @@ struct migration {
 };
 
 /* The reader has just taken the step. Ask reader_check() before going on. */
-void migration_begin(struct migration *migration, struct desk *desk, uint32_t database,
+void migration_begin(struct migration *migration, struct lane_context *ctx, uint32_t database,
                      struct reader *reader, const struct step *step);
 
 enum fit migration_judge(struct migration *migration, const struct view *view, struct error *error);

@@ -26,7 +26,8 @@ static struct slice next_cursor(const struct view *view, uint64_t position,
 {
     if (!view->page.has_next)
         return slice_of(NULL, 0);
-    const struct cut_rule *window = &view->query->cuts[view->query->cut_count - 1];
+    const struct cut_rule *window =
+        &view->instance.query->cuts[view->instance.query->cut_count - 1];
     struct cursor cursor = {position, window->offset + window->limit, 0};
     cursor.seal = cursor_seal(&cursor, &view->cursor_key) ^
                   origin_encode((struct origin){.history = view_history(view, position)});
@@ -40,15 +41,16 @@ void record_put(struct buffer *out, const struct view *view, const struct run *r
 {
     char cursor[CURSOR_TEXT_BYTES];
     uint64_t position = reader_position(run->reader) - run->looks_back;
-    bool has_valid_at = view->query->time_mode != TIME_ALL;
+    bool has_valid_at = view->instance.query->time_mode != TIME_ALL;
     struct update update = {.kind = kind,
                             .reason = reason,
                             .has_valid_at = has_valid_at,
-                            .has_total_count = view->query->includes_count,
-                            .is_window = view->query->is_window,
+                            .has_total_count = view->instance.query->includes_count,
+                            .is_window = view->instance.query->is_window,
                             .position = position,
-                            .valid_at = view->query->time_mode == TIME_NOW ? run->now
-                                                                           : view->query->fixed_at,
+                            .valid_at = view->instance.query->time_mode == TIME_NOW
+                                            ? run->now
+                                            : view->instance.query->fixed_at,
                             .scope = view->scope,
                             .next_boundary = next_boundary,
                             .total_count = view->page.total_count,
@@ -68,42 +70,43 @@ void record_put(struct buffer *out, const struct view *view, const struct run *r
                 buffer_put(out, change->row);
 }
 
-int record_evaluate(struct desk *desk, struct view *view, struct result **result)
+int record_evaluate(struct lane_context *ctx, struct view *view, struct result **result)
 {
     bool is_once = view->opening && !opening_goes_on(view->opening);
-    uint64_t slack =
-        view->query->cuts[0].limit / 4 + ((uint64_t)SLACK_MIN << view->slack_doublings);
-    rows_clear(&desk->rows);
-    return result_build(&desk->run, view->max_rows, is_once ? 0 : slack, result, &desk->rows);
+    uint64_t slack = view->instance.query->cuts[0].limit / 4 +
+                     ((uint64_t)SLACK_MIN << view->instance.slack_doublings);
+    rows_clear(&ctx->rows);
+    return result_build(&ctx->run, view->max_rows, is_once ? 0 : slack, result, &ctx->rows);
 }
 
-int record_list(struct desk *desk, struct view *view)
+int record_list(struct lane_context *ctx, struct view *view)
 {
     struct result *result = NULL;
-    rows_clear(&desk->rows);
-    int code = result_list(view->result, &desk->run, &desk->rows)
+    rows_clear(&ctx->rows);
+    int code = result_list(view->instance.result, &ctx->run, &ctx->rows)
                    ? 0
-                   : result_build(&desk->run, view->max_rows, 0, &result, &desk->rows);
-    result_destroy(&result, view->query);
+                   : result_build(&ctx->run, view->max_rows, 0, &result, &ctx->rows);
+    result_destroy(&result, view->instance.query);
     return code;
 }
 
 /* The change is already made, so this cannot be handed to another lane. */
-static int list_whole(struct desk *desk, struct view *view)
+static int list_whole(struct lane_context *ctx, struct view *view)
 {
-    desk->run.budget.step_limit = desk->run.budget.steps + desk->settings->query_steps;
-    int code = record_list(desk, view);
-    rows_settle(&desk->rows, &view->query->order, &desk->run.arena);
-    return !code && desk->rows.bytes > RESULT_BYTES_MAX ? ERROR_RESULT_TOO_LARGE : code;
+    ctx->run.budget.step_limit = ctx->run.budget.steps + ctx->settings->query_steps;
+    int code = record_list(ctx, view);
+    rows_settle(&ctx->rows, &view->instance.query->order, &ctx->run.arena);
+    return !code && ctx->rows.bytes > RESULT_BYTES_MAX ? ERROR_RESULT_TOO_LARGE : code;
 }
 
-int record_change(struct desk *desk, struct view *view, struct page page, enum update_reason reason)
+int record_change(struct lane_context *ctx, struct view *view, struct page page,
+                  enum update_reason reason)
 {
-    struct rows *rows = &desk->rows;
+    struct rows *rows = &ctx->rows;
     struct error failure;
-    if (reader_check(desk->run.reader, &failure))
+    if (reader_check(ctx->run.reader, &failure))
         return (int)failure.code;
-    rows_settle(rows, &view->query->order, &desk->run.arena);
+    rows_settle(rows, &view->instance.query->order, &ctx->run.arena);
     if (!rows->changes.count && page_equal(page, view->page))
         return 0;
     view->page = page;
@@ -113,17 +116,17 @@ int record_change(struct desk *desk, struct view *view, struct page page, enum u
     }
     if (view->row_count > view->max_rows)
         return ERROR_RESULT_TOO_LARGE;
-    enum update_kind kind = view->snapshots                                 ? UPDATE_SNAPSHOT
-                            : rows->bytes > desk->settings->max_delta_bytes ? UPDATE_REHYDRATE_SIZE
-                                                                            : UPDATE_DELTA;
-    int code = kind == UPDATE_DELTA ? 0 : list_whole(desk, view);
-    if (!code && !desk_reserve_output(desk, rows->bytes))
+    enum update_kind kind = view->snapshots                                ? UPDATE_SNAPSHOT
+                            : rows->bytes > ctx->settings->max_delta_bytes ? UPDATE_REHYDRATE_SIZE
+                                                                           : UPDATE_DELTA;
+    int code = kind == UPDATE_DELTA ? 0 : list_whole(ctx, view);
+    if (!code && !context_reserve_output(ctx, rows->bytes))
         code = ERROR_BACKPRESSURE;
-    int64_t next_boundary = record_next_boundary(&desk->run);
-    if (reader_check(desk->run.reader, &failure))
+    int64_t next_boundary = record_next_boundary(&ctx->run);
+    if (reader_check(ctx->run.reader, &failure))
         return (int)failure.code;
     if (!code)
-        record_put(outbox_update(&desk->outbox, view->id), view, &desk->run, rows, kind, reason,
-                   next_boundary);
+        record_put(outbox_update(&ctx->outbox, view->instance.id), view, &ctx->run, rows, kind,
+                   reason, next_boundary);
     return code;
 }

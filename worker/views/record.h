@@ -1,8 +1,8 @@
-/* From a view's rows to update records. The desk's run must be the view's, in the state that the
+/* From a view's rows to update records. The context's run must be the view's, in the state that the
  * record describes. */
 #pragma once
 
-#include "worker/views/desk.h"
+#include "worker/views/context.h"
 
 /* This scans, so ask reader_check() between it and record_put(). */
 int64_t record_next_boundary(const struct run *run);
@@ -12,13 +12,14 @@ void record_put(struct buffer *out, const struct view *view, const struct run *r
                 const struct rows *rows, enum update_kind kind, enum update_reason reason,
                 int64_t next_boundary);
 
-/* Folds the change in the desk's `rows` into the view and sends it, unless nothing changed.
+/* Folds the change in the context's `rows` into the view and sends it, unless nothing changed.
  * Fails as result_build() or reader_check() does, or with ERROR_BACKPRESSURE for lack of memory. */
-int record_change(struct desk *desk, struct view *view, struct page page,
+int record_change(struct lane_context *ctx, struct view *view, struct page page,
                   enum update_reason reason);
 
-/* Evaluates the view into the desk's `rows`, not yet settled, and gives the caller the result. */
-int record_evaluate(struct desk *desk, struct view *view, struct result **result);
+/* Evaluates the view into the context's `rows`, not yet settled, and gives the caller the result.
+ */
+int record_evaluate(struct lane_context *ctx, struct view *view, struct result **result);
 
 /* Likewise only the rows: from the view's result if that keeps them. */
-int record_list(struct desk *desk, struct view *view);
+int record_list(struct lane_context *ctx, struct view *view);

@@ -23,7 +23,8 @@ static uint64_t hash_request(const struct view *view)
 {
     const struct opening *opening = view->opening;
     uint64_t parts[] = {view->database, opening->memory_use, opening->is_pinned,
-                        hash_for_table(view->query->key), hash_for_table(view_arguments(view))};
+                        hash_for_table(view->instance.query->key),
+                        hash_for_table(instance_arguments(&view->instance))};
     return hash_for_table(slice_of(parts, sizeof parts));
 }
 

@@ -8,13 +8,13 @@
 #include "query/schema/policy.h"
 #include "query/schema/typing.h"
 #include "query/syntax/cursor.h"
-#include "worker/views/catalog.h"
+#include "worker/catalog/catalog.h"
 #include "worker/views/open.h"
 
 enum { CURSOR_LIFE_MS = 5 * 60 * 1000 }; /* For a caller without the `history` right. */
 
 struct resolution {
-    struct desk *desk;
+    struct lane_context *ctx;
     const Wire__Open *open;
     struct query_source source;
     struct slice claims;
@@ -25,21 +25,23 @@ struct resolution {
 
 static int bind_query(struct resolution *resolution, struct view *view, enum query_part part)
 {
-    struct desk *desk = resolution->desk;
+    struct lane_context *ctx = resolution->ctx;
     struct slice bindings = slice_of_wire(resolution->open->request->bindings);
     resolution->source.part = part;
-    query_release(&view->query);
-    buffer_clear(&desk->bytes);
-    if (query_cache_parse(&desk->queries, &resolution->source, &view->query, &resolution->error) ||
-        arguments_put(&desk->bytes, view->query, bindings, resolution->claims, &resolution->error))
+    query_release(&view->instance.query);
+    buffer_clear(&ctx->bytes);
+    if (query_cache_parse(&ctx->queries, &resolution->source, &view->instance.query,
+                          &resolution->error) ||
+        arguments_put(&ctx->bytes, view->instance.query, bindings, resolution->claims,
+                      &resolution->error))
         return (int)resolution->error.code;
     struct typing typing = {.schema = resolution->source.schema,
                             .is_restricted = resolution->source.is_restricted,
                             .suggests = !resolution->source.is_restricted};
-    if (view->query->expectations.count &&
-        typing_fit_arguments(view->query, &typing, &desk->bytes, &resolution->error))
+    if (view->instance.query->expectations.count &&
+        typing_fit_arguments(view->instance.query, &typing, &ctx->bytes, &resolution->error))
         return (int)resolution->error.code;
-    view_set_arguments(view, buffer_slice(&desk->bytes));
+    instance_set_arguments(&view->instance, buffer_slice(&ctx->bytes));
     return 0;
 }
 
@@ -50,14 +52,14 @@ static struct identity identify(struct buffer *bytes, const struct view *view, s
     buffer_clear(bytes);
     buffer_put_le32(bytes, (uint32_t)salt.size);
     buffer_put(bytes, salt);
-    buffer_put(bytes, slice_of(view->query->key.data, key_size));
-    buffer_put(bytes, view_arguments(view));
+    buffer_put(bytes, slice_of(view->instance.query->key.data, key_size));
+    buffer_put(bytes, instance_arguments(&view->instance));
     return hash_identity(buffer_slice(bytes));
 }
 
 static int follow_cursor(struct resolution *resolution, struct view *view)
 {
-    const struct query *query = view->query;
+    const struct query *query = view->instance.query;
     const Wire__Caller *caller = resolution->open->caller;
     struct opening *opening = view->opening;
     struct cursor cursor = {query->cursor_position, query->cuts[query->cut_count - 1].offset, 0};
@@ -85,7 +87,7 @@ static int follow_cursor(struct resolution *resolution, struct view *view)
 static void gather_schema(struct resolution *resolution, const struct view *view,
                           struct reader *reader)
 {
-    struct schema_cache *cache = &resolution->desk->schemas;
+    struct schema_cache *cache = &resolution->ctx->schemas;
     const Wire__Caller *caller = resolution->open->caller;
     schema_cache_trim(cache);
     resolution->schema_version = schema_version(reader);
@@ -106,7 +108,7 @@ static void keep_for_the_past(const struct resolution *resolution, struct view *
     if (view->is_restricted)
         buffer_put(&opening->policies,
                    schema_cache_policies(resolution->cached,
-                                         buffer_slice(&resolution->desk->policies), true));
+                                         buffer_slice(&resolution->ctx->policies), true));
     opening->covers_former_names =
         !slice_equal(buffer_slice(&opening->policies), resolution->source.policies);
 }
@@ -114,31 +116,31 @@ static void keep_for_the_past(const struct resolution *resolution, struct view *
 static int gather_definitions(struct resolution *resolution, struct view *view,
                               struct reader *reader)
 {
-    struct desk *desk = resolution->desk;
+    struct lane_context *ctx = resolution->ctx;
     const Wire__Caller *caller = resolution->open->caller;
     struct slice name = slice_of_wire(resolution->open->request->name);
     if (name.size) {
         int code =
-            catalog_find(reader, DEFINITION_QUERY, name, &desk->definition, &resolution->error);
+            catalog_find(reader, DEFINITION_QUERY, name, &ctx->definition, &resolution->error);
         bool is_function = resolution->open->request->is_function;
         if (code && !is_function)
             return code;
         /* Even an open guard lasts as a view, which ends its subscription if one is defined. */
         if (is_function && (code || !caller || caller->is_admin)) {
-            buffer_clear(&desk->definition);
-            buffer_put_text(&desk->definition, "{\"allow\":[[\"=\",1,1]]}");
+            buffer_clear(&ctx->definition);
+            buffer_put_text(&ctx->definition, "{\"allow\":[[\"=\",1,1]]}");
         }
-        resolution->source.definition = buffer_slice(&desk->definition);
+        resolution->source.definition = buffer_slice(&ctx->definition);
         view->name_hash = hash_for_table(name) | 1;
     }
     view->resolved_at = reader_position(reader);
     gather_schema(resolution, view, reader);
     view->is_restricted = resolution->source.is_restricted;
     if (view->is_restricted) {
-        catalog_policies(reader, &desk->policies);
+        catalog_policies(reader, &ctx->policies);
         resolution->source.policies =
-            schema_cache_policies(resolution->cached, buffer_slice(&desk->policies), false);
-        view->opening->hides_statistics = desk->policies.size;
+            schema_cache_policies(resolution->cached, buffer_slice(&ctx->policies), false);
+        view->opening->hides_statistics = ctx->policies.size;
     }
     return 0;
 }
@@ -167,7 +169,7 @@ static int prepare_admission(struct resolution *resolution, struct view *view, b
     if (resolution->open->request->is_function)
         buffer_put(&opening->claims, resolution->claims); /* Its code may read any of them. */
     else
-        arguments_put_claims(&opening->claims, view->query, resolution->claims);
+        arguments_put_claims(&opening->claims, view->instance.query, resolution->claims);
     uint64_t scope = resolution->open->scope;
     if (opening->has_start && scope != view->scope && scope != SCOPE_ANY) {
         opening->has_start = false;
@@ -179,7 +181,7 @@ static int prepare_admission(struct resolution *resolution, struct view *view, b
 static int resolve(struct resolution *resolution, struct view *view, struct reader *reader)
 {
     const Wire__Open *open = resolution->open;
-    struct buffer *bytes = &resolution->desk->bytes;
+    struct buffer *bytes = &resolution->ctx->bytes;
     bool is_admission = open->purpose == WIRE__OPEN__PURPOSE__ADMIT;
     bool is_explain = open->purpose == WIRE__OPEN__PURPOSE__EXPLAIN;
     if (gather_definitions(resolution, view, reader) ||
@@ -187,7 +189,7 @@ static int resolve(struct resolution *resolution, struct view *view, struct read
         return (int)resolution->error.code;
     view->opening->definitions_hash = hash_definitions(resolution);
     view->opening->schema_version = resolution->schema_version;
-    const struct query *query = view->query;
+    const struct query *query = view->instance.query;
     if (query->is_window)
         view->cursor_key =
             identify(bytes, view, query->page_free_key_size, slice_of_wire(open->cursor_key));
@@ -208,62 +210,62 @@ static int resolve(struct resolution *resolution, struct view *view, struct read
     return bind_guard(resolution, view->opening->guard);
 }
 
-static void answer_about_definition(struct desk *desk, struct view *view, const Wire__Open *open,
-                                    struct reader *reader)
+static void answer_about_definition(struct lane_context *ctx, struct view *view,
+                                    const Wire__Open *open, struct reader *reader)
 {
     struct error error;
     struct buffer json = {0};
-    schema_cache_trim(&desk->schemas);
+    schema_cache_trim(&ctx->schemas);
     struct cached_schema *cached =
-        schema_cache_get(&desk->schemas, view->database, reader, schema_version(reader));
+        schema_cache_get(&ctx->schemas, view->database, reader, schema_version(reader));
     int code = catalog_answer(reader, cached, open, &json, &error);
-    bool is_trusted = resolve_trusts(desk, view, reader);
+    bool is_trusted = resolve_trusts(ctx, view, reader);
     if (is_trusted && code)
-        desk_fail(desk, view, &error);
+        context_fail(ctx, view, &error);
     else if (is_trusted)
-        desk_answer(desk, view, buffer_slice(&json));
+        context_answer(ctx, view, buffer_slice(&json));
     buffer_free(&json);
 }
 
-static bool resolve_open(struct desk *desk, struct view *view, const Wire__Open *open,
+static bool resolve_open(struct lane_context *ctx, struct view *view, const Wire__Open *open,
                          struct reader *reader)
 {
-    struct resolution resolution = {.desk = desk, .open = open, .source.request = open->request};
+    struct resolution resolution = {.ctx = ctx, .open = open, .source.request = open->request};
     if (open->definition) {
-        answer_about_definition(desk, view, open, reader);
+        answer_about_definition(ctx, view, open, reader);
         return false;
     }
     int code = resolve(&resolution, view, reader);
-    if (!resolve_trusts(desk, view, reader)) /* It may have missed a policy. */
+    if (!resolve_trusts(ctx, view, reader)) /* It may have missed a policy. */
         return false;
     if (code)
-        desk_fail(desk, view, &resolution.error);
+        context_fail(ctx, view, &resolution.error);
     else if (open->purpose == WIRE__OPEN__PURPOSE__WATCH && open->scope != view->scope)
-        desk_end(desk, view, WIRE__FAILED__CAUSE__REDEFINED, 0); /* Since it was admitted. */
-    else if (open->purpose == WIRE__OPEN__PURPOSE__ADMIT && !view->query->is_guard)
-        admit_unguarded(desk, view);
+        context_end(ctx, view, WIRE__FAILED__CAUSE__REDEFINED, 0); /* Since it was admitted. */
+    else if (open->purpose == WIRE__OPEN__PURPOSE__ADMIT && !view->instance.query->is_guard)
+        admit_unguarded(ctx, view);
     else
         return true;
     return false;
 }
 
-static const Wire__Open *unpack_open(struct desk *desk, const struct view *view)
+static const Wire__Open *unpack_open(struct lane_context *ctx, const struct view *view)
 {
     struct slice packed = buffer_slice(&view->opening->open);
-    arena_clear(&desk->unpacked);
-    return frame_take(&packed, &wire__open__descriptor, &desk->unpacked);
+    arena_clear(&ctx->unpacked);
+    return frame_take(&packed, &wire__open__descriptor, &ctx->unpacked);
 }
 
-void resolve_again(struct desk *desk, struct view *view, uint64_t head)
+void resolve_again(struct lane_context *ctx, struct view *view, uint64_t head)
 {
-    result_destroy(&view->result, view->query);
-    query_release(&view->query);
+    instance_drop_state(&view->instance);
+    query_release(&view->instance.query);
     view_destroy(&view->opening->guard);
     view->position = head;
-    desk_send(desk, view, LANE_LIVE);
+    context_send(ctx, view, LANE_LIVE);
 }
 
-void resolve_lost(struct desk *desk, struct view *view, struct reader *reader,
+void resolve_lost(struct lane_context *ctx, struct view *view, struct reader *reader,
                   const struct error *error)
 {
     struct opening *opening = view->opening;
@@ -274,53 +276,54 @@ void resolve_lost(struct desk *desk, struct view *view, struct reader *reader,
         cause.code = ERROR_HISTORY_UNAVAILABLE; /* Too far back is as good as gone. */
     if (!opening || cause.code != ERROR_HISTORY_UNAVAILABLE ||
         (opening->is_pinned ? !is_watch : head <= reader_position(reader))) {
-        desk_fail(desk, view, &cause);
+        context_fail(ctx, view, &cause);
         return;
     }
     if (opening->is_pinned) {
         opening->is_pinned = opening->has_basis = false;
         opening->first_kind = UPDATE_REHYDRATE_HISTORY;
     }
-    resolve_again(desk, view, head);
+    resolve_again(ctx, view, head);
 }
 
-bool resolve_trusts(struct desk *desk, struct view *view, struct reader *reader)
+bool resolve_trusts(struct lane_context *ctx, struct view *view, struct reader *reader)
 {
     struct error error;
     if (!reader_check(reader, &error))
         return true;
-    resolve_lost(desk, view, reader, &error);
+    resolve_lost(ctx, view, reader, &error);
     return false;
 }
 
-bool resolution_stands(struct desk *desk, struct view *view, struct reader *reader)
+bool resolution_stands(struct lane_context *ctx, struct view *view, struct reader *reader)
 {
-    struct resolution resolution = {.desk = desk, .open = unpack_open(desk, view)};
+    struct resolution resolution = {.ctx = ctx, .open = unpack_open(ctx, view)};
     if (!gather_definitions(&resolution, view, reader) &&
         hash_definitions(&resolution) == view->opening->definitions_hash)
         return true;
-    resolve_again(desk, view, reader_position(reader));
+    resolve_again(ctx, view, reader_position(reader));
     return false;
 }
 
 static bool is_bound_alike(struct resolution *resolution, const struct view *view)
 {
     struct view *trial = memory_new(sizeof *trial);
-    int code = view->query->is_guard ? bind_guard(resolution, trial)
-                                     : bind_query(resolution, trial, PART_QUERY);
-    bool is_alike = !code && slice_equal(trial->query->key, view->query->key) &&
-                    slice_equal(view_arguments(trial), view_arguments(view));
+    int code = view->instance.query->is_guard ? bind_guard(resolution, trial)
+                                              : bind_query(resolution, trial, PART_QUERY);
+    bool is_alike =
+        !code && slice_equal(trial->instance.query->key, view->instance.query->key) &&
+        slice_equal(instance_arguments(&trial->instance), instance_arguments(&view->instance));
     view_destroy(&trial);
     return is_alike;
 }
 
-bool resolve_in_the_past(struct desk *desk, struct view *view, struct reader *reader)
+bool resolve_in_the_past(struct lane_context *ctx, struct view *view, struct reader *reader)
 {
     struct opening *opening = view->opening;
     if (!opening->schema_version || schema_version(reader) == opening->schema_version)
         return true;
-    const Wire__Open *open = unpack_open(desk, view);
-    struct resolution resolution = {.desk = desk, .open = open, .source.request = open->request};
+    const Wire__Open *open = unpack_open(ctx, view);
+    struct resolution resolution = {.ctx = ctx, .open = open, .source.request = open->request};
     gather_schema(&resolution, view, reader);
     bool is_watch = opening_goes_on(opening);
     /* Before the first declaration, the head's types are the best that is known. */
@@ -332,22 +335,22 @@ bool resolve_in_the_past(struct desk *desk, struct view *view, struct reader *re
     if (is_watch ? is_bound_alike(&resolution, view)
                  : !bind_query(&resolution, view, PART_QUERY) &&
                        !(opening->guard && bind_guard(&resolution, opening->guard)))
-        return resolve_trusts(desk, view, reader);
+        return resolve_trusts(ctx, view, reader);
     if (is_watch)
         error_set(&resolution.error, ERROR_HISTORY_UNAVAILABLE, "the schema has changed");
     error_locate(&resolution.error, "at position %" PRIu64, reader_position(reader));
-    if (resolve_trusts(desk, view, reader))
-        resolve_lost(desk, view, reader, &resolution.error);
+    if (resolve_trusts(ctx, view, reader))
+        resolve_lost(ctx, view, reader, &resolution.error);
     return false;
 }
 
-bool resolve_view(struct desk *desk, struct view *view, struct reader *reader)
+bool resolve_view(struct lane_context *ctx, struct view *view, struct reader *reader)
 {
-    const Wire__Open *open = unpack_open(desk, view);
-    if (!resolve_open(desk, view, open, reader))
+    const Wire__Open *open = unpack_open(ctx, view);
+    if (!resolve_open(ctx, view, open, reader))
         return false;
     /* A past read must first pass its guard here at the head, where its policies must be sound. */
-    bool is_policed = view->query->has_policy && !opening_goes_on(view->opening);
+    bool is_policed = view->instance.query->has_policy && !opening_goes_on(view->opening);
     if (view->opening->has_start && !view->opening->guard && !is_policed &&
         open->purpose != WIRE__OPEN__PURPOSE__EXPLAIN)
         view_pin(view);
@@ -361,6 +364,6 @@ bool view_is_redefined(const struct view *view, uint64_t position, const struct 
         return false;
     if (!policy)
         return view->name_hash == (hash_for_table(definition_name(change->entity)) | 1);
-    return view->is_restricted && !view->query->is_guard &&
-           policy_covers_any(policy, &view->query->own_reads);
+    return view->is_restricted && !view->instance.query->is_guard &&
+           policy_covers_any(policy, &view->instance.query->own_reads);
 }

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "proto/frame.h"
 #include "proto/limits.h"
-#include "worker/views/hold.h"
+#include "worker/views/pending_delta.h"
 
 static void take_request(struct view *view, const Wire__Open *open)
 {
@@ -57,8 +57,8 @@ int view_new(const Wire__Open *open, struct view **made, struct error *error)
                     "\"at\": position %llu is past the head, %llu", (unsigned long long)open->at,
                     (unsigned long long)open->head);
     struct view *view = *made = memory_new(sizeof *view);
-    view->id = open->view;
-    view->name = slice_of(&view->id, sizeof view->id);
+    view->instance.id = open->view;
+    view->name = slice_of(&view->instance.id, sizeof view->instance.id);
     view->database = open->database;
     view->tenant = open->tenant;
     view->position = open->head;
@@ -87,34 +87,12 @@ int view_new(const Wire__Open *open, struct view **made, struct error *error)
 size_t view_bytes(const struct view *view)
 {
     const struct opening *opening = view->opening;
-    size_t bytes =
-        sizeof *view + 4 * sizeof(struct table_slot) + PREPAID_INDEX_BYTES + view->epochs.size;
-    if (view->argument_size > sizeof view->short_arguments)
-        bytes += view->argument_size;
+    size_t bytes = sizeof *view + instance_bytes(&view->instance) + view->epochs.size;
     if (opening)
         bytes += sizeof *opening + opening->open.capacity + opening->claims.capacity +
                  opening->definition.capacity + opening->policies.capacity + opening->query_bytes +
                  (opening->guard ? view_bytes(opening->guard) : 0);
-    /* A result counts its items, to which the allocator and its tables add up to a half. */
-    if (view->result)
-        bytes += sizeof *view->result + result_bytes(view->result) / 2 * 3;
-    return bytes + (view->hold ? hold_bytes(view->hold) : 0);
-}
-
-static void free_arguments(struct view *view)
-{
-    if (view->argument_bytes != view->short_arguments)
-        free(view->argument_bytes);
-}
-
-void view_set_arguments(struct view *view, struct slice arguments)
-{
-    free_arguments(view);
-    bool is_short = arguments.size <= sizeof view->short_arguments;
-    view->argument_bytes = is_short ? view->short_arguments : memory_resize(NULL, arguments.size);
-    view->argument_size = (uint32_t)arguments.size;
-    if (arguments.size)
-        memcpy(view->argument_bytes, arguments.data, arguments.size);
+    return bytes + (view->pending ? pending_delta_bytes(view->pending) : 0);
 }
 
 void view_pin(struct view *view)
@@ -143,11 +121,9 @@ void view_destroy(struct view **view)
         return;
     view_dequeue(*view);
     free((void *)(*view)->epochs.data);
-    hold_destroy(&(*view)->hold);
-    result_destroy(&(*view)->result, (*view)->query);
-    query_release(&(*view)->query);
+    pending_delta_destroy(&(*view)->pending);
+    instance_free(&(*view)->instance);
     view_end_opening(*view);
-    free_arguments(*view);
     charge_set(&(*view)->charge, 0);
     quota_release(&(*view)->charge.quota);
     free(*view);
@@ -157,7 +133,7 @@ void view_destroy(struct view **view)
 void view_enqueue(struct view *view, struct tree *queue, uint64_t rank)
 {
     store_be64(view->queue_key, rank);
-    store_be64(view->queue_key + 8, view->id);
+    store_be64(view->queue_key + 8, view->instance.id);
     view->node.key = slice_of(view->queue_key, sizeof view->queue_key);
     view->queue = queue;
     tree_insert(queue, &view->node);

@@ -6,7 +6,7 @@
 #include "proto/origin.h"
 #include "proto/resume.h"
 #include "proto/worker.pb-c.h"
-#include "query/eval/result.h"
+#include "worker/instances/instance.h"
 
 enum lane_kind {
     LANE_LIVE,  /* Follows the head, and does only what is quick. */
@@ -56,14 +56,10 @@ static inline bool opening_goes_on(const struct opening *opening)
 }
 
 struct view {
-    struct slice name; /* The id, as a table's key. */
-    uint64_t id;
+    struct slice name;        /* The id, as a table's key. */
+    struct instance instance; /* Its query is NULL until the view is resolved. */
     uint32_t database;
     uint32_t tenant;
-    struct query *query;     /* NULL until it is resolved. */
-    uint8_t *argument_bytes; /* In `short_arguments` if they fit. */
-    uint32_t argument_size;
-    uint8_t short_arguments[52];
     uint64_t resolved_at;
     uint64_t name_hash; /* 0 unless its query is a named one. */
     uint64_t scope;
@@ -74,11 +70,8 @@ struct view {
     struct page page;
     uint32_t row_count;
     uint32_t max_rows;
-    struct result *result; /* NULL if the query keeps no state, or it is to be built again. */
-    struct hold *hold;     /* Changes that wait for coalesceMs to pass. */
-    uint32_t cost;         /* Steps of its last whole evaluation; 0 if there was none. */
+    struct pending_delta *pending; /* Changes that wait for coalesceMs to pass. */
     uint16_t coalesce_ms;
-    uint8_t slack_doublings;
     bool snapshots;
     uint8_t seal_key[SEAL_KEY_BYTES];
     uint32_t history;     /* For seals (proto/origin.h) from `epoch_first` on. */
@@ -87,15 +80,11 @@ struct view {
     struct identity cursor_key;
 
     bool is_restricted; /* Policies apply to it. */
-    bool is_unindexed;  /* Its family's indexes had no room for it, so it misses changes. */
     uint8_t next_lane;  /* Once it leaves a lane: an enum lane_kind. */
-    bool is_swept; /* It comes from the sweep, and the live lane must not send it back for lag. */
-    bool is_away;  /* From the live lane. Only the live thread uses this. */
+    bool is_swept; /* It comes from the sweep, so the live lane goes back for it, however far. */
+    bool is_away;  /* Another lane has it. Only the live thread uses this. */
     atomic_bool cancelled;
 
-    struct family *family; /* While it is in a viewset. */
-    uint32_t family_index;
-    uint32_t touch;     /* During a probe: its entry's index plus one, or 0. */
     struct tree *queue; /* That it is in, by view_enqueue(). */
     struct tree_node node;
     uint8_t queue_key[16];
@@ -104,29 +93,19 @@ struct view {
 
 typedef VECTOR(struct view *) view_vector;
 
-/* What a view takes in an index of its family, beside the key. Each pays for one in advance. */
-enum { INDEX_ENTRY_BYTES = 224, PREPAID_INDEX_BYTES = 256 };
-
 /* A view that is yet to be resolved. Fails if its tenant has no room for it. */
 int view_new(const Wire__Open *open, struct view **made, struct error *error);
 void view_destroy(struct view **view);
 
-static inline size_t query_bytes(const struct query *query)
-{
-    return sizeof *query + query->arena.size;
-}
-
 /* The memory that it holds now, which its charge should be. */
 size_t view_bytes(const struct view *view);
-
-void view_set_arguments(struct view *view, struct slice arguments);
 
 void view_pin(struct view *view); /* To its opening's `start`. */
 void view_end_opening(struct view *view);
 
-static inline struct slice view_arguments(const struct view *view)
+static inline struct view *view_of(const struct instance *instance)
 {
-    return slice_of(view->argument_bytes, view->argument_size);
+    return (struct view *)((char *)instance - offsetof(struct view, instance));
 }
 
 /* What the view's tokens and cursors of this position rest on (proto/origin.h). */
@@ -138,7 +117,9 @@ static inline uint32_t view_history(const struct view *view, uint64_t position)
 
 static inline uint16_t view_page_origin(const struct view *view)
 {
-    return view->query->is_window ? origin_page(view->page.total_count, view->page.has_next) : 0;
+    return view->instance.query->is_window
+               ? origin_page(view->page.total_count, view->page.has_next)
+               : 0;
 }
 
 /* A view waits in at most one queue, a tree ordered by `rank`: a position or a deadline. */

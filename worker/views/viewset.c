@@ -16,7 +16,7 @@ static void forget_idle_families(struct viewset *set)
 {
     struct table busy = {0};
     TABLE_EACH (struct family, family, &set->families) {
-        if (family->views.count)
+        if (family->instances.count)
             table_insert(&busy, family);
         else
             family_destroy(&family);
@@ -38,7 +38,7 @@ void viewset_recount(struct viewset *set, struct family *family)
 {
     struct charge *charge = &family->charge;
     size_t bytes = family_bytes(family);
-    bool is_idle = !family->views.count;
+    bool is_idle = !family->instances.count;
     if (bytes == charge->bytes && is_idle == charge->is_temporary)
         return;
     if (charge->is_temporary)
@@ -53,7 +53,7 @@ void viewset_recount(struct viewset *set, struct family *family)
 void viewset_free(struct viewset *set)
 {
     forget_idle_families(set);
-    triage_free(&set->triage);
+    change_filter_free(&set->filter);
     probe_free(&set->probe);
     withheld_free(&set->withheld);
 
@@ -62,18 +62,18 @@ void viewset_free(struct viewset *set)
 
 struct family *viewset_family(struct viewset *set, struct view *view)
 {
-    struct family *family = table_find(&set->families, view->query->key);
+    struct family *family = table_find(&set->families, view->instance.query->key);
     if (!family) {
         if (set->idle_family_count >= IDLE_FAMILIES_MAX)
             forget_idle_families(set);
-        family = family_new(view->query, set->statistics, set->quota);
+        family = family_new(view->instance.query, set->statistics, set->quota);
         viewset_recount(set, family);
         table_insert(&set->families, family);
         set->idle_family_count++;
     }
-    if (view->query != family->plan.query) {
-        query_release(&view->query);
-        view->query = query_retain(family->plan.query);
+    if (view->instance.query != family->plan.query) {
+        query_release(&view->instance.query);
+        view->instance.query = query_retain(family->plan.query);
     }
     return family;
 }
@@ -82,23 +82,23 @@ void viewset_add(struct viewset *set, struct view *view)
 {
     struct family *family = viewset_family(set, view);
     size_t varied = slots_count(family->varying);
-    set->idle_family_count -= !family->views.count;
-    family_add(family, view);
-    if (family->feeds && slots_count(family->varying) != varied)
-        triage_unsubscribe(&set->triage, family);
-    if (!family->feeds)
-        triage_subscribe(&set->triage, family);
+    set->idle_family_count -= !family->instances.count;
+    family_add(family, &view->instance);
+    if (family->filter_nodes && slots_count(family->varying) != varied)
+        change_filter_unsubscribe(&set->filter, family);
+    if (!family->filter_nodes)
+        change_filter_subscribe(&set->filter, family);
     set->view_count++;
     viewset_recount(set, family);
 }
 
 void viewset_remove(struct viewset *set, struct view *view)
 {
-    struct family *family = view->family;
-    family_remove(family, view);
+    struct family *family = view->instance.family;
+    family_remove(family, &view->instance);
     set->view_count--;
-    if (!family->views.count) {
-        triage_unsubscribe(&set->triage, family);
+    if (!family->instances.count) {
+        change_filter_unsubscribe(&set->filter, family);
         set->idle_family_count++;
         viewset_recount(set, family);
     }
@@ -107,6 +107,6 @@ void viewset_remove(struct viewset *set, struct view *view)
 void viewset_list(const struct viewset *set, view_vector *views)
 {
     TABLE_EACH (struct family, family, &set->families)
-        VECTOR_EACH (view, &family->views)
-            VECTOR_PUSH(views, *view);
+        VECTOR_EACH (instance, &family->instances)
+            VECTOR_PUSH(views, view_of(*instance));
 }

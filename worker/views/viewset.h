@@ -1,8 +1,9 @@
 /* The views of one database that stand at one position, and step from it together. */
 #pragma once
 
-#include "worker/views/probe.h"
-#include "worker/views/withheld.h"
+#include "worker/catalog/withheld.h"
+#include "worker/instances/probe.h"
+#include "worker/views/context.h"
 
 struct viewset {
     struct statistics *statistics;
@@ -11,9 +12,9 @@ struct viewset {
     size_t idle_family_count;
     size_t idle_bytes;
     size_t view_count;
-    struct triage triage;
-    bool coalesces;      /* Otherwise every change is sent at once. */
-    struct tree holding; /* Views with a hold, by deadline. */
+    struct change_filter filter;
+    bool coalesces;         /* Otherwise every change is sent at once. */
+    struct tree coalescing; /* Views with a pending delta, by deadline. */
 
     struct probe probe;
     struct withheld withheld;

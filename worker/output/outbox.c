@@ -1,4 +1,4 @@
-#include "worker/views/outbox.h"
+#include "worker/output/outbox.h"
 
 enum { BATCH_BYTES = 256 << 10, KEPT_BYTES_MAX = 4 << 20 };
 

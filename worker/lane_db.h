@@ -1,4 +1,5 @@
-/* A station: one database in one lane. Each kind of lane has its own way to take a turn there. */
+/* What one lane keeps for one database: a reader, the views at its position, and those that wait.
+ * Each kind of lane has its own way to take a turn there. Only the lane's thread uses it. */
 #pragma once
 
 #include "worker/lane.h"
@@ -7,7 +8,7 @@
 /* Even a view that needs no evaluation takes some time. */
 enum { ADMISSION_STEPS = 32 };
 
-struct station {
+struct lane_db {
     struct slice key;
     uint32_t database;
     uint32_t tenant;
@@ -32,35 +33,35 @@ struct station {
     uint64_t work_at_last_mark;
 
     bool has_turn_coming;
-    struct station *next_in_turn;
-    struct tree_node alarm; /* Its key is empty unless the station waits for a deadline. */
+    struct lane_db *next_in_turn;
+    struct tree_node alarm; /* Its key is empty unless the database waits for a deadline. */
     uint8_t alarm_key[8 + 4];
     int64_t last_used;
 };
 
 /* Each takes one turn, and returns when it wants the next: now, later, or at NO_DEADLINE. */
-int64_t live_turn(struct station *station, struct desk *desk);
-int64_t sweep_turn(struct station *station, struct desk *desk);
-int64_t query_turn(struct station *station, struct desk *desk);
+int64_t live_turn(struct lane_db *db, struct lane_context *ctx);
+int64_t sweep_turn(struct lane_db *db, struct lane_context *ctx);
+int64_t query_turn(struct lane_db *db, struct lane_context *ctx);
 
-int station_seek(struct station *station, uint64_t position, struct error *error);
+int lane_db_seek(struct lane_db *db, uint64_t position, struct error *error);
 
 /* Limits the reader's way back to the past by the room that the tenant has, and returns that. */
-size_t station_bound_past(const struct station *station, struct reader *reader);
+size_t lane_db_bound_past(const struct lane_db *db, struct reader *reader);
 
 /* Ends current views, the largest first, until the tenant is within its share of memory. */
-void station_shed(struct station *station, struct desk *desk);
+void lane_db_shed(struct lane_db *db, struct lane_context *ctx);
 
-/* Steps the reader and `set`. On failure every view of the station's sets fails too. */
-bool station_step(struct station *station, struct viewset *set, struct desk *desk);
+/* Steps the reader and `set`. On failure every view of the database's sets fails too. */
+bool lane_db_step(struct lane_db *db, struct viewset *set, struct lane_context *ctx);
 
-/* Ends the views of the station's sets, after the reader has lost its position. */
-void station_lose_all(struct station *station, struct desk *desk, const struct error *error);
+/* Ends the views of the database's sets, after the reader has lost its position. */
+void lane_db_lose_all(struct lane_db *db, struct lane_context *ctx, const struct error *error);
 
 /* Opens or restores a view that stands at the reader's position, and adds it to `set`. False if it
  * departed instead. */
-bool station_admit(struct station *station, struct viewset *set, struct view *view,
-                   struct desk *desk);
+bool lane_db_admit(struct lane_db *db, struct viewset *set, struct view *view,
+                   struct lane_context *ctx);
 
 /* Empties `set`, whose views are then at the reader's position. The caller frees the vector. */
-view_vector station_take_views(struct station *station, struct viewset *set);
+view_vector lane_db_take_views(struct lane_db *db, struct viewset *set);

@@ -1,4 +1,4 @@
-#include "worker/views/view_index.h"
+#include "worker/instances/instance_index.h"
 
 #include "base/memory.h"
 #include "base/prefetch.h"
@@ -8,26 +8,27 @@
 
 enum { ID_BYTES = 1 + 8, PREFETCHED_BUCKETS_MIN = 256 };
 
-struct bucket {
+struct instance_bucket {
     struct slice key;
-    struct view *sole; /* Its one view, if there is no range: the usual case skips the tree. */
+    struct instance
+        *sole; /* Its one instance, if there is no range: the usual case skips the tree. */
     struct tree entries;
     uint8_t bytes[];
 };
 
-struct entry {
-    struct tree_node node; /* Its key is the low end, if any, a zero, and the view's id. */
-    struct view *view;
+struct instance_entry {
+    struct tree_node node; /* Its key is the low end, if any, a zero, and the instance's id. */
+    struct instance *instance;
     struct slice high;
     struct slice highest; /* In this subtree. */
 };
 
 static void summarise(struct tree_node *node)
 {
-    struct entry *entry = (struct entry *)node;
+    struct instance_entry *entry = (struct instance_entry *)node;
     entry->highest = entry->high;
     for (size_t side = 0; side < 2; side++) {
-        const struct entry *child = (struct entry *)node->child[side];
+        const struct instance_entry *child = (struct instance_entry *)node->child[side];
         if (child && slice_compare(child->highest, entry->highest) > 0)
             entry->highest = child->highest;
     }
@@ -44,84 +45,84 @@ static void put_equal_part(struct buffer *out, const struct view_key *key,
 }
 
 struct placement {
-    struct view *view;
+    struct instance *instance;
     struct slice bucket_key;
     struct slice entry_key;
     struct slice high;
 };
 
-static void note_sole_view(const struct view_index *index, struct bucket *bucket)
+static void note_sole_instance(const struct instance_index *index, struct instance_bucket *bucket)
 {
     bool is_sole = tree_size(&bucket->entries) == 1 && index->key.point == NO_SLOT;
-    bucket->sole = is_sole ? ((struct entry *)bucket->entries.root)->view : NULL;
+    bucket->sole = is_sole ? ((struct instance_entry *)bucket->entries.root)->instance : NULL;
 }
 
-static void place(struct view_index *index, const struct placement *placement)
+static void place(struct instance_index *index, const struct placement *placement)
 {
     struct slice key = placement->bucket_key;
-    struct bucket *bucket = table_find(&index->buckets, key);
+    struct instance_bucket *bucket = table_find(&index->buckets, key);
     if (!bucket) {
         bucket = memory_new(sizeof *bucket + key.size);
         bucket->key = slice_copy_to(bucket->bytes, key);
         bucket->entries.summarise = summarise;
         table_insert(&index->buckets, bucket);
     }
-    struct entry *entry = tree_node_new(sizeof *entry, placement->entry_key);
-    entry->view = placement->view;
+    struct instance_entry *entry = tree_node_new(sizeof *entry, placement->entry_key);
+    entry->instance = placement->instance;
     entry->high = placement->high;
     tree_insert(&bucket->entries, &entry->node);
-    note_sole_view(index, bucket);
+    note_sole_instance(index, bucket);
 }
 
-static void unplace(struct view_index *index, const struct placement *placement)
+static void unplace(struct instance_index *index, const struct placement *placement)
 {
-    struct bucket *bucket = table_find(&index->buckets, placement->bucket_key);
+    struct instance_bucket *bucket = table_find(&index->buckets, placement->bucket_key);
     free(tree_remove(&bucket->entries, placement->entry_key));
-    note_sole_view(index, bucket);
+    note_sole_instance(index, bucket);
     if (bucket->entries.root)
         return;
     free(table_remove(&index->buckets, placement->bucket_key));
     table_shrink(&index->buckets);
 }
 
-static void each_placement(struct view_index *index, struct view *view,
-                           void (*apply)(struct view_index *, const struct placement *))
+static void each_placement(struct instance_index *index, struct instance *instance,
+                           void (*apply)(struct instance_index *, const struct placement *))
 {
     const struct view_key *key = &index->key;
     struct slice slots[SLOTS_MAX];
     struct buffer bucket_key = {0}, entry_key = {0};
-    arguments_load(view_arguments(view), view->query, slots);
-    put_equal_part(&bucket_key, key, view->query, slots);
+    arguments_load(instance_arguments(instance), instance->query, slots);
+    put_equal_part(&bucket_key, key, instance->query, slots);
     if (key->low != NO_SLOT)
         buffer_put(&entry_key, slots[key->low]);
     buffer_put_byte(&entry_key, 0); /* The id could pass for more of a number. */
-    buffer_put_le64(&entry_key, view->id);
+    buffer_put_le64(&entry_key, instance->id);
     struct slice high = key->high != NO_SLOT ? slots[key->high] : value_null();
     size_t equal_size = bucket_key.size;
     for (size_t i = 0; i < (key->list != NO_SLOT ? list_count(slots[key->list]) : 1); i++) {
         bucket_key.size = equal_size;
         if (key->list != NO_SLOT)
             buffer_put(&bucket_key, list_get(slots[key->list], i));
-        apply(index,
-              &(struct placement){view, buffer_slice(&bucket_key), buffer_slice(&entry_key), high});
+        apply(index, &(struct placement){instance, buffer_slice(&bucket_key),
+                                         buffer_slice(&entry_key), high});
     }
     buffer_free(&bucket_key);
     buffer_free(&entry_key);
 }
 
-void view_index_add(struct view_index *index, struct view *view)
+void instance_index_add(struct instance_index *index, struct instance *instance)
 {
-    each_placement(index, view, place);
+    each_placement(index, instance, place);
 }
 
-void view_index_remove(struct view_index *index, struct view *view)
+void instance_index_remove(struct instance_index *index, struct instance *instance)
 {
-    each_placement(index, view, unplace);
+    each_placement(index, instance, unplace);
 }
 
-void view_index_destroy(struct view_index **index)
+void instance_index_destroy(struct instance_index **index)
 {
-    TABLE_EACH (struct bucket, bucket, &(*index)->buckets) {
+    TABLE_EACH (struct instance_bucket, bucket, &(*index)->buckets) {
         tree_free(&bucket->entries);
         free(bucket);
     }
@@ -159,12 +160,13 @@ static bool guess_slots(const struct view_key *key, const struct plan *plan, str
     return true;
 }
 
-void view_index_prefetch(const struct view_index *index, struct run *run, const struct step *step)
+void instance_index_prefetch(const struct instance_index *index, struct run *run,
+                             const struct step *step)
 {
     if (index->buckets.count < PREFETCHED_BUCKETS_MIN || index->key.list != NO_SLOT)
         return;
     uint64_t hashes[READ_AHEAD_MAX];
-    const struct bucket *buckets[READ_AHEAD_MAX];
+    const struct instance_bucket *buckets[READ_AHEAD_MAX];
     size_t count = 0;
     for (size_t i = 0; i < step->upcoming_count; i++) {
         if (!guess_slots(&index->key, run->plan, run, step->upcoming[i]))
@@ -176,19 +178,18 @@ void view_index_prefetch(const struct view_index *index, struct run *run, const 
     for (size_t i = 0; i < count; i++)
         prefetch(buckets[i] = table_guess(&index->buckets, hashes[i]), 2 * CACHE_LINE_BYTES);
     for (size_t i = 0; i < count; i++)
-        prefetch(buckets[i] ? buckets[i]->sole : NULL,
-                 offsetof(struct view, queue) + CACHE_LINE_BYTES);
+        prefetch(buckets[i] ? buckets[i]->sole : NULL, INSTANCE_HOT_BYTES + CACHE_LINE_BYTES);
 }
 
 struct stab {
     struct slice point; /* Empty if there is no range, which lies within every entry. */
-    enum flow (*visit)(void *context, struct view *view);
+    enum flow (*visit)(void *context, struct instance *instance);
     void *context;
 };
 
 static enum flow visit_around(const struct stab *stab, const struct tree_node *node)
 {
-    const struct entry *entry = (const struct entry *)node;
+    const struct instance_entry *entry = (const struct instance_entry *)node;
     if (!node || slice_compare(entry->highest, stab->point) < 0)
         return FLOW_MORE;
     enum flow flow = visit_around(stab, node->child[0]);
@@ -196,18 +197,19 @@ static enum flow visit_around(const struct stab *stab, const struct tree_node *n
     if (flow != FLOW_MORE || slice_compare(low, stab->point) > 0)
         return flow;
     if (slice_compare(entry->high, stab->point) >= 0)
-        flow = stab->visit(stab->context, entry->view);
+        flow = stab->visit(stab->context, entry->instance);
     return flow == FLOW_MORE ? visit_around(stab, node->child[1]) : flow;
 }
 
-enum flow view_index_find(const struct view_index *index, struct run *run,
-                          enum flow (*visit)(void *context, struct view *view), void *context)
+enum flow instance_index_find(const struct instance_index *index, struct run *run,
+                              enum flow (*visit)(void *context, struct instance *instance),
+                              void *context)
 {
     const struct view_key *key = &index->key;
     put_equal_part(&run->key, key, run->query, run->slots);
     if (key->list != NO_SLOT)
         buffer_put(&run->key, run->slots[key->member]);
-    const struct bucket *bucket = table_find(&index->buckets, buffer_slice(&run->key));
+    const struct instance_bucket *bucket = table_find(&index->buckets, buffer_slice(&run->key));
     if (bucket && bucket->sole)
         return visit(context, bucket->sole);
     struct stab stab = {key->point != NO_SLOT ? run->slots[key->point] : slice_of(NULL, 0), visit,

@@ -3,7 +3,7 @@
 
 #include "proto/worker.pb-c.h"
 #include "query/ir/query.h"
-#include "worker/views/schema_cache.h"
+#include "worker/catalog/schema_cache.h"
 
 enum { LISTED_ATTRIBUTES_MAX = 250000 }; /* That have facts. Over: too_large. */
 

@@ -3,7 +3,7 @@
 
 #include "proto/definition.h"
 #include "proto/worker.pb-c.h"
-#include "worker/views/schema_cache.h"
+#include "worker/catalog/schema_cache.h"
 
 /* Replaces the contents of `text` with the definition. Fails with ERROR_NOT_FOUND. */
 int catalog_find(struct reader *reader, enum definition_kind kind, struct slice name,

@@ -4,7 +4,7 @@
 #include "proto/update.h"
 #include "query/eval/result.h"
 
-struct hold {
+struct pending_delta {
     struct rows rows;
     struct arena arena;   /* Their bytes. */
     size_t settled_count; /* Rows after the last netting. */
@@ -14,6 +14,6 @@ struct hold {
 };
 
 /* Copies the rows. Memory follows their net effect, however long the burst. */
-void hold_add(struct hold *hold, const struct rows *rows);
-size_t hold_bytes(const struct hold *hold);
-void hold_destroy(struct hold **hold);
+void pending_delta_add(struct pending_delta *pending, const struct rows *rows);
+size_t pending_delta_bytes(const struct pending_delta *pending);
+void pending_delta_destroy(struct pending_delta **pending);

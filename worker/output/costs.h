@@ -4,7 +4,7 @@
 
 #include "base/system/meter.h"
 #include "proto/metrics/query_label.h"
-#include "worker/views/outbox.h"
+#include "worker/output/outbox.h"
 
 struct work {
     uint64_t steps;

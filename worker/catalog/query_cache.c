@@ -1,4 +1,4 @@
-#include "worker/views/query_cache.h"
+#include "worker/catalog/query_cache.h"
 
 #include "base/memory.h"
 #include "proto/frame.h"

@@ -1,4 +1,4 @@
-#include "worker/views/schema_cache.h"
+#include "worker/catalog/schema_cache.h"
 
 #include "base/memory.h"
 #include "query/bind/policy_schema.h"

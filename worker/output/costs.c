@@ -1,4 +1,4 @@
-#include "worker/views/costs.h"
+#include "worker/output/costs.h"
 
 #include "base/memory.h"
 #include "base/system/quota.h"

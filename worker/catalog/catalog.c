@@ -1,4 +1,4 @@
-#include "worker/views/catalog.h"
+#include "worker/catalog/catalog.h"
 
 #include <stdlib.h>
 
@@ -7,7 +7,7 @@
 #include "query/bind/policy_schema.h"
 #include "query/schema/policy.h"
 #include "query/schema/typing.h"
-#include "worker/views/schema_answer.h"
+#include "worker/catalog/schema_answer.h"
 
 static const struct value_range everything = {0};
 

@@ -1,17 +1,16 @@
-#include "worker/views/probe.h"
+#include "worker/instances/probe.h"
 
 #include "base/prefetch.h"
 #include "base/value/value.h"
 #include "query/ir/arguments.h"
 
-/* Following changes is given up, for a view or for all, once it has cost this much beyond a few
- * whole runs. */
+/* Following changes is given up, for an instance or for all, once it has cost this much beyond a
+ * few whole runs. */
 enum {
     STEPS_GRANTED = 2000,
     STEPS_PER_CHANGE = 200,
     STEPS_PER_VIEW = 200,
     WHOLE_RUNS_GRANTED = 4,
-    LIVE_FAMILY_STEPS_MAX = 400000, /* Over: the family goes to the sweep. */
     DRIFT_MIN = 16,
     NO_TRIGGER = INT32_MAX,
     CANDIDATE_PREFIX_BYTES = 8,
@@ -44,21 +43,22 @@ static uint64_t steps_granted(const struct probe *probe, uint64_t cost)
     return STEPS_GRANTED + STEPS_PER_CHANGE * probe->change_count + WHOLE_RUNS_GRANTED * cost;
 }
 
-static struct touch *touch_of(struct probe *probe, struct view *view)
+static struct touch *touch_of(struct probe *probe, struct instance *instance)
 {
-    if (!view->touch) {
+    if (!instance->touch) {
         VECTOR_PUSH(&probe->touches,
-                    (struct touch){.view = view, .steps_left = steps_granted(probe, view->cost)});
-        view->touch = (uint32_t)probe->touches.count;
+                    (struct touch){.instance = instance,
+                                   .steps_left = steps_granted(probe, instance->cost)});
+        instance->touch = (uint32_t)probe->touches.count;
     }
-    return &probe->touches.items[view->touch - 1];
+    return &probe->touches.items[instance->touch - 1];
 }
 
-/* Runs under the view's own allowance, so that one costly view does not sink its family. */
+/* Runs under the instance's own allowance, so that one costly instance does not sink its family. */
 static enum flow run_for(struct probe *probe, struct touch *touch, const struct action *action,
                          struct sink sink)
 {
-    struct run *run = &probe->desk->run;
+    struct run *run = probe->run;
     struct budget *budget = &run->budget;
     uint64_t family_limit = budget->step_limit;
     uint64_t own_limit = budget->steps + touch->steps_left;
@@ -75,7 +75,7 @@ static struct candidate *note(struct probe *probe, struct run *run, struct slot_
                               uint32_t trigger, struct candidate **list)
 {
     buffer_clear(&run->key);
-    buffer_put_le64(&run->key, (uint64_t)probe->touch->view->touch << 32 | trigger);
+    buffer_put_le64(&run->key, (uint64_t)probe->touch->instance->touch << 32 | trigger);
     run_put_row(run, slots, &run->key);
     struct slice key = buffer_slice(&run->key);
     uint64_t hash = hash_for_table(key);
@@ -111,15 +111,15 @@ static enum flow take_anchor(struct run *run, void *context)
     return FLOW_MORE;
 }
 
-static enum flow visit_view(void *context, struct view *view)
+static enum flow visit_instance(void *context, struct instance *instance)
 {
     struct probe *probe = context;
-    struct run *run = &probe->desk->run;
-    prefetch(view, offsetof(struct view, queue));
-    struct touch *touch = touch_of(probe, view);
+    struct run *run = probe->run;
+    prefetch(instance, INSTANCE_HOT_BYTES);
+    struct touch *touch = touch_of(probe, instance);
     if (touch->overran)
         return budget_spend(&run->budget, 1) ? FLOW_MORE : FLOW_HALT;
-    arguments_load(view_arguments(view), run->query, run->slots);
+    arguments_load(instance_arguments(instance), run->query, run->slots);
     return run_for(probe, touch, probe->after_join, run->sink);
 }
 
@@ -127,40 +127,41 @@ static enum flow join_views(struct run *run, const struct action *action, void *
 {
     struct probe *probe = context;
     probe->after_join = action->next;
-    return family_find(probe->family, action->view_key, run, visit_view, probe);
+    return family_find(probe->family, action->view_key, run, visit_instance, probe);
 }
 
 /* A commit often sets several attributes of one entity. If one that has been followed has no other
  * value there, every solution with that entity used it, and so has been found. Otherwise this seed
  * takes the lead. */
-static bool is_covered(struct probe *probe, const struct clause *pattern, struct fed_change fed)
+static bool is_covered(struct probe *probe, const struct clause *pattern,
+                       struct filtered_change filtered)
 {
-    const struct run *run = &probe->desk->run;
+    const struct run *run = probe->run;
     slot_t entity = pattern->terms.items[TERM_ENTITY];
-    while (probe->leads.count <= fed.group)
+    while (probe->leads.count <= filtered.group)
         VECTOR_PUSH(&probe->leads, (struct lead){0});
-    struct lead *lead = &probe->leads.items[fed.group];
+    struct lead *lead = &probe->leads.items[filtered.group];
     struct slice value;
     if (lead->round == probe->round && lead->entity == entity &&
-        reader_get_value(run->reader, fed.change->entity, lead->change->attribute, &value) ==
+        reader_get_value(run->reader, filtered.change->entity, lead->change->attribute, &value) ==
             LOOKUP_ONE)
         return true;
     if (slots_has(&run->query->constants, pattern->terms.items[TERM_ATTRIBUTE]))
-        *lead = (struct lead){probe->round, entity, fed.change};
+        *lead = (struct lead){probe->round, entity, filtered.change};
     return false;
 }
 
 static enum flow run_seeds(struct probe *probe, const int64_t instants[2], int side)
 {
-    struct run *run = &probe->desk->run;
+    struct run *run = probe->run;
     struct plan *plan = &probe->family->plan;
     probe->round++;
     for (uint32_t i = 0; i < plan->triggers.count; i++) {
         const struct trigger *trigger = &plan->triggers.items[i];
-        VECTOR_EACH (fed, &probe->family->feeds[i]->changes) {
-            const struct change *change = fed->change;
+        VECTOR_EACH (filtered, &probe->family->filter_nodes[i]->changes) {
+            const struct change *change = filtered->change;
             if (!is_seed(run->query, trigger->pattern, change, instants, side) ||
-                (trigger->is_required && is_covered(probe, trigger->pattern, *fed)))
+                (trigger->is_required && is_covered(probe, trigger->pattern, *filtered)))
                 continue;
             if (trigger->kind == TRIGGER_RERUN)
                 return FLOW_FOUND;
@@ -179,7 +180,7 @@ static enum flow run_seeds(struct probe *probe, const int64_t instants[2], int s
 
 static enum flow expand_anchors(struct probe *probe, struct touch *touch)
 {
-    struct run *run = &probe->desk->run;
+    struct run *run = probe->run;
     enum flow flow = FLOW_MORE;
     for (const struct candidate *anchor = touch->anchors;
          anchor && flow == FLOW_MORE && !touch->overran; anchor = anchor->next) {
@@ -203,7 +204,7 @@ static enum flow take_if_same(struct run *run, void *context)
 /* A tuple may have other reasons to be there than the fact that led to it. */
 static enum flow recheck_tuples(struct probe *probe, struct touch *touch)
 {
-    struct run *run = &probe->desk->run;
+    struct run *run = probe->run;
     int side = run->looks_back ? BEFORE : AFTER;
     for (struct candidate *tuple = touch->tuples; tuple && !touch->overran; tuple = tuple->next) {
         if (tuple->holds[side] || tuple->is_decided)
@@ -218,25 +219,27 @@ static enum flow recheck_tuples(struct probe *probe, struct touch *touch)
     return FLOW_MORE;
 }
 
-static enum flow examine(struct probe *probe, int side, bool expands, bool rechecks)
+/* Does `task` in one state for each instance that the seeds have reached. False if out of budget.
+ */
+static bool for_each_touch(struct probe *probe, int side,
+                           enum flow (*task)(struct probe *probe, struct touch *touch))
 {
-    struct run *run = &probe->desk->run;
+    struct run *run = probe->run;
     run_look_back(run, side == BEFORE);
     VECTOR_EACH (touch, &probe->touches) {
-        if (!(expands && touch->anchors) && !(rechecks && touch->tuples))
+        if (!touch->anchors && !touch->tuples)
             continue;
-        arguments_load(view_arguments(touch->view), run->query, run->slots);
-        if ((expands && expand_anchors(probe, touch) == FLOW_HALT) ||
-            (rechecks && recheck_tuples(probe, touch) == FLOW_HALT))
-            return FLOW_HALT;
+        arguments_load(instance_arguments(touch->instance), run->query, run->slots);
+        if (task(probe, touch) == FLOW_HALT)
+            return false;
     }
-    return FLOW_MORE;
+    return true;
 }
 
 /* FLOW_FOUND if a change needs a whole run. */
 static enum flow follow_changes(struct probe *probe)
 {
-    struct run *run = &probe->desk->run;
+    struct run *run = probe->run;
     int64_t instants[2] = {[AFTER] = run->now};
     run->join_views = join_views;
     run->join_context = probe;
@@ -250,9 +253,11 @@ static enum flow follow_changes(struct probe *probe)
     probe->is_decisive = false;
     if (flow != FLOW_MORE || !probe->has_doubts)
         return flow;
-    if ((flow = examine(probe, AFTER, true, false)) == FLOW_MORE)
-        flow = examine(probe, BEFORE, true, true);
-    return flow == FLOW_MORE ? examine(probe, AFTER, false, true) : flow;
+    bool is_done = for_each_touch(probe, AFTER, expand_anchors) &&
+                   for_each_touch(probe, BEFORE, expand_anchors) &&
+                   for_each_touch(probe, BEFORE, recheck_tuples) &&
+                   for_each_touch(probe, AFTER, recheck_tuples);
+    return is_done ? FLOW_MORE : FLOW_HALT;
 }
 
 static void prepare_plan(struct probe *probe, struct reader *reader)
@@ -260,8 +265,8 @@ static void prepare_plan(struct probe *probe, struct reader *reader)
     struct family *family = probe->family;
     uint64_t drift = probe->change_count = 0;
     for (size_t i = 0; i < family->plan.triggers.count; i++) {
-        probe->change_count += family->feeds[i]->changes.count;
-        drift += (uint64_t)llabs(family->feeds[i]->growth);
+        probe->change_count += family->filter_nodes[i]->changes.count;
+        drift += (uint64_t)llabs(family->filter_nodes[i]->growth);
     }
     family_fit_plan(family);
     /* Counts must double to matter, so the larger they are the less often they need a look. */
@@ -276,22 +281,23 @@ static void prepare_plan(struct probe *probe, struct reader *reader)
     family->drift_left = DRIFT_MIN + smallest / 4;
 }
 
-enum probe_outcome probe_family(struct probe *probe, struct desk *desk, struct family *family,
-                                struct reader *reader)
+enum probe_outcome probe_family(struct probe *probe, struct run *run, struct family *family)
 {
-    probe->desk = desk;
+    probe->run = run;
     probe->family = family;
     probe->touches.count = 0;
     probe->has_doubts = false;
-    prepare_plan(probe, reader);
-    uint64_t granted = steps_granted(probe, family->cost) + STEPS_PER_VIEW * family->views.count;
-    bool is_capped = desk->lane == LANE_LIVE && granted > LIVE_FAMILY_STEPS_MAX;
-    desk_begin(desk, &family->plan, reader, NULL, is_capped ? LIVE_FAMILY_STEPS_MAX : granted);
+    prepare_plan(probe, run->reader);
+    uint64_t granted =
+        steps_granted(probe, family->cost) + STEPS_PER_VIEW * family->instances.count;
+    bool is_capped = granted > run->budget.step_limit;
+    if (!is_capped)
+        run->budget.step_limit = granted;
     enum flow flow = follow_changes(probe);
-    run_look_back(&desk->run, false);
+    run_look_back(run, false);
     table_clear(&probe->candidates);
     VECTOR_EACH (touch, &probe->touches)
-        touch->view->touch = 0;
+        touch->instance->touch = 0;
     if (flow == FLOW_MORE)
         return PROBE_DONE;
     return flow == FLOW_HALT && is_capped ? PROBE_TOO_LONG : PROBE_RERUN;

@@ -1,10 +1,13 @@
-#include "worker/views/family.h"
+#include "worker/instances/family.h"
 
 #include "base/memory.h"
 #include "query/functions/list.h"
 #include "query/ir/arguments.h"
 
-enum { VIEWS_SAMPLED = 128, SAMPLING_STRIDE = 2147483647 /* A prime: no view comes twice. */ };
+enum {
+    INSTANCES_SAMPLED = 128,
+    SAMPLING_STRIDE = 2147483647 /* A prime: no instance comes twice. */
+};
 
 struct family *family_new(struct query *query, struct statistics *statistics, struct quota *quota)
 {
@@ -18,10 +21,10 @@ struct family *family_new(struct query *query, struct statistics *statistics, st
 static void drop_indexes(struct family *family)
 {
     while (family->indexes) {
-        struct view_index *index = family->indexes;
+        struct instance_index *index = family->indexes;
         family->indexes = index->next;
         charge_set(&index->charge, 0);
-        view_index_destroy(&index);
+        instance_index_destroy(&index);
     }
 }
 
@@ -33,11 +36,11 @@ void family_destroy(struct family **family)
     *family = NULL;
 }
 
-static void note_differences(struct family *family, const struct view *view)
+static void note_differences(struct family *family, const struct instance *instance)
 {
     struct slot_list parameters = family->plan.query->parameter_list;
     struct slice model = buffer_slice(&family->model);
-    struct slice own = view_arguments(view);
+    struct slice own = instance_arguments(instance);
     for (size_t i = 0; i < parameters.count; i++) {
         if (!slice_equal(arguments_take(&model), arguments_take(&own)) &&
             !slots_has(&family->varying, parameters.items[i])) {
@@ -47,13 +50,13 @@ static void note_differences(struct family *family, const struct view *view)
     }
 }
 
-/* What the view takes in an index, beyond what it has paid for in advance. Each member of a list
- * has an entry, whose key repeats the other arguments. */
-static size_t bytes_in_index(const struct view_index *index, const struct view *view)
+/* What the instance takes in an index, beyond what it has paid for in advance. Each member of a
+ * list has an entry, whose key repeats the other arguments. */
+static size_t bytes_in_index(const struct instance_index *index, const struct instance *instance)
 {
     const struct view_key *key = &index->key;
-    struct slot_list parameters = view->query->parameter_list;
-    struct slice arguments = view_arguments(view), list = {0};
+    struct slot_list parameters = instance->query->parameter_list;
+    struct slice arguments = instance_arguments(instance), list = {0};
     size_t entry = INDEX_ENTRY_BYTES;
     for (size_t i = 0; i < parameters.count; i++) {
         struct slice argument = arguments_take(&arguments);
@@ -69,56 +72,58 @@ static size_t bytes_in_index(const struct view_index *index, const struct view *
 }
 
 /* From the family's indexes before `end`. */
-static void unindex(struct family *family, struct view *view, const struct view_index *end)
+static void unindex(struct family *family, struct instance *instance,
+                    const struct instance_index *end)
 {
-    for (struct view_index *index = family->indexes; index != end; index = index->next) {
-        view_index_remove(index, view);
-        charge_remove(&index->charge, bytes_in_index(index, view));
+    for (struct instance_index *index = family->indexes; index != end; index = index->next) {
+        instance_index_remove(index, instance);
+        charge_remove(&index->charge, bytes_in_index(index, instance));
     }
 }
 
-static bool add_to_index(struct family *family, struct view_index *index, struct view *view)
+static bool add_to_index(struct family *family, struct instance_index *index,
+                         struct instance *instance)
 {
-    size_t bytes = bytes_in_index(index, view);
+    size_t bytes = bytes_in_index(index, instance);
     if (bytes && !charge_try(&index->charge, index->charge.bytes + bytes, QUOTA_GROWTH)) {
-        view->is_unindexed = family->has_unindexed = true;
+        instance->is_unindexed = family->has_unindexed = true;
         return false;
     }
-    view_index_add(index, view);
+    instance_index_add(index, instance);
     return true;
 }
 
-void family_add(struct family *family, struct view *view)
+void family_add(struct family *family, struct instance *instance)
 {
-    if (family->views.count == 0)
-        buffer_put(&family->model, view_arguments(view));
+    if (family->instances.count == 0)
+        buffer_put(&family->model, instance_arguments(instance));
     else
-        note_differences(family, view);
-    view->family = family;
-    view->family_index = (uint32_t)family->views.count;
-    VECTOR_PUSH(&family->views, view);
-    family->cost += view->cost;
-    struct view_index *index = family->indexes;
-    while (index && add_to_index(family, index, view))
+        note_differences(family, instance);
+    instance->family = family;
+    instance->family_index = (uint32_t)family->instances.count;
+    VECTOR_PUSH(&family->instances, instance);
+    family->cost += instance->cost;
+    struct instance_index *index = family->indexes;
+    while (index && add_to_index(family, index, instance))
         index = index->next;
     if (index)
-        unindex(family, view, index);
+        unindex(family, instance, index);
 }
 
-void family_remove(struct family *family, struct view *view)
+void family_remove(struct family *family, struct instance *instance)
 {
-    if (!view->is_unindexed)
-        unindex(family, view, NULL);
-    view->is_unindexed = false;
-    struct view *last = family->views.items[--family->views.count];
-    family->views.items[view->family_index] = last;
-    last->family_index = view->family_index;
-    family->cost -= view->cost;
-    view->family = NULL;
-    if (family->views.count)
+    if (!instance->is_unindexed)
+        unindex(family, instance, NULL);
+    instance->is_unindexed = false;
+    struct instance *last = family->instances.items[--family->instances.count];
+    family->instances.items[instance->family_index] = last;
+    last->family_index = instance->family_index;
+    family->cost -= instance->cost;
+    instance->family = NULL;
+    if (family->instances.count)
         return;
     drop_indexes(family);
-    VECTOR_FREE(&family->views);
+    VECTOR_FREE(&family->instances);
     buffer_free(&family->model);
     family->varying = (struct slot_set){0};
 }
@@ -126,7 +131,7 @@ void family_remove(struct family *family, struct view *view)
 /* Cuts the next argument off each of the samples. */
 static double take_agreement(struct slice *samples, size_t count)
 {
-    uint64_t hashes[VIEWS_SAMPLED];
+    uint64_t hashes[INSTANCES_SAMPLED];
     size_t equal_pairs = 0;
     for (size_t i = 0; i < count; i++) {
         hashes[i] = hash_checksum(arguments_take(&samples[i]));
@@ -139,21 +144,22 @@ static double take_agreement(struct slice *samples, size_t count)
 void family_fit_plan(struct family *family)
 {
     struct plan *plan = &family->plan;
-    size_t total = family->views.count, count = total < VIEWS_SAMPLED ? total : VIEWS_SAMPLED;
+    size_t total = family->instances.count,
+           count = total < INSTANCES_SAMPLED ? total : INSTANCES_SAMPLED;
     if (!plan_fit_views(plan, &family->varying, total) || slots_count(family->varying) < 2 ||
         count < 2)
         return;
-    struct slice samples[VIEWS_SAMPLED];
+    struct slice samples[INSTANCES_SAMPLED];
     for (size_t i = 0; i < count; i++)
-        samples[i] = view_arguments(family->views.items[i * SAMPLING_STRIDE % total]);
+        samples[i] = instance_arguments(family->instances.items[i * SAMPLING_STRIDE % total]);
     plan->agreement = memory_new(plan->query->parameter_list.count * sizeof *plan->agreement);
     for (size_t i = 0; i < plan->query->parameter_list.count; i++)
         plan->agreement[i] = take_agreement(samples, count);
 }
 
-static const struct view_index *index_for(struct family *family, const struct view_key *key)
+static const struct instance_index *index_for(struct family *family, const struct view_key *key)
 {
-    struct view_index *index = family->indexes;
+    struct instance_index *index = family->indexes;
     while (index && memcmp(&index->key, key, sizeof *key) != 0)
         index = index->next;
     if (index)
@@ -162,16 +168,16 @@ static const struct view_index *index_for(struct family *family, const struct vi
     index->key = *key;
     index->next = family->indexes;
     index->charge.quota = family->charge.quota;
-    VECTOR_EACH (view, &family->views)
-        if (!(*view)->is_unindexed && !add_to_index(family, index, *view))
-            unindex(family, *view, NULL);
+    VECTOR_EACH (instance, &family->instances)
+        if (!(*instance)->is_unindexed && !add_to_index(family, index, *instance))
+            unindex(family, *instance, NULL);
     return family->indexes = index;
 }
 
 enum flow family_find(struct family *family, const struct view_key *key, struct run *run,
-                      enum flow (*visit)(void *context, struct view *view), void *context)
+                      enum flow (*visit)(void *context, struct instance *instance), void *context)
 {
-    if (family->views.count == 1 && slots_within(&key->equal, &(struct slot_set){0}))
-        return visit(context, family->views.items[0]);
-    return view_index_find(index_for(family, key), run, visit, context);
+    if (family->instances.count == 1 && slots_within(&key->equal, &(struct slot_set){0}))
+        return visit(context, family->instances.items[0]);
+    return instance_index_find(index_for(family, key), run, visit, context);
 }

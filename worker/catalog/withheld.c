@@ -1,4 +1,4 @@
-#include "worker/views/withheld.h"
+#include "worker/catalog/withheld.h"
 
 #include "proto/declaration.h"
 

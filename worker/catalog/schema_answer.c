@@ -1,4 +1,4 @@
-#include "worker/views/schema_answer.h"
+#include "worker/catalog/schema_answer.h"
 
 #include <stdlib.h>
 
@@ -8,7 +8,7 @@
 #include "query/functions/list.h"
 #include "query/schema/nearest.h"
 #include "query/schema/policy.h"
-#include "worker/views/catalog.h"
+#include "worker/catalog/catalog.h"
 
 /* A warning suggests a name only if it is this close, and looks at only so many. */
 enum { SUGGESTED_DISTANCE_MAX = 3, COMPARED_NAMES_MAX = 20000 };

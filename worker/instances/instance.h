@@ -1,0 +1,50 @@
+/* An instance: a query with values for its parameters, and what is kept to follow its changes. It
+ * is embedded in whatever takes those changes, such as a view. One thread at a time. */
+#pragma once
+
+#include "query/eval/result.h"
+
+struct instance {
+    uint64_t id;             /* Unique in its family. */
+    struct query *query;     /* A reference. */
+    uint8_t *argument_bytes; /* In `short_arguments` if they fit. */
+    uint32_t argument_size;
+    uint8_t short_arguments[52];
+    struct result *result; /* NULL if the query keeps no state, or it is to be built again. */
+    struct family *family; /* While it follows changes. */
+    uint32_t family_index;
+    uint32_t touch; /* During a probe: its entry's index plus one, or 0. */
+    uint32_t cost;  /* Steps of its last whole evaluation; 0 if there was none. */
+    uint8_t slack_doublings;
+    bool is_unindexed; /* Its family's indexes had no room for it, so it misses changes. */
+};
+
+typedef VECTOR(struct instance *) instance_vector;
+
+enum {
+    /* What an instance takes in an index of its family, beside the key. Each pays for one in
+     * advance. */
+    INDEX_ENTRY_BYTES = 224,
+    PREPAID_INDEX_BYTES = 256,
+    /* From its start, what is read to deliver a change. That includes what it is embedded in. */
+    INSTANCE_HOT_BYTES = 288,
+};
+
+static inline struct slice instance_arguments(const struct instance *instance)
+{
+    return slice_of(instance->argument_bytes, instance->argument_size);
+}
+
+static inline size_t query_bytes(const struct query *query)
+{
+    return sizeof *query + query->arena.size;
+}
+
+void instance_set_arguments(struct instance *instance, struct slice arguments);
+
+/* The memory that it holds outside its struct. */
+size_t instance_bytes(const struct instance *instance);
+
+/* Frees what its evaluation has built. */
+void instance_drop_state(struct instance *instance);
+void instance_free(struct instance *instance);

@@ -1,0 +1,1 @@
+room(PUBLIC costs.h outbox.h)

@@ -1,0 +1,211 @@
+#include "worker/views/context.h"
+
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "base/value/json.h"
+#include "proto/limits.h"
+#include "query/ir/arguments.h"
+
+enum {
+    QUICK_TURNS = 250, /* The quick lane's allowance, in turns of the live lane. */
+    KEPT_ROWS_MAX = 4096,
+    KEPT_RUN_BYTES_MAX = 4 << 20,
+    GIVEN_BACK_BYTES_MIN = 32 << 20,
+    UNCHARGED_OUTPUT_BYTES = 256 << 10,
+    OUTPUT_COPIES = 6, /* Of a record on its way: in lanes, queues, the router and a gateway. */
+};
+
+uint64_t context_allowance(const struct lane_context *ctx)
+{
+    uint64_t most = ctx->settings->query_steps;
+    uint64_t own = ctx->lane == LANE_LIVE    ? ctx->settings->live_steps
+                   : ctx->lane == LANE_QUICK ? QUICK_TURNS * ctx->settings->live_steps
+                                             : most;
+    return own < most ? own : most;
+}
+
+void context_serve(struct lane_context *ctx, struct quota *quota)
+{
+    ctx->scratch = ctx->output = (struct charge){.quota = quota, .is_temporary = true};
+    ctx->earlier_output = outbox_size(&ctx->outbox);
+}
+
+static bool reserve(struct charge *charge, size_t bytes)
+{
+    return bytes <= charge->bytes || charge_try(charge, bytes, QUOTA_TEMPORARY);
+}
+
+bool context_reserve_parsing(struct lane_context *ctx, struct slice request)
+{
+    size_t bytes = json_heap_estimate(request);
+    return bytes <= UNCHARGED_BYTES || reserve(&ctx->scratch, bytes);
+}
+
+static size_t turn_output(const struct lane_context *ctx)
+{
+    return outbox_size(&ctx->outbox) - ctx->earlier_output;
+}
+
+bool context_reserve_output(struct lane_context *ctx, size_t bytes)
+{
+    bytes += turn_output(ctx);
+    return bytes <= UNCHARGED_OUTPUT_BYTES || reserve(&ctx->output, OUTPUT_COPIES * bytes);
+}
+
+bool context_reserve_more_output(struct lane_context *ctx)
+{
+    return context_reserve_output(ctx, turn_output(ctx));
+}
+
+void context_begin(struct lane_context *ctx, struct plan *plan, struct reader *reader,
+                   const struct view *view, uint64_t step_limit)
+{
+    ctx->work = context_work(ctx);
+    run_begin(&ctx->run, plan, reader,
+              (struct budget){.step_limit = step_limit,
+                              .byte_limit = ctx->settings->query_bytes,
+                              .bytes_granted = UNCHARGED_BYTES,
+                              .scratch = &ctx->scratch,
+                              .cancelled = view ? &view->cancelled : ctx->stopping});
+    if (view)
+        arguments_load(instance_arguments(&view->instance), plan->query, ctx->run.slots);
+    if (ctx->rows.changes.capacity > KEPT_ROWS_MAX)
+        VECTOR_FREE(&ctx->rows.changes);
+    rows_clear(&ctx->rows);
+}
+
+void context_rest(struct lane_context *ctx)
+{
+    size_t held = ctx->run.arena.size;
+    if (held > KEPT_RUN_BYTES_MAX) {
+        arena_free(&ctx->run.arena);
+        table_free(&ctx->run.memo);
+        VECTOR_FREE(&ctx->rows.changes);
+    }
+    if (quota_take_large_release() || held > GIVEN_BACK_BYTES_MIN)
+        memory_give_back();
+    charge_set(&ctx->scratch, 0);
+    charge_set(&ctx->output, 0);
+    refusals_expire(&ctx->refusals, ctx->now_ms);
+}
+
+void context_charge(struct lane_context *ctx, uint32_t database, const struct query *query,
+                    struct work mark)
+{
+    struct work now = context_mark(ctx);
+    costs_charge(&ctx->costs, database, &query->label,
+                 (struct work){now.steps - mark.steps, now.evaluations - mark.evaluations,
+                               now.reruns - mark.reruns});
+}
+
+void context_send(struct lane_context *ctx, struct view *view, enum lane_kind next_lane)
+{
+    view_dequeue(view);
+    if (next_lane == LANE_NONE) /* Here, as the live lane may have no time for a large one. */
+        instance_drop_state(&view->instance);
+    charge_set(&view->charge, next_lane == LANE_NONE ? 0 : view_bytes(view));
+    view->next_lane = (uint8_t)next_lane;
+    view->is_swept = ctx->lane == LANE_SWEEP;
+    VECTOR_PUSH(&ctx->departures, view);
+}
+
+void context_fail(struct lane_context *ctx, struct view *view, const struct error *error)
+{
+    outbox_failed(&ctx->outbox, view->instance.id, error);
+    context_send(ctx, view, LANE_NONE);
+}
+
+void context_refuse(struct lane_context *ctx, struct view *view)
+{
+    struct error error;
+    quota_refuse(view->charge.quota, &error);
+    context_fail(ctx, view, &error);
+}
+
+void context_fail_at(struct lane_context *ctx, struct view *view, const struct error *error,
+                     uint64_t position)
+{
+    Wire__Error wire = error_to_wire(error);
+    Wire__Failed failed = WIRE__FAILED__INIT;
+    failed.view = view->instance.id;
+    failed.error = &wire;
+    failed.position = position;
+    outbox_put(&ctx->outbox, FROM_WORKER(FAILED, failed, &failed));
+    context_send(ctx, view, LANE_NONE);
+}
+
+void context_end(struct lane_context *ctx, struct view *view, Wire__Failed__Cause cause,
+                 uint64_t position)
+{
+    Wire__Failed failed = WIRE__FAILED__INIT;
+    failed.view = view->instance.id;
+    failed.cause = cause;
+    failed.position = position;
+    outbox_put(&ctx->outbox, FROM_WORKER(FAILED, failed, &failed));
+    context_send(ctx, view, LANE_NONE);
+}
+
+void context_suspend(struct lane_context *ctx, struct view *view, const struct error *why,
+                     uint64_t position)
+{
+    Wire__Error error = error_to_wire(why);
+    Wire__Failed failed = WIRE__FAILED__INIT;
+    failed.view = view->instance.id;
+    failed.cause = WIRE__FAILED__CAUSE__WITHHELD;
+    failed.error = &error;
+    failed.position = position;
+    outbox_put(&ctx->outbox, FROM_WORKER(FAILED, failed, &failed));
+    context_send(ctx, view, LANE_NONE);
+}
+
+void context_answer(struct lane_context *ctx, struct view *view, struct slice json)
+{
+    Wire__Explained explained = WIRE__EXPLAINED__INIT;
+    explained.view = view->instance.id;
+    explained.json = wire_bytes(json);
+    outbox_put(&ctx->outbox, FROM_WORKER(EXPLAINED, explained, &explained));
+    context_send(ctx, view, LANE_NONE);
+}
+
+void context_fail_evaluation(struct lane_context *ctx, struct view *view, int code)
+{
+    if (code == ERROR_BACKPRESSURE || (code == ERROR_TOO_EXPENSIVE && ctx->run.budget.lacks_room)) {
+        if (view->opening) {
+            view->opening->was_refused = true;
+            view->opening->refused_room = quota_room(view->charge.quota, QUOTA_TEMPORARY) +
+                                          ctx->scratch.bytes + ctx->output.bytes;
+        }
+        context_refuse(ctx, view);
+        return;
+    }
+    struct error error;
+    if (code == ERROR_RESULT_TOO_LARGE)
+        error_set(&error, ERROR_RESULT_TOO_LARGE,
+                  "the result has more than %" PRIu32
+                  " rows (maxRows) or %d MiB; narrow the query, "
+                  "give it a window, or raise maxRows up to %d",
+                  view->max_rows, RESULT_BYTES_MAX >> 20, MAX_ROWS_MAX);
+    else
+        error_set(&error, ERROR_TOO_EXPENSIVE,
+                  "the query needs more than %" PRIu64 " steps (query-steps) or %" PRIu64
+                  " bytes (query-bytes); `freshet explain` shows its plan",
+                  ctx->settings->query_steps, ctx->settings->query_bytes);
+    context_fail(ctx, view, &error);
+}
+
+void context_free(struct lane_context *ctx)
+{
+    run_free(&ctx->run);
+    VECTOR_FREE(&ctx->rows.changes);
+    outbox_free(&ctx->outbox);
+    costs_free(&ctx->costs);
+    refusals_free(&ctx->refusals);
+    VECTOR_FREE(&ctx->departures);
+    query_cache_free(&ctx->queries);
+    schema_cache_free(&ctx->schemas);
+    arena_free(&ctx->unpacked);
+    buffer_free(&ctx->definition);
+    buffer_free(&ctx->policies);
+    buffer_free(&ctx->bytes);
+}
