@@ -16,7 +16,7 @@ enum { OPEN_FOLDERS_MAX = 8, WORDS_MAX = 64 };
 
 struct freshet_test_server {
     pid_t process;
-    int http_holder; /* Keeps that port through a restart. */
+    int reserved_port; /* A socket that keeps the HTTP port through a restart. */
     const char *program;
     char folder[PATH_MAX];
     char creds[PATH_MAX + sizeof "/admin.creds"];
@@ -61,8 +61,8 @@ static int explain_failure(const char *const *words, FILE *log, struct error *er
 }
 
 /* `words` starts a command, and has room for `flags`. Gives its first line of output. */
-static int run(freshet_test_server *server, const char *words[WORDS_MAX], const char *const *flags,
-               pid_t *process, const char **output, struct error *error)
+static int spawn(freshet_test_server *server, const char *words[WORDS_MAX],
+                 const char *const *flags, pid_t *process, const char **output, struct error *error)
 {
     size_t count = 0;
     while (words[count])
@@ -97,7 +97,7 @@ static int serve(freshet_test_server *server, const char *http, struct error *er
                                     server->folder,  "--listen", "tcp://127.0.0.1:0",
                                     "--http",        http};
     const char *greeting;
-    return run(server, words, server->flags, &server->process, &greeting, error);
+    return spawn(server, words, server->flags, &server->process, &greeting, error);
 }
 
 static void kill_server(freshet_test_server *server)
@@ -113,7 +113,7 @@ static int start(freshet_test_server *server, const char *program, const char *c
                  struct error *error)
 {
     int port;
-    if ((server->http_holder = port_reserve(&port)) < 0)
+    if ((server->reserved_port = port_reserve(&port)) < 0)
         return FAIL(error, ERROR_UNAVAILABLE, "cannot reserve a port: %m");
     server->program = keep(server, program ? program : variable_or("FRESHET_PROGRAM", "freshet"));
     if (!server->program)
@@ -125,7 +125,7 @@ static int start(freshet_test_server *server, const char *program, const char *c
         return FAIL(error, ERROR_UNAVAILABLE, "cannot make a folder in %.200s: %m", parent);
     }
     (void)snprintf(server->creds, sizeof server->creds, "%s/admin.creds", server->folder);
-    for (size_t i = 0; flags && flags[i] && i < WORDS_MAX - 1; i++) /* run() refuses so many. */
+    for (size_t i = 0; flags && flags[i] && i < WORDS_MAX - 1; i++) /* spawn() refuses so many. */
         if (!(server->flags[i] = keep(server, flags[i])))
             return error_no_memory(error);
     char http[sizeof "127.0.0.1:65535"];
@@ -177,10 +177,10 @@ freshet_code freshet_test_server_token(freshet_test_server *server, const char *
     struct error cause;
     const char *words[WORDS_MAX] = {server->program, "token", "--data", server->folder};
     pid_t process = -1;
-    int code = run(server, words, flags, &process, token, &cause);
+    int code = spawn(server, words, flags, &process, token, &cause);
     if (process > 0)
         process_wait(process);
-    return code ? error_export(&cause, error) : FRESHET_OK;
+    return error_export_if(code, &cause, error);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
@@ -198,8 +198,8 @@ void freshet_test_server_stop(freshet_test_server *server)
     kill_server(server); /* Its data is about to go, so there is nothing to save. */
     if (server->folder[0])
         nftw(server->folder, remove_entry, OPEN_FOLDERS_MAX, FTW_DEPTH | FTW_PHYS);
-    if (server->http_holder >= 0)
-        close(server->http_holder);
+    if (server->reserved_port >= 0)
+        close(server->reserved_port);
     arena_free(&server->arena);
     free(server);
 }

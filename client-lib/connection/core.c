@@ -119,7 +119,7 @@ bool core_has_work(const struct core *core)
              streams_can_send(core->streams)));
 }
 
-bool core_settle(struct core *core)
+bool core_call_back(struct core *core)
 {
     if (!has_callbacks_due(core))
         return false;

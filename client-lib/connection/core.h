@@ -75,7 +75,7 @@ bool core_output(struct core *core, struct buffer *frame);
 
 void core_put_goodbye(struct buffer *frame);
 
-/* Whether core_output() or core_settle() has something to do. */
+/* Whether core_output() or core_call_back() has something to do. */
 bool core_has_work(const struct core *core);
 
 /* The rest make callbacks. */
@@ -89,4 +89,4 @@ void core_link_lost(struct core *core, const struct error *cause, int64_t now);
 void core_tick(struct core *core, int64_t now);
 
 /* Makes the callbacks that need no word from the server; false if there were none. */
-bool core_settle(struct core *core);
+bool core_call_back(struct core *core);

@@ -156,7 +156,7 @@ static struct turn take_turn(freshet_client *client, int64_t now)
         close_link(client, 0);
     if (core->state == CORE_DIALING)
         dial(client, now);
-    turn.has_events |= core_settle(core) || core->state != state_before;
+    turn.has_events |= core_call_back(core) || core->state != state_before;
     turn.has_events |= tables_call_back(client->tables);
     if (core->extension)
         core->extension->end_turn(core->extension, now);

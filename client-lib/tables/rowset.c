@@ -174,11 +174,11 @@ static void retire(struct rowset *set, struct table_row *row)
 
 bool rowset_remove(struct rowset *set, struct table_row *row)
 {
-    struct table_row *held = tree_remove(&set->rows, row->node.key);
+    struct table_row *stored = tree_remove(&set->rows, row->node.key);
     free(row);
-    if (held)
-        retire(set, held);
-    return held != NULL;
+    if (stored)
+        retire(set, stored);
+    return stored != NULL;
 }
 
 void rowset_remove_all(struct rowset *set)

@@ -73,7 +73,7 @@ const char *script_trace(void)
 {
     struct buffer frame = {0};
     struct arena arena = {0};
-    core_settle(&core);
+    core_call_back(&core);
     for (; core_output(&core, &frame); buffer_clear(&frame))
         for (struct slice rest = buffer_slice(&frame); rest.size;)
             trace_message(frame_take(&rest, &wire__from_client__descriptor, &arena));

@@ -143,7 +143,7 @@ static void turn_client(void)
     buffer_clear(&circuit.to_client);
     if (circuit.now >= core_deadline(client))
         core_tick(client, circuit.now);
-    circuit.is_stirred |= core_settle(client);
+    circuit.is_stirred |= core_call_back(client);
     if (client->state == CORE_DIALING) {
         circuit.client_peer++;
         core_greet(client, slice_of_text(circuit.token), circuit.now, &frame);

@@ -92,7 +92,7 @@ static void step_client(void *context)
     }
     if (core->state == CORE_DIALING)
         dial(client);
-    core_settle(core);
+    core_call_back(core);
     for (struct buffer frame = {0}; core_output(core, &frame);)
         send_frame(client, &frame);
     actor_wake_ms(&client->actor, core_has_work(core) ? steady_ms() : core_deadline(core));
