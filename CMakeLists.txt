@@ -63,11 +63,13 @@ if(FRESHET_SERVER)
        worker/catalog worker/output worker/instances worker/views worker
        broker/journal
        broker/router
-       broker/gateway/http broker/gateway
+       broker/gateway/http broker/gateway/calls broker/gateway/streams broker/gateway/leases
+       broker/gateway/dashboard broker/gateway/routes broker/gateway
        examples/team-tasks
        connectors/postgres/catalog connectors/postgres/stream connectors/postgres/copy
-       connectors/postgres connectors/import
-       cli)
+       connectors/postgres
+       connectors/import/read connectors/import/check connectors/import
+       cli/command cli/output cli/requests cli/admin cli/keys cli/connectors cli/demo cli)
 endif()
 foreach(package ${packages})
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})

@@ -1,8 +1,8 @@
-room(PUBLIC command.h terminal.h
-     USES client-lib client-lib/connection client-lib/link client-lib/common store/admin access access/listener replication worker broker/journal
-       broker/router broker/gateway/http broker/gateway examples/team-tasks connectors/postgres
-       connectors/import)
+# The program: main(), and the commands that run a server or work on its data folder.
+room(USES access access/listener broker/gateway broker/journal broker/router cli/command
+       cli/keys client-lib/connection client-lib/link replication store/admin worker)
 
 add_executable(freshet main.c)
-target_link_libraries(freshet PRIVATE freshet_cli)
+get_property(rooms GLOBAL PROPERTY rooms)
+target_link_libraries(freshet PRIVATE ${rooms})
 target_link_options(freshet PRIVATE ${whole_program})

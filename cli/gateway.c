@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "cli/command.h"
+#include "cli/command/command.h"
 #include "cli/daemon.h"
 
 enum { TRIAL_MS = 3000 };

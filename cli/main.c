@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/memory.h"
-#include "cli/command.h"
+#include "cli/command/command.h"
 
 /* In the order of --help. NAME stands for `const struct command NAME_command`, in its own file. */
 // clang-format off

@@ -1,5 +1,5 @@
 /* `freshet restore`: makes a data folder from a backup. */
-#include "cli/command.h"
+#include "cli/command/command.h"
 #include "store/admin/store.h"
 
 static int run(const struct invocation *invocation)

@@ -3,7 +3,7 @@
 
 #include "access/token.h"
 #include "broker/router/router.h"
-#include "cli/creds_file.h"
+#include "cli/keys/creds_file.h"
 
 /* Closed when zeroed. */
 struct serve_keys {

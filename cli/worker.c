@@ -7,7 +7,7 @@
 
 #include "base/invariant.h"
 #include "base/system/log.h"
-#include "cli/command.h"
+#include "cli/command/command.h"
 #include "cli/daemon.h"
 #include "client-lib/connection/client.h"
 #include "client-lib/link/creds.h"

@@ -30,19 +30,19 @@ int log_set_level(const char *name, struct error *error)
 static bool is_repeat(const char *message, uint64_t *dropped)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static struct recent {
+    static struct recent_message {
         uint64_t hash;
         int64_t until;
         uint64_t dropped;
     } recents[RECENT_MESSAGES];
     uint64_t hash = hash_checksum(slice_of_text(message));
     int64_t now = clock_steady_ms();
-    struct recent *recent = &recents[hash % RECENT_MESSAGES];
+    struct recent_message *recent = &recents[hash % RECENT_MESSAGES];
     pthread_mutex_lock(&lock);
     bool repeats = recent->hash == hash && now < recent->until;
     *dropped = recent->hash == hash ? recent->dropped++ : 0;
     if (!repeats)
-        *recent = (struct recent){hash, now + REPEAT_MS, 0};
+        *recent = (struct recent_message){hash, now + REPEAT_MS, 0};
     pthread_mutex_unlock(&lock);
     return repeats;
 }

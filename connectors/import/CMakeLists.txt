@@ -1,3 +1,3 @@
-room(PUBLIC progress.h
-     USES client-lib client-lib/common cli
-     LIBRARIES csv)
+# Commits a checked file. One thread.
+room(PUBLIC send.h
+     USES client-lib client-lib/common connectors/import/check)

@@ -14,7 +14,7 @@ static json_t *true_or_absent(bool truth)
     return truth ? json_true() : NULL;
 }
 
-static json_t *describe_column(const struct checked_file *file, const struct column *column)
+static json_t *describe_column(const struct checked_file *file, const struct file_column *column)
 {
     static const char *const types[] = {
         [TYPE_TEXT] = "text",    [TYPE_NUMBER] = "number",       [TYPE_BOOLEAN] = "boolean",
@@ -28,7 +28,7 @@ static json_t *describe_column(const struct checked_file *file, const struct col
 
 static json_t *describe_file(const struct checked_file *file)
 {
-    const struct column *id = file->columns.id;
+    const struct file_column *id = file->columns.id;
     json_t *attributes = json_array();
     VECTOR_EACH (column, &file->columns.all)
         if ((*column)->name.size)

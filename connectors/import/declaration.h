@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/value/json.h"
-#include "connectors/import/check.h"
+#include "connectors/import/check/check.h"
 
 /* `earlier` is what is recorded now, or NULL. The caller frees the text. NULL if there is nothing
  * to record: there is no change, another source has the namespace, or it cannot be declared. */

@@ -43,7 +43,7 @@ static freshet_value time_value(struct fact_maker *maker, struct slice text)
     return freshet_decimal(digits);
 }
 
-static enum column_type type_of(const struct column *column, const struct cell *cell)
+static enum column_type type_of(const struct file_column *column, const struct file_cell *cell)
 {
     if (column->type != TYPE_MIXED)
         return column->type;
@@ -53,8 +53,8 @@ static enum column_type type_of(const struct column *column, const struct cell *
 }
 
 /* The check has shown that the cell can be read as its column's type. */
-static freshet_value value_of(struct fact_maker *maker, const struct column *column,
-                              const struct cell *cell)
+static freshet_value value_of(struct fact_maker *maker, const struct file_column *column,
+                              const struct file_cell *cell)
 {
     const struct import_options *options = maker->file->columns.options;
     bool has_comma = options->decimal_mark == ',' && cell->kind != CELL_NUMBER;
@@ -97,8 +97,8 @@ void facts_add_row(struct fact_maker *maker, const struct checked_row *row, fres
                      .interval = columns->valid_from || columns->valid_to ? &interval : NULL};
     arena_clear(&maker->texts);
     for (struct slice cells = row->cells; cells.size;) {
-        struct cell cell = cell_take(&cells);
-        const struct column *column = columns->all.items[cell.column];
+        struct file_cell cell = cell_take(&cells);
+        const struct file_column *column = columns->all.items[cell.column];
         if (cell.kind != CELL_EMPTY)
             VECTOR_PUSH(&maker->values, value_of(maker, column, &cell));
         struct slice rest = cells;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client-lib/freshet.h"
-#include "connectors/import/check.h"
+#include "connectors/import/check/check.h"
 
 struct fact_maker {
     const struct checked_file *file;

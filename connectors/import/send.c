@@ -4,11 +4,10 @@
 #include <signal.h>
 
 #include "base/system/clock.h"
-#include "cli/command.h"
+#include "base/system/progress.h"
 #include "client-lib/common/errors.h"
 #include "connectors/import/declaration.h"
 #include "connectors/import/facts.h"
-#include "connectors/import/progress.h"
 #include "proto/declaration.h"
 
 enum {
@@ -21,7 +20,7 @@ enum {
 };
 
 /* One commit, and its answer. */
-struct part {
+struct import_part {
     freshet_commit *commit;
     uint64_t rows;
     bool is_cleanup; /* It is wanted even after a failure. */
@@ -33,6 +32,7 @@ struct part {
 struct sender {
     freshet_client *client;
     struct checked_file *file;
+    void (*say)(const char *message);
     struct fact_maker maker;
     char withheld[WITHHELD_TARGET_BYTES_MAX + 1]; /* The namespace, once it is. */
     struct error *error;                          /* The first failure. */
@@ -71,7 +71,7 @@ static bool may_go_on(struct sender *sender)
 
 static void on_answer(void *context, const freshet_receipt *receipt, const freshet_error *refusal)
 {
-    struct part *part = context;
+    struct import_part *part = context;
     part->awaits_answer = false;
     if (receipt)
         part->position = receipt->position;
@@ -79,7 +79,7 @@ static void on_answer(void *context, const freshet_receipt *receipt, const fresh
         part->refusal = *refusal;
 }
 
-static void submit(struct sender *sender, struct part *part)
+static void submit(struct sender *sender, struct import_part *part)
 {
     part->refusal.code = FRESHET_OK;
     part->awaits_answer =
@@ -87,14 +87,14 @@ static void submit(struct sender *sender, struct part *part)
     freshet_flush(sender->client);
 }
 
-static bool was_too_soon(const struct part *part)
+static bool was_too_soon(const struct import_part *part)
 {
     return part->refusal.code == FRESHET_BACKPRESSURE && strstr(part->refusal.ceiling, "rate");
 }
 
 /* No two rows touch the same fact at the same valid time, so a part that is sent again may land
  * after later ones. */
-static void await_answer(struct sender *sender, struct part *part)
+static void await_answer(struct sender *sender, struct import_part *part)
 {
     while (part->awaits_answer || (was_too_soon(part) && (part->is_cleanup || may_go_on(sender)))) {
         if (part->awaits_answer) {
@@ -106,21 +106,21 @@ static void await_answer(struct sender *sender, struct part *part)
     }
 }
 
-static void transact(struct sender *sender, struct part *part)
+static void transact(struct sender *sender, struct import_part *part)
 {
     submit(sender, part);
     await_answer(sender, part);
 }
 
-static void begin(const struct sender *sender, struct part *part)
+static void begin(const struct sender *sender, struct import_part *part)
 {
-    *part = (struct part){.commit = part->commit};
+    *part = (struct import_part){.commit = part->commit};
     freshet_commit_clear(part->commit);
     if (*sender->withheld)
         freshet_commit_withhold(part->commit, sender->withheld, FRESHET_STILL_IMPORTING, NULL);
 }
 
-static void add_rows(struct sender *sender, struct part *part, size_t bytes)
+static void add_rows(struct sender *sender, struct import_part *part, size_t bytes)
 {
     while (freshet_commit_size(part->commit) < bytes) {
         struct checked_row row;
@@ -135,7 +135,7 @@ static void add_rows(struct sender *sender, struct part *part, size_t bytes)
 }
 
 /* Waits for its turn: another import may be under way, or be about to be undone. */
-static void withhold(struct sender *sender, struct part *part)
+static void withhold(struct sender *sender, struct import_part *part)
 {
     const struct slice attribute = sender->file->columns.all.items[0]->attribute;
     const struct slice name = attribute_namespace(attribute);
@@ -154,7 +154,7 @@ static void withhold(struct sender *sender, struct part *part)
     int64_t deadline = clock_steady_ms() + TURN_WAIT_MS;
     transact(sender, part);
     if (part->refusal.code == FRESHET_CONFLICT)
-        command_say("waiting for another import or load of this entity to end");
+        sender->say("waiting for another import or load of this entity to end");
     while (part->refusal.code == FRESHET_CONFLICT && clock_steady_ms() < deadline &&
            may_go_on(sender)) {
         poll(NULL, 0, TURN_RETRY_MS);
@@ -168,13 +168,13 @@ static void withhold(struct sender *sender, struct part *part)
 static void send_parts(struct sender *sender)
 {
     struct progress progress = progress_start("importing", sender->file->row_count);
-    struct part ring[PARTS_IN_FLIGHT] = {0};
+    struct import_part ring[PARTS_IN_FLIGHT] = {0};
     for (size_t i = 0; i < COUNT_OF(ring); i++)
         ring[i].commit = freshet_commit_new();
     uint64_t rows_done = 0;
     /* After the last part, one more turn of the ring collects the answers. */
     for (size_t turn = 0, idle_turns = 0; idle_turns < COUNT_OF(ring); turn++) {
-        struct part *part = &ring[turn % COUNT_OF(ring)];
+        struct import_part *part = &ring[turn % COUNT_OF(ring)];
         await_answer(sender, part);
         fail_if_refused(sender, &part->refusal);
         rows_done += part->rows;
@@ -218,7 +218,7 @@ static void add_declaration(struct sender *sender, freshet_commit *commit)
 }
 
 /* The commit at which the whole file takes effect. */
-static void conclude(struct sender *sender, struct part *part, struct sent *sent)
+static void conclude(struct sender *sender, struct import_part *part, struct sent *sent)
 {
     begin(sender, part);
     add_declaration(sender, part->commit);
@@ -236,7 +236,7 @@ static void conclude(struct sender *sender, struct part *part, struct sent *sent
 }
 
 /* If this is lost too, the server does the same once it has not heard from us for a while. */
-static void abandon(struct sender *sender, struct part *part)
+static void abandon(struct sender *sender, struct import_part *part)
 {
     part->is_cleanup = true;
     freshet_commit_clear(part->commit);
@@ -244,14 +244,15 @@ static void abandon(struct sender *sender, struct part *part)
     transact(sender, part);
 }
 
-int send_file(freshet_client *client, struct checked_file *file, struct sent *sent,
-              struct error *error)
+int send_file(freshet_client *client, struct checked_file *file, void (*say)(const char *message),
+              struct sent *sent, struct error *error)
 {
     *sent = (struct sent){0};
     if (!file->row_count)
         return 0;
-    struct sender sender = {.client = client, .file = file, .maker.file = file, .error = error};
-    struct part part = {.commit = freshet_commit_new()};
+    struct sender sender = {
+        .client = client, .file = file, .say = say, .maker.file = file, .error = error};
+    struct import_part part = {.commit = freshet_commit_new()};
     if (file->ops_bytes > ONE_COMMIT_BYTES) {
         /* A second signal ends the process at once. */
         struct sigaction action = {.sa_handler = interrupt, .sa_flags = (int)SA_RESETHAND};

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "client-lib/freshet.h"
-#include "connectors/import/check.h"
+#include "connectors/import/check/check.h"
 
 struct sent {
     uint64_t rows;
@@ -16,6 +16,7 @@ struct sent {
     bool may_be_applied; /* After a failure: the last commit's answer was lost. */
 };
 
-/* Uses up the file's rows. While the namespace is withheld, SIGINT and SIGTERM are failures. */
-int send_file(freshet_client *client, struct checked_file *file, struct sent *sent,
-              struct error *error);
+/* Uses up the file's rows. While the namespace is withheld, SIGINT and SIGTERM are failures.
+ * `say` tells the user why it waits. */
+int send_file(freshet_client *client, struct checked_file *file, void (*say)(const char *message),
+              struct sent *sent, struct error *error);

@@ -1,5 +1,5 @@
 room(PUBLIC team_tasks.h
-     USES client-lib broker/gateway/http)
+     USES broker/gateway/http client-lib client-lib/common)
 
 file(GLOB files CONFIGURE_DEPENDS public/*)
 embed_files(freshet_examples_team_tasks team_tasks_files ${files}

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "broker/gateway/http/http.h"
+#include "client-lib/common/errors.h"
 #include "examples/team-tasks/workspace.h"
 #include "examples/team-tasks/writes.h"
 
@@ -26,7 +27,7 @@ struct team_tasks {
 };
 
 /* A write that awaits its receipt. */
-struct pending {
+struct pending_write {
     struct http_exchange *exchange; /* NULL once the browser has gone. */
 };
 
@@ -72,7 +73,7 @@ static const char *signed_in_user(const struct team_tasks *app, struct http_exch
 
 static void on_receipt(void *context, const freshet_receipt *receipt, const freshet_error *refusal)
 {
-    struct http_exchange *exchange = ((struct pending *)context)->exchange;
+    struct http_exchange *exchange = ((struct pending_write *)context)->exchange;
     free(context);
     if (!exchange)
         return;
@@ -81,12 +82,12 @@ static void on_receipt(void *context, const freshet_receipt *receipt, const fres
     else if (refusal->code == FRESHET_CONFLICT)
         refuse(exchange, STATUS_FORBIDDEN, "That needs a member or a task that is no longer here.");
     else
-        refuse(exchange, http_status_of(refusal->code), refusal->message);
+        refuse(exchange, http_status_of((enum error_code)refusal->code), refusal->message);
 }
 
 static void on_browser_gone(void *pending)
 {
-    ((struct pending *)pending)->exchange = NULL;
+    ((struct pending_write *)pending)->exchange = NULL;
 }
 
 static void write_for(struct team_tasks *app, struct http_exchange *exchange, const char *user,
@@ -98,7 +99,7 @@ static void write_for(struct team_tasks *app, struct http_exchange *exchange, co
         refuse(exchange, HTTP_BADREQUEST, mistake);
     } else {
         freshet_error error;
-        struct pending *pending = memory_new(sizeof *pending);
+        struct pending_write *pending = memory_new(sizeof *pending);
         pending->exchange = exchange;
         http_defer(exchange,
                    (struct http_listener){.on_gone = on_browser_gone, .context = pending});
@@ -160,7 +161,7 @@ freshet_code team_tasks_listen(struct event_base *loop, struct team_tasks **app,
     struct error failure;
     if (!http_listen(loop, &options, &(*app)->http, &failure))
         return FRESHET_OK;
-    *error = http_error(&failure);
+    error_export(&failure, error);
     return error->code;
 }
 

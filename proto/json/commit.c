@@ -10,7 +10,7 @@
 
 #define INVALID(error, ...) FAIL(error, ERROR_COMMIT_INVALID, __VA_ARGS__)
 
-struct form {
+struct op_syntax {
     const char *word;
     enum op_kind kind;
     uint8_t operands_min; /* An interval is not counted. */
@@ -19,7 +19,7 @@ struct form {
     const char *operands;
 };
 
-static const struct form forms[] = {
+static const struct op_syntax forms[] = {
     {"put", OP_PUT, 2, 2, true, "entity, {attribute: value, …}"},
     {"set", OP_PUT, 3, 3, true, "entity, attribute, value"},
     {"assert", OP_ASSERT, 3, 3, true, "entity, attribute, value"},
@@ -31,7 +31,7 @@ static const struct form forms[] = {
     {"release", OP_WITHHOLD, 1, 1, false, "target"},
     {"declare", OP_DECLARE, 2, 2, false, "namespace, a declaration or null"},
 };
-static const struct form *const put_form = &forms[0];
+static const struct op_syntax *const put_form = &forms[0];
 
 struct encoder {
     struct buffer *out;
@@ -154,7 +154,7 @@ static int encode_declaration(struct encoder *encoder, const json_t *declaration
     return 0;
 }
 
-static const struct form *find_form(json_t *word)
+static const struct op_syntax *find_form(json_t *word)
 {
     for (size_t i = 0; i < COUNT_OF(forms); i++)
         if (json_is_word(word, forms[i].word))
@@ -171,7 +171,7 @@ static bool is_way_to_withhold(json_t *word)
 
 static int encode_op(struct encoder *encoder, json_t *json, struct error *error)
 {
-    const struct form *form = find_form(json_array_get(json, 0));
+    const struct op_syntax *form = find_form(json_array_get(json, 0));
     if (!form)
         return INVALID(error,
                        "an op is an array that starts with \"assert\", \"set\", \"put\", "

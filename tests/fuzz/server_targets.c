@@ -9,6 +9,7 @@
 
 #include "base/invariant.h"
 #include "broker/gateway/gateway.h"
+#include "cli/command/command.h"
 #include "connectors/import/send.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/scratch.h"
@@ -157,7 +158,8 @@ static void run_import(struct slice input)
     struct sent sent;
     struct error error;
     if (!check_file(&options, &file, &error))
-        INVARIANT(!send_file(client, &file, &sent, &error) || error.code == ERROR_CONFLICT);
+        INVARIANT(!send_file(client, &file, command_say, &sent, &error) ||
+                  error.code == ERROR_CONFLICT);
     checked_file_free(&file);
     VECTOR_FREE(&options.columns);
     close(fd);

@@ -23,5 +23,4 @@ ${contents}const struct http_file ${name}[] = {\n${rows}    {0},\n};\n")
 endfunction()
 
 room(PUBLIC http.h
-     USES client-lib
      LIBRARIES PkgConfig::libevent)

@@ -9,6 +9,7 @@
 
 #include "base/memory.h"
 #include "broker/gateway/http/server.h"
+#include "proto/json/event.h"
 
 enum {
     LARGEST_REQUESTS_HELD = 8,
@@ -78,22 +79,22 @@ static void refuse(struct http_connection *connection, enum error_code code, con
 {
     struct error error;
     error_set(&error, code, "%s", message);
-    freshet_error refusal = http_error(&error);
-    char *json = freshet_error_json(&refusal);
+    struct buffer json = {0};
+    error_put_json(&json, &error);
     struct buffer reply = {0};
-    buffer_printf(
-        &reply, "HTTP/1.1 %d Refused\r\nConnection: close\r\nContent-Type: " HTTP_JSON "\r\n%s",
-        connection->head.has_unknown_method ? HTTP_NOTIMPLEMENTED : http_status_of(refusal.code),
-        code == ERROR_UNAVAILABLE       ? "Retry-After: 1\r\n"
-        : code == ERROR_UNAUTHENTICATED ? "WWW-Authenticate: Bearer\r\n"
-                                        : "");
+    buffer_printf(&reply,
+                  "HTTP/1.1 %d Refused\r\nConnection: close\r\nContent-Type: " HTTP_JSON "\r\n%s",
+                  connection->head.has_unknown_method ? HTTP_NOTIMPLEMENTED : http_status_of(code),
+                  code == ERROR_UNAVAILABLE       ? "Retry-After: 1\r\n"
+                  : code == ERROR_UNAUTHENTICATED ? "WWW-Authenticate: Bearer\r\n"
+                                                  : "");
     put_cors_headers(&reply, connection);
-    buffer_printf(&reply, "Content-Length: %zu\r\n\r\n%s", strlen(json),
-                  connection->head.is_head_method ? "" : json);
+    buffer_printf(&reply, "Content-Length: %zu\r\n\r\n%s", json.size,
+                  connection->head.is_head_method ? "" : buffer_text(&json));
     int socket = bufferevent_getfd(connection->socket);
     send(socket, reply.data, reply.size, MSG_NOSIGNAL);
     buffer_free(&reply);
-    free(json);
+    buffer_free(&json);
     bufferevent_disable(connection->socket, EV_READ | EV_WRITE);
     int copy = fcntl(socket, F_DUPFD_CLOEXEC, 0);
     if (copy >= 0)

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "broker/gateway/http/server.h"
+#include "proto/json/event.h"
 
 enum {
     NUMBER_BYTES = 24,
@@ -178,57 +179,48 @@ void http_reply(struct http_exchange *exchange, int status, const char *type, st
     evhttp_send_reply(exchange->request, status, phrase_of(status), NULL);
 }
 
-int http_status_of(freshet_code code)
+int http_status_of(enum error_code code)
 {
     static const int statuses[] = {
-        [FRESHET_OK] = 200,
-        [FRESHET_QUERY_INVALID] = 400,
-        [FRESHET_COMMIT_INVALID] = 400,
-        [FRESHET_RESUME_INVALID] = 400,
-        [FRESHET_UNAUTHENTICATED] = 401,
-        [FRESHET_FORBIDDEN] = 403,
-        [FRESHET_NOT_FOUND] = 404,
-        [FRESHET_SUBSCRIPTION_NOT_FOUND] = 404,
-        [FRESHET_CONFLICT] = 409,
-        [FRESHET_HISTORY_UNAVAILABLE] = 410,
-        [FRESHET_TOO_LARGE] = 413,
-        [FRESHET_RESULT_TOO_LARGE] = 422,
-        [FRESHET_TOO_EXPENSIVE] = 422,
-        [FRESHET_BACKPRESSURE] = 429,
-        [FRESHET_UNAVAILABLE] = 503,
-        [FRESHET_STORAGE_FULL] = 507,
-        [FRESHET_TIMEOUT] = 503,
-        [FRESHET_USAGE] = 400,
+        [ERROR_NONE] = 200,
+        [ERROR_QUERY_INVALID] = 400,
+        [ERROR_COMMIT_INVALID] = 400,
+        [ERROR_RESUME_INVALID] = 400,
+        [ERROR_UNAUTHENTICATED] = 401,
+        [ERROR_FORBIDDEN] = 403,
+        [ERROR_NOT_FOUND] = 404,
+        [ERROR_SUBSCRIPTION_NOT_FOUND] = 404,
+        [ERROR_CONFLICT] = 409,
+        [ERROR_HISTORY_UNAVAILABLE] = 410,
+        [ERROR_TOO_LARGE] = 413,
+        [ERROR_RESULT_TOO_LARGE] = 422,
+        [ERROR_TOO_EXPENSIVE] = 422,
+        [ERROR_BACKPRESSURE] = 429,
+        [ERROR_UNAVAILABLE] = 503,
+        [ERROR_STORAGE_FULL] = 507,
+        [ERROR_TIMEOUT] = 503,
+        [ERROR_USAGE] = 400,
     };
     return (size_t)code < COUNT_OF(statuses) && statuses[code] ? statuses[code] : HTTP_INTERNAL;
 }
 
-freshet_error http_error(const struct error *error)
-{
-    freshet_error public = {.code = (freshet_code)error->code,
-                            .limit = error->limit,
-                            .retry_after_ms = error->retry_after_ms};
-    memcpy(public.message, error->message, sizeof public.message);
-    memcpy(public.ceiling, error->ceiling, sizeof public.ceiling);
-    return public;
-}
-
-void exchange_fail(struct http_exchange *exchange, int status, const freshet_error *error)
+void exchange_fail(struct http_exchange *exchange, int status, const struct error *error)
 {
     if (status == UNAUTHORIZED)
         http_add_header(exchange, "WWW-Authenticate", "Bearer");
-    if (freshet_code_is_retryable(error->code)) {
+    if (error_is_retryable(error->code)) {
         char seconds[NUMBER_BYTES];
         (void)snprintf(seconds, sizeof seconds, "%u",
                        error->retry_after_ms ? (error->retry_after_ms - 1) / 1000 + 1 : 1);
         http_add_header(exchange, "Retry-After", seconds);
     }
-    char *json = freshet_error_json(error);
-    http_reply(exchange, status, HTTP_JSON, slice_of_text(json));
-    free(json);
+    struct buffer json = {0};
+    error_put_json(&json, error);
+    http_reply(exchange, status, HTTP_JSON, buffer_slice(&json));
+    buffer_free(&json);
 }
 
-void http_fail(struct http_exchange *exchange, const freshet_error *error)
+void http_fail(struct http_exchange *exchange, const struct error *error)
 {
     exchange_fail(exchange, http_status_of(error->code), error);
 }

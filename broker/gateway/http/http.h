@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "base/slice.h"
-#include "client-lib/freshet.h"
 
 struct http_server;
 
@@ -70,8 +69,8 @@ const char *http_header(const struct http_exchange *exchange, const char *name);
 const char *http_bearer_token(const struct http_exchange *exchange);
 const char *http_path_parameter(const struct http_exchange *exchange); /* Decoded. */
 const char *http_url_parameter(const struct http_exchange *exchange, const char *name);
-struct slice
-http_body(struct http_exchange *exchange); /* With a NUL after it; until the response. */
+/* Has a NUL after it, and lasts only until the response. */
+struct slice http_body(struct http_exchange *exchange);
 
 /* The first parameter of the URL that is not in the NULL-ended `known`, which may be NULL. */
 const char *http_unknown_parameter(const struct http_exchange *exchange, const char *const *known);
@@ -83,9 +82,8 @@ enum { HTTP_CREATED = 201 };
 
 void http_add_header(struct http_exchange *exchange, const char *name, const char *value);
 void http_reply(struct http_exchange *exchange, int status, const char *type, struct slice body);
-void http_fail(struct http_exchange *exchange, const freshet_error *error);
-int http_status_of(freshet_code code);
-freshet_error http_error(const struct error *error);
+void http_fail(struct http_exchange *exchange, const struct error *error);
+int http_status_of(enum error_code code);
 
 /* ---- A response that comes later, or in pieces */
 

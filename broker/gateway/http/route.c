@@ -62,8 +62,7 @@ static void refuse(struct http_exchange *exchange, int status, const char *messa
 {
     struct error error;
     error_set(&error, ERROR_USAGE, "%s", message);
-    freshet_error refusal = http_error(&error);
-    exchange_fail(exchange, status, &refusal);
+    exchange_fail(exchange, status, &error);
 }
 
 /* False unless it is UTF-8 with no NUL. */
@@ -163,8 +162,7 @@ void route_request(struct evhttp_request *request, void *context)
     /* A body in chunks has no length to refuse it by beforehand. */
     if (evbuffer_get_length(evhttp_request_get_input_buffer(request)) >
         server->options.body_bytes) {
-        http_fail(exchange,
-                  &(freshet_error){.code = FRESHET_TOO_LARGE, .message = TOO_LARGE_MESSAGE});
+        http_fail(exchange, &(struct error){.code = ERROR_TOO_LARGE, .message = TOO_LARGE_MESSAGE});
         return;
     }
     enum evhttp_cmd_type method = evhttp_request_get_command(request);

@@ -82,7 +82,7 @@ void connections_free(struct http_server *server); /* After libevent has closed 
 /* exchange.c */
 void exchange_lose(struct http_exchange *exchange); /* Its connection is closing. */
 struct http_exchange *exchange_new(struct http_server *server, struct evhttp_request *request);
-void exchange_fail(struct http_exchange *exchange, int status, const freshet_error *error);
+void exchange_fail(struct http_exchange *exchange, int status, const struct error *error);
 void exchanges_flush(evutil_socket_t unused, short what, void *context); /* The server. */
 
 /* route.c */

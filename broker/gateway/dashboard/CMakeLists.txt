@@ -1,0 +1,2 @@
+room(PUBLIC stats.h
+     USES broker/gateway/calls)

@@ -1,0 +1,2 @@
+room(PUBLIC leases.h
+     USES broker/gateway/calls broker/gateway/streams)

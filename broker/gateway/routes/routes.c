@@ -1,0 +1,127 @@
+#include "broker/gateway/routes/routes.h"
+#include "broker/gateway/dashboard/stats.h"
+#include "broker/gateway/leases/leases.h"
+#include "broker/gateway/streams/sse.h"
+
+#define ALL_IS_WELL "{\"status\":\"ok\"}"
+
+/* The client library takes C strings, and would not see what follows a NUL. */
+static const char *body_text(struct api_call *call, enum error_code code)
+{
+    struct slice body = http_body(call->exchange);
+    const uint8_t *nul = memchr(body.data, 0, body.size);
+    if (nul)
+        call_refuse(call, code, "the body must be JSON in UTF-8, but byte %td is a NUL",
+                    nul - body.data);
+    return nul ? NULL : (const char *)body.data;
+}
+
+static void begin_commit(struct api_call *call)
+{
+    const char *json = body_text(call, ERROR_COMMIT_INVALID);
+    if (!json)
+        return;
+    freshet_commit *commit = freshet_commit_new();
+    freshet_commit_parse(commit, json);
+    call_commit(call, commit);
+    freshet_commit_free(commit);
+}
+
+static void begin_query(struct api_call *call)
+{
+    const char *request = body_text(call, ERROR_QUERY_INVALID);
+    if (request && call_may_parse(call, http_body(call->exchange)))
+        call_query(call, request, call_relay);
+}
+
+static void begin_explain(struct api_call *call)
+{
+    const char *request = body_text(call, ERROR_QUERY_INVALID);
+    if (request)
+        call_explain(call, request, call_relay);
+}
+
+static void begin_named_query(struct api_call *call)
+{
+    json_t *request = call_named_request(call, NULL);
+    if (!request)
+        return;
+    char *text = json_format(request);
+    call_query(call, text, call_relay);
+    free(text);
+    json_decref(request);
+}
+
+static json_t *definition_command(const struct api_call *call, const char *verb)
+{
+    return json_pack("{s:s, s:s, s:s}", "command", verb, "kind", "query", "name",
+                     http_path_parameter(call->exchange));
+}
+
+static void begin_define(struct api_call *call)
+{
+    json_t *definition = call_read_body(call);
+    if (!definition)
+        return;
+    json_t *command = definition_command(call, "define");
+    json_object_set_new(command, "definition", definition);
+    call_command(call, command, call_relay);
+}
+
+static void begin_show(struct api_call *call)
+{
+    call_command(call, definition_command(call, "show"), call_relay);
+}
+
+static void begin_undefine(struct api_call *call)
+{
+    call_command(call, definition_command(call, "undefine"), call_relay);
+}
+
+static void begin_schema(struct api_call *call)
+{
+    call_command(call, json_pack("{s:s}", "command", "schema"), call_relay);
+}
+
+static const struct call_kind commit_call = {.begin = begin_commit};
+static const struct call_kind query_call = {.begin = begin_query};
+static const struct call_kind explain_call = {.begin = begin_explain};
+static const struct call_kind named_query_call = {.begin = begin_named_query};
+static const struct call_kind define_call = {.begin = begin_define};
+static const struct call_kind show_call = {.begin = begin_show};
+static const struct call_kind undefine_call = {.begin = begin_undefine};
+static const struct call_kind schema_call = {.begin = begin_schema};
+
+static void say_alive(void *gateway, struct http_exchange *exchange, const void *detail)
+{
+    (void)gateway, (void)detail;
+    http_reply(exchange, HTTP_OK, HTTP_JSON, slice_of_text(ALL_IS_WELL));
+}
+
+static void say_ready(struct api_call *call)
+{
+    call_reply(call, HTTP_OK, slice_of_text(ALL_IS_WELL));
+}
+
+static const struct call_kind ready_call = {.is_for_anyone = true, .begin = say_ready};
+
+const struct http_route gateway_routes[] = {
+    {EVHTTP_REQ_POST, "/v1/commits", call_start, &commit_call},
+    {EVHTTP_REQ_POST, "/v1/query", call_start, &query_call},
+    {EVHTTP_REQ_POST, "/v1/explain", call_start, &explain_call},
+    {EVHTTP_REQ_POST, "/v1/watch", call_start, &watch_call},
+    {EVHTTP_REQ_PUT, "/v1/queries/{name}", call_start, &define_call},
+    {EVHTTP_REQ_GET, "/v1/queries/{name}", call_start, &show_call},
+    {EVHTTP_REQ_DELETE, "/v1/queries/{name}", call_start, &undefine_call},
+    {EVHTTP_REQ_POST, "/v1/queries/{name}/results", call_start, &named_query_call},
+    {EVHTTP_REQ_POST, "/v1/queries/{name}/subscriptions", call_start, &lease_create_call},
+    {EVHTTP_REQ_GET, "/v1/queries/subscriptions/{id}/stream", call_start, &lease_stream_call},
+    {EVHTTP_REQ_GET, "/v1/queries/subscriptions/{id}/updates", call_start, &lease_batch_call},
+    {EVHTTP_REQ_DELETE, "/v1/queries/subscriptions/{id}", call_start, &lease_delete_call},
+    {EVHTTP_REQ_GET, "/v1/schema", call_start, &schema_call},
+    {EVHTTP_REQ_GET, "/v1/stats", call_start, &stats_call},
+    {EVHTTP_REQ_GET, "/metrics", call_start, &prometheus_call},
+    {EVHTTP_REQ_GET, "/healthz", say_alive, NULL},
+    {EVHTTP_REQ_GET, "/readyz", call_start, &ready_call},
+    {0},
+};

@@ -1,0 +1,2 @@
+room(PUBLIC sse.h
+     USES broker/gateway/calls)

@@ -1,0 +1,303 @@
+/* A response of server-sent events, and its backpressure.
+ *
+ * A stream with more than UNSENT_BYTES_FREE unsent is congested: its watches earn no credit until
+ * the socket has taken it all, so the server keeps their place. It overflows, and is closed for its
+ * client to resume, if that lasts too long or what was already on its way does not fit. When
+ * the gateway's buffer is full, those that have been congested for longest overflow first. */
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "base/table.h"
+#include "broker/gateway/streams/sse.h"
+
+enum { UNSENT_BYTES_MAX = 16 << 20 };
+
+#define HEARTBEAT ": heartbeat\n\n"
+
+struct sse_streams {
+    struct table tenants;  /* Those with held streams. */
+    struct list congested; /* Streams, in the order that they fell behind. */
+    struct buffer scratch;
+};
+
+struct tenant_streams {
+    struct slice name;
+    uint64_t stream_count;
+};
+
+struct sse_stream {
+    struct api_call *call;
+    void (*then)(struct api_call *call, const json_t *limits);
+    struct tenant_streams *tenant; /* NULL until it is admitted. */
+    struct event *heartbeat;       /* NULL until it is open. */
+    struct event *stall;
+    uint64_t event_count;
+    struct link in_congested;
+    bool is_congested;
+    bool has_overflowed; /* Events have been dropped, so no later one may follow. */
+};
+
+struct sse_streams *sse_streams_new(void)
+{
+    return memory_new(sizeof(struct sse_streams));
+}
+
+void sse_streams_free(struct sse_streams *streams)
+{
+    table_free(&streams->tenants);
+    buffer_free(&streams->scratch);
+    free(streams);
+}
+
+static uint64_t count_held(const struct call_context *gateway, struct slice name)
+{
+    const struct tenant_streams *tenant = table_find(&gateway->streams->tenants, name);
+    return tenant ? tenant->stream_count : 0;
+}
+
+static bool count_stream(struct api_call *call, uint64_t ceiling)
+{
+    struct table *tenants = &call->gateway->streams->tenants;
+    struct slice name = call_tenant(call);
+    struct tenant_streams *tenant = table_find(tenants, name);
+    if (tenant && ceiling && tenant->stream_count >= ceiling) {
+        call_count_refused_stream(call);
+        return false;
+    }
+    if (!tenant) {
+        tenant = memory_new(sizeof *tenant + name.size);
+        tenant->name = slice_of(memcpy(tenant + 1, name.data, name.size), name.size);
+        table_insert(tenants, tenant);
+    }
+    tenant->stream_count++;
+    call->stream->tenant = tenant;
+    return true;
+}
+
+static void on_limits(struct api_call *call, const freshet_event *answer)
+{
+    json_t *limits = call_read_answer(call, answer);
+    if (!limits)
+        return;
+    quota_set_ceiling(call_quota(call),
+                      (size_t)json_integer_value(json_object_get(limits, "tenant-memory-ceiling")));
+    static const char name[] = "tenant-held-stream-ceiling";
+    uint64_t ceiling = (uint64_t)json_integer_value(json_object_get(limits, name));
+    if (!count_stream(call, ceiling))
+        call_push_back(call, name, ceiling);
+    else if (call_hold(call, 0))
+        call->stream->then(call, limits);
+    json_decref(limits);
+}
+
+void sse_admit(struct api_call *call, void (*then)(struct api_call *call, const json_t *limits))
+{
+    call->stream = memory_new(sizeof *call->stream);
+    call->stream->call = call;
+    call->stream->then = then;
+    call_command(call, json_pack("{s:s}", "command", "limits"), on_limits);
+}
+
+static void free_stream(struct api_call *call)
+{
+    struct sse_stream *stream = call->stream;
+    if (!stream)
+        return;
+    if (stream->tenant && --stream->tenant->stream_count == 0)
+        free(table_remove(&call->gateway->streams->tenants, stream->tenant->name));
+    if (stream->heartbeat) {
+        event_free(stream->heartbeat);
+        event_free(stream->stall);
+    }
+    link_remove(&stream->in_congested);
+    free(stream);
+    call->stream = NULL;
+}
+
+static void beat(evutil_socket_t unused, short what, void *context)
+{
+    (void)unused, (void)what;
+    struct api_call *call = context;
+    if (!http_unsent(call->exchange))
+        http_put(call->exchange, slice_of_text(HEARTBEAT));
+}
+
+static void overflow(evutil_socket_t unused, short what, void *call)
+{
+    (void)unused, (void)what;
+    http_take_back(((struct api_call *)call)->exchange, UNSENT_BYTES_FREE);
+    sse_close(call, "fanout_buffer_full");
+}
+
+/* Overflows streams that fell behind before this call, until the buffer has room. False if not. */
+static bool make_room(const struct api_call *call)
+{
+    struct call_context *gateway = call->gateway;
+    while (http_unsent_total(gateway->http) > gateway->settings->http_buffer_bytes) {
+        struct sse_stream *oldest =
+            LIST_HEAD_OF(&gateway->streams->congested, struct sse_stream, in_congested);
+        if (!oldest || oldest == call->stream)
+            return false;
+        link_remove(&oldest->in_congested);
+        http_take_back(oldest->call->exchange, UNSENT_BYTES_FREE);
+        oldest->has_overflowed = true;
+        event_active(oldest->stall, EV_TIMEOUT, 0); /* Not now: a list of calls may be in hand. */
+    }
+    return true;
+}
+
+bool sse_is_open(const struct api_call *call)
+{
+    return call->stream && call->stream->heartbeat;
+}
+
+bool sse_is_congested(const struct api_call *call)
+{
+    return call->stream->is_congested;
+}
+
+void sse_open(struct api_call *call)
+{
+    if (sse_is_open(call))
+        return;
+    struct call_context *gateway = call->gateway;
+    struct timeval interval = http_interval(gateway->settings->stream_heartbeat_ms);
+    call->stream->heartbeat = event_new(gateway->base, -1, EV_PERSIST, beat, call);
+    call->stream->stall = evtimer_new(gateway->base, overflow, call);
+    event_add(call->stream->heartbeat, &interval);
+    evtimer_del(call->deadline);
+    http_begin(call->exchange, "text/event-stream", slice_of_text(HEARTBEAT));
+}
+
+static void set_congested(struct api_call *call, bool is_congested)
+{
+    struct sse_stream *stream = call->stream;
+    struct timeval patience = http_interval(call->gateway->settings->stream_stall_ms);
+    stream->is_congested = is_congested;
+    if (is_congested) {
+        evtimer_add(stream->stall, &patience);
+        list_append(&call->gateway->streams->congested, &stream->in_congested);
+    } else {
+        evtimer_del(stream->stall);
+        link_remove(&stream->in_congested);
+    }
+    for (size_t i = 0; i < call->watch_count; i++)
+        if (call->watches[i].subscription)
+            freshet_hold(call->watches[i].subscription, is_congested);
+}
+
+static void on_drained(struct api_call *call)
+{
+    if (!call->stream->is_congested || call->stream->has_overflowed)
+        return;
+    set_congested(call, false);
+    if (link_is_listed(&call->in_progress))
+        call->kind->on_progress(call);
+}
+
+void closed_event_put(struct buffer *out, const json_t *watch_id, const char *cause)
+{
+    buffer_put_text(out, "{\"version\":1,\"kind\":\"closed\",\"watchId\":");
+    if (json_is_string(watch_id))
+        json_put_string(out, json_text(watch_id));
+    else
+        buffer_put_text(out, "null");
+    buffer_printf(out, ",\"cause\":\"%s\"}", cause);
+}
+
+static void put_closed(struct api_call *call, const json_t *watch_id, const char *cause)
+{
+    struct buffer *out = &call->gateway->streams->scratch;
+    buffer_clear(out);
+    buffer_put_text(out, "event: closed\ndata: ");
+    closed_event_put(out, watch_id, cause);
+    buffer_put_text(out, "\n\n");
+    http_put(call->exchange, buffer_slice(out));
+}
+
+void sse_close(struct api_call *call, const char *cause)
+{
+    for (size_t i = 0; i < call->watch_count; i++)
+        if (call->watches[i].subscription)
+            put_closed(call, call->watches[i].watch_id, cause);
+    call_end_stream(call);
+}
+
+static bool has_room(const struct api_call *call, size_t size)
+{
+    size_t unsent = http_unsent(call->exchange);
+    return unsent + size <= UNSENT_BYTES_FREE || (unsent <= UNSENT_BYTES_MAX && make_room(call));
+}
+
+static const char *kind_name(const freshet_event *event)
+{
+    static const char *const names[] = {
+        [FRESHET_EVENT_INITIAL] = "initial",   [FRESHET_EVENT_DELTA] = "delta",
+        [FRESHET_EVENT_SNAPSHOT] = "snapshot", [FRESHET_EVENT_REHYDRATE] = "rehydrate",
+        [FRESHET_EVENT_ERROR] = "error",       [FRESHET_EVENT_REVOKED] = "revoked",
+        [FRESHET_EVENT_CLOSED] = "closed",
+    };
+    return names[freshet_event_kind_of(event)];
+}
+
+static void put_event(struct api_call *call, const freshet_event *event, bool has_id,
+                      struct slice json)
+{
+    struct buffer *out = &call->gateway->streams->scratch;
+    buffer_clear(out);
+    if (has_id) {
+        buffer_put_text(out, "id: ");
+        json_put_integer(out, (int64_t)freshet_event_position(event));
+        buffer_put_byte(out, '\n');
+    }
+    buffer_put_text(out, "event: ");
+    buffer_put_text(out, kind_name(event));
+    buffer_put_text(out, "\ndata: ");
+    buffer_put(out, json);
+    buffer_put_text(out, "\n\n");
+    http_put(call->exchange, buffer_slice(out));
+    if (out->size > UNSENT_BYTES_FREE)
+        buffer_free(out);
+}
+
+void sse_put_event(struct api_call *call, const freshet_event *event, bool has_id)
+{
+    struct sse_stream *stream = call->stream;
+    struct slice json = event_json(event);
+    bool is_terminal = freshet_event_is_terminal(event);
+    sse_open(call);
+    if (stream->has_overflowed || (!is_terminal && !has_room(call, json.size))) {
+        overflow(-1, 0, call);
+        return;
+    }
+    put_event(call, event, has_id, json);
+    if (!call->live_watch_count)
+        call_end_stream(call);
+    else if (!is_terminal && ++stream->event_count == call->gateway->settings->stream_budget)
+        sse_close(call, "stream_budget");
+    else if (!stream->is_congested && http_unsent(call->exchange) > UNSENT_BYTES_FREE)
+        set_congested(call, true);
+}
+
+void sse_put_progress(struct api_call *call, uint64_t position)
+{
+    struct buffer *out = &call->gateway->streams->scratch;
+    buffer_clear(out);
+    buffer_printf(out,
+                  "event: progress\ndata: {\"kind\":\"progress\",\"position\":%" PRIu64 "}\n\n",
+                  position);
+    http_put(call->exchange, buffer_slice(out));
+    if (http_unsent(call->exchange) > UNSENT_BYTES_FREE)
+        set_congested(call, true);
+}
+
+static bool shut_down(struct api_call *call)
+{
+    if (!sse_is_open(call))
+        return false;
+    sse_close(call, "shutdown");
+    return true;
+}
+
+const struct stream_callbacks sse_callbacks = {make_room, on_drained, free_stream, shut_down,
+                                               count_held};

@@ -1,0 +1,2 @@
+# `freshet demo`.
+room(USES broker/gateway/http cli/command cli/output examples/team-tasks)

@@ -1,0 +1,3 @@
+# The commands that sign tokens and change a data folder's keys.
+room(PUBLIC creds_file.h
+     USES access cli/command store/admin)
