@@ -48,6 +48,12 @@ static freshet_value read_numeric(const char *text)
 /* The number `units` with so many of its digits after the point. */
 static freshet_value scaled(int64_t units, int scale, struct arena *arena)
 {
+    /* Below 2^52, doubles lie closer than these numbers do, so the nearest has just these digits.
+     */
+    static const double powers[] = {1, 10, 100, 1000};
+    const int64_t most = INT64_C(1) << 52;
+    if ((size_t)scale < COUNT_OF(powers) && units > -most && units < most)
+        return freshet_real((double)units / powers[scale]);
     char *text = arena_alloc(arena, NUMBER_BYTES);
     snprintf(text, NUMBER_BYTES, "%" PRId64 "e-%d", units, scale);
     return freshet_decimal(text);

@@ -79,10 +79,19 @@ static const char *turn_attribute(const struct mirror *mirror)
     return mirror->is_branch ? SLOT_COPY_TURN : SLOT_TURN;
 }
 
+/* This runs for every commit, where printf would take a twentieth of the follower's time. */
+static char *put_hex(char *to, uint64_t number, char end)
+{
+    for (int shift = (63 - __builtin_clzll(number | 1)) & ~3; shift >= 0; shift -= 4)
+        *to++ = "0123456789abcdef"[number >> shift & 15];
+    *to = end;
+    return to + 1;
+}
+
 static void set_turn(struct mirror *mirror)
 {
-    snprintf(mirror->turn_text, sizeof mirror->turn_text, "%" PRIx64 " %" PRIx64 " %" PRIx64,
-             mirror->turn, mirror->last.lsn, mirror->last.time);
+    char *to = put_hex(mirror->turn_text, mirror->turn, ' ');
+    put_hex(put_hex(to, mirror->last.lsn, ' '), mirror->last.time, '\0');
     mirror_set(mirror, turn_attribute(mirror), freshet_text(mirror->turn_text));
 }
 
@@ -140,7 +149,7 @@ void mirror_branch(struct mirror *mirror, struct mirror *branch)
     mirror_open(branch, NULL, mirror->entity);
     branch->is_branch = true;
     branch->turn = branch->receipted_turn = random_turn();
-    snprintf(branch->turn_text, sizeof branch->turn_text, "%" PRIx64, branch->turn);
+    put_hex(branch->turn_text, branch->turn, '\0');
     mirror_set(mirror, SLOT_COPY_TURN, freshet_text(branch->turn_text));
 }
 

@@ -41,7 +41,7 @@ Test(fields, money_is_its_amount)
     ASSERT_TEXT(read_as(FIELD_MONEY, 0, "-$92,233,720,368,547,758.08"), "-92233720368547758.08");
     struct arena arena = {0};
     struct field_form yen = {.type = FIELD_MONEY};
-    cr_assert_eq(field_read(yen, slice_of_text("$15.00"), &arena).items->integer, 1500);
+    cr_assert_eq(field_read(yen, slice_of_text("$15.00"), &arena).items->real, 1500);
     arena_free(&arena);
 }
 
@@ -55,6 +55,21 @@ Test(fields, a_time_is_an_instant_unless_it_has_none)
     ASSERT_TEXT(read_as(FIELD_TIME, 0, "infinity"), "\"infinity\"");
     ASSERT_TEXT(read_as(FIELD_TIME, 0, "0044-03-15 00:00:00+00 BC"),
                 "\"0044-03-15 00:00:00+00 BC\"");
+}
+
+Test(fields, every_microsecond_keeps_its_digits)
+{
+    static const struct {
+        const char *time;
+        const char *seconds;
+    } instants[] = {{"2027-01-01 10:00:00", "1798797600"},
+                    {"2112-01-01 00:00:00", "4481049600"},
+                    {"2400-01-01 00:00:00", "13569465600"}};
+    for (size_t i = 0; i < COUNT_OF(instants); i++)
+        for (int micro = 1; micro < 1000; micro += 2)
+            ASSERT_TEXT(
+                read_as(FIELD_TIME, 0, scratch_printf("%s.123%03d", instants[i].time, micro)),
+                scratch_printf("%s123.%03d", instants[i].seconds, micro));
 }
 
 Test(fields, an_array_is_its_elements_that_are_not_null)
