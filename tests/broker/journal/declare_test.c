@@ -12,6 +12,7 @@ static int declare(const char *name, const char *declaration)
     cr_assert_eq(commit_from_json(slice_of_text(json), &ops, &id, &error), 0, "%s", error.message);
     int code = journal_fixture_commit(fixture, buffer_slice(&ops), fixture->now, &error);
     buffer_free(&ops);
+    buffer_free(&id);
     return code;
 }
 

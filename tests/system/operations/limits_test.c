@@ -104,8 +104,9 @@ Test(limits, requests_commands_and_definitions)
         ASSERT_ROWS(ask(client, "%s", too_many[i]), "query.invalid");
 
     freshet_event *answer;
-    cr_assert_eq(freshet_command(client, quoted("{'command': %s}", text), &answer, NULL),
-                 FRESHET_TOO_LARGE);
+    cr_assert_eq(
+        freshet_command(client, quoted("{'command': '%s'}", repeated("x", 4 * MIB)), &answer, NULL),
+        FRESHET_TOO_LARGE);
     const char *named = quoted("{'query': " VALUES "}");
     ASSERT_TEXT(define(FRESHET_NAMED_QUERY, repeated("x", 128), named), "ok");
     ASSERT_TEXT(define(FRESHET_NAMED_QUERY, repeated("x", 129), named), "query.invalid");

@@ -65,6 +65,7 @@ Test(incremental, no_shape_but_general_recursion_runs_again)
 
 Test(incremental, explain_warns_of_reruns_and_of_costs_per_view)
 {
+    commit(client, "['set', 't', ':n', 1]");
     ASSERT_CONTAINS(warnings_for(TWO_AT_A_TIME), "re-runs every view");
     ASSERT_CONTAINS(
         warnings_for("{'query': {'in': ['?p'], 'find': ['?t'], 'where': [['?t', ':n', '?n'],"
