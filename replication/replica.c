@@ -39,8 +39,8 @@ struct replica {
     struct buffer path;
     char boot_id[BOOT_ID_BYTES];
     struct store *store;
-    struct keeper *keeper; /* Only while the copy is whole. */
-    int keeper_wake;
+    struct checkpointer *checkpointer; /* Only while the copy is whole. */
+    int checkpointer_wake;
     enum stage stage;
     bool is_whole;
     struct table databases;
@@ -128,7 +128,7 @@ int replica_open(const struct settings *settings, struct replica **replica, stru
     buffer_printf(&self->path, "%s/replica", settings->data);
     self->settings = *settings;
     self->settings.data = buffer_text(&self->path);
-    self->keeper_wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    self->checkpointer_wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     size_t size;
     int status = disk_read_file(AT_FDCWD, boot_id_path, self->boot_id, BOOT_ID_BYTES, &size);
     int code =
@@ -147,13 +147,13 @@ void replica_close(struct replica **replica)
     struct replica *old = *replica;
     if (!old)
         return;
-    keeper_stop(&old->keeper);
+    checkpointer_stop(&old->checkpointer);
     struct error ignored; /* It is then kept only until the next boot. */
     if (old->is_whole && !mdb_env_sync(old->store->journal, 1) &&
         !mdb_env_sync(old->store->indexes, 1))
         write_state(old, slice_of_text(SYNCED), &ignored);
     store_close(&old->store);
-    close(old->keeper_wake);
+    close(old->checkpointer_wake);
     forget_databases(old);
     group_free(&old->group);
     arena_free(&old->arena);
@@ -174,7 +174,7 @@ static Wire__Join__Holding *holding_new(struct replica *replica, uint32_t databa
 
 void replica_join(struct replica *replica, const char *name, struct buffer *out)
 {
-    keeper_stop(&replica->keeper);
+    checkpointer_stop(&replica->checkpointer);
     forget_databases(replica);
     replica->stage = STAGE_JOINING;
     VECTOR(Wire__Join__Holding *) holdings = {0};
@@ -216,9 +216,10 @@ static int refuse(const char *what, struct error *error)
     return FAIL(error, ERROR_PROTOCOL, "the broker sent %s", what);
 }
 
-static void start_keeper(struct replica *replica)
+static void start_checkpointer(struct replica *replica)
 {
-    replica->keeper = keeper_start(replica->store, &replica->settings, replica->keeper_wake);
+    replica->checkpointer =
+        checkpointer_start(replica->store, &replica->settings, replica->checkpointer_wake);
 }
 
 static int take_terms(struct replica *replica, const Wire__Terms *terms, struct error *error)
@@ -239,7 +240,7 @@ static int take_terms(struct replica *replica, const Wire__Terms *terms, struct 
              terms->starts_over ? "copying a snapshot" : "going on from its replica");
     if (!terms->starts_over) {
         replica->stage = STAGE_CATCHING_UP;
-        start_keeper(replica);
+        start_checkpointer(replica);
         return 0;
     }
     replica->stage = STAGE_COPYING;
@@ -329,8 +330,8 @@ static int write_group(struct replica *replica, struct error *error)
 {
     int code = group_write(replica->store, &replica->group, error);
     group_stamp(replica->store, &replica->group);
-    if (!code && replica->keeper)
-        keeper_note(replica->keeper, &replica->group);
+    if (!code && replica->checkpointer)
+        checkpointer_note(replica->checkpointer, &replica->group);
     group_clear(&replica->group);
     return code;
 }
@@ -342,7 +343,7 @@ static int take_caught_up(struct replica *replica, struct error *error)
     if (replica->stage == STAGE_COPYING) {
         if (mark_whole(replica, error))
             return (int)error->code;
-        start_keeper(replica);
+        start_checkpointer(replica);
     }
     replica->stage = STAGE_FOLLOWING;
     return 0;
@@ -420,5 +421,5 @@ bool replica_has(const struct replica *replica, uint32_t database, uint64_t posi
 bool replica_needs_pause(struct replica *replica, struct error *cause)
 {
     cause->code = ERROR_NONE;
-    return replica->keeper && keeper_is_far_behind(replica->keeper, cause);
+    return replica->checkpointer && checkpointer_is_far_behind(replica->checkpointer, cause);
 }

@@ -176,9 +176,9 @@ static struct branch *entity_of(struct draft *draft, struct slice name)
 {
     const struct node *last = draft->root->last;
     struct branch *entity = branch_of(draft, draft->root, name);
-    if (draft->peeker && draft->root->last != last)
-        entity->is_loaded =
-            peeker_scan(draft->peeker, name, load_fact, &(struct loading){draft, entity, NULL});
+    if (draft->bulk_reader && draft->root->last != last)
+        entity->is_loaded = bulk_reader_scan(draft->bulk_reader, name, load_fact,
+                                             &(struct loading){draft, entity, NULL});
     return entity;
 }
 
@@ -465,8 +465,8 @@ static int fill_window(const struct draft *draft, struct window *window, int64_t
         window->indexes[window->count] = window->next_index - 1;
         if (invalid)
             return error_locate(error, "ops[%zu]", window->next_index - 1);
-        if (draft->peeker && (!window->count || !slice_equal(op->entity, op[-1].entity)))
-            peeker_await(draft->peeker, op->entity);
+        if (draft->bulk_reader && (!window->count || !slice_equal(op->entity, op[-1].entity)))
+            bulk_reader_prefetch(draft->bulk_reader, op->entity);
     }
     return 0;
 }
@@ -493,9 +493,9 @@ int draft_apply(struct draft *draft, struct reader *reader, struct slice ops, in
 {
     begin(draft, reader);
     draft->time = time;
-    draft->peeker = ops.size >= BULK_BYTES_MIN ? peeker_new(reader) : NULL;
+    draft->bulk_reader = ops.size >= BULK_BYTES_MIN ? bulk_reader_new(reader) : NULL;
     int code = apply_all(draft, ops, time, error);
-    peeker_destroy(&draft->peeker);
+    bulk_reader_destroy(&draft->bulk_reader);
     if (!code)
         each_change(draft, measure_change, draft);
     return code;

@@ -8,7 +8,7 @@
 #include "broker/journal/withhold.h"
 #include "proto/frame.h"
 #include "store/log/envelope.h"
-#include "store/read/peek.h"
+#include "store/read/writer.h"
 
 /* Over any of these: too_large. */
 enum {
@@ -36,7 +36,7 @@ struct draft {
     struct branch *root;
     struct reader *reader;
     int64_t time;
-    struct peeker *peeker; /* While a bulk commit is applied. */
+    struct bulk_reader *bulk_reader; /* While a bulk commit is applied. */
     size_t steps;
     size_t fact_bytes;
     struct arena arena;

@@ -14,6 +14,7 @@
 #include "broker/journal/ledger.h"
 #include "broker/journal/vitals.h"
 #include "proto/transport/endpoints.h"
+#include "store/admin/store.h"
 #include "store/index/checkpointer.h"
 #include "store/log/wal.h"
 
@@ -45,7 +46,7 @@ struct journal {
     bool is_failing;
     const char *backup_path;
 
-    struct keeper *keeper;
+    struct checkpointer *checkpointer;
     struct errand *syncer;
     struct errand *copier;
     pthread_t thread;
@@ -103,7 +104,7 @@ static int write_group(void *context, struct error *outcome)
     journal->last_sync_us = clock_steady_us() - start;
     if (journal->group->segments.count)
         journal->sync_us += (journal->last_sync_us - journal->sync_us) / SYNC_AVERAGE_WEIGHT;
-    keeper_note(journal->keeper, journal->group);
+    checkpointer_note(journal->checkpointer, journal->group);
     return 0;
 }
 
@@ -152,7 +153,8 @@ static bool work(struct journal *journal)
         settle(journal, synced);
     receive(journal);
     struct error outcome;
-    ledger_hold(journal->ledger, keeper_is_far_behind(journal->keeper, &outcome), &outcome);
+    ledger_hold(journal->ledger, checkpointer_is_far_behind(journal->checkpointer, &outcome),
+                &outcome);
     bool has_more = ledger_prepare(journal->ledger, clock_read());
     clock_set_database_offset(ledger_clock(journal->ledger)->offset);
     const struct commit_group *group = ledger_seal(journal->ledger);
@@ -235,7 +237,7 @@ static void destroy(struct journal **journal)
     struct journal *old = *journal;
     errand_destroy(&old->syncer);
     errand_destroy(&old->copier);
-    keeper_stop(&old->keeper);
+    checkpointer_stop(&old->checkpointer);
     ledger_close(&old->ledger);
     zsock_destroy(&old->router);
     zsock_destroy(&old->workers);
@@ -258,7 +260,7 @@ int journal_start(struct store *store, const struct settings *settings, struct j
         destroy(journal);
         return (int)error->code;
     }
-    self->keeper = keeper_start(store, settings, self->wake);
+    self->checkpointer = checkpointer_start(store, settings, self->wake);
     self->syncer = errand_new("sync", self->wake);
     self->copier = errand_new("backup", self->wake);
     int status = pthread_create(&self->thread, NULL, run, self);

@@ -9,6 +9,7 @@
 #include "proto/frame.h"
 #include "proto/journal.pb-c.h"
 #include "store/log/disk.h"
+#include "store/log/history.h"
 #include "store/read/writer.h"
 
 /* One ToJournal, from its arrival to its reply. */

@@ -141,13 +141,13 @@ static int begin_write(struct ledger *ledger, struct database *database, const W
     return write->commits->history_case ? resend_study(database, write, resend, error) : 0;
 }
 
-static void await_coming_entity(struct database *database, const struct request *request)
+static void prefetch_coming_entity(struct database *database, const struct request *request)
 {
-    size_t index = request->decided + AWAIT_TURNS;
+    size_t index = request->decided + READER_PREFETCH_COMMITS;
     if (index >= commit_count(request))
         return;
     const Wire__Commit *coming = request->message->write->commits->commits[index];
-    reader_await(database->reader, ops_first_entity(slice_of_wire(coming->ops)));
+    reader_prefetch(database->reader, ops_first_entity(slice_of_wire(coming->ops)));
 }
 
 void writes_take_turn(struct ledger *ledger, struct database *database)
@@ -162,7 +162,7 @@ void writes_take_turn(struct ledger *ledger, struct database *database)
         for (; request->decided < commit_count(request); request->decided++, commits++) {
             if (commits >= TURN_COMMITS_MAX || bytes >= TURN_BYTES_MAX)
                 return;
-            await_coming_entity(database, request);
+            prefetch_coming_entity(database, request);
             bytes += write->commits->commits[request->decided]->ops.len;
             if (decide(ledger, database, request, resend, &error))
                 request->verdicts[request->decided].refusal = keep_error(request, &error);

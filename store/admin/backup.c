@@ -102,7 +102,7 @@ int store_backup(struct store *store, const char *backup, struct error *error)
     if (!status)
         status = disk_write_file(folder, BACKUP_FILE, slice_of_text(""));
     int code = status ? disk_fail(status, "write the backup", backup, error)
-                      : folder_seal(folder, backup, store_secret(store), error);
+                      : folder_mark_complete(folder, backup, store_secret(store), error);
     release(folder, code);
     return code;
 }
@@ -150,7 +150,7 @@ static int restore_from(int source, const char *backup, const char *data, const 
     if (!code)
         code = provide_keys(data, keys, error);
     if (!code)
-        code = folder_seal(folder, data, slice_of(secret, sizeof secret), error);
+        code = folder_mark_complete(folder, data, slice_of(secret, sizeof secret), error);
     release(folder, code);
     return code;
 }

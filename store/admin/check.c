@@ -34,7 +34,7 @@ __attribute__((format(printf, 2, 3))) static void report(struct inspection *insp
 
 /* ---- Records */
 
-enum table { SEGMENTS, CATALOG, BLOCKS, CHECKPOINTS };
+enum lmdb_table { SEGMENTS, CATALOG, BLOCKS, CHECKPOINTS };
 
 static const char *const table_names[] = {
     [SEGMENTS] = JOURNAL_FILE ": the segments",
@@ -43,7 +43,7 @@ static const char *const table_names[] = {
     [CHECKPOINTS] = INDEXES_FILE ": the checkpoints",
 };
 
-static void report_record(struct inspection *inspection, enum table table, struct slice key)
+static void report_record(struct inspection *inspection, enum lmdb_table table, struct slice key)
 {
     if (table == SEGMENTS && key.size == SEGMENT_KEY_BYTES)
         report(inspection,
@@ -59,7 +59,7 @@ static void report_record(struct inspection *inspection, enum table table, struc
 
 /* LMDB's own pages have no checksums. Damage to them shows as a record that is out of order, that a
  * search does not find, or that is counted and never met. */
-static void check_table(struct inspection *inspection, enum table table)
+static void check_table(struct inspection *inspection, enum lmdb_table table)
 {
     const struct store *store = inspection->store;
     MDB_txn *txn = table < BLOCKS ? inspection->journal.txn : inspection->indexes;
@@ -229,7 +229,7 @@ static int add_growth(void *bytes, uint64_t position, struct slice encoded)
 }
 
 /* Each pass takes the keys that fall to it, so that memory does not grow with the journal. */
-struct pass {
+struct check_pass {
     uint64_t index;
     uint64_t count;
     struct batch batch;
@@ -238,14 +238,14 @@ struct pass {
 
 static void gather_edit(void *context, const struct edit *edit)
 {
-    struct pass *pass = context;
+    struct check_pass *pass = context;
     if (hash_checksum(edit->key) % pass->count == pass->index)
         batch_add(&pass->batch, edit->key, edit->after);
 }
 
 static int gather_envelope(void *context, uint64_t position, struct slice encoded)
 {
-    struct pass *pass = context;
+    struct check_pass *pass = context;
     struct envelope envelope = envelope_decode(encoded);
     if (envelope.id)
         entry_edit_id(&pass->sink, position, &envelope);
@@ -261,8 +261,8 @@ static uint64_t count_differences(const struct history *history, const struct ex
                                   uint64_t checkpoint, struct block_cursor *cursor)
 {
     uint64_t differences = 0;
-    struct pass pass = {.count = extent->bytes / PASS_BYTES + 1,
-                        .sink = {.take = gather_edit, .context = &pass}};
+    struct check_pass pass = {.count = extent->bytes / PASS_BYTES + 1,
+                              .sink = {.take = gather_edit, .context = &pass}};
     for (; pass.index < pass.count && extent->oldest < checkpoint; pass.index++) {
         struct error unused; /* The segments are intact, and have no gap. */
         history_walk(history, extent->oldest, checkpoint, gather_envelope, &pass, &unused);

@@ -128,7 +128,7 @@ static int sync_ancestors(int folder)
     return status;
 }
 
-int folder_seal(int folder, const char *path, struct slice secret, struct error *error)
+int folder_mark_complete(int folder, const char *path, struct slice secret, struct error *error)
 {
     int status = sync_ancestors(folder);
     if (!status)

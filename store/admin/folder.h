@@ -1,5 +1,5 @@
 /* A data folder, backup or replica as a folder: its lock, and its small files. It counts as a store
- * once it has been sealed. The caller closes `*folder` unless it is -1. Any thread. */
+ * once it has been marked complete. The caller closes `*folder` unless it is -1. Any thread. */
 #pragma once
 
 #include "base/error.h"
@@ -22,4 +22,9 @@ int folder_upgrade(int folder, const char *path, struct error *error);
 
 bool folder_has_file(int folder, const char *name);
 bool folder_is_backup(int folder);
-int folder_seal(int folder, const char *path, struct slice secret, struct error *error);
+int folder_mark_complete(int folder, const char *path, struct slice secret, struct error *error);
+
+/* In store.c. `flags` is 0, MDB_RDONLY, or MDB_CREATE for the files of a new store. */
+int store_open_environments(struct store *store, const char *path, unsigned flags,
+                            struct error *error);
+void store_close_environments(struct store *store); /* Even if they were not all opened. */

@@ -132,7 +132,7 @@ static int remove_file(const struct store *store, const char *name)
 }
 
 /* LMDB does not sync the first pages of a new file, and refuses one that has lost them. So the
- * files are made before the folder is sealed, and made again if it never was. */
+ * files are made before the folder is marked complete, and made again if it never was. */
 static int make_folder(struct store *store, const char *path, struct error *error)
 {
     int status = disk_write_file(store->folder, MAKING_FILE, slice_of_text(""));
@@ -147,7 +147,7 @@ static int make_folder(struct store *store, const char *path, struct error *erro
     if (store_open_environments(store, path, MDB_CREATE, error))
         return (int)error->code;
     randombytes_buf(store->secret, sizeof store->secret);
-    return folder_seal(store->folder, path, store_secret(store), error);
+    return folder_mark_complete(store->folder, path, store_secret(store), error);
 }
 
 static int reopen_folder(struct store *store, const char *path, struct error *error)

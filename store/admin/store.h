@@ -1,12 +1,14 @@
-/* The data folder: its lock, its secret, and the LMDB environments of the journal and the indexes.
+/* store/admin: the data folder as a whole. The room opens and closes a store (its lock, its secret,
+ * and the LMDB environments of the journal and the indexes), copies and restores one, and checks
+ * one (check.h). The rooms below work inside a store that it has opened.
+ *
  * One `store` serves every thread of a server. */
 #pragma once
 
 #include "base/error.h"
 #include "base/slice.h"
 #include "base/system/settings.h"
-
-enum { STORE_SECRET_BYTES = 32 };
+#include "store/log/secret.h"
 
 struct store;
 
@@ -18,7 +20,7 @@ int store_open(const struct settings *settings, struct store **store, struct err
 /* After everything that uses it has stopped. */
 void store_close(struct store **store);
 
-/* STORE_SECRET_BYTES random bytes: the root of seal keys. */
+/* STORE_SECRET_BYTES random bytes: the root of the keys that protect resume tokens and cursors. */
 struct slice store_secret(const struct store *store);
 
 /* The same from a folder, whether or not a server has it. */

@@ -1,2 +1,2 @@
 room(PUBLIC blocks.h checkpointer.h entry.h sort.h
-     USES store/log store/read store/admin)
+     USES store/log)

@@ -200,17 +200,18 @@ bool blocks_count(const struct store *store, MDB_txn *txn, uint32_t database,
 
 /* ---- Merging */
 
-static void release(struct merge *merge, struct held_block *held)
+static void release(struct block_merge *merge, struct deferred_block *deferred)
 {
-    if (held->bytes.size)
-        disk_put_near(merge->writing, merge->blocks, slice_of(held->key.bytes, held->key.size),
-                      buffer_slice(&held->bytes));
-    held->bytes.size = 0;
+    if (deferred->bytes.size)
+        disk_put_near(merge->writing, merge->blocks,
+                      slice_of(deferred->key.bytes, deferred->key.size),
+                      buffer_slice(&deferred->bytes));
+    deferred->bytes.size = 0;
 }
 
 /* Given blocks in a row, LMDB leaves room for one more in each page that it splits off. So one in a
- * page's worth is held back until that has happened. */
-static void flush(struct merge *merge)
+ * page's worth is deferred until that has happened. */
+static void flush(struct block_merge *merge)
 {
     if (!merge->out.size)
         return;
@@ -222,11 +223,11 @@ static void flush(struct merge *merge)
     if (++merge->flushes % PAGE_BLOCKS) {
         disk_put_near(merge->writing, merge->blocks, key, buffer_slice(&merge->out));
     } else {
-        struct held_block *held =
-            &merge->held[merge->flushes / PAGE_BLOCKS % COUNT_OF(merge->held)];
-        release(merge, held);
-        held->key = bytes;
-        buffer_put(&held->bytes, buffer_slice(&merge->out));
+        struct deferred_block *deferred =
+            &merge->deferred[merge->flushes / PAGE_BLOCKS % COUNT_OF(merge->deferred)];
+        release(merge, deferred);
+        deferred->key = bytes;
+        buffer_put(&deferred->bytes, buffer_slice(&merge->out));
     }
     merge->out.size = merge->last.size = 0;
 }
@@ -247,7 +248,7 @@ static inline size_t keys_share(const struct key *a, const struct key *b, size_t
 
 /* A block swells a little rather than leave a few bytes over, to be joined to the next. A large
  * entry gets a block of its own, so that its neighbours can change without it. */
-static inline bool is_full(const struct merge *merge, size_t entry_size, size_t key_size)
+static inline bool is_full(const struct block_merge *merge, size_t entry_size, size_t key_size)
 {
     size_t size = merge->out.size + entry_size + key_size;
     if (size <= BLOCK_BYTES_GOAL)
@@ -267,7 +268,8 @@ static inline size_t zeros_at_end(const struct key *key, size_t shared)
     return zeros < key->size - shared ? zeros : key->size - shared;
 }
 
-static inline void write_entry(struct merge *merge, const struct key *key, struct slice payload)
+static inline void write_entry(struct block_merge *merge, const struct key *key,
+                               struct slice payload)
 {
     size_t shared = keys_share(&merge->last, key, 0);
     if (payload.size == 1)
@@ -290,7 +292,7 @@ static inline void write_entry(struct merge *merge, const struct key *key, struc
     key_add_with_slack(&merge->last, slice_of(rest.data, rest.size + zeros));
 }
 
-static inline void advance_old(struct merge *merge)
+static inline void advance_old(struct block_merge *merge)
 {
     merge->has_old = !is_at_block_end(&merge->old);
     if (merge->has_old)
@@ -298,7 +300,7 @@ static inline void advance_old(struct merge *merge)
 }
 
 /* Takes the first block that ends at or after `key`; else the last one, if `or_last`. */
-static void take_block(struct merge *merge, struct slice key, bool or_last)
+static void take_block(struct block_merge *merge, struct slice key, bool or_last)
 {
     struct block_key bytes;
     struct slice wanted = make_block_key(&bytes, merge->database, key), name = wanted, block;
@@ -332,13 +334,13 @@ static void take_block(struct merge *merge, struct slice key, bool or_last)
 }
 
 /* Once its entries are used up. If too little is left, the block after it is rewritten too. */
-static void leave_block(struct merge *merge)
+static void leave_block(struct block_merge *merge)
 {
     bool joins_next = merge->out.size && merge->out.size < BLOCK_BYTES_MIN && !merge->is_last;
     if (!joins_next)
         flush(merge);
-    for (size_t i = 0; i < COUNT_OF(merge->held); i++)
-        release(merge, &merge->held[i]);
+    for (size_t i = 0; i < COUNT_OF(merge->deferred); i++)
+        release(merge, &merge->deferred[i]);
     if (merge->old_key.size)
         disk_delete(merge->writing, merge->store->blocks,
                     slice_of(merge->old_key.bytes, merge->old_key.size));
@@ -349,7 +351,7 @@ static void leave_block(struct merge *merge)
 
 /* Writes the old block's entries that are below `key`, and drops one that equals it. False if the
  * key belongs in a later block. */
-static inline bool pass_old_entries(struct merge *merge, const struct key *key)
+static inline bool pass_old_entries(struct block_merge *merge, const struct key *key)
 {
     for (const struct key *old = &merge->old.key; merge->has_old; advance_old(merge)) {
         size_t shared = keys_share(old, key, 0);
@@ -365,7 +367,7 @@ static inline bool pass_old_entries(struct merge *merge, const struct key *key)
     return merge->is_last;
 }
 
-void merge_put(struct merge *merge, const struct key *key, struct slice payload)
+void merge_put(struct block_merge *merge, const struct key *key, struct slice payload)
 {
     if (merge->writing->status)
         return;
@@ -381,7 +383,7 @@ void merge_put(struct merge *merge, const struct key *key, struct slice payload)
         write_entry(merge, key, payload);
 }
 
-void merge_finish(struct merge *merge)
+void merge_finish(struct block_merge *merge)
 {
     for (; merge->has_block; leave_block(merge))
         for (; merge->has_old; advance_old(merge))
@@ -391,14 +393,14 @@ void merge_finish(struct merge *merge)
     merge->blocks = NULL;
     buffer_free(&merge->copy);
     buffer_free(&merge->out);
-    for (size_t i = 0; i < COUNT_OF(merge->held); i++)
-        buffer_free(&merge->held[i].bytes);
+    for (size_t i = 0; i < COUNT_OF(merge->deferred); i++)
+        buffer_free(&merge->deferred[i].bytes);
 }
 
 void blocks_merge(const struct store *store, struct writing *writing, uint32_t database,
                   const struct batch *batch)
 {
-    struct merge merge = {.store = store, .writing = writing, .database = database};
+    struct block_merge merge = {.store = store, .writing = writing, .database = database};
     struct key key = {0};
     VECTOR_EACH (item, &batch->items) {
         if (item + PREFETCH_DISTANCE < batch->items.items + batch->items.count)

@@ -47,7 +47,7 @@ struct block_key {
 
 /* Puts entries into a database's blocks. Set the first three members, and zero the rest. A damaged
  * block fails the transaction. */
-struct merge {
+struct block_merge {
     const struct store *store;
     struct writing *writing;
     uint32_t database;
@@ -63,17 +63,17 @@ struct merge {
     struct buffer out;
     struct key last; /* The last key in `out`. */
     size_t flushes;  /* Since the old block was taken. */
-    struct held_block {
+    struct deferred_block {
         struct block_key key;
         struct buffer bytes;
-    } held[2];
+    } deferred[2];
 };
 
 /* Keys must rise, until a finish. An empty payload deletes the key. */
-void merge_put(struct merge *merge, const struct key *key, struct slice payload);
+void merge_put(struct block_merge *merge, const struct key *key, struct slice payload);
 
 /* Writes what is left and frees its memory. It may then be used again. */
-void merge_finish(struct merge *merge);
+void merge_finish(struct block_merge *merge);
 
 /* The same for all of a sorted batch. */
 void blocks_merge(const struct store *store, struct writing *writing, uint32_t database,

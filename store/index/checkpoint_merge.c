@@ -3,14 +3,16 @@
 #include "base/invariant.h"
 #include "base/prefetch.h"
 
-enum { PREFETCH_DISTANCE = 16, MENTION_BYTES_GUESS = 256 };
+enum { PREFETCH_DISTANCE = 16, OCCURRENCE_BYTES_GUESS = 256 };
 
-struct column {
+/* One attribute's changes, for the attribute order. */
+struct attribute_column {
     struct slice name;
-    struct column *follower; /* The next attribute last time, as rows repeat their layout. */
+    struct attribute_column *successor; /* The last one used after this. Rows repeat their layout,
+                                           so it is tried first. */
     uint32_t number;
     uint8_t rank[SORT_SLACK_BYTES]; /* Among the attributes, be32. */
-    int64_t surplus;
+    int64_t count_delta;
     size_t change_count;
     struct sort_item *values;
     struct sort_item *values_end;
@@ -19,7 +21,7 @@ struct column {
 
 /* In the stream, a part of a key is | size u8 | bytes |. An entity is a part, and a change is this,
  * its value as a part, and its payload. */
-struct __attribute__((packed)) record {
+struct __attribute__((packed)) staged_change {
     uint32_t column;
     uint32_t payload_size;
     bool is_new;
@@ -27,8 +29,9 @@ struct __attribute__((packed)) record {
     uint8_t value[];
 };
 
-/* A column's item is numbered with its entity's place among the sorted ones, times this, plus the
- * size of its payload up to 2. A change that repeats a value is then seldom read again. */
+/* The number of a column's item is PAYLOAD_FORMS times its entity's offset in `sorted_entities`,
+ * plus the form of its payload: 0 for none, 1 for a single zero byte, 2 for any other. Only the
+ * last form makes the merge go back to the stream for the payload. */
 enum { PAYLOAD_FORMS = 3 };
 
 _Static_assert(KEY_PART_BYTES_MAX <= UINT8_MAX, "a part's size must fit a byte");
@@ -39,42 +42,42 @@ static inline struct slice part_at(const uint8_t *bytes)
     return slice_of(bytes, bytes[-1]);
 }
 
-static inline const struct record *record_of(const uint8_t *value)
+static inline const struct staged_change *record_of(const uint8_t *value)
 {
-    return (const struct record *)(value - sizeof(struct record));
+    return (const struct staged_change *)(value - sizeof(struct staged_change));
 }
 
-static inline struct slice payload_of(const struct record *record)
+static inline struct slice payload_of(const struct staged_change *record)
 {
     return slice_of(record->value + record->value_size, record->payload_size);
 }
 
 /* ---- Gathering */
 
-static struct column *new_column(struct harvest *harvest, struct slice attribute)
+static struct attribute_column *new_column(struct merge_input *input, struct slice attribute)
 {
     struct key key = {0};
     key_add_value(&key, attribute);
-    struct column *column = arena_new(&harvest->names, sizeof *column);
-    column->name = arena_copy(&harvest->names, attribute);
-    column->part = arena_copy(&harvest->names, slice_of(key.bytes, key.size + KEY_SLACK_BYTES));
+    struct attribute_column *column = arena_new(&input->names, sizeof *column);
+    column->name = arena_copy(&input->names, attribute);
+    column->part = arena_copy(&input->names, slice_of(key.bytes, key.size + KEY_SLACK_BYTES));
     column->part.size = key.size;
-    column->number = (uint32_t)harvest->columns.count;
-    VECTOR_PUSH(&harvest->columns, column);
-    table_insert(&harvest->columns_by_name, column);
+    column->number = (uint32_t)input->columns.count;
+    VECTOR_PUSH(&input->columns, column);
+    table_insert(&input->columns_by_name, column);
     return column;
 }
 
-static inline struct column *column_after(struct harvest *harvest, struct column *last,
-                                          struct slice attribute)
+static inline struct attribute_column *
+column_after(struct merge_input *input, struct attribute_column *last, struct slice attribute)
 {
-    if (last && last->follower && slice_equal(last->follower->name, attribute))
-        return last->follower;
-    struct column *column = table_find(&harvest->columns_by_name, attribute);
+    if (last && last->successor && slice_equal(last->successor->name, attribute))
+        return last->successor;
+    struct attribute_column *column = table_find(&input->columns_by_name, attribute);
     if (!column)
-        column = new_column(harvest, attribute);
+        column = new_column(input, attribute);
     if (last)
-        last->follower = column;
+        last->successor = column;
     return column;
 }
 
@@ -85,38 +88,38 @@ static inline void put_part(struct buffer *stream, struct slice value)
     key_part_write(to + 1, value);
 }
 
-static inline void add_change(struct harvest *harvest, struct column *column,
+static inline void add_change(struct merge_input *input, struct attribute_column *column,
                               const struct change *change)
 {
-    struct buffer *stream = &harvest->stream;
+    struct buffer *stream = &input->stream;
     size_t start = stream->size;
-    buffer_extend(stream, offsetof(struct record, value_size));
+    buffer_extend(stream, offsetof(struct staged_change, value_size));
     put_part(stream, change->value);
     size_t payload_start = stream->size;
     entry_put_payload(stream, change, change->after);
-    struct record *record = (struct record *)(stream->data + start);
+    struct staged_change *record = (struct staged_change *)(stream->data + start);
     record->column = column->number;
     record->payload_size = (uint32_t)(stream->size - payload_start);
     record->is_new = !change->before.size;
-    column->surplus += (change->after.size > 0) - (change->before.size > 0);
+    column->count_delta += (change->after.size > 0) - (change->before.size > 0);
     column->change_count++;
-    harvest->change_count++;
+    input->change_count++;
 }
 
-void harvest_add(struct harvest *harvest, struct slice changes, struct edit_sink *boundaries)
+void merge_input_add(struct merge_input *input, struct slice changes, struct edit_sink *boundaries)
 {
-    struct column *column = NULL;
+    struct attribute_column *column = NULL;
     for (struct change change = {0}; changes.size;) {
         const uint8_t *entity = change.entity.data, *attribute = change.attribute.data;
         envelope_take_change(&changes, &change);
         INVARIANT(change.entity.data);
         if (change.entity.data != entity) {
-            VECTOR_PUSH(&harvest->starts, (uint32_t)harvest->stream.size);
-            put_part(&harvest->stream, change.entity);
+            VECTOR_PUSH(&input->starts, (uint32_t)input->stream.size);
+            put_part(&input->stream, change.entity);
         }
         if (!column || change.attribute.data != attribute)
-            column = column_after(harvest, column, change.attribute);
-        add_change(harvest, column, &change);
+            column = column_after(input, column, change.attribute);
+        add_change(input, column, &change);
         if (change.before.size > 1 || change.after.size > 1)
             entry_edit_change(boundaries, ORDER_BOUNDARY, &change);
     }
@@ -125,61 +128,62 @@ void harvest_add(struct harvest *harvest, struct slice changes, struct edit_sink
 /* ---- The entity order */
 
 /* Gives each its rank, and its share of `values`. */
-static void sort_columns(struct harvest *harvest, sort_items *order)
+static void sort_columns(struct merge_input *input, sort_items *order)
 {
-    VECTOR_EACH (column, &harvest->columns)
+    VECTOR_EACH (column, &input->columns)
         VECTOR_PUSH(order, sort_item_of((*column)->part, (*column)->number));
-    sorter_sort(&harvest->sorter, order->items, order->count);
-    bool has_room = VECTOR_RESERVE(&harvest->values, harvest->change_count);
+    sorter_sort(&input->sorter, order->items, order->count);
+    bool has_room = VECTOR_RESERVE(&input->values, input->change_count);
     INVARIANT(has_room);
-    struct sort_item *values = harvest->values.items;
+    struct sort_item *values = input->values.items;
     VECTOR_EACH (item, order) {
-        struct column *column = harvest->columns.items[item->number];
+        struct attribute_column *column = input->columns.items[item->number];
         store_be32(column->rank, (uint32_t)(item - order->items));
         column->values = column->values_end = values;
         values += column->change_count;
     }
 }
 
-static void sort_entities(struct harvest *harvest)
+static void sort_entities(struct merge_input *input)
 {
-    for (uint32_t i = 0; i < harvest->starts.count; i++)
-        VECTOR_PUSH(&harvest->entities,
-                    sort_item_of(part_at(harvest->stream.data + harvest->starts.items[i] + 1), i));
-    VECTOR_PUSH(&harvest->starts, (uint32_t)harvest->stream.size);
-    sorter_sort(&harvest->sorter, harvest->entities.items, harvest->entities.count);
+    for (uint32_t i = 0; i < input->starts.count; i++)
+        VECTOR_PUSH(&input->entities,
+                    sort_item_of(part_at(input->stream.data + input->starts.items[i] + 1), i));
+    VECTOR_PUSH(&input->starts, (uint32_t)input->stream.size);
+    sorter_sort(&input->sorter, input->entities.items, input->entities.count);
 }
 
-/* Lists the changes that follow this mention of an entity, to be sorted by attribute. */
-static inline void list_changes(struct harvest *harvest, const struct sort_item *mention)
+/* Lists the changes that follow this occurrence of an entity, to be sorted by attribute. */
+static inline void list_changes(struct merge_input *input, const struct sort_item *occurrence)
 {
-    const uint8_t *stream = harvest->stream.data;
-    const uint8_t *end = stream + harvest->starts.items[mention->number + 1];
-    for (const uint8_t *next = mention->key + part_at(mention->key).size; next < end;) {
-        const struct record *record = (const struct record *)next;
-        struct slice rank =
-            slice_of(harvest->columns.items[record->column]->rank, sizeof(uint32_t));
-        VECTOR_PUSH(&harvest->changes, sort_item_of(rank, (uint32_t)(record->value - stream)));
+    const uint8_t *stream = input->stream.data;
+    const uint8_t *end = stream + input->starts.items[occurrence->number + 1];
+    for (const uint8_t *next = occurrence->key + part_at(occurrence->key).size; next < end;) {
+        const struct staged_change *record = (const struct staged_change *)next;
+        struct slice rank = slice_of(input->columns.items[record->column]->rank, sizeof(uint32_t));
+        VECTOR_PUSH(&input->changes, sort_item_of(rank, (uint32_t)(record->value - stream)));
         next = payload_of(record).data + record->payload_size;
     }
 }
 
 /* For changes of one entity and attribute; `key` holds the entity. Each fact that differs in the
  * end is merged, and passed on to its column. */
-static inline void merge_facts(struct harvest *harvest, struct merge *merge, struct key *key,
-                               uint32_t entity_at, struct sort_item *first, struct sort_item *end)
+static inline void merge_facts(struct merge_input *input, struct block_merge *merge,
+                               struct key *key, uint32_t entity_at, struct sort_item *first,
+                               struct sort_item *end)
 {
-    const uint8_t *stream = harvest->stream.data;
-    struct column *column = harvest->columns.items[record_of(stream + first->number)->column];
+    const uint8_t *stream = input->stream.data;
+    struct attribute_column *column =
+        input->columns.items[record_of(stream + first->number)->column];
     for (struct sort_item *item = first; item < end; item++)
         *item = sort_item_of(part_at(stream + item->number), 0);
     if (end - first > 1)
-        sorter_sort(&harvest->sorter, first, (size_t)(end - first));
+        sorter_sort(&input->sorter, first, (size_t)(end - first));
     key_add_with_slack(key, column->part);
     size_t prefix_size = key->size;
     for (struct sort_item *next; first < end; first = next) {
-        next = sort_run_end(first, end);
-        const struct record *last = record_of(next[-1].key);
+        next = sort_group_end(first, end);
+        const struct staged_change *last = record_of(next[-1].key);
         if (record_of(first->key)->is_new && !last->payload_size)
             continue;
         key->size = prefix_size;
@@ -191,35 +195,37 @@ static inline void merge_facts(struct harvest *harvest, struct merge *merge, str
     }
 }
 
-PREFETCHER void prefetch_mention(const struct harvest *harvest, const struct sort_item *mention)
+PREFETCHER void prefetch_occurrence(const struct merge_input *input,
+                                    const struct sort_item *occurrence)
 {
-    __builtin_prefetch(&harvest->starts.items[mention->number + 1]);
-    prefetch(mention->key - 1, MENTION_BYTES_GUESS);
+    __builtin_prefetch(&input->starts.items[occurrence->number + 1]);
+    prefetch(occurrence->key - 1, OCCURRENCE_BYTES_GUESS);
 }
 
-static void merge_entities(struct harvest *harvest, struct merge *merge)
+static void merge_entities(struct merge_input *input, struct block_merge *merge)
 {
-    sort_items *changes = &harvest->changes;
-    struct sort_item *mention = harvest->entities.items, *end = mention + harvest->entities.count;
+    sort_items *changes = &input->changes;
+    struct sort_item *occurrence = input->entities.items, *end = occurrence + input->entities.count;
     struct key key = {0};
-    while (mention < end) {
-        struct slice entity = part_at(mention->key);
-        uint32_t entity_at = (uint32_t)harvest->sorted_entities.size + 1;
-        buffer_put(&harvest->sorted_entities, slice_of(entity.data - 1, 1 + entity.size));
+    while (occurrence < end) {
+        struct slice entity = part_at(occurrence->key);
+        uint32_t entity_at = (uint32_t)input->sorted_entities.size + 1;
+        buffer_put(&input->sorted_entities, slice_of(entity.data - 1, 1 + entity.size));
         changes->count = 0;
-        for (const struct sort_item *next = sort_run_end(mention, end); mention < next; mention++) {
-            if (end - mention > PREFETCH_DISTANCE)
-                prefetch_mention(harvest, mention + PREFETCH_DISTANCE);
-            list_changes(harvest, mention);
+        for (const struct sort_item *next = sort_group_end(occurrence, end); occurrence < next;
+             occurrence++) {
+            if (end - occurrence > PREFETCH_DISTANCE)
+                prefetch_occurrence(input, occurrence + PREFETCH_DISTANCE);
+            list_changes(input, occurrence);
         }
-        sorter_sort(&harvest->sorter, changes->items, changes->count);
+        sorter_sort(&input->sorter, changes->items, changes->count);
         key_begin(&key, ORDER_ENTITY);
         key_add_with_slack(&key, entity);
         struct sort_item *changes_end = changes->items + changes->count;
         for (struct sort_item *first = changes->items, *next; first < changes_end; first = next) {
-            next = sort_run_end(first, changes_end);
+            next = sort_group_end(first, changes_end);
             key.size = 1 + entity.size;
-            merge_facts(harvest, merge, &key, entity_at, first, next);
+            merge_facts(input, merge, &key, entity_at, first, next);
         }
     }
 }
@@ -237,10 +243,11 @@ PREFETCHER void prefetch_item(const uint8_t *entities, const struct sort_item *i
     }
 }
 
-static void merge_column(struct harvest *harvest, struct merge *merge, const struct column *column)
+static void merge_column(struct merge_input *input, struct block_merge *merge,
+                         const struct attribute_column *column)
 {
-    const uint8_t *entities = harvest->sorted_entities.data;
-    sorter_sort(&harvest->sorter, column->values, (size_t)(column->values_end - column->values));
+    const uint8_t *entities = input->sorted_entities.data;
+    sorter_sort(&input->sorter, column->values, (size_t)(column->values_end - column->values));
     struct key key = {0};
     key_begin(&key, ORDER_ATTRIBUTE);
     key_add_with_slack(&key, column->part);
@@ -261,61 +268,61 @@ static void merge_column(struct harvest *harvest, struct merge *merge, const str
     }
 }
 
-bool harvest_count(const struct harvest *harvest, const struct store *store, MDB_txn *txn,
-                   uint32_t database, struct edit_sink *sink)
+bool merge_input_count(const struct merge_input *input, const struct store *store, MDB_txn *txn,
+                       uint32_t database, struct edit_sink *sink)
 {
-    VECTOR_EACH (each, &harvest->columns) {
-        const struct column *column = *each;
+    VECTOR_EACH (each, &input->columns) {
+        const struct attribute_column *column = *each;
         uint64_t stored;
-        if (!column->surplus)
+        if (!column->count_delta)
             continue;
         if (!blocks_count(store, txn, database, column->name, &stored))
             return false;
-        entry_edit_count(sink, column->name, stored + (uint64_t)column->surplus);
+        entry_edit_count(sink, column->name, stored + (uint64_t)column->count_delta);
     }
     return true;
 }
 
-void harvest_merge(struct harvest *harvest, const struct store *store, struct writing *writing,
-                   uint32_t database)
+void merge_input_write(struct merge_input *input, const struct store *store,
+                       struct writing *writing, uint32_t database)
 {
-    if (!harvest->change_count)
+    if (!input->change_count)
         return;
     sort_items order = {0};
-    struct merge merge = {.store = store, .writing = writing, .database = database};
-    INVARIANT(harvest->stream.size < UINT32_MAX);
-    buffer_grow(&harvest->stream, KEY_SLACK_BYTES);
-    sort_columns(harvest, &order);
-    sort_entities(harvest);
-    merge_entities(harvest, &merge);
+    struct block_merge merge = {.store = store, .writing = writing, .database = database};
+    INVARIANT(input->stream.size < UINT32_MAX);
+    buffer_grow(&input->stream, KEY_SLACK_BYTES);
+    sort_columns(input, &order);
+    sort_entities(input);
+    merge_entities(input, &merge);
     merge_finish(&merge);
-    INVARIANT(harvest->sorted_entities.size < UINT32_MAX / PAYLOAD_FORMS);
-    buffer_grow(&harvest->sorted_entities, KEY_SLACK_BYTES);
+    INVARIANT(input->sorted_entities.size < UINT32_MAX / PAYLOAD_FORMS);
+    buffer_grow(&input->sorted_entities, KEY_SLACK_BYTES);
     VECTOR_EACH (item, &order)
-        merge_column(harvest, &merge, harvest->columns.items[item->number]);
+        merge_column(input, &merge, input->columns.items[item->number]);
     merge_finish(&merge);
     VECTOR_FREE(&order);
 }
 
-void harvest_clear(struct harvest *harvest)
+void merge_input_clear(struct merge_input *input)
 {
-    harvest->stream.size = harvest->sorted_entities.size = harvest->change_count = 0;
-    harvest->starts.count = harvest->columns.count = harvest->entities.count = 0;
-    table_clear(&harvest->columns_by_name);
-    arena_clear(&harvest->names);
+    input->stream.size = input->sorted_entities.size = input->change_count = 0;
+    input->starts.count = input->columns.count = input->entities.count = 0;
+    table_clear(&input->columns_by_name);
+    arena_clear(&input->names);
 }
 
-void harvest_free(struct harvest *harvest)
+void merge_input_free(struct merge_input *input)
 {
-    buffer_free(&harvest->stream);
-    VECTOR_FREE(&harvest->starts);
-    VECTOR_FREE(&harvest->columns);
-    table_free(&harvest->columns_by_name);
-    arena_free(&harvest->names);
-    VECTOR_FREE(&harvest->entities);
-    buffer_free(&harvest->sorted_entities);
-    VECTOR_FREE(&harvest->changes);
-    VECTOR_FREE(&harvest->values);
-    sorter_free(&harvest->sorter);
-    harvest->change_count = 0;
+    buffer_free(&input->stream);
+    VECTOR_FREE(&input->starts);
+    VECTOR_FREE(&input->columns);
+    table_free(&input->columns_by_name);
+    arena_free(&input->names);
+    VECTOR_FREE(&input->entities);
+    buffer_free(&input->sorted_entities);
+    VECTOR_FREE(&input->changes);
+    VECTOR_FREE(&input->values);
+    sorter_free(&input->sorter);
+    input->change_count = 0;
 }

@@ -10,12 +10,12 @@
 #include "base/table.h"
 #include "store/index/blocks.h"
 
-struct harvest {
+struct merge_input {
     struct buffer stream;    /* An entity, its changes, the next entity, … */
     VECTOR(uint32_t) starts; /* Of each entity in the stream. */
     size_t change_count;
 
-    VECTOR(struct column *) columns; /* One for each attribute. */
+    VECTOR(struct attribute_column *) columns; /* One for each attribute. */
     struct table columns_by_name;
     struct arena names;
 
@@ -28,15 +28,15 @@ struct harvest {
 
 /* Copies an envelope's changes, and gives those of the boundaries to `boundaries`. The stream must
  * stay under 4 GiB. */
-void harvest_add(struct harvest *harvest, struct slice changes, struct edit_sink *boundaries);
+void merge_input_add(struct merge_input *input, struct slice changes, struct edit_sink *boundaries);
 
 /* Gives the new counts to `sink`. False if an old one is in a damaged block. */
-bool harvest_count(const struct harvest *harvest, const struct store *store, MDB_txn *txn,
-                   uint32_t database, struct edit_sink *sink);
+bool merge_input_count(const struct merge_input *input, const struct store *store, MDB_txn *txn,
+                       uint32_t database, struct edit_sink *sink);
 
 /* Once, and then it must be cleared. A damaged block fails the transaction. */
-void harvest_merge(struct harvest *harvest, const struct store *store, struct writing *writing,
-                   uint32_t database);
+void merge_input_write(struct merge_input *input, const struct store *store,
+                       struct writing *writing, uint32_t database);
 
-void harvest_clear(struct harvest *harvest); /* Keeps its memory. */
-void harvest_free(struct harvest *harvest);
+void merge_input_clear(struct merge_input *input); /* Keeps its memory. */
+void merge_input_free(struct merge_input *input);

@@ -1,18 +1,26 @@
-/* The thread that decides when to checkpoint and trim (store/index/maintenance.h), and does it. */
+/* store/index: the indexes on disk. The room owns their entries (entry.h) and blocks (blocks.h),
+ * and the checkpoints that write them (maintenance.h, which explains them).
+ *
+ * This is the thread that decides when to checkpoint and trim, and does it. One other thread, the
+ * one that writes the journal, makes all these calls. */
 #pragma once
 
-#include "store/admin/store.h"
+#include "base/error.h"
+#include "base/system/settings.h"
 #include "store/log/group.h"
 
-struct keeper;
+struct store;
+struct checkpointer;
 
 /* Signals the eventfd `wake` after each checkpoint or failure. */
-struct keeper *keeper_start(struct store *store, const struct settings *settings, int wake);
+struct checkpointer *checkpointer_start(struct store *store, const struct settings *settings,
+                                        int wake);
 
 /* Ends after the step that it is in: what is not checkpointed is read from the journal later. */
-void keeper_stop(struct keeper **keeper);
+void checkpointer_stop(struct checkpointer **checkpointer);
 
-void keeper_note(struct keeper *keeper, const struct commit_group *durable);
+/* Tells it of a group that has become durable. */
+void checkpointer_note(struct checkpointer *checkpointer, const struct commit_group *durable);
 
 /* True if writers should wait. `cause` then has a code if checkpoints are failing. */
-bool keeper_is_far_behind(struct keeper *keeper, struct error *cause);
+bool checkpointer_is_far_behind(struct checkpointer *checkpointer, struct error *cause);

@@ -4,9 +4,9 @@
  *   entity      'E' | entity | attribute | value                   long parts, spans
  *   attribute   'A' | attribute | value | entity                   long parts, spans
  *   boundary    'B' | attribute | instant | entity | value         a zero byte
- *               'B' | null | instant | entity | attribute | value  long parts, a lone span or a
- * zero count       'C' | attribute                                    long parts, facts le64 id 'I'
- * | id, 16 B                                     ops' hash, position, time le64
+ *               'B' | null | instant | entity | attribute | value  long parts, a lone span or 0
+ *   count       'C' | attribute                                    long parts, facts le64
+ *   id          'I' | id, 16 B                                     ops' hash, position, time le64
  *
  * A value longer than VALUE_ORDERED_BYTES stands in a key as that many bytes and its identity, and
  * whole among the payload's long parts, in the order entity, attribute, value. An instant is
@@ -15,7 +15,6 @@
 #pragma once
 
 #include "store/log/envelope.h"
-#include "store/read/reader.h"
 
 enum order { ORDER_ENTITY, ORDER_ATTRIBUTE, ORDER_BOUNDARY, ORDER_ID, ORDER_COUNT };
 
@@ -140,9 +139,4 @@ int64_t entry_instant(struct slice key);
 struct slice entry_counted_attribute(struct slice key, struct slice payload);
 uint64_t entry_count(struct slice payload);
 
-struct used_id {
-    struct identity ops;
-    uint64_t position;
-    int64_t time;
-};
 struct used_id entry_used_id(struct slice payload);

@@ -17,97 +17,97 @@ enum {
     STEP_IS_FULL = -1,
 };
 
-struct tracked {
+struct database_progress {
     bool needs_checkpoint;
-    bool is_spent;       /* Nothing more of it can be trimmed before its next checkpoint. */
-    uint64_t checkpoint; /* Durable. */
+    bool is_fully_trimmed; /* Nothing more of it can be trimmed before its next checkpoint. */
+    uint64_t checkpoint;   /* Durable. */
     uint64_t journal_bytes;
     int64_t trim_at;
     struct buffer trimmed_ids; /* For the next checkpoint to delete. */
 };
 
-struct upkeep {
+struct maintenance {
     struct store *store;
-    VECTOR(struct tracked) databases; /* By id. */
+    VECTOR(struct database_progress) databases; /* By id. */
     uint64_t journal_bytes;
     uint32_t last_trimmed;
     struct id_search { /* Where the search for leftover ids goes on. */
         uint32_t database;
         struct identity name;
     } search;
-    struct harvest harvest;
-    struct batch batch; /* The entries that are not the harvest's. */
+    struct merge_input input;
+    struct batch batch; /* The entries that are not in `input`. */
 };
 
-static struct tracked *track(struct upkeep *upkeep, uint32_t database)
+static struct database_progress *progress_of(struct maintenance *maintenance, uint32_t database)
 {
-    while (upkeep->databases.count <= database)
-        VECTOR_PUSH(&upkeep->databases,
-                    (struct tracked){.is_spent = true, .trim_at = INSTANT_NEVER});
-    return &upkeep->databases.items[database];
+    while (maintenance->databases.count <= database)
+        VECTOR_PUSH(&maintenance->databases,
+                    (struct database_progress){.is_fully_trimmed = true, .trim_at = INSTANT_NEVER});
+    return &maintenance->databases.items[database];
 }
 
-static struct extent measure(struct upkeep *upkeep, const struct history *history)
+static struct extent measure(struct maintenance *maintenance, const struct history *history)
 {
-    struct tracked *tracked = track(upkeep, history->database);
+    struct database_progress *progress = progress_of(maintenance, history->database);
     struct extent extent = history_extent(history);
-    upkeep->journal_bytes += extent.bytes - tracked->journal_bytes;
-    tracked->journal_bytes = extent.bytes;
+    maintenance->journal_bytes += extent.bytes - progress->journal_bytes;
+    progress->journal_bytes = extent.bytes;
     return extent;
 }
 
-static void note_checkpoint(struct tracked *tracked, uint64_t position)
+static void note_checkpoint(struct database_progress *progress, uint64_t position)
 {
-    tracked->checkpoint = position;
-    tracked->is_spent = false;
-    tracked->trim_at = INSTANT_PAST;
+    progress->checkpoint = position;
+    progress->is_fully_trimmed = false;
+    progress->trim_at = INSTANT_PAST;
 }
 
-struct upkeep *upkeep_new(struct store *store)
+struct maintenance *maintenance_new(struct store *store)
 {
-    struct upkeep *upkeep = memory_new(sizeof *upkeep);
-    upkeep->store = store;
+    struct maintenance *maintenance = memory_new(sizeof *maintenance);
+    maintenance->store = store;
     MDB_txn *indexes = disk_read(store->indexes);
     struct history history = history_begin(store, 0);
     for (struct catalog_database database = {0}; catalog_next(&history, &database);) {
         history.database = database.id;
-        struct extent extent = measure(upkeep, &history);
-        struct tracked *tracked = track(upkeep, database.id);
-        note_checkpoint(tracked, disk_checkpoint(store, indexes, database.id));
-        tracked->needs_checkpoint = tracked->checkpoint < extent.head.last;
+        struct extent extent = measure(maintenance, &history);
+        struct database_progress *progress = progress_of(maintenance, database.id);
+        note_checkpoint(progress, disk_checkpoint(store, indexes, database.id));
+        progress->needs_checkpoint = progress->checkpoint < extent.head.last;
     }
     mdb_txn_abort(indexes);
     history_end(&history);
-    return upkeep;
+    return maintenance;
 }
 
-void upkeep_destroy(struct upkeep **upkeep)
+void maintenance_destroy(struct maintenance **maintenance)
 {
-    if (!*upkeep)
+    if (!*maintenance)
         return;
-    VECTOR_EACH (tracked, &(*upkeep)->databases)
-        buffer_free(&tracked->trimmed_ids);
-    VECTOR_FREE(&(*upkeep)->databases);
-    upkeep_rest(*upkeep);
-    free(*upkeep);
-    *upkeep = NULL;
+    VECTOR_EACH (progress, &(*maintenance)->databases)
+        buffer_free(&progress->trimmed_ids);
+    VECTOR_FREE(&(*maintenance)->databases);
+    maintenance_free_buffers(*maintenance);
+    free(*maintenance);
+    *maintenance = NULL;
 }
 
-void upkeep_rest(struct upkeep *upkeep)
+void maintenance_free_buffers(struct maintenance *maintenance)
 {
-    harvest_free(&upkeep->harvest);
-    batch_free(&upkeep->batch);
+    merge_input_free(&maintenance->input);
+    batch_free(&maintenance->batch);
 }
 
-void upkeep_touch(struct upkeep *upkeep, uint32_t database)
+void maintenance_touch(struct maintenance *maintenance, uint32_t database)
 {
-    track(upkeep, database)->needs_checkpoint = true;
+    progress_of(maintenance, database)->needs_checkpoint = true;
 }
 
-bool upkeep_needs_checkpoint(const struct upkeep *upkeep)
+bool maintenance_needs_checkpoint(const struct maintenance *maintenance)
 {
-    VECTOR_EACH (tracked, &upkeep->databases)
-        if (tracked->needs_checkpoint)
+    VECTOR_EACH (progress, &maintenance->databases)
+        if (progress->needs_checkpoint)
             return true;
     return false;
 }
@@ -115,8 +115,8 @@ bool upkeep_needs_checkpoint(const struct upkeep *upkeep)
 /* ---- Checkpoints */
 
 /* One database's share of a checkpoint. */
-struct gathering {
-    struct harvest *harvest;
+struct checkpoint_job {
+    struct merge_input *input;
     struct batch *batch;
     struct edit_sink sink; /* To the batch. */
     uint64_t position;
@@ -130,93 +130,94 @@ static void gather_edit(void *batch, const struct edit *edit)
 
 static int gather_envelope(void *context, uint64_t position, struct slice bytes)
 {
-    struct gathering *gathering = context;
+    struct checkpoint_job *job = context;
     struct envelope envelope = envelope_decode(bytes);
-    size_t start = gathering->harvest->stream.size;
+    size_t start = job->input->stream.size;
     if (envelope.id)
-        entry_edit_id(&gathering->sink, position, &envelope);
+        entry_edit_id(&job->sink, position, &envelope);
     if (!envelope.is_tick)
-        harvest_add(gathering->harvest, envelope.changes, &gathering->sink);
-    gathering->position = position;
-    size_t gathered = gathering->harvest->stream.size - start;
+        merge_input_add(job->input, envelope.changes, &job->sink);
+    job->position = position;
+    size_t gathered = job->input->stream.size - start;
     size_t spent = bytes.size > gathered ? bytes.size : gathered;
-    *gathering->bytes_left -= spent < *gathering->bytes_left ? spent : *gathering->bytes_left;
-    return *gathering->bytes_left ? 0 : STEP_IS_FULL;
+    *job->bytes_left -= spent < *job->bytes_left ? spent : *job->bytes_left;
+    return *job->bytes_left ? 0 : STEP_IS_FULL;
 }
 
-static void gather_trimmed_ids(struct gathering *gathering, struct slice names)
+static void gather_trimmed_ids(struct checkpoint_job *job, struct slice names)
 {
     while (names.size) {
         struct key key;
         key_begin(&key, ORDER_ID);
         key_add_bytes(&key, slice_take(&names, IDENTITY_BYTES));
-        batch_add(gathering->batch, key_slice(&key), slice_of(NULL, 0));
+        batch_add(job->batch, key_slice(&key), slice_of(NULL, 0));
     }
 }
 
 static void write_gathered(const struct store *store, struct writing *writing, uint32_t database,
-                           struct gathering *gathering)
+                           struct checkpoint_job *job)
 {
-    if (!harvest_count(gathering->harvest, store, writing->txn, database, &gathering->sink))
+    if (!merge_input_count(job->input, store, writing->txn, database, &job->sink))
         writing->status = MDB_CORRUPTED;
-    harvest_merge(gathering->harvest, store, writing, database);
-    batch_sort(gathering->batch);
-    blocks_merge(store, writing, database, gathering->batch);
-    disk_put_checkpoint(store, writing, database, gathering->position);
+    merge_input_write(job->input, store, writing, database);
+    batch_sort(job->batch);
+    blocks_merge(store, writing, database, job->batch);
+    disk_put_checkpoint(store, writing, database, job->position);
 }
 
-struct advance {
+struct checkpoint_result {
     uint32_t database;
     uint64_t position;
     bool reaches_head;
 };
 
-static int advance_database(struct upkeep *upkeep, struct writing *writing, struct advance *advance,
-                            size_t *bytes_left, struct error *error)
+static int checkpoint_database(struct maintenance *maintenance, struct writing *writing,
+                               struct checkpoint_result *result, size_t *bytes_left,
+                               struct error *error)
 {
-    const struct store *store = upkeep->store;
-    const struct tracked *tracked = track(upkeep, advance->database);
-    struct gathering gathering = {.harvest = &upkeep->harvest,
-                                  .batch = &upkeep->batch,
-                                  .sink = {.take = gather_edit, .context = &upkeep->batch},
-                                  .position = tracked->checkpoint,
-                                  .bytes_left = bytes_left};
-    gather_trimmed_ids(&gathering, buffer_slice(&tracked->trimmed_ids));
+    const struct store *store = maintenance->store;
+    const struct database_progress *progress = progress_of(maintenance, result->database);
+    struct checkpoint_job job = {.input = &maintenance->input,
+                                 .batch = &maintenance->batch,
+                                 .sink = {.take = gather_edit, .context = &maintenance->batch},
+                                 .position = progress->checkpoint,
+                                 .bytes_left = bytes_left};
+    gather_trimmed_ids(&job, buffer_slice(&progress->trimmed_ids));
     struct history history = {
-        .store = store, .txn = disk_read(store->journal), .database = advance->database};
-    uint64_t head = measure(upkeep, &history).head.last;
-    bool exists = catalog_has(&history, advance->database);
-    int code = exists ? history_walk(&history, tracked->checkpoint, head, gather_envelope,
-                                     &gathering, error)
-                      : 0;
+        .store = store, .txn = disk_read(store->journal), .database = result->database};
+    uint64_t head = measure(maintenance, &history).head.last;
+    bool exists = catalog_has(&history, result->database);
+    int code =
+        exists ? history_walk(&history, progress->checkpoint, head, gather_envelope, &job, error)
+               : 0;
     mdb_txn_abort(history.txn);
-    advance->position = gathering.position;
-    advance->reaches_head = !exists || gathering.position == head;
+    result->position = job.position;
+    result->reaches_head = !exists || job.position == head;
     code = code == STEP_IS_FULL ? 0 : code;
     if (exists && !code)
-        write_gathered(store, writing, advance->database, &gathering);
-    batch_clear(&upkeep->batch);
-    harvest_clear(&upkeep->harvest);
-    buffer_free(&gathering.sink.scratch);
+        write_gathered(store, writing, result->database, &job);
+    batch_clear(&maintenance->batch);
+    merge_input_clear(&maintenance->input);
+    buffer_free(&job.sink.scratch);
     return code;
 }
 
-static int checkpoint(struct upkeep *upkeep, bool is_drained, struct error *error)
+static int checkpoint(struct maintenance *maintenance, bool is_drained, struct error *error)
 {
-    struct store *store = upkeep->store;
+    struct store *store = maintenance->store;
     mdb_reader_check(store->journal, NULL);
     mdb_reader_check(store->indexes, NULL);
-    VECTOR(struct advance) advances = {0};
+    VECTOR(struct checkpoint_result) results = {0};
     struct writing writing = disk_write(store->indexes);
     size_t bytes_left = CHECKPOINT_STEP_BYTES;
     int code = 0;
-    for (uint32_t id = 0; id < upkeep->databases.count && bytes_left && !code && !writing.status;
-         id++) {
-        if (!track(upkeep, id)->needs_checkpoint)
+    for (uint32_t id = 0;
+         id < maintenance->databases.count && bytes_left && !code && !writing.status; id++) {
+        if (!progress_of(maintenance, id)->needs_checkpoint)
             continue;
-        struct advance advance = {.database = id};
-        code = advance_database(upkeep, &writing, &advance, &bytes_left, error);
-        VECTOR_PUSH(&advances, advance);
+        struct checkpoint_result result = {.database = id};
+        code = checkpoint_database(maintenance, &writing, &result, &bytes_left, error);
+        VECTOR_PUSH(&results, result);
     }
     if (code)
         disk_abandon(&writing);
@@ -224,25 +225,25 @@ static int checkpoint(struct upkeep *upkeep, bool is_drained, struct error *erro
         code = disk_commit(&writing, error);
     if (!code) {
         store->checkpoint_count++;
-        VECTOR_EACH (advance, &advances) {
-            struct tracked *tracked = track(upkeep, advance->database);
-            note_checkpoint(tracked, advance->position);
-            tracked->needs_checkpoint = !advance->reaches_head || !is_drained;
-            buffer_free(&tracked->trimmed_ids);
+        VECTOR_EACH (result, &results) {
+            struct database_progress *progress = progress_of(maintenance, result->database);
+            note_checkpoint(progress, result->position);
+            progress->needs_checkpoint = !result->reaches_head || !is_drained;
+            buffer_free(&progress->trimmed_ids);
         }
     }
-    VECTOR_FREE(&advances);
+    VECTOR_FREE(&results);
     return code;
 }
 
 /* On a full disk it covers what it can, since trimming after it may be what makes room. */
-int upkeep_checkpoint(struct upkeep *upkeep, struct error *error)
+int maintenance_checkpoint(struct maintenance *maintenance, struct error *error)
 {
     struct error ignored;
-    if (!wal_flush(upkeep->store, error))
-        return checkpoint(upkeep, true, error);
+    if (!wal_flush(maintenance->store, error))
+        return checkpoint(maintenance, true, error);
     if (error->code == ERROR_STORAGE_FULL)
-        checkpoint(upkeep, false, &ignored);
+        checkpoint(maintenance, false, &ignored);
     return (int)error->code;
 }
 
@@ -260,106 +261,107 @@ static bool has_room(const struct removal *removal)
            removal->records < REMOVAL_STEP_RECORDS;
 }
 
-static void remove_oldest(struct upkeep *upkeep, struct removal *removal,
+static void remove_oldest(struct maintenance *maintenance, struct removal *removal,
                           const struct history *history, struct slice segment)
 {
     removal->bytes += segment.size;
     removal->records++;
-    upkeep->journal_bytes -= segment.size;
-    track(upkeep, history->database)->journal_bytes -= segment.size;
+    maintenance->journal_bytes -= segment.size;
+    progress_of(maintenance, history->database)->journal_bytes -= segment.size;
     history_remove_oldest(history, &removal->writing);
 }
 
-static void note_trimmed_ids(struct tracked *tracked, struct slice segment)
+static void note_trimmed_ids(struct database_progress *progress, struct slice segment)
 {
     if (!segment_header(segment).has_ids || !segment_is_intact(segment))
         return;
-    tracked->needs_checkpoint = true;
+    progress->needs_checkpoint = true;
     for (struct slice rest = segment_envelopes(segment); rest.size;) {
         struct envelope envelope = envelope_decode(envelope_take(&rest));
         if (envelope.id)
-            buffer_put(&tracked->trimmed_ids, slice_of(envelope.id->name.bytes, IDENTITY_BYTES));
+            buffer_put(&progress->trimmed_ids, slice_of(envelope.id->name.bytes, IDENTITY_BYTES));
     }
 }
 
-static bool is_over_size(const struct upkeep *upkeep)
+static bool is_over_size(const struct maintenance *maintenance)
 {
-    return upkeep->journal_bytes > upkeep->store->settings->retain_bytes;
+    return maintenance->journal_bytes > maintenance->store->settings->retain_bytes;
 }
 
 /* The largest journal pays for the excess, so that a flood does not cost others their history.
  * Otherwise the search goes on from the last, so one round serves all that are due. */
-static uint32_t choose_database(struct upkeep *upkeep, int64_t now, int64_t *again)
+static uint32_t choose_database(struct maintenance *maintenance, int64_t now, int64_t *again)
 {
-    const struct tracked *databases = upkeep->databases.items;
+    const struct database_progress *databases = maintenance->databases.items;
     uint32_t largest = 0;
     *again = INSTANT_NEVER;
-    for (size_t i = 0; i < upkeep->databases.count; i++) {
-        uint32_t id = (uint32_t)((upkeep->last_trimmed + i) % upkeep->databases.count);
-        if (databases[id].is_spent)
+    for (size_t i = 0; i < maintenance->databases.count; i++) {
+        uint32_t id = (uint32_t)((maintenance->last_trimmed + i) % maintenance->databases.count);
+        if (databases[id].is_fully_trimmed)
             continue;
         if (databases[id].trim_at < *again)
             *again = databases[id].trim_at;
-        if (*again <= now && !is_over_size(upkeep))
-            return upkeep->last_trimmed = id;
+        if (*again <= now && !is_over_size(maintenance))
+            return maintenance->last_trimmed = id;
         if (!largest || databases[id].journal_bytes > databases[largest].journal_bytes)
             largest = id;
     }
-    if (!largest || !is_over_size(upkeep))
+    if (!largest || !is_over_size(maintenance))
         return 0;
     *again = now;
     return largest;
 }
 
-static void trim_database(struct upkeep *upkeep, struct removal *removal, uint32_t database,
-                          int64_t now)
+static void trim_database(struct maintenance *maintenance, struct removal *removal,
+                          uint32_t database, int64_t now)
 {
-    const struct settings *settings = upkeep->store->settings;
-    struct tracked *tracked = track(upkeep, database);
+    const struct settings *settings = maintenance->store->settings;
+    struct database_progress *progress = progress_of(maintenance, database);
     struct history history = {
-        .store = upkeep->store, .txn = removal->writing.txn, .database = database};
-    struct segment_header newest = measure(upkeep, &history).head;
+        .store = maintenance->store, .txn = removal->writing.txn, .database = database};
+    struct segment_header newest = measure(maintenance, &history).head;
     uint64_t head = newest.last;
     removal->records++;
     for (struct slice segment; has_room(removal);) {
-        tracked->is_spent = !history_peek(&history, 0, &segment) ||
-                            segment_header(segment).last == head ||
-                            segment_header(segment).last > tracked->checkpoint;
-        if (tracked->is_spent)
+        progress->is_fully_trimmed = !history_peek(&history, 0, &segment) ||
+                                     segment_header(segment).last == head ||
+                                     segment_header(segment).last > progress->checkpoint;
+        if (progress->is_fully_trimmed)
             return;
         struct segment_header header = segment_header(segment);
         /* A segment that is dated after the head came before a rewind, and its date means nothing.
          */
         int64_t old_at =
             header.time > newest.time ? INSTANT_PAST : header.time + (int64_t)settings->retain_ms;
-        tracked->trim_at = head - header.last < settings->retain_positions ? INSTANT_NEVER : old_at;
-        if (tracked->trim_at > now && !is_over_size(upkeep))
+        progress->trim_at =
+            head - header.last < settings->retain_positions ? INSTANT_NEVER : old_at;
+        if (progress->trim_at > now && !is_over_size(maintenance))
             return;
-        note_trimmed_ids(tracked, segment);
-        remove_oldest(upkeep, removal, &history, segment);
+        note_trimmed_ids(progress, segment);
+        remove_oldest(maintenance, removal, &history, segment);
     }
 }
 
 /* Returns false if the budget ran out first. */
-static bool search_database(struct upkeep *upkeep, MDB_txn *indexes, uint64_t oldest,
+static bool search_database(struct maintenance *maintenance, MDB_txn *indexes, uint64_t oldest,
                             size_t *budget)
 {
-    struct id_search *search = &upkeep->search;
-    struct tracked *tracked = track(upkeep, search->database);
+    struct id_search *search = &maintenance->search;
+    struct database_progress *progress = progress_of(maintenance, search->database);
     struct key start;
     key_begin(&start, ORDER_ID);
     size_t name_at = start.size;
     key_add_bytes(&start, slice_of(search->name.bytes, IDENTITY_BYTES));
     struct block_cursor cursor;
-    block_cursor_open(&cursor, upkeep->store, indexes, search->database);
+    block_cursor_open(&cursor, maintenance->store, indexes, search->database);
     bool is_done = true;
     for (bool found = block_cursor_seek(&cursor, key_slice(&start));
          is_done && found && entry_order(key_slice(&cursor.key)) == ORDER_ID;
          found = block_cursor_next(&cursor)) {
         memcpy(search->name.bytes, cursor.key.bytes + name_at, IDENTITY_BYTES);
         if (entry_used_id(cursor.payload).position <= oldest) {
-            buffer_put(&tracked->trimmed_ids, slice_of(search->name.bytes, IDENTITY_BYTES));
-            tracked->needs_checkpoint = true;
+            buffer_put(&progress->trimmed_ids, slice_of(search->name.bytes, IDENTITY_BYTES));
+            progress->needs_checkpoint = true;
         }
         is_done = --*budget > 0;
     }
@@ -370,52 +372,54 @@ static bool search_database(struct upkeep *upkeep, MDB_txn *indexes, uint64_t ol
 /* A trimmed segment's ids leave the indexes only at the next checkpoint, and a stop or a failure in
  * between loses the list of them. So after either, the indexes are searched once for ids whose
  * positions are gone. True if there is more to search. */
-static bool search_for_leftover_ids(struct upkeep *upkeep)
+static bool search_for_leftover_ids(struct maintenance *maintenance)
 {
-    struct id_search *search = &upkeep->search;
-    if (search->database >= upkeep->databases.count)
+    struct id_search *search = &maintenance->search;
+    if (search->database >= maintenance->databases.count)
         return false;
-    MDB_txn *indexes = disk_read(upkeep->store->indexes);
-    struct history history = {.store = upkeep->store, .txn = disk_read(upkeep->store->journal)};
-    for (size_t budget = SEARCH_STEP_IDS; search->database < upkeep->databases.count;) {
+    MDB_txn *indexes = disk_read(maintenance->store->indexes);
+    struct history history = {.store = maintenance->store,
+                              .txn = disk_read(maintenance->store->journal)};
+    for (size_t budget = SEARCH_STEP_IDS; search->database < maintenance->databases.count;) {
         history.database = search->database;
         uint64_t oldest = history_extent(&history).oldest;
-        if (oldest && !search_database(upkeep, indexes, oldest, &budget))
+        if (oldest && !search_database(maintenance, indexes, oldest, &budget))
             break;
         *search = (struct id_search){.database = search->database + 1};
     }
     mdb_txn_abort(history.txn);
     mdb_txn_abort(indexes);
-    return search->database < upkeep->databases.count;
+    return search->database < maintenance->databases.count;
 }
 
 /* What a failed step seemed to remove is still there, and so its ids must stay. */
-static void forget_trimming(struct upkeep *upkeep)
+static void forget_trimming(struct maintenance *maintenance)
 {
-    upkeep->search = (struct id_search){0};
-    VECTOR_EACH (tracked, &upkeep->databases) {
-        buffer_free(&tracked->trimmed_ids);
-        note_checkpoint(tracked, tracked->checkpoint);
+    maintenance->search = (struct id_search){0};
+    VECTOR_EACH (progress, &maintenance->databases) {
+        buffer_free(&progress->trimmed_ids);
+        note_checkpoint(progress, progress->checkpoint);
     }
 }
 
-static int trim_step(struct upkeep *upkeep, int64_t now, int64_t *again, struct error *error)
+static int trim_step(struct maintenance *maintenance, int64_t now, int64_t *again,
+                     struct error *error)
 {
-    uint32_t database = choose_database(upkeep, now, again);
+    uint32_t database = choose_database(maintenance, now, again);
     if (!database)
         return 0;
-    struct removal removal = {.writing = disk_write(upkeep->store->journal)};
-    for (; database && has_room(&removal); database = choose_database(upkeep, now, again))
-        trim_database(upkeep, &removal, database, now);
+    struct removal removal = {.writing = disk_write(maintenance->store->journal)};
+    for (; database && has_room(&removal); database = choose_database(maintenance, now, again))
+        trim_database(maintenance, &removal, database, now);
     int code = disk_commit(&removal.writing, error);
     if (code)
-        forget_trimming(upkeep);
+        forget_trimming(maintenance);
     return code;
 }
 
-static int purge_step(struct upkeep *upkeep, uint32_t database, struct error *error)
+static int purge_step(struct maintenance *maintenance, uint32_t database, struct error *error)
 {
-    const struct store *store = upkeep->store;
+    const struct store *store = maintenance->store;
     struct writing writing = disk_write(store->indexes);
     bool has_more = blocks_purge(store, &writing, database, PURGE_STEP_BLOCKS);
     uint8_t key[4];
@@ -428,9 +432,9 @@ static int purge_step(struct upkeep *upkeep, uint32_t database, struct error *er
     struct removal removal = {.writing = disk_write(store->journal)};
     struct history history = {.store = store, .txn = removal.writing.txn, .database = database};
     if (has_room(&removal))
-        measure(upkeep, &history);
+        measure(maintenance, &history);
     for (struct slice segment; has_room(&removal) && history_peek(&history, 0, &segment);)
-        remove_oldest(upkeep, &removal, &history, segment);
+        remove_oldest(maintenance, &removal, &history, segment);
     if (has_room(&removal))
         catalog_forget(store, &removal.writing, database);
     return disk_commit(&removal.writing, error);
@@ -449,22 +453,24 @@ static uint32_t next_to_purge(struct store *store, struct error *flushing)
     return dropped && !is_flushed && wal_flush(store, flushing) ? 0 : dropped;
 }
 
-int upkeep_trim(struct upkeep *upkeep, int64_t now, int64_t *again, struct error *error)
+int maintenance_trim(struct maintenance *maintenance, int64_t now, int64_t *again,
+                     struct error *error)
 {
-    struct store *store = upkeep->store;
+    struct store *store = maintenance->store;
     *again = now + BACKUP_WAIT_MS;
     if (pthread_mutex_trylock(&store->removal))
         return 0;
     struct error flushing;
     uint32_t dropped = next_to_purge(store, &flushing);
     *again = now;
-    int code = dropped ? purge_step(upkeep, dropped, error) : trim_step(upkeep, now, again, error);
+    int code = dropped ? purge_step(maintenance, dropped, error)
+                       : trim_step(maintenance, now, again, error);
     pthread_mutex_unlock(&store->removal);
     if (!code && flushing.code) {
         *error = flushing;
         return (int)error->code;
     }
-    if (!code && *again > now && search_for_leftover_ids(upkeep))
+    if (!code && *again > now && search_for_leftover_ids(maintenance))
         *again = now;
     return code;
 }

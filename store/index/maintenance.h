@@ -1,25 +1,49 @@
-/* The store's work off the commit path: checkpoints, trimming, and purging dropped databases. Each
- * call does one bounded step, and may be repeated after a failure. One thread, with no clock. */
+/* The store's work off the commit path: checkpoints, trimming, and purging dropped databases.
+ *
+ * The problem. A commit changes a few entries in each of several orders, far apart on disk. Writing
+ * them at once would cost many pages for each commit. But the journal alone cannot be searched, and
+ * cannot be kept for ever.
+ *
+ * The idea. A commit only appends to the journal. Now and then a *checkpoint* takes all that has
+ * come since the last one, sorts it, and merges it into the blocks in one pass, so that each block
+ * is rewritten once however many commits touched it. Readers make up the difference in memory
+ * (store/read/overlay.h).
+ *
+ * The invariant. A database's blocks hold exactly its facts at one position, which is stored in the
+ * same LMDB transaction as they are. That position is durable in the journal, and trimming never
+ * passes it: oldest <= checkpoint <= head. So a crash at any moment needs no repair.
+ *
+ * A worked case. The checkpoint is at 10, where task t1 is "open". Position 11 makes it "doing",
+ * and 12 makes it "done". The next checkpoint reads both, and finds that "doing" came and went. In
+ * the entity order and in the attribute order it deletes the entry for "open" and adds one for
+ * "done". The count of `status` is unchanged. It stores 12 and commits. After a crash before that
+ * commit the indexes are still at 10, and the work is done again. After the commit, 11 and 12 may
+ * be trimmed once retention no longer covers them, and a later position is the head.
+ *
+ * Each call does one bounded step, and may be repeated after a failure. One thread, with no clock:
+ * checkpointer.h decides when. */
 #pragma once
 
-#include "store/admin/store.h"
+#include "base/error.h"
 
-struct upkeep;
+struct store;
+struct maintenance;
 
-struct upkeep *upkeep_new(struct store *store);
-void upkeep_destroy(struct upkeep **upkeep);
+struct maintenance *maintenance_new(struct store *store);
+void maintenance_destroy(struct maintenance **maintenance);
 
 /* Says that a database has new durable positions. */
-void upkeep_touch(struct upkeep *upkeep, uint32_t database);
+void maintenance_touch(struct maintenance *maintenance, uint32_t database);
 
 /* Brings the indexes of the touched databases toward their heads, while this says so. */
-bool upkeep_needs_checkpoint(const struct upkeep *upkeep);
-int upkeep_checkpoint(struct upkeep *upkeep, struct error *error);
+bool maintenance_needs_checkpoint(const struct maintenance *maintenance);
+int maintenance_checkpoint(struct maintenance *maintenance, struct error *error);
 
 /* Frees the memory that checkpoints keep for each other, to spare them page faults. */
-void upkeep_rest(struct upkeep *upkeep);
+void maintenance_free_buffers(struct maintenance *maintenance);
 
 /* Removes some of what retention no longer covers, or of a dropped database. Sets `again` to the
  * time of the next call: at most `now` if there is more, INSTANT_NEVER if only a write makes more.
  */
-int upkeep_trim(struct upkeep *upkeep, int64_t now, int64_t *again, struct error *error);
+int maintenance_trim(struct maintenance *maintenance, int64_t now, int64_t *again,
+                     struct error *error);

@@ -21,7 +21,7 @@ typedef VECTOR(struct sort_item) sort_items;
 /* Working memory, kept from one sort to the next. Empty when zeroed. */
 struct sorter {
     sort_items spare;
-    VECTOR(struct pile) piles;
+    VECTOR(struct sort_bucket) buckets;
 };
 
 /* The key's bytes from `depth` on, with zeros past its end. */
@@ -47,8 +47,8 @@ static inline struct sort_item sort_item_of(struct slice key, uint32_t number)
 void sorter_sort(struct sorter *sorter, struct sort_item *items, size_t count);
 void sorter_free(struct sorter *sorter);
 
-/* Where the run of equal keys that starts at `first` ends. */
-static inline struct sort_item *sort_run_end(struct sort_item *first, const struct sort_item *end)
+/* Where the group of equal keys that starts at `first` ends. */
+static inline struct sort_item *sort_group_end(struct sort_item *first, const struct sort_item *end)
 {
     do
         first++;

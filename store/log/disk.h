@@ -5,8 +5,10 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "store/admin/store.h"
+#include "base/error.h"
+#include "base/system/settings.h"
 #include "store/log/checksum.h"
+#include "store/log/secret.h"
 
 #define FORMAT_FILE "format"
 #define UNFINISHED_FILE "unfinished" /* A file has this name while it is being written. */
@@ -94,8 +96,3 @@ int disk_write_file(int folder, const char *name, struct slice bytes);
 uint64_t disk_checkpoint(const struct store *store, MDB_txn *indexes, uint32_t database);
 void disk_put_checkpoint(const struct store *store, struct writing *writing, uint32_t database,
                          uint64_t position);
-
-/* In store.c. `flags` is 0, MDB_RDONLY, or MDB_CREATE for the files of a new store. */
-int store_open_environments(struct store *store, const char *path, unsigned flags,
-                            struct error *error);
-void store_close_environments(struct store *store); /* Even if they were not all opened. */

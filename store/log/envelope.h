@@ -119,3 +119,13 @@ struct envelope envelope_decode(struct slice bytes);
 /* Cuts one change off an envelope's, which must lie whole in memory. `change` must still hold the
  * one before it, unless this one names its entity and its attribute. */
 void envelope_take_change(struct slice *rest, struct change *change);
+
+/* Returns 0 to go on, or a code that ends the walk. */
+typedef int envelope_visitor(void *context, uint64_t position, struct slice envelope);
+
+/* What is remembered of a commit that had an id: the hash of its ops, and where it was applied. */
+struct used_id {
+    struct identity ops;
+    uint64_t position;
+    int64_t time;
+};

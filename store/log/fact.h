@@ -6,6 +6,8 @@
 #include "base/slice.h"
 #include "base/value/instant.h"
 
+enum { VALUE_ORDERED_BYTES = 128 }; /* The indexes order values by this many encoded bytes. */
+
 /* A fact's `spans` are the half-open intervals over which it holds: no bytes if it does not exist,
  * one zero byte for all time, else rising (from, to) pairs of little-endian i64 that neither touch
  * nor overlap. */

@@ -49,9 +49,6 @@ void history_remove_oldest(const struct history *history, struct writing *writin
 int history_find(const struct history *history, uint64_t position, struct slice *segment,
                  struct error *error);
 
-/* Returns 0 to go on, or a code that ends the walk. */
-typedef int envelope_visitor(void *context, uint64_t position, struct slice envelope);
-
 /* Visits the positions after `after`, up to and including `through`. Fails as history_find(). */
 int history_walk(const struct history *history, uint64_t after, uint64_t through,
                  envelope_visitor *visit, void *context, struct error *error);

@@ -1,2 +1,2 @@
-room(PUBLIC peek.h reader.h statistics.h writer.h
+room(PUBLIC reader.h statistics.h writer.h
      USES store/log store/index)

@@ -8,30 +8,30 @@
 enum {
     SPARE_BYTES = 24,
     NEW_ENTITY_BYTES = 144, /* An entity with no facts is most likely about to get some. */
-    OVERHEAD_BYTES = 48,    /* In malloc and in the shelf's table. */
+    OVERHEAD_BYTES = 48,    /* In malloc and in the shard's table. */
     ROOM_FRACTION = 32,
     NAME_BYTES_MAX = 128,
-    CROWD_FACTS_MIN = 8,
+    OMITTED_FACTS_MIN = 8,
     PREFETCHED_BYTES = 256,
 };
 
-struct name {
+struct numbered_name {
     struct slice text;
     uint8_t number;
 };
 
-uint8_t names_search(struct names *names, struct slice attribute)
+uint8_t names_search(struct attribute_names *names, struct slice attribute)
 {
-    const struct name *name = table_find(&names->by_text, attribute);
+    const struct numbered_name *name = table_find(&names->by_text, attribute);
     return name ? name->number : 0;
 }
 
-static uint8_t names_add(struct names *names, struct slice attribute)
+static uint8_t names_add(struct attribute_names *names, struct slice attribute)
 {
     uint8_t number = names_find(names, attribute);
     if (number || names->by_number.count == UINT8_MAX || attribute.size > NAME_BYTES_MAX)
         return number;
-    struct name *name = arena_alloc(&names->arena, sizeof *name);
+    struct numbered_name *name = arena_alloc(&names->arena, sizeof *name);
     name->text = arena_copy(&names->arena, attribute);
     VECTOR_PUSH(&names->by_number, name->text);
     name->number = (uint8_t)names->by_number.count;
@@ -39,12 +39,12 @@ static uint8_t names_add(struct names *names, struct slice attribute)
     return name->number;
 }
 
-static void names_free(struct names *names)
+static void names_free(struct attribute_names *names)
 {
     VECTOR_FREE(&names->by_number);
     table_free(&names->by_text);
     arena_free(&names->arena);
-    *names = (struct names){0};
+    *names = (struct attribute_names){0};
 }
 
 static size_t record_size(uint8_t name, const struct fact *fact)
@@ -90,25 +90,25 @@ static const uint8_t *find_record(const struct image *image, const uint8_t *reco
     return record < end ? record : NULL;
 }
 
-static bool is_crowded(const struct image *image, uint8_t name, struct slice attribute)
+static bool is_omitted(const struct image *image, uint8_t name, struct slice attribute)
 {
     const uint8_t *record =
-        image->has_crowds ? find_record(image, image->bytes, name, attribute) : NULL;
+        image->has_omissions ? find_record(image, image->bytes, name, attribute) : NULL;
     return record && !image_value(record).size;
 }
 
 /* The numbered attribute with the most facts, if they are many; or else `otherwise`. */
-static uint8_t choose_crowd(const struct image *image, uint8_t otherwise)
+static uint8_t choose_omission(const struct image *image, uint8_t otherwise)
 {
     uint8_t counts[UINT8_MAX + 1] = {0}, most = 0;
     for (const uint8_t *record = image->bytes; record < image->bytes + image->size;
          record = image_next(record))
         if (*record && ++counts[*record] > counts[most])
             most = *record;
-    return counts[most] >= CROWD_FACTS_MIN ? most : otherwise;
+    return counts[most] >= OMITTED_FACTS_MIN ? most : otherwise;
 }
 
-static bool mark_crowded(struct image *image, uint8_t name)
+static bool mark_omitted(struct image *image, uint8_t name)
 {
     const struct slice none = slice_of("", 0);
     for (const uint8_t *record = image->bytes; (record = find_record(image, record, name, none));)
@@ -116,18 +116,18 @@ static bool mark_crowded(struct image *image, uint8_t name)
     if (!has_room_for(image, IMAGE_SIZES_BYTES))
         return false;
     put_record(image, name, &(struct fact){none, none, none, none});
-    image->has_crowds = true;
+    image->has_omissions = true;
     return true;
 }
 
 /* False if the fact is to be left out. The image may grow by an empty record. */
 static bool make_room(struct image *image, uint8_t name, const struct fact *fact)
 {
-    while (!is_crowded(image, name, fact->attribute)) {
+    while (!is_omitted(image, name, fact->attribute)) {
         if (has_room_for(image, record_size(name, fact)))
             return true;
-        uint8_t crowd = choose_crowd(image, name);
-        if (!crowd || !mark_crowded(image, crowd)) {
+        uint8_t omitted = choose_omission(image, name);
+        if (!omitted || !mark_omitted(image, omitted)) {
             *image = (struct image){.bytes = image->bytes, .is_too_large = true};
             break;
         }
@@ -135,7 +135,7 @@ static bool make_room(struct image *image, uint8_t name, const struct fact *fact
     return false;
 }
 
-bool image_add(struct image *image, struct names *names, const struct fact *fact)
+bool image_add(struct image *image, struct attribute_names *names, const struct fact *fact)
 {
     uint8_t name = names_add(names, fact->attribute);
     if (!make_room(image, name, fact))
@@ -144,63 +144,63 @@ bool image_add(struct image *image, struct names *names, const struct fact *fact
     return true;
 }
 
-static uint64_t prefetch_slot(const struct shelf *shelf, struct slice entity)
+static uint64_t prefetch_slot(const struct cache_shard *shard, struct slice entity)
 {
     uint64_t hash = hash_for_table(entity);
-    table_prefetch(&shelf->entities, hash);
+    table_prefetch(&shard->entities, hash);
     return hash;
 }
 
-static const struct cached *prefetch_entry(const struct shelf *shelf, uint64_t hash)
+static const struct cache_entry *prefetch_entry(const struct cache_shard *shard, uint64_t hash)
 {
-    const struct cached *cached = table_guess(&shelf->entities, hash);
+    const struct cache_entry *cached = table_guess(&shard->entities, hash);
     prefetch(cached, PREFETCHED_BYTES);
     return cached;
 }
 
-PREFETCHER void prefetch_referred(const struct shelf *shelf, const struct cached **entries,
-                                  size_t count)
+PREFETCHER void prefetch_referred(const struct cache_shard *shard,
+                                  const struct cache_entry **entries, size_t count)
 {
     uint64_t hashes[2 * READ_AHEAD_MAX];
     size_t hashed = 0;
     for (size_t i = 0; i < count; i++) {
         const uint8_t *record = entries[i]->image.bytes, *end = record + entries[i]->image.size;
         for (; record < end && hashed < COUNT_OF(hashes); record = image_next(record))
-            if (shelf->names.is_followed[*record])
-                hashes[hashed++] = prefetch_slot(shelf, image_value(record));
+            if (shard->names.is_followed[*record])
+                hashes[hashed++] = prefetch_slot(shard, image_value(record));
     }
     for (size_t i = 0; i < hashed; i++)
-        prefetch_entry(shelf, hashes[i]);
+        prefetch_entry(shard, hashes[i]);
 }
 
-size_t shelf_prefetch(const struct shelf *shelf, struct slice *entities, size_t count)
+size_t shard_prefetch(const struct cache_shard *shard, struct slice *entities, size_t count)
 {
     uint64_t hashes[READ_AHEAD_MAX];
-    const struct cached *entries[READ_AHEAD_MAX];
+    const struct cache_entry *entries[READ_AHEAD_MAX];
     size_t found = 0;
     for (size_t i = 0; i < count; i++)
-        hashes[i] = prefetch_slot(shelf, entities[i]);
+        hashes[i] = prefetch_slot(shard, entities[i]);
     for (size_t i = 0; i < count; i++)
-        if ((entries[found] = prefetch_entry(shelf, hashes[i])))
+        if ((entries[found] = prefetch_entry(shard, hashes[i])))
             entities[found++] = entities[i];
-    prefetch_referred(shelf, entries, found);
+    prefetch_referred(shard, entries, found);
     return found;
 }
 
-void shelf_await(struct shelf *shelf, struct slice entity)
+void shard_prefetch_later(struct cache_shard *shard, struct slice entity)
 {
-    if (!shelf_needs_prefetching(shelf))
+    if (!shard_needs_prefetching(shard))
         return;
-    prefetch_entry(shelf, shelf->awaited_hash);
-    shelf->awaited_hash = prefetch_slot(shelf, entity);
+    prefetch_entry(shard, shard->prefetched_hash);
+    shard->prefetched_hash = prefetch_slot(shard, entity);
 }
 
-static size_t footprint(const struct cached *cached)
+static size_t footprint(const struct cache_entry *cached)
 {
     return sizeof *cached + cached->entity.size + cached->capacity + OVERHEAD_BYTES;
 }
 
-static void link_as_newest(struct cache *cache, struct cached *cached)
+static void link_as_newest(struct cache *cache, struct cache_entry *cached)
 {
     cached->older = cache->newest;
     cached->newer = NULL;
@@ -209,51 +209,51 @@ static void link_as_newest(struct cache *cache, struct cached *cached)
     cache->bytes += footprint(cached);
 }
 
-static void unlink_entry(struct cache *cache, const struct cached *cached)
+static void unlink_entry(struct cache *cache, const struct cache_entry *cached)
 {
     *(cached->older ? &cached->older->newer : &cache->oldest) = cached->newer;
     *(cached->newer ? &cached->newer->older : &cache->newest) = cached->older;
     cache->bytes -= footprint(cached);
 }
 
-static struct cached *add(struct cache *cache, struct shelf *shelf, struct slice entity,
-                          const struct image *image, size_t capacity)
+static struct cache_entry *add(struct cache *cache, struct cache_shard *shard, struct slice entity,
+                               const struct image *image, size_t capacity)
 {
-    struct cached *cached = memory_resize(NULL, sizeof *cached + entity.size + capacity);
-    *cached = (struct cached){.entity = slice_of(cached + 1, entity.size),
-                              .image = *image,
-                              .capacity = (uint16_t)capacity,
-                              .changed_at = shelf->others_changed_at,
-                              .shelf = shelf};
+    struct cache_entry *cached = memory_resize(NULL, sizeof *cached + entity.size + capacity);
+    *cached = (struct cache_entry){.entity = slice_of(cached + 1, entity.size),
+                                   .image = *image,
+                                   .capacity = (uint16_t)capacity,
+                                   .changed_at = shard->others_changed_at,
+                                   .shard = shard};
     cached->image.bytes = mempcpy(cached + 1, entity.data, entity.size);
     memcpy(cached->image.bytes, image->bytes, image->size);
-    table_insert(&shelf->entities, cached);
+    table_insert(&shard->entities, cached);
     link_as_newest(cache, cached);
-    return shelf->last = cached;
+    return shard->last = cached;
 }
 
-struct cached *cache_add(struct cache *cache, struct shelf *shelf, struct slice entity,
-                         const struct image *image)
+struct cache_entry *cache_add(struct cache *cache, struct cache_shard *shard, struct slice entity,
+                              const struct image *image)
 {
     size_t capacity = image->size ? image->size + SPARE_BYTES : NEW_ENTITY_BYTES;
-    return add(cache, shelf, entity, image, image->is_too_large ? 0 : capacity);
+    return add(cache, shard, entity, image, image->is_too_large ? 0 : capacity);
 }
 
-static void detach(struct cache *cache, struct cached *cached)
+static void detach(struct cache *cache, struct cache_entry *cached)
 {
-    table_remove(&cached->shelf->entities, cached->entity);
+    table_remove(&cached->shard->entities, cached->entity);
     unlink_entry(cache, cached);
-    cached->shelf->root = cached->shelf->last = NULL;
+    cached->shard->root = cached->shard->last = NULL;
 }
 
-static struct cached *reserve(struct cache *cache, struct cached *cached, size_t extra)
+static struct cache_entry *reserve(struct cache *cache, struct cache_entry *cached, size_t extra)
 {
     size_t needed = cached->image.size + extra;
     if (needed <= cached->capacity)
         return cached;
     detach(cache, cached);
-    struct cached *larger =
-        add(cache, cached->shelf, cached->entity, &cached->image, needed + needed / 2);
+    struct cache_entry *larger =
+        add(cache, cached->shard, cached->entity, &cached->image, needed + needed / 2);
     larger->move = cached->move;
     larger->before = cached->before;
     larger->changed_at = cached->changed_at;
@@ -272,11 +272,12 @@ static void remove_record(struct image *image, uint8_t name, const struct change
         cut_record(image, record);
 }
 
-struct cached *cache_patch(struct cache *cache, struct cached *cached, const struct change *change)
+struct cache_entry *cache_patch(struct cache *cache, struct cache_entry *cached,
+                                const struct change *change)
 {
     if (cached->image.is_too_large)
         return cached;
-    uint8_t name = names_add(&cached->shelf->names, change->attribute);
+    uint8_t name = names_add(&cached->shard->names, change->attribute);
     if (change->before.size)
         remove_record(&cached->image, name, change);
     if (!change->after.size)
@@ -290,42 +291,42 @@ struct cached *cache_patch(struct cache *cache, struct cached *cached, const str
     return cached;
 }
 
-static bool spares_an_overlay(const struct cached *cached)
+static bool is_newer_than_checkpoint(const struct cache_entry *cached)
 {
-    const struct shelf *shelf = cached->shelf;
-    return cached->changed_at > shelf->checkpoint && shelf->others_changed_at <= shelf->checkpoint;
+    const struct cache_shard *shard = cached->shard;
+    return cached->changed_at > shard->checkpoint && shard->others_changed_at <= shard->checkpoint;
 }
 
 void cache_trim(struct cache *cache, size_t limit)
 {
     while (cache->bytes > limit - limit / ROOM_FRACTION) {
-        struct cached *cached = cache->oldest;
+        struct cache_entry *cached = cache->oldest;
         INVARIANT(cached && !cached->older);
-        if (spares_an_overlay(cached) && cache->bytes < (CACHE_SWELLING_MAX - 1) * limit)
+        if (is_newer_than_checkpoint(cached) && cache->bytes < (CACHE_OVERSHOOT_MAX - 1) * limit)
             return;
         if (cached->was_used) {
             cached->was_used = false;
             unlink_entry(cache, cached);
             link_as_newest(cache, cached);
         } else {
-            if (cached->changed_at > cached->shelf->others_changed_at)
-                cached->shelf->others_changed_at = cached->changed_at;
+            if (cached->changed_at > cached->shard->others_changed_at)
+                cached->shard->others_changed_at = cached->changed_at;
             detach(cache, cached);
-            if (!cached->shelf->entities.count)
-                names_free(&cached->shelf->names);
+            if (!cached->shard->entities.count)
+                names_free(&cached->shard->names);
             free(cached);
         }
     }
 }
 
-void cache_clear_shelf(struct cache *cache, struct shelf *shelf)
+void cache_clear_shard(struct cache *cache, struct cache_shard *shard)
 {
-    TABLE_EACH (struct cached, cached, &shelf->entities) {
+    TABLE_EACH (struct cache_entry, cached, &shard->entities) {
         background_pause();
         unlink_entry(cache, cached);
         free(cached);
     }
-    table_free(&shelf->entities);
-    names_free(&shelf->names);
-    shelf->root = shelf->last = NULL;
+    table_free(&shard->entities);
+    names_free(&shard->names);
+    shard->root = shard->last = NULL;
 }

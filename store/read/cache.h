@@ -1,13 +1,18 @@
-/* Small entities as flat images, which steps patch in place. A thread has one cache, with a shelf
- * in it for each reader. Both are empty when zeroed.
+/* The entity cache. Most reads ask for an attribute of a known entity, so small entities are kept
+ * as flat *images*, which need neither the indexes nor an overlay. Each step of a reader patches
+ * its images in place, so they are always those of its position.
  *
- * An image is the entity's facts in no particular order, each as:
+ * A thread has one cache, with one size limit and one order of eviction, and each reader has a
+ * shard of it. Both are empty when zeroed.
+ *
+ * An image is the entity's facts in no particular order, each as a record:
  *
  *   | name u8 | value size u16 | size of what follows u16 | value | [attribute] | spans |
  *
- * `name` is the attribute's number on the shelf. If it has none, that is 0 and it is written out.
- * In an entity that would be too large, each *crowded* attribute, with many values or a long one,
- * has one empty record in place of its facts. So a hub's other attributes are still at hand.
+ * `name` is the attribute's number in the shard. If it has none, that is 0 and it is written out.
+ * Where an image would be too large, attributes with many values or a long one are *omitted*: one
+ * record with no value sends their reads to the indexes. So the name of a user who has a million
+ * followers is still cached.
  */
 #pragma once
 
@@ -24,11 +29,11 @@ struct image {
     uint8_t *bytes;
     uint16_t size;
     uint16_t count;
-    bool has_crowds;
+    bool has_omissions;
     bool is_too_large; /* Then the entity is read from the indexes, and has no bytes. */
 };
 
-struct cached {
+struct cache_entry {
     struct slice entity;
     struct image image;
     /* For the reader: the move that last loaded or changed it, and its image before that move. */
@@ -37,13 +42,13 @@ struct cached {
     uint64_t changed_at; /* It has not changed since this position. */
     bool was_used;
     uint16_t capacity;
-    struct shelf *shelf;
-    struct cached *older;
-    struct cached *newer;
+    struct cache_shard *shard;
+    struct cache_entry *older;
+    struct cache_entry *newer;
 };
 
-/* The first attributes that a shelf meets are numbered from 1, until it is empty again. */
-struct names {
+/* The first attributes that a shard meets are numbered from 1, until it is empty again. */
+struct attribute_names {
     VECTOR(struct slice) by_number;
     struct table by_text;
     struct arena arena;
@@ -51,62 +56,61 @@ struct names {
     bool is_followed[UINT8_MAX + 1];    /* Its values have been looked up as entities. */
 };
 
-struct shelf {
+struct cache_shard {
     struct table entities;
-    struct names names;
-    struct cached *last;       /* Queries read several attributes of one entity in a row. */
-    const struct cached *root; /* The last that was not reached through another's value. */
+    struct attribute_names names;
+    struct cache_entry *last;       /* Queries read several attributes of one entity in a row. */
+    const struct cache_entry *root; /* The last that was not reached through another's value. */
     /* No entity that is missing here has changed since this position. The reader raises it for
      * such a change, and the cache for what it evicts. */
     uint64_t others_changed_at;
-    uint64_t checkpoint;   /* The reader's, as last seen. */
-    uint64_t awaited_hash; /* See shelf_await(). */
+    uint64_t checkpoint;      /* The reader's, as last seen. */
+    uint64_t prefetched_hash; /* See shard_prefetch_later(). */
 };
 
 struct cache {
-    struct cached *oldest;
-    struct cached *newest;
+    struct cache_entry *oldest;
+    struct cache_entry *newest;
     size_t bytes;
 };
 
-static inline struct cached *shelf_find(struct shelf *shelf, struct slice entity)
+static inline struct cache_entry *shard_find(struct cache_shard *shard, struct slice entity)
 {
-    if (shelf->last && slice_equal(shelf->last->entity, entity))
-        return shelf->last;
-    struct cached *cached = table_find(&shelf->entities, entity);
+    if (shard->last && slice_equal(shard->last->entity, entity))
+        return shard->last;
+    struct cache_entry *cached = table_find(&shard->entities, entity);
     if (cached) {
         cached->was_used = true;
-        shelf->last = cached;
+        shard->last = cached;
     }
     return cached;
 }
 
-/* Fetches up to READ_AHEAD_MAX entities from memory all at once, and then those that they lead on
- * to. Moves the ones that are cached to the front, and counts them. For speed alone. */
-size_t shelf_prefetch(const struct shelf *shelf, struct slice *entities, size_t count);
+/* Brings up to READ_AHEAD_MAX entities into the processor's cache at once, and then those that they
+ * refer to. Moves the ones that the shard has to the front of `entities`, and counts them. */
+size_t shard_prefetch(const struct cache_shard *shard, struct slice *entities, size_t count);
 
-/* Fewer entities stay in the processor's cache anyway. */
-static inline bool shelf_needs_prefetching(const struct shelf *shelf)
+/* A smaller shard stays in the processor's cache without help. */
+static inline bool shard_needs_prefetching(const struct cache_shard *shard)
 {
-    return shelf->entities.count >= 2048;
+    return shard->entities.count >= 2048;
 }
 
-enum { AWAIT_TURNS = 2 };
-
-/* Says that an entity will be looked up AWAIT_TURNS from now. */
-void shelf_await(struct shelf *shelf, struct slice entity);
+/* Begins to fetch an entity that will be looked up two calls from now: its slot in the table at
+ * this call, and its entry at the next. */
+void shard_prefetch_later(struct cache_shard *shard, struct slice entity);
 
 /* The attribute's number; 0 if it has none. */
-uint8_t names_search(struct names *names, struct slice attribute);
+uint8_t names_search(struct attribute_names *names, struct slice attribute);
 
-static inline uint8_t *names_hint(struct names *names, struct slice attribute)
+static inline uint8_t *names_hint(struct attribute_names *names, struct slice attribute)
 {
     uint64_t end = attribute.size >= 8 ? load_le64(attribute.data + attribute.size - 8)
                                        : attribute.data[attribute.size / 2];
     return &names->hints[(end + attribute.size) * 0x9e3779b97f4a7c15 >> (64 - NAME_HINT_BITS)];
 }
 
-static inline uint8_t names_find(struct names *names, struct slice attribute)
+static inline uint8_t names_find(struct attribute_names *names, struct slice attribute)
 {
     uint8_t *hint = names_hint(names, attribute);
     if (!*hint || !slice_equal(names->by_number.items[*hint - 1], attribute))
@@ -125,7 +129,7 @@ static inline struct slice image_value(const uint8_t *record)
 }
 
 /* Whether `value` was borrowed from the entry's image, where it then follows a record's sizes. */
-static inline bool cached_has_lent(const struct cached *cached, struct slice value)
+static inline bool cached_has_lent(const struct cache_entry *cached, struct slice value)
 {
     if (!cached)
         return false;
@@ -136,17 +140,18 @@ static inline bool cached_has_lent(const struct cached *cached, struct slice val
 /* Learns which attributes are worth prefetching through. Call it when a lookup of `entity` has
  * moved `last` on from `previous`. A query that goes from a task to its author asks for the author
  * by the very bytes that the task's image lent it, and the record there names the attribute. */
-static inline void shelf_learn_reference(struct shelf *shelf, const struct cached *previous,
-                                         struct slice entity)
+static inline void shard_learn_reference(struct cache_shard *shard,
+                                         const struct cache_entry *previous, struct slice entity)
 {
-    if (cached_has_lent(shelf->root, entity) || cached_has_lent(previous, entity))
-        shelf->names.is_followed[entity.data[-IMAGE_SIZES_BYTES]] = true;
+    if (cached_has_lent(shard->root, entity) || cached_has_lent(previous, entity))
+        shard->names.is_followed[entity.data[-IMAGE_SIZES_BYTES]] = true;
     else
-        shelf->root = shelf->last;
+        shard->root = shard->last;
 }
 
 /* Leaves the fact's entity as it is. */
-static inline void image_read(const struct names *names, const uint8_t *record, struct fact *fact)
+static inline void image_read(const struct attribute_names *names, const uint8_t *record,
+                              struct fact *fact)
 {
     struct slice rest = slice_of(record + IMAGE_SIZES_BYTES, load_le16(record + 3));
     fact->value = slice_take(&rest, load_le16(record + 1));
@@ -168,21 +173,23 @@ static inline const uint8_t *image_seek(const uint8_t *record, const uint8_t *en
     return record;
 }
 
-/* Adds to an image with room for IMAGE_BYTES_MAX. False if the attribute is now crowded, or the
+/* Adds to an image with room for IMAGE_BYTES_MAX. False if the attribute is now omitted, or the
  * image too large: it then wants no more facts of the one, or none at all. */
-bool image_add(struct image *image, struct names *names, const struct fact *fact);
+bool image_add(struct image *image, struct attribute_names *names, const struct fact *fact);
 
-struct cached *cache_add(struct cache *cache, struct shelf *shelf, struct slice entity,
-                         const struct image *image);
+struct cache_entry *cache_add(struct cache *cache, struct cache_shard *shard, struct slice entity,
+                              const struct image *image);
 
-/* Returns the entry, which may have moved. Like the two below, never during a scan. */
-struct cached *cache_patch(struct cache *cache, struct cached *cached, const struct change *change);
+/* Applies a change, and returns the entry, which may have moved. Scans borrow from images, so this,
+ * cache_trim() and cache_clear_shard() must not be called during one. */
+struct cache_entry *cache_patch(struct cache *cache, struct cache_entry *cached,
+                                const struct change *change);
 
-/* While a checkpoint is on its way, entities that it lacks may swell the cache to this many times
- * its limit: evicting one would take an overlay of them all, which is larger and slower. */
-enum { CACHE_SWELLING_MAX = 4 };
+/* Entities that have changed since the checkpoint may take the cache to this many times its limit.
+ * Evicting one would call for an overlay of them all, which is larger and slower. */
+enum { CACHE_OVERSHOOT_MAX = 4 };
 
 /* Evicts what was least lately used, until there is some room under `limit`. */
 void cache_trim(struct cache *cache, size_t limit);
 
-void cache_clear_shelf(struct cache *cache, struct shelf *shelf);
+void cache_clear_shard(struct cache *cache, struct cache_shard *shard);

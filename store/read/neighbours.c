@@ -12,9 +12,9 @@ enum {
 
 static bool wants_neighbours(const struct reader *reader)
 {
-    size_t half = reader->reading->store->settings->cache_bytes / 2;
-    return reader->shelf.entities.count >= ENTITIES_BEFORE_NEIGHBOURS &&
-           reader->fact_bytes < half && reader->reading->cache.bytes < half &&
+    size_t half = reader->context->store->settings->cache_bytes / 2;
+    return reader->shard.entities.count >= ENTITIES_BEFORE_NEIGHBOURS &&
+           reader->fact_bytes < half && reader->context->cache.bytes < half &&
            reader->position >= reader->checkpoint;
 }
 
@@ -27,8 +27,9 @@ struct neighbour {
 
 static bool begin(struct reader *reader, struct neighbour *neighbour, struct slice entity)
 {
-    if (entity.size > ENTITY_BYTES_MAX || table_find(&reader->shelf.entities, entity) ||
-        (!reader_snapshot_serves_uncached(reader) && mentions_may_have(&reader->mentions, entity)))
+    if (entity.size > ENTITY_BYTES_MAX || table_find(&reader->shard.entities, entity) ||
+        (!reader_snapshot_serves_uncached(reader) &&
+         change_index_may_have(&reader->change_index, entity)))
         return false;
     neighbour->entity = slice_copy_to(neighbour->name, entity);
     neighbour->image = (struct image){.bytes = neighbour->bytes};
@@ -46,13 +47,13 @@ static void load_from(struct reader *reader, struct block_cursor *cursor, struct
         struct fact fact = entry_fact(key_slice(&cursor->key), cursor->payload);
         bool is_next = facts && !slice_equal(fact.entity, neighbour.entity);
         if (is_next) {
-            cache_add(&reader->reading->cache, &reader->shelf, neighbour.entity, &neighbour.image)
+            cache_add(&reader->context->cache, &reader->shard, neighbour.entity, &neighbour.image)
                 ->move = reader->moves;
             loaded++;
         }
         if (loaded == NEIGHBOURS_MAX ||
             ((is_next || !facts) && !begin(reader, &neighbour, fact.entity)) ||
-            !image_add(&neighbour.image, &reader->shelf.names, &fact))
+            !image_add(&neighbour.image, &reader->shard.names, &fact))
             return;
     }
 }
@@ -66,7 +67,7 @@ void reader_load_neighbours(struct reader *reader, struct slice entity)
     key_add_value(&start, entity);
     key_make_end(&start);
     struct block_cursor cursor;
-    block_cursor_open(&cursor, reader->reading->store, reader->reading->indexes, reader->database);
+    block_cursor_open(&cursor, reader->context->store, reader->context->indexes, reader->database);
     load_from(reader, &cursor, key_slice(&start));
     block_cursor_close(&cursor);
 }

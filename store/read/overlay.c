@@ -9,8 +9,8 @@ enum { UNFOLDED_BYTES_MAX = 64 << 20, UNSORTED_ENTRIES_MAX = 64, PREFETCH_DISTAN
 struct partition *overlay_partition(struct overlay *overlay, struct slice name)
 {
     struct partition *last = overlay->last;
-    if (last && last->follower && slice_equal(last->follower->name, name))
-        return overlay->last = last->follower;
+    if (last && last->successor && slice_equal(last->successor->name, name))
+        return overlay->last = last->successor;
     if (last && slice_equal(last->name, name))
         return last;
     uint64_t hash = hash_for_table(name);
@@ -21,7 +21,7 @@ struct partition *overlay_partition(struct overlay *overlay, struct slice name)
         table_insert_hashed(&overlay->partitions, partition, hash);
     }
     if (last)
-        last->follower = partition;
+        last->successor = partition;
     return overlay->last = partition;
 }
 
@@ -55,7 +55,7 @@ void overlay_add(struct overlay *overlay, const struct edit *edit, bool moves_ba
                   moves_base ? edit->before : edit->after);
     entry->moves_base = moves_base;
     entry->priority = overlay->random = overlay->random * 1664525 + 1013904223;
-    partition->surplus += (entry->current.size > 0) - (entry->base.size > 0);
+    partition->count_delta += (entry->current.size > 0) - (entry->base.size > 0);
     if (partition->first_pending)
         partition->last_pending->children[NEXT_PENDING] = entry;
     else
@@ -223,21 +223,21 @@ void overlay_compact(struct overlay *overlay)
 {
     struct overlay fresh = {.base = overlay->base,
                             .position = overlay->position,
-                            .is_selective = overlay->is_selective,
-                            .listings = overlay->listings,
-                            .sightings = overlay->sightings,
+                            .is_lazy = overlay->is_lazy,
+                            .attribute_walks = overlay->attribute_walks,
+                            .value_overlays_used = overlay->value_overlays_used,
                             .random = overlay->random};
     TABLE_EACH (struct partition, partition, &overlay->partitions) {
         fold(partition);
-        if (!partition->root && !overlay->is_selective)
+        if (!partition->root && !overlay->is_lazy)
             continue;
         struct partition *copy = overlay_partition(&fresh, partition->name);
-        copy->surplus = partition->surplus;
-        if (partition->arrivals)
-            copy->arrivals = memcpy(arena_alloc(&fresh.arena, sizeof *copy->arrivals),
-                                    partition->arrivals, sizeof *copy->arrivals);
-        copy->is_listed = partition->is_listed;
-        copy->listed_through = partition->listed_through;
+        copy->count_delta = partition->count_delta;
+        if (partition->new_facts)
+            copy->new_facts = memcpy(arena_alloc(&fresh.arena, sizeof *copy->new_facts),
+                                     partition->new_facts, sizeof *copy->new_facts);
+        copy->is_materialized = partition->is_materialized;
+        copy->materialized_through = partition->materialized_through;
         copy->root = copy_tree(&fresh.arena, partition->root);
     }
     fresh.kept_bytes = fresh.arena.size;
@@ -255,7 +255,7 @@ void overlay_clear(struct overlay *overlay)
     table_clear(&overlay->partitions);
     arena_clear(&overlay->arena);
     overlay->last = NULL;
-    overlay->listings = overlay->sightings = 0;
+    overlay->attribute_walks = overlay->value_overlays_used = 0;
     overlay->base = overlay->position = overlay->kept_bytes = 0;
 }
 

@@ -10,63 +10,64 @@
 #include "store/read/writer.h"
 
 enum {
-    TAIL_BYTES_GOAL = 512 << 10, /* Over: envelopes already stepped through are dropped. */
-    TAIL_BYTES_MAX = 16 << 20,   /* Over: offers are ignored. */
-    STEPS_PER_CACHED_ENTITY = 4, /* A seek steps this far rather than empty the cache. */
+    LOG_BUFFER_BYTES_GOAL = 512 << 10, /* Over: envelopes already stepped through are dropped. */
+    LOG_BUFFER_BYTES_MAX = 16 << 20,   /* Over: offers are ignored. */
+    STEPS_PER_CACHED_ENTITY = 4,       /* A seek steps this far rather than empty the cache. */
     CHANGES_KEPT_MAX = 4096,
     DISPENSABLE_ENTITIES_MAX = 1024,
 };
 
 /* ---- Snapshots */
 
-static void release_snapshots(struct read_context *reading)
+static void release_snapshots(struct read_context *context)
 {
-    if (!reading->hold)
+    if (!context->snapshot_id)
         return;
-    mdb_txn_reset(reading->indexes);
-    mdb_txn_reset(reading->journal);
-    wal_snapshot_release(&reading->wal);
-    reading->hold = 0;
+    mdb_txn_reset(context->indexes);
+    mdb_txn_reset(context->journal);
+    wal_snapshot_release(&context->wal);
+    context->snapshot_id = 0;
 }
 
-/* With no checkpoint in between, the journal's snapshot has all that follows the indexes'. */
-static void take_snapshots(struct read_context *reading)
+/* Takes a snapshot of the indexes and then one of the journal. If a checkpoint ends in between, the
+ * journal may be trimmed past the indexes' snapshot, so it tries again. */
+static void take_snapshots(struct read_context *context)
 {
-    while (!reading->hold) {
-        uint64_t count = reading->store->checkpoint_count;
-        int status = mdb_txn_renew(reading->indexes);
+    while (!context->snapshot_id) {
+        uint64_t count = context->store->checkpoint_count;
+        int status = mdb_txn_renew(context->indexes);
         INVARIANT(!status);
-        reading->wal = wal_snapshot_take(reading->store);
-        status = mdb_txn_renew(reading->journal);
+        context->wal = wal_snapshot_take(context->store);
+        status = mdb_txn_renew(context->journal);
         INVARIANT(!status);
-        reading->hold = ++reading->holds;
-        if (count != reading->store->checkpoint_count)
-            release_snapshots(reading);
+        context->snapshot_id = ++context->snapshot_count;
+        if (count != context->store->checkpoint_count)
+            release_snapshots(context);
     }
 }
 
-void reader_look_at_snapshots(struct reader *reader)
+void reader_use_snapshots(struct reader *reader)
 {
-    struct read_context *reading = reader->reading;
-    take_snapshots(reading);
-    if (reader->hold == reading->hold)
+    struct read_context *context = reader->context;
+    take_snapshots(context);
+    if (reader->snapshot_id == context->snapshot_id)
         return;
     struct history history = reader_history(reader);
     struct extent extent = history_extent(&history);
-    reader->hold = reading->hold;
+    reader->snapshot_id = context->snapshot_id;
     reader->exists = catalog_has(&history, reader->database);
-    reader->checkpoint = disk_checkpoint(reading->store, reading->indexes, reader->database);
-    reader->shelf.checkpoint = reader->checkpoint;
+    reader->checkpoint = disk_checkpoint(context->store, context->indexes, reader->database);
+    reader->shard.checkpoint = reader->checkpoint;
     reader->oldest = extent.oldest;
     reader->head = extent.head.last;
     reader->fact_bytes = extent.head.fact_bytes;
     reader->has_intervals |= extent.head.has_intervals;
 }
 
-static void look_at_latest_snapshots(struct reader *reader)
+static void use_latest_snapshots(struct reader *reader)
 {
-    release_snapshots(reader->reading);
-    reader_look_at_snapshots(reader);
+    release_snapshots(reader->context);
+    reader_use_snapshots(reader);
 }
 
 int reader_check_retained(const struct reader *reader, uint64_t position, struct error *error)
@@ -83,9 +84,9 @@ int reader_check_retained(const struct reader *reader, uint64_t position, struct
 /* Makes sure that the snapshots hold all the positions from `first` to `last`. */
 static int reach(struct reader *reader, uint64_t first, uint64_t last, struct error *error)
 {
-    reader_look_at_snapshots(reader);
+    reader_use_snapshots(reader);
     if (last > reader->head || !reader->exists)
-        look_at_latest_snapshots(reader);
+        use_latest_snapshots(reader);
     if (reader_check_retained(reader, first, error))
         return (int)error->code;
     if (last > reader->head)
@@ -94,56 +95,57 @@ static int reach(struct reader *reader, uint64_t first, uint64_t last, struct er
     return 0;
 }
 
-/* ---- The tail */
+/* ---- The log buffer */
 
-static uint64_t tail_end(const struct tail *tail)
+static uint64_t log_buffer_end(const struct log_buffer *log)
 {
-    return tail->first + tail->envelopes.count;
+    return log->first + log->envelopes.count;
 }
 
-static void tail_add_segment(struct tail *tail, struct slice segment)
+static void log_buffer_add_segment(struct log_buffer *log, struct slice segment)
 {
     struct slice rest = segment_envelopes(segment);
-    for (uint64_t position = segment_header(segment).first; position < tail_end(tail); position++)
+    for (uint64_t position = segment_header(segment).first; position < log_buffer_end(log);
+         position++)
         envelope_take(&rest);
-    for (rest = arena_copy(&tail->arena, rest); rest.size;)
-        VECTOR_PUSH(&tail->envelopes, envelope_take(&rest));
+    for (rest = arena_copy(&log->arena, rest); rest.size;)
+        VECTOR_PUSH(&log->envelopes, envelope_take(&rest));
 }
 
 /* Makes `first` its first position, keeping what it has from there on. */
-static void tail_begin_at(struct tail *tail, uint64_t first)
+static void log_buffer_begin_at(struct log_buffer *log, uint64_t first)
 {
-    struct tail kept = {.first = first};
-    for (uint64_t position = first; position >= tail->first && position < tail_end(tail);
+    struct log_buffer kept = {.first = first};
+    for (uint64_t position = first; position >= log->first && position < log_buffer_end(log);
          position++)
         VECTOR_PUSH(&kept.envelopes,
-                    arena_copy(&kept.arena, tail->envelopes.items[position - tail->first]));
-    VECTOR_FREE(&tail->envelopes);
-    arena_free(&tail->arena);
-    *tail = kept;
+                    arena_copy(&kept.arena, log->envelopes.items[position - log->first]));
+    VECTOR_FREE(&log->envelopes);
+    arena_free(&log->arena);
+    *log = kept;
 }
 
-static void shorten_tail(struct reader *reader, uint64_t durable)
+static void shorten_log_buffer(struct reader *reader, uint64_t durable)
 {
-    struct tail *tail = &reader->tail;
+    struct log_buffer *log = &reader->log_buffer;
     uint64_t first = (reader->position < durable ? reader->position : durable) + 1;
-    if (first > tail->first && (first - tail->first) * 2 >= tail->envelopes.count)
-        tail_begin_at(tail, first);
+    if (first > log->first && (first - log->first) * 2 >= log->envelopes.count)
+        log_buffer_begin_at(log, first);
 }
 
 int reader_walk_range(struct reader *reader, uint64_t after, uint64_t through,
                       envelope_visitor *visit, void *context, struct error *error)
 {
-    const struct tail *tail = &reader->tail;
+    const struct log_buffer *log = &reader->log_buffer;
     struct history history = reader_history(reader);
     int code = 0;
-    if (after + 1 < tail->first) {
-        uint64_t last = through < tail->first ? through : tail->first - 1;
+    if (after + 1 < log->first) {
+        uint64_t last = through < log->first ? through : log->first - 1;
         code = history_walk(&history, after, last, visit, context, error);
         after = last;
     }
-    for (; !code && after < through && after + 1 < tail_end(tail); after++)
-        code = visit(context, after + 1, tail->envelopes.items[after + 1 - tail->first]);
+    for (; !code && after < through && after + 1 < log_buffer_end(log); after++)
+        code = visit(context, after + 1, log->envelopes.items[after + 1 - log->first]);
     return code ? code : history_walk(&history, after, through, visit, context, error);
 }
 
@@ -160,18 +162,18 @@ int reader_lose_position(struct reader *reader, const struct error *error)
 
 static void begin_move(struct reader *reader)
 {
-    struct read_context *reading = reader->reading;
+    struct read_context *context = reader->context;
     reader->moves++;
     reader->looking_back_in = reader->stepped_in = 0;
     reader->changes.count = 0;
     if (reader->changes.capacity > CHANGES_KEPT_MAX)
         VECTOR_FREE(&reader->changes);
     arena_clear(&reader->befores);
-    if (reading->cache.bytes >= reading->store->settings->cache_bytes)
-        cache_trim(&reading->cache, reading->store->settings->cache_bytes);
+    if (context->cache.bytes >= context->store->settings->cache_bytes)
+        cache_trim(&context->cache, context->store->settings->cache_bytes);
 }
 
-static void keep_image_before(struct reader *reader, struct cached *cached)
+static void keep_image_before(struct reader *reader, struct cache_entry *cached)
 {
     struct image *before = arena_alloc(&reader->befores, sizeof *before + cached->image.size);
     *before = cached->image;
@@ -182,7 +184,7 @@ static void keep_image_before(struct reader *reader, struct cached *cached)
 
 static void note_other_intervals(struct reader *reader, uint64_t position)
 {
-    reader->intervals_version = ++reader->reading->intervals_versions;
+    reader->intervals_version = ++reader->context->intervals_versions;
     reader->intervals_changed_at = position;
 }
 
@@ -191,7 +193,7 @@ static void step_by(struct reader *reader, struct slice bytes, bool is_observed)
 {
     struct envelope envelope = envelope_decode(bytes);
     struct change change = {0};
-    struct cached *cached = NULL;
+    struct cache_entry *cached = NULL;
     while (envelope.changes.size && (is_observed || !envelope.is_tick)) {
         const uint8_t *previous_entity = change.entity.data;
         envelope_take_change(&envelope.changes, &change);
@@ -204,13 +206,13 @@ static void step_by(struct reader *reader, struct slice bytes, bool is_observed)
             note_other_intervals(reader, reader->position + 1);
         }
         if (change.entity.data != previous_entity)
-            cached = shelf_find(&reader->shelf, change.entity);
-        *(cached ? &cached->changed_at : &reader->shelf.others_changed_at) = reader->position + 1;
+            cached = shard_find(&reader->shard, change.entity);
+        *(cached ? &cached->changed_at : &reader->shard.others_changed_at) = reader->position + 1;
         if (!cached || !reader_keeps(reader, change.attribute))
             continue;
         if (is_observed && cached->move != reader->moves)
             keep_image_before(reader, cached);
-        cached = cache_patch(&reader->reading->cache, cached, &change);
+        cached = cache_patch(&reader->context->cache, cached, &change);
     }
     reader->position++;
     reader->is_tick = envelope.is_tick;
@@ -218,15 +220,15 @@ static void step_by(struct reader *reader, struct slice bytes, bool is_observed)
     reader->time = envelope.time;
 }
 
-/* Most commits are about one entity, so only the first of each is fetched. */
+/* Prefetches what the next steps will patch. Most commits are about one entity, so it takes only
+ * the first of each. */
 static void read_ahead(struct reader *reader, uint64_t first)
 {
-    const struct tail *tail = &reader->tail;
+    const struct log_buffer *log = &reader->log_buffer;
     size_t count = 0;
     uint64_t position = first;
-    for (; position < tail_end(tail) && position < first + READ_AHEAD_MAX; position++) {
-        struct slice changes =
-            envelope_decode(tail->envelopes.items[position - tail->first]).changes;
+    for (; position < log_buffer_end(log) && position < first + READ_AHEAD_MAX; position++) {
+        struct slice changes = envelope_decode(log->envelopes.items[position - log->first]).changes;
         struct change change;
         if (!changes.size)
             continue;
@@ -234,30 +236,30 @@ static void read_ahead(struct reader *reader, uint64_t first)
         reader->upcoming[count++] = change.entity;
     }
     reader->upcoming_through = position - 1;
-    reader->upcoming_count = shelf_prefetch(&reader->shelf, reader->upcoming, count);
+    reader->upcoming_count = shard_prefetch(&reader->shard, reader->upcoming, count);
 }
 
 static int take_step(struct reader *reader, bool is_observed, struct error *error)
 {
-    struct tail *tail = &reader->tail;
+    struct log_buffer *log = &reader->log_buffer;
     uint64_t next = reader->position + 1;
     if (reach(reader, reader->position, next, error))
         return (int)error->code;
     begin_move(reader);
-    if (tail->arena.size > TAIL_BYTES_GOAL)
-        shorten_tail(reader, reader->head);
-    if (next == tail_end(tail)) {
+    if (log->arena.size > LOG_BUFFER_BYTES_GOAL)
+        shorten_log_buffer(reader, reader->head);
+    if (next == log_buffer_end(log)) {
         struct history history = reader_history(reader);
         struct slice segment;
         if (history_find(&history, next, &segment, error))
             return (int)error->code;
-        tail_add_segment(tail, segment);
+        log_buffer_add_segment(log, segment);
     }
-    INVARIANT(tail->envelopes.items);
+    INVARIANT(log->envelopes.items);
     reader->upcoming_count = 0;
-    if (next > reader->upcoming_through && shelf_needs_prefetching(&reader->shelf))
+    if (next > reader->upcoming_through && shard_needs_prefetching(&reader->shard))
         read_ahead(reader, next);
-    step_by(reader, tail->envelopes.items[next - tail->first], is_observed);
+    step_by(reader, log->envelopes.items[next - log->first], is_observed);
     return 0;
 }
 
@@ -267,7 +269,7 @@ int reader_step(struct reader *reader, struct step *step, struct error *error)
         return (int)error->code;
     if (take_step(reader, true, error))
         return reader_lose_position(reader, error);
-    reader->stepped_in = reader->reading->rests;
+    reader->stepped_in = reader->context->releases;
     *step = (struct step){reader->is_tick, reader->changes.items, reader->changes.count,
                           reader->upcoming, reader->upcoming_count};
     return 0;
@@ -298,15 +300,16 @@ static int find_time(struct reader *reader, struct error *error)
 
 static int jump(struct reader *reader, uint64_t position, struct error *error)
 {
-    cache_clear_shelf(&reader->reading->cache, &reader->shelf);
-    tail_begin_at(&reader->tail, position + 1);
-    reader->position = reader->upcoming_through = reader->shelf.others_changed_at = position;
+    cache_clear_shard(&reader->context->cache, &reader->shard);
+    log_buffer_begin_at(&reader->log_buffer, position + 1);
+    reader->position = reader->upcoming_through = reader->shard.others_changed_at = position;
     reader->has_position = true;
     note_other_intervals(reader, position);
     if (find_time(reader, error))
         return (int)error->code;
-    /* The way back is made at once, while it can still be refused. */
-    size_t bytes_max = reader->reading->store->settings->query_bytes;
+    /* The overlay for a past position is made now, while the seek can still be refused for its
+     * size. */
+    size_t bytes_max = reader->context->store->settings->query_bytes;
     if (reader->past_bytes_max && reader->past_bytes_max < bytes_max)
         bytes_max = reader->past_bytes_max;
     return position < reader->checkpoint ? reader_catch_up(reader, ORDER_ENTITY, bytes_max, error)
@@ -334,7 +337,7 @@ int reader_seek(struct reader *reader, uint64_t position, struct error *error)
     bool is_near =
         reader->has_position && reader->position <= position &&
         reader->position >= reader->oldest &&
-        position - reader->position <= STEPS_PER_CACHED_ENTITY * reader->shelf.entities.count;
+        position - reader->position <= STEPS_PER_CACHED_ENTITY * reader->shard.entities.count;
     if (!code && !is_near)
         code = jump(reader, position, error);
     while (!code && reader->position < position) {
@@ -346,48 +349,48 @@ int reader_seek(struct reader *reader, uint64_t position, struct error *error)
 
 void reader_offer(struct reader *reader, struct slice segment)
 {
-    struct tail *tail = &reader->tail;
-    if (!reader->has_position || tail->arena.size > TAIL_BYTES_MAX ||
+    struct log_buffer *log = &reader->log_buffer;
+    if (!reader->has_position || log->arena.size > LOG_BUFFER_BYTES_MAX ||
         segment.size <= SEGMENT_HEADER_BYTES)
         return;
     struct segment_header header = segment_header(segment);
-    if (header.first <= tail_end(tail) && tail_end(tail) <= header.last &&
+    if (header.first <= log_buffer_end(log) && log_buffer_end(log) <= header.last &&
         segment_is_intact(segment))
-        tail_add_segment(tail, segment);
+        log_buffer_add_segment(log, segment);
 }
 
 void reader_apply(struct reader *reader, struct slice envelope, uint64_t durable)
 {
-    struct tail *tail = &reader->tail;
+    struct log_buffer *log = &reader->log_buffer;
     begin_move(reader);
-    if (tail->arena.size > TAIL_BYTES_GOAL)
-        shorten_tail(reader, durable);
-    envelope = arena_copy(&tail->arena, envelope);
-    VECTOR_PUSH(&tail->envelopes, envelope);
+    if (log->arena.size > LOG_BUFFER_BYTES_GOAL)
+        shorten_log_buffer(reader, durable);
+    envelope = arena_copy(&log->arena, envelope);
+    VECTOR_PUSH(&log->envelopes, envelope);
     step_by(reader, envelope, false);
 }
 
 bool reader_awaits_checkpoint(struct reader *reader)
 {
-    reader_look_at_snapshots(reader);
+    reader_use_snapshots(reader);
     return reader->has_position && reader->position > reader->checkpoint;
 }
 
 bool reader_is_dispensable(struct reader *reader)
 {
     return reader->has_position && !reader_awaits_checkpoint(reader) &&
-           reader->shelf.entities.count <= DISPENSABLE_ENTITIES_MAX;
+           reader->shard.entities.count <= DISPENSABLE_ENTITIES_MAX;
 }
 
-void reader_await(struct reader *reader, struct slice entity)
+void reader_prefetch(struct reader *reader, struct slice entity)
 {
-    shelf_await(&reader->shelf, entity);
+    shard_prefetch_later(&reader->shard, entity);
 }
 
 int reader_walk(struct reader *reader, uint64_t *after, envelope_visitor *visit, void *context,
                 struct error *error)
 {
-    reader_look_at_snapshots(reader);
+    reader_use_snapshots(reader);
     if (*after < reader->oldest)
         *after = reader->oldest;
     return *after < reader->position
@@ -403,7 +406,7 @@ void reader_look_back(struct reader *reader, bool before)
 int reader_check(struct reader *reader, struct error *error)
 {
     if (reader->has_position) {
-        reader_look_at_snapshots(reader); /* Scans of the cache alone would not have noticed. */
+        reader_use_snapshots(reader); /* Scans of the cache alone would not have noticed. */
         if (reader->position >= reader->oldest)
             return 0;
         reader_check_retained(reader, reader->position, error);
@@ -416,7 +419,7 @@ int reader_check(struct reader *reader, struct error *error)
 
 uint64_t reader_head(struct reader *reader)
 {
-    look_at_latest_snapshots(reader);
+    use_latest_snapshots(reader);
     return reader->head;
 }
 
@@ -449,13 +452,13 @@ void reader_restrict(struct reader *reader, const struct slice *attributes, size
 
 /* ---- Lifetimes */
 
-struct reader *reader_new(struct read_context *reading, uint32_t database)
+struct reader *reader_new(struct read_context *context, uint32_t database)
 {
     struct reader *reader = memory_new(sizeof *reader);
-    reader->reading = reading;
+    reader->context = context;
     reader->database = database;
-    reader->index = reading->readers.count;
-    VECTOR_PUSH(&reading->readers, reader);
+    reader->index = context->readers.count;
+    VECTOR_PUSH(&context->readers, reader);
     return reader;
 }
 
@@ -464,9 +467,9 @@ static void free_step(struct reader *reader)
     VECTOR_FREE(&reader->changes);
     arena_free(&reader->befores);
     for (size_t order = 0; order < JOURNALED_ORDERS; order++)
-        overlay_free(&reader->undoings[order]);
-    for (size_t i = 0; i < SIGHTINGS_MAX; i++)
-        overlay_free(&reader->sightings[i]);
+        overlay_free(&reader->undo_overlays[order]);
+    for (size_t i = 0; i < VALUE_OVERLAYS_MAX; i++)
+        overlay_free(&reader->value_overlays[i]);
 }
 
 void reader_destroy(struct reader **reader)
@@ -474,17 +477,17 @@ void reader_destroy(struct reader **reader)
     struct reader *old = *reader;
     if (!old)
         return;
-    struct read_context *reading = old->reading;
-    struct reader *last = reading->readers.items[--reading->readers.count];
+    struct read_context *context = old->context;
+    struct reader *last = context->readers.items[--context->readers.count];
     last->index = old->index;
-    reading->readers.items[last->index] = last;
-    cache_clear_shelf(&reading->cache, &old->shelf);
+    context->readers.items[last->index] = last;
+    cache_clear_shard(&context->cache, &old->shard);
     free_step(old);
     for (size_t order = 0; order < JOURNALED_ORDERS; order++)
         overlay_free(&old->overlays[order]);
-    mentions_free(&old->mentions);
-    VECTOR_FREE(&old->tail.envelopes);
-    arena_free(&old->tail.arena);
+    change_index_free(&old->change_index);
+    VECTOR_FREE(&old->log_buffer.envelopes);
+    arena_free(&old->log_buffer.arena);
     table_free(&old->attributes);
     arena_free(&old->names);
     free(old->failure);
@@ -496,57 +499,57 @@ void reader_destroy(struct reader **reader)
  */
 static void follow_checkpoint(struct reader *reader)
 {
-    bool holds_memory =
-        reader->tail.arena.size || reader->shelf.entities.count || reader->mentions.changes.count;
+    bool holds_memory = reader->log_buffer.arena.size || reader->shard.entities.count ||
+                        reader->change_index.changes.count;
     for (size_t order = 0; order < JOURNALED_ORDERS; order++)
         holds_memory |= reader->overlays[order].arena.size > 0;
     if (!holds_memory)
         return;
-    reader_look_at_snapshots(reader);
+    reader_use_snapshots(reader);
     free_step(reader);
-    shorten_tail(reader, reader->head);
-    mentions_forget(&reader->mentions, reader->checkpoint);
+    shorten_log_buffer(reader, reader->head);
+    change_index_forget(&reader->change_index, reader->checkpoint);
     for (size_t order = 0; order < JOURNALED_ORDERS; order++)
         if (!reader_overlay_is_worth_keeping(reader, &reader->overlays[order]))
             overlay_free(&reader->overlays[order]);
 }
 
-void read_context_release(struct read_context *reading)
+void read_context_release(struct read_context *context)
 {
-    reading->rests++;
-    release_snapshots(reading);
-    uint64_t count = reading->store->checkpoint_count;
-    if (count != reading->checkpoint_count) {
-        reading->checkpoint_count = count;
-        VECTOR_EACH (reader, &reading->readers)
+    context->releases++;
+    release_snapshots(context);
+    uint64_t count = context->store->checkpoint_count;
+    if (count != context->checkpoint_count) {
+        context->checkpoint_count = count;
+        VECTOR_EACH (reader, &context->readers)
             follow_checkpoint(*reader);
-        release_snapshots(reading);
+        release_snapshots(context);
     }
-    cache_trim(&reading->cache, reading->store->settings->cache_bytes);
+    cache_trim(&context->cache, context->store->settings->cache_bytes);
 }
 
 struct read_context *read_context_new(struct store *store)
 {
-    struct read_context *reading = memory_new(sizeof *reading);
-    *reading = (struct read_context){.store = store,
+    struct read_context *context = memory_new(sizeof *context);
+    *context = (struct read_context){.store = store,
                                      .indexes = disk_read(store->indexes),
                                      .journal = disk_read(store->journal),
-                                     .rests = 1};
-    mdb_txn_reset(reading->indexes);
-    mdb_txn_reset(reading->journal);
-    return reading;
+                                     .releases = 1};
+    mdb_txn_reset(context->indexes);
+    mdb_txn_reset(context->journal);
+    return context;
 }
 
-void read_context_destroy(struct read_context **reading)
+void read_context_destroy(struct read_context **context)
 {
-    if (!*reading)
+    if (!*context)
         return;
-    INVARIANT(!(*reading)->readers.count);
-    mdb_txn_abort((*reading)->indexes);
-    mdb_txn_abort((*reading)->journal);
-    wal_snapshot_release(&(*reading)->wal);
-    buffer_free(&(*reading)->sink.scratch);
-    VECTOR_FREE(&(*reading)->readers);
-    free(*reading);
-    *reading = NULL;
+    INVARIANT(!(*context)->readers.count);
+    mdb_txn_abort((*context)->indexes);
+    mdb_txn_abort((*context)->journal);
+    wal_snapshot_release(&(*context)->wal);
+    buffer_free(&(*context)->sink.scratch);
+    VECTOR_FREE(&(*context)->readers);
+    free(*context);
+    *context = NULL;
 }

@@ -1,7 +1,10 @@
-/* Reading one database's facts at any retained position, and stepping from one to the next.
+/* store/read: reading one database's facts at any retained position, and stepping from one position
+ * to the next. The room owns all that makes this quick (snapshots, overlays and a cache), none of
+ * which changes what a read finds. It never writes. statistics.h has estimates for planning, and
+ * writer.h what only the journal's core needs.
  *
- * A thread makes one `reading`, which owns its LMDB transactions and its cache, and from that one
- * `reader` for each database. Neither may be used from another thread meanwhile. */
+ * A thread makes one `read_context`, which owns its LMDB transactions and its cache, and from that
+ * one `reader` for each database. Neither may be used from another thread meanwhile. */
 #pragma once
 
 #include "base/error.h"
@@ -12,15 +15,15 @@ struct read_context;
 struct reader;
 
 struct read_context *read_context_new(struct store *store);
-void read_context_destroy(struct read_context **reading); /* After its readers. */
+void read_context_destroy(struct read_context **context); /* After its readers. */
 
 /* Call between jobs, and before sleeping, never during a scan: follows the checkpoint, trims the
  * cache and lets go of what would stop LMDB from reusing pages. Cheap when there is nothing to do.
  * Readers keep their positions. */
-void read_context_release(struct read_context *reading);
+void read_context_release(struct read_context *context);
 
 /* A new reader has no position until its first reader_seek(). */
-struct reader *reader_new(struct read_context *reading, uint32_t database);
+struct reader *reader_new(struct read_context *context, uint32_t database);
 void reader_destroy(struct reader **reader);
 
 /* The database's durable head, from the journal. */
@@ -44,9 +47,9 @@ size_t reader_past_bytes(const struct reader *reader); /* What it takes now. */
  * ERROR_CORRUPT, and then has no position. */
 int reader_seek(struct reader *reader, uint64_t position, struct error *error);
 
-/* After a rest, a scan may find that the position has been trimmed meanwhile, or the journal or
- * the indexes are damaged. It then stops as if its visitor had, and this fails as reader_seek()
- * would have. Ask before trusting what scans found. */
+/* After read_context_release(), a scan may find that the position has been trimmed meanwhile, or
+ * the journal or the indexes are damaged. It then stops as if its visitor had, and this fails as
+ * reader_seek() would have. Ask before trusting what scans found. */
 int reader_check(struct reader *reader, struct error *error);
 
 /* What a caller is about to do with a reader. */
@@ -69,7 +72,7 @@ enum { READ_AHEAD_MAX = 16 }; /* Positions, or facts of a scan, that are read ah
 /* What one position did. Each fact appears once. */
 struct step {
     bool is_tick;
-    const struct change *changes; /* Valid until the reader moves or the reading rests. */
+    const struct change *changes; /* Valid until the reader moves or the context is released. */
     size_t change_count;
     /* Some entities that the next steps change, up to READ_AHEAD_MAX. Often there are none. */
     const struct slice *upcoming;
@@ -84,7 +87,7 @@ int reader_step(struct reader *reader, struct step *step, struct error *error);
 void reader_offer(struct reader *reader, struct slice run);
 
 /* After a step, chooses between the state before it and the state after it for everything below
- * and for reader_time(). Costs nothing itself. Not during a scan; a move or a rest resets it. */
+ * and for reader_time(). Costs nothing itself. Not during a scan; a move or a release resets it. */
 void reader_look_back(struct reader *reader, bool before);
 
 /* Called for each fact that exists, whatever its spans. The fact is borrowed for the call, in which
@@ -107,16 +110,14 @@ enum lookup_result {
 enum lookup_result reader_get_value(struct reader *reader, struct slice entity,
                                     struct slice attribute, struct slice *value);
 
-/* Values that agree in this many encoded bytes are scanned together, but in no particular order. */
-enum { VALUE_ORDERED_BYTES = 128 };
-
 struct value_range {
     struct slice low;  /* Inclusive, compared as bytes, so a bare tag will do; empty for none. */
     struct slice high; /* Likewise. */
     bool descending;
 };
 
-/* The facts of one attribute whose values lie in the range, in the order of their values. */
+/* The facts of one attribute whose values lie in the range, in the order of their values. Those
+ * that agree in VALUE_ORDERED_BYTES come together, but in no particular order. */
 bool reader_scan_attribute(struct reader *reader, struct slice attribute,
                            const struct value_range *range, fact_visitor *visit, void *context);
 

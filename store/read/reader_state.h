@@ -1,14 +1,19 @@
-/* What reader.c, which moves a reader, shares with reader_overlay.c and scan.c, which read it.
+/* The private state of store/read. reader.c moves a reader, reader_overlay.c keeps its overlays up
+ * to date, and scan.c and statistics.c read through it.
  *
- * A reader's state is its snapshot of the indexes under an overlay, and under the undoing of the
- * last step when it looks back. A move patches the cache and nothing else: an overlay catches up
- * with the journal only when a scan needs it. */
+ * What a reader sees has up to three layers. At the bottom is an LMDB snapshot of the indexes, at
+ * the checkpoint. Over that is an overlay (overlay.h), which leads to the reader's position. While
+ * the reader looks back, an undo overlay on top takes the last step away again. The cache (cache.h)
+ * spares most reads of an entity all three.
+ *
+ * A move patches the cache and nothing else: an overlay catches up with the journal only when a
+ * scan needs it. */
 #pragma once
 
 #include "base/vector.h"
 #include "store/log/history.h"
 #include "store/read/cache.h"
-#include "store/read/mentions.h"
+#include "store/read/change_index.h"
 #include "store/read/overlay.h"
 
 enum { RECENT_COUNTS = 256, RECENT_BOUNDARIES = 256 };
@@ -35,9 +40,9 @@ struct read_context {
     MDB_txn *indexes;
     MDB_txn *journal;
     struct wal_snapshot wal;
-    uint64_t hold;  /* Numbers the present pair of snapshots; 0 while there is none. */
-    uint64_t holds; /* So far. */
-    uint64_t rests; /* So far, from 1. */
+    uint64_t snapshot_id;    /* Numbers the present pair of snapshots; 0 while there is none. */
+    uint64_t snapshot_count; /* Pairs taken so far. */
+    uint64_t releases;       /* Calls of read_context_release(), plus one. */
     uint64_t checkpoint_count;
     struct cache cache;
     struct recent_count counts[RECENT_COUNTS];
@@ -47,27 +52,30 @@ struct read_context {
     VECTOR(struct reader *) readers;
 };
 
-/* The latest envelopes, and those offered for the next steps. */
-struct tail {
+/* Copies of the journal's envelopes from position `first` on: the latest that the reader has
+ * stepped through, and those that it has been offered for its next steps. */
+struct log_buffer {
     uint64_t first;
     VECTOR(struct slice) envelopes;
     struct arena arena;
 };
 
-enum { SIGHTINGS_MAX = 2 }; /* Values of long attributes looked up before those are listed. */
+/* So many lookups by value are served without materializing an attribute that has many new facts.
+ */
+enum { VALUE_OVERLAYS_MAX = 2 };
 
 struct reader {
-    struct read_context *reading;
-    struct shelf shelf;
+    struct read_context *context;
+    struct cache_shard shard;
     uint64_t moves;           /* So far. */
-    uint64_t looking_back_in; /* It looks back while this equals the reading's `rests`. */
-    uint64_t stepped_in;      /* Likewise, the last move was a step. */
+    uint64_t looking_back_in; /* It looks back while this equals the context's `releases`. */
+    uint64_t stepped_in;      /* Its last move was a step, while this equals `releases`. */
 
     uint32_t database;
-    size_t index; /* Among the reading's readers. */
+    size_t index; /* Among the context's readers. */
     bool has_position;
     bool has_intervals;
-    /* Stands for its bounded facts, which are as they were at that position. */
+    /* The version changes whenever its facts with intervals do, most recently at that position. */
     uint64_t intervals_version;
     uint64_t intervals_changed_at;
     uint64_t position;
@@ -75,26 +83,27 @@ struct reader {
     int64_t previous_time;
     struct error *failure; /* Why it has no position, if it ever failed. */
 
-    /* As of the reading's snapshots, if `hold` is the reading's. */
-    uint64_t hold;
+    /* As of the context's snapshots, if `snapshot_id` is the context's. */
+    uint64_t snapshot_id;
     bool exists;
     uint64_t checkpoint;
     uint64_t oldest;
     uint64_t head;
     uint64_t fact_bytes; /* At the head. */
 
-    struct tail tail;
+    struct log_buffer log_buffer;
     uint64_t upcoming_through;
     struct slice upcoming[READ_AHEAD_MAX];
-    size_t upcoming_count; /* Of the last step. */
+    size_t upcoming_count; /* Found by the last step. */
     bool is_tick;
     VECTOR(struct change) changes; /* Of the last step. */
     struct arena befores;          /* Images of entities before it. */
 
-    struct mentions mentions; /* Since the checkpoint; the entity overlay is listed from them. */
+    struct change_index
+        change_index; /* Since the checkpoint. The entity overlay is made from it. */
     struct overlay overlays[JOURNALED_ORDERS];
-    struct overlay undoings[JOURNALED_ORDERS]; /* Each stands for the move in its `position`. */
-    struct overlay sightings[SIGHTINGS_MAX];
+    struct overlay undo_overlays[JOURNALED_ORDERS]; /* Valid if `position` is `moves`. */
+    struct overlay value_overlays[VALUE_OVERLAYS_MAX];
 
     size_t past_bytes_max; /* 0 for no bound but `query-bytes`. */
     bool is_restricted;
@@ -104,7 +113,7 @@ struct reader {
 
 static inline bool reader_looks_back(const struct reader *reader)
 {
-    return reader->looking_back_in == reader->reading->rests;
+    return reader->looking_back_in == reader->context->releases;
 }
 
 static inline bool reader_keeps(const struct reader *reader, struct slice attribute)
@@ -114,17 +123,17 @@ static inline bool reader_keeps(const struct reader *reader, struct slice attrib
 
 static inline struct history reader_history(const struct reader *reader)
 {
-    const struct read_context *reading = reader->reading;
-    return (struct history){reading->store, reading->journal, reader->database, reading->wal};
+    const struct read_context *context = reader->context;
+    return (struct history){context->store, context->journal, reader->database, context->wal};
 }
 
 /* reader.c */
 
-void reader_look_at_snapshots(struct reader *reader); /* Takes them if there are none. */
+void reader_use_snapshots(struct reader *reader); /* Takes them if there are none. */
 int reader_check_retained(const struct reader *reader, uint64_t position, struct error *error);
 int reader_lose_position(struct reader *reader, const struct error *error);
 
-/* Visits envelopes from the tail where it has them, and otherwise from the journal. */
+/* Visits envelopes from the log buffer where it has them, and otherwise from the journal. */
 int reader_walk_range(struct reader *reader, uint64_t after, uint64_t through,
                       envelope_visitor *visit, void *context, struct error *error);
 
@@ -139,7 +148,7 @@ bool reader_sample_attribute(struct reader *reader, struct slice attribute, stru
 
 /* neighbours.c */
 
-/* For speed alone, right after an entity has been read from the snapshot and its overlay. */
+/* May cache the entities that follow one which has just been read from the indexes. */
 void reader_load_neighbours(struct reader *reader, struct slice entity);
 
 /* reader_overlay.c */
@@ -150,20 +159,22 @@ bool reader_overlay_is_worth_keeping(const struct reader *reader, const struct o
 /* Takes the snapshots and brings an overlay up to date. False if that loses the position. */
 bool reader_prepare(struct reader *reader, enum order order);
 
-/* After that, and also within a scan: the overlay that has a partition's tree, or at least the part
- * for an attribute's `value` if that is not empty. NULL if it fails likewise. */
-struct overlay *reader_list(struct reader *reader, enum order order, struct slice partition,
-                            struct slice value);
+/* The next three need reader_prepare() first, and may be called within a scan. */
 
-/* After that too: true if the attribute has many new facts, and they are yet to be listed. */
-bool reader_listing_is_long(struct reader *reader, struct slice attribute);
+/* Returns an overlay that has the partition's entries, or at least those of an attribute's `value`
+ * if that is not empty. NULL if the reader loses its position. */
+struct overlay *reader_materialize(struct reader *reader, enum order order, struct slice partition,
+                                   struct slice value);
 
-/* Likewise, true if it is yet to be listed from many positions, however few its new facts. */
-bool reader_listing_reads_far(struct reader *reader, struct slice attribute);
+/* True if the attribute is not materialized, and has gained many facts since the checkpoint. */
+bool reader_has_many_unindexed(struct reader *reader, struct slice attribute);
+
+/* True if it has changed, and materializing it would read many positions of the journal. */
+bool reader_has_old_unindexed(struct reader *reader, struct slice attribute);
 
 /* Takes the snapshots. True if they are exact, with no overlay, for every entity that is not in the
  * cache: the usual case for the journal's core, which reads each entity before it changes it. */
 bool reader_snapshot_serves_uncached(struct reader *reader);
 
 /* What leads from the reader's position back to the one before; NULL unless it looks back. */
-struct overlay *reader_undoing(struct reader *reader, enum order order);
+struct overlay *reader_undo_overlay(struct reader *reader, enum order order);

@@ -6,7 +6,7 @@
 #include "store/read/reader_state.h"
 #include "store/read/writer.h"
 
-enum { LAYER_COUNT = 2 }; /* The undoing of the last step, and under it the overlay. */
+enum { LAYER_COUNT = 2 }; /* The undo overlay of the last step, and under it the overlay. */
 
 struct key_range {
     enum order order;
@@ -66,7 +66,7 @@ static bool report_damage(struct reader *reader)
     return false;
 }
 
-struct merging {
+struct merge_scan {
     const struct key_range *range;
     const struct overlay_entry *trees[LAYER_COUNT];
     const struct overlay_entry *entries[LAYER_COUNT];
@@ -74,7 +74,7 @@ struct merging {
     bool has_stored;
 };
 
-static const struct overlay_entry *nearest_overlay_entry(const struct merging *merging)
+static const struct overlay_entry *nearest_overlay_entry(const struct merge_scan *merging)
 {
     const struct overlay_entry *upper = merging->entries[0], *lower = merging->entries[1];
     if (!upper || !lower)
@@ -83,7 +83,7 @@ static const struct overlay_entry *nearest_overlay_entry(const struct merging *m
     return (merging->range->descending ? order >= 0 : order <= 0) ? upper : lower;
 }
 
-static bool merge(struct merging *merging, entry_visitor *visit, void *context)
+static bool merge(struct merge_scan *merging, entry_visitor *visit, void *context)
 {
     const struct key_range *range = merging->range;
     struct block_cursor *cursor = &merging->cursor;
@@ -118,18 +118,18 @@ static bool scan_range(struct reader *reader, const struct key_range *range, ent
     struct overlay *overlay = NULL;
     if (!range->is_unchanged &&
         (!reader_prepare(reader, range->order) ||
-         !(overlay = reader_list(reader, range->order, range->partition, range->value))))
+         !(overlay = reader_materialize(reader, range->order, range->partition, range->value))))
         return false;
-    struct overlay *undoing = reader_undoing(reader, range->order);
+    struct overlay *undo = reader_undo_overlay(reader, range->order);
     struct slice start = key_slice(range->descending ? &range->end : &range->low);
-    struct merging merging;
+    struct merge_scan merging;
     merging.range = range;
-    merging.trees[0] = undoing ? overlay_tree(undoing, range->partition) : NULL;
+    merging.trees[0] = undo ? overlay_tree(undo, range->partition) : NULL;
     merging.trees[1] = overlay ? overlay_tree(overlay, range->partition) : NULL;
     for (size_t i = 0; i < LAYER_COUNT; i++)
         merging.entries[i] =
             overlay_seek(merging.trees[i], start, range->descending, !range->descending);
-    block_cursor_open(&merging.cursor, reader->reading->store, reader->reading->indexes,
+    block_cursor_open(&merging.cursor, reader->context->store, reader->context->indexes,
                       reader->database);
     merging.has_stored = range->descending ? block_cursor_seek_before(&merging.cursor, start)
                                            : block_cursor_seek(&merging.cursor, start);
@@ -171,25 +171,25 @@ scan_indexed_entity(struct reader *reader, struct slice entity, struct slice att
                       &(struct fact_scan){.visit = visit, .context = context});
 }
 
-struct imaging {
+struct image_builder {
     struct image *image;
-    struct names *names;
+    struct attribute_names *names;
     struct key_range *range;
-    bool goes_on; /* From the range's new start, past a crowded attribute. */
+    bool goes_on; /* From the range's new start, past an omitted attribute. */
 };
 
 static bool add_to_image(void *context, struct slice key, struct slice payload)
 {
-    struct imaging *imaging = context;
+    struct image_builder *builder = context;
     struct fact fact = entry_fact(key, payload);
-    if (image_add(imaging->image, imaging->names, &fact))
+    if (image_add(builder->image, builder->names, &fact))
         return true;
-    struct key *low = &imaging->range->low;
+    struct key *low = &builder->range->low;
     key_begin(low, ORDER_ENTITY);
     key_add_value(low, fact.entity);
     key_add_value(low, fact.attribute);
     key_make_end(low);
-    imaging->goes_on = !imaging->image->is_too_large;
+    builder->goes_on = !builder->image->is_too_large;
     return false;
 }
 
@@ -201,20 +201,21 @@ static bool read_image(struct reader *reader, struct slice entity, bool is_uncha
     range_begin(&range, ORDER_ENTITY, entity);
     range_end_with_low(&range);
     range.is_unchanged = is_unchanged;
-    struct imaging imaging = {image, &reader->shelf.names, &range, true};
-    while (imaging.goes_on) {
-        imaging.goes_on = false;
-        scan_range(reader, &range, add_to_image, &imaging);
+    struct image_builder builder = {image, &reader->shard.names, &range, true};
+    while (builder.goes_on) {
+        builder.goes_on = false;
+        scan_range(reader, &range, add_to_image, &builder);
     }
     return reader->has_position;
 }
 
 /* NULL if the cache is full: it cannot evict during a scan. */
-__attribute__((noinline)) static struct cached *load(struct reader *reader, struct slice entity)
+__attribute__((noinline)) static struct cache_entry *load(struct reader *reader,
+                                                          struct slice entity)
 {
-    struct read_context *reading = reader->reading;
-    size_t swelling = reader_snapshot_serves_uncached(reader) ? CACHE_SWELLING_MAX : 1;
-    if (reading->cache.bytes >= swelling * reading->store->settings->cache_bytes)
+    struct read_context *context = reader->context;
+    size_t overshoot = reader_snapshot_serves_uncached(reader) ? CACHE_OVERSHOOT_MAX : 1;
+    if (context->cache.bytes >= overshoot * context->store->settings->cache_bytes)
         return NULL;
     uint8_t bytes[IMAGE_BYTES_MAX];
     struct image image = {.bytes = bytes};
@@ -226,16 +227,16 @@ __attribute__((noinline)) static struct cached *load(struct reader *reader, stru
         return NULL;
     if (image.count)
         reader_load_neighbours(reader, entity);
-    struct cached *cached = cache_add(&reading->cache, &reader->shelf, entity, &image);
+    struct cache_entry *cached = cache_add(&context->cache, &reader->shard, entity, &image);
     cached->move = reader->moves; /* The last step may have changed it. */
     return cached;
 }
 
 __attribute__((noinline)) static const struct image *load_before(struct reader *reader,
-                                                                 struct cached *cached)
+                                                                 struct cache_entry *cached)
 {
-    struct overlay *undoing = reader_undoing(reader, ORDER_ENTITY);
-    if (!undoing || !table_find(&undoing->partitions, cached->entity))
+    struct overlay *undo = reader_undo_overlay(reader, ORDER_ENTITY);
+    if (!undo || !table_find(&undo->partitions, cached->entity))
         return cached->before = &cached->image;
     uint8_t bytes[IMAGE_BYTES_MAX];
     struct image image = {.bytes = bytes};
@@ -249,12 +250,12 @@ __attribute__((noinline)) static const struct image *load_before(struct reader *
 
 static inline const struct image *find_image(struct reader *reader, struct slice entity)
 {
-    const struct cached *previous = reader->shelf.last;
-    struct cached *cached = shelf_find(&reader->shelf, entity);
+    const struct cache_entry *previous = reader->shard.last;
+    struct cache_entry *cached = shard_find(&reader->shard, entity);
     if (!cached && !(cached = load(reader, entity)))
         return NULL;
-    if (cached != previous && shelf_needs_prefetching(&reader->shelf))
-        shelf_learn_reference(&reader->shelf, previous, entity);
+    if (cached != previous && shard_needs_prefetching(&reader->shard))
+        shard_learn_reference(&reader->shard, previous, entity);
     if (cached->move != reader->moves || !reader_looks_back(reader))
         return &cached->image;
     return cached->before ? cached->before : load_before(reader, cached);
@@ -266,9 +267,9 @@ bool reader_scan_entity(struct reader *reader, struct slice entity, struct slice
     if (!entity.size || value_tag(entity) != VALUE_STRING)
         return true;
     const struct image *image = find_image(reader, entity);
-    if (!image || image->is_too_large || (image->has_crowds && !attribute.size))
+    if (!image || image->is_too_large || (image->has_omissions && !attribute.size))
         return scan_indexed_entity(reader, entity, attribute, value, visit, context);
-    struct names *names = &reader->shelf.names;
+    struct attribute_names *names = &reader->shard.names;
     uint8_t name = attribute.size ? names_find(names, attribute) : 0;
     struct fact fact = {.entity = entity};
     const uint8_t *end = image->bytes + image->size;
@@ -293,13 +294,13 @@ enum lookup_result reader_get_value(struct reader *reader, struct slice entity,
     const struct image *image = find_image(reader, entity);
     if (!image || image->is_too_large)
         return LOOKUP_NEEDS_SCAN;
-    uint8_t name = names_find(&reader->shelf.names, attribute);
+    uint8_t name = names_find(&reader->shard.names, attribute);
     const uint8_t *end = image->bytes + image->size;
     const uint8_t *record = image_seek(image->bytes, end, name, attribute);
     if (record == end)
         return LOOKUP_NONE;
     struct fact fact;
-    image_read(&reader->shelf.names, record, &fact);
+    image_read(&reader->shard.names, record, &fact);
     *value = fact.value;
     bool is_sole = image_seek(image_next(record), end, name, attribute) == end;
     return is_sole && fact.spans.size == 1 ? LOOKUP_ONE : LOOKUP_NEEDS_SCAN;
@@ -338,7 +339,7 @@ enum { LOOKAHEAD_BYTES = 1536 };
 /* Queues a few facts of a scan while their entities are fetched from memory, all at once. That pays
  * only if the visitor reads those entities, which the first facts are used to find out. */
 struct lookahead {
-    const struct shelf *shelf;
+    const struct cache_shard *shard;
     struct fact_scan *scan;
     size_t trials; /* Facts whose visits read no entity. */
     fact_visitor *visit;
@@ -350,39 +351,39 @@ struct lookahead {
     uint8_t bytes[LOOKAHEAD_BYTES];
 };
 
-static bool visit_held_facts(struct lookahead *ahead)
+static bool visit_queued_facts(struct lookahead *ahead)
 {
     size_t count = ahead->count;
     ahead->count = ahead->size = 0;
-    shelf_prefetch(ahead->shelf, ahead->entities, count);
+    shard_prefetch(ahead->shard, ahead->entities, count);
     for (size_t i = 0; i < count; i++)
         if (!ahead->visit(ahead->context, &ahead->facts[i]))
             return false;
     return true;
 }
 
-static struct slice hold_bytes(struct lookahead *ahead, struct slice bytes)
+static struct slice copy_to_queue(struct lookahead *ahead, struct slice bytes)
 {
     ahead->size += bytes.size;
     return slice_of(memcpy(ahead->bytes + ahead->size - bytes.size, bytes.data, bytes.size),
                     bytes.size);
 }
 
-static bool hold_fact(void *context, const struct fact *fact)
+static bool queue_fact(void *context, const struct fact *fact)
 {
     struct lookahead *ahead = context;
     size_t size = fact->entity.size + fact->attribute.size + fact->value.size + fact->spans.size;
     if ((ahead->count == READ_AHEAD_MAX || ahead->size + size > LOOKAHEAD_BYTES) &&
-        !visit_held_facts(ahead))
+        !visit_queued_facts(ahead))
         return false;
     if (size > LOOKAHEAD_BYTES)
         return ahead->visit(ahead->context, fact);
-    struct fact *held = &ahead->facts[ahead->count];
-    held->entity = hold_bytes(ahead, fact->entity);
-    held->attribute = hold_bytes(ahead, fact->attribute);
-    held->value = hold_bytes(ahead, fact->value);
-    held->spans = hold_bytes(ahead, fact->spans);
-    ahead->entities[ahead->count++] = held->entity;
+    struct fact *pending = &ahead->facts[ahead->count];
+    pending->entity = copy_to_queue(ahead, fact->entity);
+    pending->attribute = copy_to_queue(ahead, fact->attribute);
+    pending->value = copy_to_queue(ahead, fact->value);
+    pending->spans = copy_to_queue(ahead, fact->spans);
+    ahead->entities[ahead->count++] = pending->entity;
     return true;
 }
 
@@ -390,10 +391,10 @@ static bool hold_fact(void *context, const struct fact *fact)
 static bool try_fact(void *context, const struct fact *fact)
 {
     struct lookahead *ahead = context;
-    const struct cached *last = ahead->shelf->last;
+    const struct cache_entry *last = ahead->shard->last;
     bool goes_on = ahead->visit(ahead->context, fact);
-    if (ahead->shelf->last != last) {
-        ahead->scan->visit = hold_fact;
+    if (ahead->shard->last != last) {
+        ahead->scan->visit = queue_fact;
     } else if (++ahead->trials == READ_AHEAD_MAX) {
         ahead->scan->visit = ahead->visit;
         ahead->scan->context = ahead->context;
@@ -405,7 +406,7 @@ __attribute__((noinline)) static bool
 scan_looking_ahead(struct reader *reader, const struct key_range *keys, struct fact_scan scan)
 {
     struct lookahead ahead;
-    ahead.shelf = &reader->shelf;
+    ahead.shard = &reader->shard;
     ahead.visit = scan.visit;
     ahead.context = scan.context;
     ahead.scan = &scan;
@@ -413,7 +414,7 @@ scan_looking_ahead(struct reader *reader, const struct key_range *keys, struct f
     scan.visit = try_fact;
     scan.context = &ahead;
     return scan_range(reader, keys, visit_fact, &scan) &&
-           (!ahead.count || visit_held_facts(&ahead));
+           (!ahead.count || visit_queued_facts(&ahead));
 }
 
 static bool scan_attribute(struct reader *reader, struct slice attribute,
@@ -435,7 +436,7 @@ static bool scan_attribute(struct reader *reader, struct slice attribute,
         scan.low = range->low;
         scan.high = range->high;
     }
-    if (shelf_needs_prefetching(&reader->shelf))
+    if (shard_needs_prefetching(&reader->shard))
         return scan_looking_ahead(reader, &keys, scan);
     return scan_range(reader, &keys, visit_fact, &scan);
 }
@@ -450,9 +451,9 @@ bool reader_snapshot_is_fair_sample(struct reader *reader, struct slice attribut
 {
     uint64_t stored, count = reader_count(reader, attribute);
     return reader->has_position &&
-           (reader_listing_is_long(reader, attribute) ||
-            reader_listing_reads_far(reader, attribute)) &&
-           blocks_count(reader->reading->store, reader->reading->indexes, reader->database,
+           (reader_has_many_unindexed(reader, attribute) ||
+            reader_has_old_unindexed(reader, attribute)) &&
+           blocks_count(reader->context->store, reader->context->indexes, reader->database,
                         attribute, &stored) &&
            stored >= count / 4;
 }
@@ -466,15 +467,15 @@ bool reader_sample_attribute(struct reader *reader, struct slice attribute, stru
 
 static uint64_t stored_count(struct reader *reader, struct slice attribute)
 {
-    struct read_context *reading = reader->reading;
+    struct read_context *context = reader->context;
     struct recent_count wanted = {hash_for_table(attribute), reader->database, reader->checkpoint,
                                   0};
     struct recent_count *recent =
-        &reading->counts[(wanted.attribute_hash + wanted.database) % RECENT_COUNTS];
+        &context->counts[(wanted.attribute_hash + wanted.database) % RECENT_COUNTS];
     if (recent->attribute_hash == wanted.attribute_hash && recent->database == wanted.database &&
         recent->checkpoint == wanted.checkpoint)
         return recent->count;
-    if (blocks_count(reading->store, reading->indexes, reader->database, attribute, &wanted.count))
+    if (blocks_count(context->store, context->indexes, reader->database, attribute, &wanted.count))
         *recent = wanted;
     else
         report_damage(reader);
@@ -487,7 +488,7 @@ uint64_t reader_count(struct reader *reader, struct slice attribute)
         return 0;
     const struct partition *partition =
         table_find(&reader->overlays[ORDER_ATTRIBUTE].partitions, attribute);
-    return stored_count(reader, attribute) + (uint64_t)(partition ? partition->surplus : 0);
+    return stored_count(reader, attribute) + (uint64_t)(partition ? partition->count_delta : 0);
 }
 
 bool reader_scan_attribute_names(struct reader *reader,
@@ -497,8 +498,8 @@ bool reader_scan_attribute_names(struct reader *reader,
     if (!reader_prepare(reader, ORDER_ATTRIBUTE))
         return false;
     static const struct table none;
-    const struct overlay *undoing = reader_undoing(reader, ORDER_ATTRIBUTE);
-    const struct table *undone = undoing ? &undoing->partitions : &none;
+    const struct overlay *undo = reader_undo_overlay(reader, ORDER_ATTRIBUTE);
+    const struct table *undone = undo ? &undo->partitions : &none;
     const struct table *changed = &reader->overlays[ORDER_ATTRIBUTE].partitions;
     TABLE_EACH (struct partition, partition, undone)
         if (!visit(context, partition->name))
@@ -510,7 +511,7 @@ bool reader_scan_attribute_names(struct reader *reader,
     struct key first;
     key_begin(&first, ORDER_COUNT);
     struct block_cursor cursor;
-    block_cursor_open(&cursor, reader->reading->store, reader->reading->indexes, reader->database);
+    block_cursor_open(&cursor, reader->context->store, reader->context->indexes, reader->database);
     bool goes_on = true;
     for (bool found = block_cursor_seek(&cursor, key_slice(&first));
          goes_on && found && cursor.key.bytes[0] == first.bytes[0];
@@ -552,7 +553,7 @@ int64_t reader_next_boundary(struct reader *reader, struct slice attribute, int6
     struct recent_boundary found = {hash_for_table(attribute), reader->intervals_version, after,
                                     INSTANT_NEVER};
     struct recent_boundary *recent =
-        &reader->reading->boundaries[found.attribute_hash % RECENT_BOUNDARIES];
+        &reader->context->boundaries[found.attribute_hash % RECENT_BOUNDARIES];
     bool is_of_version =
         !reader_looks_back(reader) || reader->intervals_changed_at < reader->position;
     if (is_of_version && recent->attribute_hash == found.attribute_hash &&

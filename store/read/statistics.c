@@ -50,15 +50,15 @@ static bool estimate_from_sketches(struct reader *reader, struct slice attribute
                                    double *per_entity)
 {
     if (reader_snapshot_is_fair_sample(reader, attribute) || !reader->has_position ||
-        !reader_listing_is_long(reader, attribute))
+        !reader_has_many_unindexed(reader, attribute))
         return false;
     const struct partition *partition =
         table_find(&reader->overlays[ORDER_ATTRIBUTE].partitions, attribute);
-    const struct arrivals *arrivals = partition->arrivals;
-    if (!arrivals)
+    const struct new_facts *new_facts = partition->new_facts;
+    if (!new_facts)
         return false;
-    *per_value = fmax(1, (double)arrivals->facts / sketch_count(&arrivals->values));
-    *per_entity = fmax(1, (double)arrivals->facts / sketch_count(&arrivals->entities));
+    *per_value = fmax(1, (double)new_facts->facts / sketch_count(&new_facts->values));
+    *per_entity = fmax(1, (double)new_facts->facts / sketch_count(&new_facts->entities));
     return true;
 }
 

@@ -1,8 +1,9 @@
-/* The update log: blocks of updates that wait for slow subscribers. Nothing in it outlives the
- * process or is ever synced, and it takes disk only while it holds something. One thread.
+/* store/updates owns the update log: blocks of updates that wait for slow subscribers. Nothing in
+ * it outlives the process or is ever synced, and it takes disk only while it holds something. One
+ * thread.
  *
- * A *series* is a run of bytes, named by a number, stored as consecutive blocks. Once anything has
- * failed (the cap is reached, the disk is full), every call fails until update_log_commit(). */
+ * A *series* is a sequence of bytes, named by a number, stored as consecutive blocks. Once anything
+ * has failed (the cap is reached, the disk is full), every call fails until update_log_commit(). */
 #pragma once
 
 #include "base/slice.h"
@@ -11,7 +12,7 @@
 
 struct update_log;
 
-/* Deletes what an earlier run left in the data folder, which the caller must have locked. */
+/* Deletes what an earlier server left in the data folder, which the caller must have locked. */
 struct update_log *update_log_open(const char *data_folder, uint64_t bytes_max);
 void update_log_close(struct update_log **log);
 

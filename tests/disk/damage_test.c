@@ -31,9 +31,9 @@ static void damage(enum order order, struct slice first_part)
     struct store *store;
     struct error error;
     cr_assert_eq(store_open(&settings, &store, &error), 0);
-    struct upkeep *upkeep = upkeep_new(store);
-    cr_assert_eq(upkeep_checkpoint(upkeep, &error), 0);
-    upkeep_destroy(&upkeep);
+    struct maintenance *maintenance = maintenance_new(store);
+    cr_assert_eq(maintenance_checkpoint(maintenance, &error), 0);
+    maintenance_destroy(&maintenance);
     damage_blocks(store, order, first_part);
     store_close(&store);
     server_restart(server, NULL);

@@ -157,11 +157,11 @@ static int judge_keys(const char *data, struct error *error)
 static int start_on(struct store *store, const struct settings *settings, struct error *error)
 {
     struct ledger *ledger = NULL;
-    struct upkeep *upkeep = upkeep_new(store);
+    struct maintenance *maintenance = maintenance_new(store);
     int code = ledger_open(store, settings, &ledger, error);
-    if (!code && upkeep_needs_checkpoint(upkeep))
-        code = upkeep_checkpoint(upkeep, error);
-    upkeep_destroy(&upkeep);
+    if (!code && maintenance_needs_checkpoint(maintenance))
+        code = maintenance_checkpoint(maintenance, error);
+    maintenance_destroy(&maintenance);
     ledger_close(&ledger);
     return code;
 }

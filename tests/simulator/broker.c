@@ -1,4 +1,4 @@
-/* The broker's threads: the journal, its disk, the keeper and the router. */
+/* The broker's threads: the journal, its disk, the checkpointer and the router. */
 #include "base/value/instant.h"
 #include "proto/journal.pb-c.h"
 #include "store/index/maintenance.h"
@@ -116,26 +116,27 @@ static void step_disk(void *unused)
             broker->outcome.message);
     truth_record(broker->group);
     if (broker->group->segments.count) {
-        upkeep_touch(broker->upkeep, DATABASE);
-        actor_wake(&broker->keeper, schedule.now + some_time(sim.upkeep_time));
+        maintenance_touch(broker->maintenance, DATABASE);
+        actor_wake(&broker->checkpointer, schedule.now + some_time(sim.maintenance_time));
     }
 }
 
-static void step_keeper(void *unused)
+static void step_checkpointer(void *unused)
 {
     (void)unused;
     struct error error;
     int64_t again = database_ms();
-    if (upkeep_needs_checkpoint(broker->upkeep) && chance(60)) {
-        REQUIRE(!upkeep_checkpoint(broker->upkeep, &error), "%s", error.message);
+    if (maintenance_needs_checkpoint(broker->maintenance) && chance(60)) {
+        REQUIRE(!maintenance_checkpoint(broker->maintenance, &error), "%s", error.message);
         path_counts[PATH_CHECKPOINT]++;
         trace_note("checkpoint");
     } else {
-        REQUIRE(!upkeep_trim(broker->upkeep, database_ms(), &again, &error), "%s", error.message);
+        REQUIRE(!maintenance_trim(broker->maintenance, database_ms(), &again, &error), "%s",
+                error.message);
         truth_note_trimming();
     }
-    if (again <= database_ms() || upkeep_needs_checkpoint(broker->upkeep))
-        actor_wake(&broker->keeper, schedule.now + some_time(sim.upkeep_time));
+    if (again <= database_ms() || maintenance_needs_checkpoint(broker->maintenance))
+        actor_wake(&broker->checkpointer, schedule.now + some_time(sim.maintenance_time));
 }
 
 void broker_interrupt(void)
@@ -146,7 +147,7 @@ void broker_interrupt(void)
     path_counts[PATH_INTERRUPTION]++;
     trace_note("interruption");
     do
-        (chance(30) ? step_disk : step_keeper)(NULL);
+        (chance(30) ? step_disk : step_checkpointer)(NULL);
     while (chance(75));
     sim.may_interrupt = true;
 }
@@ -216,7 +217,7 @@ void broker_start(void)
     REQUIRE(!store_open(&sim.settings, &broker->store, &error) &&
                 !ledger_open(broker->store, &sim.settings, &broker->ledger, &error),
             "%s", error.message);
-    broker->upkeep = upkeep_new(broker->store);
+    broker->maintenance = maintenance_new(broker->store);
     broker->log = update_log_open(sim.settings.data, sim.settings.update_log_bytes);
     broker->core = router_core_new(
         &(struct router_core_options){.settings = &sim.settings,
@@ -227,7 +228,7 @@ void broker_start(void)
                                       .ports = {NULL, to_client, to_worker, to_journal}});
     actor_start(&broker->journal, "journal", step_journal, NULL);
     actor_start(&broker->disk, "disk", step_disk, NULL);
-    actor_start(&broker->keeper, "keeper", step_keeper, NULL);
+    actor_start(&broker->checkpointer, "checkpointer", step_checkpointer, NULL);
     actor_start(&broker->router, "router", step_router, NULL);
     for (uint64_t i = 0; i < sim.settings.workers; i++)
         worker_join();
@@ -246,7 +247,7 @@ void broker_stop(void)
     VECTOR_FREE(&broker->workers);
     actor_stop(&broker->journal);
     actor_stop(&broker->disk);
-    actor_stop(&broker->keeper);
+    actor_stop(&broker->checkpointer);
     actor_stop(&broker->router);
     wire_free(&broker->to_journal);
     wire_free(&broker->from_journal);
@@ -254,7 +255,7 @@ void broker_stop(void)
     buffer_free(&broker->effects.publications);
     router_core_free(&broker->core);
     update_log_close(&broker->log);
-    upkeep_destroy(&broker->upkeep);
+    maintenance_destroy(&broker->maintenance);
     ledger_close(&broker->ledger);
     store_close(&broker->store);
 }

@@ -79,7 +79,7 @@ static void choose_settings(void)
     sim.backlog_memory_bytes = PICK(0, 0, 2 << 10, 16 << 20);
     sim.socket_frames = PICK(1, 2, 8);
     sim.sync_time = (int64_t)PICK(100, 3000);
-    sim.upkeep_time = (int64_t)PICK(2000, 50000, 10000000);
+    sim.maintenance_time = (int64_t)PICK(2000, 50000, 10000000);
 }
 
 static void open_run(uint64_t seed)

@@ -112,10 +112,10 @@ struct worker {
 struct broker {
     struct store *store; /* NULL while it is down. */
     struct ledger *ledger;
-    struct upkeep *upkeep;
+    struct maintenance *maintenance;
     struct update_log *log;
     struct router_core *core;
-    struct actor journal, disk, keeper, router;
+    struct actor journal, disk, checkpointer, router;
     struct wire to_journal, from_journal;
     struct ledger_effects effects;
     const struct commit_group *group; /* Sealed, and not yet settled. */
@@ -132,8 +132,8 @@ struct simulation {
     struct trust trust;
     size_t backlog_memory_bytes;
     size_t socket_frames;
-    int64_t sync_time;   /* At most. */
-    int64_t upkeep_time; /* From a write to a checkpoint, at most. */
+    int64_t sync_time;        /* At most. */
+    int64_t maintenance_time; /* From a write to a checkpoint, at most. */
 
     unsigned loss_percent;
     unsigned interruption_percent;

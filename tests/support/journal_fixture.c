@@ -21,12 +21,12 @@ static void open_all(struct journal_fixture *fixture)
     struct error error;
     must_succeed(store_open(&fixture->settings, &fixture->store, &error), &error);
     must_succeed(ledger_open(fixture->store, &fixture->settings, &fixture->ledger, &error), &error);
-    fixture->upkeep = upkeep_new(fixture->store);
+    fixture->maintenance = maintenance_new(fixture->store);
 }
 
 static void close_all(struct journal_fixture *fixture)
 {
-    upkeep_destroy(&fixture->upkeep);
+    maintenance_destroy(&fixture->maintenance);
     ledger_close(&fixture->ledger);
     store_close(&fixture->store);
 }
@@ -77,7 +77,7 @@ static const Wire__FromJournal *read_replies(struct journal_fixture *fixture)
             last = reply;
             continue;
         }
-        upkeep_touch(fixture->upkeep, reply->head->database);
+        maintenance_touch(fixture->maintenance, reply->head->database);
         if (reply->head->database == fixture->database)
             fixture->position = reply->head->position;
     }
@@ -173,8 +173,8 @@ void journal_fixture_flush(struct journal_fixture *fixture)
 void journal_fixture_checkpoint(struct journal_fixture *fixture)
 {
     struct error error;
-    while (upkeep_needs_checkpoint(fixture->upkeep))
-        must_succeed(upkeep_checkpoint(fixture->upkeep, &error), &error);
+    while (maintenance_needs_checkpoint(fixture->maintenance))
+        must_succeed(maintenance_checkpoint(fixture->maintenance, &error), &error);
 }
 
 void journal_fixture_trim(struct journal_fixture *fixture)
@@ -182,6 +182,6 @@ void journal_fixture_trim(struct journal_fixture *fixture)
     struct error error;
     journal_fixture_checkpoint(fixture);
     for (int64_t again = INSTANT_PAST; again <= fixture->now;)
-        must_succeed(upkeep_trim(fixture->upkeep, fixture->now, &again, &error), &error);
+        must_succeed(maintenance_trim(fixture->maintenance, fixture->now, &again, &error), &error);
     journal_fixture_checkpoint(fixture);
 }

@@ -16,7 +16,7 @@ struct journal_fixture {
     int64_t leap;      /* The wall clock alone is ahead of `now` by this. */
 
     struct ledger *ledger;
-    struct upkeep *upkeep;
+    struct maintenance *maintenance;
     struct ledger_effects effects; /* Since the last journal_fixture_run() began. */
     struct arena arena;
     uint8_t session[SESSION_BYTES];

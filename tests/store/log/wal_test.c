@@ -134,9 +134,9 @@ Test(wal, keeps_its_segments_while_the_disk_has_no_room_for_them)
     (void)signal(SIGXFSZ, SIG_IGN);
     cr_assert_eq(getrlimit(RLIMIT_FSIZE, &limit), 0);
     cr_assert_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){8 << 10, limit.rlim_max}), 0);
-    upkeep_touch(fixture->upkeep, fixture->database);
-    cr_assert_eq(upkeep_checkpoint(fixture->upkeep, &error), ERROR_STORAGE_FULL);
-    cr_assert(upkeep_needs_checkpoint(fixture->upkeep));
+    maintenance_touch(fixture->maintenance, fixture->database);
+    cr_assert_eq(maintenance_checkpoint(fixture->maintenance, &error), ERROR_STORAGE_FULL);
+    cr_assert(maintenance_needs_checkpoint(fixture->maintenance));
     commit("put e a third");
     cr_assert_eq(setrlimit(RLIMIT_FSIZE, &limit), 0);
     journal_fixture_checkpoint(fixture);

@@ -101,13 +101,13 @@ Test(check, a_damaged_run_is_never_served)
     assert_fault("the segment of database 1 that ends at position 4 is damaged");
 }
 
-Test(check, a_damaged_block_is_neither_served_nor_sealed_anew)
+Test(check, a_damaged_block_is_neither_served_nor_given_a_new_checksum)
 {
     commit("put e100 a other");
     damage_text(path_of(INDEXES_FILE), "v101");
     cr_assert_str_eq(text_entity(fixture, "e101"), error_name(ERROR_CORRUPT));
     cr_assert_str_eq(text_entity(fixture, "kept"), "a=new");
-    cr_assert_eq(upkeep_checkpoint(fixture->upkeep, &error), ERROR_CORRUPT);
+    cr_assert_eq(maintenance_checkpoint(fixture->maintenance, &error), ERROR_CORRUPT);
     assert_fault("a block of database 1 is damaged");
 }
 

@@ -114,7 +114,7 @@ Test(bulk, a_sample_passes_over_many_small_commits_and_a_scan_does_not)
     cr_assert_eq(count_in("group", (struct value_range){0}), ROWS + COMMITS);
 }
 
-Test(bulk, a_reader_is_warmed_in_steps_and_only_until_the_checkpoint)
+Test(bulk, a_reader_gets_ready_in_slices_and_only_until_the_checkpoint)
 {
     load(0, ROWS, 1, "title");
     cr_assert_eq(reader_seek(reader, fixture->position, &error), 0);
@@ -127,7 +127,7 @@ Test(bulk, a_reader_is_warmed_in_steps_and_only_until_the_checkpoint)
     struct statistics statistics = {0};
     struct spread spread = statistics_spread(&statistics, reader, text_value("group"));
     statistics_free(&statistics);
-    cr_assert(reader_listing_is_long(reader, text_value("group")), "it was sorted for a sample");
+    cr_assert(reader_has_many_unindexed(reader, text_value("group")), "it was sorted for a sample");
     cr_assert_float_eq(spread.per_value * GROUPS / ROWS, 1, 0.3);
     cr_assert_float_eq(spread.per_entity, 1, 0.3);
     cr_assert_eq(count_with("title", "title-of-the-row-12345"), 1);

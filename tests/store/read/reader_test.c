@@ -6,21 +6,21 @@
 #include "tests/support/text_facts.h"
 
 static struct journal_fixture *fixture;
-static struct read_context *reading;
+static struct read_context *context;
 static struct reader *reader;
 static struct error error;
 
 static void begin(void)
 {
     fixture = journal_fixture_new();
-    reading = read_context_new(fixture->store);
-    reader = reader_new(reading, fixture->database);
+    context = read_context_new(fixture->store);
+    reader = reader_new(context, fixture->database);
 }
 
 static void end(void)
 {
     reader_destroy(&reader);
-    read_context_destroy(&reading);
+    read_context_destroy(&context);
     journal_fixture_destroy(&fixture);
 }
 
@@ -77,7 +77,7 @@ Test(reader, takes_an_offered_run_only_if_it_comes_next)
         if (i != 2)
             reader_offer(reader, slice_of_wire(publication->envelopes->run));
     }
-    cr_assert_eq(reader->tail.envelopes.count, 1);
+    cr_assert_eq(reader->log_buffer.envelopes.count, 1);
     for (size_t i = 1; i <= 3; i++) {
         struct step step;
         cr_assert_eq(reader_step(reader, &step, &error), 0);
@@ -85,12 +85,12 @@ Test(reader, takes_an_offered_run_only_if_it_comes_next)
     }
 }
 
-Test(reader, says_so_if_its_position_is_trimmed_while_it_rests)
+Test(reader, says_so_if_its_position_is_trimmed_while_its_context_is_released)
 {
     fixture->settings.retain_positions = fixture->settings.retain_ms = 0;
     commit_large_values("put e a", 4);
     cr_assert_eq(reader_seek(reader, 1, &error), 0);
-    read_context_release(reading);
+    read_context_release(context);
     journal_fixture_trim(fixture);
     cr_assert_eq(count_facts_of_e(), 0);
     cr_assert_eq(reader_check(reader, &error), ERROR_HISTORY_UNAVAILABLE);
@@ -103,7 +103,7 @@ Test(reader, says_so_if_it_is_trimmed_between_counting_an_attribute_and_scanning
     journal_fixture_checkpoint(fixture);
     cr_assert_eq(reader_seek(reader, 1, &error), 0);
     cr_assert_eq(reader_count(reader, slice_of("0a", 3)), 1);
-    read_context_release(reading);
+    read_context_release(context);
     journal_fixture_trim(fixture);
     size_t count = 0;
     cr_assert_not(reader_scan_attribute(reader, slice_of("0a", 3), &(struct value_range){0},
@@ -145,13 +145,33 @@ Test(reader, a_miss_brings_in_only_neighbours_that_have_not_changed)
                      LOOKUP_ONE);
         cr_assert(slice_equal(value, encoded("v", i == CHANGED ? 0 : i)));
         if (i == FIRST + 300)
-            cr_assert_gt(reader->shelf.entities.count, 301);
+            cr_assert_gt(reader->shard.entities.count, 301);
     }
 }
 
-Test(reader, a_hub_keeps_its_other_attributes_at_hand)
+Test(reader, the_cache_learns_which_attributes_refer_to_entities_that_are_read)
 {
-    struct slice hub = encoded("e", 1), value;
+    enum { ENTITIES = 2100 }; /* Enough to be worth prefetching. */
+    struct slice value;
+    text_commit(fixture, "put e0 a1 e1; put e0 a2 e2; put e0 a3 e3; put e1 a4 e4");
+    cr_assert_eq(reader_seek(reader, 1, &error), 0);
+    for (int i = 0; i < ENTITIES; i++)
+        reader_get_value(reader, encoded("e", i), encoded("a", 1), &value);
+    struct slice references[3];
+    for (int i = 0; i < 3; i++)
+        cr_assert_eq(reader_get_value(reader, encoded("e", 0), encoded("a", i + 1), &references[i]),
+                     LOOKUP_ONE);
+    cr_assert_eq(reader_get_value(reader, references[0], encoded("a", 4), &value), LOOKUP_ONE);
+    reader_get_value(reader, value, encoded("a", 1), &value);
+    reader_get_value(reader, references[2], encoded("a", 1), &value);
+    struct attribute_names *names = &reader->shard.names;
+    for (int i = 1; i <= 4; i++)
+        cr_assert_eq(names->is_followed[names_find(names, encoded("a", i))], i != 2, "a%d", i);
+}
+
+Test(reader, an_entity_with_many_values_keeps_its_other_attributes_cached)
+{
+    struct slice entity = encoded("e", 1), value;
     text_commit(fixture, "put e1 a2 v2");
     text_commit(fixture, scratch_printf("put e1 a3 %020000d", 3));
     cr_assert_eq(reader_seek(reader, 2, &error), 0);
@@ -161,16 +181,17 @@ Test(reader, a_hub_keeps_its_other_attributes_at_hand)
             3 * IMAGE_FACTS_MAX / 2) /* It has grown in the cache; now it is loaded whole. */
             cr_assert_eq(reader_seek(reader, 0, &error), 0);
         cr_assert_eq(reader_seek(reader, count + 2, &error), 0);
-        cr_assert_eq(reader_get_value(reader, hub, encoded("a", 2), &value), LOOKUP_ONE);
-        cr_assert_eq(reader_get_value(reader, hub, encoded("a", 3), &value), LOOKUP_NEEDS_SCAN);
+        cr_assert_eq(reader_get_value(reader, entity, encoded("a", 2), &value), LOOKUP_ONE);
+        cr_assert_eq(reader_get_value(reader, entity, encoded("a", 3), &value), LOOKUP_NEEDS_SCAN);
         size_t of_a1 = 0, of_all = 0;
-        reader_scan_entity(reader, hub, encoded("a", 1), (struct slice){0}, count_fact, &of_a1);
-        reader_scan_entity(reader, hub, (struct slice){0}, (struct slice){0}, count_fact, &of_all);
+        reader_scan_entity(reader, entity, encoded("a", 1), (struct slice){0}, count_fact, &of_a1);
+        reader_scan_entity(reader, entity, (struct slice){0}, (struct slice){0}, count_fact,
+                           &of_all);
         cr_assert(of_a1 == count && of_all == count + 2);
     }
 }
 
-Test(reader, a_long_way_back_nets_facts_that_came_and_went)
+Test(reader, a_long_way_back_coalesces_facts_that_came_and_went)
 {
     enum { COMMITS = 700 };
     for (int i = 0; i < COMMITS; i++)
@@ -212,6 +233,6 @@ Test(reader, memory_follows_the_net_difference_and_not_the_distance)
     for (struct step step; reader_position(reader) < 100;) {
         cr_assert_eq(reader_step(reader, &step, &error), 0);
         cr_assert_eq(count_facts_of_e(), 1);
-        cr_assert_lt(reader->tail.arena.size, 1 << 20);
+        cr_assert_lt(reader->log_buffer.arena.size, 1 << 20);
     }
 }

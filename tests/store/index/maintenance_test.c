@@ -19,7 +19,7 @@ static void end(void)
     journal_fixture_destroy(&fixture);
 }
 
-TestSuite(upkeep, .init = begin, .fini = end, .timeout = 120);
+TestSuite(maintenance, .init = begin, .fini = end, .timeout = 120);
 
 /* Position N is at time 1000 N, and sets the value N. */
 static void count_to(int last, int width)
@@ -51,7 +51,7 @@ static off_t size_of(const char *name)
     return status.st_size;
 }
 
-Test(upkeep, history_stays_while_either_limit_covers_it)
+Test(maintenance, history_stays_while_either_limit_covers_it)
 {
     fixture->settings.retain_positions = 3;
     fixture->settings.retain_ms = 5500;
@@ -64,7 +64,7 @@ Test(upkeep, history_stays_while_either_limit_covers_it)
     cr_assert_str_eq(text_entity_at(fixture, "e", 6), "query.history_unavailable");
 }
 
-Test(upkeep, trimming_never_passes_the_checkpoint)
+Test(maintenance, trimming_never_passes_the_checkpoint)
 {
     fixture->settings.retain_positions = fixture->settings.retain_ms = 0;
     count_to(3, 1);
@@ -73,14 +73,14 @@ Test(upkeep, trimming_never_passes_the_checkpoint)
     journal_fixture_flush(fixture);
     int64_t again;
     struct error error;
-    cr_assert_eq(upkeep_trim(fixture->upkeep, fixture->now, &again, &error), 0);
+    cr_assert_eq(maintenance_trim(fixture->maintenance, fixture->now, &again, &error), 0);
     cr_assert_eq(again, INSTANT_NEVER);
     journal_fixture_restart(fixture);
     cr_assert_eq(oldest_of("default"), 3);
     cr_assert_str_eq(text_entity(fixture, "e"), "a=9");
 }
 
-Test(upkeep, the_largest_journal_pays_for_going_over_retain_bytes)
+Test(maintenance, the_largest_journal_pays_for_going_over_retain_bytes)
 {
     fixture->settings.retain_bytes = 100 << 10;
     count_to(5, 1);
@@ -91,7 +91,7 @@ Test(upkeep, the_largest_journal_pays_for_going_over_retain_bytes)
     cr_assert_eq(oldest_of("default"), 0);
 }
 
-Test(upkeep, disk_use_levels_off_under_endless_updates)
+Test(maintenance, disk_use_levels_off_under_endless_updates)
 {
     fixture->settings.retain_positions = 20;
     fixture->settings.retain_ms = 0;
@@ -105,7 +105,7 @@ Test(upkeep, disk_use_levels_off_under_endless_updates)
     cr_assert_lt(size_of(JOURNAL_FILE) + size_of(INDEXES_FILE), settled * 3 / 2);
 }
 
-Test(upkeep, nothing_is_left_of_a_dropped_database)
+Test(maintenance, nothing_is_left_of_a_dropped_database)
 {
     count_to(600, 200);
     journal_fixture_checkpoint(fixture);
@@ -141,7 +141,7 @@ static bool commit_with_id(const char *id)
     return !journal_fixture_run(fixture)->written->receipts->n_exceptions;
 }
 
-Test(upkeep, trimmed_ids_go_even_if_the_server_stops_before_the_next_checkpoint)
+Test(maintenance, trimmed_ids_go_even_if_the_server_stops_before_the_next_checkpoint)
 {
     fixture->settings.retain_positions = 2;
     fixture->settings.retain_ms = 0;
@@ -150,7 +150,7 @@ Test(upkeep, trimmed_ids_go_even_if_the_server_stops_before_the_next_checkpoint)
     journal_fixture_checkpoint(fixture);
     int64_t again;
     struct error error;
-    cr_assert_eq(upkeep_trim(fixture->upkeep, fixture->now, &again, &error), 0);
+    cr_assert_eq(maintenance_trim(fixture->maintenance, fixture->now, &again, &error), 0);
     journal_fixture_restart(fixture);
     cr_assert_eq(oldest_of("default"), 2);
     journal_fixture_trim(fixture);
