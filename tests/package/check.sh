@@ -74,9 +74,10 @@ LD_LIBRARY_PATH=$PKG_CONFIG_PATH/.. ./as_cxx
 echo "FetchContent, under ThreadSanitizer"
 # Only the client's folders are there, so it can need nothing of the server's.
 mkdir origin
-cp -r "$source"/{CMakeLists.txt,base,proto,client-lib} origin
+cp -r "$source"/{CMakeLists.txt,rooms.cmake,base,proto,client-lib} origin
 git -C origin init -qb main
-git -C origin add CMakeLists.txt base proto client-lib ':!client-lib/examples' ':!client-lib/js'
+git -C origin add CMakeLists.txt rooms.cmake base proto client-lib \
+  ':!client-lib/examples' ':!client-lib/js'
 git -C origin -c user.name=test -c user.email=test@localhost commit -qm copy
 quietly cmake -S project -B fetched -DFRESHET_URL="file://$work/origin" \
   -DCMAKE_C_FLAGS="-g1 -fsanitize=thread"
