@@ -34,9 +34,9 @@ static struct pending_change *first_change(const freshet_table *table)
     return LIST_HEAD_OF(&table->pending, struct pending_change, in_table);
 }
 
-static struct pending_change *take_change(freshet_table *table)
+static struct pending_change *take_change(freshet_table *table, struct pending_change *change)
 {
-    struct pending_change *change = LIST_POP(&table->pending, struct pending_change, in_table);
+    link_remove(&change->in_table);
     table->pending_bytes -= change->bytes;
     table->group->pending_count--;
     return change;
@@ -44,8 +44,8 @@ static struct pending_change *take_change(freshet_table *table)
 
 static void drop_pending(freshet_table *table)
 {
-    while (table_has_pending(table))
-        change_free(table, take_change(table));
+    LIST_EACH (struct pending_change, change, &table->pending, in_table)
+        change_free(table, take_change(table, change));
 }
 
 static void show_failure(freshet_table *table, const struct error *cause)
@@ -180,7 +180,7 @@ static void advance(freshet_table *table, uint64_t position)
         if (change->result.position > position)
             break;
         struct error cause;
-        int code = apply(table, take_change(table), &cause);
+        int code = apply(table, take_change(table, change), &cause);
         change_free(table, change);
         table->needs_callback = table->group->needs_callback = true;
         if (code)
@@ -349,7 +349,7 @@ static int restore(freshet_table *table, const struct saved_table *saved, struct
     record_free(&record);
     if (code)
         return code;
-    struct pending_change *change = take_change(table);
+    struct pending_change *change = take_change(table, first_change(table));
     code = apply(table, change, error);
     change_free(table, change);
     rowset_forget_changes(&table->set);
