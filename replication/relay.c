@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/system/clock.h"
 #include "base/system/log.h"
+#include "base/system/thread.h"
 #include "base/table.h"
 #include "base/vector.h"
 #include "proto/frame.h"
@@ -26,22 +27,22 @@ enum {
     IDLE_MS = 60000,
 };
 
-struct session {
+struct worker_session {
     struct slice peer;
     uint8_t peer_bytes[PEER_BYTES_MAX];
     struct relay *relay;
     struct curve_key key;
     char name[WORKER_NAME_BYTES];
     struct tunnel tunnel;
-    struct shipment *shipment; /* NULL until it has joined. */
-    zsock_t *router;           /* NULL until it has caught up. */
-    struct error end;          /* Has a code once the session is over. */
+    struct shipper *shipper; /* NULL until it has joined. */
+    zsock_t *router;         /* NULL until it has caught up. */
+    struct error end;        /* Has a code once the session is over. */
 };
 
 struct relay {
     struct store *store;
     const struct settings *settings;
-    zactor_t *actor;
+    struct thread thread;
     zsock_t *workers;
     zsock_t *envelopes; /* Only while there are sessions, so that commits pay nothing otherwise. */
     struct table sessions;
@@ -65,7 +66,7 @@ static bool send_to_peer(struct relay *relay, struct slice peer, struct slice pi
            zmq_send(socket, piece.data, piece.size, ZMQ_DONTWAIT) >= 0;
 }
 
-static void end_session(struct session *session, const char *cause)
+static void end_session(struct worker_session *session, const char *cause)
 {
     if (!session->end.code)
         error_set(&session->end, ERROR_UNAVAILABLE, "%s", cause);
@@ -73,17 +74,17 @@ static void end_session(struct session *session, const char *cause)
 
 static void send_piece(void *context, struct slice piece)
 {
-    struct session *session = context;
+    struct worker_session *session = context;
     if (!send_to_peer(session->relay, session->peer, piece))
         end_session(session, "its connection has closed");
 }
 
-static void send_to_router(struct session *session, struct slice frame)
+static void send_to_router(struct worker_session *session, struct slice frame)
 {
     TEMP_FAILURE_RETRY(zmq_send(zsock_resolve(session->router), frame.data, frame.size, 0));
 }
 
-static void tell_router(struct session *session, const Wire__FromWorker *message)
+static void tell_router(struct worker_session *session, const Wire__FromWorker *message)
 {
     struct buffer frame = {0};
     frame_put(&frame, &message->base);
@@ -91,7 +92,7 @@ static void tell_router(struct session *session, const Wire__FromWorker *message
     buffer_free(&frame);
 }
 
-static void send_replica_frame(struct session *session)
+static void send_replica_frame(struct worker_session *session)
 {
     struct relay *relay = session->relay;
     tunnel_send(&session->tunnel, CHANNEL_REPLICA, buffer_slice(&relay->frame), relay->now);
@@ -99,15 +100,16 @@ static void send_replica_frame(struct session *session)
 }
 
 /* A connection outlives its key, and must not go on getting every fact. */
-static void check_key(struct session *session)
+static void check_key(struct worker_session *session)
 {
     if (!listener_admits_operator(&session->key))
         end_session(session, "its key has been withdrawn");
 }
 
-static struct session *session_new(struct relay *relay, struct slice peer, struct curve_key key)
+static struct worker_session *session_new(struct relay *relay, struct slice peer,
+                                          struct curve_key key)
 {
-    struct session *session = memory_new(sizeof *session);
+    struct worker_session *session = memory_new(sizeof *session);
     session->peer = slice_of(memcpy(session->peer_bytes, peer.data, peer.size), peer.size);
     session->relay = relay;
     session->key = key;
@@ -119,9 +121,9 @@ static struct session *session_new(struct relay *relay, struct slice peer, struc
     return session;
 }
 
-static void session_destroy(struct session *session)
+static void session_destroy(struct worker_session *session)
 {
-    if (session->shipment)
+    if (session->shipper)
         log_line(LOG_LEVEL_INFO, "relay", "worker %s has left: %s", session->name,
                  session->end.message);
     if (session->router) {
@@ -133,14 +135,14 @@ static void session_destroy(struct session *session)
     send_to_peer(session->relay, session->peer, slice_of("", 0));
     table_remove(&session->relay->sessions, session->peer);
     zsock_destroy(&session->router);
-    shipment_destroy(&session->shipment);
+    shipper_destroy(&session->shipper);
     tunnel_free(&session->tunnel);
     free(session);
 }
 
 /* ---- From workers */
 
-static void refuse_version(struct session *session)
+static void refuse_version(struct worker_session *session)
 {
     error_set(&session->end, ERROR_USAGE,
               "the broker runs Freshet " FRESHET_VERSION " (%s), and a worker must run the same",
@@ -152,7 +154,7 @@ static void refuse_version(struct session *session)
     frame_put(&session->relay->frame, &message.base);
 }
 
-static void take_join(struct session *session, const Wire__Join *join)
+static void take_join(struct worker_session *session, const Wire__Join *join)
 {
     struct relay *relay = session->relay;
     for (size_t i = 0; i < join->name.len && i + 1 < sizeof session->name; i++)
@@ -162,30 +164,29 @@ static void take_join(struct session *session, const Wire__Join *join)
     INVARIANT(relay->envelopes);
     if (slice_equal(slice_of_wire(join->version), slice_of_text(FRESHET_VERSION)) &&
         slice_equal(slice_of_wire(join->semantics), slice_of_text(semantics())))
-        session->shipment = shipment_new(relay->store, join, &relay->frame);
+        session->shipper = shipper_new(relay->store, join, &relay->frame);
     else
         refuse_version(session);
     send_replica_frame(session);
 }
 
-static void take_replica_frame(struct session *session, struct slice frame)
+static void take_replica_frame(struct worker_session *session, struct slice frame)
 {
     struct arena *arena = &session->relay->arena;
     while (frame.size && !session->end.code) {
         const Wire__FromReplica *message =
             frame_take(&frame, &wire__from_replica__descriptor, arena);
-        if (message && message->kind_case == WIRE__FROM_REPLICA__KIND_JOIN && !session->shipment)
+        if (message && message->kind_case == WIRE__FROM_REPLICA__KIND_JOIN && !session->shipper)
             take_join(session, message->join);
-        else if (message && message->kind_case == WIRE__FROM_REPLICA__KIND_WANT &&
-                 session->shipment)
-            shipment_touch(session->shipment, message->want->database);
+        else if (message && message->kind_case == WIRE__FROM_REPLICA__KIND_WANT && session->shipper)
+            shipper_touch(session->shipper, message->want->database);
         else
             end_session(session, "it broke the protocol");
         arena_clear(arena);
     }
 }
 
-static void introduce_to_router(struct session *session)
+static void introduce_to_router(struct worker_session *session)
 {
     session->router = zsock_new(ZMQ_DEALER);
     INVARIANT(session->router);
@@ -202,13 +203,13 @@ static void introduce_to_router(struct session *session)
     log_line(LOG_LEVEL_INFO, "relay", "worker %s has joined", session->name);
 }
 
-/* A peer whose session has ended is a stranger, and is turned away unless it sends a Join. */
+/* A peer whose session has ended counts as new, and is turned away unless it sends a Join. */
 static void take_piece(struct relay *relay, struct slice peer, zmq_msg_t *body, bool is_one_part)
 {
-    struct session *session = table_find(&relay->sessions, peer);
+    struct worker_session *session = table_find(&relay->sessions, peer);
     if (!session)
         session = session_new(relay, peer, listener_key_of(body));
-    if (relay->sessions.count > REMOTE_WORKERS_MAX && !session->shipment)
+    if (relay->sessions.count > REMOTE_WORKERS_MAX && !session->shipper)
         end_session(session, "there are too many");
     if (session->end.code)
         return;
@@ -216,11 +217,11 @@ static void take_piece(struct relay *relay, struct slice peer, zmq_msg_t *body, 
     enum channel channel = tunnel_take(&session->tunnel, piece, relay->now, &frame);
     if (channel == CHANNEL_REPLICA) {
         take_replica_frame(session, frame);
-    } else if (channel == CHANNEL_ROUTER && session->shipment) {
+    } else if (channel == CHANNEL_ROUTER && session->shipper) {
         if (!session->router)
             introduce_to_router(session);
         send_to_router(session, frame);
-    } else if (channel != CHANNEL_NONE || (!session->shipment && !frame.size)) {
+    } else if (channel != CHANNEL_NONE || (!session->shipper && !frame.size)) {
         end_session(session, "it has stopped");
     }
 }
@@ -255,9 +256,9 @@ static void take_publications(struct relay *relay, struct slice frame)
         uint32_t database = message->kind_case == WIRE__PUBLICATION__KIND_HEAD
                                 ? message->head->database
                                 : message->envelopes->database;
-        TABLE_EACH (struct session, session, &relay->sessions)
-            if (session->shipment)
-                shipment_touch(session->shipment, database);
+        TABLE_EACH (struct worker_session, session, &relay->sessions)
+            if (session->shipper)
+                shipper_touch(session->shipper, database);
         arena_clear(&relay->arena);
     }
 }
@@ -279,29 +280,29 @@ static void check_sessions(struct relay *relay)
 {
     uint64_t interval = relay->settings->idle_check_ms;
     relay->check_at = relay->now + (int64_t)(interval < CHECK_MS_MAX ? interval : CHECK_MS_MAX);
-    TABLE_EACH (struct session, session, &relay->sessions) {
+    TABLE_EACH (struct worker_session, session, &relay->sessions) {
         check_key(session);
-        if (session->shipment)
-            shipment_touch_all(session->shipment);
+        if (session->shipper)
+            shipper_touch_all(session->shipper);
     }
 }
 
-static bool can_ship(const struct session *session)
+static bool can_ship(const struct worker_session *session)
 {
-    return session->shipment && shipment_has_more(session->shipment) &&
+    return session->shipper && shipper_has_more(session->shipper) &&
            tunnel_has_credit(&session->tunnel);
 }
 
-static bool can_pass_on(const struct session *session)
+static bool can_pass_on(const struct worker_session *session)
 {
     return session->router && tunnel_has_credit(&session->tunnel);
 }
 
 /* Returns when the session next needs a turn. */
-static int64_t serve(struct relay *relay, struct session *session)
+static int64_t serve(struct relay *relay, struct worker_session *session)
 {
     if (can_ship(session)) {
-        shipment_next(session->shipment, &relay->frame, &session->end);
+        shipper_next(session->shipper, &relay->frame, &session->end);
         send_replica_frame(session);
     }
     zmq_msg_t message;
@@ -316,8 +317,8 @@ static int64_t serve(struct relay *relay, struct session *session)
 
 static void destroy_ended_sessions(struct relay *relay)
 {
-    VECTOR(struct session *) ended = {0};
-    TABLE_EACH (struct session, session, &relay->sessions)
+    VECTOR(struct worker_session *) ended = {0};
+    TABLE_EACH (struct worker_session, session, &relay->sessions)
         if (session->end.code)
             VECTOR_PUSH(&ended, session);
     VECTOR_EACH (session, &ended)
@@ -338,7 +339,7 @@ static int64_t take_turn(struct relay *relay)
     if (relay->now >= relay->check_at)
         check_sessions(relay);
     int64_t deadline = relay->sessions.count ? relay->check_at : relay->now + IDLE_MS;
-    TABLE_EACH (struct session, session, &relay->sessions) {
+    TABLE_EACH (struct worker_session, session, &relay->sessions) {
         /* Its pings may be waiting behind others' messages, but not for another whole lease. */
         int64_t grace = has_heard_all ? 0 : session->tunnel.lease_ms;
         if (tunnel_has_lapsed(&session->tunnel, relay->now - grace))
@@ -356,22 +357,20 @@ static void watch(struct relay *relay, zsock_t *socket)
         VECTOR_PUSH(&relay->items, (zmq_pollitem_t){zsock_resolve(socket), 0, ZMQ_POLLIN, 0});
 }
 
-static void run(zsock_t *pipe, void *context)
+static void run(void *context)
 {
     struct relay *relay = context;
-    (void)pthread_setname_np(pthread_self(), "relay");
-    zsock_signal(pipe, 0);
     do {
         int64_t wait_ms = take_turn(relay);
         relay->items.count = 0;
-        watch(relay, pipe);
+        VECTOR_PUSH(&relay->items, (zmq_pollitem_t){NULL, relay->thread.wake, ZMQ_POLLIN, 0});
         watch(relay, relay->workers);
         watch(relay, relay->envelopes);
-        TABLE_EACH (struct session, session, &relay->sessions)
+        TABLE_EACH (struct worker_session, session, &relay->sessions)
             watch(relay, can_pass_on(session) ? session->router : NULL);
         zmq_poll(relay->items.items, (int)relay->items.count, wait_ms);
-    } while (!relay->items.items[0].revents);
-    TABLE_EACH (struct session, session, &relay->sessions)
+    } while (!relay->thread.is_stopping);
+    TABLE_EACH (struct worker_session, session, &relay->sessions)
         end_session(session, "the broker is stopping");
     destroy_ended_sessions(relay);
 }
@@ -404,8 +403,7 @@ int relay_start(struct store *store, struct settings *settings, struct relay **s
         relay_stop(started);
         return (int)error->code;
     }
-    relay->actor = zactor_new(run, relay);
-    INVARIANT(relay->actor);
+    INVARIANT(thread_init(&relay->thread) && thread_start(&relay->thread, "relay", run, relay));
     return 0;
 }
 
@@ -414,7 +412,7 @@ void relay_stop(struct relay **relay)
     struct relay *old = *relay;
     if (!old)
         return;
-    zactor_destroy(&old->actor);
+    thread_close(&old->thread);
     zsock_destroy(&old->workers);
     table_free(&old->sessions);
     arena_free(&old->arena);

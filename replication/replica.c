@@ -18,7 +18,7 @@
 #include "store/log/catalog.h"
 #include "store/log/history.h"
 
-/* Only a whole copy has this file. It holds SYNCED, or the id of the boot that is writing. */
+/* Only a complete copy has this file. It holds SYNCED, or the id of the boot that is writing. */
 #define STATE_FILE "state"
 #define SYNCED "synced"
 
@@ -26,7 +26,7 @@ enum { BOOT_ID_BYTES = 36, DATABASE_ID_MAX = 1 << 26 };
 
 enum stage { STAGE_JOINING, STAGE_COPYING, STAGE_CATCHING_UP, STAGE_FOLLOWING };
 
-struct held {
+struct replica_database {
     struct slice key; /* Of `id`. */
     uint32_t id;
     bool is_dropped;
@@ -39,34 +39,34 @@ struct replica {
     struct buffer path;
     char boot_id[BOOT_ID_BYTES];
     struct store *store;
-    struct checkpointer *checkpointer; /* Only while the copy is whole. */
+    struct checkpointer *checkpointer; /* Only while the copy is complete. */
     int checkpointer_wake;
     enum stage stage;
-    bool is_whole;
+    bool is_complete;
     struct table databases;
 
     struct arena arena;
     struct commit_group group;
 };
 
-static struct held *find(const struct replica *replica, uint32_t id)
+static struct replica_database *find(const struct replica *replica, uint32_t id)
 {
     return table_find(&replica->databases, slice_of(&id, sizeof id));
 }
 
-static struct held *hold(struct replica *replica, uint32_t id)
+static struct replica_database *add_database(struct replica *replica, uint32_t id)
 {
-    struct held *held = memory_new(sizeof *held);
-    held->id = id;
-    held->key = slice_of(&held->id, sizeof id);
-    table_insert(&replica->databases, held);
-    return held;
+    struct replica_database *local = memory_new(sizeof *local);
+    local->id = id;
+    local->key = slice_of(&local->id, sizeof id);
+    table_insert(&replica->databases, local);
+    return local;
 }
 
 static void forget_databases(struct replica *replica)
 {
-    TABLE_EACH (struct held, held, &replica->databases)
-        free(held);
+    TABLE_EACH (struct replica_database, local, &replica->databases)
+        free(local);
     table_free(&replica->databases);
 }
 
@@ -78,13 +78,13 @@ static int write_state(struct replica *replica, struct slice state, struct error
     return status ? disk_fail(status, "write to", replica->settings.data, error) : 0;
 }
 
-static int mark_whole(struct replica *replica, struct error *error)
+static int mark_complete(struct replica *replica, struct error *error)
 {
-    replica->is_whole = true;
+    replica->is_complete = true;
     return write_state(replica, slice_of(replica->boot_id, BOOT_ID_BYTES), error);
 }
 
-static bool was_left_whole(const struct replica *replica, int folder)
+static bool was_left_complete(const struct replica *replica, int folder)
 {
     char text[BOOT_ID_BYTES];
     size_t size = 0;
@@ -107,8 +107,8 @@ static int open_store(struct replica *replica, bool may_keep, struct error *erro
     const char *path = replica->settings.data;
     int folder;
     int code = folder_claim(path, &folder, error);
-    replica->is_whole = false;
-    bool keeps = !code && may_keep && was_left_whole(replica, folder) &&
+    replica->is_complete = false;
+    bool keeps = !code && may_keep && was_left_complete(replica, folder) &&
                  !folder_check_format(folder, path, error);
     if (!code && !keeps)
         code = empty_folder(folder, path, error);
@@ -118,7 +118,7 @@ static int open_store(struct replica *replica, bool may_keep, struct error *erro
         return (int)error->code;
     mdb_env_set_flags(replica->store->journal, MDB_NOSYNC, 1);
     mdb_env_set_flags(replica->store->indexes, MDB_NOSYNC, 1);
-    return keeps ? mark_whole(replica, error) : 0;
+    return keeps ? mark_complete(replica, error) : 0;
 }
 
 int replica_open(const struct settings *settings, struct replica **replica, struct error *error)
@@ -149,7 +149,7 @@ void replica_close(struct replica **replica)
         return;
     checkpointer_stop(&old->checkpointer);
     struct error ignored; /* It is then kept only until the next boot. */
-    if (old->is_whole && !mdb_env_sync(old->store->journal, 1) &&
+    if (old->is_complete && !mdb_env_sync(old->store->journal, 1) &&
         !mdb_env_sync(old->store->indexes, 1))
         write_state(old, slice_of_text(SYNCED), &ignored);
     store_close(&old->store);
@@ -164,12 +164,12 @@ void replica_close(struct replica **replica)
 
 /* ---- A session */
 
-static Wire__Join__Holding *holding_new(struct replica *replica, uint32_t database)
+static Wire__Join__Head *head_new(struct replica *replica, uint32_t database)
 {
-    Wire__Join__Holding *holding = arena_new(&replica->arena, sizeof *holding);
-    wire__join__holding__init(holding);
-    holding->database = database;
-    return holding;
+    Wire__Join__Head *head = arena_new(&replica->arena, sizeof *head);
+    wire__join__head__init(head);
+    head->database = database;
+    return head;
 }
 
 void replica_join(struct replica *replica, const char *name, struct buffer *out)
@@ -177,37 +177,38 @@ void replica_join(struct replica *replica, const char *name, struct buffer *out)
     checkpointer_stop(&replica->checkpointer);
     forget_databases(replica);
     replica->stage = STAGE_JOINING;
-    VECTOR(Wire__Join__Holding *) holdings = {0};
+    VECTOR(Wire__Join__Head *) heads = {0};
     struct history history = history_begin(replica->store, 0);
-    for (struct catalog_database each = {0}; replica->is_whole && catalog_next(&history, &each);) {
+    for (struct catalog_database each = {0};
+         replica->is_complete && catalog_next(&history, &each);) {
         history.database = each.id;
-        Wire__Join__Holding *holding = holding_new(replica, each.id);
-        struct held *held = hold(replica, each.id);
-        holding->generation = each.generation;
-        holding->position = held->position = history_extent(&history).head.last;
-        holding->epoch = held->epoch = epochs_last(catalog_epochs(&history, each.id)).id;
+        Wire__Join__Head *head = head_new(replica, each.id);
+        struct replica_database *local = add_database(replica, each.id);
+        head->generation = each.generation;
+        head->position = local->position = history_extent(&history).head.last;
+        head->epoch = local->epoch = epochs_last(catalog_epochs(&history, each.id)).id;
         struct slice segment;
-        if (history_peek(&history, holding->position, &segment))
-            holding->checksum = segment_checksum(segment);
-        VECTOR_PUSH(&holdings, holding);
+        if (history_peek(&history, head->position, &segment))
+            head->checksum = segment_checksum(segment);
+        VECTOR_PUSH(&heads, head);
     }
-    /* A broker that was rolled back may have one of these again, which the purge would then ruin.
-     */
-    for (uint32_t id = 0; replica->is_whole && (id = catalog_next_dropped(&history, id));)
-        VECTOR_PUSH(&holdings, holding_new(replica, id));
+    /* Dropped databases are listed too. A broker that was rolled back may have one of them again,
+     * and the purge that is under way here would ruin its new copy. */
+    for (uint32_t id = 0; replica->is_complete && (id = catalog_next_dropped(&history, id));)
+        VECTOR_PUSH(&heads, head_new(replica, id));
     history_end(&history);
 
     Wire__Join join = WIRE__JOIN__INIT;
     join.version = wire_bytes(slice_of_text(FRESHET_VERSION));
     join.semantics = wire_bytes(slice_of_text(semantics()));
     join.name = wire_bytes(slice_of_text(name));
-    join.n_holdings = holdings.count;
-    join.holdings = holdings.items;
+    join.n_heads = heads.count;
+    join.heads = heads.items;
     Wire__FromReplica message = WIRE__FROM_REPLICA__INIT;
     message.kind_case = WIRE__FROM_REPLICA__KIND_JOIN;
     message.join = &join;
     frame_put(out, &message.base);
-    VECTOR_FREE(&holdings);
+    VECTOR_FREE(&heads);
     arena_clear(&replica->arena);
 }
 
@@ -226,7 +227,7 @@ static int take_terms(struct replica *replica, const Wire__Terms *terms, struct 
 {
     struct settings *settings = &replica->settings;
     if (!terms->checkpoint_positions || terms->worker_lease_ms > INT32_MAX ||
-        terms->retain_ms > INT64_MAX / 2 || !(terms->starts_over || replica->is_whole))
+        terms->retain_ms > INT64_MAX / 2 || !(terms->starts_over || replica->is_complete))
         return refuse("terms that cannot be kept", error);
     settings->worker_lease_ms = terms->worker_lease_ms;
     settings->checkpoint_positions = terms->checkpoint_positions;
@@ -256,7 +257,7 @@ static int take_known(struct replica *replica, const Wire__Known *known, struct 
 {
     if (!known->database || known->database > DATABASE_ID_MAX || find(replica, known->database))
         return refuse("a database twice, or one with an impossible id", error);
-    hold(replica, known->database);
+    add_database(replica, known->database);
     catalog_add(&replica->group,
                 &(struct catalog_database){.id = known->database, .generation = known->generation});
     return 0;
@@ -264,42 +265,42 @@ static int take_known(struct replica *replica, const Wire__Known *known, struct 
 
 static void take_dropped(struct replica *replica, uint32_t database)
 {
-    struct held *held = find(replica, database);
-    if (held && !held->is_dropped)
+    struct replica_database *local = find(replica, database);
+    if (local && !local->is_dropped)
         catalog_drop(&replica->group, database);
-    (held ? held : hold(replica, database))->is_dropped = true;
+    (local ? local : add_database(replica, database))->is_dropped = true;
 }
 
-static void enter_epoch(struct replica *replica, struct held *held, uint64_t epoch)
+static void enter_epoch(struct replica *replica, struct replica_database *local, uint64_t epoch)
 {
     struct buffer epochs = {0};
     epochs_append(&epochs, (struct epoch){.id = epoch});
-    catalog_set_epochs(&replica->group, held->id, buffer_slice(&epochs));
+    catalog_set_epochs(&replica->group, local->id, buffer_slice(&epochs));
     buffer_free(&epochs);
-    held->epoch = epoch;
+    local->epoch = epoch;
 }
 
 static int take_envelopes(struct replica *replica, const Wire__Envelopes *envelopes,
                           struct buffer *publications, struct error *error)
 {
-    struct held *held = find(replica, envelopes->database);
+    struct replica_database *local = find(replica, envelopes->database);
     struct slice segment = slice_of_wire(envelopes->run);
-    if (!held || held->is_dropped || !segment_is_intact(segment))
+    if (!local || local->is_dropped || !segment_is_intact(segment))
         return refuse("a damaged segment, or one of an unknown database", error);
     struct segment_header header = segment_header(segment);
-    bool is_oldest = replica->stage == STAGE_COPYING && !held->position;
-    if (header.last < header.first || (header.first != held->position + 1 && !is_oldest))
+    bool is_oldest = replica->stage == STAGE_COPYING && !local->position;
+    if (header.last < header.first || (header.first != local->position + 1 && !is_oldest))
         return refuse("a run out of order", error);
-    held->position = header.last;
-    if (envelopes->epoch != held->epoch)
-        enter_epoch(replica, held, envelopes->epoch);
-    struct group_segment copy = {.database = held->id};
+    local->position = header.last;
+    if (envelopes->epoch != local->epoch)
+        enter_epoch(replica, local, envelopes->epoch);
+    struct group_segment copy = {.database = local->id};
     buffer_put(&copy.bytes, segment);
     VECTOR_PUSH(&replica->group.segments, copy);
 
     Wire__Head head = WIRE__HEAD__INIT;
-    head.database = held->id;
-    head.position = held->position;
+    head.database = local->id;
+    head.position = local->position;
     Wire__Publication publication = WIRE__PUBLICATION__INIT;
     publication.kind_case = WIRE__PUBLICATION__KIND_HEAD;
     publication.head = &head;
@@ -309,20 +310,20 @@ static int take_envelopes(struct replica *replica, const Wire__Envelopes *envelo
 
 static int take_blocks(struct replica *replica, const Wire__Blocks *blocks, struct error *error)
 {
-    const struct held *held = find(replica, blocks->database);
-    bool fits = replica->stage == STAGE_COPYING && held && blocks->checkpoint <= held->position &&
+    const struct replica_database *local = find(replica, blocks->database);
+    bool fits = replica->stage == STAGE_COPYING && local && blocks->checkpoint <= local->position &&
                 blocks->n_keys == blocks->n_values;
     for (size_t i = 0; fits && i < blocks->n_keys; i++)
-        fits = blocks->keys[i].len > sizeof held->id &&
-               blocks->keys[i].len <= sizeof held->id + KEY_BYTES_MAX &&
-               load_be32(blocks->keys[i].data) == held->id;
+        fits = blocks->keys[i].len > sizeof local->id &&
+               blocks->keys[i].len <= sizeof local->id + KEY_BYTES_MAX &&
+               load_be32(blocks->keys[i].data) == local->id;
     if (!fits)
         return refuse("blocks that belong to no snapshot", error);
     struct writing writing = disk_write(replica->store->indexes);
     for (size_t i = 0; i < blocks->n_keys; i++)
         disk_put_raw(&writing, replica->store->blocks, slice_of_wire(blocks->keys[i]),
                      slice_of_wire(blocks->values[i]));
-    disk_put_checkpoint(replica->store, &writing, held->id, blocks->checkpoint);
+    disk_put_checkpoint(replica->store, &writing, local->id, blocks->checkpoint);
     return disk_commit(&writing, error);
 }
 
@@ -341,7 +342,7 @@ static int take_caught_up(struct replica *replica, struct error *error)
     if (write_group(replica, error))
         return (int)error->code;
     if (replica->stage == STAGE_COPYING) {
-        if (mark_whole(replica, error))
+        if (mark_complete(replica, error))
             return (int)error->code;
         start_checkpointer(replica);
     }
@@ -414,8 +415,8 @@ struct store *replica_store(const struct replica *replica)
 
 bool replica_has(const struct replica *replica, uint32_t database, uint64_t position)
 {
-    const struct held *held = find(replica, database);
-    return held && (held->is_dropped || held->position >= position);
+    const struct replica_database *local = find(replica, database);
+    return local && (local->is_dropped || local->position >= position);
 }
 
 bool replica_needs_pause(struct replica *replica, struct error *cause)

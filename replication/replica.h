@@ -1,4 +1,4 @@
-/* A remote worker's copy of the broker's store, kept from what a shipment (shipment.h) sends. One
+/* A remote worker's copy of the broker's store, kept from what a shipper (shipper.h) sends. One
  * thread, with no socket or clock; others may read its store.
  *
  * It lives in the folder "replica" of the data folder, and is synced only when it is closed. So it

@@ -1,5 +1,6 @@
 #include "replication/shipper.h"
 
+#include "base/list.h"
 #include "base/memory.h"
 #include "base/system/clock.h"
 #include "base/table.h"
@@ -15,71 +16,59 @@ enum { STEP_BYTES = 1 << 20, BLOCKS_PER_MESSAGE = 256 };
                                       WIRE__TO_REPLICA__KIND_##KIND, .field = (value)}        \
                         .base)
 
-struct shipped {
+struct shipped_database {
     struct slice key; /* Of `id`. */
     uint32_t id;
     bool is_known; /* To the replica. */
-    bool is_due;
     uint64_t position;
-    struct shipped *next_due;
+    struct link due; /* In the shipper's queue while it may have something to send. */
 };
 
-struct shipment {
+struct shipper {
     struct store *store;
     struct table databases;
-    struct shipped *first_due;
-    struct shipped *last_due;
+    struct list due;
     bool has_caught_up;
-    size_t scanned_txn;       /* The journal's last transaction, as of shipment_touch_all(), */
+    size_t scanned_txn;       /* The journal's last transaction, as of shipper_touch_all(), */
     size_t scanned_wal_bytes; /* and the size of its write-ahead log then. */
 
     MDB_txn *snapshot;        /* Of the indexes; NULL unless their blocks are being sent. */
     struct buffer last_block; /* The key of the last one sent. */
 };
 
-static struct shipped *find(const struct shipment *shipment, uint32_t id)
+static struct shipped_database *find(const struct shipper *shipper, uint32_t id)
 {
-    return table_find(&shipment->databases, slice_of(&id, sizeof id));
+    return table_find(&shipper->databases, slice_of(&id, sizeof id));
 }
 
-static struct shipped *track(struct shipment *shipment, uint32_t id)
+static struct shipped_database *track(struct shipper *shipper, uint32_t id)
 {
-    struct shipped *shipped = find(shipment, id);
+    struct shipped_database *shipped = find(shipper, id);
     if (!shipped) {
         shipped = memory_new(sizeof *shipped);
         shipped->id = id;
         shipped->key = slice_of(&shipped->id, sizeof id);
-        table_insert(&shipment->databases, shipped);
+        table_insert(&shipper->databases, shipped);
     }
     return shipped;
 }
 
-static void make_due(struct shipment *shipment, struct shipped *shipped)
+void shipper_touch(struct shipper *shipper, uint32_t database)
 {
-    if (shipped->is_due)
-        return;
-    shipped->is_due = true;
-    shipped->next_due = NULL;
-    *(shipment->first_due ? &shipment->last_due->next_due : &shipment->first_due) = shipped;
-    shipment->last_due = shipped;
+    list_include(&shipper->due, &track(shipper, database)->due);
 }
 
-void shipment_touch(struct shipment *shipment, uint32_t database)
+void shipper_touch_all(struct shipper *shipper)
 {
-    make_due(shipment, track(shipment, database));
-}
-
-void shipment_touch_all(struct shipment *shipment)
-{
-    struct history journal = history_begin(shipment->store, 0);
-    if (mdb_txn_id(journal.txn) != shipment->scanned_txn ||
-        journal.wal.size != shipment->scanned_wal_bytes) {
-        shipment->scanned_txn = mdb_txn_id(journal.txn);
-        shipment->scanned_wal_bytes = journal.wal.size;
+    struct history journal = history_begin(shipper->store, 0);
+    if (mdb_txn_id(journal.txn) != shipper->scanned_txn ||
+        journal.wal.size != shipper->scanned_wal_bytes) {
+        shipper->scanned_txn = mdb_txn_id(journal.txn);
+        shipper->scanned_wal_bytes = journal.wal.size;
         for (struct catalog_database each = {0}; catalog_next(&journal, &each);)
-            track(shipment, each.id);
-        TABLE_EACH (struct shipped, shipped, &shipment->databases)
-            make_due(shipment, shipped);
+            track(shipper, each.id);
+        TABLE_EACH (struct shipped_database, shipped, &shipper->databases)
+            list_include(&shipper->due, &shipped->due);
     }
     history_end(&journal);
 }
@@ -97,64 +86,66 @@ static uint64_t epoch_of(const struct history *history, uint64_t position)
 }
 
 /* A data folder that was put back from a copy has the old generations and another history. */
-static bool can_continue(const struct history *history, const Wire__Join__Holding *holding)
+static bool can_continue(const struct history *history, const Wire__Join__Head *head)
 {
     struct extent extent = history_extent(history);
     struct slice segment;
-    if (holding->position && holding->epoch != epoch_of(history, holding->position))
+    if (head->position && head->epoch != epoch_of(history, head->position))
         return false;
-    if (holding->position <= extent.oldest)
-        return holding->position == extent.oldest;
-    return history_peek(history, holding->position, &segment) &&
-           segment_header(segment).last == holding->position &&
-           segment_checksum(segment) == holding->checksum;
+    if (head->position <= extent.oldest)
+        return head->position == extent.oldest;
+    return history_peek(history, head->position, &segment) &&
+           segment_header(segment).last == head->position &&
+           segment_checksum(segment) == head->checksum;
 }
 
-/* Takes the holdings as sent, unless one is at odds with the journal or none ties them to it. */
-static bool adopt(struct shipment *shipment, const struct history *journal, const Wire__Join *join)
+/* Takes the replica's heads as where to go on from. False if it needs a snapshot: some head is not
+ * in this log, or no database shows that it ever copied this broker. */
+static bool accept_heads(struct shipper *shipper, const struct history *journal,
+                         const Wire__Join *join)
 {
-    bool is_tied = false;
-    for (size_t i = 0; i < join->n_holdings; i++) {
-        const Wire__Join__Holding *holding = join->holdings[i];
-        struct history history = history_beside(journal, holding->database);
+    bool shares_a_database = false;
+    for (size_t i = 0; i < join->n_heads; i++) {
+        const Wire__Join__Head *head = join->heads[i];
+        struct history history = history_beside(journal, head->database);
         uint64_t generation = generation_of(&history);
-        if (generation ? generation != holding->generation || !can_continue(&history, holding)
-                       : holding->database > catalog_last_id(journal))
+        if (generation ? generation != head->generation || !can_continue(&history, head)
+                       : head->database > catalog_last_id(journal))
             return false;
-        is_tied |= generation != 0;
-        struct shipped *shipped = track(shipment, holding->database);
+        shares_a_database |= generation != 0;
+        struct shipped_database *shipped = track(shipper, head->database);
         shipped->is_known = true;
-        shipped->position = holding->position;
+        shipped->position = head->position;
     }
     for (struct catalog_database each = {0}; catalog_next(journal, &each);) {
         struct history history = history_beside(journal, each.id);
-        if (!find(shipment, each.id) && history_extent(&history).oldest)
+        if (!find(shipper, each.id) && history_extent(&history).oldest)
             return false;
     }
-    return is_tied;
+    return shares_a_database;
 }
 
-static void forget_databases(struct shipment *shipment)
+static void forget_databases(struct shipper *shipper)
 {
-    TABLE_EACH (struct shipped, shipped, &shipment->databases)
+    TABLE_EACH (struct shipped_database, shipped, &shipper->databases)
         free(shipped);
-    table_free(&shipment->databases);
+    table_free(&shipper->databases);
 }
 
-struct shipment *shipment_new(struct store *store, const Wire__Join *join, struct buffer *out)
+struct shipper *shipper_new(struct store *store, const Wire__Join *join, struct buffer *out)
 {
-    struct shipment *shipment = memory_new(sizeof *shipment);
-    shipment->store = store;
-    shipment->scanned_txn = SIZE_MAX;
+    struct shipper *shipper = memory_new(sizeof *shipper);
+    shipper->store = store;
+    shipper->scanned_txn = SIZE_MAX;
     Wire__Terms terms = WIRE__TERMS__INIT;
     struct history journal = history_begin(store, 0);
-    terms.starts_over = !adopt(shipment, &journal, join);
+    terms.starts_over = !accept_heads(shipper, &journal, join);
     history_end(&journal);
     if (terms.starts_over) {
-        forget_databases(shipment);
-        shipment->snapshot = disk_read(store->indexes);
+        forget_databases(shipper);
+        shipper->snapshot = disk_read(store->indexes);
     }
-    shipment_touch_all(shipment);
+    shipper_touch_all(shipper);
 
     const struct settings *settings = store->settings;
     terms.worker_lease_ms = settings->worker_lease_ms;
@@ -167,29 +158,29 @@ struct shipment *shipment_new(struct store *store, const Wire__Join *join, struc
     terms.retain_bytes = settings->retain_bytes;
     PUT(out, TIME, time, clock_database_ms());
     PUT(out, TERMS, terms, &terms);
-    return shipment;
+    return shipper;
 }
 
-void shipment_destroy(struct shipment **shipment)
+void shipper_destroy(struct shipper **shipper)
 {
-    if (!*shipment)
+    if (!*shipper)
         return;
-    forget_databases(*shipment);
-    mdb_txn_abort((*shipment)->snapshot);
-    buffer_free(&(*shipment)->last_block);
-    free(*shipment);
-    *shipment = NULL;
+    forget_databases(*shipper);
+    mdb_txn_abort((*shipper)->snapshot);
+    buffer_free(&(*shipper)->last_block);
+    free(*shipper);
+    *shipper = NULL;
 }
 
-bool shipment_has_more(const struct shipment *shipment)
+bool shipper_has_more(const struct shipper *shipper)
 {
-    return shipment->first_due || !shipment->has_caught_up;
+    return !list_is_empty(&shipper->due) || !shipper->has_caught_up;
 }
 
 /* A snapshot's history begins with the oldest segment there is, which must reach back to its
  * blocks. */
-static void introduce(const struct shipment *shipment, const struct history *history,
-                      struct shipped *shipped, struct buffer *out)
+static void introduce(const struct shipper *shipper, const struct history *history,
+                      struct shipped_database *shipped, struct buffer *out)
 {
     Wire__Known known = WIRE__KNOWN__INIT;
     known.database = shipped->id;
@@ -197,17 +188,17 @@ static void introduce(const struct shipment *shipment, const struct history *his
     PUT(out, KNOWN, known, &known);
     shipped->is_known = true;
     uint64_t oldest = history_extent(history).oldest;
-    if (shipment->snapshot &&
-        oldest <= disk_checkpoint(shipment->store, shipment->snapshot, shipped->id))
+    if (shipper->snapshot &&
+        oldest <= disk_checkpoint(shipper->store, shipper->snapshot, shipped->id))
         shipped->position = oldest;
 }
 
-static int put_segments(struct shipment *shipment, const struct history *history,
-                        struct shipped *shipped, struct buffer *out, struct error *error)
+static int put_segments(struct shipper *shipper, const struct history *history,
+                        struct shipped_database *shipped, struct buffer *out, struct error *error)
 {
     for (struct slice segment; history_peek(history, shipped->position + 1, &segment);) {
         if (out->size >= STEP_BYTES) {
-            make_due(shipment, shipped);
+            list_include(&shipper->due, &shipped->due);
             break;
         }
         if (history_find(history, shipped->position + 1, &segment, error))
@@ -223,33 +214,31 @@ static int put_segments(struct shipment *shipment, const struct history *history
     return 0;
 }
 
-static int put_first_due(struct shipment *shipment, const struct history *journal,
-                         struct buffer *out, struct error *error)
+static int put_first_due(struct shipper *shipper, const struct history *journal, struct buffer *out,
+                         struct error *error)
 {
-    struct shipped *shipped = shipment->first_due;
-    shipment->first_due = shipped->next_due;
-    shipped->is_due = false;
+    struct shipped_database *shipped = LIST_POP(&shipper->due, struct shipped_database, due);
     struct history history = history_beside(journal, shipped->id);
     if (!catalog_has(&history, shipped->id)) {
         Wire__Dropped dropped = WIRE__DROPPED__INIT;
         dropped.database = shipped->id;
         PUT(out, DROPPED, dropped, &dropped);
-        free(table_remove(&shipment->databases, shipped->key));
+        free(table_remove(&shipper->databases, shipped->key));
         return 0;
     }
     if (!shipped->is_known)
-        introduce(shipment, &history, shipped, out);
-    return put_segments(shipment, &history, shipped, out, error);
+        introduce(shipper, &history, shipped, out);
+    return put_segments(shipper, &history, shipped, out, error);
 }
 
 /* Puts the next blocks, all of one database, unless that is dropped. False if there are none. */
-static bool put_blocks(struct shipment *shipment, MDB_cursor *cursor, struct buffer *out)
+static bool put_blocks(struct shipper *shipper, MDB_cursor *cursor, struct buffer *out)
 {
     ProtobufCBinaryData keys[BLOCKS_PER_MESSAGE], values[BLOCKS_PER_MESSAGE];
     Wire__Blocks blocks = WIRE__BLOCKS__INIT;
     blocks.keys = keys;
     blocks.values = values;
-    struct slice key = buffer_slice(&shipment->last_block), value;
+    struct slice key = buffer_slice(&shipper->last_block), value;
     bool has_more = key.size ? disk_move(cursor, MDB_SET_KEY, &key, &value) &&
                                    disk_move(cursor, MDB_NEXT, &key, &value)
                              : disk_move(cursor, MDB_FIRST, &key, &value);
@@ -263,54 +252,54 @@ static bool put_blocks(struct shipment *shipment, MDB_cursor *cursor, struct buf
         bytes += value.size;
     } while (blocks.n_keys < BLOCKS_PER_MESSAGE && bytes < STEP_BYTES &&
              disk_move(cursor, MDB_NEXT, &key, &value) && load_be32(key.data) == blocks.database);
-    buffer_clear(&shipment->last_block);
-    buffer_put(&shipment->last_block, slice_of_wire(keys[blocks.n_keys - 1]));
-    blocks.checkpoint = disk_checkpoint(shipment->store, shipment->snapshot, blocks.database);
-    if (find(shipment, blocks.database))
+    buffer_clear(&shipper->last_block);
+    buffer_put(&shipper->last_block, slice_of_wire(keys[blocks.n_keys - 1]));
+    blocks.checkpoint = disk_checkpoint(shipper->store, shipper->snapshot, blocks.database);
+    if (find(shipper, blocks.database))
         PUT(out, BLOCKS, blocks, &blocks);
     return true;
 }
 
 /* A database whose facts are all gone has a checkpoint and no blocks. */
-static void end_snapshot(struct shipment *shipment, struct buffer *out)
+static void end_snapshot(struct shipper *shipper, struct buffer *out)
 {
-    TABLE_EACH (struct shipped, shipped, &shipment->databases) {
+    TABLE_EACH (struct shipped_database, shipped, &shipper->databases) {
         Wire__Blocks blocks = WIRE__BLOCKS__INIT;
         blocks.database = shipped->id;
-        blocks.checkpoint = disk_checkpoint(shipment->store, shipment->snapshot, shipped->id);
+        blocks.checkpoint = disk_checkpoint(shipper->store, shipper->snapshot, shipped->id);
         PUT(out, BLOCKS, blocks, &blocks);
     }
-    mdb_txn_abort(shipment->snapshot);
-    shipment->snapshot = NULL;
+    mdb_txn_abort(shipper->snapshot);
+    shipper->snapshot = NULL;
 }
 
-static void put_snapshot(struct shipment *shipment, struct buffer *out)
+static void put_snapshot(struct shipper *shipper, struct buffer *out)
 {
-    MDB_cursor *cursor = disk_cursor(shipment->snapshot, shipment->store->blocks);
+    MDB_cursor *cursor = disk_cursor(shipper->snapshot, shipper->store->blocks);
     bool has_more = true;
     while (has_more && out->size < STEP_BYTES)
-        has_more = put_blocks(shipment, cursor, out);
+        has_more = put_blocks(shipper, cursor, out);
     mdb_cursor_close(cursor);
     if (!has_more)
-        end_snapshot(shipment, out);
+        end_snapshot(shipper, out);
 }
 
 /* Segments go before blocks, so that trimming cannot overtake a long snapshot. */
-int shipment_next(struct shipment *shipment, struct buffer *out, struct error *error)
+int shipper_next(struct shipper *shipper, struct buffer *out, struct error *error)
 {
-    struct history journal = history_begin(shipment->store, 0);
-    if (shipment->first_due)
+    struct history journal = history_begin(shipper->store, 0);
+    if (!list_is_empty(&shipper->due))
         PUT(out, TIME, time, clock_database_ms());
     int code = 0;
-    while (!code && shipment->first_due && out->size < STEP_BYTES)
-        code = put_first_due(shipment, &journal, out, error);
+    while (!code && !list_is_empty(&shipper->due) && out->size < STEP_BYTES)
+        code = put_first_due(shipper, &journal, out, error);
     history_end(&journal);
-    if (code || shipment->first_due || shipment->has_caught_up)
+    if (code || !list_is_empty(&shipper->due) || shipper->has_caught_up)
         return code;
-    if (shipment->snapshot)
-        put_snapshot(shipment, out);
-    shipment->has_caught_up = !shipment->snapshot;
-    if (shipment->has_caught_up)
+    if (shipper->snapshot)
+        put_snapshot(shipper, out);
+    shipper->has_caught_up = !shipper->snapshot;
+    if (shipper->has_caught_up)
         PUT(out, CAUGHT_UP, caught_up, &(Wire__CaughtUp)WIRE__CAUGHT_UP__INIT);
     return 0;
 }

@@ -4,6 +4,7 @@
 #include "base/invariant.h"
 #include "base/memory.h"
 #include "base/system/clock.h"
+#include "base/system/thread.h"
 #include "proto/limits.h"
 
 enum {
@@ -16,13 +17,13 @@ enum {
 
 struct admission {
     zsock_t *socket;
-    zactor_t *actor;
+    struct thread thread;
     pthread_mutex_t lock;
-    VECTOR(int) authenticated; /* Under the lock: descriptors that the actor has yet to take. */
+    VECTOR(int) authenticated; /* Under the lock: descriptors that the thread has yet to take. */
 
     atomic_bool finished[FINISHED_FLAGS];
 
-    /* The actor's alone. */
+    /* The thread's alone. */
     size_t least_heap; /* Since the last review of messages. */
     int64_t heap_check_at;
     zsock_t *arrivals;
@@ -82,14 +83,12 @@ static void watch_heap(struct admission *admission, int64_t now)
 }
 
 /* While any peer is unauthenticated it works in rounds, so that an arrival wakes no one. */
-static void run(zsock_t *pipe, void *context)
+static void run(void *context)
 {
     struct admission *admission = context;
-    zmq_pollitem_t items[] = {{zsock_resolve(pipe), 0, ZMQ_POLLIN, 0},
+    zmq_pollitem_t items[] = {{NULL, admission->thread.wake, ZMQ_POLLIN, 0},
                               {zsock_resolve(admission->arrivals), 0, ZMQ_POLLIN, 0}};
-    (void)pthread_setname_np(pthread_self(), "admission");
-    zsock_signal(pipe, 0);
-    while (!items[0].revents) {
+    while (!admission->thread.is_stopping) {
         bool is_idle = !admission->peers.waiting.count;
         long idle_ms = admission->peers.authenticated.count ? HEAP_CHECK_MS : -1;
         zmq_poll(items, is_idle ? 2 : 1, is_idle ? idle_ms : REVIEW_MS);
@@ -114,8 +113,8 @@ struct admission *admission_start(zsock_t *socket)
     zsock_set_rcvhwm(admission->arrivals, 0); /* A full monitor would block ZeroMQ's thread. */
     INVARIANT(zmq_socket_monitor(zsock_resolve(socket), address, ZMQ_EVENT_ACCEPTED) == 0);
     INVARIANT(zmq_connect(zsock_resolve(admission->arrivals), address) == 0);
-    admission->actor = zactor_new(run, admission);
-    INVARIANT(admission->actor);
+    INVARIANT(thread_init(&admission->thread) &&
+              thread_start(&admission->thread, "admission", run, admission));
     return admission;
 }
 
@@ -139,7 +138,7 @@ void admission_stop(struct admission **owned)
     if (!admission)
         return;
     zmq_socket_monitor(zsock_resolve(admission->socket), NULL, 0);
-    zactor_destroy(&admission->actor);
+    thread_close(&admission->thread);
     zsock_destroy(&admission->arrivals);
     tcp_peers_free(&admission->peers);
     VECTOR_FREE(&admission->authenticated);

@@ -5,6 +5,7 @@
 #include "base/invariant.h"
 #include "base/system/clock.h"
 #include "base/system/port.h"
+#include "base/system/thread.h"
 
 #define ZAP_ENDPOINT "inproc://zeromq.zap.01"
 #define CLIENTS_DOMAIN "clients"
@@ -26,7 +27,8 @@ struct admitted_key {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* For the next two. */
 static struct curve_key server_key;
 static VECTOR(struct admitted_key) admitted_keys;
-static zactor_t *handler;
+static struct thread handler;
+static zsock_t *zap_requests; /* The handler's; NULL unless it runs. */
 
 static bool is_admitted(const uint8_t key[CURVE_KEY_BYTES], bool is_for_clients)
 {
@@ -72,19 +74,13 @@ static void answer(zsock_t *requests)
     zmsg_destroy(&request);
 }
 
-static void handle_requests(zsock_t *pipe, void *unused)
+static void handle_requests(void *requests)
 {
-    (void)unused;
-    zsock_t *requests = zsock_new_rep("@" ZAP_ENDPOINT);
-    INVARIANT(requests);
-    zmq_pollitem_t items[] = {{zsock_resolve(pipe), 0, ZMQ_POLLIN, 0},
+    zmq_pollitem_t items[] = {{NULL, handler.wake, ZMQ_POLLIN, 0},
                               {zsock_resolve(requests), 0, ZMQ_POLLIN, 0}};
-    (void)pthread_setname_np(pthread_self(), "listener");
-    zsock_signal(pipe, 0);
-    while (!items[0].revents)
+    while (!handler.is_stopping)
         if (zmq_poll(items, COUNT_OF(items), -1) > 0 && items[1].revents)
             answer(requests);
-    zsock_destroy(&requests);
 }
 
 void listener_set_keys(const struct keyring *keyring)
@@ -96,14 +92,18 @@ void listener_set_keys(const struct keyring *keyring)
         VECTOR_PUSH(&admitted_keys,
                     ((struct admitted_key){entry->client, entry->is_operator, entry->until}));
     pthread_mutex_unlock(&lock);
-    if (!handler)
-        handler = zactor_new(handle_requests, NULL);
-    INVARIANT(handler);
+    if (zap_requests)
+        return;
+    zap_requests = zsock_new_rep("@" ZAP_ENDPOINT);
+    INVARIANT(zap_requests && thread_init(&handler) &&
+              thread_start(&handler, "listener", handle_requests, zap_requests));
 }
 
 void listener_shut_down(void)
 {
-    zactor_destroy(&handler);
+    thread_close(&handler);
+    handler = (struct thread){0};
+    zsock_destroy(&zap_requests);
     VECTOR_FREE(&admitted_keys);
 }
 
@@ -125,7 +125,7 @@ bool listener_encrypts(const char *endpoint, enum listener_audience audience)
 
 static void encrypt_for(zsock_t *socket, enum listener_audience audience)
 {
-    INVARIANT(handler);
+    INVARIANT(zap_requests);
     zsock_set_zap_domain(socket,
                          audience == LISTEN_FOR_OPERATORS ? OPERATORS_DOMAIN : CLIENTS_DOMAIN);
     pthread_mutex_lock(&lock);

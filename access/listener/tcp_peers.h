@@ -1,6 +1,6 @@
-/* Connections that have yet to show a valid token. ZeroMQ can neither limit nor close one
- * connection, so this works on their descriptors, which ZeroMQ may close and reuse at any moment.
- * One thread. */
+/* The TCP connections of one socket, and the limits on those that have yet to show a valid token.
+ * ZeroMQ can neither limit nor close one connection, so this works on their descriptors, which
+ * ZeroMQ may close and reuse at any moment. To *cut* one is to shut its socket down. One thread. */
 #pragma once
 
 #include <stdatomic.h>

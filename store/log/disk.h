@@ -1,4 +1,5 @@
-/* What a store holds, and the few ways in which store/ and the journal's core call LMDB. */
+/* The open files of a store, and the few ways in which the store's rooms and a replica call LMDB.
+ * Any thread; a transaction stays with one thread at a time. */
 #pragma once
 
 #include <lmdb.h>

@@ -71,11 +71,11 @@ static void run_replica(struct slice input)
     scratch_release_to(scratch);
 }
 
-static void ship(struct shipment *shipment, struct buffer *seed)
+static void ship(struct shipper *shipper, struct buffer *seed)
 {
     struct error error;
-    for (shipment_touch_all(shipment); shipment_has_more(shipment); buffer_put_le32(seed, 0))
-        INVARIANT(!shipment_next(shipment, seed, &error));
+    for (shipper_touch_all(shipper); shipper_has_more(shipper); buffer_put_le32(seed, 0))
+        INVARIANT(!shipper_next(shipper, seed, &error));
 }
 
 static void record_replica(struct buffer *seed)
@@ -84,13 +84,13 @@ static void record_replica(struct buffer *seed)
     text_commit(journal, "put a n 1 2; assert b to a @10..5000");
     journal_fixture_checkpoint(journal);
     text_commit(journal, "put a n 3");
-    struct shipment *shipment = shipment_new(journal->store, &(Wire__Join)WIRE__JOIN__INIT, seed);
-    ship(shipment, seed);
+    struct shipper *shipper = shipper_new(journal->store, &(Wire__Join)WIRE__JOIN__INIT, seed);
+    ship(shipper, seed);
     text_commit(journal, "retract a");
     journal_fixture_attach(journal, "other", "default");
     text_commit(journal, "put c n 4");
-    ship(shipment, seed);
-    shipment_destroy(&shipment);
+    ship(shipper, seed);
+    shipper_destroy(&shipper);
     journal_fixture_destroy(&journal);
 }
 

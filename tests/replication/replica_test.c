@@ -1,4 +1,4 @@
-/* A shipment and a replica, joined with no socket. */
+/* A shipper and a replica, joined with no socket. */
 #include "replication/replica.h"
 
 #include <criterion/criterion.h>
@@ -13,7 +13,7 @@
 static struct journal_fixture *fixture;
 static struct settings settings;
 static struct replica *replica;
-static struct shipment *shipment;
+static struct shipper *shipper;
 static struct buffer frame, publications;
 static struct error error;
 
@@ -27,7 +27,7 @@ static void begin(void)
 
 static void end(void)
 {
-    shipment_destroy(&shipment);
+    shipper_destroy(&shipper);
     replica_close(&replica);
     journal_fixture_destroy(&fixture);
     buffer_free(&frame);
@@ -49,8 +49,8 @@ static void join(void)
     struct slice rest = buffer_slice(&frame);
     const Wire__FromReplica *message = frame_take(&rest, &wire__from_replica__descriptor, &arena);
     buffer_clear(&frame);
-    shipment_destroy(&shipment);
-    shipment = shipment_new(fixture->store, message->join, &frame);
+    shipper_destroy(&shipper);
+    shipper = shipper_new(fixture->store, message->join, &frame);
     cr_assert_eq(take_frame(), 0, "%s", error.message);
     arena_free(&arena);
 }
@@ -58,8 +58,8 @@ static void join(void)
 static int next_frame(void)
 {
     buffer_clear(&frame);
-    shipment_touch_all(shipment);
-    return shipment_next(shipment, &frame, &error);
+    shipper_touch_all(shipper);
+    return shipper_next(shipper, &frame, &error);
 }
 
 static void ship(void)
@@ -126,7 +126,7 @@ Test(replica, one_that_falls_behind_retention_fails_and_then_starts_over)
 
 static void roll_back(const char *copy)
 {
-    shipment_destroy(&shipment);
+    shipper_destroy(&shipper);
     fixture->settings.data = copy;
     journal_fixture_restart(fixture);
 }
@@ -134,7 +134,7 @@ static void roll_back(const char *copy)
 static void join_and_catch_up(void)
 {
     join();
-    while (shipment_has_more(shipment))
+    while (shipper_has_more(shipper))
         ship();
 }
 
@@ -177,7 +177,7 @@ Test(replica, one_that_is_too_damaged_to_open_is_copied_anew)
     commit("put e a x");
     for (int round = 0; round < 2; round++) {
         join();
-        while (shipment_has_more(shipment))
+        while (shipper_has_more(shipper))
             ship();
         cr_assert_str_eq(copied("e"), "a=x");
         replica_close(&replica);
