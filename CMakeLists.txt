@@ -62,7 +62,9 @@ if(FRESHET_SERVER)
        query/functions query/syntax query/ir query/schema query/bind query/plan query/eval
        worker/catalog worker/output worker/instances worker/views worker
        broker/journal
-       broker/router
+       broker/router/common broker/router/placement broker/router/tenants broker/router/session
+       broker/router/fanout broker/router/functions broker/router/commits broker/router/metrics
+       broker/router/commands broker/router
        broker/gateway/http broker/gateway/calls broker/gateway/streams broker/gateway/leases
        broker/gateway/dashboard broker/gateway/routes broker/gateway
        examples/team-tasks

@@ -12,7 +12,7 @@ target_compile_definitions(test_support PUBLIC FRESHET_BINARY="${PROJECT_BINARY_
 
 # One program for each folder that has a NAME_test.c, from all of that folder's C files:
 # tests/broker/router/ becomes test_broker_router. The trees in `whole` make one program each.
-set(whole "base|proto|system|cli|broker/gateway")
+set(whole "base|proto|system|cli|broker/gateway|broker/router")
 file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.c)
 list(TRANSFORM folders REPLACE "/[^/]*$" "")
 list(TRANSFORM folders REPLACE "^(${whole})/.*" "\\1")
@@ -53,7 +53,7 @@ add_library(wall_clock_shim MODULE shims/wall_clock.c)
 target_compile_definitions(test_system PRIVATE WALL_CLOCK_SHIM="$<TARGET_FILE:wall_clock_shim>")
 add_dependencies(test_system wall_clock_shim)
 
-foreach(call history_walk log_line mdb_txn_begin mdb_txn_renew router_core_free
+foreach(call history_walk log_line mdb_txn_begin mdb_txn_renew counters_free placement_new
              lane_db_admit statistics_spread update_log_append update_log_commit view_release)
   target_link_options(test_simulator PRIVATE LINKER:--wrap=${call})
 endforeach()

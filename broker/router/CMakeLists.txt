@@ -1,3 +1,4 @@
 room(PUBLIC router.h
-     USES store/updates store/admin access access/listener
+     USES access/listener store/admin store/updates broker/router/common broker/router/functions
+          broker/router/commands
      LIBRARIES PkgConfig::libczmq)

@@ -1,25 +1,96 @@
-/* Turns, and the dispatch of messages. */
+/* The router's loop. It makes the rooms, joins their callbacks, hands each message to the room that
+ * it is for, and has them finish a turn in order. */
+#include "broker/router/core.h"
 #include "base/invariant.h"
 #include "base/memory.h"
 #include "base/system/database_clock.h"
-#include "broker/router/state.h"
+#include "base/system/log.h"
+#include "broker/router/commands/commands.h"
+#include "broker/router/functions/functions.h"
 
 #define TIDY_INTERVAL (500 * MILLISECOND)
 
+struct router_core {
+    struct router_turn turn;
+    int64_t tidy_at;
+    worker_vector workers;
+
+    /* The rooms. Each calls only those before it. */
+    struct placer *placement;
+    struct tenants *tenants;
+    struct sessions *sessions;
+    struct fanout *fanout;
+    struct functions *functions;
+    struct commit_queue *commits;
+    struct metrics *metrics;
+    struct commands *commands;
+};
+
+static void attach(struct router_core *core, const Wire__Attached *attached)
+{
+    struct connection *connection = sessions_attach(core->sessions, attached);
+    if (!connection)
+        return;
+    fanout_attach(core->fanout, connection, attached->database->position);
+    functions_attach(core->functions, connection->database);
+    commits_attach(core->commits, connection);
+    connection_welcome(connection);
+}
+
+static void detach(struct connection *connection)
+{
+    functions_detach(connection);
+    fanout_detach(connection);
+    commits_detach(connection);
+}
+
+static void forget_database(struct router_database *database)
+{
+    fanout_forget_database(database);
+    functions_forget_database(database);
+    commits_forget_database(database);
+}
+
+static void forget_tenant(struct router_tenant *tenant)
+{
+    fanout_forget_tenant(tenant);
+    commits_forget_tenant(tenant);
+}
+
 struct router_core *router_core_new(const struct router_core_options *options)
 {
+    static const struct tenants_events tenants_events = {forget_database, forget_tenant};
+    static const struct session_events session_events = {.closing = detach,
+                                                         .unblocked = fanout_unblock,
+                                                         .ping_due = progress_ping,
+                                                         .claims_changed = subscriptions_restart,
+                                                         .token_expired = subscriptions_expire,
+                                                         .guest_expired =
+                                                             subscriptions_expire_guest};
     struct router_core *core = memory_new(sizeof *core);
-    core->options = *options;
-    core->backlogs.log = options->log;
+    struct router_turn *turn = &core->turn;
+    *turn = (struct router_turn){options->settings, .ports = options->ports};
+    core->placement = placement_new(turn, &core->workers, view_move);
+    core->tenants = tenants_new(turn, &core->workers, options->secret, &tenants_events);
+    core->sessions = sessions_new(turn, core->tenants, options->trust, &session_events);
+    core->fanout =
+        fanout_new(turn, &(struct fanout_options){core->tenants, core->sessions, core->placement,
+                                                  options->log, options->backlog_memory_bytes,
+                                                  &functions_hooks, commits_define});
+    core->functions = functions_new(turn, core->sessions, core->fanout);
+    core->commits = commits_new(turn, core->tenants, core->sessions);
+    core->metrics =
+        metrics_new(&(struct metrics_sources){turn, &core->workers, core->placement, core->tenants,
+                                              core->sessions, core->fanout, core->commits});
+    core->commands =
+        commands_new(turn, &core->workers, core->tenants, core->sessions, core->metrics);
     return core;
 }
 
 static void free_buffers(struct router_core *core)
 {
-    buffer_free(&core->scratch);
-    buffer_free(&core->records);
-    buffer_free(&core->gathered);
-    buffer_free(&core->journal_frame);
+    buffer_free(&core->turn.scratch);
+    buffer_free(&core->turn.journal_frame);
 }
 
 void router_core_free(struct router_core **owned)
@@ -27,43 +98,27 @@ void router_core_free(struct router_core **owned)
     struct router_core *core = *owned;
     if (!core)
         return;
-    LIST_EACH (struct connection, connection, &core->by_ping, in_all)
-        connection_free(core, connection);
-    calls_free(core);
-    commits_free(core);
-    admin_free(core);
-    callers_free(core);
-    survey_free(core);
-    tenants_forget_unused(core, INT64_MAX);
-    workers_free(core);
-    struct table *tables[] = {&core->peers,       &core->sessions, &core->tenants, &core->databases,
-                              &core->query_texts, &core->shapes,   &core->topics,  &core->openings};
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
-        table_free(tables[i]);
-    handles_free(&core->connections);
-    handles_free(&core->views);
-    block_release(&core->backlogs.loaded);
+    sessions_free(core->sessions);
+    functions_free(core->functions);
+    commits_free(core->commits);
+    commands_free(core->commands);
+    metrics_free(core->metrics);
+    tenants_free(core->tenants);
+    fanout_free(core->fanout);
+    placement_free(core->placement);
+    counters_free(&core->turn.counters);
     free_buffers(core);
-    arena_free(&core->arena);
+    arena_free(&core->turn.arena);
     free(core);
     *owned = NULL;
 }
 
 void router_core_set_time(struct router_core *core, int64_t steady_us, int64_t database_ms)
 {
-    core->now = steady_us;
-    if (clock_step_is_leap(database_ms - core->database_ms))
-        core->callers.survey_at = core->callers.due_at = database_ms;
-    core->database_ms = database_ms;
-    if (database_ms >= core->callers.due_at)
-        callers_expire(core);
-}
-
-static void unsubscribe(struct router_core *core, struct connection *connection, uint32_t stream)
-{
-    struct subscription *subscription = subscription_find(connection, stream);
-    if (subscription)
-        subscription_end(core, subscription, WIRE__ENDED__CAUSE__UNSUBSCRIBED);
+    bool has_leapt = clock_step_is_leap(database_ms - core->turn.database_ms);
+    core->turn.now = steady_us;
+    core->turn.database_ms = database_ms;
+    sessions_expire(core->sessions, has_leapt);
 }
 
 /* Fails if the connection cannot go on. */
@@ -77,38 +132,37 @@ static int take_request(struct router_core *core, struct connection *connection,
                     QUERIES_IN_FLIGHT_MAX);
     switch (message->kind_case) {
     case WIRE__FROM_CLIENT__KIND_COMMITS:
-        return commits_accept(core, connection, message->commits, error);
+        return commits_accept(connection, message->commits, error);
     case WIRE__FROM_CLIENT__KIND_QUERY:
-        return subscription_query(core, connection, message->query, error);
+        return request_query(connection, message->query, error);
     case WIRE__FROM_CLIENT__KIND_SUBSCRIBE:
-        return subscription_watch(core, connection, message->subscribe, error);
+        return request_watch(connection, message->subscribe, error);
     case WIRE__FROM_CLIENT__KIND_UNSUBSCRIBE:
-        unsubscribe(core, connection, message->unsubscribe->stream);
+        request_unsubscribe(connection, message->unsubscribe->stream);
         return 0;
     case WIRE__FROM_CLIENT__KIND_CREDIT:
         if (message->credit->n_streams != message->credit->n_updates)
             return FAIL(error, ERROR_PROTOCOL, "a Credit's streams and updates differ in number");
-        replay_credit(core, connection, message->credit);
+        replay_credit(connection, message->credit);
         return 0;
     case WIRE__FROM_CLIENT__KIND_ASK_PROGRESS:
-        progress_ask(core, connection, message->ask_progress->position);
+        progress_ask(connection, message->ask_progress->position);
         return 0;
     case WIRE__FROM_CLIENT__KIND_COMMAND:
-        if (subscription_find(connection, message->command->stream))
-            return FAIL(error, ERROR_PROTOCOL, "stream %u is already in use",
-                        message->command->stream);
-        admin_run(core, connection, message->command);
+        if (request_check_stream(connection, message->command->stream, error))
+            return (int)error->code;
+        commands_take(core->commands, connection, message->command);
         return 0;
     case WIRE__FROM_CLIENT__KIND_RENEW:
-        connection_renew(core, connection, slice_of_wire(message->renew->token));
+        connection_renew(connection, slice_of_wire(message->renew->token));
         return 0;
     case WIRE__FROM_CLIENT__KIND_RENEW_WATCH:
-        subscription_renew(core, connection, message->renew_watch);
+        request_renew(connection, message->renew_watch);
         return 0;
     case WIRE__FROM_CLIENT__KIND_OFFER:
     case WIRE__FROM_CLIENT__KIND_OUTCOME:
     case WIRE__FROM_CLIENT__KIND_SETTLED:
-        return host_take(core, connection, message, error);
+        return functions_take(connection, message, error);
     default:
         return FAIL(error, ERROR_PROTOCOL, "a message is of no kind that may follow a Hello");
     }
@@ -119,11 +173,11 @@ static void take_requests(struct router_core *core, struct connection *connectio
 {
     struct error error;
     while (frame.size) {
-        arena_clear(&core->arena);
+        arena_clear(&core->turn.arena);
         const Wire__FromClient *message =
-            frame_take(&frame, &wire__from_client__descriptor, &core->arena);
+            frame_take(&frame, &wire__from_client__descriptor, &core->turn.arena);
         if (message && message->kind_case == WIRE__FROM_CLIENT__KIND_GOODBYE) {
-            connection_free(core, connection);
+            connection_free(connection);
             return;
         }
         int code = 0;
@@ -134,7 +188,7 @@ static void take_requests(struct router_core *core, struct connection *connectio
         else if (!connection->is_leaving)
             code = take_request(core, connection, message, &error);
         if (code) {
-            connection_dismiss(core, connection, &error);
+            connection_dismiss(connection, &error);
             return;
         }
     }
@@ -142,57 +196,60 @@ static void take_requests(struct router_core *core, struct connection *connectio
 
 void router_core_from_client(struct router_core *core, struct slice peer, struct slice frame)
 {
-    struct connection *connection = table_find(&core->peers, peer);
+    struct connection *connection = sessions_find_peer(core->sessions, peer);
     if (connection) {
-        outbox_retry(core, connection);
+        outbox_retry(connection);
         take_requests(core, connection, frame);
     } else {
-        arena_clear(&core->arena);
-        connection_greet(core, peer, frame);
+        arena_clear(&core->turn.arena);
+        sessions_greet(core->sessions, peer, frame);
     }
 }
 
-static const Wire__FromJournal *take_from_journal(struct router_core *core, struct slice *frame)
+void router_core_from_worker(struct router_core *core, struct slice peer, struct slice frame)
 {
-    arena_clear(&core->arena);
-    if (!frame->size)
-        return NULL;
-    const Wire__FromJournal *message =
-        frame_take(frame, &wire__from_journal__descriptor, &core->arena);
-    INVARIANT(message);
-    return message;
-}
-
-void router_core_from_journal(struct router_core *core, struct slice frame)
-{
-    const Wire__FromJournal *message;
-    while ((message = take_from_journal(core, &frame))) {
-        if (message->kind_case == WIRE__FROM_JOURNAL__KIND_WRITTEN) {
-            commits_written(core, message->written);
-        } else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_HEAD) {
-            struct database *database = database_find(core, message->head->database);
-            if (database) {
-                database_reach(core, database, message->head->position);
-                suspensions_take_head(core, database, message->head);
-            }
-        } else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_ATTACHED) {
-            connection_attached(core, message->attached);
-        } else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_TASK_DONE) {
-            admin_done(core, message->task_done);
-        } else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_USAGE) {
-            tally_usage(core, message->usage);
-        } else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_VITALS) {
-            survey_take(&core->metrics.journal, &message->vitals->base);
+    for (bool is_readable = true; is_readable && frame.size;) {
+        arena_clear(&core->turn.arena);
+        const Wire__FromWorker *message =
+            frame_take(&frame, &wire__from_worker__descriptor, &core->turn.arena);
+        is_readable = message;
+        struct worker_link *worker = placement_take(core->placement, peer, message);
+        if (worker && !(message && fanout_take_from_worker(core->fanout, worker, message))) {
+            log_line(LOG_LEVEL_ERROR, "router", "worker %s broke the protocol", worker->name);
+            placement_dismiss(core->placement, worker);
         }
     }
 }
 
+void router_core_from_journal(struct router_core *core, struct slice frame)
+{
+    while (frame.size) {
+        arena_clear(&core->turn.arena);
+        const Wire__FromJournal *message =
+            frame_take(&frame, &wire__from_journal__descriptor, &core->turn.arena);
+        INVARIANT(message);
+        if (message->kind_case == WIRE__FROM_JOURNAL__KIND_WRITTEN)
+            commits_written(core->commits, message->written);
+        else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_HEAD)
+            fanout_take_head(core->fanout, message->head);
+        else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_ATTACHED)
+            attach(core, message->attached);
+        else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_TASK_DONE)
+            commands_take_done(core->commands, message->task_done);
+        else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_USAGE)
+            counters_take_usage(&core->turn, message->usage);
+        else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_VITALS)
+            metrics_take_from_journal(core->metrics, message->vitals);
+    }
+    arena_clear(&core->turn.arena);
+}
+
 static void send_to_parts(struct router_core *core)
 {
-    const struct router_core_ports *ports = &core->options.ports;
-    if (core->journal_frame.size)
-        ports->to_journal(ports->context, buffer_slice(&core->journal_frame));
-    buffer_clear(&core->journal_frame);
+    const struct router_ports *ports = &core->turn.ports;
+    if (core->turn.journal_frame.size)
+        ports->to_journal(ports->context, buffer_slice(&core->turn.journal_frame));
+    buffer_clear(&core->turn.journal_frame);
     VECTOR_EACH (worker, &core->workers) {
         if ((*worker)->frame.size)
             ports->to_worker(ports->context, (*worker)->peer, buffer_slice(&(*worker)->frame));
@@ -205,59 +262,61 @@ static bool has_frames_for_parts(const struct router_core *core)
     VECTOR_EACH (worker, &core->workers)
         if ((*worker)->frame.size)
             return true;
-    return core->journal_frame.size;
+    return core->turn.journal_frame.size;
 }
 
 /* Gives back what a burst took. Only at the end of a turn. */
 static void tidy(struct router_core *core)
 {
-    core->tidy_at = core->now + TIDY_INTERVAL;
-    views_tidy(core);
-    tenants_forget_unused(core, core->now - SECOND);
-    block_release(&core->backlogs.loaded);
+    core->tidy_at = core->turn.now + TIDY_INTERVAL;
+    fanout_tidy(core->fanout);
+    tenants_forget_unused(core->tenants, core->turn.now - SECOND);
     if (has_frames_for_parts(core))
         return;
     VECTOR_EACH (worker, &core->workers)
         buffer_free(&(*worker)->frame);
+    sessions_tidy(core->sessions);
     free_buffers(core);
 }
 
 int router_core_end_turn(struct router_core *core)
 {
-    int64_t next_step = placement_step(core);
-    core->wake_at = core->now + TIDY_INTERVAL;
-    commits_pass_on(core);
-    suspensions_expire(core);
-    replay_run(core);
-    calls_run(core);
-    replay_bound_memory(core);
+    int64_t next_step = placement_step(core->placement);
+    core->turn.wake_at = core->turn.now + TIDY_INTERVAL;
+    commits_pass_on(core->commits);
+    suspensions_expire(core->fanout);
+    replay_serve(core->fanout);
+    functions_serve(core->functions);
+    replay_bound_memory(core->fanout);
     send_to_parts(core);
-    wake_by(core, next_step);
-    survey_turn(core);
-    progress_report(core);
-    connections_ping(core);
-    outboxes_send(core);
-    if (core->now >= core->tidy_at)
+    wake_by(&core->turn, next_step);
+    metrics_end_turn(core->metrics);
+    progress_report(core->fanout);
+    sessions_ping(core->sessions);
+    outboxes_send(core->sessions);
+    if (core->turn.now >= core->tidy_at)
         tidy(core);
 
     /* Sending may have found connections gone, or able to take more. */
-    if (has_frames_for_parts(core) || !list_is_empty(&core->replaying) ||
-        !list_is_empty(&core->stirred_calls))
+    if (has_frames_for_parts(core) || replay_is_pending(core->fanout) ||
+        functions_are_pending(core->functions))
         return 0;
-    wake_by(core, core->now + (core->callers.due_at - core->database_ms) * MILLISECOND);
-    int64_t wait = core->wake_at - core->now;
+    wake_by(&core->turn,
+            core->turn.now +
+                (sessions_next_expiry(core->sessions) - core->turn.database_ms) * MILLISECOND);
+    int64_t wait = core->turn.wake_at - core->turn.now;
     return wait > 0 ? (int)((wait + MILLISECOND - 1) / MILLISECOND) : 0;
 }
 
 struct quota *router_core_quota(const struct router_core *core, struct slice peer)
 {
-    const struct connection *connection = table_find(&core->peers, peer);
+    const struct connection *connection = sessions_find_peer(core->sessions, peer);
     return connection && connection->database ? connection->database->tenant->memory.quota : NULL;
 }
 
 size_t router_core_connection_count(const struct router_core *core)
 {
-    return core->peers.count;
+    return sessions_count(core->sessions);
 }
 
 size_t router_core_worker_count(const struct router_core *core)
@@ -267,17 +326,30 @@ size_t router_core_worker_count(const struct router_core *core)
 
 int64_t router_core_contended_until(const struct router_core *core)
 {
-    return core->contended_until;
+    return tenants_contended_until(core->tenants);
+}
+
+void router_core_review_keys(struct router_core *core)
+{
+    sessions_review_keys(core->sessions);
+}
+
+void router_core_set_listeners(struct router_core *core, bool has_listeners)
+{
+    metrics_set_listeners(core->metrics, has_listeners);
+}
+
+const struct reports *router_core_take_reports(struct router_core *core)
+{
+    return metrics_take_reports(core->metrics);
 }
 
 void router_core_drain(struct router_core *core)
 {
-    core->is_draining = true;
-    LIST_EACH (struct connection, connection, &core->by_ping, in_all)
-        connection_leave(core, connection, NULL);
+    sessions_drain(core->sessions);
 }
 
 bool router_core_is_drained(const struct router_core *core)
 {
-    return core->is_draining && !core->peers.count;
+    return sessions_are_draining(core->sessions) && !sessions_count(core->sessions);
 }

@@ -1,4 +1,5 @@
 /* The router without sockets or clocks: frames and the time go in, and frames come out. One thread.
+ * It is a loop over the rooms in the folders beside this file.
  *
  * Work goes in turns: router_core_set_time(), any number of frames, then router_core_end_turn(),
  * which sends at most one frame to each peer. A peer is named by its ZeroMQ routing id. Frames and
@@ -6,28 +7,13 @@
 #pragma once
 
 #include "base/system/settings.h"
+#include "broker/router/common/ports.h"
 #include "store/updates/update_log.h"
-
-/* A larger frame for a client counts against its tenant's memory until it has been sent. */
-enum { UNCHARGED_FRAME_BYTES = 4 << 10 };
 
 struct quota;
 struct reports;
 struct router_core;
 struct trust;
-
-enum delivery {
-    DELIVERY_SENT,
-    DELIVERY_FULL, /* The client is not reading. The core tries again later. */
-    DELIVERY_GONE,
-};
-
-struct router_core_ports {
-    void *context;
-    enum delivery (*to_client)(void *context, struct slice peer, struct slice frame);
-    void (*to_worker)(void *context, struct slice peer, struct slice frame);
-    void (*to_journal)(void *context, struct slice frame);
-};
 
 /* The core borrows what these point to. */
 struct router_core_options {
@@ -36,7 +22,7 @@ struct router_core_options {
     const struct trust *trust;
     struct update_log *log;
     size_t backlog_memory_bytes; /* Over: the oldest waiting updates go to the log. */
-    struct router_core_ports ports;
+    struct router_ports ports;
 };
 
 struct router_core *router_core_new(const struct router_core_options *options);

@@ -1,6 +1,7 @@
 #include "broker/router/router.h"
 
 #include <czmq.h>
+#include <semaphore.h>
 
 #include "access/listener/admission.h"
 #include "access/listener/listener.h"
@@ -9,6 +10,7 @@
 #include "base/system/background.h"
 #include "base/system/clock.h"
 #include "base/system/quota.h"
+#include "base/system/thread.h"
 #include "broker/router/core.h"
 #include "broker/router/publisher.h"
 #include "proto/limits.h"
@@ -28,12 +30,17 @@ enum {
     LINGER_MS = 1000, /* For the last frames to reach clients. */
 };
 
+enum router_order { ORDER_NONE, ORDER_PAUSE, ORDER_DRAIN };
+
 struct router {
     const struct settings *settings;
     char endpoint[LISTENER_ENDPOINT_BYTES];
-    zactor_t *actor;
+    struct thread thread;
+    _Atomic enum router_order order; /* From the owner, who then waits for `obeyed`. */
+    sem_t obeyed;
+    sem_t resumed;
 
-    /* The actor's alone, once it runs. */
+    /* The thread's alone, once it runs. */
     zsock_t *clients;
     zmq_msg_t last_sent; /* To a client. */
     struct admission *admission;
@@ -172,34 +179,34 @@ static void receive(struct router *router, zsock_t *from, frame_taker *take)
     zmq_msg_close(&body);
 }
 
-/* False if the order is to stop. */
-static bool obey(struct router *router, zsock_t *pipe)
+static void wait_for(sem_t *semaphore)
 {
-    char *order = zstr_recv(pipe);
-    bool goes_on = !order || strcmp(order, "$TERM") != 0;
-    if (order && strcmp(order, "PAUSE") == 0) {
-        zsock_signal(pipe, 0);
-        INVARIANT(zsock_wait(pipe) == 0);
+    INVARIANT(TEMP_FAILURE_RETRY(sem_wait(semaphore)) == 0);
+}
+
+static void obey(struct router *router)
+{
+    thread_wait(&router->thread, 0);
+    enum router_order order = atomic_exchange(&router->order, ORDER_NONE);
+    if (order == ORDER_PAUSE) {
+        sem_post(&router->obeyed);
+        wait_for(&router->resumed);
         router_core_review_keys(router->core);
-    } else if (order && goes_on) {
+    } else if (order == ORDER_DRAIN) {
         router->drain_until = clock_steady_ms() + DRAIN_MS;
         router_core_drain(router->core);
     }
-    zstr_free(&order);
-    return goes_on;
 }
 
-static void run(zsock_t *pipe, void *context)
+static void run(void *context)
 {
-    enum { PIPE, JOURNAL, METRICS, WORKERS, CLIENTS, SOCKET_COUNT };
+    enum { WAKE, JOURNAL, METRICS, WORKERS, CLIENTS, SOCKET_COUNT };
     struct router *router = context;
-    zmq_pollitem_t items[] = {[PIPE] = {zsock_resolve(pipe), 0, ZMQ_POLLIN, 0},
+    zmq_pollitem_t items[] = {[WAKE] = {NULL, router->thread.wake, ZMQ_POLLIN, 0},
                               [JOURNAL] = {zsock_resolve(router->journal), 0, ZMQ_POLLIN, 0},
                               [METRICS] = {NULL, zsock_fd(router->publisher.socket), ZMQ_POLLIN, 0},
                               [WORKERS] = {zsock_resolve(router->workers), 0, ZMQ_POLLIN, 0},
                               [CLIENTS] = {zsock_resolve(router->clients), 0, ZMQ_POLLIN, 0}};
-    (void)pthread_setname_np(pthread_self(), "router");
-    zsock_signal(pipe, 0);
     /* Clients wait until the local workers have joined, but not again if one is dismissed. */
     bool has_started = false;
     for (int wait_ms = 0;;) {
@@ -207,7 +214,9 @@ static void run(zsock_t *pipe, void *context)
         if (zmq_poll(items, has_started ? SOCKET_COUNT : CLIENTS, wait_ms) < 0)
             continue;
         router_core_set_time(router->core, clock_steady_us(), clock_database_ms());
-        if (items[PIPE].revents && !obey(router, pipe))
+        if (items[WAKE].revents)
+            obey(router);
+        if (router->thread.is_stopping)
             return;
         if (items[JOURNAL].revents)
             receive(router, router->journal, take_from_journal);
@@ -224,7 +233,7 @@ static void run(zsock_t *pipe, void *context)
         if (router->drain_until &&
             (router_core_is_drained(router->core) || clock_steady_ms() > router->drain_until)) {
             router->drain_until = 0;
-            zsock_signal(pipe, 0);
+            sem_post(&router->obeyed);
         }
     }
 }
@@ -260,6 +269,8 @@ int router_start(struct store *store, const struct settings *settings, const str
 {
     struct router *router = memory_new(sizeof *router);
     router->settings = settings;
+    sem_init(&router->obeyed, 0, 0);
+    sem_init(&router->resumed, 0, 0);
     zmq_msg_init(&router->last_sent);
     if (listen_for_clients(router, error) ||
         publisher_open(&router->publisher, settings->metrics_listen, error)) {
@@ -278,8 +289,7 @@ int router_start(struct store *store, const struct settings *settings, const str
                                       .log = router->log,
                                       .backlog_memory_bytes = BACKLOG_MEMORY_BYTES,
                                       .ports = {router, to_client, to_worker, to_journal}});
-    router->actor = zactor_new(run, router);
-    INVARIANT(router->actor);
+    INVARIANT(thread_init(&router->thread) && thread_start(&router->thread, "router", run, router));
     *started = router;
     return 0;
 }
@@ -299,21 +309,26 @@ bool router_is_encrypted(const struct router *router)
     return listener_encrypts(router->endpoint, audience(router->settings));
 }
 
+static void give_order(struct router *router, enum router_order order)
+{
+    router->order = order;
+    thread_wake(&router->thread);
+    wait_for(&router->obeyed);
+}
+
 void router_pause(struct router *router)
 {
-    zstr_send(router->actor, "PAUSE");
-    zsock_wait(router->actor);
+    give_order(router, ORDER_PAUSE);
 }
 
 void router_resume(struct router *router)
 {
-    zsock_signal(router->actor, 0);
+    sem_post(&router->resumed);
 }
 
 void router_drain(struct router *router)
 {
-    zstr_send(router->actor, "DRAIN");
-    zsock_wait(router->actor);
+    give_order(router, ORDER_DRAIN);
 }
 
 void router_stop(struct router **owned)
@@ -321,7 +336,9 @@ void router_stop(struct router **owned)
     struct router *router = *owned;
     if (!router)
         return;
-    zactor_destroy(&router->actor);
+    thread_close(&router->thread);
+    sem_destroy(&router->obeyed);
+    sem_destroy(&router->resumed);
     router_core_free(&router->core);
     update_log_close(&router->log);
     publisher_close(&router->publisher);

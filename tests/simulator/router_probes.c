@@ -1,20 +1,30 @@
 /* Counts the router's rare paths. */
-#include "broker/router/state.h"
+#include "broker/router/fanout/view.h"
 #include "tests/simulator/probes.h"
 #include "tests/simulator/simulator.h"
 
-WRAP(void, view_release, struct router_core *core, struct view *view)
+static const struct placer *placement; /* Of the router that is running. */
+
+WRAP(void, view_release, struct routed_view *view)
 {
     /* From another file, only a merge lets go of a view that is current and not the main one. */
     path_counts[PATH_MERGE] += view->references == 1 && view->state == VIEW_CURRENT &&
                                view->purpose == PURPOSE_WATCH && view->topic->main != view;
-    __real_view_release(core, view);
+    __real_view_release(view);
 }
 
-WRAP(void, router_core_free, struct router_core **core)
+WRAP(void, counters_free, struct router_counters *counters)
 {
-    path_counts[PATH_REPLAY] += (*core)->metrics.replays;
-    __real_router_core_free(core);
+    path_counts[PATH_REPLAY] += counters->replays;
+    __real_counters_free(counters);
+}
+
+WRAP(struct placer *, placement_new, struct router_turn *turn, worker_vector *workers,
+     view_mover *move)
+{
+    struct placer *made = __real_placement_new(turn, workers, move);
+    placement = made;
+    return made;
 }
 
 WRAP(void, update_log_append, struct update_log *log, uint64_t series, uint64_t offset,
@@ -33,5 +43,6 @@ WRAP(bool, update_log_commit, struct update_log *log)
 
 size_t probe_router_views(const struct router_core *core)
 {
-    return core->placement.view_count;
+    (void)core;
+    return placement_view_count(placement);
 }

@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 
 #include "base/system/clock.h"
-#include "broker/router/handles.h"
+#include "broker/router/common/handles.h"
 #include "client-lib/subscriptions/state.h"
 #include "tests/support/rollback.h"
 #include "tests/support/story.h"

@@ -1,0 +1,2 @@
+room(PUBLIC commands.h
+     USES broker/router/common broker/router/metrics)

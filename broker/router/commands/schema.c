@@ -1,0 +1,37 @@
+/* The commands for the schema. A worker reads it, and the journal changes it. */
+#include "broker/router/commands/handlers.h"
+
+static const struct schema_verb {
+    const char *name;
+    enum right right;
+    Wire__Definition__Schema task;
+} verbs[] = {
+    {"schema", RIGHT_QUERY, WIRE__DEFINITION__SCHEMA__LIST},
+    {"declarations", RIGHT_COMMIT, WIRE__DEFINITION__SCHEMA__READ_BACK},
+    {"declare", RIGHT_ADMIN, WIRE__DEFINITION__SCHEMA__DECLARE},
+    {"accept", RIGHT_ADMIN, WIRE__DEFINITION__SCHEMA__ACCEPT},
+    {"forget", RIGHT_ADMIN, WIRE__DEFINITION__SCHEMA__FORGET},
+};
+
+int schema_take(struct connection *connection, const struct actor *actor, uint32_t stream,
+                const json_t *command, struct error *error)
+{
+    const struct schema_verb *verb = verbs;
+    while (!json_is_word(json_object_get(command, "command"), verb->name))
+        verb++;
+    if (actor_require(actor, verb->right, error))
+        return (int)error->code;
+    const json_t *name = json_object_get(command, "namespace");
+    if (name && !json_string_length(name))
+        return FAIL(error, ERROR_USAGE, "\"namespace\" must be text");
+    Wire__Definition definition = WIRE__DEFINITION__INIT;
+    definition.schema = verb->task;
+    definition.name = wire_bytes(json_text(name));
+    definition.json = wire_bytes(json_text(json_object_get(command, "schema")));
+    if (verb->right == RIGHT_ADMIN)
+        commits_define(connection, stream, &definition);
+    else
+        request_definition(connection, actor->caller, stream, WIRE__OPEN__PURPOSE__DESCRIBE,
+                           &definition);
+    return 0;
+}

@@ -1,0 +1,2 @@
+room(PUBLIC commits.h
+     USES broker/router/common broker/router/session broker/router/fanout broker/router/functions)

@@ -1,0 +1,2 @@
+room(PUBLIC counters.h handles.h ports.h turn.h
+     USES access)

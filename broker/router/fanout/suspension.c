@@ -1,0 +1,97 @@
+/* Subscriptions and queries that wait because something that they read is withheld.
+ *
+ * A worker ends such a view at the position of the withholding. Its subscriber first gets all that
+ * came before, and then waits here with no view. The journal says when something may have been
+ * released. Every waiter of that database then starts again at the head, admission included, and
+ * gets a whole result, or comes back here. */
+#include "broker/router/fanout/subscription.h"
+
+#define QUERY_PATIENCE (5 * SECOND) /* Then a one-shot query gets the error. */
+
+/* A subscriber that has an earlier result must have it replaced: by a rehydrate, or for a function
+ * by a basis whose digest no value has. */
+static void prepare_start(struct subscription *subscription)
+{
+    if (subscription->start.kind == START_AT_HEAD && !subscription->has_shape)
+        return;
+    subscription->start =
+        subscription->is_function
+            ? (struct start){.kind = START_FROM_BASIS, .row_count = 1}
+            : (struct start){.kind = START_AT_HEAD, .first_kind = UPDATE_REHYDRATE_HISTORY};
+}
+
+static void tell(const struct subscription *subscription, const struct error *why)
+{
+    Wire__Error error = error_to_wire(why);
+    Wire__Suspended suspended = WIRE__SUSPENDED__INIT;
+    suspended.stream = subscription->stream;
+    suspended.error = &error;
+    outbox_put_message(subscription->connection, TO_CLIENT(SUSPENDED, suspended, &suspended));
+}
+
+static void wake(struct subscription *subscription)
+{
+    link_remove(&subscription->in_ready);
+    subscription->asked_head = subscription->topic->database->head;
+    progress_wake(subscription);
+    replay_consider(subscription);
+}
+
+/* A function's run is retried by its service, and its one-shot call by the caller. */
+static bool can_wait(const struct subscription *subscription)
+{
+    if (subscription->purpose == PURPOSE_WATCH)
+        return !subscription->auth || !subscription->auth->reader;
+    return !subscription->is_function && !subscription->has_retried;
+}
+
+bool subscription_suspend(struct subscription *subscription, const struct ending *cause)
+{
+    struct fanout *fanout = fanout_of(subscription->connection->database);
+    if (!can_wait(subscription))
+        return false;
+    const struct ending ending = *cause; /* It goes with its view. */
+    struct router_database *database = subscription->topic->database;
+    bool is_over = ending.position < database->fanout->released_at;
+    view_leave(subscription);
+    list_append(&database->fanout->suspended, &subscription->in_ready);
+    if (subscription->purpose == PURPOSE_WATCH) {
+        if (topic_terms(subscription->topic).caller)
+            guard_readmit(subscription);
+        prepare_start(subscription);
+        if (!is_over && subscription->connection->takes_suspended) {
+            tell(subscription, &ending.error);
+            progress_suspend(subscription);
+        }
+    } else if (!link_is_listed(&subscription->in_progress)) {
+        subscription->waits_until = fanout->turn->now + QUERY_PATIENCE;
+        list_append(&fanout->waiting_queries, &subscription->in_progress);
+    }
+    if (is_over)
+        wake(subscription);
+    return true;
+}
+
+void suspensions_take_head(struct router_database *database, const Wire__Head *head)
+{
+    database->fanout->releases_known_through = head->position;
+    if (!list_is_empty(&database->fanout->suspended))
+        progress_note(database);
+    if (head->released_at <= database->fanout->released_at)
+        return;
+    database->fanout->released_at = head->released_at;
+    LIST_DRAIN (struct subscription, subscription, &database->fanout->suspended, in_ready)
+        wake(subscription);
+}
+
+void suspensions_expire(struct fanout *fanout)
+{
+    LIST_DRAIN (struct subscription, query, &fanout->waiting_queries, in_progress) {
+        if (query->waits_until > fanout->turn->now)
+            return;
+        link_remove(&query->in_progress);
+        query->has_retried = true; /* The last try, whose failure is the answer. */
+        if (!query->view)
+            wake(query);
+    }
+}

@@ -1,0 +1,2 @@
+room(PUBLIC functions.h
+     USES broker/router/common broker/router/fanout)

@@ -1,0 +1,2 @@
+room(PUBLIC metrics.h
+     USES broker/router/fanout broker/router/commits)

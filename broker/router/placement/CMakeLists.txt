@@ -1,0 +1,2 @@
+room(PUBLIC placement.h workers.h
+     USES broker/router/common)

@@ -1,0 +1,2 @@
+room(PUBLIC caller.h outbox.h session.h
+     USES access broker/router/common broker/router/tenants)

@@ -1,0 +1,2 @@
+room(PUBLIC tenants.h
+     USES broker/router/placement)
