@@ -48,6 +48,8 @@ struct lease_reading {
     int64_t head;          /* When the request came. */
     bool coalesces;
     bool has_caught_up;
+    bool is_reopening; /* The server has yet to say whether the lease outlived a reconnection. */
+    bool has_dropped_event; /* Meanwhile. No later result may follow it. */
     bool is_suspended; /* Since an error that was not terminal. Progress then extends no mark. */
     struct resume_mark marks[RECENT_MARKS]; /* A ring. */
     size_t mark_count;
@@ -250,6 +252,11 @@ static void on_event(struct api_call *call, const freshet_event *event)
     struct lease_reading *reading = call->state;
     const freshet_error *error = freshet_event_error(event);
     bool is_result = !error && !freshet_event_is_terminal(event);
+    /* This rehydrate may be due to a rollback that ends the lease, so on_reopened() decides. */
+    if (reading->is_reopening && freshet_event_kind_of(event) == FRESHET_EVENT_REHYDRATE)
+        reading->has_dropped_event = reading->is_suspended = true;
+    if (is_result && reading->has_dropped_event)
+        return;
     if (is_result)
         add_mark(reading, event);
     reading->is_suspended = !is_result;
@@ -369,11 +376,16 @@ static void on_reopened(struct api_call *call, const freshet_event *answer)
 {
     struct lease_reading *reading = call->state;
     const freshet_error *error = freshet_event_error(answer);
-    if (!error ||
-        (error->code != FRESHET_SUBSCRIPTION_NOT_FOUND && error->code != FRESHET_RESUME_INVALID))
-        return;
-    reading->mark_count = 0; /* They are of a history that was lost. */
-    close_reading(call, "lease_expired");
+    reading->is_reopening = false;
+    if (error &&
+        (error->code == FRESHET_SUBSCRIPTION_NOT_FOUND || error->code == FRESHET_RESUME_INVALID)) {
+        reading->mark_count = 0; /* They are of a history that was lost. */
+        close_reading(call, "lease_expired");
+    } else if (reading->has_dropped_event && is_stream(call)) {
+        close_reading(call, "shutdown"); /* The client reads again from its cursor. */
+    } else if (reading->has_dropped_event) {
+        send_batch(call);
+    }
 }
 
 /* The server may have restarted. It must then hear that the lease is being read in its new epoch,
@@ -381,7 +393,8 @@ static void on_reopened(struct api_call *call, const freshet_event *answer)
 static void on_reconnect(struct api_call *call)
 {
     struct lease_reading *reading = call->state;
-    if (reading->renewal)
+    reading->is_reopening = reading->renewal;
+    if (reading->is_reopening)
         ask_to_open(call, latest_cursor(reading), on_reopened);
 }
 
