@@ -1,4 +1,4 @@
-/* The one door to the heap. Release what it gives with free().
+/* All heap allocation goes through here. Release what it gives with free().
  *
  * By default a failed allocation returns NULL, as the client library needs. A server calls
  * memory_make_failure_fatal() first and checks none: its sizes are bounded beforehand, and

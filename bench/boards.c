@@ -40,7 +40,7 @@ static void load(struct tenant *tenant, const struct workload *workload)
         if (id % TASKS_PER_COMMIT == 0)
             tenant_send(tenant);
         while (tenant->sent - tenant->receipted > LOADS_AHEAD)
-            tenant_pump(tenant);
+            tenant_process(tenant);
         put_task(tenant->commit, workload, id);
     }
     tenant_send(tenant);
@@ -174,7 +174,7 @@ static double commit_and_see(void *side, const struct edit *edit)
     tenant_send(tenant);
     freshet_flush(tenant->writer);
     while (edit->changes_board && tenant->seen < tenant->sent)
-        tenant_pump(tenant);
+        tenant_process(tenant);
     double seen = now();
     tenant_drain(tenant);
     return seen;

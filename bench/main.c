@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "bench/rows.h"
+#include "bench/rows/rows.h"
 
 enum { RUN_SECONDS_MAX = 600, WINDOW_SECONDS_MAX = 60, OPEN_FOLDERS = 16, EXIT_USAGE = 2 };
 

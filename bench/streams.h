@@ -1,4 +1,4 @@
-/* A crowd of server-sent event streams, read on one thread. It dies unless each stream gets every
+/* Many server-sent event streams, read on one thread. It dies unless each stream gets every
  * id once and in order. */
 #pragma once
 

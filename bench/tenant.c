@@ -86,7 +86,7 @@ void tenant_connect(struct tenant *tenant, int readers)
         VECTOR_PUSH(&tenant->readers, client_new(tenant));
 }
 
-void tenant_pump(struct tenant *tenant)
+void tenant_process(struct tenant *tenant)
 {
     struct epoll_event events[EVENTS];
     int count = epoll_wait(tenant->epoll, events, EVENTS, SILENCE_MS_MAX);
@@ -98,7 +98,7 @@ void tenant_pump(struct tenant *tenant)
 static void await_at_most(struct tenant *tenant, size_t count)
 {
     while (tenant->awaited > count)
-        tenant_pump(tenant);
+        tenant_process(tenant);
 }
 
 /* Waits for half to be answered, so that requests leave in batches. */
@@ -195,12 +195,12 @@ void tenant_drain(struct tenant *tenant)
 void tenant_settle(struct tenant *tenant)
 {
     while (tenant->awaited || tenant->receipted < tenant->sent)
-        tenant_pump(tenant);
+        tenant_process(tenant);
     VECTOR_EACH (reader, &tenant->readers)
         freshet_ask_progress(*reader, tenant->sent);
     VECTOR_EACH (reader, &tenant->readers)
         while (freshet_progress(*reader) < (int64_t)tenant->sent)
-            tenant_pump(tenant);
+            tenant_process(tenant);
 }
 
 static void on_answer(void *context, const freshet_event *event)
@@ -236,7 +236,7 @@ double tenant_flood(struct tenant *tenant, struct flood flood)
     double start = now();
     while (tenant->sent < last && (flood.commits || now() - start < flood.seconds)) {
         if (tenant->sent + flood.ahead / REFILLS > *done + flood.ahead) {
-            tenant_pump(tenant);
+            tenant_process(tenant);
             continue;
         }
         for (uint64_t i = 0; i < flood.ahead / REFILLS && tenant->sent < last; i++) {

@@ -54,8 +54,8 @@ void tenant_disconnect(struct tenant *tenant); /* The views keep their folds. */
 struct view *tenant_watch(struct tenant *tenant, const char *request);
 /* Under a token other than the connection's. It must see all that the connection's would. */
 struct view *tenant_watch_as(struct tenant *tenant, const char *token, const char *request);
-void tenant_send(struct tenant *tenant); /* Queues tenant->commit, and clears it. */
-void tenant_pump(struct tenant *tenant); /* Waits for work, and does it. */
+void tenant_send(struct tenant *tenant);    /* Queues tenant->commit, and clears it. */
+void tenant_process(struct tenant *tenant); /* Waits for work, and does it. */
 
 void tenant_drain(struct tenant *tenant);  /* Until each commit has a receipt. No reader runs. */
 void tenant_settle(struct tenant *tenant); /* And until every view is up to date. */

@@ -42,10 +42,8 @@ void epochs_append(struct buffer *epochs, struct epoch epoch)
         put(epochs, (struct epoch){0, 0});
     while (epochs->size && epochs_last(buffer_slice(epochs)).first >= epoch.first)
         epochs->size -= EPOCH_BYTES;
-    if (count_of(buffer_slice(epochs)) >= EPOCHS_MAX) {
-        epochs->size -= EPOCH_BYTES;
-        memmove(epochs->data, epochs->data + EPOCH_BYTES, epochs->size);
-    }
+    if (count_of(buffer_slice(epochs)) >= EPOCHS_MAX)
+        buffer_drop_first(epochs, EPOCH_BYTES);
     put(epochs, epoch);
 }
 

@@ -69,8 +69,7 @@ static void link_read(struct link *link)
             break;
         slice_take(&rest, line.size + taken);
     }
-    memmove(link->in.data, rest.data, rest.size);
-    link->in.size = rest.size;
+    buffer_drop_first(&link->in, link->in.size - rest.size);
     link_flush(link);
 }
 

@@ -65,7 +65,7 @@ static const char next_steps[] =
     "  teaches the language.\n";
 
 struct demo {
-    struct demo_stage *stage;
+    struct demo_server *backend;
     freshet_client *client;
     freshet_error error; /* Once it has a code, every step does nothing. */
     bool for_person;
@@ -110,7 +110,7 @@ static void linger(struct demo *demo, int64_t ms, size_t deltas)
     int64_t until = clock_steady_ms() + ms;
     show_flush(&demo->out);
     for (; goes_on(demo) && ms > 0 && demo->deltas < deltas; ms = until - clock_steady_ms()) {
-        demo_stage_serve(demo->stage, ms < TURN_MS ? ms : TURN_MS);
+        demo_server_serve(demo->backend, ms < TURN_MS ? ms : TURN_MS);
         freshet_process(demo->client, 0, &demo->error);
         show_flush(&demo->out);
     }
@@ -218,7 +218,7 @@ static void run_certificate(struct demo *demo)
 static void tell_address(struct demo *demo)
 {
     tell(demo, "Team Tasks, an example app, is running. Open it in two windows:",
-         team_tasks_origin(demo->stage->app));
+         team_tasks_origin(demo->backend->app));
 }
 
 static void run_tour(struct demo *demo)
@@ -230,10 +230,10 @@ static void run_tour(struct demo *demo)
         buffer_printf(&demo->out, "\n%s", next_steps);
 }
 
-static int perform(struct demo_stage *stage, bool has_tour)
+static int run_demo(struct demo_server *backend, bool has_tour)
 {
-    struct demo demo = {.stage = stage, .for_person = isatty(STDOUT_FILENO)};
-    freshet_options options = freshet_test_server_options(stage->server);
+    struct demo demo = {.backend = backend, .for_person = isatty(STDOUT_FILENO)};
+    freshet_options options = freshet_test_server_options(backend->server);
     options.give_up_ms = PATIENCE_MS;
     freshet_connect(&options, &demo.client, &demo.error);
     if (has_tour) {
@@ -258,11 +258,11 @@ static int perform(struct demo_stage *stage, bool has_tour)
     return demo.error.code ? command_fail_client(&demo.error) : EXIT_DONE;
 }
 
-static struct demo_stage stage;
+static struct demo_server backend;
 
-static void close_stage(void)
+static void close_backend(void)
 {
-    demo_stage_close(&stage);
+    demo_server_close(&backend);
 }
 
 static int run(const struct invocation *invocation)
@@ -271,12 +271,12 @@ static int run(const struct invocation *invocation)
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         sigaction(signals[i], &(struct sigaction){.sa_handler = note_signal}, NULL);
     (void)signal(SIGPIPE, SIG_IGN); /* A browser may leave at any time. */
-    (void)atexit(close_stage);      /* A failed write to standard output ends the process too. */
+    (void)atexit(close_backend);    /* A failed write to standard output ends the process too. */
     memory_make_failure_fatal();
     freshet_error error;
-    int status = demo_stage_open(&stage, &error)
+    int status = demo_server_open(&backend, &error)
                      ? command_fail_client(&error)
-                     : perform(&stage, !command_flag(invocation, "app"));
+                     : run_demo(&backend, !command_flag(invocation, "app"));
     return stop_signal ? 128 + stop_signal : status;
 }
 

@@ -18,33 +18,33 @@ static freshet_code crash(void *server, freshet_error *error)
     return freshet_test_server_restart(server, error);
 }
 
-freshet_code demo_stage_open(struct demo_stage *stage, freshet_error *error)
+freshet_code demo_server_open(struct demo_server *backend, freshet_error *error)
 {
-    stage->loop = event_base_new();
-    if (team_tasks_listen(stage->loop, &stage->app, error))
+    backend->loop = event_base_new();
+    if (team_tasks_listen(backend->loop, &backend->app, error))
         return error->code;
-    const char *flags[] = {"--cors-origin", team_tasks_origin(stage->app), NULL};
-    if (freshet_test_server_start("/proc/self/exe", flags, &stage->server, error))
+    const char *flags[] = {"--cors-origin", team_tasks_origin(backend->app), NULL};
+    if (freshet_test_server_start("/proc/self/exe", flags, &backend->server, error))
         return error->code;
-    struct team_tasks_host host = {.creds = freshet_test_server_options(stage->server).creds,
-                                   .gateway = freshet_test_server_url(stage->server),
+    struct team_tasks_host host = {.creds = freshet_test_server_options(backend->server).creds,
+                                   .gateway = freshet_test_server_url(backend->server),
                                    .sign = sign,
                                    .crash_server = crash,
-                                   .context = stage->server};
-    return team_tasks_start(stage->app, &host, error);
+                                   .context = backend->server};
+    return team_tasks_start(backend->app, &host, error);
 }
 
-void demo_stage_serve(struct demo_stage *stage, int64_t ms)
+void demo_server_serve(struct demo_server *backend, int64_t ms)
 {
     struct timeval interval = http_interval((uint64_t)ms);
-    event_base_loopexit(stage->loop, &interval);
-    event_base_dispatch(stage->loop);
+    event_base_loopexit(backend->loop, &interval);
+    event_base_dispatch(backend->loop);
 }
 
-void demo_stage_close(struct demo_stage *stage)
+void demo_server_close(struct demo_server *backend)
 {
-    team_tasks_close(stage->app);
-    freshet_test_server_stop(stage->server);
-    if (stage->loop)
-        event_base_free(stage->loop);
+    team_tasks_close(backend->app);
+    freshet_test_server_stop(backend->server);
+    if (backend->loop)
+        event_base_free(backend->loop);
 }

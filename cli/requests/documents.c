@@ -10,10 +10,7 @@ static bool starts_with(const struct buffer *bytes, const char *prefix)
 static void drop_consumed(struct documents *documents)
 {
     size_t size = documents->start.offset;
-    if (size == 0)
-        return;
-    documents->bytes.size -= size;
-    memmove(documents->bytes.data, documents->bytes.data + size, documents->bytes.size);
+    buffer_drop_first(&documents->bytes, size);
     documents->start.offset = 0;
     documents->next.offset -= size;
     documents->scan.restart.offset -= documents->scan.has_restart ? size : 0;

@@ -1,5 +1,5 @@
 /* The connecting end of an encrypted link, and the rule for when a link may be clear. Any thread;
- * a socket's own thread where one is passed. broker/gate is the listening end. */
+ * a socket's own thread where one is passed. access/listener is the listening end. */
 #pragma once
 
 #include "base/value/json.h"

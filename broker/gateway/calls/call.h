@@ -1,8 +1,7 @@
 /* Calls: HTTP requests that the server must answer. This room owns each call's life and the
  * gateway's connections to the server. All of it runs on the gateway's thread.
  *
- *   gateway <- upstream (one connection a database) <- call (one request) <- watch (one
- * subscription)
+ *   gateway <- upstream (one connection a database) <- call (one request) <- its watches
  *
  * A call first asks the server which database its token is for, unless that is known. It then joins
  * that database's connection, and acts on it under the caller's token. What it does there is up to
@@ -28,8 +27,7 @@ struct stream_callbacks {
     void (*on_drained)(struct api_call *call);      /* The socket has taken all of its response. */
     void (*on_end)(struct api_call *call);          /* Its response is over. */
     bool (*shut_down)(struct api_call *call);       /* Closes its stream. False if none is open. */
-    uint64_t (*count)(const struct call_context *gateway,
-                      struct slice tenant); /* Its held streams. */
+    uint64_t (*count_held)(const struct call_context *gateway, struct slice tenant);
 };
 
 /* What every call can reach. gateway.c fills it in. */
@@ -45,15 +43,13 @@ struct call_context {
     struct open_leases *leases;
 };
 
-struct call_pool *
-call_pool_new(struct call_context *gateway); /* Borrows it. It must have its `base`. */
+struct call_pool *call_pool_new(struct call_context *gateway); /* Which has its `base`. */
 void call_pool_free(struct call_pool *pool); /* After the HTTP server is closed. */
 
 /* Once a second: closes idle and failed connections to the server, or all of them. */
 void call_pool_tidy(struct call_pool *pool, bool closes_all);
 
-void call_pool_drain(
-    struct call_pool *pool); /* Ends the calls that are held, and refuses new ones. */
+void call_pool_drain(struct call_pool *pool); /* Ends held calls, and refuses new ones. */
 bool call_pool_is_empty(const struct call_pool *pool);
 
 /* One of a call's subscriptions. */
@@ -72,9 +68,8 @@ struct call_kind {
     bool is_for_anyone; /* It takes no token, and begins on the operator's own connection. */
     void (*begin)(struct api_call *call); /* The caller's database is connected. */
     void (*on_event)(struct api_call *call, const freshet_event *event);
-    void (*on_progress)(struct api_call *call); /* After call_follow_progress(). */
-    void (*on_reconnect)(
-        struct api_call *call);            /* Its upstream's link is up again, after a loss. */
+    void (*on_progress)(struct api_call *call);  /* After call_follow_progress(). */
+    void (*on_reconnect)(struct api_call *call); /* A lost link to the server is up again. */
     void (*on_end)(struct api_call *call); /* The response is over; its watches are not yet. */
     void (*release)(struct api_call *call);
 };
@@ -129,9 +124,10 @@ void call_follow_progress(struct api_call *call, enum progress_pace pace);
 void call_command(struct api_call *call, json_t *command, call_answer_fn *then);
 void call_query(struct api_call *call, const char *request, call_answer_fn *then);
 void call_explain(struct api_call *call, const char *request, call_answer_fn *then);
-void call_commit(struct api_call *call,
-                 const freshet_commit *commit); /* Replies with the receipt. */
-/* An array; once a call. False after refusing the call, for lack of memory. */
+void call_commit(struct api_call *call, const freshet_commit *commit); /* Replies itself. */
+
+/* `requests` is an array. At most once a call. False after refusing the call, for lack of memory.
+ */
 bool call_subscribe(struct api_call *call, const json_t *requests);
 
 void call_reply(struct api_call *call, int status, struct slice json);
@@ -141,8 +137,7 @@ void call_fail(struct api_call *call, const freshet_error *error);
 void call_refuse(struct api_call *call, enum error_code code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void call_push_back(struct api_call *call, const char *ceiling, uint64_t limit);
-void call_fail_watch(struct api_call *call,
-                     const freshet_event *last); /* It ended before it began. */
+void call_fail_watch(struct api_call *call, const freshet_event *last); /* With no result yet. */
 void call_end_stream(struct api_call *call);
 
 /* These return NULL or false after refusing the call. The caller owns what they return. */

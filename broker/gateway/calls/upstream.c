@@ -195,8 +195,8 @@ static void report_streams(struct upstream *upstream)
     if (!upstream->key.size || upstream->down_since)
         return;
     const struct call_context *gateway = upstream->pool->gateway;
-    uint64_t count =
-        gateway->stream_callbacks->count(gateway, slice_of_text((const char *)upstream->key.data));
+    uint64_t count = gateway->stream_callbacks->count_held(
+        gateway, slice_of_text((const char *)upstream->key.data));
     if (count == upstream->streams_told && !upstream->streams_refused)
         return;
     json_t *command =

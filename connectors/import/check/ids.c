@@ -15,7 +15,7 @@ struct claim {
     bool is_contested;
 };
 
-struct id_search {
+struct clash_search {
     struct arena arena;
     struct table first_claims;
     VECTOR(struct claim) contested; /* Every claim to an id that has several. */
@@ -28,8 +28,9 @@ int ids_add(struct ids *ids, const struct subject *subject, uint64_t line, struc
     buffer_put_le64(&ids->record, (uint64_t)subject->from);
     buffer_put_le64(&ids->record, (uint64_t)subject->to);
     buffer_put(&ids->record, subject->id);
-    struct spool *share = &ids->shares[hash_for_table(subject->id) >> (64 - ID_SHARE_BITS)];
-    return spool_put(share, line, buffer_slice(&ids->record), error);
+    struct spool *partition =
+        &ids->partitions[hash_for_table(subject->id) >> (64 - ID_PARTITION_BITS)];
+    return spool_put(partition, line, buffer_slice(&ids->record), error);
 }
 
 static bool is_for_all_time(const struct claim *claim)
@@ -37,7 +38,7 @@ static bool is_for_all_time(const struct claim *claim)
     return claim->subject.from == INSTANT_PAST && claim->subject.to == INSTANT_NEVER;
 }
 
-static void note_clash(struct id_search *search, const struct claim *a, const struct claim *b,
+static void note_clash(struct clash_search *search, const struct claim *a, const struct claim *b,
                        struct error *error)
 {
     uint64_t earlier = a->line < b->line ? a->line : b->line;
@@ -52,7 +53,7 @@ static void note_clash(struct id_search *search, const struct claim *a, const st
               is_for_all_time(a) && is_for_all_time(b) ? "" : " for an overlapping time");
 }
 
-static void add_claim(struct id_search *search, struct claim claim, struct error *error)
+static void add_claim(struct clash_search *search, struct claim claim, struct error *error)
 {
     uint64_t hash = hash_for_table(claim.subject.id);
     struct claim *first = table_find_hashed(&search->first_claims, claim.subject.id, hash);
@@ -81,7 +82,7 @@ static int compare_claims(const void *left, const void *right)
 }
 
 /* In order of their starts, intervals overlap only if two neighbours do. */
-static void find_overlaps(struct id_search *search, struct error *error)
+static void find_overlaps(struct clash_search *search, struct error *error)
 {
     struct claim *claims = search->contested.items;
     if (search->contested.count)
@@ -92,7 +93,8 @@ static void find_overlaps(struct id_search *search, struct error *error)
             note_clash(search, &claims[i - 1], &claims[i], error);
 }
 
-static int search_share(struct id_search *search, struct spool *share, struct error *error)
+static int search_partition(struct clash_search *search, struct spool *partition,
+                            struct error *error)
 {
     table_clear(&search->first_claims);
     arena_clear(&search->arena);
@@ -100,7 +102,7 @@ static int search_share(struct id_search *search, struct spool *share, struct er
     for (;;) {
         struct claim claim = {0};
         struct slice *record = &claim.subject.id;
-        if (spool_take(share, &claim.line, record, error))
+        if (spool_take(partition, &claim.line, record, error))
             return (int)error->code;
         if (!claim.line || (search->clash_line && search->clash_line < claim.line))
             break;
@@ -109,16 +111,16 @@ static int search_share(struct id_search *search, struct spool *share, struct er
         add_claim(search, claim, error);
     }
     find_overlaps(search, error);
-    spool_free(share);
+    spool_free(partition);
     return 0;
 }
 
 int ids_check(struct ids *ids, struct error *error)
 {
-    struct id_search search = {0};
+    struct clash_search search = {0};
     int code = 0;
-    for (size_t i = 0; i < COUNT_OF(ids->shares) && !code; i++)
-        code = search_share(&search, &ids->shares[i], error);
+    for (size_t i = 0; i < COUNT_OF(ids->partitions) && !code; i++)
+        code = search_partition(&search, &ids->partitions[i], error);
     table_free(&search.first_claims);
     arena_free(&search.arena);
     VECTOR_FREE(&search.contested);
@@ -127,7 +129,7 @@ int ids_check(struct ids *ids, struct error *error)
 
 void ids_free(struct ids *ids)
 {
-    for (size_t i = 0; i < COUNT_OF(ids->shares); i++)
-        spool_free(&ids->shares[i]);
+    for (size_t i = 0; i < COUNT_OF(ids->partitions); i++)
+        spool_free(&ids->partitions[i]);
     buffer_free(&ids->record);
 }

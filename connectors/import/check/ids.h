@@ -1,10 +1,10 @@
-/* Finds two rows that claim one id at the same valid time. The ids are dealt by hash into spools,
- * and only one of those is in memory at a time. Empty when zeroed. */
+/* Finds two rows that claim one id at the same valid time. The ids are partitioned by hash into
+ * spools, and only one of those is in memory at a time. Empty when zeroed. */
 #pragma once
 
 #include "connectors/import/check/spool.h"
 
-enum { ID_SHARE_BITS = 7 };
+enum { ID_PARTITION_BITS = 7 };
 
 /* The entity that a row is about, and when. */
 struct subject {
@@ -14,7 +14,7 @@ struct subject {
 };
 
 struct ids {
-    struct spool shares[1 << ID_SHARE_BITS];
+    struct spool partitions[1 << ID_PARTITION_BITS];
     struct buffer record;
 };
 

@@ -1,5 +1,5 @@
-/* Cells are dealt into spools by the hash of their column and value, as ids are (ids.h), and only
- * the distinct ones of one spool are in memory at a time.
+/* Cells are partitioned into spools by the hash of their column and value, as ids are (ids.h), and
+ * only the distinct ones of one spool are in memory at a time.
  *
  *   +------------+--------------------------+----------------+
  *   | column u16 | the number, as a value   | its spelling   |
@@ -16,7 +16,7 @@ struct sighting {
 
 struct synonym_search {
     struct columns *columns;
-    struct spool shares[1 << ID_SHARE_BITS];
+    struct spool partitions[1 << ID_PARTITION_BITS];
     struct buffer record;
     struct table firsts;
     struct arena arena;
@@ -27,8 +27,8 @@ static bool is_suspect(const struct file_column *column)
     return column->type == TYPE_NUMBER && column->may_have_synonyms;
 }
 
-static int deal_cell(struct synonym_search *search, const struct file_cell *cell, uint64_t line,
-                     struct error *error)
+static int partition_cell(struct synonym_search *search, const struct file_cell *cell,
+                          uint64_t line, struct error *error)
 {
     char plain[NUMBER_BYTES_MAX + 1];
     struct slice spelling = spelling_plain_number(
@@ -39,11 +39,12 @@ static int deal_cell(struct synonym_search *search, const struct file_cell *cell
     INVARIANT(value_put_digits(record, spelling) == DECIMAL_OK);
     uint64_t hash = hash_for_table(buffer_slice(record));
     buffer_put(record, spelling);
-    return spool_put(&search->shares[hash >> (64 - ID_SHARE_BITS)], line, buffer_slice(record),
-                     error);
+    return spool_put(&search->partitions[hash >> (64 - ID_PARTITION_BITS)], line,
+                     buffer_slice(record), error);
 }
 
-static int deal_rows(struct synonym_search *search, struct checked_file *file, struct error *error)
+static int partition_rows(struct synonym_search *search, struct checked_file *file,
+                          struct error *error)
 {
     struct checked_row row;
     int code;
@@ -51,7 +52,7 @@ static int deal_rows(struct synonym_search *search, struct checked_file *file, s
         while (row.cells.size) {
             struct file_cell cell = cell_take(&row.cells);
             if (cell.kind == CELL_UNTYPED && is_suspect(file->columns.all.items[cell.column]) &&
-                deal_cell(search, &cell, row.line, error))
+                partition_cell(search, &cell, row.line, error))
                 return (int)error->code;
         }
     }
@@ -70,13 +71,14 @@ static void note_synonyms(struct file_column *column, const struct sighting *fir
     column->synonyms[1] = (struct example){later->line, quoted(later->spelling)};
 }
 
-static int search_share(struct synonym_search *search, struct spool *share, struct error *error)
+static int search_partition(struct synonym_search *search, struct spool *partition,
+                            struct error *error)
 {
     table_clear(&search->firsts);
     arena_clear(&search->arena);
     struct sighting seen;
     int code;
-    while (!(code = spool_take(share, &seen.line, &seen.spelling, error)) && seen.line) {
+    while (!(code = spool_take(partition, &seen.line, &seen.spelling, error)) && seen.line) {
         seen.key = slice_take(&seen.spelling, sizeof(uint16_t));
         seen.key.size += value_take(&seen.spelling).size;
         struct sighting *first = table_find(&search->firsts, seen.key);
@@ -100,10 +102,10 @@ int synonyms_keep_as_text(struct checked_file *file, struct error *error)
     if (!has_suspect)
         return 0;
     struct synonym_search search = {.columns = &file->columns};
-    int code = deal_rows(&search, file, error);
-    for (size_t i = 0; i < COUNT_OF(search.shares); i++) {
-        code = code ? code : search_share(&search, &search.shares[i], error);
-        spool_free(&search.shares[i]);
+    int code = partition_rows(&search, file, error);
+    for (size_t i = 0; i < COUNT_OF(search.partitions); i++) {
+        code = code ? code : search_partition(&search, &search.partitions[i], error);
+        spool_free(&search.partitions[i]);
     }
     buffer_free(&search.record);
     table_free(&search.firsts);

@@ -35,12 +35,6 @@ void source_close(struct line_source *source)
     buffer_free(&source->text);
 }
 
-static void drop_front(struct buffer *buffer, size_t size)
-{
-    if (size)
-        memmove(buffer->data, buffer->data + size, buffer->size -= size);
-}
-
 static void convert(struct line_source *source)
 {
     char *from = (char *)source->unconverted.data;
@@ -55,7 +49,7 @@ static void convert(struct line_source *source)
         source->text.size -= room;
     } while (cause == E2BIG);
     source->undecodable = cause == EILSEQ || (source->ended && left);
-    drop_front(&source->unconverted, source->unconverted.size - left);
+    buffer_drop_first(&source->unconverted, source->unconverted.size - left);
 }
 
 static void unify_line_ends(struct line_source *source, size_t from)
@@ -76,7 +70,7 @@ static void unify_line_ends(struct line_source *source, size_t from)
 static int read_more(struct line_source *source, struct error *error)
 {
     if (source->streaming) {
-        drop_front(&source->text, source->next);
+        buffer_drop_first(&source->text, source->next);
         source->next = 0;
     }
     size_t old_size = source->text.size;

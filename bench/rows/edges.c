@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "bench/boards.h"
-#include "bench/rows.h"
+#include "bench/rows/rows.h"
 
 enum {
     CHURNING = 128, /* Subscriptions at a time. */
@@ -102,7 +102,7 @@ void row_edges_churn(const struct row *row)
         begin_visit(&visits[i]);
     }
     while (churn.closed < churn.opened)
-        tenant_pump(boards->tenant);
+        tenant_process(boards->tenant);
     report_alone("views opened and closed/s", churn.closed / (now() - start));
     tenant_settle(boards->tenant);
     tenant_verify(boards->tenant);

@@ -1,11 +1,11 @@
 /* The rows that measure serving subscribers, beside message brokers or Freshet's own base. */
-#include <pthread.h>
 #include <unistd.h>
 
+#include "base/system/thread.h"
 #include "base/value/json.h"
 #include "bench/boards.h"
 #include "bench/peers/brokers.h"
-#include "bench/rows.h"
+#include "bench/rows/rows.h"
 #include "bench/streams.h"
 
 enum {
@@ -255,13 +255,12 @@ static void ask_heavily(struct neighbour *neighbour)
                                   neighbour, &last_error));
 }
 
-static void *be_noisy(void *context)
+static void be_noisy(void *context)
 {
     struct neighbour *neighbour = context;
     for (int i = 0; i < HEAVY_QUERIES_AT_ONCE; i++)
         ask_heavily(neighbour);
     neighbour->rate = boards_flood(neighbour->boards, neighbour->until - now());
-    return NULL;
 }
 
 void row_isolation(const struct row *row)
@@ -269,17 +268,17 @@ void row_isolation(const struct row *row)
     (void)row;
     static const double lead_seconds = 0.5;
     struct server server = {0};
-    pthread_t thread;
+    struct thread thread;
     server_start(&server);
     struct neighbour neighbour = {.boards = boards_add(&server, "noisy", (struct workload){0})};
     struct boards *calm = boards_add(&server, "calm", (struct workload){0});
     boards_watch(neighbour.boards, 1);
     struct latency quiet = boards_latency(boards_watch(calm, 1));
     neighbour.until = now() + 2 * lead_seconds + options.seconds * PACED_WINDOWS;
-    REQUIRE(pthread_create(&thread, NULL, be_noisy, &neighbour) == 0);
+    REQUIRE(thread_init(&thread) && thread_start(&thread, NULL, be_noisy, &neighbour));
     sleep_until(now() + lead_seconds);
     struct latency loud = boards_latency(calm);
-    REQUIRE(pthread_join(thread, NULL) == 0);
+    thread_close(&thread);
     report((struct figure){"p99 ms, beside a flood", loud.p99_ms, "when quiet", quiet.p99_ms,
                            .at_most = 3});
     report_alone("the flood's commits/s", neighbour.rate);

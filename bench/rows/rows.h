@@ -1,5 +1,5 @@
-/* The rows of the table. To add one, write a function that measures once and calls report(), and
- * list it in main.c. */
+/* The benchmarks, each a row of the table of results. To add one, write a function that measures
+ * once and calls report(), and list it in main.c. */
 #pragma once
 
 #include "bench/report.h"

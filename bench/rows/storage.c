@@ -1,12 +1,11 @@
 /* The rows that measure large loads, what follows them, and what they cost another tenant. */
-#include <pthread.h>
-#include <stdatomic.h>
 #include <sys/stat.h>
 
 #include "base/memory.h"
 #include "base/system/clock.h"
+#include "base/system/thread.h"
 #include "bench/boards.h"
-#include "bench/rows.h"
+#include "bench/rows/rows.h"
 
 enum {
     FACTS_PER_TASK = 6,
@@ -26,26 +25,24 @@ static const double CHECKPOINT_SECONDS = 2;
 
 struct bystander {
     struct tenant *tenant;
-    pthread_t thread;
-    atomic_bool is_stopping;
+    struct thread thread;
     VECTOR(double) delays_ms;
 };
 
-static void *stand_by(void *context)
+static void stand_by(void *context)
 {
     struct bystander *bystander = context;
     struct tenant *tenant = bystander->tenant;
-    while (!bystander->is_stopping) {
+    while (!bystander->thread.is_stopping) {
         double start = now();
         freshet_set(tenant->commit, "counter", ":n", freshet_integer((int64_t)tenant->sent));
         tenant_send(tenant);
         freshet_flush(tenant->writer);
         while (tenant->seen < tenant->sent)
-            tenant_pump(tenant);
+            tenant_process(tenant);
         VECTOR_PUSH(&bystander->delays_ms, (now() - start) * 1000);
         sleep_until(start + 1.0 / PROBES_PER_SECOND);
     }
-    return NULL;
 }
 
 static struct bystander *bystander_new(const struct server *server)
@@ -61,16 +58,16 @@ static struct bystander *bystander_new(const struct server *server)
 
 static void bystander_start(struct bystander *bystander)
 {
-    bystander->is_stopping = false;
     bystander->delays_ms.count = 0;
-    REQUIRE(pthread_create(&bystander->thread, NULL, stand_by, bystander) == 0);
+    REQUIRE(thread_init(&bystander->thread) &&
+            thread_start(&bystander->thread, NULL, stand_by, bystander));
 }
 
 /* That fraction of its deltas came within this many ms. */
 static double bystander_stop(struct bystander *bystander, double fraction)
 {
-    bystander->is_stopping = true;
-    REQUIRE(pthread_join(bystander->thread, NULL) == 0 && bystander->delays_ms.count);
+    thread_close(&bystander->thread);
+    REQUIRE(bystander->delays_ms.count);
     return percentile(bystander->delays_ms.items, bystander->delays_ms.count, fraction);
 }
 
@@ -206,7 +203,7 @@ void row_storage_expiry(const struct row *row)
     sleep_until(first_end);
     bystander_start(bystander);
     while (count->fold.rows)
-        tenant_pump(tenant);
+        tenant_process(tenant);
     report_alone("ms that the last delta is late", (now() - first_end - 1) * 1000);
     report_alone("another tenant's worst ms", bystander_stop(bystander, 1));
 }

@@ -3,7 +3,7 @@
 #include <jansson.h>
 
 #include "bench/boards.h"
-#include "bench/rows.h"
+#include "bench/rows/rows.h"
 
 enum {
     WORKERS_MOST = 8,

@@ -4,7 +4,7 @@
 #include "bench/boards.h"
 #include "bench/peers/sql.h"
 #include "bench/peers/zeromq.h"
-#include "bench/rows.h"
+#include "bench/rows/rows.h"
 
 enum { AGED_COMMITS = 10000000, AGED_COMMITS_QUICK = 1000000, IMPORT_ROWS = 1000000 };
 

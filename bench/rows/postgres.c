@@ -2,7 +2,7 @@
 #include <libpq-fe.h>
 #include <signal.h>
 
-#include "bench/rows.h"
+#include "bench/rows/rows.h"
 #include "bench/tenant.h"
 #include "tests/connectors/postgres/cluster.h"
 
@@ -79,7 +79,7 @@ static struct latency probe(const struct setting *setting, double seconds)
         run_sql(setting, "UPDATE probe SET n = n + 1");
         double committed = now();
         while (setting->probe->position == before)
-            tenant_pump(setting->tenant);
+            tenant_process(setting->tenant);
         VECTOR_PUSH(&samples, (now() - committed) * 1000);
         while (now() < committed + 1.0 / PROBES_A_SECOND)
             check(freshet_process(setting->tenant->readers.items[0], 1, &last_error));
