@@ -3,7 +3,7 @@
 
 #include "access/listener/listener.h"
 #include "broker/router/core.h"
-#include "proto/metrics/figures.h"
+#include "proto/metrics/metric_table.h"
 
 struct publisher {
     zsock_t *socket;

@@ -1,10 +1,11 @@
-/* Reports (metrics.proto): building them from the figures of figures.h, and their text forms. */
+/* Reports (metrics.proto): building them from the metrics of metric_table.h, and their text forms.
+ */
 #pragma once
 
 #include "base/system/meter.h"
 #include "proto/frame.h"
 #include "proto/metrics.pb-c.h"
-#include "proto/metrics/figures.h"
+#include "proto/metrics/metric_table.h"
 
 enum { REPORT_TEXT_BYTES_MAX = 256 }; /* Longer text is cut. */
 
@@ -16,11 +17,11 @@ struct reports {
 
 void reports_begin(struct reports *reports, int64_t database_ms); /* Forgets all rows. */
 
-/* Each sets a figure in its section's last row. The section's first figure begins a new row. */
-void reports_number(struct reports *reports, enum figure figure, double number);
-void reports_count(struct reports *reports, enum figure figure, uint64_t count);
-void reports_text(struct reports *reports, enum figure figure, struct slice text);
-void reports_histogram(struct reports *reports, enum figure figure,
+/* Each sets a metric in its section's last row. The section's first metric begins a new row. */
+void reports_number(struct reports *reports, enum metric metric, double number);
+void reports_count(struct reports *reports, enum metric metric, uint64_t count);
+void reports_text(struct reports *reports, enum metric metric, struct slice text);
+void reports_histogram(struct reports *reports, enum metric metric,
                        const struct histogram *histogram);
 
 /* One JSON object with these sections. They may have come from the wire. */

@@ -20,11 +20,11 @@ static void *with_room(struct arena *arena, void *items, size_t count)
     return count ? memcpy(larger, items, count * sizeof(void *)) : larger;
 }
 
-static Wire__Figure *add_figure(struct reports *reports, enum figure figure)
+static Wire__Figure *add_figure(struct reports *reports, enum metric metric)
 {
-    const struct figure_entry *entry = &figure_table[figure];
+    const struct metric_entry *entry = &metric_table[metric];
     Wire__Report *report = &reports->sections[entry->section];
-    if (entry == figure_table || entry[-1].section != entry->section) {
+    if (entry == metric_table || entry[-1].section != entry->section) {
         report->rows = with_room(&reports->arena, report->rows, report->n_rows);
         report->rows[report->n_rows] = arena_alloc(&reports->arena, sizeof(Wire__Row));
         wire__row__init(report->rows[report->n_rows++]);
@@ -38,31 +38,31 @@ static Wire__Figure *add_figure(struct reports *reports, enum figure figure)
     return row->figures[row->n_figures++] = added;
 }
 
-void reports_number(struct reports *reports, enum figure figure, double number)
+void reports_number(struct reports *reports, enum metric metric, double number)
 {
-    Wire__Figure *added = add_figure(reports, figure);
+    Wire__Figure *added = add_figure(reports, metric);
     added->value_case = WIRE__FIGURE__VALUE_NUMBER;
     added->number = report_round(number);
 }
 
-void reports_count(struct reports *reports, enum figure figure, uint64_t count)
+void reports_count(struct reports *reports, enum metric metric, uint64_t count)
 {
-    reports_number(reports, figure, (double)count);
+    reports_number(reports, metric, (double)count);
 }
 
-void reports_text(struct reports *reports, enum figure figure, struct slice text)
+void reports_text(struct reports *reports, enum metric metric, struct slice text)
 {
-    Wire__Figure *added = add_figure(reports, figure);
+    Wire__Figure *added = add_figure(reports, metric);
     added->value_case = WIRE__FIGURE__VALUE_TEXT;
     added->text = wire_bytes(arena_copy(&reports->arena, report_clip(text, REPORT_TEXT_BYTES_MAX)));
 }
 
-void reports_histogram(struct reports *reports, enum figure figure,
+void reports_histogram(struct reports *reports, enum metric metric,
                        const struct histogram *histogram)
 {
     struct histogram *copy = arena_alloc(&reports->arena, sizeof *copy);
     *copy = *histogram;
-    Wire__Figure *added = add_figure(reports, figure);
+    Wire__Figure *added = add_figure(reports, metric);
     added->value_case = WIRE__FIGURE__VALUE_HISTOGRAM;
     added->histogram = arena_alloc(&reports->arena, sizeof(Wire__Histogram));
     *added->histogram = histogram_to_wire(copy);

@@ -2,7 +2,7 @@
 #include "base/value/json.h"
 #include "proto/metrics/report.h"
 
-static const Wire__Figure *find_figure(const Wire__Row *row, const struct figure_entry *entry)
+static const Wire__Figure *find_figure(const Wire__Row *row, const struct metric_entry *entry)
 {
     for (size_t i = 0; i < row->n_figures; i++)
         if (row->figures[i]->name == entry->key)
@@ -31,10 +31,10 @@ static void put_label_value(struct buffer *out, struct slice text)
 /* Each label is followed by a comma. */
 static void put_labels(struct buffer *out, enum section section, const Wire__Row *row)
 {
-    for (const struct figure_entry *entry = figure_table; entry < figure_table + FIGURE_COUNT;
+    for (const struct metric_entry *entry = metric_table; entry < metric_table + METRIC_COUNT;
          entry++) {
         if (entry->section == section && entry->kind == KIND_LABEL) {
-            buffer_printf(out, "%s=\"", entry->metric);
+            buffer_printf(out, "%s=\"", entry->prometheus_name);
             put_label_value(out, slice_of_wire(find_figure(row, entry)->text));
             buffer_put_text(out, "\",");
         }
@@ -74,21 +74,21 @@ void reports_put_prometheus(struct buffer *out, const struct reports *reports)
     static const char *const types[] = {
         [KIND_GAUGE] = "gauge", [KIND_COUNTER] = "counter", [KIND_HISTOGRAM] = "histogram"};
     struct buffer labels = {0};
-    for (const struct figure_entry *entry = figure_table; entry < figure_table + FIGURE_COUNT;
+    for (const struct metric_entry *entry = metric_table; entry < metric_table + METRIC_COUNT;
          entry++) {
         if (!types[entry->kind])
             continue;
-        buffer_printf(out, "# HELP %s %s.\n# TYPE %s %s\n", entry->metric, entry->help,
-                      entry->metric, types[entry->kind]);
+        buffer_printf(out, "# HELP %s %s.\n# TYPE %s %s\n", entry->prometheus_name, entry->help,
+                      entry->prometheus_name, types[entry->kind]);
         const Wire__Report *report = &reports->sections[entry->section];
         for (size_t i = 0; i < report->n_rows; i++) {
             const Wire__Figure *figure = find_figure(report->rows[i], entry);
             buffer_clear(&labels);
             put_labels(&labels, entry->section, report->rows[i]);
             if (entry->kind == KIND_HISTOGRAM)
-                put_histogram_samples(out, entry->metric, &labels, figure->histogram);
+                put_histogram_samples(out, entry->prometheus_name, &labels, figure->histogram);
             else
-                put_sample(out, entry->metric, "", &labels, figure->number);
+                put_sample(out, entry->prometheus_name, "", &labels, figure->number);
         }
     }
     buffer_free(&labels);

@@ -1,6 +1,6 @@
 /* Linked into `freshet` under ThreadSanitizer, to show it the order that libzmq gives: a message is
- * written before it is read, and an actor's work comes before its signals. Nothing else is ordered,
- * so two threads that exchange messages can still be seen to race. */
+ * written before it is read. Nothing else is ordered, so two threads that exchange messages can
+ * still be seen to race. */
 #include <czmq.h>
 #include <stdatomic.h>
 
@@ -11,7 +11,7 @@
 
 enum { MESSAGE_MARKS = 4093 };
 
-static atomic_uint message_marks[MESSAGE_MARKS], signal_mark;
+static atomic_uint message_marks[MESSAGE_MARKS];
 
 static atomic_uint *mark_of(zmq_msg_t *message)
 {
@@ -40,42 +40,4 @@ WRAP(int, zmq_msg_recv, zmq_msg_t *message, void *socket, int flags)
     if (size >= 0)
         acquire(mark_of(message));
     return size;
-}
-
-WRAP(int, zsock_signal, void *socket, byte status)
-{
-    release(&signal_mark);
-    return __real_zsock_signal(socket, status);
-}
-
-WRAP(int, zsock_wait, void *socket)
-{
-    int status = __real_zsock_wait(socket);
-    acquire(&signal_mark);
-    return status;
-}
-
-struct task {
-    zactor_fn *run;
-    void *context;
-};
-
-static void run_actor(zsock_t *pipe, void *context)
-{
-    struct task task = *(struct task *)context;
-    task.run(pipe, task.context);
-    release(&signal_mark);
-}
-
-WRAP(zactor_t *, zactor_new, zactor_fn *run, void *context)
-{
-    zactor_t *actor = __real_zactor_new(run_actor, &(struct task){run, context});
-    acquire(&signal_mark);
-    return actor;
-}
-
-WRAP(void, zactor_destroy, zactor_t **actor)
-{
-    __real_zactor_destroy(actor);
-    acquire(&signal_mark);
 }

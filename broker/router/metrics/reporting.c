@@ -159,14 +159,14 @@ static void report_subscribers(struct report_totals *totals)
         const struct subscriber_total *subscriber = ranking.ranks[i].item;
         struct query_label label;
         lag_label(subscriber->rearmost.subscription, &label);
-        reports_text(reports, FIGURE_SUBSCRIBERS_TENANT, subscriber->tenant->name);
-        reports_text(reports, FIGURE_SUBSCRIBERS_SUB, subscriber->sub);
-        reports_text(reports, FIGURE_SUBSCRIBERS_QUERY, slice_of_text(label.name));
-        reports_text(reports, FIGURE_SUBSCRIBERS_OUTLINE, slice_of_text(label.outline));
-        reports_text(reports, FIGURE_SUBSCRIBERS_CAUSE, slice_of_text(subscriber->rearmost.cause));
-        reports_count(reports, FIGURE_SUBSCRIBERS_LAGGARDS, subscriber->laggards);
-        reports_count(reports, FIGURE_SUBSCRIBERS_BEHIND, subscriber->rearmost.positions);
-        reports_count(reports, FIGURE_SUBSCRIBERS_BEHIND_BYTES, subscriber->behind_bytes);
+        reports_text(reports, METRIC_SUBSCRIBERS_TENANT, subscriber->tenant->name);
+        reports_text(reports, METRIC_SUBSCRIBERS_SUB, subscriber->sub);
+        reports_text(reports, METRIC_SUBSCRIBERS_QUERY, slice_of_text(label.name));
+        reports_text(reports, METRIC_SUBSCRIBERS_OUTLINE, slice_of_text(label.outline));
+        reports_text(reports, METRIC_SUBSCRIBERS_CAUSE, slice_of_text(subscriber->rearmost.cause));
+        reports_count(reports, METRIC_SUBSCRIBERS_LAGGARDS, subscriber->laggards);
+        reports_count(reports, METRIC_SUBSCRIBERS_BEHIND, subscriber->rearmost.positions);
+        reports_count(reports, METRIC_SUBSCRIBERS_BEHIND_BYTES, subscriber->behind_bytes);
     }
 }
 
@@ -226,22 +226,22 @@ static double pressure(const struct router_turn *turn, const struct tenant_count
 
 static void report_tenant(struct reports *reports, const struct tenant_counters *tenant)
 {
-    reports_text(reports, FIGURE_TENANTS_NAME, tenant->name);
-    reports_count(reports, FIGURE_TENANTS_CONNECTIONS, tenant->now.connections);
-    reports_count(reports, FIGURE_TENANTS_SUBSCRIPTIONS, tenant->now.subscriptions);
-    reports_count(reports, FIGURE_TENANTS_LAGGARDS, tenant->now.laggards);
-    reports_count(reports, FIGURE_TENANTS_COMMITS, tenant->commits);
-    reports_number(reports, FIGURE_TENANTS_COMMIT_RATE, tenant->commit_rate.per_second);
-    reports_count(reports, FIGURE_TENANTS_FACT_BYTES, tenant->fact_bytes);
-    reports_count(reports, FIGURE_TENANTS_MEMORY, tenant->now.memory);
-    reports_number(reports, FIGURE_TENANTS_SHARE_USED, tenant->now.fullness);
-    reports_count(reports, FIGURE_TENANTS_REFUSALS, tenant->refusals);
+    reports_text(reports, METRIC_TENANTS_NAME, tenant->name);
+    reports_count(reports, METRIC_TENANTS_CONNECTIONS, tenant->now.connections);
+    reports_count(reports, METRIC_TENANTS_SUBSCRIPTIONS, tenant->now.subscriptions);
+    reports_count(reports, METRIC_TENANTS_LAGGARDS, tenant->now.laggards);
+    reports_count(reports, METRIC_TENANTS_COMMITS, tenant->commits);
+    reports_number(reports, METRIC_TENANTS_COMMIT_RATE, tenant->commit_rate.per_second);
+    reports_count(reports, METRIC_TENANTS_FACT_BYTES, tenant->fact_bytes);
+    reports_count(reports, METRIC_TENANTS_MEMORY, tenant->now.memory);
+    reports_number(reports, METRIC_TENANTS_SHARE_USED, tenant->now.fullness);
+    reports_count(reports, METRIC_TENANTS_REFUSALS, tenant->refusals);
     for (enum ceiling_kind i = 0; i < CEILING_COUNT; i++) {
-        reports_text(reports, FIGURE_CEILINGS_TENANT, tenant->name);
-        reports_text(reports, FIGURE_CEILINGS_NAME, slice_of_text(ceiling_name(i)));
-        reports_number(reports, FIGURE_CEILINGS_USED, ceiling_used(tenant, i));
-        reports_count(reports, FIGURE_CEILINGS_LIMIT, tenant->limits[i]);
-        reports_count(reports, FIGURE_CEILINGS_REFUSALS, tenant->ceiling_refusals[i]);
+        reports_text(reports, METRIC_CEILINGS_TENANT, tenant->name);
+        reports_text(reports, METRIC_CEILINGS_NAME, slice_of_text(ceiling_name(i)));
+        reports_number(reports, METRIC_CEILINGS_USED, ceiling_used(tenant, i));
+        reports_count(reports, METRIC_CEILINGS_LIMIT, tenant->limits[i]);
+        reports_count(reports, METRIC_CEILINGS_REFUSALS, tenant->ceiling_refusals[i]);
     }
 }
 
@@ -286,11 +286,11 @@ static void report_databases(struct report_totals *totals)
     }
     for (size_t i = 0; i < ranking.count; i++) {
         const struct router_database *database = ranking.ranks[i].item;
-        reports_text(reports, FIGURE_DATABASES_TENANT, database->tenant->name);
-        reports_text(reports, FIGURE_DATABASES_NAME, database->name);
-        reports_count(reports, FIGURE_DATABASES_HEAD, database->head);
-        reports_count(reports, FIGURE_DATABASES_SCANNED, note_lags(totals, database));
-        reports_count(reports, FIGURE_DATABASES_DELIVERED, database->delivered);
+        reports_text(reports, METRIC_DATABASES_TENANT, database->tenant->name);
+        reports_text(reports, METRIC_DATABASES_NAME, database->name);
+        reports_count(reports, METRIC_DATABASES_HEAD, database->head);
+        reports_count(reports, METRIC_DATABASES_SCANNED, note_lags(totals, database));
+        reports_count(reports, METRIC_DATABASES_DELIVERED, database->delivered);
     }
 }
 
@@ -336,22 +336,22 @@ static void report_worker(struct report_totals *totals, const struct worker_link
     costs = costs ? costs : &none;
     struct histogram turns = histogram_from_wire(costs->turns);
     struct slice empty = slice_of_text("");
-    reports_text(reports, FIGURE_WORKERS_NAME, distinct_name(totals, worker));
-    reports_count(reports, FIGURE_WORKERS_VIEWS, worker->watch_count);
-    reports_text(reports, FIGURE_WORKERS_TENANT, database ? database->tenant->name : empty);
-    reports_text(reports, FIGURE_WORKERS_DATABASE, database ? database->name : empty);
-    reports_count(reports, FIGURE_WORKERS_HEAD, database ? database->head : 0);
-    reports_count(reports, FIGURE_WORKERS_SCANNED, database ? database->head - total->lag : 0);
-    reports_count(reports, FIGURE_WORKERS_LAG, total->lag);
-    reports_count(reports, FIGURE_WORKERS_SWEEP_LAG, total->sweep_lag);
-    reports_number(reports, FIGURE_WORKERS_SILENCE, silence(totals->turn, &worker->poll));
-    reports_number(reports, FIGURE_WORKERS_LOAD, costs->load);
-    reports_count(reports, FIGURE_WORKERS_BUDGET, costs->budget);
-    reports_count(reports, FIGURE_WORKERS_BUDGET_USED, costs->budget_used);
-    reports_count(reports, FIGURE_WORKERS_EVALUATIONS, worker->evaluations);
-    reports_count(reports, FIGURE_WORKERS_RERUNS, worker->reruns);
-    reports_count(reports, FIGURE_WORKERS_SWEEPS, worker->sweeps);
-    reports_histogram(reports, FIGURE_WORKERS_TURN_TIME, &turns);
+    reports_text(reports, METRIC_WORKERS_NAME, distinct_name(totals, worker));
+    reports_count(reports, METRIC_WORKERS_VIEWS, worker->watch_count);
+    reports_text(reports, METRIC_WORKERS_TENANT, database ? database->tenant->name : empty);
+    reports_text(reports, METRIC_WORKERS_DATABASE, database ? database->name : empty);
+    reports_count(reports, METRIC_WORKERS_HEAD, database ? database->head : 0);
+    reports_count(reports, METRIC_WORKERS_SCANNED, database ? database->head - total->lag : 0);
+    reports_count(reports, METRIC_WORKERS_LAG, total->lag);
+    reports_count(reports, METRIC_WORKERS_SWEEP_LAG, total->sweep_lag);
+    reports_number(reports, METRIC_WORKERS_SILENCE, silence(totals->turn, &worker->poll));
+    reports_number(reports, METRIC_WORKERS_LOAD, costs->load);
+    reports_count(reports, METRIC_WORKERS_BUDGET, costs->budget);
+    reports_count(reports, METRIC_WORKERS_BUDGET_USED, costs->budget_used);
+    reports_count(reports, METRIC_WORKERS_EVALUATIONS, worker->evaluations);
+    reports_count(reports, METRIC_WORKERS_RERUNS, worker->reruns);
+    reports_count(reports, METRIC_WORKERS_SWEEPS, worker->sweeps);
+    reports_histogram(reports, METRIC_WORKERS_TURN_TIME, &turns);
     for (size_t i = 0; i < costs->n_queries; i++)
         add_query(totals, costs->queries[i]);
 }
@@ -376,13 +376,13 @@ static void report_queries(struct report_totals *totals)
         rank(&ranking, total, total->cost.load);
     for (size_t i = 0; i < ranking.count; i++) {
         const struct query_total *total = ranking.ranks[i].item;
-        reports_text(reports, FIGURE_QUERIES_TENANT, total->tenant->name);
-        reports_text(reports, FIGURE_QUERIES_NAME, slice_of_wire(total->cost.name));
-        reports_text(reports, FIGURE_QUERIES_OUTLINE, slice_of_wire(total->cost.outline));
-        reports_number(reports, FIGURE_QUERIES_LOAD, total->cost.load);
-        reports_number(reports, FIGURE_QUERIES_STEPS, total->cost.step_rate);
-        reports_number(reports, FIGURE_QUERIES_EVALUATIONS, total->cost.evaluation_rate);
-        reports_number(reports, FIGURE_QUERIES_RERUNS, total->cost.rerun_rate);
+        reports_text(reports, METRIC_QUERIES_TENANT, total->tenant->name);
+        reports_text(reports, METRIC_QUERIES_NAME, slice_of_wire(total->cost.name));
+        reports_text(reports, METRIC_QUERIES_OUTLINE, slice_of_wire(total->cost.outline));
+        reports_number(reports, METRIC_QUERIES_LOAD, total->cost.load);
+        reports_number(reports, METRIC_QUERIES_STEPS, total->cost.step_rate);
+        reports_number(reports, METRIC_QUERIES_EVALUATIONS, total->cost.evaluation_rate);
+        reports_number(reports, METRIC_QUERIES_RERUNS, total->cost.rerun_rate);
     }
 }
 
@@ -399,35 +399,35 @@ static void report_server(const struct report_totals *totals, const Wire__Vitals
         unplaced -= (*worker)->load;
     }
 
-    reports_number(reports, FIGURE_SERVER_UPTIME,
+    reports_number(reports, METRIC_SERVER_UPTIME,
                    (double)(totals->turn->now - totals->reporter->started_at) / SECOND);
-    reports_number(reports, FIGURE_SERVER_CPU, vitals->cpu_seconds);
-    reports_count(reports, FIGURE_SERVER_MEMORY, vitals->memory_bytes);
-    reports_count(reports, FIGURE_SERVER_BUDGET, quota_budget());
-    reports_count(reports, FIGURE_SERVER_BUDGET_USED, quota_budget_used());
-    reports_count(reports, FIGURE_SERVER_MEMORY_REFUSALS, counters->memory_refusals);
-    reports_count(reports, FIGURE_SERVER_TENANTS, counters->by_tenant.count);
-    reports_count(reports, FIGURE_SERVER_WORKERS, reports->sections[SECTION_WORKERS].n_rows);
-    reports_count(reports, FIGURE_SERVER_CONNECTIONS, sessions_count(totals->sources->sessions));
-    reports_count(reports, FIGURE_SERVER_SUBSCRIPTIONS, counters->subscriptions);
-    reports_count(reports, FIGURE_SERVER_VIEWS, views);
-    reports_count(reports, FIGURE_SERVER_UNPLACED, unplaced);
-    reports_count(reports, FIGURE_SERVER_LAGGARDS, totals->laggards);
-    reports_count(reports, FIGURE_SERVER_BACKLOG, lag_backlog_bytes(totals->sources->fanout));
-    reports_count(reports, FIGURE_SERVER_COMMITS, histogram_count(&counters->commit_times));
-    reports_count(reports, FIGURE_SERVER_WAITING, commits_queued_bytes(totals->sources->commits));
-    reports_count(reports, FIGURE_SERVER_UPDATES, counters->updates);
-    reports_count(reports, FIGURE_SERVER_UPDATE_BYTES, counters->update_bytes);
-    reports_count(reports, FIGURE_SERVER_REPLAYS, counters->replays);
-    reports_count(reports, FIGURE_SERVER_REHYDRATES, counters->rehydrates);
-    reports_histogram(reports, FIGURE_SERVER_COMMIT_TIME, &counters->commit_times);
+    reports_number(reports, METRIC_SERVER_CPU, vitals->cpu_seconds);
+    reports_count(reports, METRIC_SERVER_MEMORY, vitals->memory_bytes);
+    reports_count(reports, METRIC_SERVER_BUDGET, quota_budget());
+    reports_count(reports, METRIC_SERVER_BUDGET_USED, quota_budget_used());
+    reports_count(reports, METRIC_SERVER_MEMORY_REFUSALS, counters->memory_refusals);
+    reports_count(reports, METRIC_SERVER_TENANTS, counters->by_tenant.count);
+    reports_count(reports, METRIC_SERVER_WORKERS, reports->sections[SECTION_WORKERS].n_rows);
+    reports_count(reports, METRIC_SERVER_CONNECTIONS, sessions_count(totals->sources->sessions));
+    reports_count(reports, METRIC_SERVER_SUBSCRIPTIONS, counters->subscriptions);
+    reports_count(reports, METRIC_SERVER_VIEWS, views);
+    reports_count(reports, METRIC_SERVER_UNPLACED, unplaced);
+    reports_count(reports, METRIC_SERVER_LAGGARDS, totals->laggards);
+    reports_count(reports, METRIC_SERVER_BACKLOG, lag_backlog_bytes(totals->sources->fanout));
+    reports_count(reports, METRIC_SERVER_COMMITS, histogram_count(&counters->commit_times));
+    reports_count(reports, METRIC_SERVER_WAITING, commits_queued_bytes(totals->sources->commits));
+    reports_count(reports, METRIC_SERVER_UPDATES, counters->updates);
+    reports_count(reports, METRIC_SERVER_UPDATE_BYTES, counters->update_bytes);
+    reports_count(reports, METRIC_SERVER_REPLAYS, counters->replays);
+    reports_count(reports, METRIC_SERVER_REHYDRATES, counters->rehydrates);
+    reports_histogram(reports, METRIC_SERVER_COMMIT_TIME, &counters->commit_times);
 
     /* Every code is there from the start, or Prometheus would miss its first rise. */
     for (enum error_code code = ERROR_NONE + 1; code < ERROR_CODE_COUNT; code++) {
         if (code == ERROR_NO_MEMORY || code == ERROR_TIMEOUT)
             continue;
-        reports_text(reports, FIGURE_REFUSALS_CODE, slice_of_text(error_name(code)));
-        reports_count(reports, FIGURE_REFUSALS_COUNT, counters->refusals[code]);
+        reports_text(reports, METRIC_REFUSALS_CODE, slice_of_text(error_name(code)));
+        reports_count(reports, METRIC_REFUSALS_COUNT, counters->refusals[code]);
     }
 }
 
@@ -436,35 +436,35 @@ static void report_journal(const struct report_totals *totals, const Wire__Vital
     struct reports *reports = totals->reports;
     struct histogram syncs = histogram_from_wire(vitals->syncs);
     struct histogram lateness = histogram_from_wire(vitals->tick_lateness);
-    reports_number(reports, FIGURE_JOURNAL_SILENCE,
+    reports_number(reports, METRIC_JOURNAL_SILENCE,
                    silence(totals->turn, &totals->reporter->journal));
-    reports_count(reports, FIGURE_JOURNAL_POSITIONS, vitals->positions);
-    reports_count(reports, FIGURE_JOURNAL_TICKS, histogram_count(&lateness));
-    reports_count(reports, FIGURE_JOURNAL_FAILING, vitals->is_failing != 0);
-    reports_count(reports, FIGURE_JOURNAL_HELD, vitals->is_held != 0);
-    reports_number(reports, FIGURE_JOURNAL_CLOCK_LEAP, (double)vitals->clock_leap_ms / 1000);
-    reports_number(reports, FIGURE_JOURNAL_CLOCK_AHEAD, (double)vitals->clock_ahead_ms / 1000);
-    reports_histogram(reports, FIGURE_JOURNAL_SYNC_TIME, &syncs);
-    reports_histogram(reports, FIGURE_JOURNAL_LATENESS, &lateness);
-    reports_count(reports, FIGURE_JOURNAL_FILE_BYTES, vitals->journal_bytes);
-    reports_count(reports, FIGURE_JOURNAL_INDEX_BYTES, vitals->index_bytes);
-    reports_count(reports, FIGURE_JOURNAL_UPDATE_LOG_BYTES, vitals->update_log_bytes);
-    reports_count(reports, FIGURE_JOURNAL_DISK_FREE, vitals->disk_free_bytes);
-    reports_count(reports, FIGURE_JOURNAL_DISK_SIZE, vitals->disk_bytes);
+    reports_count(reports, METRIC_JOURNAL_POSITIONS, vitals->positions);
+    reports_count(reports, METRIC_JOURNAL_TICKS, histogram_count(&lateness));
+    reports_count(reports, METRIC_JOURNAL_FAILING, vitals->is_failing != 0);
+    reports_count(reports, METRIC_JOURNAL_HELD, vitals->is_held != 0);
+    reports_number(reports, METRIC_JOURNAL_CLOCK_LEAP, (double)vitals->clock_leap_ms / 1000);
+    reports_number(reports, METRIC_JOURNAL_CLOCK_AHEAD, (double)vitals->clock_ahead_ms / 1000);
+    reports_histogram(reports, METRIC_JOURNAL_SYNC_TIME, &syncs);
+    reports_histogram(reports, METRIC_JOURNAL_LATENESS, &lateness);
+    reports_count(reports, METRIC_JOURNAL_FILE_BYTES, vitals->journal_bytes);
+    reports_count(reports, METRIC_JOURNAL_INDEX_BYTES, vitals->index_bytes);
+    reports_count(reports, METRIC_JOURNAL_UPDATE_LOG_BYTES, vitals->update_log_bytes);
+    reports_count(reports, METRIC_JOURNAL_DISK_FREE, vitals->disk_free_bytes);
+    reports_count(reports, METRIC_JOURNAL_DISK_SIZE, vitals->disk_bytes);
 }
 
 static void report_followers(struct reports *reports, const Wire__Vitals *vitals)
 {
     for (size_t i = 0; i < vitals->n_followers; i++) {
         const Wire__Follower *follower = vitals->followers[i];
-        reports_text(reports, FIGURE_FOLLOWERS_TENANT, slice_of_wire(follower->tenant));
-        reports_text(reports, FIGURE_FOLLOWERS_DATABASE, slice_of_wire(follower->database));
-        reports_text(reports, FIGURE_FOLLOWERS_SLOT, slice_of_wire(follower->slot));
-        reports_text(reports, FIGURE_FOLLOWERS_STATE, slice_of_wire(follower->state));
-        reports_count(reports, FIGURE_FOLLOWERS_STALE, follower->is_stale != 0);
-        reports_number(reports, FIGURE_FOLLOWERS_LAG, follower->lag_seconds);
-        reports_number(reports, FIGURE_FOLLOWERS_LAG_BYTES, follower->lag_bytes);
-        reports_number(reports, FIGURE_FOLLOWERS_RETAINED_BYTES, follower->retained_bytes);
+        reports_text(reports, METRIC_FOLLOWERS_TENANT, slice_of_wire(follower->tenant));
+        reports_text(reports, METRIC_FOLLOWERS_DATABASE, slice_of_wire(follower->database));
+        reports_text(reports, METRIC_FOLLOWERS_SLOT, slice_of_wire(follower->slot));
+        reports_text(reports, METRIC_FOLLOWERS_STATE, slice_of_wire(follower->state));
+        reports_count(reports, METRIC_FOLLOWERS_STALE, follower->is_stale != 0);
+        reports_number(reports, METRIC_FOLLOWERS_LAG, follower->lag_seconds);
+        reports_number(reports, METRIC_FOLLOWERS_LAG_BYTES, follower->lag_bytes);
+        reports_number(reports, METRIC_FOLLOWERS_RETAINED_BYTES, follower->retained_bytes);
     }
 }
 

@@ -1,6 +1,6 @@
 /* The metrics of a real server, in each of their forms, and what refers to them. */
 #include "proto/metrics.pb-c.h"
-#include "proto/metrics/figures.h"
+#include "proto/metrics/metric_table.h"
 #include "tests/support/story.h"
 
 TestSuite(metrics, .timeout = 60);
@@ -163,10 +163,10 @@ Test(metrics, alerts_dashboard_and_manual_name_only_what_exists)
         }
         cr_assert_gt(count, 10);
     }
-    for (size_t i = 0; i < FIGURE_COUNT; i++)
-        ASSERT_CONTAINS(manual,
-                        scratch_printf("| `%s` | %s%s", figure_table[i].key,
-                                       *figure_table[i].metric ? "`" : "", figure_table[i].metric));
+    for (size_t i = 0; i < METRIC_COUNT; i++)
+        ASSERT_CONTAINS(manual, scratch_printf("| `%s` | %s%s", metric_table[i].key,
+                                               *metric_table[i].prometheus_name ? "`" : "",
+                                               metric_table[i].prometheus_name));
     const char *operations = source_file("docs/operations.md");
     for (const char *name = alerts; (name = strstr(name, "Freshet")); name++)
         ASSERT_CONTAINS(operations, scratch_printf("`%.*s`", (int)strcspn(name, "\n"), name));

@@ -1,10 +1,10 @@
-/* Every figure that the server reports, declared once. The protobuf, JSON and Prometheus forms
+/* Every metric that the server reports, declared once. The protobuf, JSON and Prometheus forms
  * (report.h) all follow from these two tables; docs/metrics.md lists the same for readers. */
 #pragma once
 
 #include <stdbool.h>
 
-enum figure_kind {
+enum metric_kind {
     KIND_LABEL, /* Text that tells the rows of a topic apart. */
     KIND_NOTE,  /* Other text. Prometheus does not get it. */
     KIND_GAUGE,
@@ -27,7 +27,7 @@ enum figure_kind {
     X(FOLLOWERS, "followers", true)
 
 /* Its section and constant, its kind, its JSON key, its Prometheus name, and its meaning. */
-#define EACH_FIGURE(X) \
+#define EACH_METRIC(X) \
     X(SERVER, UPTIME, GAUGE, "uptimeSeconds", "freshet_uptime_seconds", "Time since the server started") \
     X(SERVER, CPU, COUNTER, "cpuSeconds", "freshet_cpu_seconds_total", "CPU time of the server's process") \
     X(SERVER, MEMORY, GAUGE, "memoryBytes", "freshet_memory_bytes", "Its resident memory, without mapped files") \
@@ -135,9 +135,9 @@ enum figure_kind {
     X(FOLLOWERS, RETAINED_BYTES, GAUGE, "retainedBytes", "freshet_follower_retained_bytes", "WAL that PostgreSQL kept for the slot, when the follower last said")
 
 #define SECTION_CONSTANT(constant, ...) SECTION_##constant,
-#define FIGURE_CONSTANT(section, constant, ...) FIGURE_##section##_##constant,
+#define METRIC_CONSTANT(section, constant, ...) METRIC_##section##_##constant,
 enum section { EACH_SECTION(SECTION_CONSTANT) SECTION_COUNT };
-enum figure { EACH_FIGURE(FIGURE_CONSTANT) FIGURE_COUNT };
+enum metric { EACH_METRIC(METRIC_CONSTANT) METRIC_COUNT };
 // clang-format on
 
 extern const struct section_entry {
@@ -145,10 +145,10 @@ extern const struct section_entry {
     bool is_list;
 } section_table[SECTION_COUNT];
 
-extern const struct figure_entry {
+extern const struct metric_entry {
     enum section section;
-    enum figure_kind kind;
+    enum metric_kind kind;
     const char *key;
-    const char *metric;
+    const char *prometheus_name;
     const char *help;
-} figure_table[FIGURE_COUNT];
+} metric_table[METRIC_COUNT];
