@@ -4,6 +4,7 @@
 #include "base/invariant.h"
 #include "base/memory.h"
 #include "base/system/clock.h"
+#include "base/system/machine.h"
 #include "base/system/thread.h"
 #include "proto/limits.h"
 
@@ -56,25 +57,12 @@ static void take_authenticated(struct admission *admission)
     pthread_mutex_unlock(&admission->lock);
 }
 
-static size_t anonymous_bytes(void)
-{
-    char text[128] = "";
-    int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-    ssize_t size = read(fd, text, sizeof text - 1);
-    close(fd);
-    char *rest = size > 0 ? strchr(text, ' ') : NULL; /* After the size of the address space. */
-    if (!rest)
-        return 0;
-    size_t resident = strtoull(rest, &rest, 10);
-    return (resident - strtoull(rest, NULL, 10)) * (size_t)getpagesize();
-}
-
 static void watch_heap(struct admission *admission, int64_t now)
 {
     if (now < admission->heap_check_at)
         return;
     admission->heap_check_at = now + HEAP_CHECK_MS / 2;
-    size_t heap = anonymous_bytes();
+    size_t heap = machine_anonymous_bytes();
     bool has_grown = heap > admission->least_heap + HEAP_GROWTH_BYTES;
     if (has_grown)
         tcp_peers_review_messages(&admission->peers, admission->finished, UNFINISHED_BYTES_MAX);

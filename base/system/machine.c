@@ -1,6 +1,7 @@
 #include "base/system/machine.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -66,4 +67,17 @@ struct machine machine_measure(const char *root)
     buffer_free(&path);
     buffer_free(&groups);
     return (struct machine){resident, resource_limit(RLIMIT_DATA), resource_limit(RLIMIT_AS)};
+}
+
+size_t machine_anonymous_bytes(void)
+{
+    char text[128] = "";
+    int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    ssize_t size = read(fd, text, sizeof text - 1);
+    close(fd);
+    char *rest = size > 0 ? strchr(text, ' ') : NULL; /* After the size of the address space. */
+    if (!rest)
+        return 0;
+    size_t resident = strtoull(rest, &rest, 10);
+    return (resident - strtoull(rest, NULL, 10)) * (size_t)getpagesize();
 }

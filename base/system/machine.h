@@ -1,6 +1,7 @@
-/* The limits on this process's memory. Any thread. */
+/* This process's memory, and the limits on it. Any thread. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 /* In bytes; UINT64_MAX where there is no limit. */
@@ -12,3 +13,6 @@ struct machine {
 
 /* `root` is put before the paths in /proc and /sys; it is "" but in tests. */
 struct machine machine_measure(const char *root);
+
+/* What is resident and not mapped from a file; 0 if that cannot be read. */
+size_t machine_anonymous_bytes(void);

@@ -1,3 +1,3 @@
 room(PUBLIC journal.h
-     USES access store/log store/updates store/index store/read
+     USES store/log store/updates store/index store/admin broker/journal/core
      LIBRARIES PkgConfig::libczmq)

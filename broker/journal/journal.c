@@ -2,17 +2,16 @@
 
 #include <czmq.h>
 #include <poll.h>
-#include <stdatomic.h>
-#include <sys/eventfd.h>
 
 #include "base/invariant.h"
 #include "base/memory.h"
 #include "base/system/clock.h"
 #include "base/system/log.h"
 #include "base/value/instant.h"
-#include "broker/journal/errand.h"
-#include "broker/journal/ledger.h"
-#include "broker/journal/vitals.h"
+#include "broker/journal/async_call.h"
+#include "broker/journal/core/core.h"
+#include "broker/journal/system_metrics.h"
+#include "proto/metrics/report.h"
 #include "proto/transport/endpoints.h"
 #include "store/admin/store.h"
 #include "store/index/checkpointer.h"
@@ -23,7 +22,7 @@ enum {
      * group can be prepared meanwhile for longer than this. */
     SLOW_SYNC_US = 700,
     SYNC_AVERAGE_WEIGHT = 8,
-    TIDY_MS = 1000,
+    RELEASE_IDLE_MS = 1000,
     WAIT_MS_MAX = 1000,            /* So that a leap of the wall clock is noticed. */
     PUBLICATIONS_QUEUED_MAX = 128, /* For one worker. Over: it reads the journal instead. */
     COPIED_FRAME_BYTES_MAX = 64 << 10,
@@ -32,12 +31,11 @@ enum {
 struct journal {
     struct store *store;
     const struct settings *settings;
-    struct ledger *ledger;
-    struct ledger_effects effects;
+    struct journal_core *core;
+    struct journal_effects effects;
     zsock_t *router;
     zsock_t *workers;
-    int wake;        /* An eventfd, for the other threads. */
-    int64_t tidy_at; /* On the steady clock. */
+    int64_t release_idle_at; /* On the steady clock. */
 
     const struct commit_group *group; /* Being written. */
     int64_t sync_us;                  /* A moving average. */
@@ -47,10 +45,9 @@ struct journal {
     const char *backup_path;
 
     struct checkpointer *checkpointer;
-    struct errand *syncer;
-    struct errand *copier;
-    pthread_t thread;
-    atomic_bool is_stopping;
+    struct async_call syncer;
+    struct async_call copier;
+    struct thread thread;
 };
 
 static void free_frame(void *data, void *hint)
@@ -91,7 +88,8 @@ static void receive(struct journal *journal)
     zmq_msg_t message;
     zmq_msg_init(&message);
     while (zmq_msg_recv(&message, zsock_resolve(journal->router), ZMQ_DONTWAIT) >= 0)
-        ledger_receive(journal->ledger, slice_of(zmq_msg_data(&message), zmq_msg_size(&message)));
+        journal_core_receive(journal->core,
+                             slice_of(zmq_msg_data(&message), zmq_msg_size(&message)));
     zmq_msg_close(&message);
 }
 
@@ -108,7 +106,7 @@ static int write_group(void *context, struct error *outcome)
     return 0;
 }
 
-static void settle(struct journal *journal, const struct error *outcome)
+static void finish_group(struct journal *journal, const struct error *outcome)
 {
     if (outcome->code && !journal->is_failing)
         log_line(
@@ -123,9 +121,9 @@ static void settle(struct journal *journal, const struct error *outcome)
         histogram_add(&journal->syncs, journal->last_sync_us, 1);
     if (journal->group->segments.count || outcome->code)
         journal->is_failing = outcome->code;
-    if (journal->group->segments.count && journal->tidy_at == INSTANT_NEVER)
-        journal->tidy_at = clock_steady_ms() + TIDY_MS;
-    ledger_settle(journal->ledger, outcome, &journal->effects);
+    if (journal->group->segments.count && journal->release_idle_at == INSTANT_NEVER)
+        journal->release_idle_at = clock_steady_ms() + RELEASE_IDLE_MS;
+    journal_core_finish_group(journal->core, outcome, &journal->effects);
     send_effects(journal);
 }
 
@@ -135,51 +133,64 @@ static int make_backup(void *context, struct error *error)
     return store_backup(journal->store, journal->backup_path, error);
 }
 
-static void attend_to_backups(struct journal *journal)
+static void advance_backups(struct journal *journal)
 {
-    const struct error *outcome = errand_collect(journal->copier);
+    const struct error *outcome = async_call_collect(&journal->copier);
     if (outcome)
-        ledger_end_backup(journal->ledger, outcome, &journal->effects);
-    if (!errand_is_busy(journal->copier) &&
-        (journal->backup_path = ledger_next_backup(journal->ledger)))
-        errand_begin(journal->copier, make_backup, journal);
+        journal_core_end_backup(journal->core, outcome, &journal->effects);
+    if (!journal->copier.is_busy &&
+        (journal->backup_path = journal_core_next_backup(journal->core)))
+        async_call_begin(&journal->copier);
+}
+
+/* It does not wait for the group that is being written. */
+static void put_metrics(struct journal *journal)
+{
+    Wire__Histogram syncs = histogram_to_wire(&journal->syncs);
+    Wire__Vitals metrics = WIRE__VITALS__INIT;
+    metrics.syncs = &syncs;
+    metrics.is_failing = journal->is_failing;
+    system_metrics_read(journal->store, &metrics);
+    journal_core_put_metrics(journal->core, metrics, &journal->effects);
 }
 
 /* True if there may be more to do at once. */
 static bool work(struct journal *journal)
 {
-    const struct error *synced = errand_collect(journal->syncer);
+    const struct error *synced = async_call_collect(&journal->syncer);
     if (synced)
-        settle(journal, synced);
+        finish_group(journal, synced);
     receive(journal);
     struct error outcome;
-    ledger_hold(journal->ledger, checkpointer_is_far_behind(journal->checkpointer, &outcome),
-                &outcome);
-    bool has_more = ledger_prepare(journal->ledger, clock_read());
-    clock_set_database_offset(ledger_clock(journal->ledger)->offset);
-    const struct commit_group *group = ledger_seal(journal->ledger);
+    journal_core_stall(journal->core, checkpointer_is_far_behind(journal->checkpointer, &outcome),
+                       &outcome);
+    bool has_more = journal_core_prepare(journal->core, clock_read());
+    clock_set_database_offset(journal_core_clock(journal->core)->offset);
+    const struct commit_group *group = journal_core_close_group(journal->core);
     if (group) {
         journal->group = group;
         if (journal->sync_us > SLOW_SYNC_US) {
-            errand_begin(journal->syncer, write_group, journal);
+            async_call_begin(&journal->syncer);
         } else {
             write_group(journal, &outcome);
-            settle(journal, &outcome);
+            finish_group(journal, &outcome);
         }
     }
-    attend_to_backups(journal);
-    vitals_answer(journal->ledger, &journal->syncs, journal->is_failing, &journal->effects);
-    if (journal->tidy_at <= clock_steady_ms())
-        journal->tidy_at =
-            ledger_tidy(journal->ledger) ? clock_steady_ms() + TIDY_MS : INSTANT_NEVER;
+    advance_backups(journal);
+    if (journal_core_wants_metrics(journal->core))
+        put_metrics(journal);
+    if (journal->release_idle_at <= clock_steady_ms())
+        journal->release_idle_at = journal_core_release_idle(journal->core)
+                                       ? clock_steady_ms() + RELEASE_IDLE_MS
+                                       : INSTANT_NEVER;
     send_effects(journal);
-    return has_more || (group && !ledger_is_idle(journal->ledger));
+    return has_more || (group && !journal_core_is_idle(journal->core));
 }
 
 static struct timespec longest_wait(const struct journal *journal)
 {
-    int64_t wait_ms = journal->tidy_at - clock_steady_ms();
-    int64_t tick_in_ms = ledger_deadline(journal->ledger) - clock_database_ms();
+    int64_t wait_ms = journal->release_idle_at - clock_steady_ms();
+    int64_t tick_in_ms = journal_core_deadline(journal->core) - clock_database_ms();
     wait_ms = tick_in_ms < wait_ms ? tick_in_ms : wait_ms;
     wait_ms = WAIT_MS_MAX < wait_ms ? WAIT_MS_MAX : wait_ms;
     if (wait_ms <= 0)
@@ -194,34 +205,32 @@ static void wait_for_work(struct journal *journal)
     /* The socket's descriptor only signals what arrives after this has said no. */
     if (zsock_events(journal->router) & ZMQ_POLLIN)
         return;
-    struct pollfd events[] = {{.fd = journal->wake, .events = POLLIN},
+    struct pollfd events[] = {{.fd = journal->thread.wake, .events = POLLIN},
                               {.fd = zsock_fd(journal->router), .events = POLLIN}};
     struct timespec wait = longest_wait(journal);
     ppoll(events, COUNT_OF(events), &wait, NULL);
-    eventfd_t count;
     if (events[0].revents)
-        eventfd_read(journal->wake, &count);
+        thread_wait(&journal->thread, 0);
 }
 
-static void *run(void *context)
+static void run(void *context)
 {
     struct journal *journal = context;
     for (;;) {
-        bool was_stopping = journal->is_stopping;
+        bool was_stopping = journal->thread.is_stopping;
         if (work(journal))
             continue;
-        if (was_stopping && ledger_is_idle(journal->ledger))
-            return NULL;
+        if (was_stopping && journal_core_is_idle(journal->core))
+            return;
         wait_for_work(journal);
     }
 }
 
 static int open_sockets(struct journal *journal, struct error *error)
 {
-    journal->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     journal->router = zsock_new(ZMQ_PAIR);
     journal->workers = zsock_new(ZMQ_PUB);
-    if (journal->wake >= 0 && journal->router && journal->workers) {
+    if (thread_init(&journal->thread) && journal->router && journal->workers) {
         zsock_set_unbounded(journal->router); /* The router bounds the commits in flight. */
         zsock_set_sndhwm(journal->workers, PUBLICATIONS_QUEUED_MAX);
         if (!zsock_bind(journal->router, ENDPOINT_JOURNAL) &&
@@ -235,13 +244,13 @@ static int open_sockets(struct journal *journal, struct error *error)
 static void destroy(struct journal **journal)
 {
     struct journal *old = *journal;
-    errand_destroy(&old->syncer);
-    errand_destroy(&old->copier);
+    thread_close(&old->syncer.thread);
+    thread_close(&old->copier.thread);
     checkpointer_stop(&old->checkpointer);
-    ledger_close(&old->ledger);
+    journal_core_close(&old->core);
     zsock_destroy(&old->router);
     zsock_destroy(&old->workers);
-    close(old->wake);
+    thread_close(&old->thread);
     buffer_free(&old->effects.replies);
     buffer_free(&old->effects.publications);
     free(old);
@@ -255,17 +264,15 @@ int journal_start(struct store *store, const struct settings *settings, struct j
     struct journal *self = *journal = memory_new(sizeof *self);
     self->store = store;
     self->settings = settings;
-    self->tidy_at = INSTANT_NEVER;
-    if (open_sockets(self, error) || ledger_open(store, settings, &self->ledger, error)) {
+    self->release_idle_at = INSTANT_NEVER;
+    if (open_sockets(self, error) || journal_core_open(store, settings, &self->core, error)) {
         destroy(journal);
         return (int)error->code;
     }
-    self->checkpointer = checkpointer_start(store, settings, self->wake);
-    self->syncer = errand_new("sync", self->wake);
-    self->copier = errand_new("backup", self->wake);
-    int status = pthread_create(&self->thread, NULL, run, self);
-    INVARIANT(!status);
-    pthread_setname_np(self->thread, "journal");
+    self->checkpointer = checkpointer_start(store, settings, self->thread.wake);
+    async_call_start(&self->syncer, "sync", &self->thread, write_group, self);
+    async_call_start(&self->copier, "backup", &self->thread, make_backup, self);
+    INVARIANT(thread_start(&self->thread, "journal", run, self));
     return 0;
 }
 
@@ -273,9 +280,7 @@ void journal_stop(struct journal **journal)
 {
     if (!*journal)
         return;
-    (*journal)->is_stopping = true;
-    eventfd_write((*journal)->wake, 1);
-    pthread_join((*journal)->thread, NULL);
+    thread_join(&(*journal)->thread);
     struct error ignored; /* The segments then stay where they are, and are as durable. */
     wal_flush((*journal)->store, &ignored);
     destroy(journal);

@@ -1,4 +1,8 @@
-/* The journal's shell: sockets, clocks and threads around the ledger (ledger.h). */
+/* The journal's shell: the sockets, clocks and threads around its core (core/core.h).
+ *
+ * It owns the thread "journal", which runs the core, and writes each group itself while syncs are
+ * quick. The threads "sync" and "backup" do the slow calls, and it also starts the checkpointer.
+ * Others reach it only by its two endpoints. Call these two on the main thread. */
 #pragma once
 
 #include "base/system/settings.h"

@@ -11,7 +11,7 @@
 #include "base/system/file.h"
 #include "base/system/process.h"
 #include "base/value/value.h"
-#include "broker/journal/ledger.h"
+#include "broker/journal/core/core.h"
 #include "store/admin/check.h"
 #include "store/admin/folder.h"
 #include "store/index/maintenance.h"
@@ -156,13 +156,13 @@ static int judge_keys(const char *data, struct error *error)
 /* What a server does first. It writes, too, so LMDB's list of free pages must be right. */
 static int start_on(struct store *store, const struct settings *settings, struct error *error)
 {
-    struct ledger *ledger = NULL;
+    struct journal_core *journal_core = NULL;
     struct maintenance *maintenance = maintenance_new(store);
-    int code = ledger_open(store, settings, &ledger, error);
+    int code = journal_core_open(store, settings, &journal_core, error);
     if (!code && maintenance_needs_checkpoint(maintenance))
         code = maintenance_checkpoint(maintenance, error);
     maintenance_destroy(&maintenance);
-    ledger_close(&ledger);
+    journal_core_close(&journal_core);
     return code;
 }
 

@@ -91,7 +91,7 @@ static void to_worker(void *context, struct slice peer, struct slice frame)
 static void to_journal(void *context, struct slice frame)
 {
     (void)context;
-    ledger_receive(circuit.journal->ledger, frame);
+    journal_core_receive(circuit.journal->journal_core, frame);
 }
 
 static void open_server(void)
@@ -158,21 +158,21 @@ static void turn_journal(void)
     /* An input must not choose where files are written. */
     static const struct error no_backups = {.code = ERROR_USAGE, .message = "no backups here"};
     struct journal_fixture *journal = circuit.journal;
-    struct ledger_effects *effects = &journal->effects;
+    struct journal_effects *effects = &journal->effects;
     buffer_clear(&effects->replies);
     buffer_clear(&effects->publications);
-    ledger_prepare(journal->ledger, (struct clock_reading){circuit.now, circuit.now});
-    const struct commit_group *group = ledger_seal(journal->ledger);
+    journal_core_prepare(journal->journal_core, (struct clock_reading){circuit.now, circuit.now});
+    const struct commit_group *group = journal_core_close_group(journal->journal_core);
     if (group) {
         struct error outcome;
         wal_commit(journal->store, group, &outcome);
-        ledger_settle(journal->ledger, &outcome, effects);
+        journal_core_finish_group(journal->journal_core, &outcome, effects);
     }
-    if (ledger_next_backup(journal->ledger))
-        ledger_end_backup(journal->ledger, &no_backups, effects);
+    if (journal_core_next_backup(journal->journal_core))
+        journal_core_end_backup(journal->journal_core, &no_backups, effects);
     router_core_from_journal(circuit.router, buffer_slice(&effects->replies));
     dispatch_publication(&circuit.dispatch, buffer_slice(&effects->publications));
-    circuit.is_stirred |= effects->replies.size || !ledger_is_idle(journal->ledger);
+    circuit.is_stirred |= effects->replies.size || !journal_core_is_idle(journal->journal_core);
 }
 
 static void turn_side_lane(enum lane_kind kind)

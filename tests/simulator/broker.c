@@ -14,7 +14,8 @@ static struct clock_reading read_clocks(void)
 
 int64_t database_ms(void)
 {
-    const struct database_clock *clock = broker->ledger ? ledger_clock(broker->ledger) : NULL;
+    const struct database_clock *clock =
+        broker->journal_core ? journal_core_clock(broker->journal_core) : NULL;
     return clock && clock->has_started ? database_time(clock->offset, read_clocks()) : wall_ms();
 }
 
@@ -28,7 +29,7 @@ static void send_effects(void)
 
 static void settle(void)
 {
-    ledger_settle(broker->ledger, &broker->outcome, &broker->effects);
+    journal_core_finish_group(broker->journal_core, &broker->outcome, &broker->effects);
     broker->group = NULL;
     broker->is_written = false;
 }
@@ -39,24 +40,26 @@ static void step_journal(void *unused)
     if (broker->is_written)
         settle();
     for (struct slice frame; wire_take(&broker->to_journal, &frame);)
-        ledger_receive(broker->ledger, frame);
-    if (!ledger_clock(broker->ledger)->has_started && sim.clock.leap_ms > sim.clock.most_leap_ms)
+        journal_core_receive(broker->journal_core, frame);
+    if (!journal_core_clock(broker->journal_core)->has_started &&
+        sim.clock.leap_ms > sim.clock.most_leap_ms)
         sim.clock.most_leap_ms = sim.clock.leap_ms;
     sim.may_interrupt = true;
-    if (ledger_prepare(broker->ledger, read_clocks()))
+    if (journal_core_prepare(broker->journal_core, read_clocks()))
         actor_wake(&broker->journal, schedule.now);
     sim.may_interrupt = false;
-    const struct commit_group *group = ledger_seal(broker->ledger);
+    const struct commit_group *group = journal_core_close_group(broker->journal_core);
     if (group) {
         broker->group = group;
         actor_wake(&broker->disk, schedule.now + some_time(sim.sync_time));
     }
     if (chance(10))
-        ledger_tidy(broker->ledger);
+        journal_core_release_idle(broker->journal_core);
     send_effects();
-    int64_t deadline = ledger_deadline(broker->ledger);
+    int64_t deadline = journal_core_deadline(broker->journal_core);
     if (deadline != INSTANT_NEVER)
-        actor_wake_ms(&broker->journal, deadline - ledger_clock(broker->ledger)->offset);
+        actor_wake_ms(&broker->journal,
+                      deadline - journal_core_clock(broker->journal_core)->offset);
 }
 
 static void fail_sync(void)
@@ -215,7 +218,7 @@ void broker_start(void)
     *broker = (struct broker){.to_journal = {&broker->journal, &wire__to_journal__descriptor},
                               .from_journal = {&broker->router, &wire__from_journal__descriptor}};
     REQUIRE(!store_open(&sim.settings, &broker->store, &error) &&
-                !ledger_open(broker->store, &sim.settings, &broker->ledger, &error),
+                !journal_core_open(broker->store, &sim.settings, &broker->journal_core, &error),
             "%s", error.message);
     broker->maintenance = maintenance_new(broker->store);
     broker->log = update_log_open(sim.settings.data, sim.settings.update_log_bytes);
@@ -256,6 +259,6 @@ void broker_stop(void)
     router_core_free(&broker->core);
     update_log_close(&broker->log);
     maintenance_destroy(&broker->maintenance);
-    ledger_close(&broker->ledger);
+    journal_core_close(&broker->journal_core);
     store_close(&broker->store);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "access/token.h"
-#include "broker/journal/ledger.h"
+#include "broker/journal/core/core.h"
 #include "broker/router/core.h"
 #include "client-lib/commits/state.h"
 #include "client-lib/connection/core.h"
@@ -111,13 +111,13 @@ struct worker {
 /* All that a crash takes with it. */
 struct broker {
     struct store *store; /* NULL while it is down. */
-    struct ledger *ledger;
+    struct journal_core *journal_core;
     struct maintenance *maintenance;
     struct update_log *log;
     struct router_core *core;
     struct actor journal, disk, checkpointer, router;
     struct wire to_journal, from_journal;
-    struct ledger_effects effects;
+    struct journal_effects effects;
     const struct commit_group *group; /* Sealed, and not yet settled. */
     bool is_written;
     struct commit_group doubtful; /* Its sync failed. The next start may find it all the same. */

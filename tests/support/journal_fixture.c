@@ -20,14 +20,16 @@ static void open_all(struct journal_fixture *fixture)
 {
     struct error error;
     must_succeed(store_open(&fixture->settings, &fixture->store, &error), &error);
-    must_succeed(ledger_open(fixture->store, &fixture->settings, &fixture->ledger, &error), &error);
+    must_succeed(
+        journal_core_open(fixture->store, &fixture->settings, &fixture->journal_core, &error),
+        &error);
     fixture->maintenance = maintenance_new(fixture->store);
 }
 
 static void close_all(struct journal_fixture *fixture)
 {
     maintenance_destroy(&fixture->maintenance);
-    ledger_close(&fixture->ledger);
+    journal_core_close(&fixture->journal_core);
     store_close(&fixture->store);
 }
 
@@ -63,7 +65,7 @@ void journal_fixture_send(struct journal_fixture *fixture, const Wire__ToJournal
 {
     struct buffer frame = {0};
     frame_put(&frame, &request->base);
-    ledger_receive(fixture->ledger, buffer_slice(&frame));
+    journal_core_receive(fixture->journal_core, buffer_slice(&frame));
     buffer_free(&frame);
 }
 
@@ -86,8 +88,8 @@ static const Wire__FromJournal *read_replies(struct journal_fixture *fixture)
 
 void journal_fixture_prepare(struct journal_fixture *fixture)
 {
-    ledger_prepare(fixture->ledger,
-                   (struct clock_reading){fixture->now, fixture->now + fixture->leap});
+    journal_core_prepare(fixture->journal_core,
+                         (struct clock_reading){fixture->now, fixture->now + fixture->leap});
 }
 
 const Wire__FromJournal *journal_fixture_run(struct journal_fixture *fixture)
@@ -98,17 +100,17 @@ const Wire__FromJournal *journal_fixture_run(struct journal_fixture *fixture)
     do {
         struct error outcome;
         journal_fixture_prepare(fixture);
-        const struct commit_group *group = ledger_seal(fixture->ledger);
+        const struct commit_group *group = journal_core_close_group(fixture->journal_core);
         if (group) {
             wal_commit(fixture->store, group, &outcome);
-            ledger_settle(fixture->ledger, &outcome, &fixture->effects);
+            journal_core_finish_group(fixture->journal_core, &outcome, &fixture->effects);
         }
-        const char *backup = ledger_next_backup(fixture->ledger);
+        const char *backup = journal_core_next_backup(fixture->journal_core);
         if (backup) {
             outcome.code = (enum error_code)store_backup(fixture->store, backup, &outcome);
-            ledger_end_backup(fixture->ledger, &outcome, &fixture->effects);
+            journal_core_end_backup(fixture->journal_core, &outcome, &fixture->effects);
         }
-    } while (!ledger_is_idle(fixture->ledger));
+    } while (!journal_core_is_idle(fixture->journal_core));
     return read_replies(fixture);
 }
 

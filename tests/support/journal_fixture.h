@@ -2,7 +2,7 @@
  * that the test sets. Anything unexpected aborts. */
 #pragma once
 
-#include "broker/journal/ledger.h"
+#include "broker/journal/core/core.h"
 #include "proto/journal.pb-c.h"
 #include "proto/limits.h"
 #include "store/admin/store.h"
@@ -15,9 +15,9 @@ struct journal_fixture {
     int64_t now;       /* The clock, as last set. */
     int64_t leap;      /* The wall clock alone is ahead of `now` by this. */
 
-    struct ledger *ledger;
+    struct journal_core *journal_core;
     struct maintenance *maintenance;
-    struct ledger_effects effects; /* Since the last journal_fixture_run() began. */
+    struct journal_effects effects; /* Since the last journal_fixture_run() began. */
     struct arena arena;
     uint8_t session[SESSION_BYTES];
     uint64_t sequence; /* The last that journal_fixture_commit() used. */
@@ -50,7 +50,7 @@ void journal_fixture_trim(struct journal_fixture *fixture);
 void journal_fixture_send_commits(struct journal_fixture *fixture, Wire__Commits *commits);
 void journal_fixture_send(struct journal_fixture *fixture, const Wire__ToJournal *request);
 
-void journal_fixture_prepare(struct journal_fixture *fixture); /* One ledger_prepare(). */
+void journal_fixture_prepare(struct journal_fixture *fixture); /* One journal_core_prepare(). */
 
 /* Runs until all is answered. Returns the last reply that is no Head, until the next run. */
 const Wire__FromJournal *journal_fixture_run(struct journal_fixture *fixture);

@@ -18,14 +18,14 @@ static long facts_in_tick(uint64_t position)
 
 Test(tick, comes_at_each_boundary_and_not_before)
 {
-    cr_assert_eq(ledger_deadline(fixture->ledger), INSTANT_NEVER);
+    cr_assert_eq(journal_core_deadline(fixture->journal_core), INSTANT_NEVER);
     COMMIT("assert e a x @2000..3000; assert e a old @1..1000");
-    cr_assert_eq(ledger_deadline(fixture->ledger), 2000);
+    cr_assert_eq(journal_core_deadline(fixture->journal_core), 2000);
     cr_assert(!journal_fixture_tick(fixture, 1999));
     cr_assert(journal_fixture_tick(fixture, 2000));
-    cr_assert_eq(ledger_deadline(fixture->ledger), 3000);
+    cr_assert_eq(journal_core_deadline(fixture->journal_core), 3000);
     cr_assert(journal_fixture_tick(fixture, 3000));
-    cr_assert_eq(ledger_deadline(fixture->ledger), INSTANT_NEVER);
+    cr_assert_eq(journal_core_deadline(fixture->journal_core), INSTANT_NEVER);
 }
 
 Test(tick, does_not_come_for_a_retracted_fact)
@@ -71,7 +71,7 @@ Test(tick, each_database_has_its_own)
     cr_assert(journal_fixture_tick(fixture, 2000));
     const Wire__Database *first = journal_fixture_attach(fixture, "default", "default");
     cr_assert_eq(first->position, 1);
-    cr_assert_eq(ledger_deadline(fixture->ledger), 3000);
+    cr_assert_eq(journal_core_deadline(fixture->journal_core), 3000);
 }
 
 Test(tick, many_facts_expire_at_one_position)

@@ -1,16 +1,29 @@
-/* The metrics of PostgreSQL's followers. They are read from the facts of each slot, as those hold
+/* The core's part of the journal's metrics.
+ *
+ * Those of PostgreSQL's followers are read from the facts of each slot, as those hold
  * now, and so need no word from a follower that has died. A database's segment header says whether
  * it has ever had a follower, and no other is read. */
 #include <math.h>
 
 #include "base/value/value.h"
-#include "broker/journal/state.h"
+#include "broker/journal/core/database.h"
+#include "broker/journal/core/timekeeping.h"
+#include "proto/metrics/report.h"
 
 enum {
     /* Any writer can make such facts, so the work for one database is bounded. */
     DATABASE_SLOTS_MAX = 16,
     DATABASE_STATES_MAX = 1024, /* Facts looked at, whether they hold now or not. */
     TEXT_BYTES_MAX = 128,       /* PostgreSQL's own names have at most 63. */
+};
+
+enum { FOLLOWERS_LISTED = 50 };
+
+/* The worst first. The rows borrow their databases' names. */
+struct followers {
+    Wire__Follower *rows[FOLLOWERS_LISTED + 1]; /* With room for one that does not stay. */
+    size_t count;
+    struct arena arena;
 };
 
 struct slot_scan {
@@ -106,18 +119,75 @@ static bool take_state(void *context, const struct fact *state)
     return scan->slot_count < DATABASE_SLOTS_MAX && ++scan->states_seen < DATABASE_STATES_MAX;
 }
 
-void followers_read(struct ledger *ledger, struct followers *followers)
+static void followers_read(struct journal_core *core, struct followers *followers)
 {
-    VECTOR_EACH (each, &ledger->databases) {
+    VECTOR_EACH (each, &core->databases) {
         struct database *database = *each;
         struct error damage; /* Its commits and queries will report it. */
-        if (!database || !database->head.has_follower || database_open(ledger, database, &damage))
+        if (!database || !database->head.has_follower || database_open(core, database, &damage))
             continue;
         struct slot_scan scan = {
-            .followers = followers, .database = database, .now = database_now(ledger, database)};
+            .followers = followers, .database = database, .now = database_now(core, database)};
         /* "stale" sorts after the other states, so those slots are never the ones left out. */
         reader_scan_attribute(database->reader, ATTRIBUTE_SLOT_STATE,
                               &(struct value_range){.descending = true}, take_state, &scan);
     }
-    read_context_release(ledger->reading);
+    read_context_release(core->reading);
+}
+
+/* ---- The report */
+
+static void put_reply(struct journal_effects *effects, Wire__Vitals *metrics, Wire__Usage *usage)
+{
+    Wire__FromJournal reply = WIRE__FROM_JOURNAL__INIT;
+    reply.kind_case = usage ? WIRE__FROM_JOURNAL__KIND_USAGE : WIRE__FROM_JOURNAL__KIND_VITALS;
+    if (usage)
+        reply.usage = usage;
+    else
+        reply.vitals = metrics;
+    frame_put(&effects->replies, &reply.base);
+}
+
+static void put_changed_usage(struct journal_core *core, struct journal_effects *effects)
+{
+    TABLE_EACH (struct journal_tenant, tenant, &core->tenants) {
+        if (tenant->is_reported && tenant->reported_bytes == tenant->fact_bytes &&
+            tenant->reported_leases == tenant->lease_count)
+            continue;
+        tenant->is_reported = true;
+        tenant->reported_bytes = tenant->fact_bytes;
+        tenant->reported_leases = tenant->lease_count;
+        Wire__Usage usage = WIRE__USAGE__INIT;
+        usage.tenant = wire_bytes(tenant->name);
+        usage.fact_bytes = tenant->fact_bytes;
+        usage.leases = tenant->lease_count;
+        usage.ceilings = &tenant->ceilings;
+        put_reply(effects, NULL, &usage);
+    }
+}
+
+bool journal_core_wants_metrics(const struct journal_core *core)
+{
+    return core->wants_metrics;
+}
+
+void journal_core_put_metrics(struct journal_core *core, Wire__Vitals metrics,
+                              struct journal_effects *effects)
+{
+    core->wants_metrics = false;
+    put_changed_usage(core, effects);
+    Wire__Histogram lateness = histogram_to_wire(&core->tick_lateness);
+    metrics.tick_lateness = &lateness;
+    metrics.is_failing |= core->sync_failure.code || core->stall_cause.code;
+    metrics.is_held = core->is_stalled;
+    VECTOR_EACH (database, &core->databases)
+        metrics.positions += *database ? (*database)->durable : 0;
+    metrics.clock_leap_ms = timekeeping_leap_ms(core);
+    metrics.clock_ahead_ms = timekeeping_ahead_ms(core);
+    struct followers followers = {0};
+    followers_read(core, &followers);
+    metrics.n_followers = followers.count;
+    metrics.followers = followers.rows;
+    put_reply(effects, &metrics, NULL);
+    arena_free(&followers.arena);
 }

@@ -1,7 +1,9 @@
-/* Deciding the commits of a Write, one by one, and their receipts. */
+#include "broker/journal/core/writes.h"
+
 #include <inttypes.h>
 
-#include "broker/journal/state.h"
+#include "broker/journal/core/database.h"
+#include "broker/journal/core/resend.h"
 #include "proto/limits.h"
 #include "proto/ops.h"
 
@@ -22,40 +24,40 @@ static void refuse_rest(struct request *request, const struct error *cause)
 {
     cause = keep_error(request, cause);
     while (request->decided < commit_count(request))
-        request->verdicts[request->decided++].refusal = cause;
+        request->results[request->decided++].refusal = cause;
 }
 
-static void refuse_as_dropped(struct ledger *ledger, struct request *request)
+static void refuse_as_dropped(struct journal_core *core, struct request *request)
 {
     struct error error;
     error_set(&error, ERROR_UNAVAILABLE, "the database has been dropped");
     refuse_rest(request, &error);
-    requests_push(&ledger->open.requests, request);
+    list_append(&core->open.requests, &request->link);
 }
 
-void writes_admit(struct ledger *ledger, struct request *request)
+void writes_admit(struct journal_core *core, struct request *request)
 {
     size_t count = commit_count(request);
-    if (!request->verdicts) {
+    if (!request->results) {
         request->positions = arena_new(&request->arena, count * sizeof *request->positions);
         request->times = arena_new(&request->arena, count * sizeof *request->times);
-        request->verdicts = arena_new(&request->arena, count * sizeof *request->verdicts);
+        request->results = arena_new(&request->arena, count * sizeof *request->results);
     }
-    struct database *database = registry_find(ledger, request->message->write->database);
+    struct database *database = database_find(core, request->message->write->database);
     if (!database) {
-        refuse_as_dropped(ledger, request);
+        refuse_as_dropped(core, request);
         return;
     }
-    requests_push(&database->writes, request);
+    list_append(&database->writes, &request->link);
     if (!database->has_turn)
-        VECTOR_PUSH(&ledger->turns, database->id);
+        VECTOR_PUSH(&core->turns, database->id);
     database->has_turn = true;
 }
 
-void writes_refuse_waiting(struct ledger *ledger, struct database *database)
+void writes_refuse_waiting(struct journal_core *core, struct database *database)
 {
-    for (struct request *request; (request = requests_pop(&database->writes));)
-        refuse_as_dropped(ledger, request);
+    for (struct request *request; (request = LIST_POP(&database->writes, struct request, link));)
+        refuse_as_dropped(core, request);
 }
 
 static int answer_from_id(struct request *request, const struct commit_id *id,
@@ -66,28 +68,29 @@ static int answer_from_id(struct request *request, const struct commit_id *id,
                     used->position);
     request->positions[request->decided] = used->position;
     request->times[request->decided] = used->time;
-    request->verdicts[request->decided].is_duplicate = true;
+    request->results[request->decided].is_duplicate = true;
     return 0;
 }
 
-static int check_may_apply(const struct ledger *ledger, enum fate fate, struct error *error)
+static int check_may_apply(const struct journal_core *core, enum resend_outcome outcome,
+                           struct error *error)
 {
-    if (fate == FATE_PASSED_OVER)
+    if (outcome == RESEND_SKIPPED)
         return FAIL(error, ERROR_CONFLICT,
                     "the commit was refused, and the reason was lost with the connection; later "
                     "commits have been applied since");
-    if (fate == FATE_UNKNOWN)
+    if (outcome == RESEND_UNKNOWN)
         return FAIL(error, ERROR_HISTORY_UNAVAILABLE,
                     "it is unknown whether the commit was applied: the connection was lost, and "
                     "the history that would tell is no longer retained");
     const struct error *obstacle =
-        ledger->breakdown.code ? &ledger->breakdown : &ledger->hold_cause;
+        core->sync_failure.code ? &core->sync_failure : &core->stall_cause;
     if (obstacle->code)
         *error = *obstacle;
     return (int)obstacle->code;
 }
 
-static int decide(struct ledger *ledger, struct database *database, struct request *request,
+static int decide(struct journal_core *core, struct database *database, struct request *request,
                   const struct resend *resend, struct error *error)
 {
     const Wire__Write *write = request->message->write;
@@ -95,10 +98,11 @@ static int decide(struct ledger *ledger, struct database *database, struct reque
     const Wire__Commit *commit = write->commits->commits[index];
     struct envelope envelope = {.session = write->session.data,
                                 .sequence = write->commits->first_sequence + index};
-    enum fate fate = resend ? resend_fate(resend, envelope.sequence, &request->positions[index],
-                                          &request->times[index])
-                            : FATE_NEW;
-    if (fate == FATE_APPLIED)
+    enum resend_outcome outcome =
+        resend ? resend_outcome_of(resend, envelope.sequence, &request->positions[index],
+                                   &request->times[index])
+               : RESEND_NEW;
+    if (outcome == RESEND_APPLIED)
         return 0;
     if (commit->ops.len > COMMIT_BYTES_MAX)
         return FAIL(error, ERROR_TOO_LARGE, "a commit of %zu bytes is over the limit of %d",
@@ -116,13 +120,13 @@ static int decide(struct ledger *ledger, struct database *database, struct reque
             return answer_from_id(request, &id, &used, error);
     }
     /* What the failed sync may have written is not in the history that was just searched. */
-    request->is_unknown |= ledger->breakdown.code && resend && fate == FATE_NEW;
-    if (ledger->breakdown.code && envelope.id && fate == FATE_NEW)
+    request->is_unknown |= core->sync_failure.code && resend && outcome == RESEND_NEW;
+    if (core->sync_failure.code && envelope.id && outcome == RESEND_NEW)
         return FAIL(error, ERROR_UNAVAILABLE,
                     "an earlier commit with this id may or may not have been applied; %s",
-                    ledger->breakdown.message);
-    if (check_may_apply(ledger, fate, error) ||
-        database_commit(ledger, database, slice_of_wire(commit->ops), write->definition, &envelope,
+                    core->sync_failure.message);
+    if (check_may_apply(core, outcome, error) ||
+        database_commit(core, database, slice_of_wire(commit->ops), write->definition, &envelope,
                         error))
         return (int)error->code;
     request->positions[index] = database->head.last;
@@ -130,15 +134,15 @@ static int decide(struct ledger *ledger, struct database *database, struct reque
     return 0;
 }
 
-static int begin_write(struct ledger *ledger, struct database *database, const Wire__Write *write,
-                       const struct resend **resend, struct error *error)
+static int begin_write(struct journal_core *core, struct database *database,
+                       const Wire__Write *write, const struct resend **resend, struct error *error)
 {
     if (!write->commits || write->session.len != SESSION_BYTES)
         return FAIL(error, ERROR_PROTOCOL, "a write needs commits and a session");
-    if (database_open(ledger, database, error) ||
-        (!ledger->breakdown.code && database_tick_if_due(ledger, database, error)))
+    if (database_open(core, database, error) ||
+        (!core->sync_failure.code && database_tick_if_due(core, database, error)))
         return (int)error->code;
-    return write->commits->history_case ? resend_study(database, write, resend, error) : 0;
+    return write->commits->history_case ? resend_scan(database, write, resend, error) : 0;
 }
 
 static void prefetch_coming_entity(struct database *database, const struct request *request)
@@ -150,51 +154,53 @@ static void prefetch_coming_entity(struct database *database, const struct reque
     reader_prefetch(database->reader, ops_first_entity(slice_of_wire(coming->ops)));
 }
 
-void writes_take_turn(struct ledger *ledger, struct database *database)
+void writes_take_turn(struct journal_core *core, struct database *database)
 {
     size_t commits = 0, bytes = 0;
-    for (struct request *request; (request = database->writes.first);) {
+    for (struct request *request;
+         (request = LIST_HEAD_OF(&database->writes, struct request, link));) {
         const Wire__Write *write = request->message->write;
         const struct resend *resend = NULL;
         struct error error;
-        if (begin_write(ledger, database, write, &resend, &error))
+        if (begin_write(core, database, write, &resend, &error))
             refuse_rest(request, &error);
         for (; request->decided < commit_count(request); request->decided++, commits++) {
             if (commits >= TURN_COMMITS_MAX || bytes >= TURN_BYTES_MAX)
                 return;
             prefetch_coming_entity(database, request);
             bytes += write->commits->commits[request->decided]->ops.len;
-            if (decide(ledger, database, request, resend, &error))
-                request->verdicts[request->decided].refusal = keep_error(request, &error);
+            if (decide(core, database, request, resend, &error))
+                request->results[request->decided].refusal = keep_error(request, &error);
         }
-        requests_push(&ledger->open.requests, requests_pop(&database->writes));
+        list_append(&core->open.requests, &request->link);
     }
 }
 
-void writes_undo(const struct ledger *ledger, struct request *request, const struct error *cause)
+void writes_undo(const struct journal_core *core, struct request *request,
+                 const struct error *cause)
 {
     request->is_unknown |= request->decided && cause->code != ERROR_STORAGE_FULL;
-    const struct database *database = registry_find(ledger, request->message->write->database);
+    const struct database *database = database_find(core, request->message->write->database);
     cause = keep_error(request, cause);
     for (size_t i = 0; database && i < request->decided; i++) {
-        const struct error *refusal = request->verdicts[i].refusal;
+        const struct error *refusal = request->results[i].refusal;
         /* A conflict or a full tenant may have been judged against what is now undone. */
         if (refusal ? refusal->code == ERROR_CONFLICT || refusal->code == ERROR_BACKPRESSURE
                     : request->positions[i] > database->durable)
-            request->verdicts[i] = (struct verdict){.refusal = cause};
+            request->results[i] = (struct commit_result){.refusal = cause};
     }
 }
 
 static Wire__Receipts__Exception *make_exception(struct request *request, size_t index)
 {
-    const struct verdict *verdict = &request->verdicts[index];
+    const struct commit_result *result = &request->results[index];
     Wire__Receipts__Exception *exception = arena_alloc(&request->arena, sizeof *exception);
     wire__receipts__exception__init(exception);
     exception->index = (uint32_t)index;
-    exception->duplicate = verdict->is_duplicate;
-    if (verdict->refusal) {
+    exception->duplicate = result->is_duplicate;
+    if (result->refusal) {
         exception->error = arena_alloc(&request->arena, sizeof *exception->error);
-        *exception->error = error_to_wire(verdict->refusal);
+        *exception->error = error_to_wire(result->refusal);
     }
     return exception;
 }
@@ -210,7 +216,7 @@ void writes_put_reply(struct request *request, struct buffer *replies)
     receipts.times = request->times;
     receipts.exceptions = arena_alloc(&request->arena, count * sizeof *receipts.exceptions);
     for (size_t i = 0; i < count; i++)
-        if (request->verdicts[i].refusal || request->verdicts[i].is_duplicate)
+        if (request->results[i].refusal || request->results[i].is_duplicate)
             receipts.exceptions[receipts.n_exceptions++] = make_exception(request, i);
 
     Wire__Written written = WIRE__WRITTEN__INIT;

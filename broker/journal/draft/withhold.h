@@ -8,9 +8,8 @@
 #include "proto/ops.h"
 #include "proto/withhold.h"
 
-#define ATTRIBUTE_IMPORTER                                                 \
-    ATTRIBUTE_LITERAL("\xffimporter") /* Its session's bytes, as a string. \
-                                       */
+/* The importer's session, its bytes as a string. */
+#define ATTRIBUTE_IMPORTER ATTRIBUTE_LITERAL("\xffimporter")
 #define ATTRIBUTE_IMPORT_START ATTRIBUTE_LITERAL("\xffimport-start") /* Its first position. */
 /* Only once it is abandoned: the last position that is yet to be undone. */
 #define ATTRIBUTE_UNDO_FROM ATTRIBUTE_LITERAL("\xffundo-from")

@@ -1,4 +1,4 @@
-#include "broker/journal/declare.h"
+#include "broker/journal/draft/declare.h"
 
 #include <stdlib.h>
 

@@ -1,23 +1,19 @@
-/* Leases: subscriptions that outlive their connections, for the gateways.
- *
- * A lease is durable once it is made. Using it renews it in memory; the disk holds an expiry half a
- * life later, so that most renewals write nothing and a crash never ends a lease early.
- *
- * A cursor is a bare position, which does not say of which history. So a lease records the epoch in
- * which it was last read. A cursor in any later epoch was not given out by this history: the folder
- * has been put back from a copy, and the lease ends, as it does in a restore. */
-#include "store/log/catalog.h"
+#include "broker/journal/core/leases.h"
 
 #include <inttypes.h>
 
 #include "access/ceilings.h"
 #include "base/memory.h"
-#include "broker/journal/state.h"
+#include "broker/journal/core/database.h"
+#include "proto/epochs.h"
 #include "proto/limits.h"
 #include "proto/resume.h"
+#include "store/log/catalog.h"
 
 enum { MARKS_MAX = 12, CEILING_RETRY_MS = 1000 };
 
+/* A point from which a read can resume: the token of position `from`, after which no event came
+ * until after `through`. */
 struct mark {
     uint64_t from;
     uint64_t through;
@@ -152,50 +148,51 @@ static void forget(struct database *database, struct lease *lease)
     free(lease);
 }
 
-static void save(struct ledger *ledger, const struct database *database, struct lease *lease,
+static void save(struct journal_core *core, const struct database *database, struct lease *lease,
                  struct arena *arena)
 {
-    lease->expires_on_disk_at = lease->expires_at + (int64_t)ledger->settings->lease_ttl_ms / 2;
-    lease->written_at = ledger->now;
+    lease->expires_on_disk_at = lease->expires_at + (int64_t)core->settings->lease_ttl_ms / 2;
+    lease->written_at = core->now;
     struct buffer packed = {0};
     frame_put(&packed, &to_wire(lease, 0, lease->mark_count, arena)->base);
-    catalog_set_lease(&ledger->open.group, database->id, lease->id, buffer_slice(&packed));
-    ledger->open.bytes += packed.size;
+    catalog_set_lease(&core->open.group, database->id, lease->id, buffer_slice(&packed));
+    core->open_bytes += packed.size;
     buffer_free(&packed);
 }
 
-static void erase(struct ledger *ledger, struct database *database, struct lease *lease)
+static void erase(struct journal_core *core, struct database *database, struct lease *lease)
 {
-    catalog_delete_lease(&ledger->open.group, database->id, lease->id);
-    ledger->open.bytes += lease->id.size;
+    catalog_delete_lease(&core->open.group, database->id, lease->id);
+    core->open_bytes += lease->id.size;
     table_remove(&database->leases, lease->id);
     forget(database, lease);
 }
 
-static void plan_reaping(struct ledger *ledger)
+static void plan_reaping(struct journal_core *core)
 {
-    if (ledger->next_reaping == INSTANT_NEVER)
-        ledger->next_reaping = ledger->now + (int64_t)ledger->settings->lease_reap_interval_ms;
+    if (core->next_reaping == INSTANT_NEVER)
+        core->next_reaping = core->now + (int64_t)core->settings->lease_reap_interval_ms;
 }
 
 static void load_one(void *database, struct slice packed)
 {
     struct arena arena = {0};
     const Wire__Lease *wire = frame_take(&packed, &wire__lease__descriptor, &arena);
-    /* In format 4 the events that followed a mark were of other semantics. A replay may give
-     * others, so it must not pass over them. */
+    /* A lease with no epoch is of format 4, whose arithmetic differed. A replay from its marks may
+     * give other events than were sent then, so no mark may serve a cursor beyond its own range. */
     for (size_t i = 0; wire && !wire->epoch && i < wire->n_marks; i++)
         wire->marks[i]->ends = true;
-    if (wire) /* The owner of a damaged one registers anew. */
+    if (wire) /* A damaged lease is left out, and its owner makes a new one. */
         add(database, wire);
     arena_free(&arena);
 }
 
-void leases_load(struct ledger *ledger, struct database *database, const struct history *history)
+void leases_load(struct journal_core *core, struct database *database,
+                 const struct history *history)
 {
     catalog_visit_leases(history, database->id, load_one, database);
     if (database->leases.count)
-        plan_reaping(ledger);
+        plan_reaping(core);
 }
 
 void leases_unload(struct database *database)
@@ -205,56 +202,57 @@ void leases_unload(struct database *database)
     table_free(&database->leases);
 }
 
-void leases_expire(struct ledger *ledger, struct database *database, int64_t by)
+void leases_expire(struct journal_core *core, struct database *database, int64_t by)
 {
     VECTOR(struct lease *) expired = {0};
     TABLE_EACH (struct lease, lease, &database->leases)
         if (lease->expires_at <= by)
             VECTOR_PUSH(&expired, lease);
     VECTOR_EACH (lease, &expired)
-        erase(ledger, database, *lease);
+        erase(core, database, *lease);
     VECTOR_FREE(&expired);
 }
 
 /* A lease that was renewed while time was far ahead would otherwise last until then. */
-static void limit_lives(const struct ledger *ledger, struct database *database)
+static void limit_lives(const struct journal_core *core, struct database *database)
 {
-    int64_t latest = ledger->now + (int64_t)ledger->settings->lease_ttl_ms * 3 / 2;
+    int64_t latest = core->now + (int64_t)core->settings->lease_ttl_ms * 3 / 2;
     TABLE_EACH (struct lease, lease, &database->leases)
         if (lease->expires_at > latest)
             lease->expires_at = latest;
 }
 
-void leases_reap(struct ledger *ledger)
+void leases_reap(struct journal_core *core)
 {
-    if (ledger->now < ledger->next_reaping || ledger->breakdown.code)
+    if (core->now < core->next_reaping || core->sync_failure.code)
         return;
-    ledger->next_reaping = INSTANT_NEVER;
-    VECTOR_EACH (database, &ledger->databases) {
+    core->next_reaping = INSTANT_NEVER;
+    VECTOR_EACH (database, &core->databases) {
         if (!*database)
             continue;
-        limit_lives(ledger, *database);
-        leases_expire(ledger, *database, ledger->now);
+        limit_lives(core, *database);
+        leases_expire(core, *database, core->now);
         if ((*database)->leases.count)
-            plan_reaping(ledger);
+            plan_reaping(core);
     }
 }
 
 /* ---- Tasks */
 
-static int begin_edit(const struct ledger *ledger, struct request *request, struct error *error)
+static int begin_catalog_change(const struct journal_core *core, struct request *request,
+                                struct error *error)
 {
-    *error = ledger->breakdown;
-    request->has_edited = !error->code;
+    *error = core->sync_failure;
+    request->changes_catalog = !error->code;
     return (int)error->code;
 }
 
-static int create(struct ledger *ledger, struct database *database, struct request *request,
+static int create(struct journal_core *core, struct database *database, struct request *request,
                   struct error *error)
 {
     const Wire__Lease *wire = request->message->task->lease;
-    const struct tenant *tenant = database->tenant;
-    uint64_t ceiling = ceiling_limit(ledger->settings, &tenant->ceilings, CEILING_LEASES);
+    const struct journal_tenant *tenant = database->tenant;
+    uint64_t ceiling = ceiling_limit(core->settings, &tenant->ceilings, CEILING_LEASES);
     if (wire->id.len != LEASE_ID_BYTES || table_find(&database->leases, slice_of_wire(wire->id)))
         return FAIL(error, ERROR_USAGE, "a lease's id must be %d random characters",
                     LEASE_ID_BYTES);
@@ -264,37 +262,37 @@ static int create(struct ledger *ledger, struct database *database, struct reque
                     LEASE_REQUEST_BYTES_MAX);
     if (ceiling && tenant->lease_count >= ceiling)
         return error_backpressure(error, ceiling_name(CEILING_LEASES), ceiling, CEILING_RETRY_MS);
-    if (begin_edit(ledger, request, error))
+    if (begin_catalog_change(core, request, error))
         return (int)error->code;
     struct lease *lease = add(database, wire);
-    lease->epoch = ledger->epoch;
+    lease->epoch = core->epoch;
     lease->read_at = database->durable;
-    lease->expires_at = ledger->now + (int64_t)ledger->settings->lease_ttl_ms;
-    save(ledger, database, lease, &request->arena);
-    plan_reaping(ledger);
+    lease->expires_at = core->now + (int64_t)core->settings->lease_ttl_ms;
+    save(core, database, lease, &request->arena);
+    plan_reaping(core);
     return 0;
 }
 
-static int renew(struct ledger *ledger, const struct database *database, struct lease *lease,
+static int renew(struct journal_core *core, const struct database *database, struct lease *lease,
                  struct request *request, struct error *error)
 {
     const Wire__Task *task = request->message->task;
     add_marks(lease, task->lease);
     if (!task->saves && lease->expires_at <= lease->expires_on_disk_at &&
-        ledger->now - lease->written_at < (int64_t)ledger->settings->lease_reap_interval_ms)
+        core->now - lease->written_at < (int64_t)core->settings->lease_reap_interval_ms)
         return 0;
-    if (begin_edit(ledger, request, error))
+    if (begin_catalog_change(core, request, error))
         return (int)error->code;
-    save(ledger, database, lease, &request->arena);
+    save(core, database, lease, &request->arena);
     return 0;
 }
 
 /* For the first read since the journal started. */
-static int enter_epoch(struct ledger *ledger, struct database *database, struct lease *lease,
+static int enter_epoch(struct journal_core *core, struct database *database, struct lease *lease,
                        struct request *request, struct error *error)
 {
     struct buffer epochs = {0};
-    registry_put_epochs(ledger, database, &epochs);
+    database_put_epochs(core, database, &epochs);
     uint64_t shared = epochs_shared_through(buffer_slice(&epochs), lease->read_at, lease->epoch);
     buffer_free(&epochs);
     uint64_t cursor = request->message->task->cursor;
@@ -303,25 +301,25 @@ static int enter_epoch(struct ledger *ledger, struct database *database, struct 
                     "position %" PRIu64 " is ahead of the database, which is at %" PRIu64, cursor,
                     database->durable);
     /* Reading must work on a full disk. If the edit is lost, at worst the lease ends needlessly. */
-    bool may_save = !ledger->breakdown.code && !request->has_tried_to_save;
+    bool may_save = !core->sync_failure.code && !request->has_tried_to_save;
     request->has_tried_to_save = true;
     if (cursor > shared) {
         if (may_save)
-            erase(ledger, database, lease);
+            erase(core, database, lease);
         return FAIL(error, ERROR_SUBSCRIPTION_NOT_FOUND,
                     "the subscription has ended: its cursor is of a history that was lost");
     }
-    lease->epoch = ledger->epoch;
+    lease->epoch = core->epoch;
     lease->read_at = database->durable;
     if (may_save)
-        save(ledger, database, lease, &request->arena);
+        save(core, database, lease, &request->arena);
     return 0;
 }
 
-static int open_lease(struct ledger *ledger, struct database *database, struct lease *lease,
+static int open_lease(struct journal_core *core, struct database *database, struct lease *lease,
                       struct request *request, Wire__Lease **opened, struct error *error)
 {
-    if (lease->epoch != ledger->epoch && enter_epoch(ledger, database, lease, request, error))
+    if (lease->epoch != core->epoch && enter_epoch(core, database, lease, request, error))
         return (int)error->code;
     const Wire__Task *task = request->message->task;
     size_t serving =
@@ -332,26 +330,26 @@ static int open_lease(struct ledger *ledger, struct database *database, struct l
     return 0;
 }
 
-int leases_perform(struct ledger *ledger, struct request *request, Wire__Lease **opened,
+int leases_perform(struct journal_core *core, struct request *request, Wire__Lease **opened,
                    struct error *error)
 {
     const Wire__Task *task = request->message->task;
-    struct database *database = registry_find(ledger, task->database_id);
+    struct database *database = database_find(core, task->database_id);
     if (database && task->kind == WIRE__TASK__KIND__CREATE_LEASE)
-        return create(ledger, database, request, error);
+        return create(core, database, request, error);
     struct lease *lease =
         database ? table_find(&database->leases, slice_of_wire(task->lease->id)) : NULL;
-    if (!lease || lease->expires_at <= ledger->now ||
+    if (!lease || lease->expires_at <= core->now ||
         !slice_equal(lease->owner, slice_of_wire(task->lease->owner)))
         return FAIL(error, ERROR_SUBSCRIPTION_NOT_FOUND,
                     "the caller has no such subscription; it may have expired");
     if (task->kind == WIRE__TASK__KIND__DELETE_LEASE) {
-        if (!begin_edit(ledger, request, error))
-            erase(ledger, database, lease);
+        if (!begin_catalog_change(core, request, error))
+            erase(core, database, lease);
         return (int)error->code;
     }
-    lease->expires_at = ledger->now + (int64_t)ledger->settings->lease_ttl_ms;
+    lease->expires_at = core->now + (int64_t)core->settings->lease_ttl_ms;
     if (task->kind == WIRE__TASK__KIND__RENEW_LEASE)
-        return renew(ledger, database, lease, request, error);
-    return open_lease(ledger, database, lease, request, opened, error);
+        return renew(core, database, lease, request, error);
+    return open_lease(core, database, lease, request, opened, error);
 }

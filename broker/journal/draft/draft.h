@@ -1,11 +1,16 @@
-/* Works out the net change of one commit's ops, and changes nothing. Empty when zeroed, and used
- * again for each commit. */
+/* Works out the net change of one commit's ops, and changes nothing. This room owns only the draft,
+ * which is empty when zeroed and is used again for each commit. The journal's thread.
+ *
+ * Ops say what is wanted, but the log stores what changed. So each fact that an op touches is
+ * loaded once with its intervals, as `before`, and the ops edit a copy, `after`. Later ops see the
+ * copies. At the end the facts whose two differ are the commit's changes. To assert a new fact and
+ * retract it again thus writes nothing, and a commit that fails half way has nothing to undo. */
 #pragma once
 
 #include "base/arena.h"
 #include "base/table.h"
 #include "base/vector.h"
-#include "broker/journal/withhold.h"
+#include "broker/journal/draft/withhold.h"
 #include "proto/frame.h"
 #include "store/log/envelope.h"
 #include "store/read/writer.h"

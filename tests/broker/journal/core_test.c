@@ -3,29 +3,30 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "broker/journal/state.h"
+#include "broker/journal/core/database.h"
 #include "proto/frame.h"
 #include "store/log/wal.h"
 
-STORY_SUITE(ledger);
+STORY_SUITE(journal_core);
 
-static const struct commit_group *prepare_and_seal(void)
+static const struct commit_group *prepare_and_close(void)
 {
     buffer_clear(&fixture->effects.replies);
     journal_fixture_prepare(fixture);
-    return ledger_seal(fixture->ledger);
+    return journal_core_close_group(fixture->journal_core);
 }
 
-static void write_and_settle(const struct commit_group *group)
+static void write_and_finish(const struct commit_group *group)
 {
     struct error outcome;
     cr_assert_eq(wal_commit(fixture->store, group, &outcome), 0);
-    ledger_settle(fixture->ledger, &outcome, &fixture->effects);
+    journal_core_finish_group(fixture->journal_core, &outcome, &fixture->effects);
 }
 
 static void fail_with(enum error_code code)
 {
-    ledger_settle(fixture->ledger, &(struct error){.code = code}, &fixture->effects);
+    journal_core_finish_group(fixture->journal_core, &(struct error){.code = code},
+                              &fixture->effects);
 }
 
 static void limit_files(rlim_t bytes)
@@ -37,63 +38,63 @@ static void limit_files(rlim_t bytes)
     cr_assert_eq(setrlimit(RLIMIT_FSIZE, &limit), 0);
 }
 
-Test(ledger, the_next_group_is_prepared_while_one_is_written)
+Test(journal_core, the_next_group_is_prepared_while_one_is_written)
 {
     story_send(1, NOT_RESENT, "k#put e a x");
-    const struct commit_group *first = prepare_and_seal();
+    const struct commit_group *first = prepare_and_close();
     story_send(2, NOT_RESENT, "expect e a x; put e a y|k#put e a x");
-    cr_assert_null(prepare_and_seal());
-    write_and_settle(first);
+    cr_assert_null(prepare_and_close());
+    write_and_finish(first);
     cr_assert_str_eq(story_receipts(), "1@1000");
-    write_and_settle(prepare_and_seal());
+    write_and_finish(prepare_and_close());
     cr_assert_str_eq(story_receipts(), "2@1000 1@1000(duplicate)");
 }
 
-Test(ledger, an_idle_database_keeps_no_reader_once_it_has_its_checkpoint)
+Test(journal_core, an_idle_database_keeps_no_reader_once_it_has_its_checkpoint)
 {
     story_write(1, NOT_RESENT, "k#put e a x");
-    const struct database *database = registry_find(fixture->ledger, fixture->database);
-    cr_assert(ledger_tidy(fixture->ledger));
+    const struct database *database = database_find(fixture->journal_core, fixture->database);
+    cr_assert(journal_core_release_idle(fixture->journal_core));
     cr_assert_not_null(database->reader);
     journal_fixture_checkpoint(fixture);
-    cr_assert_not(ledger_tidy(fixture->ledger));
+    cr_assert_not(journal_core_release_idle(fixture->journal_core));
     cr_assert_null(database->reader);
     story_send(2, NOT_RESENT, "expect e a x; put e a y|k#put e a x");
-    write_and_settle(prepare_and_seal());
+    write_and_finish(prepare_and_close());
     cr_assert_str_eq(story_receipts(), "2@1000 1@1000(duplicate)");
 }
 
-Test(ledger, what_is_not_written_is_lost_and_what_is_survives)
+Test(journal_core, what_is_not_written_is_lost_and_what_is_survives)
 {
     COMMIT("put e a x");
     journal_fixture_checkpoint(fixture);
     COMMIT("put e b y");
     uint64_t generation = journal_fixture_attach(fixture, "default", "default")->generation;
     story_send(3, NOT_RESENT, "put e c z");
-    prepare_and_seal();
+    prepare_and_close();
     journal_fixture_restart(fixture);
     cr_assert_eq(journal_fixture_attach(fixture, "default", "default")->generation, generation);
     cr_assert_str_eq(story_write(3, NOT_RESENT, "expect e b y; expect e c"), "3@1000");
     cr_assert_str_eq(text_entity(fixture, "e"), "a=x b=y");
 }
 
-Test(ledger, a_failed_group_takes_the_next_one_with_it)
+Test(journal_core, a_failed_group_takes_the_next_one_with_it)
 {
     story_write(1, NOT_RESENT, "put e a kept");
     story_send(1, 0, "put e a kept|k#put e a x");
-    prepare_and_seal();
+    prepare_and_close();
     story_send(3, NOT_RESENT, "put e b y|expect e a kept");
-    prepare_and_seal();
+    prepare_and_close();
     fail_with(ERROR_STORAGE_FULL);
     cr_assert_str_eq(story_receipts(), "1@1000 storage_full storage_full storage_full");
     cr_assert_str_eq(story_write(5, NOT_RESENT, "k#expect e a kept; expect e b"), "2@1000");
 }
 
-Test(ledger, a_failed_sync_stops_acknowledgements)
+Test(journal_core, a_failed_sync_stops_acknowledgements)
 {
     COMMIT("put e a x");
     story_send(2, NOT_RESENT, "put e a y");
-    prepare_and_seal();
+    prepare_and_close();
     fail_with(ERROR_UNAVAILABLE);
     cr_assert_str_eq(story_receipts(), "unknown");
     cr_assert_str_eq(story_write(2, 1, "put e a y"), "unknown");
@@ -102,7 +103,7 @@ Test(ledger, a_failed_sync_stops_acknowledgements)
     cr_assert_eq(journal_fixture_attach(fixture, "default", "default")->position, 1);
 }
 
-Test(ledger, a_full_disk_refuses_commits_until_there_is_room)
+Test(journal_core, a_full_disk_refuses_commits_until_there_is_room)
 {
     COMMIT("put e a x");
     limit_files(256 << 10);
@@ -114,7 +115,7 @@ Test(ledger, a_full_disk_refuses_commits_until_there_is_room)
     cr_assert_str_eq(text_entity(fixture, "e"), "a=z");
 }
 
-Test(ledger, a_flooding_database_does_not_hold_up_another)
+Test(journal_core, a_flooding_database_does_not_hold_up_another)
 {
     uint32_t flooded = fixture->database;
     uint32_t quiet = journal_fixture_attach(fixture, "quiet", "default")->id;
@@ -126,19 +127,19 @@ Test(ledger, a_flooding_database_does_not_hold_up_another)
     buffer_free(&flood);
     fixture->database = quiet;
     story_send(1, NOT_RESENT, "put e a x");
-    write_and_settle(prepare_and_seal());
+    write_and_finish(prepare_and_close());
     cr_assert_str_eq(story_receipts(), "1@1000");
     cr_assert_eq(journal_fixture_run(fixture)->written->receipts->positions[4999], 5000);
 }
 
-Test(ledger, commits_wait_for_slow_checkpoints_and_are_refused_for_failing_ones)
+Test(journal_core, commits_wait_for_slow_checkpoints_and_are_refused_for_failing_ones)
 {
-    ledger_hold(fixture->ledger, true, &(struct error){0});
+    journal_core_stall(fixture->journal_core, true, &(struct error){0});
     story_send(1, NOT_RESENT, "put e a x");
-    cr_assert_null(prepare_and_seal());
-    ledger_hold(fixture->ledger, false, &(struct error){0});
+    cr_assert_null(prepare_and_close());
+    journal_core_stall(fixture->journal_core, false, &(struct error){0});
     journal_fixture_run(fixture);
     cr_assert_str_eq(story_receipts(), "1@1000");
-    ledger_hold(fixture->ledger, true, &(struct error){.code = ERROR_STORAGE_FULL});
+    journal_core_stall(fixture->journal_core, true, &(struct error){.code = ERROR_STORAGE_FULL});
     cr_assert_str_eq(story_write(2, NOT_RESENT, "put e a y"), "storage_full");
 }

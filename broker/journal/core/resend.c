@@ -1,7 +1,6 @@
-/* Exactly once with no table of sessions: each envelope names its session and sequence, and a
- * client that resends says after which position to look. */
+#include "broker/journal/core/resend.h"
+
 #include "base/memory.h"
-#include "broker/journal/state.h"
 #include "proto/limits.h"
 
 enum { SESSIONS_MAX = 4096 }; /* Remembered for one database; over: they are read again. */
@@ -76,8 +75,8 @@ static struct resend *find_or_add(struct database *database, struct slice sessio
     return resend;
 }
 
-int resend_study(struct database *database, const Wire__Write *write, const struct resend **resend,
-                 struct error *error)
+int resend_scan(struct database *database, const Wire__Write *write, const struct resend **resend,
+                struct error *error)
 {
     struct resend *known = find_or_add(database, slice_of_wire(write->session), write->commits);
     *resend = known;
@@ -86,7 +85,7 @@ int resend_study(struct database *database, const Wire__Write *write, const stru
     if (after > known->through && known->through > known->after) {
         /* What we had read no longer joins up with what is retained. */
         free_resend(table_remove(&database->resends, known->session));
-        return resend_study(database, write, resend, error);
+        return resend_scan(database, write, resend, error);
     }
     known->is_incomplete |= after > known->through;
     if (!code && database->head.last > known->through)
@@ -100,8 +99,8 @@ static int compare_sequence(const void *sequence, const void *applied)
     return (a > b) - (a < b);
 }
 
-enum fate resend_fate(const struct resend *resend, uint64_t sequence, uint64_t *position,
-                      int64_t *time)
+enum resend_outcome resend_outcome_of(const struct resend *resend, uint64_t sequence,
+                                      uint64_t *position, int64_t *time)
 {
     const struct applied *applied =
         resend->applied.count ? bsearch(&sequence, resend->applied.items, resend->applied.count,
@@ -110,10 +109,10 @@ enum fate resend_fate(const struct resend *resend, uint64_t sequence, uint64_t *
     if (applied) {
         *position = applied->position;
         *time = applied->time;
-        return FATE_APPLIED;
+        return RESEND_APPLIED;
     }
     /* A session's commits are applied in order, so any after a retained one is retained too. */
     if (resend->is_incomplete && (!resend->lowest || sequence < resend->lowest))
-        return FATE_UNKNOWN;
-    return sequence < resend->highest ? FATE_PASSED_OVER : FATE_NEW;
+        return RESEND_UNKNOWN;
+    return sequence < resend->highest ? RESEND_SKIPPED : RESEND_NEW;
 }

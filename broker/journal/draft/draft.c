@@ -1,8 +1,8 @@
-#include "broker/journal/draft.h"
+#include "broker/journal/draft/draft.h"
 
 #include "base/invariant.h"
 #include "base/value/value.h"
-#include "broker/journal/declare.h"
+#include "broker/journal/draft/declare.h"
 #include "proto/definition.h"
 #include "proto/ops.h"
 
@@ -13,19 +13,19 @@ enum {
 };
 
 /* The draft is a tree: entities, their attributes, and their values as leaves. */
-struct node {
+struct draft_node {
     struct slice name;
-    struct node *next;
-    struct node *next_live;
+    struct draft_node *next;
+    struct draft_node *next_live;
     bool is_live; /* On its parent's list of those that may hold, which clearing ops walk. */
 };
 
 struct branch {
-    struct node node;
+    struct draft_node node;
     struct branch *parent;
-    struct node *first;
-    struct node *last;
-    struct node *first_live;
+    struct draft_node *first;
+    struct draft_node *last;
+    struct draft_node *first_live;
     struct table *table;
     struct span hull; /* Nothing under it holds outside this. */
     uint32_t count;
@@ -33,7 +33,7 @@ struct branch {
 };
 
 struct leaf {
-    struct node node;
+    struct draft_node node;
     struct slice before;
     struct slice after;
     size_t capacity; /* Of `after`, once it has bytes of its own. */
@@ -46,17 +46,17 @@ static bool is_all_time(struct span span)
 
 /* ---- The tree */
 
-static inline struct node *find_child(const struct branch *branch, struct slice name)
+static inline struct draft_node *find_child(const struct branch *branch, struct slice name)
 {
     if (branch->table)
         return table_find(branch->table, name);
-    struct node *node = branch->first;
+    struct draft_node *node = branch->first;
     while (node && !slice_equal(node->name, name))
         node = node->next;
     return node;
 }
 
-static inline void add_child(struct draft *draft, struct branch *branch, struct node *child)
+static inline void add_child(struct draft *draft, struct branch *branch, struct draft_node *child)
 {
     *(branch->last ? &branch->last->next : &branch->first) = child;
     branch->last = child;
@@ -65,7 +65,7 @@ static inline void add_child(struct draft *draft, struct branch *branch, struct 
     } else if (++branch->count > LISTED_CHILDREN_MAX) {
         branch->table = arena_new(&draft->arena, sizeof *branch->table);
         VECTOR_PUSH(&draft->tables, branch->table);
-        for (struct node *node = branch->first; node; node = node->next)
+        for (struct draft_node *node = branch->first; node; node = node->next)
             table_insert(branch->table, node);
     }
 }
@@ -74,7 +74,7 @@ static inline struct branch *new_branch(struct draft *draft, struct branch *pare
                                         struct slice name)
 {
     struct branch *branch = arena_alloc(&draft->arena, sizeof *branch);
-    branch->node = (struct node){.name = name};
+    branch->node = (struct draft_node){.name = name};
     branch->parent = parent;
     branch->first = branch->last = branch->first_live = NULL;
     branch->table = NULL;
@@ -91,7 +91,7 @@ static inline struct branch *branch_of(struct draft *draft, struct branch *paren
 {
     if (parent->last && slice_equal(parent->last->name, name))
         return (struct branch *)parent->last;
-    struct node *node = find_child(parent, name);
+    struct draft_node *node = find_child(parent, name);
     return node ? (struct branch *)node : new_branch(draft, parent, name);
 }
 
@@ -105,7 +105,7 @@ static inline struct leaf *new_leaf(struct draft *draft, struct branch *attribut
     return leaf;
 }
 
-static void enliven(struct branch *parent, struct node *node, struct span span)
+static void mark_live(struct branch *parent, struct draft_node *node, struct span span)
 {
     if (!node->is_live) {
         node->is_live = true;
@@ -118,13 +118,13 @@ static void enliven(struct branch *parent, struct node *node, struct span span)
         parent->hull.to = span.to;
 }
 
-static inline void enliven_leaf(struct branch *attribute, struct leaf *leaf)
+static inline void mark_leaf_live(struct branch *attribute, struct leaf *leaf)
 {
     INVARIANT(leaf->after.data);
     struct span hull = {spans_get(leaf->after, 0).from,
                         spans_get(leaf->after, spans_count(leaf->after) - 1).to};
-    enliven(attribute, &leaf->node, hull);
-    enliven(attribute->parent, &attribute->node, hull);
+    mark_live(attribute, &leaf->node, hull);
+    mark_live(attribute->parent, &attribute->node, hull);
 }
 
 static bool is_within_limits(const struct draft *draft)
@@ -155,7 +155,7 @@ static bool load_fact(void *context, const struct fact *fact)
     struct leaf *leaf = new_leaf(draft, attribute, arena_copy(&draft->arena, fact->value));
     leaf->before = leaf->after =
         fact->spans.size == 1 ? slice_of("", 1) : arena_copy(&draft->arena, fact->spans);
-    enliven_leaf(attribute, leaf);
+    mark_leaf_live(attribute, leaf);
     return is_within_limits(draft);
 }
 
@@ -174,7 +174,7 @@ static inline void load(struct draft *draft, struct branch *entity, struct branc
 
 static struct branch *entity_of(struct draft *draft, struct slice name)
 {
-    const struct node *last = draft->root->last;
+    const struct draft_node *last = draft->root->last;
     struct branch *entity = branch_of(draft, draft->root, name);
     if (draft->bulk_reader && draft->root->last != last)
         entity->is_loaded = bulk_reader_scan(draft->bulk_reader, name, load_fact,
@@ -185,10 +185,10 @@ static struct branch *entity_of(struct draft *draft, struct slice name)
 static inline struct leaf *leaf_of(struct draft *draft, struct branch *attribute,
                                    struct slice value)
 {
-    struct node *node = find_child(attribute, value);
+    struct draft_node *node = find_child(attribute, value);
     if (node)
         return (struct leaf *)node;
-    const struct node *last = attribute->last;
+    const struct draft_node *last = attribute->last;
     load(draft, attribute->parent, attribute, value);
     return attribute->last != last ? (struct leaf *)attribute->last
                                    : new_leaf(draft, attribute, value);
@@ -293,8 +293,8 @@ static int clear_branch(struct draft *draft, struct branch *branch, const struct
     if (op->to <= branch->hull.from || op->from >= branch->hull.to)
         return 0;
     bool has_leaves = branch->parent != draft->root;
-    for (struct node **link = &branch->first_live; *link; draft->steps++) {
-        struct node *node = *link;
+    for (struct draft_node **link = &branch->first_live; *link; draft->steps++) {
+        struct draft_node *node = *link;
         if (has_leaves ? clear_leaf(draft, (struct leaf *)node, op, error)
                        : clear_branch(draft, (struct branch *)node, op, error))
             return (int)error->code;
@@ -315,7 +315,7 @@ static int add_values(struct draft *draft, struct branch *attribute, const struc
         struct leaf *leaf = leaf_of(draft, attribute, value_take(&rest));
         if (check_unbounded(op, leaf, error) || set_validity(draft, leaf, span_of(op), true, error))
             return (int)error->code;
-        enliven_leaf(attribute, leaf);
+        mark_leaf_live(attribute, leaf);
     }
     return 0;
 }
@@ -328,7 +328,7 @@ static int expect(struct draft *draft, struct branch *attribute, const struct op
                    ? 0
                    : FAIL(error, ERROR_CONFLICT, "the expected fact does not hold");
     load(draft, attribute->parent, attribute, op->values);
-    for (const struct node *node = attribute->first_live; node; node = node->next_live)
+    for (const struct draft_node *node = attribute->first_live; node; node = node->next_live)
         if (holds_at(draft, (const struct leaf *)node, time))
             return FAIL(error, ERROR_CONFLICT, "the attribute was expected to have no value");
     return 0;
@@ -406,10 +406,10 @@ static inline void each_change(const struct draft *draft,
                                void (*visit)(void *context, const struct change *change),
                                void *context)
 {
-    for (const struct node *entity = draft->root->first; entity; entity = entity->next)
-        for (const struct node *attribute = ((const struct branch *)entity)->first; attribute;
+    for (const struct draft_node *entity = draft->root->first; entity; entity = entity->next)
+        for (const struct draft_node *attribute = ((const struct branch *)entity)->first; attribute;
              attribute = attribute->next)
-            for (const struct node *value = ((const struct branch *)attribute)->first; value;
+            for (const struct draft_node *value = ((const struct branch *)attribute)->first; value;
                  value = value->next) {
                 const struct leaf *leaf = (const struct leaf *)value;
                 if (!slice_equal(leaf->before, leaf->after))
@@ -519,7 +519,7 @@ struct slice draft_get_reserved(struct draft *draft, struct slice entity, struct
 {
     struct branch *branch = branch_of(draft, branch_of(draft, draft->root, entity), attribute);
     load(draft, branch->parent, branch, slice_of(NULL, 0));
-    for (const struct node *node = branch->first_live; node; node = node->next_live)
+    for (const struct draft_node *node = branch->first_live; node; node = node->next_live)
         if (((const struct leaf *)node)->after.size)
             return node->name;
     return slice_of(NULL, 0);

@@ -1,4 +1,4 @@
-#include "broker/journal/withhold.h"
+#include "broker/journal/draft/withhold.h"
 
 #include "proto/limits.h"
 

@@ -1,7 +1,7 @@
 /* Changes to declarations (proto/declaration.h), as part of a draft. The journal's thread. */
 #pragma once
 
-#include "broker/journal/draft.h"
+#include "broker/journal/draft/draft.h"
 #include "proto/ops.h"
 
 /* Applies an OP_DECLARE. Fails with ERROR_COMMIT_INVALID or ERROR_TOO_LARGE. */

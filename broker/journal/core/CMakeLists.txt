@@ -1,0 +1,2 @@
+room(PUBLIC core.h
+     USES store/log access store/read broker/journal/draft)

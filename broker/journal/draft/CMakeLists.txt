@@ -1,0 +1,2 @@
+room(PUBLIC draft.h withhold.h
+     USES store/log store/read)
