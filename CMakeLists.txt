@@ -56,8 +56,9 @@ set(folders
 if(FRESHET_SERVER)
   list(APPEND packages libczmq lmdb libjwt libcrypto libpq gmp)
   list(APPEND folders
-       store/log store/updates store/index store/read store/admin
+       store/log store/updates store/index store/read
        access access/listener
+       store/admin
        replication
        query/functions query/syntax query/ir query/schema query/bind query/plan query/eval
        worker/catalog worker/output worker/instances worker/views worker

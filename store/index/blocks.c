@@ -5,7 +5,7 @@
 
 enum {
     DATABASE_BYTES = 4,
-    PAGE_BLOCKS = 4, /* Each with its key, its seal and LMDB's node. */
+    PAGE_BLOCKS = 4, /* Each with its key, its checksum and LMDB's node. */
     BLOCK_BYTES_GOAL = 4080 / PAGE_BLOCKS - DATABASE_BYTES - CHECKSUM_BYTES - 11,
     BLOCK_BYTES_MIN = 256, /* A smaller one is joined to its neighbour. */
     ZEROS_BITS = 4,
@@ -107,7 +107,8 @@ static bool read_entry_ending_at(struct block_cursor *cursor, const uint8_t *end
     return true;
 }
 
-/* The seal comes first: a block that seems to be another database's may only have a damaged key. */
+/* The checksum comes first: a block that seems to be another database's may only have a damaged
+ * key. */
 static bool enter_block(struct block_cursor *cursor, struct slice key)
 {
     cursor->is_damaged |= !checksum_strip(key, &cursor->block);
@@ -314,7 +315,7 @@ static void take_block(struct block_merge *merge, struct slice key, bool or_last
                 load_be32(name.data) == merge->database;
     }
     if (found &&
-        !checksum_strip(name, &block)) { /* Rewriting it would give the damage a good seal. */
+        !checksum_strip(name, &block)) { /* Rewriting it would give the damage a good checksum. */
         merge->writing->status = MDB_CORRUPTED;
         merge->is_last = true;
         found = false;

@@ -8,8 +8,7 @@ enum { PREFETCH_DISTANCE = 16, OCCURRENCE_BYTES_GUESS = 256 };
 /* One attribute's changes, for the attribute order. */
 struct attribute_column {
     struct slice name;
-    struct attribute_column *successor; /* The last one used after this. Rows repeat their layout,
-                                           so it is tried first. */
+    struct attribute_column *successor; /* Came next last time. Rows repeat their layout. */
     uint32_t number;
     uint8_t rank[SORT_SLACK_BYTES]; /* Among the attributes, be32. */
     int64_t count_delta;

@@ -31,7 +31,7 @@ struct maintenance {
     VECTOR(struct database_progress) databases; /* By id. */
     uint64_t journal_bytes;
     uint32_t last_trimmed;
-    struct id_search { /* Where the search for leftover ids goes on. */
+    struct leftover_search { /* Where the search for leftover ids goes on. */
         uint32_t database;
         struct identity name;
     } search;
@@ -346,7 +346,7 @@ static void trim_database(struct maintenance *maintenance, struct removal *remov
 static bool search_database(struct maintenance *maintenance, MDB_txn *indexes, uint64_t oldest,
                             size_t *budget)
 {
-    struct id_search *search = &maintenance->search;
+    struct leftover_search *search = &maintenance->search;
     struct database_progress *progress = progress_of(maintenance, search->database);
     struct key start;
     key_begin(&start, ORDER_ID);
@@ -374,7 +374,7 @@ static bool search_database(struct maintenance *maintenance, MDB_txn *indexes, u
  * positions are gone. True if there is more to search. */
 static bool search_for_leftover_ids(struct maintenance *maintenance)
 {
-    struct id_search *search = &maintenance->search;
+    struct leftover_search *search = &maintenance->search;
     if (search->database >= maintenance->databases.count)
         return false;
     MDB_txn *indexes = disk_read(maintenance->store->indexes);
@@ -385,7 +385,7 @@ static bool search_for_leftover_ids(struct maintenance *maintenance)
         uint64_t oldest = history_extent(&history).oldest;
         if (oldest && !search_database(maintenance, indexes, oldest, &budget))
             break;
-        *search = (struct id_search){.database = search->database + 1};
+        *search = (struct leftover_search){.database = search->database + 1};
     }
     mdb_txn_abort(history.txn);
     mdb_txn_abort(indexes);
@@ -395,7 +395,7 @@ static bool search_for_leftover_ids(struct maintenance *maintenance)
 /* What a failed step seemed to remove is still there, and so its ids must stay. */
 static void forget_trimming(struct maintenance *maintenance)
 {
-    maintenance->search = (struct id_search){0};
+    maintenance->search = (struct leftover_search){0};
     VECTOR_EACH (progress, &maintenance->databases) {
         buffer_free(&progress->trimmed_ids);
         note_checkpoint(progress, progress->checkpoint);

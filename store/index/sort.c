@@ -63,7 +63,7 @@ static void sort_by_insertion(struct sorter *sorter, struct sort_bucket bucket)
     split_by_word(sorter, bucket);
 }
 
-/* Deals the items out over equal shares of the range of their words. */
+/* Distributes the items over equal shares of the range of their words. */
 static void sort_by_digit(struct sorter *sorter, struct sort_bucket bucket, uint64_t least,
                           uint64_t most)
 {

@@ -173,6 +173,14 @@ static inline const uint8_t *image_seek(const uint8_t *record, const uint8_t *en
     return record;
 }
 
+static inline const struct image *image_copy(struct arena *arena, const struct image *image)
+{
+    struct image *copy = arena_alloc(arena, sizeof *copy + image->size);
+    *copy = *image;
+    copy->bytes = memcpy(copy + 1, image->bytes, image->size);
+    return copy;
+}
+
 /* Adds to an image with room for IMAGE_BYTES_MAX. False if the attribute is now omitted, or the
  * image too large: it then wants no more facts of the one, or none at all. */
 bool image_add(struct image *image, struct attribute_names *names, const struct fact *fact);
@@ -189,7 +197,7 @@ struct cache_entry *cache_patch(struct cache *cache, struct cache_entry *cached,
  * Evicting one would call for an overlay of them all, which is larger and slower. */
 enum { CACHE_OVERSHOOT_MAX = 4 };
 
-/* Evicts what was least lately used, until there is some room under `limit`. */
+/* Evicts what was least recently used, until there is some room under `limit`. */
 void cache_trim(struct cache *cache, size_t limit);
 
 void cache_clear_shard(struct cache *cache, struct cache_shard *shard);

@@ -168,18 +168,9 @@ static void begin_move(struct reader *reader)
     reader->changes.count = 0;
     if (reader->changes.capacity > CHANGES_KEPT_MAX)
         VECTOR_FREE(&reader->changes);
-    arena_clear(&reader->befores);
+    arena_clear(&reader->old_images);
     if (context->cache.bytes >= context->store->settings->cache_bytes)
         cache_trim(&context->cache, context->store->settings->cache_bytes);
-}
-
-static void keep_image_before(struct reader *reader, struct cache_entry *cached)
-{
-    struct image *before = arena_alloc(&reader->befores, sizeof *before + cached->image.size);
-    *before = cached->image;
-    before->bytes = memcpy(before + 1, cached->image.bytes, cached->image.size);
-    cached->before = before;
-    cached->move = reader->moves;
 }
 
 static void note_other_intervals(struct reader *reader, uint64_t position)
@@ -210,8 +201,10 @@ static void step_by(struct reader *reader, struct slice bytes, bool is_observed)
         *(cached ? &cached->changed_at : &reader->shard.others_changed_at) = reader->position + 1;
         if (!cached || !reader_keeps(reader, change.attribute))
             continue;
-        if (is_observed && cached->move != reader->moves)
-            keep_image_before(reader, cached);
+        if (is_observed && cached->move != reader->moves) {
+            cached->before = image_copy(&reader->old_images, &cached->image);
+            cached->move = reader->moves;
+        }
         cached = cache_patch(&reader->context->cache, cached, &change);
     }
     reader->position++;
@@ -465,7 +458,7 @@ struct reader *reader_new(struct read_context *context, uint32_t database)
 static void free_step(struct reader *reader)
 {
     VECTOR_FREE(&reader->changes);
-    arena_free(&reader->befores);
+    arena_free(&reader->old_images);
     for (size_t order = 0; order < JOURNALED_ORDERS; order++)
         overlay_free(&reader->undo_overlays[order]);
     for (size_t i = 0; i < VALUE_OVERLAYS_MAX; i++)

@@ -82,9 +82,9 @@ struct step {
 /* Moves to the next position, which must be durable. Fails as reader_seek() does. */
 int reader_step(struct reader *reader, struct step *step, struct error *error);
 
-/* Hands over a published run of envelopes (Envelopes.run), which spares the steps through it a
+/* Hands over a published segment of envelopes (Envelopes.run), which spares the steps through it a
  * read of the journal. The reader copies it if it comes next, and ignores it otherwise. */
-void reader_offer(struct reader *reader, struct slice run);
+void reader_offer(struct reader *reader, struct slice segment);
 
 /* After a step, chooses between the state before it and the state after it for everything below
  * and for reader_time(). Costs nothing itself. Not during a scan; a move or a release resets it. */

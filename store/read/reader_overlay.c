@@ -1,11 +1,13 @@
 /* Keeps a reader's overlays (overlay.h) up with its position and with the checkpoint, when a scan
- * needs one. How much is put off depends on the order:
+ * needs one. How much is put off depends on the order.
  *
- *   entity      At or past the checkpoint it is lazy. Catching up only extends the change index,
- *               from which a scan materializes its own entity.
- *   attribute   Lazy, unless the reader is far in the past. Catching up only counts each
- * attribute's facts, and the first scan of one reads the journal again for its entries. the others
- * Catching up makes every entry. */
+ * The entity overlay is lazy at or past the checkpoint. Catching up only extends the change index,
+ * from which a scan materializes its own entity.
+ *
+ * The attribute overlay is lazy unless the reader is far in the past. Catching up only counts each
+ * attribute's facts, and the first scan of one reads the journal again for its entries.
+ *
+ * In the other orders, catching up makes every entry. */
 #include <inttypes.h>
 
 #include "store/read/coalescer.h"
@@ -340,6 +342,15 @@ static int materialize_envelope(void *context, uint64_t position, struct slice b
     return 0;
 }
 
+/* For a failure part of the way through. The overlay is marked, so that its next use rebuilds it.
+ */
+static bool abandon(struct reader *reader, struct overlay *overlay, const struct error *error)
+{
+    reader_lose_position(reader, error);
+    overlay->base = UINT64_MAX;
+    return false;
+}
+
 /* Reads the journal between the two sides of the attribute overlay. */
 static bool walk_for_attribute(struct materialization *walker)
 {
@@ -352,11 +363,7 @@ static bool walk_for_attribute(struct materialization *walker)
     int code = walk(&walker->job, is_behind ? overlay->position : overlay->base,
                     is_behind ? overlay->base : overlay->position, materialize_envelope);
     walker->job.error = NULL;
-    if (!code)
-        return true;
-    reader_lose_position(reader, &error);
-    overlay->base = UINT64_MAX; /* It is incomplete, so the next use must rebuild it. */
-    return false;
+    return !code || abandon(reader, overlay, &error);
 }
 
 static bool materialize_attribute(struct reader *reader, struct slice attribute)
@@ -409,12 +416,9 @@ static bool materialize_entity(struct reader *reader, struct slice entity)
     struct error error;
     struct overlay_job job = {.reader = reader, .overlay = overlay, .error = &error};
     partition->materialized_through = overlay->position;
-    if (change_index_visit(&reader->change_index, entity, after, overlay->position,
-                           &(struct change_visitor){materialize_change, fetch_envelope, &job}))
-        return true;
-    reader_lose_position(reader, &error);
-    overlay->base = UINT64_MAX; /* It is incomplete, so the next use must rebuild it. */
-    return false;
+    return change_index_visit(&reader->change_index, entity, after, overlay->position,
+                              &(struct change_visitor){materialize_change, fetch_envelope, &job}) ||
+           abandon(reader, overlay, &error);
 }
 
 /* Materializes one value of an attribute in an overlay of its own, for one scan. */

@@ -18,8 +18,7 @@
 
 enum { RECENT_COUNTS = 256, RECENT_BOUNDARIES = 256 };
 
-/* How many facts an attribute has in the indexes. Planning asks for the same few again and again.
- */
+/* A remembered count of an attribute's facts in the indexes. Planning asks for few, but often. */
 struct recent_count {
     uint64_t attribute_hash;
     uint32_t database;
@@ -60,8 +59,7 @@ struct log_buffer {
     struct arena arena;
 };
 
-/* So many lookups by value are served without materializing an attribute that has many new facts.
- */
+/* An attribute with many new facts serves this many lookups by value before it is materialized. */
 enum { VALUE_OVERLAYS_MAX = 2 };
 
 struct reader {
@@ -97,10 +95,9 @@ struct reader {
     size_t upcoming_count; /* Found by the last step. */
     bool is_tick;
     VECTOR(struct change) changes; /* Of the last step. */
-    struct arena befores;          /* Images of entities before it. */
+    struct arena old_images;       /* Of the entities that it changed, as they were before it. */
 
-    struct change_index
-        change_index; /* Since the checkpoint. The entity overlay is made from it. */
+    struct change_index change_index; /* The source of the lazy entity overlay. */
     struct overlay overlays[JOURNALED_ORDERS];
     struct overlay undo_overlays[JOURNALED_ORDERS]; /* Valid if `position` is `moves`. */
     struct overlay value_overlays[VALUE_OVERLAYS_MAX];

@@ -242,10 +242,7 @@ __attribute__((noinline)) static const struct image *load_before(struct reader *
     struct image image = {.bytes = bytes};
     if (!read_image(reader, cached->entity, false, &image))
         return NULL;
-    struct image *before = arena_alloc(&reader->befores, sizeof *before + image.size);
-    *before = image;
-    before->bytes = memcpy(before + 1, bytes, image.size);
-    return cached->before = before;
+    return cached->before = image_copy(&reader->old_images, &image);
 }
 
 static inline const struct image *find_image(struct reader *reader, struct slice entity)

@@ -112,7 +112,7 @@ Test(reader, says_so_if_it_is_trimmed_between_counting_an_attribute_and_scanning
     cr_assert(strstr(error.message, "the oldest is"), "%s", error.message);
 }
 
-/* A shelf numbers 255 attributes, and writes out the rest. */
+/* A cache shard numbers 255 attributes, and writes out the rest. */
 Test(reader, tells_many_attributes_apart)
 {
     enum { ATTRIBUTES = 300 };
