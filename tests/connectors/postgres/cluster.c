@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <libpq-fe.h>
-#include <limits.h>
 #include <poll.h>
 #include <pwd.h>
 #include <signal.h>
@@ -22,9 +21,12 @@ enum { START_MS_MAX = 60000, PING_MS = 10, PORT_BYTES = 8 };
 
 const char *cluster_program(const char *name)
 {
-    static char path[PATH_MAX];
+    static VECTOR(char *) paths; /* Kept until the process ends. */
     const char *folder = getenv("PG_BIN");
-    snprintf(path, sizeof path, "%s/%s", folder && *folder ? folder : POSTGRES_PROGRAMS, name);
+    char *path;
+    if (asprintf(&path, "%s/%s", folder && *folder ? folder : POSTGRES_PROGRAMS, name) < 0)
+        abort();
+    VECTOR_PUSH(&paths, path);
     return path;
 }
 

@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 /* The path of one of PostgreSQL's programs: in $PG_BIN, or else where the build found them. It
- * lasts until the next call. */
+ * lasts until the process ends. */
 const char *cluster_program(const char *name);
 
 enum { CLUSTER_DSN_BYTES = 128 };
