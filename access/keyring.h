@@ -1,5 +1,5 @@
-/* The data folder's keys, in its file "keys": who may connect, and what signs their tokens. Seals
- * do not derive from these, so resume tokens and cursors outlive a change. One thread a keyring. */
+/* The data folder's keys, in its file "keys": who may connect, and what signs their tokens. Resume
+ * tokens and cursors are not signed with these, so they outlive a change. One thread a keyring. */
 #pragma once
 
 #include "base/vector.h"

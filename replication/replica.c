@@ -290,7 +290,7 @@ static int take_envelopes(struct replica *replica, const Wire__Envelopes *envelo
     struct segment_header header = segment_header(segment);
     bool is_oldest = replica->stage == STAGE_COPYING && !local->position;
     if (header.last < header.first || (header.first != local->position + 1 && !is_oldest))
-        return refuse("a run out of order", error);
+        return refuse("a segment out of order", error);
     local->position = header.last;
     if (envelopes->epoch != local->epoch)
         enter_epoch(replica, local, envelopes->epoch);

@@ -62,13 +62,22 @@ static bool starts_with(struct slice key, struct slice prefix)
     return key.size >= prefix.size && memcmp(key.data, prefix.data, prefix.size) == 0;
 }
 
-/* Empty, with NULL data, if there is none. */
-static struct slice get(const struct history *history, struct slice key)
+/* The latest change of this key that LMDB does not have yet, or NULL. */
+static const struct catalog_change *logged_change(const struct history *history, struct slice key)
 {
     const struct catalog_change *changes;
     for (size_t i = logged_changes(history, &changes); i--;)
         if (slice_equal(changes[i].key, key))
-            return changes[i].value;
+            return &changes[i];
+    return NULL;
+}
+
+/* Empty, with NULL data, if there is none. */
+static struct slice get(const struct history *history, struct slice key)
+{
+    const struct catalog_change *change = logged_change(history, key);
+    if (change)
+        return change->value;
     struct slice value;
     return disk_get(history->txn, history->store->catalog, key, &value) ? disk_verified(key, value)
                                                                         : value;
@@ -120,9 +129,14 @@ bool catalog_next(const struct history *history, struct catalog_database *databa
     return true;
 }
 
+/* Readers ask this after each commit, so it spares them the checksum. */
 bool catalog_has(const struct history *history, uint32_t id)
 {
-    return get_by_id(history, DATABASE, id).data;
+    uint8_t bytes[ID_KEY_BYTES];
+    struct slice key = id_key(bytes, DATABASE, id), value;
+    const struct catalog_change *change = logged_change(history, key);
+    return change ? change->value.data != NULL
+                  : disk_get(history->txn, history->store->catalog, key, &value);
 }
 
 bool catalog_is_dropping(const struct history *history, uint32_t id)

@@ -120,8 +120,8 @@ size_t wal_catalog_changes(struct wal_snapshot snapshot, const struct store *sto
 
 static struct wal_cycle *cycle_new(uint64_t number)
 {
-    struct wal_cycle *cycle =
-        memory_resize(NULL, sizeof *cycle); /* Its pages are touched only when used. */
+    /* Not zeroed, so that its pages are touched only when used. */
+    struct wal_cycle *cycle = memory_resize(NULL, sizeof *cycle);
     atomic_init(&cycle->references, 1);
     cycle->number = number;
     cycle->size = cycle->segment_count = cycle->change_count = 0;
@@ -158,8 +158,7 @@ static uint8_t *put_record_header(uint8_t *to, uint32_t database, size_t size)
     return to + 2 * NUMBER_BYTES;
 }
 
-/* Lays a group out after the last entry. Readers do not see it until index_entry() and publish().
- */
+/* Lays a group out after the last entry. Readers see it after index_entry() and publish(). */
 static struct slice compose_entry(struct wal_cycle *cycle, const struct commit_group *group)
 {
     uint8_t key[KEY_BYTES], *start = cycle->bytes + cycle->size, *to = start + NUMBER_BYTES;

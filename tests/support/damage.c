@@ -2,6 +2,8 @@
 
 #include <criterion/criterion.h>
 #include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/system/file.h"
@@ -55,4 +57,13 @@ void damage_blocks(struct store *store, enum order order, struct slice first_par
     mdb_txn_abort(txn);
     struct error error;
     cr_assert_eq(disk_commit(&writing, &error), 0);
+}
+
+void damage_limit_files(size_t bytes)
+{
+    struct rlimit limit;
+    (void)signal(SIGXFSZ, SIG_IGN);
+    cr_assert_eq(getrlimit(RLIMIT_FSIZE, &limit), 0);
+    limit.rlim_cur = bytes ? bytes : limit.rlim_max;
+    cr_assert_eq(setrlimit(RLIMIT_FSIZE, &limit), 0);
 }

@@ -13,3 +13,6 @@ void damage_text(const char *path, const char *text);
 /* Flips a bit in each block that ends with an entry of this order whose key starts with this
  * encoded value. */
 void damage_blocks(struct store *store, enum order order, struct slice first_part);
+
+/* This process can then write no further into any file, as on a full disk. 0 lifts the limit. */
+void damage_limit_files(size_t bytes);

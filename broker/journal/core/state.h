@@ -32,7 +32,7 @@ struct request {
 
     /* Any other: */
     struct buffer reply;
-    bool changes_catalog;   /* It changed the catalog. */
+    bool changes_catalog;   /* So it is refused, not done again, if its group fails. */
     bool has_tried_to_save; /* A lease's reader can do without a save, and tries it only once. */
     const char *backup_path;
 };
@@ -111,8 +111,7 @@ struct journal_core {
     bool wants_metrics; /* The router has asked, and has yet to be answered. */
     struct histogram tick_lateness;
 
-    bool is_stalled; /* Commits wait, as checkpoints are far behind. */
-    struct error
-        stall_cause; /* If it has a code, checkpoints are failing too: commits are refused. */
+    bool is_stalled;           /* Commits wait, as checkpoints are far behind. */
+    struct error stall_cause;  /* Checkpoints are failing too: commits are refused. */
     struct error sync_failure; /* A sync failed: nothing more is written. */
 };

@@ -1,8 +1,6 @@
 #include "store/log/wal.h"
 
 #include <criterion/criterion.h>
-#include <signal.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "store/index/maintenance.h"
@@ -130,15 +128,12 @@ Test(wal, a_backup_has_its_segments)
 
 Test(wal, keeps_its_segments_while_the_disk_has_no_room_for_them)
 {
-    struct rlimit limit;
-    (void)signal(SIGXFSZ, SIG_IGN);
-    cr_assert_eq(getrlimit(RLIMIT_FSIZE, &limit), 0);
-    cr_assert_eq(setrlimit(RLIMIT_FSIZE, &(struct rlimit){8 << 10, limit.rlim_max}), 0);
+    damage_limit_files(8 << 10);
     maintenance_touch(fixture->maintenance, fixture->database);
     cr_assert_eq(maintenance_checkpoint(fixture->maintenance, &error), ERROR_STORAGE_FULL);
     cr_assert(maintenance_needs_checkpoint(fixture->maintenance));
     commit("put e a third");
-    cr_assert_eq(setrlimit(RLIMIT_FSIZE, &limit), 0);
+    damage_limit_files(0);
     journal_fixture_checkpoint(fixture);
     cr_assert_eq(segments_in_wal(), 0);
     cr_assert_str_eq(text_entity_at(fixture, "e", 1), "a=first");
@@ -242,6 +237,19 @@ Test(wal, a_drop_is_purged_with_no_later_write)
     journal_fixture_checkpoint(fixture);
     drop(1);
     cr_assert_eq(first_dropped(), 1);
+    journal_fixture_trim(fixture);
+    cr_assert_eq(first_dropped(), 0);
+}
+
+Test(wal, a_drop_on_a_full_disk_holds_and_is_purged_once_there_is_room)
+{
+    journal_fixture_checkpoint(fixture);
+    damage_limit_files(8 << 10);
+    drop(1);
+    int64_t again;
+    cr_assert_eq(maintenance_trim(fixture->maintenance, 0, &again, &error), ERROR_STORAGE_FULL);
+    cr_assert_str_eq(catalog_now(), "---- ");
+    damage_limit_files(0);
     journal_fixture_trim(fixture);
     cr_assert_eq(first_dropped(), 0);
 }

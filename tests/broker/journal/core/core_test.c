@@ -1,11 +1,9 @@
-#include "tests/broker/journal/story.h"
-
-#include <signal.h>
-#include <sys/resource.h>
+#include "tests/support/journal_story.h"
 
 #include "broker/journal/core/database.h"
 #include "proto/frame.h"
 #include "store/log/wal.h"
+#include "tests/support/damage.h"
 
 STORY_SUITE(journal_core);
 
@@ -27,15 +25,6 @@ static void fail_with(enum error_code code)
 {
     journal_core_finish_group(fixture->journal_core, &(struct error){.code = code},
                               &fixture->effects);
-}
-
-static void limit_files(rlim_t bytes)
-{
-    struct rlimit limit;
-    signal(SIGXFSZ, SIG_IGN);
-    cr_assert_eq(getrlimit(RLIMIT_FSIZE, &limit), 0);
-    limit.rlim_cur = bytes ? bytes : limit.rlim_max;
-    cr_assert_eq(setrlimit(RLIMIT_FSIZE, &limit), 0);
 }
 
 Test(journal_core, the_next_group_is_prepared_while_one_is_written)
@@ -106,11 +95,11 @@ Test(journal_core, a_failed_sync_stops_acknowledgements)
 Test(journal_core, a_full_disk_refuses_commits_until_there_is_room)
 {
     COMMIT("put e a x");
-    limit_files(256 << 10);
+    damage_limit_files(256 << 10);
     ASSERT_STARTS(story_commit_many("put e%d a y; put e a y", 50000), "storage_full");
     cr_assert_eq(journal_fixture_attach(fixture, "default", "default")->position, 1);
     cr_assert_str_eq(text_entity(fixture, "e"), "a=x");
-    limit_files(0);
+    damage_limit_files(0);
     COMMIT("expect e a x; put e a z");
     cr_assert_str_eq(text_entity(fixture, "e"), "a=z");
 }

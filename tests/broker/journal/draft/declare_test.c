@@ -1,6 +1,6 @@
 #include "proto/declaration.h"
 #include "proto/json/commit.h"
-#include "tests/broker/journal/story.h"
+#include "tests/support/journal_story.h"
 
 STORY_SUITE(declare);
 

@@ -1,4 +1,4 @@
-#include "tests/broker/journal/story.h"
+#include "tests/support/journal_story.h"
 
 STORY_SUITE(tasks);
 

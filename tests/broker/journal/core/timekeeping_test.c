@@ -1,5 +1,5 @@
 #include "proto/frame.h"
-#include "tests/broker/journal/story.h"
+#include "tests/support/journal_story.h"
 
 STORY_SUITE(timekeeping);
 

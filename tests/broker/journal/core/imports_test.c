@@ -1,6 +1,6 @@
 /* Imports that will not finish are undone. */
 #include "proto/withhold.h"
-#include "tests/broker/journal/story.h"
+#include "tests/support/journal_story.h"
 
 STORY_SUITE(imports);
 
