@@ -295,3 +295,18 @@ Test(access, a_guard_moves_with_its_view_and_is_lost_at_the_same_position, .init
     ASSERT_TEXT(all_news(bob),
                 "initial@2 a; delta@3 +b; delta@4 +c; delta@5 +d; delta@6 +e; revoked@7");
 }
+
+#define OWN_TEAMS(claim) "{'find': ['?t'], 'where': [['?t', ':access/member', '" claim "']]}"
+
+Test(access, an_administrators_own_query_may_read_claims, .init = start)
+{
+    commit(admin, "['assert', 'blue', ':access/member', 'cat']");
+    freshet_client *ann = user("ann", "admin");
+    struct feed *anns = watch(ann, OWN_TEAMS("?auth.sub"));
+    struct feed *cats = watch(user("cat", "admin"), OWN_TEAMS("?auth.sub"));
+    commit(admin, "['assert', 'green', ':access/member', 'ann']");
+    ASSERT_NEWS(anns, "initial@3 red; delta@4 +green");
+    ASSERT_NEWS(cats, "initial@3 blue");
+    ASSERT_ROWS(ask(ann, OWN_TEAMS("?auth.sub")), "green red");
+    ASSERT_NEWS(watch(ann, OWN_TEAMS("?auth.missing")), "forbidden");
+}
