@@ -90,8 +90,8 @@ void dispatch_router_frame(struct dispatch *dispatch, struct slice frame)
             close_requested(dispatch, message->close->view);
         else if (message->kind_case == WIRE__TO_WORKER__KIND_MEMORY_CEILING)
             set_ceiling(message->memory_ceiling);
-        else if (message->kind_case == WIRE__TO_WORKER__KIND_SURVEY)
-            dispatch->is_surveyed = true;
+        else if (message->kind_case == WIRE__TO_WORKER__KIND_ASK_METRICS)
+            dispatch->owes_metrics = true;
         else if (message->kind_case == WIRE__TO_WORKER__KIND_DISMISSED)
             dispatch->is_dismissed = true;
         arena_clear(&dispatch->arena);
@@ -162,9 +162,9 @@ int64_t dispatch_work(struct dispatch *dispatch, int64_t now_ms)
     route(dispatch, &ctx->departures);
     ctx->departures.count = 0;
     report_counters(dispatch, ctx);
-    if (dispatch->is_surveyed)
+    if (dispatch->owes_metrics)
         costs_report(&ctx->costs, now_ms, &ctx->outbox);
-    dispatch->is_surveyed = false;
+    dispatch->owes_metrics = false;
     return deadline;
 }
 

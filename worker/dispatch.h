@@ -19,7 +19,7 @@ struct dispatch {
     struct arena arena;
     view_vector outgoing[LANE_COUNT]; /* For the caller to pass to the other lanes. */
     struct counters reported;
-    bool is_surveyed;  /* And has yet to answer. */
+    bool owes_metrics; /* The router has asked for them. */
     bool is_dismissed; /* The router has forgotten this worker, and hears nothing more from it. */
 };
 

@@ -147,7 +147,7 @@ static void advance_backups(struct journal *journal)
 static void put_metrics(struct journal *journal)
 {
     Wire__Histogram syncs = histogram_to_wire(&journal->syncs);
-    Wire__Vitals metrics = WIRE__VITALS__INIT;
+    Wire__JournalMetrics metrics = WIRE__JOURNAL_METRICS__INIT;
     metrics.syncs = &syncs;
     metrics.is_failing = journal->is_failing;
     system_metrics_read(journal->store, &metrics);

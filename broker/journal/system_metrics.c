@@ -16,7 +16,7 @@ static uint64_t bytes_on_disk(int folder, const char *name)
     return fstatat(folder, name, &file, 0) ? 0 : (uint64_t)file.st_blocks * STAT_BLOCK_BYTES;
 }
 
-void system_metrics_read(const struct store *store, Wire__Vitals *metrics)
+void system_metrics_read(const struct store *store, Wire__JournalMetrics *metrics)
 {
     int folder = store->folder;
     metrics->journal_bytes = bytes_on_disk(folder, JOURNAL_FILE);

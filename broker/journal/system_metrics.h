@@ -6,4 +6,4 @@
 struct store;
 
 /* Fills in the sizes of the files and of the disk, and the process's time and memory. */
-void system_metrics_read(const struct store *store, Wire__Vitals *metrics);
+void system_metrics_read(const struct store *store, Wire__JournalMetrics *metrics);

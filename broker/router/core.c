@@ -238,8 +238,8 @@ void router_core_from_journal(struct router_core *core, struct slice frame)
             commands_take_done(core->commands, message->task_done);
         else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_USAGE)
             counters_take_usage(&core->turn, message->usage);
-        else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_VITALS)
-            metrics_take_from_journal(core->metrics, message->vitals);
+        else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_METRICS)
+            metrics_take_from_journal(core->metrics, message->metrics);
     }
     arena_clear(&core->turn.arena);
 }

@@ -6,7 +6,6 @@
 
 #include "tests/support/wrap.h"
 
-struct router_core;
 struct store;
 
 void probes_seed(uint64_t seed); /* Decides the product's own random bytes. */
@@ -14,7 +13,7 @@ void probes_seed(uint64_t seed); /* Decides the product's own random bytes. */
 /* The earliest position that the store retains. */
 uint64_t probe_oldest(const struct store *store, uint32_t database, uint64_t *head);
 
-size_t probe_router_views(const struct router_core *core);
+size_t probe_router_views(void);
 
 /* In broker.c: perhaps lets another thread write to the store now. */
 void broker_interrupt(void);

@@ -41,8 +41,7 @@ WRAP(bool, update_log_commit, struct update_log *log)
     return is_intact;
 }
 
-size_t probe_router_views(const struct router_core *core)
+size_t probe_router_views(void)
 {
-    (void)core;
     return placement_view_count(placement);
 }

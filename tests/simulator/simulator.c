@@ -188,7 +188,7 @@ static bool has_no_views(void)
     VECTOR_EACH (worker, &sim.broker.workers)
         if ((*worker)->is_running && !(*worker)->is_leaving && (*worker)->dispatch.views.count)
             return false;
-    return !probe_router_views(sim.broker.core);
+    return !probe_router_views();
 }
 
 static void calm(void)

@@ -31,7 +31,7 @@ void costs_add_turn(struct costs *costs, uint64_t steps, int64_t began_us, int64
 struct costs costs_take(struct costs *costs);
 void costs_merge(struct costs *costs, const struct costs *other);
 
-/* Answers the router's Survey. */
+/* Answers the router's AskMetrics. */
 void costs_report(struct costs *costs, int64_t now_ms, struct outbox *outbox);
 
 void costs_free(struct costs *costs);

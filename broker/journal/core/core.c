@@ -161,7 +161,7 @@ bool journal_core_prepare(struct journal_core *core, struct clock_reading readin
     for (struct request *request; (request = LIST_POP(&core->inbox, struct request, link));) {
         if (is_write(request)) {
             writes_admit(core, request);
-        } else if (request->message->kind_case == WIRE__TO_JOURNAL__KIND_SURVEY) {
+        } else if (request->message->kind_case == WIRE__TO_JOURNAL__KIND_ASK_METRICS) {
             core->wants_metrics = true;
             free_request(core, request);
         } else {

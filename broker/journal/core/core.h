@@ -79,7 +79,7 @@ void journal_core_end_backup(struct journal_core *core, const struct error *outc
 bool journal_core_wants_metrics(const struct journal_core *core);
 
 /* Adds the core's figures to the shell's, and appends them to `effects`. */
-void journal_core_put_metrics(struct journal_core *core, Wire__Vitals metrics,
+void journal_core_put_metrics(struct journal_core *core, Wire__JournalMetrics metrics,
                               struct journal_effects *effects);
 
 bool journal_core_is_idle(const struct journal_core *core); /* Every request has been answered. */

@@ -137,14 +137,15 @@ static void followers_read(struct journal_core *core, struct followers *follower
 
 /* ---- The report */
 
-static void put_reply(struct journal_effects *effects, Wire__Vitals *metrics, Wire__Usage *usage)
+static void put_reply(struct journal_effects *effects, Wire__JournalMetrics *metrics,
+                      Wire__Usage *usage)
 {
     Wire__FromJournal reply = WIRE__FROM_JOURNAL__INIT;
-    reply.kind_case = usage ? WIRE__FROM_JOURNAL__KIND_USAGE : WIRE__FROM_JOURNAL__KIND_VITALS;
+    reply.kind_case = usage ? WIRE__FROM_JOURNAL__KIND_USAGE : WIRE__FROM_JOURNAL__KIND_METRICS;
     if (usage)
         reply.usage = usage;
     else
-        reply.vitals = metrics;
+        reply.metrics = metrics;
     frame_put(&effects->replies, &reply.base);
 }
 
@@ -171,7 +172,7 @@ bool journal_core_wants_metrics(const struct journal_core *core)
     return core->wants_metrics;
 }
 
-void journal_core_put_metrics(struct journal_core *core, Wire__Vitals metrics,
+void journal_core_put_metrics(struct journal_core *core, Wire__JournalMetrics metrics,
                               struct journal_effects *effects)
 {
     core->wants_metrics = false;

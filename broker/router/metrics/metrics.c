@@ -54,9 +54,9 @@ bool metrics_take_command(struct metrics *metrics, struct connection *connection
     return true;
 }
 
-void metrics_take_from_journal(struct metrics *metrics, const Wire__Vitals *vitals)
+void metrics_take_from_journal(struct metrics *metrics, const Wire__JournalMetrics *journal)
 {
-    metrics_poll_take(&metrics->reporter.journal, &vitals->base);
+    metrics_poll_take(&metrics->reporter.journal, &journal->base);
 }
 
 /* One that is silent is not asked again, so nothing piles up for it. */
@@ -76,12 +76,12 @@ static void begin(struct metrics *metrics)
     metrics->began_at = metrics->turn->now;
     metrics->requests_in_collection = metrics->requests.count;
 
-    Wire__Survey survey = WIRE__SURVEY__INIT;
+    Wire__AskMetrics question = WIRE__ASK_METRICS__INIT;
     ask(metrics, &metrics->reporter.journal, &metrics->turn->journal_frame,
-        &TO_JOURNAL(SURVEY, survey, &survey)->base);
+        &TO_JOURNAL(ASK_METRICS, ask_metrics, &question)->base);
     VECTOR_EACH (worker, metrics->reporter.sources.workers)
         ask(metrics, &(*worker)->poll, &(*worker)->frame,
-            &TO_WORKER(SURVEY, survey, &survey)->base);
+            &TO_WORKER(ASK_METRICS, ask_metrics, &question)->base);
 }
 
 static bool is_awaited(const struct metrics *metrics, const struct metrics_poll *poll)

@@ -26,7 +26,7 @@ void metrics_free(struct metrics *metrics);
 /* Takes an operator's command; false unless it is one about metrics. */
 bool metrics_take_command(struct metrics *metrics, struct connection *connection, uint32_t stream,
                           const json_t *command);
-void metrics_take_from_journal(struct metrics *metrics, const Wire__Vitals *vitals);
+void metrics_take_from_journal(struct metrics *metrics, const Wire__JournalMetrics *journal);
 void metrics_end_turn(struct metrics *metrics);
 
 /* While there are listeners, a turn leaves reports once a second. NULL if there are no new ones. */

@@ -388,7 +388,7 @@ static void report_queries(struct report_totals *totals)
 
 /* ---- The whole */
 
-static void report_server(const struct report_totals *totals, const Wire__Vitals *vitals)
+static void report_server(const struct report_totals *totals, const Wire__JournalMetrics *journal)
 {
     const struct router_counters *counters = &totals->turn->counters;
     struct reports *reports = totals->reports;
@@ -401,8 +401,8 @@ static void report_server(const struct report_totals *totals, const Wire__Vitals
 
     reports_number(reports, METRIC_SERVER_UPTIME,
                    (double)(totals->turn->now - totals->reporter->started_at) / SECOND);
-    reports_number(reports, METRIC_SERVER_CPU, vitals->cpu_seconds);
-    reports_count(reports, METRIC_SERVER_MEMORY, vitals->memory_bytes);
+    reports_number(reports, METRIC_SERVER_CPU, journal->cpu_seconds);
+    reports_count(reports, METRIC_SERVER_MEMORY, journal->memory_bytes);
     reports_count(reports, METRIC_SERVER_BUDGET, quota_budget());
     reports_count(reports, METRIC_SERVER_BUDGET_USED, quota_budget_used());
     reports_count(reports, METRIC_SERVER_MEMORY_REFUSALS, counters->memory_refusals);
@@ -431,32 +431,32 @@ static void report_server(const struct report_totals *totals, const Wire__Vitals
     }
 }
 
-static void report_journal(const struct report_totals *totals, const Wire__Vitals *vitals)
+static void report_journal(const struct report_totals *totals, const Wire__JournalMetrics *journal)
 {
     struct reports *reports = totals->reports;
-    struct histogram syncs = histogram_from_wire(vitals->syncs);
-    struct histogram lateness = histogram_from_wire(vitals->tick_lateness);
+    struct histogram syncs = histogram_from_wire(journal->syncs);
+    struct histogram lateness = histogram_from_wire(journal->tick_lateness);
     reports_number(reports, METRIC_JOURNAL_SILENCE,
                    silence(totals->turn, &totals->reporter->journal));
-    reports_count(reports, METRIC_JOURNAL_POSITIONS, vitals->positions);
+    reports_count(reports, METRIC_JOURNAL_POSITIONS, journal->positions);
     reports_count(reports, METRIC_JOURNAL_TICKS, histogram_count(&lateness));
-    reports_count(reports, METRIC_JOURNAL_FAILING, vitals->is_failing != 0);
-    reports_count(reports, METRIC_JOURNAL_HELD, vitals->is_held != 0);
-    reports_number(reports, METRIC_JOURNAL_CLOCK_LEAP, (double)vitals->clock_leap_ms / 1000);
-    reports_number(reports, METRIC_JOURNAL_CLOCK_AHEAD, (double)vitals->clock_ahead_ms / 1000);
+    reports_count(reports, METRIC_JOURNAL_FAILING, journal->is_failing != 0);
+    reports_count(reports, METRIC_JOURNAL_HELD, journal->is_held != 0);
+    reports_number(reports, METRIC_JOURNAL_CLOCK_LEAP, (double)journal->clock_leap_ms / 1000);
+    reports_number(reports, METRIC_JOURNAL_CLOCK_AHEAD, (double)journal->clock_ahead_ms / 1000);
     reports_histogram(reports, METRIC_JOURNAL_SYNC_TIME, &syncs);
     reports_histogram(reports, METRIC_JOURNAL_LATENESS, &lateness);
-    reports_count(reports, METRIC_JOURNAL_FILE_BYTES, vitals->journal_bytes);
-    reports_count(reports, METRIC_JOURNAL_INDEX_BYTES, vitals->index_bytes);
-    reports_count(reports, METRIC_JOURNAL_UPDATE_LOG_BYTES, vitals->update_log_bytes);
-    reports_count(reports, METRIC_JOURNAL_DISK_FREE, vitals->disk_free_bytes);
-    reports_count(reports, METRIC_JOURNAL_DISK_SIZE, vitals->disk_bytes);
+    reports_count(reports, METRIC_JOURNAL_FILE_BYTES, journal->journal_bytes);
+    reports_count(reports, METRIC_JOURNAL_INDEX_BYTES, journal->index_bytes);
+    reports_count(reports, METRIC_JOURNAL_UPDATE_LOG_BYTES, journal->update_log_bytes);
+    reports_count(reports, METRIC_JOURNAL_DISK_FREE, journal->disk_free_bytes);
+    reports_count(reports, METRIC_JOURNAL_DISK_SIZE, journal->disk_bytes);
 }
 
-static void report_followers(struct reports *reports, const Wire__Vitals *vitals)
+static void report_followers(struct reports *reports, const Wire__JournalMetrics *journal)
 {
-    for (size_t i = 0; i < vitals->n_followers; i++) {
-        const Wire__Follower *follower = vitals->followers[i];
+    for (size_t i = 0; i < journal->n_followers; i++) {
+        const Wire__Follower *follower = journal->followers[i];
         reports_text(reports, METRIC_FOLLOWERS_TENANT, slice_of_wire(follower->tenant));
         reports_text(reports, METRIC_FOLLOWERS_DATABASE, slice_of_wire(follower->database));
         reports_text(reports, METRIC_FOLLOWERS_SLOT, slice_of_wire(follower->slot));
@@ -470,7 +470,7 @@ static void report_followers(struct reports *reports, const Wire__Vitals *vitals
 
 void reporter_write(struct reporter *reporter)
 {
-    static const Wire__Vitals none = WIRE__VITALS__INIT;
+    static const Wire__JournalMetrics none = WIRE__JOURNAL_METRICS__INIT;
     struct report_totals totals = {reporter->sources.turn, &reporter->sources, reporter,
                                    .reports = &reporter->reports};
     reports_begin(totals.reports, totals.turn->database_ms);
@@ -481,10 +481,11 @@ void reporter_write(struct reporter *reporter)
     report_databases(&totals);
     report_workers(&totals);
     report_queries(&totals);
-    const Wire__Vitals *vitals = answer_of(&totals, &reporter->journal, &wire__vitals__descriptor);
-    report_server(&totals, vitals ? vitals : &none);
-    report_journal(&totals, vitals ? vitals : &none);
-    report_followers(totals.reports, vitals ? vitals : &none);
+    const Wire__JournalMetrics *journal =
+        answer_of(&totals, &reporter->journal, &wire__journal_metrics__descriptor);
+    report_server(&totals, journal ? journal : &none);
+    report_journal(&totals, journal ? journal : &none);
+    report_followers(totals.reports, journal ? journal : &none);
     reporter->reported_at = totals.turn->now;
     table_free(&totals.subscribers);
     table_free(&totals.queries);

@@ -175,8 +175,8 @@ static void to_worker(void *context, struct slice peer, struct slice frame)
             take_open(peer.data[0], message->open);
             continue;
         }
-        if (message->kind_case == WIRE__TO_WORKER__KIND_SURVEY) {
-            TRACE("w%u: survey\n", peer.data[0]);
+        if (message->kind_case == WIRE__TO_WORKER__KIND_ASK_METRICS) {
+            TRACE("w%u: metrics\n", peer.data[0]);
             continue;
         }
         if (message->kind_case == WIRE__TO_WORKER__KIND_DISMISSED) {
@@ -225,8 +225,8 @@ static void to_journal(void *context, struct slice frame)
             take_attach(message->attach);
         } else if (message->kind_case == WIRE__TO_JOURNAL__KIND_TASK) {
             take_task(message->task);
-        } else if (message->kind_case == WIRE__TO_JOURNAL__KIND_SURVEY) {
-            TRACE("journal: survey\n");
+        } else if (message->kind_case == WIRE__TO_JOURNAL__KIND_ASK_METRICS) {
+            TRACE("journal: metrics\n");
         } else {
             const Wire__Commits *commits = message->write->commits;
             VECTOR_PUSH(&rig.writes,

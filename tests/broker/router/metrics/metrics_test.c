@@ -7,11 +7,11 @@ TestSuite(metrics, .timeout = 20, .init = rig_start_plain, .fini = rig_stop);
 #define STATS "{\"command\":\"stats\"}"
 #define NO_COSTS (&(Wire__Costs)WIRE__COSTS__INIT)
 
-static void journal_vitals(void)
+static void journal_metrics(void)
 {
     Wire__FromJournal message = WIRE__FROM_JOURNAL__INIT;
-    message.kind_case = WIRE__FROM_JOURNAL__KIND_VITALS;
-    message.vitals = &(Wire__Vitals)WIRE__VITALS__INIT;
+    message.kind_case = WIRE__FROM_JOURNAL__KIND_METRICS;
+    message.metrics = &(Wire__JournalMetrics)WIRE__JOURNAL_METRICS__INIT;
     journal_send(&message);
 }
 
@@ -23,11 +23,11 @@ static json_t *take_answer(void)
 }
 
 /* With the journal and the first worker answering. */
-static json_t *survey(struct client *asker, Wire__Costs *costs)
+static json_t *collect(struct client *asker, Wire__Costs *costs)
 {
     client_command(asker, STATS);
     rig_wait(101);
-    journal_vitals();
+    journal_metrics();
     worker_costs(0, costs);
     rig_wait(300);
     return take_answer();
@@ -53,8 +53,8 @@ Test(metrics, are_collected_only_while_someone_listens)
     EXPECT("");
     router_core_set_listeners(rig.core, true);
     rig_wait(1);
-    EXPECT("journal: survey\nw0: survey\n");
-    journal_vitals();
+    EXPECT("journal: metrics\nw0: metrics\n");
+    journal_metrics();
     worker_costs(0, NO_COSTS);
     rig_wait(900);
     EXPECT("");
@@ -69,14 +69,14 @@ Test(metrics, a_silent_worker_is_named_first_and_is_not_asked_again)
 {
     struct client *root = CONNECT("root");
     worker_join(1);
-    const json_t *first = row_of(survey(root, NO_COSTS), "workers", 0);
+    const json_t *first = row_of(collect(root, NO_COSTS), "workers", 0);
     ASSERT_WORD(first, "worker", "w1");
     cr_assert_geq(number_of(first, "silentSeconds"), 0.25);
 
     client_command(root, STATS);
     rig_wait(1);
-    EXPECT("journal: survey\nw0: survey\n");
-    journal_vitals();
+    EXPECT("journal: metrics\nw0: metrics\n");
+    journal_metrics();
     worker_costs(0, NO_COSTS);
     cr_assert_eq(number_of(row_of(take_answer(), "workers", 1), "silentSeconds"), 0);
 }
@@ -90,7 +90,7 @@ Test(metrics, tells_a_slow_subscriber_from_a_lagging_worker)
         UPDATE(2, position, .row_bytes = 40);
     worker_scanned(0, 4);
     journal_head(1, 9);
-    const json_t *stats = survey(ann, NO_COSTS);
+    const json_t *stats = collect(ann, NO_COSTS);
 
     const json_t *slow = row_of(stats, "subscribers", 0);
     cr_assert_null(row_of(stats, "subscribers", 1));
@@ -121,7 +121,7 @@ Test(metrics, of_many_tenants_lists_those_nearest_a_ceiling)
         message.usage = &usage;
         journal_send(&message);
     }
-    const json_t *stats = survey(root, NO_COSTS);
+    const json_t *stats = collect(root, NO_COSTS);
     cr_assert_eq(number_of(json_object_get(stats, "server"), "tenants"), 10001);
     cr_assert_eq(json_array_size(json_object_get(stats, "tenants")), 50);
     ASSERT_WORD(row_of(stats, "tenants", 0), "tenant", "t77");
