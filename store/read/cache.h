@@ -61,6 +61,7 @@ struct cache_shard {
     struct attribute_names names;
     struct cache_entry *last;       /* Queries read several attributes of one entity in a row. */
     const struct cache_entry *root; /* The last that was not reached through another's value. */
+    uint8_t lookups;                /* Counts round and round, for shard_learn_reference(). */
     /* No entity that is missing here has changed since this position. The reader raises it for
      * such a change, and the cache for what it evicts. */
     uint64_t others_changed_at;
@@ -143,6 +144,9 @@ static inline bool cached_has_lent(const struct cache_entry *cached, struct slic
 static inline void shard_learn_reference(struct cache_shard *shard,
                                          const struct cache_entry *previous, struct slice entity)
 {
+    enum { SAMPLED_OF_256 = 16 }; /* Queries repeat, so a few lookups in a row show enough. */
+    if (shard->lookups++ >= SAMPLED_OF_256)
+        return;
     if (cached_has_lent(shard->root, entity) || cached_has_lent(previous, entity))
         shard->names.is_followed[entity.data[-IMAGE_SIZES_BYTES]] = true;
     else

@@ -251,7 +251,7 @@ static inline const struct image *find_image(struct reader *reader, struct slice
     struct cache_entry *cached = shard_find(&reader->shard, entity);
     if (!cached && !(cached = load(reader, entity)))
         return NULL;
-    if (cached != previous && shard_needs_prefetching(&reader->shard))
+    if (cached != previous)
         shard_learn_reference(&reader->shard, previous, entity);
     if (cached->move != reader->moves || !reader_looks_back(reader))
         return &cached->image;

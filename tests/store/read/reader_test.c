@@ -151,12 +151,9 @@ Test(reader, a_miss_brings_in_only_neighbours_that_have_not_changed)
 
 Test(reader, the_cache_learns_which_attributes_refer_to_entities_that_are_read)
 {
-    enum { ENTITIES = 2100 }; /* Enough to be worth prefetching. */
     struct slice value;
     text_commit(fixture, "put e0 a1 e1; put e0 a2 e2; put e0 a3 e3; put e1 a4 e4");
     cr_assert_eq(reader_seek(reader, 1, &error), 0);
-    for (int i = 0; i < ENTITIES; i++)
-        reader_get_value(reader, encoded("e", i), encoded("a", 1), &value);
     struct slice references[3];
     for (int i = 0; i < 3; i++)
         cr_assert_eq(reader_get_value(reader, encoded("e", 0), encoded("a", i + 1), &references[i]),
