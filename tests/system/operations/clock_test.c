@@ -100,8 +100,11 @@ static void accept_and_rewind(const char *const *flags, bool has_remote_worker)
     const json_t *rewind = clock_command(server, "rewind");
     cr_assert_eq(number_at(rewind, "aheadMs"), 0);
     cr_assert_eq(json_array_size(json_object_get(rewind, "rewound")), 1);
-    feed_await(feed, 3);
-    ASSERT_NEWS(feed, "query.resume_invalid");
+    /* The tick back is a true change, which a worker may deliver before the connection ends. */
+    feed_await(feed, SIZE_MAX);
+    ASSERT_NEWS(feed, json_array_size(feed->events) == 3
+                          ? "query.resume_invalid"
+                          : "delta@3 +month -later; query.resume_invalid");
     cr_assert_neq(freshet_generation(client), generation);
     ASSERT_ROWS(ask(client, HOLDING), "month");
     ASSERT_NEWS(watch(client, "{'query': " HOLDING ", 'resume': '%s'}", resume),
