@@ -219,6 +219,17 @@ __attribute__((noinline)) static void put_decimal(struct buffer *out, struct sli
     buffer_put(out, decimal_format(&decimal, text));
 }
 
+__attribute__((noinline)) static void put_list(struct buffer *out, struct slice items)
+{
+    buffer_put_byte(out, '[');
+    while (items.size) {
+        json_put_value(out, value_take(&items));
+        if (items.size)
+            buffer_put_byte(out, ',');
+    }
+    buffer_put_byte(out, ']');
+}
+
 void json_put_value(struct buffer *out, struct slice value)
 {
     enum value_tag tag = value_tag(value);
@@ -233,6 +244,8 @@ void json_put_value(struct buffer *out, struct slice value)
             json_put_integer(out, integer);
         else
             put_decimal(out, value);
+    } else if (tag == VALUE_NEST) {
+        put_list(out, nest_values(value));
     } else {
         buffer_put_text(out, tag == VALUE_NULL ? "null" : tag == VALUE_TRUE ? "true" : "false");
     }

@@ -184,6 +184,28 @@ void value_put_string(struct buffer *out, struct slice text)
     }
 }
 
+size_t value_begin_nest(struct buffer *out)
+{
+    size_t start = out->size;
+    buffer_put_byte(out, VALUE_NEST);
+    return start;
+}
+
+bool value_end_nest(struct buffer *out, size_t start)
+{
+    buffer_put_byte(out, VALUE_NEST_END);
+    return out->size - start <= NEST_BYTES_MAX;
+}
+
+__attribute__((noinline)) size_t nest_size(struct slice bytes)
+{
+    struct slice rest = bytes;
+    slice_take(&rest, 1);
+    while (rest.data[0] != VALUE_NEST_END)
+        value_take(&rest);
+    return bytes.size - rest.size + 1;
+}
+
 __attribute__((noinline)) static double nearest_double(struct slice value)
 {
     struct decimal decimal;

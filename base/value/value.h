@@ -7,6 +7,7 @@
  *   false   | 0x20 |                           big-endian, sign bit flipped (every bit if
  *   true    | 0x21 |                           negative); rest: what an integer has beyond it
  *   string  | 0x30 | UTF-8 | 0x00 |            0x00 is written 01 01, and 0x01 is written 01 02
+ *   nest    | 0x38 | values | 0x00 |           in results only
  *   null    | 0x40 |                           in results only
  *
  * Numbers are decimal. Those 11 bytes hold a *short* one: a 64-bit integer, or the shortest
@@ -20,6 +21,10 @@
  * no room between the bytes of two neighbouring integers above 2^53. No other value is a prefix of
  * another. Hence one rule: **the byte after a value must never be 0xFF**. No value starts with it.
  *
+ * A *nest* holds the cells of a nested result, row after row, or the items of a list. It has no
+ * names and no count: the result's shape (proto/shape.h) tells its columns. Nests compare value by
+ * value, and the shorter comes first.
+ *
  * Entities and attributes are string values. */
 #pragma once
 
@@ -32,6 +37,7 @@ enum value_tag {
     VALUE_FALSE = 0x20,
     VALUE_TRUE = 0x21,
     VALUE_STRING = 0x30,
+    VALUE_NEST = 0x38,
     VALUE_NULL = 0x40,
 };
 
@@ -42,6 +48,9 @@ enum {
     VALUE_NUMBER_GOES_ON = 0xFF,
     VALUE_LONG_NUMBER_BYTES_MAX = VALUE_NUMBER_BYTES + 3 + DECIMAL_DIGITS_MAX / 2 + 2,
     VALUE_TEXT_BYTES_MAX = 16 << 20, /* Over: too_large. */
+    VALUE_NEST_END = 0x00,
+    NEST_BYTES_MAX = 64 << 20, /* With the nests in it. Over: query.result_too_large. */
+    NEST_DEPTH_MAX = 32,       /* More than a query can make. A peer's deeper nest is malformed. */
 };
 
 struct number {
@@ -71,6 +80,20 @@ void value_put_string(struct buffer *out, struct slice text);
 /* Appends the number that this text spells, unless decimal_parse() refuses it. */
 enum decimal_status value_put_digits(struct buffer *out, struct slice text);
 
+/* Append a nest's values between these two. `start` is what the first returned. The second gives
+ * false if the nest is over NEST_BYTES_MAX. */
+size_t value_begin_nest(struct buffer *out);
+bool value_end_nest(struct buffer *out, size_t start);
+
+/* The values in a nest, end to end. */
+static inline struct slice nest_values(struct slice nest)
+{
+    return slice_of(nest.data + 1, nest.size - 2);
+}
+
+/* The size of the nest that the bytes start with. It takes a walk through its values. */
+size_t nest_size(struct slice bytes) __attribute__((pure));
+
 /* True if the bytes start with a long number. */
 static inline bool value_is_long_number(struct slice bytes)
 {
@@ -87,7 +110,9 @@ static inline struct slice value_take(struct slice *rest)
     if (value_is_long_number(*rest))
         return slice_take(rest, VALUE_NUMBER_BYTES + 1 +
                                     strlen((const char *)rest->data + VALUE_NUMBER_BYTES));
-    return slice_take(rest, tag == VALUE_NUMBER ? VALUE_NUMBER_BYTES : 1);
+    if (tag == VALUE_NUMBER)
+        return slice_take(rest, VALUE_NUMBER_BYTES);
+    return slice_take(rest, tag == VALUE_NEST ? nest_size(*rest) : 1);
 }
 
 static inline struct slice row_column(struct slice row, size_t column)
@@ -99,7 +124,7 @@ static inline struct slice row_column(struct slice row, size_t column)
 }
 
 /* As value_take(), for a peer's bytes: false unless they start with a canonical value (null
- * included) whose text is UTF-8. The caller limits its size. */
+ * included, but no nest) whose text is UTF-8. The caller limits its size. */
 bool value_take_checked(struct slice *rest, struct slice *value);
 
 /* Appends bytes that sort as the value does in this direction, with null last in both. They are

@@ -88,8 +88,9 @@ static int read_view_options(json_t *json, Wire__Request *wire, struct error *er
     wire->sees_withheld = json_is_true(withheld);
     json_t *mode = option(json, "mode");
     wire->snapshots = json_is_word(mode, "snapshots");
-    if (mode && !wire->snapshots && !json_is_word(mode, "deltas"))
-        return INVALID(error, "mode: must be \"deltas\" or \"snapshots\"");
+    wire->patches = json_is_word(mode, "patches");
+    if (mode && !wire->snapshots && !wire->patches && !json_is_word(mode, "deltas"))
+        return INVALID(error, "mode: must be \"deltas\", \"patches\" or \"snapshots\"");
     return 0;
 }
 
