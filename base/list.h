@@ -84,9 +84,13 @@ static inline void *list_member(const struct list *list, struct link *link, size
 
 static inline void *list_pop(struct list *list, size_t offset)
 {
-    void *member = list_member(list, list->ends.next, offset);
-    if (member)
-        link_remove(list->ends.next);
+    struct link *first = list->ends.next;
+    void *member = list_member(list, first, offset);
+    if (member) { /* Unlike link_remove(), this shows the linter that the list's head changes. */
+        list->ends.next = first->next;
+        first->next->previous = &list->ends;
+        *first = (struct link){0};
+    }
     return member;
 }
 
