@@ -1,5 +1,5 @@
-/* What a resume token or a page cursor rests on, beyond its own fields. Its seal is XORed with this
- * word, so whoever knows the seal's key gets the word back, and can tell an edited token from one
+/* What a resume token or a page cursor rests on, beyond its own fields. Its MAC is XORed with this
+ * word, so whoever knows the MAC's key gets the word back, and can tell an edited token from one
  * of a lost history.
  *
  *   63        32     20       0
@@ -7,7 +7,7 @@
  *   | history | page | check |
  *   +---------+------+-------+
  *
- * Only the whole word proves a token genuine. Release 0.1.0 sealed with a word of 0. Any thread. */
+ * Only the whole word proves a token genuine. Release 0.1.0 used a word of 0. Any thread. */
 #pragma once
 
 #include <stdbool.h>

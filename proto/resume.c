@@ -4,7 +4,7 @@
 
 #include "base/value/base64.h"
 
-enum { SEALED_BYTES = 36, TOKEN_BYTES = 44 };
+enum { SIGNED_BYTES = 36, TOKEN_BYTES = 44 };
 
 static void encode(const struct resume *resume, uint8_t bytes[TOKEN_BYTES])
 {
@@ -13,16 +13,16 @@ static void encode(const struct resume *resume, uint8_t bytes[TOKEN_BYTES])
     store_le64(bytes + 16, resume->digest.high);
     store_le32(bytes + 24, resume->row_count);
     store_le64(bytes + 28, resume->scope);
-    store_le64(bytes + SEALED_BYTES, resume->seal);
+    store_le64(bytes + SIGNED_BYTES, resume->mac);
 }
 
-uint64_t resume_seal(const struct resume *resume, const uint8_t key[SEAL_KEY_BYTES])
+uint64_t resume_mac(const struct resume *resume, const uint8_t key[MAC_KEY_BYTES])
 {
     uint8_t bytes[TOKEN_BYTES];
-    uint8_t seal[crypto_shorthash_BYTES];
+    uint8_t mac[crypto_shorthash_BYTES];
     encode(resume, bytes);
-    crypto_shorthash(seal, bytes, SEALED_BYTES, key);
-    return load_le64(seal);
+    crypto_shorthash(mac, bytes, SIGNED_BYTES, key);
+    return load_le64(mac);
 }
 
 void resume_format(const struct resume *resume, char text[RESUME_TEXT_BYTES])
@@ -40,7 +40,7 @@ bool resume_parse(struct slice text, struct resume *resume)
     *resume = (struct resume){load_le64(bytes),
                               {load_le64(bytes + 8), load_le64(bytes + 16)},
                               load_le32(bytes + 24),
-                              load_le64(bytes + SEALED_BYTES),
+                              load_le64(bytes + SIGNED_BYTES),
                               load_le64(bytes + 28)};
     return true;
 }

@@ -32,7 +32,7 @@ void update_put_header(struct buffer *out, const struct update *update)
     store_le64(to + 16, (uint64_t)update->valid_at);
     store_le64(to + 24, update->digest.low);
     store_le64(to + 32, update->digest.high);
-    store_le64(to + 40, update->seal);
+    store_le64(to + 40, update->mac);
     store_le32(to + 48, update->row_count);
     store_le32(to + 52, update->add_count);
     store_le32(to + 56, update->remove_count);
@@ -61,7 +61,7 @@ bool update_decode(struct slice record, struct update *update)
     update->position = load_le64(from + 8);
     update->valid_at = (int64_t)load_le64(from + 16);
     update->digest = (struct digest){load_le64(from + 24), load_le64(from + 32)};
-    update->seal = load_le64(from + 40);
+    update->mac = load_le64(from + 40);
     update->row_count = load_le32(from + 48);
     update->add_count = load_le32(from + 52);
     update->remove_count = load_le32(from + 56);

@@ -3,7 +3,7 @@
  *
  *   0      4      5        6       7             8          16        24       40     48
  *   +------+------+--------+-------+-------------+----------+---------+--------+------+
- *   | size | kind | reason | flags | cursor size | position | validAt | digest | seal |
+ *   | size | kind | reason | flags | cursor size | position | validAt | digest | MAC  |
  *   +------+------+--------+-------+-------------+----------+---------+--------+------+
  *   48          52          56             60
  *   +-----------+-----------+--------------+----------+--------+------+---------+
@@ -58,7 +58,7 @@ struct update {
     int64_t next_boundary; /* INSTANT_NEVER if none. */
     uint64_t total_count;
     struct digest digest;
-    uint64_t seal;      /* See proto/resume.h. */
+    uint64_t mac;       /* See proto/resume.h. */
     uint64_t scope;     /* Stands for the claims and definitions behind the view; 0 if none are. */
     uint32_t row_count; /* Of the result after this update. */
     uint32_t add_count;

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "base/system/meter.h"
 #include "cli/command/terminal.h"
 #include "cli/output/grid.h"
+#include "proto/metrics/instruments.h"
 
 enum {
     COLUMNS_MAX = 10,

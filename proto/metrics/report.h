@@ -2,9 +2,9 @@
  */
 #pragma once
 
-#include "base/system/meter.h"
 #include "proto/frame.h"
 #include "proto/metrics.pb-c.h"
+#include "proto/metrics/instruments.h"
 #include "proto/metrics/metric_table.h"
 
 enum { REPORT_TEXT_BYTES_MAX = 256 }; /* Longer text is cut. */

@@ -49,13 +49,13 @@ static void put_hex(struct buffer *out, struct slice bytes)
         buffer_printf(out, "%02x", bytes.data[i]);
 }
 
-/* Every byte but those of the time and the seal. */
+/* Every byte but those of the time and the MAC. */
 static void put_records(struct buffer *out, struct slice records)
 {
-    enum { VALID_AT = 16, DIGEST = 24, SEAL = 40, ROW_COUNT = 48 };
+    enum { VALID_AT = 16, DIGEST = 24, MAC = 40, ROW_COUNT = 48 };
     for (struct slice record; update_take(&records, &record);) {
         put_hex(out, slice_of(record.data, VALID_AT));
-        put_hex(out, slice_of(record.data + DIGEST, SEAL - DIGEST));
+        put_hex(out, slice_of(record.data + DIGEST, MAC - DIGEST));
         put_hex(out, slice_of(record.data + ROW_COUNT, record.size - ROW_COUNT));
         buffer_put_byte(out, '\n');
     }

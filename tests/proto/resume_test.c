@@ -16,7 +16,7 @@ Test(resume_token, has_this_text)
     struct resume parsed;
     cr_assert(resume_parse(slice_of_text(TOKEN), &parsed));
     cr_assert(parsed.position == 1 && digest_equal(parsed.digest, sample.digest) &&
-              parsed.row_count == 4 && parsed.scope == 5 && parsed.seal == UINT64_MAX);
+              parsed.row_count == 4 && parsed.scope == 5 && parsed.mac == UINT64_MAX);
 }
 
 Test(resume_token, other_text_is_malformed)
@@ -29,18 +29,18 @@ Test(resume_token, other_text_is_malformed)
     cr_expect_not(resume_parse(slice_of(text, strlen(TOKEN)), &parsed));
 }
 
-Test(resume_token, the_seal_covers_each_field_and_the_key)
+Test(resume_token, the_mac_covers_each_field_and_the_key)
 {
     static const struct resume edited[] = {{9, {2, 3}, 4, 0, 5},
                                            {1, {9, 3}, 4, 0, 5},
                                            {1, {2, 9}, 4, 0, 5},
                                            {1, {2, 3}, 9, 0, 5},
                                            {1, {2, 3}, 4, 0, 9}};
-    uint8_t key[SEAL_KEY_BYTES] = {0};
-    uint64_t seal = resume_seal(&sample, key);
-    cr_expect_eq(resume_seal(&(struct resume){1, {2, 3}, 4, seal, 5}, key), seal);
+    uint8_t key[MAC_KEY_BYTES] = {0};
+    uint64_t mac = resume_mac(&sample, key);
+    cr_expect_eq(resume_mac(&(struct resume){1, {2, 3}, 4, mac, 5}, key), mac);
     for (size_t i = 0; i < COUNT_OF(edited); i++)
-        cr_expect_neq(resume_seal(&edited[i], key), seal);
-    key[SEAL_KEY_BYTES - 1] = 1;
-    cr_expect_neq(resume_seal(&sample, key), seal);
+        cr_expect_neq(resume_mac(&edited[i], key), mac);
+    key[MAC_KEY_BYTES - 1] = 1;
+    cr_expect_neq(resume_mac(&sample, key), mac);
 }

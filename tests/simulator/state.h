@@ -118,7 +118,7 @@ struct broker {
     struct actor journal, disk, checkpointer, router;
     struct wire to_journal, from_journal;
     struct journal_effects effects;
-    const struct commit_group *group; /* Sealed, and not yet settled. */
+    const struct commit_group *group; /* Closed, and not yet settled. */
     bool is_written;
     struct commit_group doubtful; /* Its sync failed. The next start may find it all the same. */
     struct error outcome;

@@ -2,7 +2,7 @@
  * count anyway, and share the time in that proportion. Empty when zeroed. One thread at a time. */
 #pragma once
 
-#include "base/system/meter.h"
+#include "proto/metrics/instruments.h"
 #include "proto/metrics/query_label.h"
 #include "worker/output/outbox.h"
 

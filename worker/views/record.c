@@ -62,7 +62,7 @@ void record_put(struct buffer *out, const struct view *view, const struct run *r
         ++*(change->sign > 0 ? &update.add_count : &update.remove_count);
     struct resume resume = resume_of_update(&update);
     struct origin origin = {view_history(view, position), view_page_origin(view)};
-    update.seal = resume_seal(&resume, view->seal_key) ^ origin_encode(origin);
+    update.mac = resume_mac(&resume, view->mac_key) ^ origin_encode(origin);
     update_put_header(out, &update);
     for (int sign = 1; sign >= -1; sign -= 2)
         VECTOR_EACH (change, &rows->changes)

@@ -16,8 +16,8 @@ static void take_request(struct view *view, const Wire__Open *open)
         view->digest = (struct digest){open->basis->digest_low, open->basis->digest_high};
         view->row_count = open->basis->row_count;
     }
-    if (open->seal_key.len == sizeof view->seal_key)
-        memcpy(view->seal_key, open->seal_key.data, sizeof view->seal_key);
+    if (open->mac_key.len == sizeof view->mac_key)
+        memcpy(view->mac_key, open->mac_key.data, sizeof view->mac_key);
 }
 
 static bool begin_charge(struct view *view, const Wire__Open *open)

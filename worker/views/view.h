@@ -73,8 +73,8 @@ struct view {
     struct pending_delta *pending; /* Changes that wait for coalesceMs to pass. */
     uint16_t coalesce_ms;
     bool snapshots;
-    uint8_t seal_key[SEAL_KEY_BYTES];
-    uint32_t history;     /* For seals (proto/origin.h) from `epoch_first` on. */
+    uint8_t mac_key[MAC_KEY_BYTES];
+    uint32_t history;     /* For MACs (proto/origin.h) from `epoch_first` on. */
     uint64_t epoch_first; /* Of the database's last epoch. */
     struct slice epochs;  /* Owned. Empty if the view can be at no earlier position. */
     struct identity cursor_key;

@@ -6,11 +6,11 @@
 #pragma once
 
 #include "base/list.h"
-#include "base/system/meter.h"
 #include "broker/journal/core/core.h"
 #include "broker/journal/draft/draft.h"
 #include "proto/frame.h"
 #include "proto/journal.pb-c.h"
+#include "proto/metrics/instruments.h"
 #include "store/log/history.h"
 #include "store/read/writer.h"
 

@@ -43,8 +43,8 @@ static struct slice make_record(const struct routed_view *view, const struct fun
                             .rows = buffer_slice(&value->body)};
     struct resume resume = resume_of_update(&update);
     struct epoch epoch = epoch_at(buffer_slice(&view->topic->database->epochs), position);
-    update.seal = resume_seal(&resume, view->topic->seal_key.bytes) ^
-                  origin_encode((struct origin){.history = origin_history(epoch.id)});
+    update.mac = resume_mac(&resume, view->topic->mac_key.bytes) ^
+                 origin_encode((struct origin){.history = origin_history(epoch.id)});
     struct buffer *record = &turn_of(view->topic->database)->scratch;
     buffer_clear(record);
     update_put_header(record, &update);

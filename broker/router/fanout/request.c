@@ -107,7 +107,7 @@ static int find_start(const struct topic *topic, const Wire__Subscribe *subscrib
     if (!subscribe->resume.len)
         return 0;
     struct origin origin;
-    if (!origin_decode(resume.seal ^ resume_seal(&resume, topic->seal_key.bytes), &origin))
+    if (!origin_decode(resume.mac ^ resume_mac(&resume, topic->mac_key.bytes), &origin))
         return FAIL(error, ERROR_RESUME_INVALID,
                     "the resume token was edited, or is of another request, database or "
                     "generation");

@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "broker/router/fanout/view.h"
 
-_Static_assert((int)SEAL_KEY_BYTES == (int)IDENTITY_BYTES, "an identity serves as a seal key");
+_Static_assert((int)MAC_KEY_BYTES == (int)IDENTITY_BYTES, "an identity serves as a MAC key");
 
 /* Finds or makes the struct of `size` bytes that begins with these interned bytes. A new one is
  * otherwise zeroed, and has one reference. */
@@ -41,12 +41,12 @@ static void put_terms(struct buffer *parts, Wire__Open terms)
         frame_put(parts, &terms.base);
 }
 
-static struct topic *topic_new(struct slice rest, struct identity seal_key, struct identity key)
+static struct topic *topic_new(struct slice rest, struct identity mac_key, struct identity key)
 {
-    bool has_own_key = memcmp(&key, &seal_key, sizeof key) != 0;
+    bool has_own_key = memcmp(&key, &mac_key, sizeof key) != 0;
     struct topic *topic = memory_new(sizeof *topic + rest.size + (has_own_key ? sizeof key : 0));
-    void *key_place = has_own_key ? topic->rest + rest.size : topic->seal_key.bytes;
-    topic->seal_key = seal_key;
+    void *key_place = has_own_key ? topic->rest + rest.size : topic->mac_key.bytes;
+    topic->mac_key = mac_key;
     topic->key = slice_of(memcpy(key_place, &key, sizeof key), sizeof key);
     topic->references = 1;
     topic->rest_size = (uint32_t)rest.size;
@@ -83,10 +83,10 @@ struct topic *topic_get(struct router_database *database, const Wire__Open *term
     buffer_put(parts, slice_of(&query->identity, IDENTITY_BYTES));
     size_t rest_offset = parts->size;
     frame_put(parts, &rest.base);
-    size_t sealed_size = parts->size;
-    struct identity seal_key = hash_identity(buffer_slice(parts));
+    size_t signed_size = parts->size;
+    struct identity mac_key = hash_identity(buffer_slice(parts));
     put_terms(parts, *terms);
-    struct identity key = parts->size > sealed_size ? hash_identity(buffer_slice(parts)) : seal_key;
+    struct identity key = parts->size > signed_size ? hash_identity(buffer_slice(parts)) : mac_key;
 
     struct topic *topic = table_find(&fanout->topics, slice_of(&key, sizeof key));
     if (topic) {
@@ -94,8 +94,7 @@ struct topic *topic_get(struct router_database *database, const Wire__Open *term
         topic->references++;
         return topic;
     }
-    topic =
-        topic_new(slice_of(parts->data + rest_offset, parts->size - rest_offset), seal_key, key);
+    topic = topic_new(slice_of(parts->data + rest_offset, parts->size - rest_offset), mac_key, key);
     topic->database = database;
     topic->query = query;
     database->tenant->large_request_bytes += large_bytes(topic);

@@ -36,8 +36,8 @@ struct shape {
 /* One request in one database, with its terms. The terms are an Open message that has the request
  * and perhaps a caller, a scope or a definition. */
 struct topic {
-    struct slice key;         /* A keyed hash of all that; with only a request, `seal_key`. */
-    struct identity seal_key; /* A keyed hash of the database and the request. */
+    struct slice key;        /* A keyed hash of all that; with only a request, `mac_key`. */
+    struct identity mac_key; /* A keyed hash of the database and the request. */
     struct router_database *database;
     struct query_text *query;
     struct routed_view *main; /* The view that later ones of this topic merge into. */

@@ -38,7 +38,7 @@ static void ask_to_open(const struct routed_view *view)
     open.epochs = wire_bytes(epochs_from(
         buffer_slice(&topic->database->epochs),
         view->purpose == PURPOSE_WATCH || view->purpose == PURPOSE_ADMIT ? earliest : 0));
-    open.seal_key = wire_bytes(slice_of(&topic->seal_key, IDENTITY_BYTES));
+    open.mac_key = wire_bytes(slice_of(&topic->mac_key, IDENTITY_BYTES));
     open.cursor_key = wire_bytes(slice_of(&topic->database->cursor_key, IDENTITY_BYTES));
     frame_put(&view->worker->frame, &TO_WORKER(OPEN, open, &open)->base);
 }
@@ -102,7 +102,7 @@ static struct routed_view *view_open(const struct subscription *subscription)
     if (view->purpose == PURPOSE_WATCH || view->purpose == PURPOSE_ADMIT)
         placement_add(fanout->options.placement, &view->assignment,
                       (struct query_key){topic->database, topic->query},
-                      load_le64(&topic->seal_key));
+                      load_le64(&topic->mac_key));
     else
         placement_add_one_shot(fanout->options.placement, &view->assignment);
     return view;

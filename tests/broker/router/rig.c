@@ -156,7 +156,7 @@ static void take_open(unsigned worker, const Wire__Open *open)
         .has_basis = open->basis,
         .basis = open->basis ? open->basis->digest_low : 0,
         .head = open->head};
-    memcpy(view.seal_key, open->seal_key.data, SEAL_KEY_BYTES);
+    memcpy(view.mac_key, open->mac_key.data, MAC_KEY_BYTES);
     VECTOR_PUSH(&rig.views, view);
     TRACE("w%u: open v%zu%s", worker, rig.views.count, purposes[open->purpose]);
     if (view.has_at)

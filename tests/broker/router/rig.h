@@ -45,7 +45,7 @@ struct rig_view {
     uint64_t basis; /* The low half of the digest. */
     uint64_t head;
     bool is_closed;
-    uint8_t seal_key[SEAL_KEY_BYTES];
+    uint8_t mac_key[MAC_KEY_BYTES];
 };
 
 struct rig_write {

@@ -253,8 +253,8 @@ static struct resume resume_of(const struct rig_view *view, struct result result
 {
     struct resume resume = {.position = result.position,
                             .digest = {result.state ? result.state : result.position, 0}};
-    resume.seal = resume_seal(&resume, view->seal_key) ^
-                  origin_encode((struct origin){.history = origin_history(0)});
+    resume.mac = resume_mac(&resume, view->mac_key) ^
+                 origin_encode((struct origin){.history = origin_history(0)});
     return resume;
 }
 
@@ -269,7 +269,7 @@ static struct buffer record_of(const struct rig_view *view, struct result result
                                                 .position = resume.position,
                                                 .next_boundary = INSTANT_NEVER,
                                                 .digest = resume.digest,
-                                                .seal = resume.seal,
+                                                .mac = resume.mac,
                                                 .rows.size = number.size + result.row_bytes});
     buffer_put(&record, buffer_slice(&number));
     buffer_free(&number);

@@ -181,7 +181,7 @@ Test(streams, damage_to_any_byte_is_an_update_or_an_error)
         cr_assert(is_refused || i < 48, "damage to byte %zu passed", i);
         refused += is_refused;
     }
-    cr_assert_lt(refused, record.size, "a digest or a seal cannot be checked here");
+    cr_assert_lt(refused, record.size, "a digest or a MAC cannot be checked here");
 }
 
 Test(streams, running_out_of_memory_loses_nothing)

@@ -160,7 +160,7 @@ Test(check, finds_a_missing_position)
     assert_fault("position 5 follows 3");
 }
 
-/* No seal shows this, so until it is checked the block's facts are just not there. */
+/* No checksum shows this, so until it is checked the block's facts are just not there. */
 Test(check, finds_a_block_that_its_page_has_lost)
 {
     enum { END_OF_POINTERS_AT = 12 }; /* In the header of LMDB's page. */
@@ -178,7 +178,7 @@ static void add_edit(void *batch, const struct edit *edit)
     batch_add(batch, edit->key, edit->after);
 }
 
-/* Under good seals, as a bug in a checkpoint would. */
+/* Under good checksums, as a bug in a checkpoint would. */
 static void drop_from_order(enum order order, const char *entity, const char *value)
 {
     struct batch batch = {0};

@@ -1,4 +1,4 @@
-#include "base/system/meter.h"
+#include "proto/metrics/instruments.h"
 
 #define RATE_MEMORY_US (2 * SECOND_US)
 

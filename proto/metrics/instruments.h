@@ -1,4 +1,4 @@
-/* Measures that are cheap to keep: empty when zeroed, and one thread's at a time. */
+/* Histograms and rates, for the metrics. Empty when zeroed. One thread at a time. */
 #pragma once
 
 #include <stddef.h>

@@ -1,10 +1,10 @@
-#include "base/system/meter.h"
+#include "proto/metrics/instruments.h"
 
 #include <criterion/criterion.h>
 
-TestSuite(meter, .timeout = 10);
+TestSuite(instruments, .timeout = 10);
 
-Test(meter, a_bound_is_inclusive_and_a_quantile_lies_within_its_bucket)
+Test(instruments, a_bound_is_inclusive_and_a_quantile_lies_within_its_bucket)
 {
     struct histogram histogram = {0};
     cr_assert_eq(histogram_quantile(&histogram, 0.5), 0);
@@ -17,7 +17,7 @@ Test(meter, a_bound_is_inclusive_and_a_quantile_lies_within_its_bucket)
     cr_assert_eq(histogram.sum_us, 98000 + 1001 + 60000000);
 }
 
-Test(meter, a_steady_rate_reads_the_same_at_any_interval)
+Test(instruments, a_steady_rate_reads_the_same_at_any_interval)
 {
     struct rate rate = {.unread = 1500};
     double after_long = rate_read(&rate, 15000000);
