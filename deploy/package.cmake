@@ -12,7 +12,7 @@ install(FILES client-lib/freshet.h TYPE INCLUDE)
 install(FILES ${PROJECT_BINARY_DIR}/client-lib/freshet.pc
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 # The manual, with the files that it refers to, each where its links expect it.
-install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE TYPE DOC)
 install(DIRECTORY docs deploy TYPE DOC REGEX "/(debian|package.cmake)$" EXCLUDE)
 install(DIRECTORY client-lib/examples client-lib/js DESTINATION ${CMAKE_INSTALL_DOCDIR}/client-lib
         PATTERN CMakeLists.txt EXCLUDE)
