@@ -1,38 +1,7 @@
-/* Clauses, and for each the variables that it needs and those that it binds. */
+/* Lists of clauses, and the clauses that need no other query. */
 #include "query/bind/binder.h"
 
 #include "base/value/value.h"
-
-struct clause *clause_new(struct binder *binder, enum clause_kind kind, size_t term_count)
-{
-    if (binder->clause_count == CLAUSES_MAX) {
-        (void)REFUSE(binder, "the query has more than %d clauses", CLAUSES_MAX);
-        return NULL;
-    }
-    struct arena *arena = &binder->query->arena;
-    struct clause *clause = NEW_ARRAY(arena, struct clause, 1);
-    clause->kind = kind;
-    clause->number = binder->clause_count++;
-    clause->is_monotone = true;
-    clause->terms = (struct slot_list){NEW_ARRAY(arena, slot_t, term_count), term_count};
-    return clause;
-}
-
-static struct slot_set terms_that_vary(const struct binder *binder, const struct clause *clause)
-{
-    return slots_without(slots_of_list(clause->terms), binder->query->constants);
-}
-
-void conjunction_append(struct binder *binder, struct conjunction *conjunction,
-                        struct clause *clause)
-{
-    struct clause **clauses =
-        NEW_ARRAY(&binder->query->arena, struct clause *, conjunction->count + 1);
-    for (size_t i = 0; i < conjunction->count; i++)
-        clauses[i] = conjunction->clauses[i];
-    clauses[conjunction->count++] = clause;
-    conjunction->clauses = clauses;
-}
 
 static int bind_attribute(struct binder *binder, const struct scope *scope,
                           const struct syntax_term *term, slot_t *slot)
@@ -45,170 +14,122 @@ static int bind_attribute(struct binder *binder, const struct scope *scope,
 }
 
 static int bind_pattern(struct binder *binder, const struct scope *scope,
-                        const struct syntax_clause *pattern, struct clause **out)
+                        const struct syntax_terms *terms, struct conjunction *into)
 {
-    if (!(*out = clause_new(binder, CLAUSE_PATTERN, pattern->terms.count)))
+    struct clause *clause = clause_new(binder, into, CLAUSE_PATTERN, terms->count);
+    if (!clause)
         return (int)binder->error->code;
-    for (size_t i = 0; i < pattern->terms.count; i++) {
-        const struct syntax_term *term = &pattern->terms.items[i];
-        slot_t *slot = &(*out)->terms.items[i];
-        bool may_be_null = i >= TERM_FROM && term->kind == SYNTAX_VARIABLE;
-        if (i == TERM_ATTRIBUTE
-                ? bind_attribute(binder, scope, term, slot)
-                : bind_term(binder, scope, term, may_be_null ? USE_OPERAND : USE_JOIN, slot))
+    for (size_t i = 0; i < terms->count; i++) {
+        slot_t *slot = &clause->terms.items[i];
+        if (i == TERM_ATTRIBUTE ? bind_attribute(binder, scope, &terms->items[i], slot)
+                                : bind_term(binder, scope, &terms->items[i], USE_JOIN, slot))
             return (int)binder->error->code;
+        if (i >= TERM_FROM && terms->items[i].kind == SYNTAX_VARIABLE)
+            slots_add(&binder->query->nullable, *slot);
     }
-    (*out)->binds = terms_that_vary(binder, *out);
-    (*out)->is_policy = binder->in_policy;
+    bind_terms_by_join(binder, scope, clause);
+    clause->is_policy = binder->in_policy;
     return 0;
 }
 
-int bind_test(struct binder *binder, const struct scope *scope, const struct syntax_term *predicate,
-              struct clause **clause)
+static int bind_now(struct binder *binder, const struct scope *scope,
+                    const struct syntax_clause *tree, struct conjunction *into)
 {
-    int test = name_index(predicate->text, test_names, TEST_COUNT);
-    if (test < 0 || predicate->kind != SYNTAX_APPLY)
-        return REFUSE(binder, "expected a predicate");
-    size_t count = test == TEST_IS_NULL || test == TEST_IS_NOT_NULL ? 1 : 2;
-    if (predicate->operands.count != count)
-        return REFUSE(binder, "\"%s\" takes %s", test_names[test],
-                      count == 1 ? "one operand" : "two operands");
-    if (!(*clause = clause_new(binder, CLAUSE_TEST, count)))
+    static const char *const units[] = {"", "second", "minute", "hour", "day"};
+    static const int64_t seconds[] = {1, 1, 60, 3600, 86400};
+    int unit = name_index(tree->name, units, COUNT_OF(units));
+    if (unit < 0)
+        return REFUSE(binder,
+                      "the unit of \"now\" must be second, minute, hour or day, not \"%.*s\"",
+                      QUOTED(tree->name));
+    struct clause *clause = clause_new(binder, into, CLAUSE_NOW, 1);
+    if (!clause || bind_term(binder, scope, tree->terms.items, USE_OPERAND, clause->terms.items))
         return (int)binder->error->code;
-    (*clause)->test = (enum test)test;
-    for (size_t i = 0; i < count; i++)
-        if (bind_term(binder, scope, &predicate->operands.items[i],
-                      test == TEST_IN && i == 1 ? USE_LIST : USE_OPERAND,
-                      &(*clause)->terms.items[i]))
-            return (int)binder->error->code;
-    (*clause)->needs = terms_that_vary(binder, *clause);
+    clause->unit_ms = seconds[unit] * 1000;
+    clause->is_monotone = false;
+    clause->needs = slots_common(slots_of_list(clause->terms), binder->query->parameters);
+    bind_terms_by_join(binder, scope, clause);
     return 0;
 }
 
-static int bind_computed(struct binder *binder, const struct scope *scope,
-                         const struct syntax_term *terms, struct clause **out)
+/* Such a `not` empties the whole result or does nothing, and is usually a misspelt variable. */
+static void warn_of_loose_not(struct binder *binder)
 {
-    struct clause *clause = *out = clause_new(binder, CLAUSE_BIND, 1);
-    if (!clause || bind_term(binder, scope, &terms[0], USE_OPERAND, clause->terms.items) ||
-        bind_expression(binder, scope, &terms[1], &clause->expression, &clause->needs))
-        return (int)binder->error->code;
-    clause->binds = slots_of_list(clause->terms);
-    return 0;
+    struct error warning;
+    error_set(&warning, ERROR_QUERY_INVALID,
+              "this \"not\" shares no variable with the rest, so one match anywhere removes every "
+              "row");
+    place_locate(binder->place, &warning);
+    VECTOR_EACH (given, &binder->warnings) /* A rule is bound more than once. */
+        if (slice_equal(*given, slice_of_text(warning.message)))
+            return;
+    VECTOR_PUSH(&binder->warnings,
+                arena_copy(&binder->outermost->arena, slice_of_text(warning.message)));
 }
 
-int check_order_exists(struct binder *binder, const struct conjunction *conjunction,
-                       struct slot_set bound)
-{
-    if (can_be_ordered(conjunction, bound))
-        return 0;
-    return REFUSE(binder, "no order of these clauses works: each of two \"or\" or \"bind\" clauses "
-                          "needs a variable that only the other binds");
-}
-
-int finish_branches(struct binder *binder, struct clause *clause, size_t first_local)
-{
-    struct slot_set outer = binder->query->parameters;
-    for (size_t slot = 0; slot < first_local; slot++)
-        slots_add(&outer, slot);
-    struct slot_set exports = clause->kind == CLAUSE_OR ? outer : clause->binds;
-    struct slot_set mentions = {0};
-    clause->is_monotone = clause->kind == CLAUSE_OR;
-    for (size_t i = 0; i < clause->branch_count; i++) {
-        const struct conjunction *branch = &clause->branches[i];
-        mentions = slots_union(mentions, conjunction_mentions(branch));
-        exports = slots_common(exports, conjunction_binds(branch));
-        for (size_t at = 0; at < branch->count; at++)
-            clause->is_monotone &= branch->clauses[at]->is_monotone;
-    }
-    clause->binds = exports;
-    clause->needs = slots_without(slots_common(mentions, outer), exports);
-    for (size_t i = 0; i < clause->branch_count; i++) {
-        /* An alternative may need, to get going, what it would otherwise bind. Parameters are
-         * tried first, since they can always be had. */
-        const struct slot_set offers[] = {slots_common(exports, binder->query->parameters),
-                                          exports};
-        for (size_t at = 0; at < COUNT_OF(offers) && clause->kind == CLAUSE_OR &&
-                            !can_be_ordered(&clause->branches[i], clause->needs);
-             at++)
-            clause->needs = slots_union(clause->needs, offers[at]);
-        if (check_order_exists(binder, &clause->branches[i], clause->needs))
-            return (int)binder->error->code;
-    }
-    return 0;
-}
-
-struct clause *branching_clause_new(struct binder *binder, enum clause_kind kind,
-                                    size_t branch_count)
-{
-    struct clause *clause = clause_new(binder, kind, 0);
-    if (clause) {
-        clause->branches = NEW_ARRAY(&binder->query->arena, struct conjunction, branch_count);
-        clause->branch_count = branch_count;
-    }
-    return clause;
-}
-
-static int bind_not_or_or(struct binder *binder, const struct scope *scope,
-                          const struct syntax_clause *tree, struct clause **out)
-{
-    enum clause_kind kind = tree->kind == SYNTAX_OR ? CLAUSE_OR : CLAUSE_NOT;
-    if (!(*out = branching_clause_new(binder, kind, tree->branches.count)))
-        return (int)binder->error->code;
-    size_t first_local = binder->query->slot_count;
-    for (size_t i = 0; i < tree->branches.count; i++) {
-        struct scope inner = {scope->variables, scope->depth + 1, scope->in_rule};
-        if (bind_conjunction(binder, &inner, &tree->branches.items[i], &(*out)->branches[i]))
-            return (int)binder->error->code;
-    }
-    return finish_branches(binder, *out, first_local);
-}
-
-/* Inside an optional its variables are ordinary; from here on they are in scope as nullable. */
-static int bind_optional(struct binder *binder, struct scope *scope,
-                         const struct syntax_clause *tree, struct clause **out)
+/* An optional leaves null the variables that it owns, and any that were declared inside it. */
+static void list_left_null(struct binder *binder, const struct scope *scope, struct clause *clause,
+                           size_t first_local)
 {
     struct query *query = binder->query;
-    struct clause *clause = *out = branching_clause_new(binder, CLAUSE_OPTIONAL, 1);
-    size_t first_local = query->slot_count;
-    struct scope inner = {scope->variables, scope->depth + 1, false};
-    if (!clause || bind_conjunction(binder, &inner, tree->branches.items, clause->branches))
-        return (int)binder->error->code;
-    struct slot_set binds = slots_without(conjunction_binds(clause->branches), query->parameters);
-    clause->terms.items = NEW_ARRAY(&query->arena, slot_t, slots_count(binds));
+    struct slot_set own = scope->open;
     for (size_t slot = first_local; slot < query->slot_count; slot++)
-        if (slots_has(&binds, slot))
-            clause->terms.items[clause->terms.count++] = (slot_t)slot;
-    clause->binds = slots_of_list(clause->terms);
+        slots_add(&own, slot);
+    clause->binds =
+        slots_without(slots_common(own, conjunction_binds(clause->branches)), query->parameters);
+    clause->terms = slot_list_of_set(&binder->outermost->arena, clause->binds);
     query->nullable = slots_union(query->nullable, clause->binds);
-    const struct variable *outer = scope->variables;
-    for (const struct variable *at = inner.variables; at != outer; at = at->next)
-        variable_push(binder, &scope->variables,
-                      (struct variable){at->name, at->slot, true, scope->depth, NULL});
+}
+
+static int bind_branches(struct binder *binder, const struct scope *scope,
+                         const struct syntax_clause *tree, enum clause_kind kind,
+                         struct conjunction *into)
+{
+    struct clause *clause = branching_clause_new(binder, into, kind, tree->branches.count);
+    size_t first_local = binder->query->slot_count;
+    if (!clause)
+        return (int)binder->error->code;
+    for (size_t i = 0; i < tree->branches.count; i++) {
+        struct scope inner = *scope;
+        if (kind != CLAUSE_OR)
+            inner.barrier = kind == CLAUSE_NOT ? "not" : "optional";
+        if (bind_conjunction(binder, &inner, &tree->branches.items[i], &clause->branches[i]))
+            return (int)binder->error->code;
+    }
+    if (kind == CLAUSE_OPTIONAL)
+        list_left_null(binder, scope, clause, first_local);
+    if (kind == CLAUSE_NOT && !binder->in_policy &&
+        !mentions_scope(tree, scope, (struct slot_set){0}))
+        warn_of_loose_not(binder);
     return finish_branches(binder, clause, first_local);
 }
 
-static int bind_clause(struct binder *binder, struct scope *scope, const struct syntax_clause *tree,
-                       struct clause **out)
+static int bind_clause(struct binder *binder, const struct scope *scope,
+                       const struct syntax_clause *tree, struct conjunction *into)
 {
-    if (scope->depth && (tree->kind == SYNTAX_BIND || tree->kind == SYNTAX_OPTIONAL))
-        return REFUSE(binder, "\"%s\" is allowed only at the top of where",
-                      tree->kind == SYNTAX_BIND ? "bind" : "optional");
+    const struct syntax_term *terms = tree->terms.items;
+    slot_t target;
     switch (tree->kind) {
     case SYNTAX_PATTERN:
-        return bind_pattern(binder, scope, tree, out);
+        return bind_pattern(binder, scope, &tree->terms, into);
     case SYNTAX_TEST:
-        return bind_test(binder, scope, tree->terms.items, out);
+        return bind_condition(binder, scope, terms, into);
     case SYNTAX_BIND:
-        return bind_computed(binder, scope, tree->terms.items, out);
+        if (bind_term(binder, scope, &terms[0], USE_OPERAND, &target))
+            return (int)binder->error->code;
+        return bind_computed(binder, scope, target, &terms[1], into);
     case SYNTAX_NOT:
+        return bind_branches(binder, scope, tree, CLAUSE_NOT, into);
     case SYNTAX_OR:
-        return bind_not_or_or(binder, scope, tree, out);
+        return bind_branches(binder, scope, tree, CLAUSE_OR, into);
     case SYNTAX_OPTIONAL:
-        return bind_optional(binder, scope, tree, out);
+        return bind_branches(binder, scope, tree, CLAUSE_OPTIONAL, into);
     case SYNTAX_CALL:
-        return bind_call(binder, scope, tree, out);
+        return bind_call(binder, scope, tree, into);
+    case SYNTAX_SUBQUERY:
+        return bind_subquery(binder, scope, tree->query, into);
     default:
-        return REFUSE(binder, "this kind of clause is not supported");
+        return bind_now(binder, scope, tree, into);
     }
 }
 
@@ -217,19 +138,15 @@ int bind_conjunction(struct binder *binder, struct scope *scope,
 {
     const struct place *before =
         binder_enter(binder, clauses->place ? clauses->place->outer : NULL);
-    *conjunction = (struct conjunction){
-        NEW_ARRAY(&binder->query->arena, struct clause *, clauses->count), clauses->count};
-    int code = declare_variables(binder, scope, clauses);
-    /* Optionals go first, since the others may use their variables. */
-    for (int optionals = 1; optionals >= 0; optionals--) {
-        for (size_t i = 0; !code && i < clauses->count; i++) {
-            const struct syntax_clause *tree = &clauses->items[i];
-            if ((tree->kind == SYNTAX_OPTIONAL) != optionals)
-                continue;
-            const struct place *outer = binder_enter(binder, tree->place);
-            code = binder_leave(binder, outer,
-                                bind_clause(binder, scope, tree, &conjunction->clauses[i]));
-        }
+    struct slot_set *owned = NEW_ARRAY(&binder->scratch, struct slot_set, clauses->count);
+    int code = declare_variables(binder, scope, clauses, owned);
+    for (size_t i = 0; !code && i < clauses->count; i++) {
+        const struct place *outer = binder_enter(binder, clauses->items[i].place);
+        struct scope own = *scope;
+        own.open = owned[i];
+        own.assigned = slots_without(scope->assigned, owned[i]);
+        code =
+            binder_leave(binder, outer, bind_clause(binder, &own, &clauses->items[i], conjunction));
     }
-    return binder_leave(binder, before, code ? code : join_policies(binder, conjunction));
+    return binder_leave(binder, before, code ? code : join_policies(binder, scope, conjunction));
 }

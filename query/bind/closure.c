@@ -1,15 +1,11 @@
 /* Telling a transitive closure from other recursion; query/ir/query.h says what one is. */
-#include "query/bind/binder.h"
+#include "query/bind/rulebook.h"
 
-struct self_calls {
-    const struct relation *relation;
-    size_t count;
-};
-
-static void count_self_call(void *context, const struct clause *clause)
+/* The search for paths takes only edges that are made of patterns, tests and `or`s of them. */
+static void check_edge_clause(void *is_plain, const struct clause *clause)
 {
-    struct self_calls *calls = context;
-    calls->count += clause->relation == calls->relation;
+    *(bool *)is_plain &=
+        clause->kind == CLAUSE_PATTERN || clause->kind == CLAUSE_TEST || clause->kind == CLAUSE_OR;
 }
 
 /* r(x, y) :- r(x, z), r(z, y). */
@@ -41,13 +37,14 @@ static bool extends_one_end(const struct query *query, const slot_t *call, struc
 
 enum body_role { BODY_IS_EDGE, BODY_REPEATS, BODY_IS_OTHER };
 
-static enum body_role classify(struct query *query, const struct relation *relation,
+static enum body_role classify(struct binder *binder, const struct relation *relation,
                                const struct rule_body *body, struct rule_body *edge)
 {
+    const struct query *query = binder->query;
     *edge = (struct rule_body){
         body->number,
-        {NEW_ARRAY(&query->arena, struct clause *, body->where.count), 0},
-        {memcpy(NEW_ARRAY(&query->arena, slot_t, 2), body->head.items, 2 * sizeof(slot_t)), 2},
+        {BINDER_NEW(binder, struct clause *, body->where.count), 0},
+        {memcpy(BINDER_NEW(binder, slot_t, 2), body->head.items, 2 * sizeof(slot_t)), 2},
         {0, 1}};
     const slot_t *calls[2] = {NULL, NULL};
     for (size_t i = 0; i < body->where.count; i++) {
@@ -57,10 +54,10 @@ static enum body_role classify(struct query *query, const struct relation *relat
         else
             edge->where.clauses[edge->where.count++] = clause;
     }
-    struct self_calls others = {relation, 0};
-    conjunction_walk(&edge->where, count_self_call, &others);
+    bool is_plain = true;
+    conjunction_walk(&edge->where, check_edge_clause, &is_plain);
     const slot_t *head = body->head.items;
-    if (others.count || (calls[0] && head[0] == head[1]))
+    if (!is_plain || (calls[0] && head[0] == head[1]))
         return BODY_IS_OTHER;
     if (!calls[1])
         return !calls[0] || extends_one_end(query, calls[0], edge) ? BODY_IS_EDGE : BODY_IS_OTHER;
@@ -69,21 +66,20 @@ static enum body_role classify(struct query *query, const struct relation *relat
     return repeats && edge->where.count == 0 ? BODY_REPEATS : BODY_IS_OTHER;
 }
 
-void recognise_closure(struct binder *binder, struct relation *relation)
+bool recognise_closure(struct binder *binder, struct relation *relation)
 {
-    if (relation->arity != 2 || relation->next_in_cycle != relation)
-        return;
     struct relation closure = *relation;
     closure.is_closure = true;
-    closure.bodies = NEW_ARRAY(&binder->query->arena, struct rule_body, relation->body_count);
+    closure.bodies = BINDER_NEW(binder, struct rule_body, relation->body_count);
     closure.body_count = 0;
     for (size_t i = 0; i < relation->body_count; i++) {
-        enum body_role role = classify(binder->query, relation, &relation->bodies[i],
-                                       &closure.bodies[closure.body_count]);
+        enum body_role role =
+            classify(binder, relation, &relation->bodies[i], &closure.bodies[closure.body_count]);
         if (role == BODY_IS_OTHER)
-            return;
+            return false;
         closure.body_count += role == BODY_IS_EDGE;
         closure.repeats |= role == BODY_REPEATS;
     }
     *relation = closure;
+    return true;
 }

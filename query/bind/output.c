@@ -4,8 +4,7 @@
 static int bind_variables(struct binder *binder, const struct scope *scope,
                           const struct syntax_terms *terms, struct slot_list *list)
 {
-    *list =
-        (struct slot_list){NEW_ARRAY(&binder->query->arena, slot_t, terms->count), terms->count};
+    *list = (struct slot_list){BINDER_NEW(binder, slot_t, terms->count), terms->count};
     int code = 0;
     for (size_t i = 0; !code && i < terms->count; i++)
         code = bind_term(binder, scope, &terms->items[i], USE_OPERAND, &list->items[i]);
@@ -22,31 +21,77 @@ static int bind_aggregate(struct binder *binder, const struct scope *scope,
     aggregate->fold = (enum fold)fold;
     aggregate->has_per = tree->has_per;
     if (bind_term(binder, scope, tree->operands.items, USE_OPERAND, &aggregate->source) ||
-        bind_variables(binder, scope, &tree->per, &aggregate->per))
+        bind_variables(binder, scope, &tree->per, &aggregate->per) ||
+        slot_new(binder, tree->target.text, &aggregate->target))
         return (int)binder->error->code;
-    return binder_leave(binder, before, slot_new(binder, tree->target.text, &aggregate->target));
+    if (aggregate->fold != FOLD_COUNT)
+        slots_add(&binder->query->nullable, aggregate->target);
+    return binder_leave(binder, before, 0);
 }
 
-/* In `find`, the aggregates' targets hide any variable of the same name. */
+/* Adds the targets to `columns`, where they hide any variable of the same name. */
+static int bind_aggregates(struct binder *binder, const struct scope *scope,
+                           const struct syntax_query *tree, struct scope *columns)
+{
+    struct query *query = binder->query;
+    query->aggregates = BINDER_NEW(binder, struct aggregate, tree->aggregates.count);
+    VECTOR_EACH (source, &tree->aggregates) {
+        struct aggregate *aggregate = &query->aggregates[query->aggregate_count++];
+        if (bind_aggregate(binder, scope, source, aggregate))
+            return (int)binder->error->code;
+        variable_push(binder, &columns->variables,
+                      (struct variable){.name = source->target.text, .slot = aggregate->target});
+    }
+    return 0;
+}
+
+/* ---- Columns */
+
+/* Among the first `count`; that count if there is none. */
+static size_t column_named(const struct query *query, struct slice name, size_t count)
+{
+    size_t column = 0;
+    while (column < count && !slice_equal(query->slots[query->find.items[column]].name, name))
+        column++;
+    return column;
+}
+
+static int bind_column(struct binder *binder, const struct scope *scope,
+                       const struct syntax_column *column, slot_t *slot)
+{
+    if (syntax_column_is_variable(column))
+        return bind_term(binder, scope, &column->term, USE_OPERAND, slot);
+    if (slot_new(binder, column->name, slot))
+        return (int)binder->error->code;
+    return column->query
+               ? bind_nest(binder, scope, column, *slot)
+               : bind_computed(binder, scope, *slot, &column->term, &binder->query->where);
+}
+
+/* The shown columns, and then each sort variable that is none of them. */
 static int bind_columns(struct binder *binder, const struct scope *scope,
                         const struct syntax_query *tree)
 {
     struct query *query = binder->query;
-    struct scope columns = *scope;
-    query->aggregate_count = tree->aggregates.count;
-    query->aggregates = NEW_ARRAY(&query->arena, struct aggregate, query->aggregate_count);
-    for (size_t i = 0; i < query->aggregate_count; i++) {
-        if (bind_aggregate(binder, scope, &tree->aggregates.items[i], &query->aggregates[i]))
+    struct slot_list *find = &query->find;
+    bool repeats = false;
+    find->items = BINDER_NEW(binder, slot_t, tree->find.count + tree->cut.order.count);
+    VECTOR_EACH (column, &tree->find) {
+        const struct place *before = binder_enter(binder, column->place);
+        repeats |= column_named(query, column->name, find->count) < find->count;
+        if (binder_leave(binder, before,
+                         bind_column(binder, scope, column, &find->items[find->count++])))
             return (int)binder->error->code;
-        slot_t target = query->aggregates[i].target;
-        variable_push(binder, &columns.variables,
-                      (struct variable){.name = query->slots[target].name, .slot = target});
     }
-    query->find.items = NEW_ARRAY(&query->arena, slot_t, tree->find.count);
-    VECTOR_EACH (column, &tree->find)
-        if (bind_term(binder, &columns, &column->term, USE_OPERAND,
-                      &query->find.items[query->find.count++]))
+    if (repeats || !find->count)
+        return REFUSE(binder, "\"find\" must name at least one variable, and none twice");
+    VECTOR_EACH (key, &tree->cut.order) {
+        if (column_named(query, key->variable.text, find->count) < find->count)
+            continue;
+        query->hidden_count++;
+        if (bind_term(binder, scope, &key->variable, USE_OPERAND, &find->items[find->count++]))
             return (int)binder->error->code;
+    }
     return 0;
 }
 
@@ -59,66 +104,120 @@ static void note_unnamed_ends(void *context, const struct clause *clause)
 {
     struct unnamed_ends *ends = context;
     for (size_t i = TERM_FROM; clause->kind == CLAUSE_PATTERN && i < clause->terms.count; i++)
-        if (ends->query->slots[clause->terms.items[i]].name.data[0] == '_')
+        if (slice_equal(ends->query->slots[clause->terms.items[i]].name, slice_of_text("_")))
             slots_add(&ends->slots, clause->terms.items[i]);
 }
 
-static int choose_tuple(struct binder *binder)
+static int choose_tuple(struct binder *binder, const struct syntax_query *tree)
 {
     struct query *query = binder->query;
+    struct arena *arena = &binder->outermost->arena;
     struct slot_set grouping = slots_of_list(query->find);
-    if (query->find.count == 0 || slots_count(grouping) != query->find.count)
-        return REFUSE(binder, "\"find\" must name at least one variable, and none twice");
     for (size_t i = 0; i < query->aggregate_count; i++) {
         struct slot_list target = {&query->aggregates[i].target, 1};
-        if (!slots_has(&grouping, *target.items))
-            return REFUSE(binder, "aggregate[%zu]: its target must be in \"find\", and its own", i);
+        if (!slots_has(&grouping, *target.items)) {
+            binder_enter(binder, tree->aggregates.items[i].place);
+            return REFUSE(binder, "its target must be in \"find\", and its own");
+        }
         grouping = slots_without(grouping, slots_of_list(target));
     }
-    query->grouping = slot_list_of_set(&query->arena, grouping);
+    query->grouping = slot_list_of_set(arena, grouping);
     /* An end of an interval that has no name does not tell two solutions apart. */
     struct unnamed_ends ends = {query, query->parameters};
     conjunction_walk(&query->where, note_unnamed_ends, &ends);
     struct slot_set solution = slots_without(conjunction_binds(&query->where), ends.slots);
-    query->tuple = query->aggregate_count ? slot_list_of_set(&query->arena, solution) : query->find;
+    query->tuple = query->aggregate_count ? slot_list_of_set(arena, solution) : query->find;
     return 0;
 }
 
-/* After `find`, only the columns and the `in` variables can be named. */
-static struct scope scope_of_columns(struct binder *binder)
+/* ---- Nested results
+ *
+ * A nested result has no names in it, as those come with the column that shows it. So a variable
+ * that holds one can only be passed on to such a column. */
+
+static int refuse_nest(struct binder *binder, slot_t slot)
 {
-    struct query *query = binder->query;
-    struct scope scope = {.variables = binder->inputs};
-    for (size_t i = 0; i < query->find.count; i++) {
-        slot_t slot = query->find.items[i];
-        variable_push(binder, &scope.variables,
-                      (struct variable){.name = query->slots[slot].name, .slot = slot});
-    }
-    return scope;
+    return REFUSE(binder, "%.*s holds a nested result, which can only be shown",
+                  QUOTED(binder->query->slots[slot].name));
 }
 
-static int find_column(struct binder *binder, const struct syntax_term *variable, size_t *column)
+struct mentions {
+    struct slot_set once;
+    struct slot_set again;
+};
+
+static void note_mentions(void *context, const struct clause *clause)
+{
+    struct mentions *mentions = context;
+    struct slot_set own = slots_union(clause->needs, clause->binds);
+    if (clause->branch_count)
+        return;
+    mentions->again = slots_union(mentions->again, slots_common(mentions->once, own));
+    mentions->once = slots_union(mentions->once, own);
+}
+
+static int check_nests_are_only_shown(struct binder *binder)
 {
     const struct query *query = binder->query;
-    for (*column = 0; *column < query->find.count; ++*column)
-        if (slice_equal(query->slots[query->find.items[*column]].name, variable->text))
-            return 0;
+    struct mentions mentions = {0};
+    conjunction_walk(&query->where, note_mentions, &mentions);
+    conjunction_walk(&query->having, note_mentions, &mentions);
+    for (size_t i = 0; i < query->aggregate_count; i++)
+        slots_add(&mentions.again, query->aggregates[i].source);
+    for (slot_t slot = 0; slot < query->slot_count; slot++)
+        if (query->slots[slot].nest && slots_has(&mentions.again, slot))
+            return refuse_nest(binder, slot);
+    return 0;
+}
+
+/* ---- Order, tests and cuts. `count` is how many columns they may name: a window, which may be a
+ * named query's caller's, must learn nothing of the hidden ones. */
+
+static int find_column(struct binder *binder, const struct syntax_term *variable, size_t count,
+                       size_t *column)
+{
+    const struct query *query = binder->query;
+    *column = column_named(query, variable->text, count);
+    if (*column < count && !query->slots[query->find.items[*column]].nest)
+        return 0;
     binder_enter(binder, variable->place);
-    return REFUSE(binder, "%.*s is not in \"find\"", QUOTED(variable->text));
+    return *column < count ? refuse_nest(binder, query->find.items[*column])
+                           : REFUSE(binder, "%.*s is not in \"find\"", QUOTED(variable->text));
+}
+
+/* Ties go by the columns from left to right, but nests must come last. So if one stands before
+ * another column, all the others are named as sort keys. */
+static void order_before_nests(const struct query *query, struct order *order)
+{
+    size_t shown = query->find.count - query->hidden_count;
+    bool has_seen_nest = false, needs_keys = false;
+    for (size_t i = 0; i < shown; i++) {
+        bool is_nest = query->slots[query->find.items[i]].nest;
+        needs_keys |= has_seen_nest && !is_nest;
+        has_seen_nest |= is_nest;
+    }
+    for (size_t i = 0; needs_keys && i < shown; i++) {
+        bool is_needless = query->slots[query->find.items[i]].nest;
+        for (size_t at = 0; at < order->count; at++)
+            is_needless |= order->keys[at].column == i;
+        if (!is_needless)
+            order->keys[order->count++].column = i;
+    }
 }
 
 /* Leaves the query's order alone if the tree gives none. */
-static int bind_cut(struct binder *binder, const struct syntax_cut *tree, struct cut_rule *cut)
+static int bind_cut(struct binder *binder, const struct syntax_cut *tree, size_t count,
+                    struct cut_rule *cut)
 {
     struct order *order = &binder->query->order;
-    size_t count = tree->order.count;
-    if (tree->has_order)
-        *order = (struct order){NEW_ARRAY(&binder->query->arena, struct order_key, count), count};
-    for (size_t i = 0; i < count; i++) {
-        order->keys[i].descending = tree->order.items[i].descending;
-        if (find_column(binder, &tree->order.items[i].variable, &order->keys[i].column))
+    if (tree->has_order || !order->keys)
+        *order = (struct order){BINDER_NEW(binder, struct order_key, tree->order.count + count), 0};
+    VECTOR_EACH (key, &tree->order) {
+        order->keys[order->count].descending = key->descending;
+        if (find_column(binder, &key->variable, count, &order->keys[order->count++].column))
             return (int)binder->error->code;
     }
+    order_before_nests(binder->query, order);
     cut->order = *order;
     cut->offset = tree->offset;
     cut->limit = tree->has_limit ? tree->limit : NO_LIMIT;
@@ -133,28 +232,65 @@ static struct conjunction *earliest_tests(struct query *query)
     return query->aggregate_count ? &query->having : &query->where;
 }
 
-static int bind_row_tests(struct binder *binder, const struct syntax_clauses *tests,
-                          bool are_filters)
+/* After `find`, only the columns and the inputs can be named. */
+static struct scope scope_of_columns(struct binder *binder, const struct scope *where, size_t count)
 {
-    struct scope scope = scope_of_columns(binder);
+    const struct query *query = binder->query;
+    struct scope scope = {.variables = binder->globals, .keeps_constants = where->keeps_constants};
+    for (slot_t slot = 0; slot < query->slot_count; slot++)
+        if (query->owner && slots_has(&query->parameters, slot) &&
+            query->slots[slot].global == NO_SLOT)
+            variable_push(binder, &scope.variables,
+                          (struct variable){.name = query->slots[slot].name, .slot = slot});
+    for (size_t i = 0; i < count; i++) {
+        slot_t slot = query->find.items[i];
+        if (!query->slots[slot].nest)
+            variable_push(binder, &scope.variables,
+                          (struct variable){.name = query->slots[slot].name, .slot = slot});
+    }
+    return scope;
+}
+
+struct column_check {
+    struct binder *binder;
+    const struct scope *scope;
+    size_t count;
+};
+
+static bool is_no_column(void *context, const struct syntax_term *variable)
+{
+    const struct column_check *check = context;
+    size_t column;
+    return !variable_find(check->scope->variables, variable->text) &&
+           find_column(check->binder, variable, check->count, &column);
+}
+
+static int bind_row_tests(struct binder *binder, const struct scope *where,
+                          const struct syntax_clauses *tests, size_t count, bool are_filters)
+{
+    struct scope scope = tests->count ? scope_of_columns(binder, where, count) : *where;
     VECTOR_EACH (tree, tests) {
         const struct place *before = binder_enter(binder, tree->place);
-        struct clause *test;
+        const struct syntax_term *test = tree->terms.items;
         size_t column;
-        if ((are_filters && find_column(binder, tree->terms.items->operands.items, &column)) ||
-            bind_test(binder, &scope, tree->terms.items, &test))
+        if (are_filters && !is_plain_test(test))
+            return REFUSE(binder, "a filter's value must be a constant or an \"in\" variable");
+        if ((are_filters && find_column(binder, test->operands.items, count, &column)) ||
+            syntax_term_has(test, is_no_column, &(struct column_check){binder, &scope, count}) ||
+            bind_condition(binder, &scope, test, earliest_tests(binder->query)))
             return (int)binder->error->code;
-        conjunction_append(binder, earliest_tests(binder->query), test);
         binder_leave(binder, before, 0);
     }
     return 0;
 }
 
-static int bind_window(struct binder *binder, const struct syntax_window *window)
+static int bind_window(struct binder *binder, const struct scope *scope,
+                       const struct syntax_window *window, size_t shown)
 {
     struct query *query = binder->query;
     struct cut_rule *cut = &query->cuts[query->cut_count];
-    if (bind_row_tests(binder, &window->filters, true) || bind_cut(binder, &window->cut, cut))
+    if (bind_row_tests(binder, scope, &window->filters, shown, true) ||
+        bind_cut(binder, &window->cut, shown, cut))
         return (int)binder->error->code;
     query->cut_count++;
     query->is_window = true;
@@ -171,11 +307,27 @@ int bind_output(struct binder *binder, const struct scope *scope, const struct s
                 const struct syntax_window *window)
 {
     struct query *query = binder->query;
+    struct scope columns = *scope;
     struct cut_rule cut = {0};
-    if (bind_columns(binder, scope, tree) || choose_tuple(binder) ||
-        bind_row_tests(binder, &tree->having, false) || bind_cut(binder, &tree->cut, &cut))
+    size_t shown = tree->find.count;
+    if (bind_aggregates(binder, scope, tree, &columns) || bind_columns(binder, &columns, tree) ||
+        choose_tuple(binder, tree) ||
+        bind_row_tests(binder, scope, &tree->having, query->find.count, false) ||
+        bind_cut(binder, &tree->cut, query->find.count, &cut))
         return (int)binder->error->code;
+    VECTOR_EACH (variable, &tree->key) {
+        size_t column;
+        if (find_column(binder, variable, shown, &column))
+            return (int)binder->error->code;
+        slots_add(&query->key_columns, query->find.items[column]);
+    }
     if (cut.offset || cut.limit != NO_LIMIT)
         query->cuts[query->cut_count++] = cut;
-    return window ? bind_window(binder, window) : 0;
+    if (window && bind_window(binder, scope, window, shown))
+        return (int)binder->error->code;
+    /* Only a cut keeps rows in order. */
+    if (!query->cut_count && (query->hidden_count || query->output != OUTPUT_ROWS ||
+                              (!query->owner && binder->source->request->snapshots)))
+        query->cuts[query->cut_count++] = cut;
+    return check_nests_are_only_shown(binder);
 }

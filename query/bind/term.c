@@ -1,31 +1,8 @@
-/* Variables, constants and expressions: each term gets a slot. */
+/* Terms, which each get a slot; expressions; and conditions, which become plain tests where they
+ * can, as those narrow scans and index views. */
 #include "query/bind/binder.h"
 
-const struct variable *variable_find(const struct variable *variables, struct slice name)
-{
-    while (variables && !slice_equal(variables->name, name))
-        variables = variables->next;
-    return variables;
-}
-
-void variable_push(struct binder *binder, const struct variable **variables,
-                   struct variable variable)
-{
-    struct variable *pushed = NEW_ARRAY(&binder->scratch, struct variable, 1);
-    *pushed = variable;
-    pushed->next = *variables;
-    *variables = pushed;
-}
-
-int slot_new(struct binder *binder, struct slice name, slot_t *slot)
-{
-    struct query *query = binder->query;
-    if (query->slot_count == SLOTS_MAX)
-        return REFUSE(binder, "the query has more than %d variables and constants", SLOTS_MAX);
-    *slot = (slot_t)query->slot_count++;
-    query->slots[*slot] = (struct slot){.name = arena_copy(&query->arena, name)};
-    return 0;
-}
+#include "base/value/value.h"
 
 static int bind_constant(struct binder *binder, const struct syntax_term *term, bool lifted,
                          slot_t *slot)
@@ -36,9 +13,10 @@ static int bind_constant(struct binder *binder, const struct syntax_term *term, 
         if (slots_has(&query->constants, *slot) && query->slots[*slot].used_as_list == is_list &&
             slice_equal(query->slots[*slot].value, term->text))
             return 0;
-    if (slot_new(binder, slice_of("", 0), slot))
+    binder->work += query->owner ? term->text.size : 0;
+    if (check_size(binder) || slot_new(binder, slice_of("", 0), slot))
         return (int)binder->error->code;
-    query->slots[*slot].value = arena_copy(&query->arena, term->text);
+    query->slots[*slot].value = arena_copy(&binder->outermost->arena, term->text);
     query->slots[*slot].used_as_list = is_list;
     slots_add(lifted ? &query->parameters : &query->constants, *slot);
     return 0;
@@ -49,26 +27,39 @@ int bind_fixed_term(struct binder *binder, const struct syntax_term *term, slot_
     return bind_constant(binder, term, false, slot);
 }
 
+static int refuse_unbound(struct binder *binder, const struct scope *scope, struct slice name)
+{
+    for (const struct scope *around = scope->around; around; around = around->around)
+        if (variable_find(around->variables, name))
+            return REFUSE(binder,
+                          "nothing binds %.*s here; a subquery sees only the outer variables that "
+                          "its \"in\" lists",
+                          QUOTED(name));
+    for (size_t slot = 0; slot < binder->query->slot_count; slot++)
+        if (slice_equal(binder->query->slots[slot].name, name))
+            return REFUSE(binder,
+                          "nothing binds %.*s here; a variable is local to a \"not\", a rule or a "
+                          "subquery, and to an \"or\" unless every alternative binds it",
+                          QUOTED(name));
+    return REFUSE(binder, "nothing binds %.*s", QUOTED(name));
+}
+
 static int bind_variable(struct binder *binder, const struct scope *scope, struct slice name,
                          enum term_use use, slot_t *slot)
 {
     const struct variable *variable = variable_find(scope->variables, name);
     if (!variable)
-        return REFUSE(binder, "nothing binds %.*s", QUOTED(name));
-    if (variable->nullable && (use != USE_OPERAND || variable->depth != scope->depth))
-        return REFUSE(binder,
-                      "%.*s can be null, so outside the clause that binds it only predicates of "
-                      "the same level, bind, find and aggregate may use it",
-                      QUOTED(name));
-    if (use == USE_LIST && variable != variable_find(binder->inputs, name))
+        return refuse_unbound(binder, scope, name);
+    if (use == USE_LIST && !variable->is_global)
         return REFUSE(binder, "the list %.*s must be an \"in\" variable", QUOTED(name));
-    struct slot *used = &binder->query->slots[variable->slot];
+    struct slot *used =
+        &(variable->is_global ? binder->outermost : binder->query)->slots[variable->slot];
     used->used_as_list |= use == USE_LIST;
     used->used_as_value |= use != USE_LIST;
     if (used->used_as_list && used->used_as_value)
         return REFUSE(binder, "%.*s is used both as a list and as a value", QUOTED(name));
     *slot = variable->slot;
-    return 0;
+    return variable->is_global ? capture_global(binder, variable->slot, slot) : 0;
 }
 
 int bind_term(struct binder *binder, const struct scope *scope, const struct syntax_term *term,
@@ -84,10 +75,15 @@ int bind_term(struct binder *binder, const struct scope *scope, const struct syn
         code = slot_new(binder, slice_of_text("_"), slot);
     else if (term->kind != (use == USE_LIST ? SYNTAX_VALUES : SYNTAX_CONSTANT))
         code = REFUSE(binder, "expected a variable or a %s", use == USE_LIST ? "list" : "constant");
-    else
-        code = bind_constant(binder, term, !scope->in_rule, slot);
+    else /* A parameter is never null. */
+        code = bind_constant(binder, term,
+                             !scope->keeps_constants &&
+                                 (use == USE_LIST || value_tag(term->text) != VALUE_NULL),
+                             slot);
     return binder_leave(binder, before, code);
 }
+
+/* ---- Expressions */
 
 static int check_operand_count(struct binder *binder, enum function function, size_t count)
 {
@@ -100,9 +96,9 @@ static int check_operand_count(struct binder *binder, enum function function, si
     return 0;
 }
 
-int bind_expression(struct binder *binder, const struct scope *scope,
-                    const struct syntax_term *term, struct expression *expression,
-                    struct slot_set *needs)
+static int bind_expression(struct binder *binder, const struct scope *scope,
+                           const struct syntax_term *term, struct expression *expression,
+                           struct slot_set *needs)
 {
     if (term->kind != SYNTAX_APPLY) {
         if (bind_term(binder, scope, term, USE_OPERAND, &expression->slot))
@@ -118,12 +114,111 @@ int bind_expression(struct binder *binder, const struct scope *scope,
                       "not \"%.*s\"",
                       QUOTED(term->text));
     size_t count = term->operands.count;
-    *expression =
-        (struct expression){NO_SLOT, (enum function)function,
-                            NEW_ARRAY(&binder->query->arena, struct expression, count), count};
+    *expression = (struct expression){NO_SLOT, (enum function)function,
+                                      BINDER_NEW(binder, struct expression, count), count};
     int code = check_operand_count(binder, expression->function, count);
     for (size_t i = 0; !code && i < count; i++)
         code = bind_expression(binder, scope, &term->operands.items[i], &expression->operands[i],
                                needs);
+    return binder_leave(binder, before, code);
+}
+
+int bind_computed(struct binder *binder, const struct scope *scope, slot_t target,
+                  const struct syntax_term *expression, struct conjunction *into)
+{
+    struct query *query = binder->query;
+    struct clause *clause = clause_new(binder, into, CLAUSE_BIND, 1);
+    if (!clause || bind_expression(binder, scope, expression, &clause->expression, &clause->needs))
+        return (int)binder->error->code;
+    clause->terms.items[0] = target;
+    if (slots_has(&query->parameters, target)) /* It is compared with the value. */
+        slots_add(&clause->needs, target);
+    clause->needs = slots_without(clause->needs, query->constants);
+    bind_terms_by_join(binder, scope, clause);
+    query->nullable = slots_union(query->nullable, clause->binds);
+    return 0;
+}
+
+/* ---- Conditions */
+
+static int test_of(const struct syntax_term *term)
+{
+    return term->kind == SYNTAX_APPLY ? name_index(term->text, test_names, TEST_COUNT) : -1;
+}
+
+bool is_plain_test(const struct syntax_term *expression)
+{
+    VECTOR_EACH (operand, &expression->operands)
+        if (operand->kind == SYNTAX_APPLY)
+            return false;
+    return test_of(expression) >= 0;
+}
+
+/* An operand that is an expression is computed into a variable of its own. */
+static int bind_operand(struct binder *binder, const struct scope *scope,
+                        const struct syntax_term *term, enum term_use use, slot_t *slot,
+                        struct conjunction *into)
+{
+    if (term->kind != SYNTAX_APPLY || use == USE_LIST)
+        return bind_term(binder, scope, term, use, slot);
+    if (slot_new(binder, slice_of_text("?_"), slot))
+        return (int)binder->error->code;
+    return bind_computed(binder, scope, *slot, term, into);
+}
+
+static int bind_test(struct binder *binder, const struct scope *scope, enum test test,
+                     struct syntax_terms operands, struct conjunction *into)
+{
+    size_t count = test == TEST_IS_NULL || test == TEST_IS_NOT_NULL ? 1 : 2;
+    slot_t slots[2];
+    if (operands.count != count)
+        return REFUSE(binder, "\"%s\" takes %s", test_names[test],
+                      count == 1 ? "one operand" : "two operands");
+    for (size_t i = 0; i < count; i++)
+        if (bind_operand(binder, scope, &operands.items[i],
+                         test == TEST_IN && i == 1 ? USE_LIST : USE_OPERAND, &slots[i], into))
+            return (int)binder->error->code;
+    struct clause *clause = clause_new(binder, into, CLAUSE_TEST, count);
+    if (!clause)
+        return (int)binder->error->code;
+    clause->test = test;
+    memcpy(clause->terms.items, slots, count * sizeof *slots);
+    if (test == TEST_IN && slots_has(&scope->open, slots[0]))
+        slots_add(&clause->binds, slots[0]);
+    clause->needs = slots_without(slots_of_list(clause->terms),
+                                  slots_union(binder->query->constants, clause->binds));
+    return 0;
+}
+
+static int bind_alternatives(struct binder *binder, const struct scope *scope,
+                             const struct syntax_terms *operands, struct conjunction *into)
+{
+    struct clause *clause = branching_clause_new(binder, into, CLAUSE_OR, operands->count);
+    size_t first_local = binder->query->slot_count;
+    int code = clause ? 0 : (int)binder->error->code;
+    for (size_t i = 0; !code && i < operands->count; i++)
+        code = bind_condition(binder, scope, &operands->items[i], &clause->branches[i]);
+    return code ? code : finish_branches(binder, clause, first_local);
+}
+
+int bind_condition(struct binder *binder, const struct scope *scope,
+                   const struct syntax_term *expression, struct conjunction *into)
+{
+    const struct place *before = binder_enter(binder, expression->place);
+    const struct syntax_terms *operands = &expression->operands;
+    int test = test_of(expression);
+    int code = 0;
+    if (test >= 0) {
+        code = bind_test(binder, scope, (enum test)test, *operands, into);
+    } else if (syntax_applies(expression, "and") && operands->count) {
+        for (size_t i = 0; !code && i < operands->count; i++)
+            code = bind_condition(binder, scope, &operands->items[i], into);
+    } else if (syntax_applies(expression, "or") && operands->count) {
+        code = bind_alternatives(binder, scope, operands, into);
+    } else {
+        struct syntax_term pair[] = {*expression,
+                                     {.kind = SYNTAX_CONSTANT, .text = value_boolean(true)}};
+        code = bind_test(binder, scope, TEST_EQUAL, (struct syntax_terms){pair, 2}, into);
+    }
     return binder_leave(binder, before, code);
 }

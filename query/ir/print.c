@@ -9,9 +9,10 @@ void print_slot(const struct printer *printer, slot_t slot)
 {
     struct buffer *out = printer->out;
     const struct slot *term = &printer->query->slots[slot];
+    if (printer->for_key)
+        buffer_printf(out, "%u:", slot);
     if (printer->for_key && !slots_has(&printer->query->constants, slot)) {
         json_put_string(out, term->name);
-        json_put_integer(out, slot);
     } else if (term->name.size) {
         buffer_put(out, term->name);
         /* A rule's own ?x is not its caller's. */
@@ -66,24 +67,42 @@ static void print_name(const struct printer *printer, const struct relation *rel
     buffer_put_byte(printer->out, ' ');
 }
 
+/* A key leaves out the callee's name: query/bind/finish.c adds what the callee is. */
+static void print_call(const struct printer *printer, const struct clause *clause)
+{
+    buffer_put_text(printer->out, "query ");
+    if (!printer->for_key)
+        json_put_string(printer->out, clause->callee->name);
+    buffer_put_byte(printer->out, '(');
+    print_slots(printer, clause->arguments);
+    buffer_put_text(printer->out, ") ");
+}
+
 void print_clause(const struct printer *printer, const struct clause *clause)
 {
     static const char *const heads[CLAUSE_NOW + 1] = {[CLAUSE_BIND] = "bind ",
                                                       [CLAUSE_NOT] = "not",
                                                       [CLAUSE_OR] = "or",
-                                                      [CLAUSE_OPTIONAL] = "optional"};
+                                                      [CLAUSE_OPTIONAL] = "optional",
+                                                      [CLAUSE_NOW] = "now "};
     struct buffer *out = printer->out;
     buffer_put_text(out, clause->is_policy ? "[policy " : "[");
+    if (printer->for_key)
+        buffer_printf(out, "%zu%c", clause->number, slots_count(clause->binds) ? '+' : ' ');
     if (clause->kind == CLAUSE_TEST)
         buffer_printf(out, "%s ", test_names[clause->test]);
     else if (clause->kind == CLAUSE_CALL)
         print_name(printer, clause->relation);
+    else if (clause->kind == CLAUSE_QUERY)
+        print_call(printer, clause);
     else if (heads[clause->kind])
         buffer_put_text(out, heads[clause->kind]);
-    if (!clause->branch_count)
+    if (!clause->branch_count || printer->for_key)
         print_slots(printer, clause->terms);
     if (clause->kind == CLAUSE_BIND)
         print_expression(printer, &clause->expression);
+    if (clause->kind == CLAUSE_NOW)
+        buffer_printf(out, " by %" PRId64 " s", clause->unit_ms / 1000);
     for (size_t i = 0; i < clause->branch_count; i++) {
         buffer_put_text(out, i ? " |" : "");
         print_conjunction(printer, &clause->branches[i]);
@@ -134,6 +153,12 @@ size_t print_key(struct buffer *out, const struct query *query)
     print_slots(&printer, query->parameter_list);
     buffer_put_text(out, " find ");
     print_slots(&printer, query->find);
+    for (size_t i = 0; i < query->find.count; i++)
+        buffer_printf(out, "%s%s,", slots_has(&query->key_columns, query->find.items[i]) ? "k" : "",
+                      slots_has(&query->given, query->find.items[i]) ? "g" : "");
+    if (query->owner || query->hidden_count)
+        buffer_printf(out, " output %d%d hidden %zu slots %zu", query->output, query->is_of_policy,
+                      query->hidden_count, query->slot_count);
     print_conjunction(&printer, &query->where);
     conjunction_walk_deep(&query->where, print_definition, &(struct definitions){&printer, {0}});
     for (size_t i = 0; i < query->aggregate_count; i++) {

@@ -29,6 +29,8 @@ struct slot {
     bool used_as_value;
     /* If the variable holds a nested result: the query whose shown columns that has. */
     const struct query *nest;
+    /* For a binding or claim: its slot in the outermost query. Otherwise NO_SLOT. */
+    slot_t global;
 };
 
 struct expression {
@@ -156,6 +158,11 @@ struct query {
 
     /* A callee lies in the outermost query's arena, and retain and release act on that query. */
     struct query *owner;
+    /* All that the outermost query reaches, callees before their callers but for circles. A callee
+     * lists none. */
+    struct query **callees;
+    size_t callee_count;
+    size_t number;     /* A callee's place among those, from 1. The outermost query is 0. */
     struct slice name; /* A callee's, for explain. */
     size_t
         depth; /* 0 with no CLAUSE_QUERY; else 1 + that of the deepest callee outside its circle. */
@@ -229,6 +236,11 @@ struct query_source {
 
 struct query *query_retain(struct query *query);
 void query_release(struct query **query);
+
+static inline struct query *query_numbered(const struct query *outermost, size_t number)
+{
+    return number ? outermost->callees[number - 1] : (struct query *)outermost;
+}
 
 static inline bool query_keeps_state(const struct query *query)
 {

@@ -7,7 +7,9 @@
 typedef uint16_t slot_t;
 
 enum {
-    SLOTS_MAX = 512, /* Variables and constants in one query. Over: query.invalid. */
+    SLOTS_MAX = 512,
+    /* Variables and constants in one query, which leaves two for its plan. Over: query.invalid. */
+    TERMS_MAX = SLOTS_MAX - 2,
     NO_SLOT = UINT16_MAX,
     SLOT_WORDS = SLOTS_MAX / 64,
 };

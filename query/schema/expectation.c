@@ -14,8 +14,9 @@ static const json_t *labels_of(const struct use *use)
 
 static bool ask_the_same(const struct use *a, const struct use *b)
 {
-    return *a->term == *b->term && a->kind == b->kind && a->type->bits == b->type->bits &&
-           labels_of(a) == labels_of(b) && a->type->is_from_policy == b->type->is_from_policy;
+    return a->query == b->query && *a->term == *b->term && a->kind == b->kind &&
+           a->type->bits == b->type->bits && labels_of(a) == labels_of(b) &&
+           a->type->is_from_policy == b->type->is_from_policy;
 }
 
 static struct slice list_labels(const json_t *labels, struct arena *arena)
@@ -45,13 +46,11 @@ struct expectations expectations_of(const use_vector *uses, struct arena *arena)
         if (labels_of(use) && !labels.size)
             labels = list_labels(labels_of(use), arena);
         const struct type *type = use->type;
-        all.items[all.count++] = (struct expectation){*use->term,
-                                                      use->kind,
-                                                      type->bits,
-                                                      labels,
-                                                      arena_copy(arena, type->attribute),
-                                                      type->is_entity,
-                                                      type->is_from_policy};
+        all.items[all.count++] =
+            (struct expectation){use->query,      *use->term,
+                                 use->kind,       type->bits,
+                                 labels,          arena_copy(arena, type->attribute),
+                                 type->is_entity, type->is_from_policy};
         VECTOR_PUSH(&kept, *use);
     }
     VECTOR_FREE(&kept);

@@ -5,6 +5,7 @@
 #include "query/schema/infer.h"
 
 struct expectation {
+    size_t query; /* As in its use. */
     slot_t slot;
     enum use_kind kind;
     unsigned bits;          /* Of enum type_bit. */

@@ -3,14 +3,26 @@
 #include "base/memory.h"
 #include "base/value/value.h"
 
-enum { RULE_ROUNDS_MAX = 16 }; /* Over: the arguments of recursive rules have no known type. */
+enum {
+    RULE_ROUNDS_MAX = 16,    /* Over: the arguments of recursive rules have no known type. */
+    TRACED_USES_MAX = 16384, /* Over: a use of a variable is no longer one of its origins. */
+};
 
 /* A scope has each slot's type, or NULL where that is not known. */
 typedef const struct type *known_type;
 
 static const struct type no_value = {0}; /* Of a rule that has yielded nothing so far. */
 
+/* A variable gets its value from a term: by a `bind` or an `in`, or as an argument of a call. */
+struct origin {
+    slot_t variable;
+    struct inference *inference; /* The term's. */
+    slot_t *term;
+};
+
+/* Of one query: the outermost, or a callee. */
 struct inference {
+    struct inference *all; /* By the queries' numbers. */
     const struct query *query;
     struct schema *schema;
     bool with_own;
@@ -19,7 +31,11 @@ struct inference {
     known_type terms[CLAUSES_MAX][TERM_FROM]; /* Of each pattern, by its number. */
     known_type *heads[CLAUSES_MAX];           /* Of each relation, by its first body's number. */
     VECTOR(const struct relation *) relations;
-    slot_t *aliases[SLOTS_MAX]; /* For a variable that a bind sets to a given term: that term. */
+    known_type *columns; /* A callee's. */
+    known_type *inputs;  /* A scope with the types that a subquery's caller gives it. */
+    VECTOR(struct origin) origins;
+    size_t *visits;   /* By slot: the last use that was traced through it. */
+    size_t use_count; /* Counted in the outermost query's. */
 };
 
 static known_type keep(struct inference *inference, struct type type)
@@ -67,26 +83,51 @@ static known_type *head_of(struct inference *inference, const struct relation *r
     return relation->body_count ? inference->heads[relation->bodies[0].number] : NULL;
 }
 
+/* A constant, a binding or a claim; not an input that a subquery takes from its caller. */
 static bool is_given(const struct query *query, slot_t slot)
 {
-    return slots_has(&query->constants, slot) || slots_has(&query->parameters, slot);
+    return slots_has(&query->constants, slot) || query->slots[slot].global != NO_SLOT ||
+           (!query->owner && slots_has(&query->parameters, slot));
+}
+
+static known_type *no_values(struct arena *arena, size_t count)
+{
+    known_type *types = NEW_ARRAY(arena, known_type, count);
+    for (size_t i = 0; i < count; i++)
+        types[i] = &no_value;
+    return types;
+}
+
+static void note_origins(struct inference *inference, const struct clause *clause)
+{
+    slot_t *terms = clause->terms.items;
+    if (clause->kind == CLAUSE_BIND && clause->expression.slot != NO_SLOT)
+        VECTOR_PUSH(&inference->origins,
+                    (struct origin){terms[0], inference, (slot_t *)&clause->expression.slot});
+    if (clause->kind == CLAUSE_TEST && slots_count(clause->binds))
+        VECTOR_PUSH(&inference->origins, (struct origin){terms[0], inference, &terms[1]});
+    if (!clause->callee)
+        return;
+    const struct query *callee = clause->callee;
+    struct inference *called = &inference->all[callee->number];
+    for (slot_t i = 0; i < clause->arguments.count && !is_given(callee, i); i++)
+        VECTOR_PUSH(&called->origins, (struct origin){i, inference, &clause->arguments.items[i]});
+    for (size_t i = 0; i < clause->terms.count; i++)
+        if (slots_has(&callee->given, callee->find.items[i]))
+            VECTOR_PUSH(&called->origins,
+                        (struct origin){callee->find.items[i], inference, &terms[i]});
 }
 
 static void prepare_clause(void *context, const struct clause *clause)
 {
     struct inference *inference = context;
     const struct relation *relation = clause->relation;
-    slot_t *source = (slot_t *)&clause->expression.slot;
     if (clause->kind == CLAUSE_PATTERN &&
-        (inference->with_own || clause->is_policy || inference->query->is_guard))
+        (inference->with_own || clause->is_policy || inference->all->query->is_guard))
         type_pattern(inference, clause);
-    if (clause->kind == CLAUSE_BIND && *source != NO_SLOT && is_given(inference->query, *source))
-        inference->aliases[clause->terms.items[0]] = source;
+    note_origins(inference, clause);
     if (relation && relation->body_count && !head_of(inference, relation)) {
-        known_type *head = NEW_ARRAY(inference->arena, known_type, relation->arity);
-        for (size_t i = 0; i < relation->arity; i++)
-            head[i] = &no_value;
-        inference->heads[relation->bodies[0].number] = head;
+        inference->heads[relation->bodies[0].number] = no_values(inference->arena, relation->arity);
         VECTOR_PUSH(&inference->relations, relation);
     }
 }
@@ -198,6 +239,10 @@ static bool pass_on(struct inference *inference, const struct clause *clause, kn
 static size_t term_types(struct inference *inference, const struct clause *clause,
                          const known_type **types)
 {
+    if (clause->callee) {
+        *types = inference->all[clause->callee->number].columns;
+        return clause->callee->output == OUTPUT_ROWS ? clause->terms.count : 0;
+    }
     *types =
         clause->relation ? head_of(inference, clause->relation) : inference->terms[clause->number];
     if (clause->kind == CLAUSE_PATTERN)
@@ -223,6 +268,14 @@ static void narrow(struct inference *inference, const struct conjunction *where,
     }
 }
 
+/* True if `type` added to what was known to be possible. */
+static bool widen(struct inference *inference, known_type *known, known_type type)
+{
+    known_type before = *known;
+    *known = either(inference, before, type);
+    return *known != before && (!*known || (*known)->bits);
+}
+
 /* True if the body gave an argument of its rule a wider type. */
 static bool widen_head(struct inference *inference, const struct relation *relation,
                        const struct rule_body *body)
@@ -235,41 +288,99 @@ static bool widen_head(struct inference *inference, const struct relation *relat
         /* Of a closure's edges, those from state 0 start a path, and those into state 1 end it. */
         if (relation->is_closure && body->states[i] != i)
             continue;
-        known_type wider = either(inference, head[i], scope[body->head.items[i]]);
-        has_widened |= wider != head[i] && (!wider || wider->bits);
-        head[i] = wider;
+        has_widened |= widen(inference, &head[i], scope[body->head.items[i]]);
     }
     free(scope);
     return has_widened;
 }
 
-static void type_relations(struct inference *inference)
+static known_type type_of_aggregate(struct inference *inference, enum fold fold, known_type source)
+{
+    if (!source || fold == FOLD_MIN || fold == FOLD_MAX || (fold == FOLD_AVG && is_instant(source)))
+        return source;
+    return keep(inference,
+                (struct type){.bits = TYPE_NUMBER, .is_from_policy = source->is_from_policy});
+}
+
+static void type_aggregates(struct inference *inference, known_type *scope)
+{
+    const struct query *query = inference->query;
+    for (size_t i = 0; i < query->aggregate_count; i++) {
+        const struct aggregate *aggregate = &query->aggregates[i];
+        scope[aggregate->target] =
+            type_of_aggregate(inference, aggregate->fold, scope[aggregate->source]);
+    }
+}
+
+/* True if a closure, or the callee itself, now yields a wider type. */
+static bool widen_query(struct inference *inference)
+{
+    const struct query *query = inference->query;
+    bool has_widened = false;
+    for (size_t i = inference->relations.count; i--;) {
+        const struct relation *relation = inference->relations.items[i];
+        for (size_t body = 0; body < relation->body_count; body++)
+            has_widened |= widen_head(inference, relation, &relation->bodies[body]);
+    }
+    if (!query->owner)
+        return has_widened;
+    known_type *scope = scope_new(inference, NULL);
+    narrow(inference, &query->where, scope);
+    type_aggregates(inference, scope);
+    for (size_t i = 0; i < query->find.count; i++)
+        has_widened |= widen(inference, &inference->columns[i], scope[query->find.items[i]]);
+    free(scope);
+    return has_widened;
+}
+
+static void forget_unsettled(known_type *types, size_t count, bool is_settled)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!is_settled || !types[i] || !types[i]->bits)
+            types[i] = NULL;
+}
+
+/* `count` includes the outermost query. Callees come before their callers. */
+static void type_callees(struct inference *all, size_t count)
 {
     bool has_widened = true;
     for (size_t round = 0; has_widened && round < RULE_ROUNDS_MAX; round++) {
         has_widened = false;
-        for (size_t i = inference->relations.count; i--;) { /* Callees before their callers. */
-            const struct relation *relation = inference->relations.items[i];
-            for (size_t body = 0; body < relation->body_count; body++)
-                has_widened |= widen_head(inference, relation, &relation->bodies[body]);
-        }
+        for (size_t i = 1; i <= count; i++)
+            has_widened |= widen_query(&all[i % count]);
     }
-    VECTOR_EACH (relation, &inference->relations) {
-        known_type *head = head_of(inference, *relation);
-        for (size_t i = 0; i < (*relation)->arity; i++)
-            if (has_widened || head[i] == &no_value)
-                head[i] = NULL;
+    for (struct inference *inference = all; inference < all + count; inference++) {
+        forget_unsettled(inference->columns, inference->query->find.count, !has_widened);
+        VECTOR_EACH (relation, &inference->relations)
+            forget_unsettled(head_of(inference, *relation), (*relation)->arity, !has_widened);
     }
 }
 
 /* ---- Uses */
 
+/* The use is of the term itself if that is given, and otherwise of its origins. */
+static void trace_use(struct inference *inference, slot_t *term, enum use_kind kind,
+                      known_type type)
+{
+    const struct query *query = inference->query;
+    slot_t *global = &query->slots[*term].global;
+    if (is_given(query, *term)) {
+        VECTOR_PUSH(inference->uses, *global == NO_SLOT
+                                         ? (struct use){query->number, term, kind, type}
+                                         : (struct use){0, global, kind, type});
+    } else if (inference->visits[*term] != inference->all->use_count) {
+        inference->visits[*term] = inference->all->use_count;
+        VECTOR_EACH (origin, &inference->origins)
+            if (origin->variable == *term && inference->uses->count < TRACED_USES_MAX)
+                trace_use(origin->inference, origin->term, kind, type);
+    }
+}
+
 static void note_use(struct inference *inference, slot_t *term, enum use_kind kind, known_type type)
 {
-    if (inference->aliases[*term])
-        term = inference->aliases[*term];
-    if (type && is_given(inference->query, *term))
-        VECTOR_PUSH(inference->uses, (struct use){term, kind, type});
+    inference->all->use_count++;
+    if (type)
+        trace_use(inference, term, kind, type);
 }
 
 static void note_test(struct inference *inference, const struct clause *test,
@@ -288,6 +399,15 @@ static void note_test(struct inference *inference, const struct clause *test,
                  scope[terms[!i]]);
 }
 
+/* Only a subquery has parameters that are not given, and it has just one caller. */
+static void pass_inputs(struct inference *inference, const struct clause *call,
+                        const known_type *scope)
+{
+    const struct query *callee = call->callee;
+    for (size_t i = 0; i < call->arguments.count && !is_given(callee, (slot_t)i); i++)
+        inference->all[callee->number].inputs[i] = scope[call->arguments.items[i]];
+}
+
 /* Leaves the conjunction's types in the scope. */
 static void note_uses(struct inference *inference, const struct conjunction *where,
                       known_type *scope)
@@ -300,6 +420,8 @@ static void note_uses(struct inference *inference, const struct conjunction *whe
             note_use(inference, &clause->terms.items[at], USED_IN_EQUALITY, types[at]);
         if (clause->kind == CLAUSE_TEST)
             note_test(inference, clause, scope);
+        if (clause->callee)
+            pass_inputs(inference, clause, scope);
         for (size_t branch = 0; branch < clause->branch_count; branch++) {
             known_type *inner = scope_new(inference, scope);
             note_uses(inference, &clause->branches[branch], inner);
@@ -308,24 +430,12 @@ static void note_uses(struct inference *inference, const struct conjunction *whe
     }
 }
 
-static known_type type_of_aggregate(struct inference *inference, enum fold fold, known_type source)
-{
-    if (!source || fold == FOLD_MIN || fold == FOLD_MAX || (fold == FOLD_AVG && is_instant(source)))
-        return source;
-    return keep(inference,
-                (struct type){.bits = TYPE_NUMBER, .is_from_policy = source->is_from_policy});
-}
-
 static void note_all_uses(struct inference *inference)
 {
     const struct query *query = inference->query;
-    known_type *scope = scope_new(inference, NULL);
+    known_type *scope = scope_new(inference, inference->inputs);
     note_uses(inference, &query->where, scope);
-    for (size_t i = 0; i < query->aggregate_count; i++) {
-        const struct aggregate *aggregate = &query->aggregates[i];
-        scope[aggregate->target] =
-            type_of_aggregate(inference, aggregate->fold, scope[aggregate->source]);
-    }
+    type_aggregates(inference, scope);
     note_uses(inference, &query->having, scope);
     for (size_t i = 0; i < query->cut_count; i++)
         note_uses(inference, &query->cuts[i].filters, scope);
@@ -342,15 +452,28 @@ static void note_all_uses(struct inference *inference)
 void infer_uses(const struct query *query, struct schema *schema, bool with_own,
                 struct arena *arena, use_vector *uses)
 {
-    struct inference *inference = memory_new(sizeof *inference);
-    inference->query = query;
-    inference->schema = schema;
-    inference->with_own = with_own;
-    inference->arena = arena;
-    inference->uses = uses;
-    conjunction_walk_deep(&query->where, prepare_clause, inference);
-    type_relations(inference);
-    note_all_uses(inference);
-    VECTOR_FREE(&inference->relations);
-    free(inference);
+    size_t count = query->callee_count + 1;
+    struct inference *all = memory_new(count * sizeof *all);
+    for (size_t number = 0; number < count; number++) {
+        struct inference *inference = &all[number];
+        const struct query *member = query_numbered(query, number);
+        inference->all = all;
+        inference->query = member;
+        inference->schema = schema;
+        inference->with_own = with_own;
+        inference->arena = arena;
+        inference->uses = uses;
+        inference->inputs = NEW_ARRAY(arena, known_type, member->slot_count);
+        inference->visits = NEW_ARRAY(arena, size_t, member->slot_count);
+        inference->columns = no_values(arena, member->find.count);
+        conjunction_walk_deep(&member->where, prepare_clause, inference);
+    }
+    type_callees(all, count);
+    for (size_t i = count; i; i--) /* Callers before their callees. */
+        note_all_uses(&all[i % count]);
+    for (size_t i = 0; i < count; i++) {
+        VECTOR_FREE(&all[i].relations);
+        VECTOR_FREE(&all[i].origins);
+    }
+    free(all);
 }

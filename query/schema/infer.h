@@ -2,9 +2,9 @@
  *
  * A pattern of a closed namespace gives its attribute's type to its value. From there a type flows
  * as values do: into a `not`, out of an `or` as the union of its alternatives, through `=`, `bind`,
- * a rule's arguments and `min` or `max`. Wherever a term with a type meets one that the request
- * gives, that is a *use*. In [["?t", ":t/made", "?made"], [">", "?made", "2026-06-01"]] the one use
- * says that the constant is compared with an instant.
+ * a rule's arguments, a subquery's inputs and columns, and `min` or `max`. Wherever a term with a
+ * type meets one that the request gives, that is a *use*. In [["?t", ":t/made", "?made"], [">",
+ * "?made", "2026-06-01"]] the one use says that the constant is compared with an instant.
  *
  * A variable with no known type is never constrained. One thread, as the schema. */
 #pragma once
@@ -34,7 +34,8 @@ struct type {
 enum use_kind { USED_IN_EQUALITY, USED_IN_ORDER, USED_AS_LIKE_PATTERN };
 
 struct use {
-    slot_t *term; /* Within the query. */
+    size_t query; /* The number of the query or callee. A binding or claim is the outermost's. */
+    slot_t *term; /* One of its slots. */
     enum use_kind kind;
     const struct type *type;
 };

@@ -1,5 +1,6 @@
 #include "query/schema/typing.h"
 
+#include "base/memory.h"
 #include "proto/declaration.h"
 #include "query/functions/list.h"
 #include "query/ir/arguments.h"
@@ -75,7 +76,7 @@ static int check_decided(const json_t *attribute, struct error *error)
 }
 
 struct name_check {
-    const struct query *query;
+    const struct query *query; /* The outermost, or the callee that is being checked. */
     const struct typing *typing;
     bool of_policies; /* Otherwise of the query's own patterns. */
     bool is_undecided;
@@ -106,7 +107,7 @@ static void check_pattern(void *context, const struct clause *clause)
     struct slice name = is_named ? value_text(query->slots[slot].value, &scratch) : slice_of("", 0);
     if (is_named)
         check->code = typing_check_name(check->typing, name, check->error);
-    if (!check->code && (clause->is_policy || query->is_guard)) {
+    if (!check->code && (clause->is_policy || (query->owner ? query->owner : query)->is_guard)) {
         check->code = is_named
                           ? check_decided(schema_attribute(schema, name).attribute, check->error)
                           : check_all_decided(schema, check->error);
@@ -119,8 +120,11 @@ static int check_names(const struct query *query, const struct typing *typing, b
                        struct error *error)
 {
     struct name_check check = {query, typing, of_policies, .error = error};
-    if (of_policies || query->is_guard || !typing->skips_own)
-        conjunction_walk_deep(&query->where, check_pattern, &check);
+    bool is_checked = of_policies || query->is_guard || !typing->skips_own;
+    for (size_t number = 0; is_checked && number <= query->callee_count; number++) {
+        check.query = query_numbered(query, number);
+        conjunction_walk_deep(&check.query->where, check_pattern, &check);
+    }
     if (!check.code || !(of_policies || query->is_guard))
         return check.code;
     if (!typing->is_restricted)
@@ -132,11 +136,17 @@ static int check_names(const struct query *query, const struct typing *typing, b
 
 /* ---- Values */
 
+static const struct slot *expected_slot(const struct query *outermost,
+                                        const struct expectation *expectation)
+{
+    return &query_numbered(outermost, expectation->query)->slots[expectation->slot];
+}
+
 static int refuse_value(const struct query *query, const struct typing *typing,
                         const struct expectation *expectation, struct slice value,
                         struct error *error)
 {
-    const struct slot *slot = &query->slots[expectation->slot];
+    const struct slot *slot = expected_slot(query, expectation);
     bool is_secret = typing->is_restricted && (expectation->is_from_policy || query->is_guard);
     struct buffer text = {0};
     if (slot->is_claim)
@@ -180,20 +190,24 @@ static int check_value(const struct query *query, const struct typing *typing,
     return code;
 }
 
-/* The values of a query's given terms, by slot. Those that are not at hand are empty. */
+/* The values of the given terms, by query and slot. Those that are not at hand are empty. */
 struct givens {
-    struct slice values[SLOTS_MAX];
-    struct arena arena; /* For converted ones. */
+    struct slice **values;
+    struct arena arena; /* For those, and for converted values. */
     bool has_converted;
     bool fails_in_policy;
 };
 
-static void load_constants(struct givens *givens, const struct query *query)
+static void load_constants(struct givens *givens, const struct query *outermost)
 {
-    for (size_t slot = 0; slot < query->slot_count; slot++)
-        givens->values[slot] = query->slots[slot].value;
-    givens->arena = (struct arena){0};
-    givens->has_converted = givens->fails_in_policy = false;
+    *givens = (struct givens){0};
+    givens->values = NEW_ARRAY(&givens->arena, struct slice *, outermost->callee_count + 1);
+    for (size_t number = 0; number <= outermost->callee_count; number++) {
+        const struct query *query = query_numbered(outermost, number);
+        givens->values[number] = NEW_ARRAY(&givens->arena, struct slice, query->slot_count);
+        for (size_t slot = 0; slot < query->slot_count; slot++)
+            givens->values[number][slot] = query->slots[slot].value;
+    }
 }
 
 /* All are converted before any is checked, as one binding may meet several attributes. */
@@ -202,17 +216,18 @@ static int fit_givens(const struct query *query, const struct typing *typing,
 {
     for (size_t i = 0; i < expectations.count; i++) {
         const struct expectation *expectation = &expectations.items[i];
-        struct slice *given = &givens->values[expectation->slot];
+        struct slice *given = &givens->values[expectation->query][expectation->slot];
         const uint8_t *before = given->data;
         if (given->size)
-            *given = expectation_convert(
-                expectation, *given, query->slots[expectation->slot].used_as_list, &givens->arena);
+            *given = expectation_convert(expectation, *given,
+                                         expected_slot(query, expectation)->used_as_list,
+                                         &givens->arena);
         givens->has_converted |= given->data != before;
     }
     for (size_t i = 0; i < expectations.count; i++) {
         const struct expectation *expectation = &expectations.items[i];
-        struct slice given = givens->values[expectation->slot];
-        bool is_list = query->slots[expectation->slot].used_as_list;
+        struct slice given = givens->values[expectation->query][expectation->slot];
+        bool is_list = expected_slot(query, expectation)->used_as_list;
         givens->fails_in_policy = expectation->is_from_policy;
         for (size_t at = 0; given.size && at < (is_list ? list_count(given) : 1); at++)
             if (check_value(query, typing, expectation, is_list ? list_get(given, at) : given,
@@ -226,18 +241,19 @@ static int fit_givens(const struct query *query, const struct typing *typing,
 
 /* Equal constants of rules and policies share a slot, but "2026-06-01" may be an instant in one
  * place and text in another. */
-static int separate_instants(struct query *query, const use_vector *uses, struct arena *scratch,
+static int separate_instants(struct query *outermost, const use_vector *uses, struct arena *scratch,
                              struct error *error)
 {
     VECTOR_EACH (use, uses) {
+        struct query *query = query_numbered(outermost, use->query);
         struct slot constant = query->slots[*use->term];
         struct expectation expectation = {.kind = use->kind, .bits = use->type->bits};
         if (!slots_has(&query->constants, *use->term) ||
             expectation_convert(&expectation, constant.value, constant.used_as_list, scratch)
                     .data == constant.value.data)
             continue;
-        if (query->slot_count == SLOTS_MAX)
-            return INVALID(error, "the query has more than %d variables and constants", SLOTS_MAX);
+        if (query->slot_count == TERMS_MAX)
+            return INVALID(error, "the query has more than %d variables and constants", TERMS_MAX);
         *use->term = (slot_t)query->slot_count++;
         query->slots[*use->term] = constant;
         slots_add(&query->constants, *use->term);
@@ -255,12 +271,15 @@ static int bind_constants(struct query *query, const struct typing *typing, use_
     load_constants(&givens, query);
     if (!code)
         code = fit_givens(query, typing, expectations_of(uses, &scratch), &givens, error);
-    for (size_t slot = 0; slot < query->slot_count; slot++)
-        if (givens.values[slot].data != query->slots[slot].value.data)
-            query->slots[slot].value = arena_copy(&query->arena, givens.values[slot]);
+    for (size_t number = 0; number <= query->callee_count; number++) {
+        const struct query *member = query_numbered(query, number);
+        for (size_t slot = 0; slot < member->slot_count; slot++)
+            if (givens.values[number][slot].data != member->slots[slot].value.data)
+                member->slots[slot].value = arena_copy(&query->arena, givens.values[number][slot]);
+    }
     size_t named = 0;
     VECTOR_EACH (use, uses)
-        if (query->slots[*use->term].name.size)
+        if (!use->query && query->slots[*use->term].name.size)
             uses->items[named++] = *use;
     uses->count = named;
     query->expectations = expectations_of(uses, &query->arena);
@@ -272,6 +291,7 @@ static int bind_constants(struct query *query, const struct typing *typing, use_
 struct negation_check {
     const struct query *query;
     const json_t *policies;
+    bool *negated_callees; /* By number: a `not` reaches it. */
     bool is_negated;
     bool is_found;
 };
@@ -283,6 +303,13 @@ static void find_hidden_under_not(void *context, const struct clause *clause)
         check->is_negated = true;
         conjunction_walk_deep(clause->branches, find_hidden_under_not, check);
         check->is_negated = false;
+    } else if (clause->callee && check->is_negated &&
+               !check->negated_callees[clause->callee->number]) {
+        const struct query *caller = check->query;
+        check->negated_callees[clause->callee->number] = true;
+        check->query = clause->callee;
+        conjunction_walk_deep(&clause->callee->where, find_hidden_under_not, check);
+        check->query = caller;
     } else if (clause->kind == CLAUSE_PATTERN && check->is_negated && !clause->is_policy) {
         slot_t slot = clause->terms.items[TERM_ATTRIBUTE];
         for (size_t i = 0; i < json_array_size(check->policies); i++) {
@@ -298,8 +325,13 @@ static void find_hidden_under_not(void *context, const struct clause *clause)
  * schema hid what that reads, it would let those rows through. */
 static int check_negations(const struct query *query, const json_t *policies, struct error *error)
 {
-    struct negation_check check = {query, policies, false, false};
-    conjunction_walk_deep(&query->where, find_hidden_under_not, &check);
+    struct negation_check check = {.policies = policies,
+                                   .negated_callees = memory_new(query->callee_count + 1)};
+    for (size_t number = 0; number <= query->callee_count; number++) {
+        check.query = query_numbered(query, number);
+        conjunction_walk_deep(&check.query->where, find_hidden_under_not, &check);
+    }
+    free(check.negated_callees);
     return check.is_found ? INVALID(error, "the query has a \"not\" over facts whose policy no "
                                            "longer fits the schema; `freshet schema` tells an "
                                            "administrator why")
@@ -331,12 +363,12 @@ int typing_fit_arguments(const struct query *query, const struct typing *typing,
 {
     struct givens givens;
     load_constants(&givens, query);
-    arguments_load(buffer_slice(arguments), query, givens.values);
+    arguments_load(buffer_slice(arguments), query, givens.values[0]);
     int code = fit_givens(query, typing, query->expectations, &givens, error);
     if (givens.has_converted) {
         struct buffer converted = {0};
         for (size_t i = 0; i < query->parameter_list.count; i++) {
-            struct slice value = givens.values[query->parameter_list.items[i]];
+            struct slice value = givens.values[0][query->parameter_list.items[i]];
             buffer_put_le32(&converted, (uint32_t)value.size);
             buffer_put(&converted, value);
         }
@@ -370,7 +402,7 @@ enum fit typing_recheck_arguments(const struct query *query, const struct typing
 {
     struct givens givens;
     load_constants(&givens, query);
-    arguments_load(arguments, query, givens.values);
+    arguments_load(arguments, query, givens.values[0]);
     int code = fit_givens(query, typing, expectations, &givens, error);
     arena_free(&givens.arena);
     if (code)

@@ -35,12 +35,20 @@ int check_array(struct json_reader *reader, const json_t *json, const char *key,
 
 int read_term(struct json_reader *reader, const json_t *json, const struct place *place,
               struct syntax_term *term);
+int read_expression(struct json_reader *reader, const json_t *json, const struct place *place,
+                    struct syntax_term *term);
+
+/* A predicate, or ["test", expression]. */
 int read_predicate(struct json_reader *reader, const json_t *json, const struct place *place,
                    struct syntax_clause *clause);
 
 /* Reads the array's clauses from index `first` on. `name` is what places call it. */
 int read_clauses(struct json_reader *reader, const json_t *array, size_t first,
                  const struct place *outer, const char *name, struct syntax_clauses *clauses);
+
+/* A subquery, or the query of a nested result. */
+int read_subquery(struct json_reader *reader, const json_t *json, const struct place *outer,
+                  struct syntax_query **query);
 
 /* `json` may be NULL. Read them before any clause that may call one. */
 int read_rules(struct json_reader *reader, const json_t *json, struct syntax_rules *rules);

@@ -1,7 +1,11 @@
 /* Terms, expressions, clauses and rules. A clause is known by its first element: a keyword, a
- * predicate or a rule's name. Anything else is a pattern. */
+ * predicate or a rule's name. Anything else is a pattern.
+ *
+ * The words "query", "test", "now" and "search" may also be the names of rules or entities. A rule
+ * of that name wins, and so does a pattern wherever the clause could be nothing else. */
 #include "query/syntax/json_reader.h"
 
+#include "base/value/value.h"
 #include "query/functions/list.h"
 #include "query/functions/operators.h"
 
@@ -67,15 +71,25 @@ static int read_terms(struct json_reader *reader, const json_t *array, size_t fi
     return 0;
 }
 
-static int read_expression(struct json_reader *reader, const json_t *json,
-                           const struct place *place, struct syntax_term *term)
+int read_expression(struct json_reader *reader, const json_t *json, const struct place *place,
+                    struct syntax_term *term)
 {
+    if (json_is_null(json)) {
+        *term = syntax_constant(reader->syntax, value_null());
+        return 0;
+    }
     if (!json_is_array(json))
         return read_term(reader, json, place, term);
     *term = syntax_apply(reader->syntax, json_text(json_array_get(json, 0)));
+    bool is_predicate = name_index(term->text, test_names, TEST_COUNT) >= 0;
     for (size_t i = 1; i < json_array_size(json); i++) {
+        const json_t *item = json_array_get(json, i);
         struct syntax_term operand;
-        if (read_expression(reader, json_array_get(json, i), place, &operand))
+        if (is_predicate && json_is_null(item))
+            return REFUSE_AT(reader, place, "nothing compares with null; use \"is-null\"");
+        if (syntax_applies(term, "in") && i == 2 && is_constant(item)
+                ? read_constant(reader, item, true, place, &operand)
+                : read_expression(reader, item, place, &operand))
             return (int)reader->error->code;
         SYNTAX_APPEND(reader->syntax, &term->operands, operand);
     }
@@ -87,23 +101,16 @@ static int read_expression(struct json_reader *reader, const json_t *json,
 int read_predicate(struct json_reader *reader, const json_t *json, const struct place *place,
                    struct syntax_clause *clause)
 {
-    struct slice name = json_text(json_array_get(json, 0));
-    int test = name_index(name, test_names, TEST_COUNT);
-    if (test < 0)
+    const json_t *head = json_array_get(json, 0);
+    bool is_test = json_is_word(head, "test") && json_array_size(json) == 2;
+    struct syntax_term expression;
+    if (!is_test && name_index(json_text(head), test_names, TEST_COUNT) < 0)
         return REFUSE_AT(reader, place,
                          "a predicate must start with one of = != < <= > >= like ilike "
-                         "not-like not-ilike in is-null is-not-null");
-    struct syntax_term predicate = syntax_apply(reader->syntax, name);
-    for (size_t i = 1; i < json_array_size(json); i++) {
-        const json_t *item = json_array_get(json, i);
-        struct syntax_term operand;
-        if (test == TEST_IN && i == 2 && is_constant(item)
-                ? read_constant(reader, item, true, place, &operand)
-                : read_term(reader, item, place, &operand))
-            return (int)reader->error->code;
-        SYNTAX_APPEND(reader->syntax, &predicate.operands, operand);
-    }
-    *clause = syntax_test(reader->syntax, place, predicate);
+                         "not-like not-ilike in is-null is-not-null search test");
+    if (read_expression(reader, is_test ? json_array_get(json, 1) : json, place, &expression))
+        return (int)reader->error->code;
+    *clause = syntax_test(reader->syntax, place, expression);
     return 0;
 }
 
@@ -130,6 +137,9 @@ static int check_pattern_shape(struct json_reader *reader, const json_t *json, c
         return REFUSE_AT(reader, place, "\"and\" belongs in an alternative of \"or\"");
     if (json_array_size(terms) == 3)
         return 0;
+    if (json_is_word(head, "test") || json_is_word(head, "query"))
+        return REFUSE_AT(reader, place, "expected [\"%s\", %s]", json_string_value(head),
+                         json_is_word(head, "test") ? "expression" : "{…}");
     if (json_is_string(head) && !is_variable(head))
         return REFUSE_AT(reader, place,
                          "\"%.*s\" is no operator or rule, and a pattern has three terms",
@@ -212,6 +222,37 @@ static bool is_rule_name(const struct json_reader *reader, const json_t *word)
     return false;
 }
 
+static int read_now(struct json_reader *reader, const json_t *json, struct syntax_clause *clause)
+{
+    const json_t *target = json_array_get(json, 1), *unit = json_array_get(json, 2);
+    if (!is_variable(target) || json_array_size(json) > 3 || (unit && !json_string_length(unit)))
+        return REFUSE_AT(reader, clause->place,
+                         "the clock must be [\"now\", \"?new\"] or [\"now\", \"?new\", unit]");
+    clause->kind = SYNTAX_NOW;
+    clause->name = arena_copy(&reader->syntax->arena, json_text(unit));
+    SYNTAX_APPEND(reader->syntax, &clause->terms,
+                  syntax_variable(reader->syntax, json_text(target)));
+    return 0;
+}
+
+/* No rule can have one of these names, and no pattern can start with one. */
+static bool is_reserved_predicate(struct slice name)
+{
+    return name_index(name, test_names, TEST_IS_NOT_NULL + 1) >= 0;
+}
+
+/* For a clause that starts with a word that is not reserved. */
+static bool has_shape_of_pattern(const json_t *json)
+{
+    const json_t *head = json_array_get(json, 0);
+    const json_t *second = json_array_get(json, 1), *third = json_array_get(json, 2);
+    if (json_array_size(json) != 3 || json_is_array(second) || json_is_array(third))
+        return false;
+    if (json_is_word(head, "now"))
+        return !is_variable(second) || !json_is_string(third) || !is_constant(third);
+    return !is_variable(second) || name_index(json_text(head), test_names, TEST_COUNT) < 0;
+}
+
 static int read_clause(struct json_reader *reader, const json_t *json, struct syntax_clause *clause)
 {
     const json_t *head = json_array_get(json, 0);
@@ -221,13 +262,23 @@ static int read_clause(struct json_reader *reader, const json_t *json, struct sy
         return read_alternatives(reader, json, clause);
     if (json_is_word(head, "not") || json_is_word(head, "optional"))
         return read_not_or_optional(reader, json, clause);
-    if (name_index(json_text(head), test_names, TEST_COUNT) >= 0)
-        return read_predicate(reader, json, clause->place, clause);
-    if (!is_rule_name(reader, head))
+    if (is_rule_name(reader, head)) {
+        clause->kind = SYNTAX_CALL;
+        clause->name = arena_copy(&reader->syntax->arena, json_text(head));
+        return read_terms(reader, json, 1, clause->place, &clause->terms);
+    }
+    if (!is_reserved_predicate(json_text(head)) && has_shape_of_pattern(json))
         return read_pattern(reader, json, clause);
-    clause->kind = SYNTAX_CALL;
-    clause->name = arena_copy(&reader->syntax->arena, json_text(head));
-    return read_terms(reader, json, 1, clause->place, &clause->terms);
+    if (json_is_word(head, "now"))
+        return read_now(reader, json, clause);
+    if (json_is_word(head, "query") && json_array_size(json) == 2) {
+        clause->kind = SYNTAX_SUBQUERY;
+        return read_subquery(reader, json_array_get(json, 1), clause->place, &clause->query);
+    }
+    if (name_index(json_text(head), test_names, TEST_COUNT) >= 0 ||
+        (json_is_word(head, "test") && json_array_size(json) == 2))
+        return read_predicate(reader, json, clause->place, clause);
+    return read_pattern(reader, json, clause);
 }
 
 static int append_clause(struct json_reader *reader, const json_t *json, const struct place *place,
@@ -267,7 +318,7 @@ static int read_rule_head(struct json_reader *reader, const json_t *json, struct
         return REFUSE_AT(reader, rule->place, "a rule needs a \"name\" and a \"body\" of clauses");
     rule->name = arena_copy(&reader->syntax->arena, json_text(name));
     if (is_variable(name) || name_index(rule->name, reserved, COUNT_OF(reserved)) >= 0 ||
-        name_index(rule->name, test_names, TEST_COUNT) >= 0)
+        is_reserved_predicate(rule->name))
         return REFUSE_AT(reader, rule->place, "a rule cannot be called \"%.*s\"",
                          QUOTED(rule->name));
     rule->has_arguments = args;

@@ -5,11 +5,12 @@
 #include <math.h>
 
 #include "base/value/instant.h"
+#include "base/value/value.h"
 #include "query/functions/operators.h"
 
 /* Over any of these: query.invalid. */
 enum {
-    NESTING_MAX = 64,       /* Arrays and objects within each other. */
+    NESTING_MAX = 128,      /* Arrays and objects within each other. */
     CONTAINERS_MAX = 4096,  /* Arrays and objects in all. */
     LOOSE_NAMES_MAX = 8192, /* Mentions of variables. */
     COLUMNS_MAX = 512,      /* In `find`, `per` or `orderBy`. */
@@ -57,15 +58,69 @@ static int read_inputs(struct json_reader *reader, const json_t *json, struct sy
     return 0;
 }
 
+/* A constant's column is named by its text, unless "as" names it. */
+static struct slice name_of_constant(struct json_reader *reader, struct slice value)
+{
+    struct buffer name = {0}, scratch = {0};
+    buffer_put_byte(&name, '?');
+    if (value_tag(value) == VALUE_STRING)
+        buffer_put(&name, value_text(value, &scratch));
+    else
+        json_put_value(&name, value);
+    struct slice kept = arena_copy(&reader->syntax->arena, buffer_slice(&name));
+    buffer_free(&name);
+    buffer_free(&scratch);
+    return kept;
+}
+
+/* {"as", "query", "one"}, {"as", "value"} or {"as", "expression"} */
+static int read_named_column(struct json_reader *reader, const json_t *json,
+                             struct syntax_column *column)
+{
+    static const char *const keys[] = {"as", "query", "one", "value", "expression", NULL};
+    const json_t *name = json_object_get(json, "as"), *one = json_object_get(json, "one");
+    const json_t *query = json_object_get(json, "query");
+    const json_t *expression = json_object_get(json, "expression");
+    if (check_keys(reader, json, keys, column->place))
+        return ERROR_QUERY_INVALID;
+    if (!is_variable(name) || json_object_size(json) != (one ? 3 : 2) ||
+        (one && !(query && json_is_boolean(one))))
+        return REFUSE_AT(reader, column->place,
+                         "expected {\"as\": \"?name\", \"query\": {…}}, perhaps with \"one\": "
+                         "true, or {\"as\": \"?name\", \"value\": constant}");
+    column->name = syntax_variable(reader->syntax, json_text(name)).text;
+    column->is_one = json_is_true(one);
+    if (query)
+        return read_subquery(reader, query, column->place, &column->query);
+    json_t *term = expression ? json_incref((json_t *)expression)
+                              : json_pack("{sO}", "value", json_object_get(json, "value"));
+    int code = read_expression(reader, term, column->place, &column->term);
+    json_decref(term);
+    return code;
+}
+
+static int read_column(struct json_reader *reader, const json_t *json, struct syntax_column *column)
+{
+    if (json_object_get(json, "as") || json_object_get(json, "query"))
+        return read_named_column(reader, json, column);
+    if (json_is_array(json) || json_is_null(json) || json_is_word(json, "_"))
+        return REFUSE_AT(reader, column->place, "expected a variable, such as \"?name\"");
+    if (read_term(reader, json, column->place, &column->term))
+        return (int)reader->error->code;
+    column->name =
+        is_variable(json) ? column->term.text : name_of_constant(reader, column->term.text);
+    return 0;
+}
+
 static int read_find(struct json_reader *reader, const json_t *json, struct syntax_query *query)
 {
-    struct syntax_terms variables = {0};
-    if (read_variables(reader, json, query->place, "find", &variables))
-        return (int)reader->error->code;
-    for (const struct syntax_term *at = variables.items; variables.count--; at++)
-        SYNTAX_APPEND(reader->syntax, &query->find,
-                      (struct syntax_column){.place = at->place, .name = at->text, .term = *at});
-    return 0;
+    int code = check_array(reader, json, "find", COLUMNS_MAX, "variables", query->place);
+    for (size_t i = 0; !code && i < json_array_size(json); i++) {
+        struct syntax_column column = {.place = place_of(reader, query->place, "find", (long)i)};
+        code = read_column(reader, json_array_get(json, i), &column);
+        SYNTAX_APPEND(reader->syntax, &query->find, column);
+    }
+    return code;
 }
 
 static int read_aggregate(struct json_reader *reader, const json_t *json,
@@ -197,16 +252,41 @@ static int read_cut(struct json_reader *reader, const json_t *owner, const struc
     return read_count(reader, owner, place, "limit", limit_max, &cut->limit);
 }
 
+/* Only the outermost query may have the first two. */
+static const char *const query_keys[] = {"rules", "validTime", "in",     "find",
+                                         "where", "aggregate", "having", "orderBy",
+                                         "limit", "offset",    "key",    NULL};
+
 static int read_query(struct json_reader *reader, const json_t *json, struct syntax_query *query)
 {
+    const json_t *where = json_object_get(json, "where"), *key = json_object_get(json, "key");
+    if (!json_is_array(where) || !json_object_get(json, "find"))
+        return REFUSE_AT(reader, query->place,
+                         "a query needs \"find\", its columns, and \"where\", its clauses");
     if (read_inputs(reader, json_object_get(json, "in"), query) ||
-        read_clauses(reader, json_object_get(json, "where"), 0, query->place, "where",
-                     &query->where) ||
+        read_clauses(reader, where, 0, query->place, "where", &query->where) ||
         read_aggregates(reader, json_object_get(json, "aggregate"), query) ||
         read_find(reader, json_object_get(json, "find"), query) ||
-        read_tests(reader, json, query->place, "having", &query->having))
+        read_tests(reader, json, query->place, "having", &query->having) ||
+        (key && read_variables(reader, key, query->place, "key", &query->key)))
         return (int)reader->error->code;
     return read_cut(reader, json, query->place, INSTANT_MAX, &query->cut);
+}
+
+int read_subquery(struct json_reader *reader, const json_t *json, const struct place *outer,
+                  struct syntax_query **query)
+{
+    const struct place *place = place_of(reader, outer, "query", NO_INDEX);
+    *query = SYNTAX_NEW(reader->syntax, struct syntax_query);
+    (*query)->place = place;
+    for (size_t i = 0; i < 2; i++)
+        if (json_object_get(json, query_keys[i]))
+            return REFUSE_AT(
+                reader, place,
+                "\"%s\" belongs to the outermost query, and holds in its subqueries too",
+                query_keys[i]);
+    return check_keys(reader, json, query_keys, place) ? ERROR_QUERY_INVALID
+                                                       : read_query(reader, json, *query);
 }
 
 static int read_window(struct json_reader *reader, const json_t *json, struct syntax_window *window)
@@ -235,15 +315,9 @@ static int read_window(struct json_reader *reader, const json_t *json, struct sy
 static int read_outermost(struct json_reader *reader, const json_t *json,
                           struct syntax_document *document)
 {
-    static const char *const keys[] = {"in",        "find",      "where",   "rules",
-                                       "aggregate", "having",    "orderBy", "limit",
-                                       "offset",    "validTime", NULL};
     const json_t *time = json_object_get(json, "validTime");
-    if (check_keys(reader, json, keys, &(struct place){NULL, "query", NO_INDEX}))
+    if (check_keys(reader, json, query_keys, &(struct place){NULL, "query", NO_INDEX}))
         return ERROR_QUERY_INVALID;
-    if (!json_is_array(json_object_get(json, "where")) || !json_object_get(json, "find"))
-        return REFUSE_AT(reader, NULL,
-                         "a query needs \"find\", its columns, and \"where\", its clauses");
     if (time && !json_is_word(time, "all"))
         return REFUSE_AT(reader, NULL,
                          "a query's \"validTime\" can only be \"all\"; \"now\" and \"fixed\" "

@@ -1,15 +1,16 @@
 #include "query/syntax/tree.h"
 
 #include "base/value/value.h"
+#include "base/vector.h"
 
 enum { FIRST_CAPACITY = 4 };
 
 /* A list keeps no capacity: it is full when its count is a power of two, from the first on. */
-void *syntax_make_room(struct syntax *syntax, void *items, size_t count, size_t item_size)
+void *syntax_make_room(struct arena *arena, void *items, size_t count, size_t item_size)
 {
     if (count && (count < FIRST_CAPACITY || (count & (count - 1))))
         return items;
-    void *moved = arena_alloc(&syntax->arena, (count ? 2 * count : FIRST_CAPACITY) * item_size);
+    void *moved = arena_alloc(arena, (count ? 2 * count : FIRST_CAPACITY) * item_size);
     return count ? memcpy(moved, items, count * item_size) : moved;
 }
 
@@ -91,4 +92,49 @@ struct syntax_clause syntax_branching(struct syntax *syntax, const struct place 
     struct syntax_clause clause = {.kind = kind, .place = place};
     SYNTAX_APPEND(syntax, &clause.branches, branch);
     return clause;
+}
+
+static bool terms_have(const struct syntax_terms *terms, variable_test *test, void *context)
+{
+    VECTOR_EACH (term, terms)
+        if (syntax_term_has(term, test, context))
+            return true;
+    return false;
+}
+
+bool syntax_term_has(const struct syntax_term *term, variable_test *test, void *context)
+{
+    return term->kind == SYNTAX_VARIABLE ? test(context, term)
+                                         : terms_have(&term->operands, test, context);
+}
+
+bool syntax_clause_has(const struct syntax_clause *clause, variable_test *test, void *context)
+{
+    VECTOR_EACH (branch, &clause->branches)
+        if (syntax_clauses_have(branch, test, context))
+            return true;
+    if (!clause->query)
+        return terms_have(&clause->terms, test, context);
+    VECTOR_EACH (column, &clause->query->find)
+        if (test(context, &(struct syntax_term){.kind = SYNTAX_VARIABLE, .text = column->name}))
+            return true;
+    return terms_have(&clause->query->inputs, test, context);
+}
+
+bool syntax_clauses_have(const struct syntax_clauses *clauses, variable_test *test, void *context)
+{
+    VECTOR_EACH (clause, clauses)
+        if (syntax_clause_has(clause, test, context))
+            return true;
+    return false;
+}
+
+bool syntax_is_named(void *name, const struct syntax_term *variable)
+{
+    return slice_equal(*(const struct slice *)name, variable->text);
+}
+
+bool syntax_terms_name(const struct syntax_terms *terms, struct slice variable)
+{
+    return terms_have(terms, syntax_is_named, &variable);
 }

@@ -15,6 +15,7 @@
  *   SYNTAX_APPEND(syntax, &less.operands, syntax_integer(syntax, 4));
  *   SYNTAX_APPEND(syntax, &query->where, syntax_test(syntax, place, less));
  *
+ * The binder recurses as deep as a tree is, so a front end must limit the depth of what it reads.
  * One thread at a time. */
 #pragma once
 
@@ -99,7 +100,7 @@ struct syntax_rules {
 
 /* ---- Queries */
 
-/* An entry of `find`: a variable, a constant, or the rows of a nested query. */
+/* An entry of `find`: a variable, a constant or other expression, or a nested query's rows. */
 struct syntax_column {
     const struct place *place;
     struct slice name;          /* With a `?`, as a variable's. */
@@ -189,15 +190,16 @@ struct syntax {
 #define SYNTAX_NEW(syntax, type) ((type *)arena_new(&(syntax)->arena, sizeof(type)))
 
 /* The item is worked out first, so that may itself append to the list. */
-#define SYNTAX_APPEND(syntax, list, ...)                                                         \
-    do {                                                                                         \
-        __typeof__(*(list)->items) appended = (__VA_ARGS__);                                     \
-        (list)->items = syntax_make_room(syntax, (list)->items, (list)->count, sizeof appended); \
-        (list)->items[(list)->count++] = appended;                                               \
+#define SYNTAX_APPEND(syntax, list, ...)                                                       \
+    do {                                                                                       \
+        __typeof__(*(list)->items) appended = (__VA_ARGS__);                                   \
+        (list)->items =                                                                        \
+            syntax_make_room(&(syntax)->arena, (list)->items, (list)->count, sizeof appended); \
+        (list)->items[(list)->count++] = appended;                                             \
     } while (0)
 
 /* For SYNTAX_APPEND: the items, moved if need be to where one more fits. */
-void *syntax_make_room(struct syntax *syntax, void *items, size_t count, size_t item_size);
+void *syntax_make_room(struct arena *arena, void *items, size_t count, size_t item_size);
 
 static inline bool name_is_claim(struct slice name)
 {
@@ -224,3 +226,30 @@ struct syntax_clause syntax_bind(struct syntax *syntax, const struct place *plac
 /* A `not`, an `optional`, or an `or` with its first alternative. */
 struct syntax_clause syntax_branching(struct syntax *syntax, const struct place *place,
                                       enum syntax_clause_kind kind, struct syntax_clauses branch);
+
+/* ---- Looking */
+
+static inline bool syntax_applies(const struct syntax_term *term, const char *function)
+{
+    return term->kind == SYNTAX_APPLY && slice_equal(term->text, slice_of_text(function));
+}
+
+/* Whether the column shows a variable under that variable's own name. */
+static inline bool syntax_column_is_variable(const struct syntax_column *column)
+{
+    return !column->query && column->term.kind == SYNTAX_VARIABLE &&
+           slice_equal(column->term.text, column->name);
+}
+
+typedef bool variable_test(void *context, const struct syntax_term *variable);
+
+/* Whether any variable that it mentions passes the test, which stops at the first that does. A
+ * subquery mentions its inputs and its columns, as its other variables are its own. */
+bool syntax_term_has(const struct syntax_term *term, variable_test *test, void *context);
+bool syntax_clause_has(const struct syntax_clause *clause, variable_test *test, void *context);
+bool syntax_clauses_have(const struct syntax_clauses *clauses, variable_test *test, void *context);
+
+/* A test whose context is a `struct slice`. */
+bool syntax_is_named(void *name, const struct syntax_term *variable);
+
+bool syntax_terms_name(const struct syntax_terms *terms, struct slice variable);
