@@ -8,6 +8,10 @@
 #include "base/vector.h"
 #include "query/bind/bind.h"
 
+/* While the evaluator has no CLAUSE_QUERY or CLAUSE_NOW, rules are relations that it runs to a
+ * fixpoint, and a query that has either clause is refused. */
+enum { EVALUATES_CALLEES = false };
+
 /* Over any of these: query.invalid. */
 enum {
     SUBQUERY_DEPTH_MAX = 16, /* Subqueries and nested results within each other. */

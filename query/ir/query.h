@@ -227,6 +227,7 @@ enum query_part {
 struct query_source {
     const Wire__Request *request; /* Its bindings, maxRows and coalesceMs are not read. */
     struct slice definition; /* A named query's text, which then stands for the request's query. */
+    bool is_only_bound;      /* For tests, until EVALUATES_CALLEES goes. */
     struct slice policies;   /* A JSON array of those that apply to the caller; may be empty. */
     bool sees_sensitive;
     enum query_part part;
