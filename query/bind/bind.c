@@ -87,7 +87,8 @@ static int bind_document(struct binder *binder, const struct syntax_document *do
 
 static void note_clock(void *has_clock, const struct clause *clause)
 {
-    *(bool *)has_clock |= clause->kind == CLAUSE_NOW;
+    *(bool *)has_clock |=
+        clause->kind == CLAUSE_NOW || (clause->kind == CLAUSE_TEST && slots_count(clause->binds));
 }
 
 int query_bind(const struct query_source *source, struct syntax *syntax,

@@ -19,6 +19,7 @@ static int bind_aggregate(struct binder *binder, const struct scope *scope,
     if (fold < 0 || tree->operands.count != 1)
         return REFUSE(binder, "expected an aggregate of one variable");
     aggregate->fold = (enum fold)fold;
+    aggregate->fraction = NO_SLOT;
     aggregate->has_per = tree->has_per;
     if (bind_term(binder, scope, tree->operands.items, USE_OPERAND, &aggregate->source) ||
         bind_variables(binder, scope, &tree->per, &aggregate->per) ||
@@ -61,6 +62,11 @@ static int bind_column(struct binder *binder, const struct scope *scope,
 {
     if (syntax_column_is_variable(column))
         return bind_term(binder, scope, &column->term, USE_OPERAND, slot);
+    if (column->term.kind == SYNTAX_CONSTANT && variable_find(scope->variables, column->name))
+        return REFUSE(binder,
+                      "this constant's column would have the name of the variable %.*s; write that "
+                      "to show the variable",
+                      QUOTED(column->name));
     if (slot_new(binder, column->name, slot))
         return (int)binder->error->code;
     return column->query
@@ -303,6 +309,15 @@ static int bind_window(struct binder *binder, const struct scope *scope,
     return 0;
 }
 
+/* Whether a row can change and still be the same row. */
+static bool has_parts(const struct query *query)
+{
+    bool has_nest = false;
+    for (size_t i = 0; i < query->find.count; i++)
+        has_nest |= query->slots[query->find.items[i]].nest != NULL;
+    return has_nest || slots_count(query->key_columns);
+}
+
 int bind_output(struct binder *binder, const struct scope *scope, const struct syntax_query *tree,
                 const struct syntax_window *window)
 {
@@ -325,9 +340,11 @@ int bind_output(struct binder *binder, const struct scope *scope, const struct s
         query->cuts[query->cut_count++] = cut;
     if (window && bind_window(binder, scope, window, shown))
         return (int)binder->error->code;
+    const Wire__Request *request = binder->source->request;
+    query->has_patches = !query->owner && request->patches && has_parts(query);
     /* Only a cut keeps rows in order. */
     if (!query->cut_count && (query->hidden_count || query->output != OUTPUT_ROWS ||
-                              (!query->owner && binder->source->request->snapshots)))
+                              query->has_patches || (!query->owner && request->snapshots)))
         query->cuts[query->cut_count++] = cut;
     return check_nests_are_only_shown(binder);
 }

@@ -167,7 +167,7 @@ size_t print_key(struct buffer *out, const struct query *query)
                       aggregate->target, aggregate->has_per);
         print_slots(&printer, aggregate->per);
     }
-    buffer_put_text(out, " having");
+    buffer_put_text(out, query->has_patches ? " patches having" : " having");
     print_conjunction(&printer, &query->having);
     print_order(out, &query->order);
     for (size_t i = 0; i < query->cut_count; i++) {

@@ -109,7 +109,8 @@ struct relation {
 
 struct aggregate {
     enum fold fold;
-    slot_t source;
+    slot_t source;   /* NO_SLOT if it counts solutions. */
+    slot_t fraction; /* A percentile's, which is a constant or a parameter; otherwise NO_SLOT. */
     slot_t target;
     bool has_per;
     struct slot_list per;
@@ -203,6 +204,7 @@ struct query {
     size_t hidden_count;         /* The last so many of `find` only decide the order. */
     struct slot_set key_columns; /* Those of `find` that identify a row; empty if none is named. */
     enum query_output output;
+    bool has_patches; /* Its watch is sent only what changes within rows. It then has a cut. */
     struct slot_list grouping;
     struct aggregate *aggregates;
     size_t aggregate_count;
