@@ -303,7 +303,7 @@ static int bind_window(struct binder *binder, const struct scope *scope,
     query->includes_count = window->includes_count;
     query->has_cursor = window->has_cursor;
     query->cursor_position = window->cursor.position;
-    query->cursor_seal = window->cursor.seal;
+    query->cursor_mac = window->cursor.mac;
     if (window->has_cursor)
         cut->offset = window->cursor.offset;
     return 0;

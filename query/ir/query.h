@@ -217,7 +217,7 @@ struct query {
 
     bool has_cursor; /* The window's offset is then the cursor's, which is not yet verified. */
     uint64_t cursor_position;
-    uint64_t cursor_seal;
+    uint64_t cursor_mac;
 };
 
 enum query_part {

@@ -29,8 +29,8 @@ static struct slice next_cursor(const struct view *view, uint64_t position,
     const struct cut_rule *window =
         &view->instance.query->cuts[view->instance.query->cut_count - 1];
     struct cursor cursor = {position, window->offset + window->limit, 0};
-    cursor.seal = cursor_seal(&cursor, &view->cursor_key) ^
-                  origin_encode((struct origin){.history = view_history(view, position)});
+    cursor.mac = cursor_mac(&cursor, &view->cursor_key) ^
+                 origin_encode((struct origin){.history = view_history(view, position)});
     cursor_format(&cursor, text);
     return slice_of_text(text);
 }

@@ -67,7 +67,7 @@ static int follow_cursor(struct resolution *resolution, struct view *view)
         return FAIL(&resolution->error, ERROR_QUERY_INVALID,
                     "window: a watch takes no \"cursor\"; use \"offset\" to watch a later page");
     struct origin origin;
-    if (!origin_decode(cursor_seal(&cursor, &view->cursor_key) ^ query->cursor_seal, &origin))
+    if (!origin_decode(cursor_mac(&cursor, &view->cursor_key) ^ query->cursor_mac, &origin))
         return FAIL(&resolution->error, ERROR_QUERY_INVALID,
                     "window: the \"cursor\" was edited, or belongs to another query or database");
     if (origin.history != view_history(view, cursor.position))
