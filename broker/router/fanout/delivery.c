@@ -66,12 +66,11 @@ static bool can_read(const struct connection *connection, struct view_records *b
 /* The hot path: its loop runs once for each subscriber, however many records there are. */
 static void deliver_batch(struct routed_view *view, struct view_records batch, bool is_first)
 {
-    struct router_database *database = view->topic->database;
-    struct fanout *fanout = fanout_of(database);
+    struct sessions *sessions = fanout_of(view->topic->database)->options.sessions;
     bool fits = batch.records.size <= CHUNK_BYTES_MAX && !list_is_empty(&view->live);
     struct start after = start_after(batch.last);
     struct record_span span =
-        fits ? outboxes_share(fanout->options.sessions, batch.records) : (struct record_span){0};
+        fits ? outboxes_share(sessions, batch.records) : (struct record_span){0};
     LIST_EACH (struct subscription, subscription, &view->live, in_view) {
         struct client_outbox *outbox = &subscription->connection->outbox;
         bool is_there = outbox_ends_with(outbox, span);
@@ -88,6 +87,8 @@ static void deliver_batch(struct routed_view *view, struct view_records batch, b
         outbox_put_stream(outbox, subscription->stream);
         subscription->credit -= batch.count;
     }
+    struct router_database *database = view->topic->database;
+    struct fanout *fanout = fanout_of(database);
     for (struct slice record; update_take(&batch.records, &record);) {
         if (view->backlog)
             backlog_append(&fanout->backlogs, view->backlog, record);

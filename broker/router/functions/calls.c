@@ -286,6 +286,7 @@ static size_t turn_bytes(const struct functions *functions)
 void functions_serve(struct functions *functions)
 {
     size_t limit = turn_bytes(functions) + TURN_VALUE_BYTES;
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a call leaves the list before it is freed.
     LIST_DRAIN (struct call, call, &functions->scheduled, in_scheduled) {
         link_remove(&call->in_scheduled);
         if (list_is_empty(&call->members)) {
@@ -313,7 +314,7 @@ bool functions_are_pending(const struct functions *functions)
 /* With no connection left, every call has lost its members and is scheduled. */
 void functions_free(struct functions *functions)
 {
-    LIST_DRAIN (struct call, call, &functions->scheduled, in_scheduled)
+    LIST_EACH (struct call, call, &functions->scheduled, in_scheduled)
         call_end(call);
     table_free(&functions->calls);
     handles_free(&functions->call_handles);

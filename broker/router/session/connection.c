@@ -336,6 +336,7 @@ void sessions_renew_database(struct sessions *sessions, const Wire__Database *wi
  * it could not take, and nothing more piles up behind that. */
 void sessions_ping(struct sessions *sessions)
 {
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a connection leaves the list before it is freed.
     LIST_DRAIN (struct connection, connection, &sessions->by_ping, in_all) {
         if (connection->ping_at > sessions->turn->now + PING_STEP) {
             wake_by(sessions->turn, connection->ping_at);
