@@ -69,6 +69,7 @@ if(FRESHET_SERVER)
        broker/gateway/http broker/gateway/calls broker/gateway/streams broker/gateway/leases
        broker/gateway/dashboard broker/gateway/routes broker/gateway
        examples/team-tasks
+       connectors/common
        connectors/postgres/catalog connectors/postgres/stream connectors/postgres/copy
        connectors/postgres
        connectors/import/read connectors/import/check connectors/import

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "base/system/progress.h"
 #include "cli/command/command.h"
 #include "client-lib/lsn.h"
+#include "connectors/common/progress.h"
 #include "connectors/postgres/follow.h"
 
 #define PUBLICATION_DEFAULT "freshet"

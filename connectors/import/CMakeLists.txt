@@ -1,3 +1,3 @@
 # Commits a checked file. One thread.
 room(PUBLIC send.h
-     USES client-lib client-lib/common connectors/import/check)
+     USES client-lib client-lib/common connectors/import/check connectors/common)

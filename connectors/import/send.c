@@ -4,8 +4,8 @@
 #include <signal.h>
 
 #include "base/system/clock.h"
-#include "base/system/progress.h"
 #include "client-lib/common/errors.h"
+#include "connectors/common/progress.h"
 #include "connectors/import/declaration.h"
 #include "connectors/import/facts.h"
 #include "proto/declaration.h"

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <strings.h>
 
-#include "base/system/progress.h"
 #include "base/value/instant.h"
+#include "connectors/common/progress.h"
 #include "connectors/import/check/json_rows.h"
 #include "connectors/import/check/synonyms.h"
 #include "connectors/import/read/csv_rows.h"

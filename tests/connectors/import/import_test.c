@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/system/process.h"
-#include "base/system/progress.h"
 #include "base/value/json.h"
 #include "client-lib/freshet.h"
+#include "connectors/common/progress.h"
 #include "connectors/import/read/spelling.h"
 #include "tests/support/random.h"
 #include "tests/support/scratch.h"

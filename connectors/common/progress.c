@@ -1,4 +1,4 @@
-#include "base/system/progress.h"
+#include "connectors/common/progress.h"
 
 #include <inttypes.h>
 #include <stdio.h>

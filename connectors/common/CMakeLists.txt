@@ -1,0 +1,2 @@
+# What the connectors share: a progress bar.
+room(PUBLIC progress.h)
