@@ -5,7 +5,7 @@
 
 enum {
     RULE_ROUNDS_MAX = 16,    /* Over: the arguments of recursive rules have no known type. */
-    TRACED_USES_MAX = 16384, /* Over: a use of a variable is no longer one of its origins. */
+    TRACED_USES_MAX = 16384, /* Over: a use of a variable is no longer one of its sources. */
 };
 
 /* A scope has each slot's type, or NULL where that is not known. */
@@ -14,7 +14,7 @@ typedef const struct type *known_type;
 static const struct type no_value = {0}; /* Of a rule that has yielded nothing so far. */
 
 /* A variable gets its value from a term: by a `bind` or an `in`, or as an argument of a call. */
-struct origin {
+struct value_source {
     slot_t variable;
     struct inference *inference; /* The term's. */
     slot_t *term;
@@ -33,7 +33,7 @@ struct inference {
     VECTOR(const struct relation *) relations;
     known_type *columns; /* A callee's. */
     known_type *inputs;  /* A scope with the types that a subquery's caller gives it. */
-    VECTOR(struct origin) origins;
+    VECTOR(struct value_source) sources;
     size_t *visits;   /* By slot: the last use that was traced through it. */
     size_t use_count; /* Counted in the outermost query's. */
 };
@@ -98,24 +98,25 @@ static known_type *no_values(struct arena *arena, size_t count)
     return types;
 }
 
-static void note_origins(struct inference *inference, const struct clause *clause)
+static void note_sources(struct inference *inference, const struct clause *clause)
 {
     slot_t *terms = clause->terms.items;
     if (clause->kind == CLAUSE_BIND && clause->expression.slot != NO_SLOT)
-        VECTOR_PUSH(&inference->origins,
-                    (struct origin){terms[0], inference, (slot_t *)&clause->expression.slot});
+        VECTOR_PUSH(&inference->sources,
+                    (struct value_source){terms[0], inference, (slot_t *)&clause->expression.slot});
     if (clause->kind == CLAUSE_TEST && slots_count(clause->binds))
-        VECTOR_PUSH(&inference->origins, (struct origin){terms[0], inference, &terms[1]});
+        VECTOR_PUSH(&inference->sources, (struct value_source){terms[0], inference, &terms[1]});
     if (!clause->callee)
         return;
     const struct query *callee = clause->callee;
     struct inference *called = &inference->all[callee->number];
     for (slot_t i = 0; i < clause->arguments.count && !is_given(callee, i); i++)
-        VECTOR_PUSH(&called->origins, (struct origin){i, inference, &clause->arguments.items[i]});
+        VECTOR_PUSH(&called->sources,
+                    (struct value_source){i, inference, &clause->arguments.items[i]});
     for (size_t i = 0; i < clause->terms.count; i++)
         if (slots_has(&callee->given, callee->find.items[i]))
-            VECTOR_PUSH(&called->origins,
-                        (struct origin){callee->find.items[i], inference, &terms[i]});
+            VECTOR_PUSH(&called->sources,
+                        (struct value_source){callee->find.items[i], inference, &terms[i]});
 }
 
 static void prepare_clause(void *context, const struct clause *clause)
@@ -125,7 +126,7 @@ static void prepare_clause(void *context, const struct clause *clause)
     if (clause->kind == CLAUSE_PATTERN &&
         (inference->with_own || clause->is_policy || inference->all->query->is_guard))
         type_pattern(inference, clause);
-    note_origins(inference, clause);
+    note_sources(inference, clause);
     if (relation && relation->body_count && !head_of(inference, relation)) {
         inference->heads[relation->bodies[0].number] = no_values(inference->arena, relation->arity);
         VECTOR_PUSH(&inference->relations, relation);
@@ -358,7 +359,7 @@ static void type_callees(struct inference *all, size_t count)
 
 /* ---- Uses */
 
-/* The use is of the term itself if that is given, and otherwise of its origins. */
+/* The use is of the term itself if that is given, and otherwise of its sources. */
 static void trace_use(struct inference *inference, slot_t *term, enum use_kind kind,
                       known_type type)
 {
@@ -370,9 +371,9 @@ static void trace_use(struct inference *inference, slot_t *term, enum use_kind k
                                          : (struct use){0, global, kind, type});
     } else if (inference->visits[*term] != inference->all->use_count) {
         inference->visits[*term] = inference->all->use_count;
-        VECTOR_EACH (origin, &inference->origins)
-            if (origin->variable == *term && inference->uses->count < TRACED_USES_MAX)
-                trace_use(origin->inference, origin->term, kind, type);
+        VECTOR_EACH (source, &inference->sources)
+            if (source->variable == *term && inference->uses->count < TRACED_USES_MAX)
+                trace_use(source->inference, source->term, kind, type);
     }
 }
 
@@ -473,7 +474,7 @@ void infer_uses(const struct query *query, struct schema *schema, bool with_own,
         note_all_uses(&all[i % count]);
     for (size_t i = 0; i < count; i++) {
         VECTOR_FREE(&all[i].relations);
-        VECTOR_FREE(&all[i].origins);
+        VECTOR_FREE(&all[i].sources);
     }
     free(all);
 }

@@ -1,2 +1,2 @@
-room(PUBLIC cursor.h from_json.h place.h tree.h
+room(PUBLIC cursor.h from_json.h place.h to_json.h tree.h
      USES query/functions)

@@ -15,7 +15,10 @@ const struct place *place_at_offset(struct arena *arena, const struct place *out
 
 int place_locate(const struct place *place, struct error *error)
 {
+    enum { STEP_BYTES_MAX = 48 };
     for (; place; place = place->outer) {
+        if (strlen(error->message) + STEP_BYTES_MAX > ERROR_MESSAGE_BYTES)
+            return error_locate(error, "…");
         if (!place->name)
             error_locate(error, "at character %ld", place->index + 1);
         else if (place->index == NO_INDEX)

@@ -20,7 +20,8 @@ const struct place *place_in(struct arena *arena, const struct place *outer, con
 /* `offset` counts characters from 0. Messages count from 1, as PostgreSQL's do. */
 const struct place *place_at_offset(struct arena *arena, const struct place *outer, size_t offset);
 
-/* Puts the place before the message, as in "where[2]: not[0]: ", and returns the error's code. */
+/* Puts the place before the message, as in "where[2]: not[0]: ", and returns the error's code.
+ * Outer steps are left out rather than push the cause out of the message. */
 int place_locate(const struct place *place, struct error *error);
 
 /* The arguments of a "%.*s" that puts the start of a user's text in a message. */

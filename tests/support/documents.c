@@ -18,6 +18,14 @@ const char *dump(const json_t *json)
     return json ? scratch_keep(json_format(json), free) : "nothing";
 }
 
+const char *double_quoted(const char *text)
+{
+    char *copy = scratch_printf("%s", text);
+    for (char *at = copy; (at = strchr(at, '\''));)
+        *at = '"';
+    return copy;
+}
+
 int64_t number_at(const json_t *object, const char *key)
 {
     return json_integer_value(json_object_get(object, key));

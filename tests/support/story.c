@@ -12,9 +12,7 @@ static const char *quote(const char *format, va_list arguments)
 {
     char *text;
     cr_assert_geq(vasprintf(&text, format, arguments), 0);
-    for (char *at = text; (at = strchr(at, '\''));)
-        *at = '"';
-    return scratch_keep(text, free);
+    return double_quoted(scratch_keep(text, free));
 }
 
 #define QUOTE_ARGUMENTS(result, format)            \
