@@ -1,3 +1,3 @@
 room(PUBLIC remote.h worker.h
-     USES store/admin replication worker/views
+     USES store/admin replication worker/instances worker/views
      LIBRARIES PkgConfig::libczmq)

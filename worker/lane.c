@@ -178,8 +178,10 @@ void lane_withdraw(struct lane *lane, struct view *view)
     view_dequeue(view);
     if (view->instance.family)
         viewset_remove(&db->views, view);
-    if (!db->views.view_count)
-        give_turn(lane, db); /* Which sets the time of its end. */
+    /* A turn frees what only this view read, and sets the time of a vacant database's end. */
+    if (!db->views.view_count || view->instance.dependencies)
+        give_turn(lane, db);
+    instance_drop_dependencies(&view->instance);
 }
 
 void lane_hear(struct lane *lane, uint32_t database, uint64_t head, struct slice run)
@@ -236,8 +238,9 @@ static void take_turn(struct lane *lane, struct lane_db *db)
     context_serve(&lane->ctx, db->quota);
     lane_db_bound_past(db, db->reader);
     int64_t deadline = turns[lane->ctx.lane](db, &lane->ctx);
-    viewset_rest(&db->views);
-    viewset_rest(&db->joining);
+    if (family_set_rest(&db->views.families))
+        lane_db_shed(db, &lane->ctx);
+    family_set_rest(&db->joining.families);
     charge_set(&db->past, reader_past_bytes(db->reader));
     if (deadline <= now_ms)
         give_turn(lane, db);

@@ -6,6 +6,7 @@
 
 int lane_db_seek(struct lane_db *db, uint64_t position, struct error *error)
 {
+    family_set_rest(&db->views.families); /* What closed views have left must not be read there. */
     int code = reader_seek(db->reader, position, error);
     db->has_position = !code;
     return code;
@@ -32,6 +33,7 @@ view_vector lane_db_take_views(struct lane_db *db, struct viewset *set)
         if (db->has_position)
             (*view)->position = reader_position(db->reader);
     }
+    viewset_pack(set, &views);
     return views;
 }
 
@@ -60,6 +62,20 @@ bool lane_db_step(struct lane_db *db, struct viewset *set, struct lane_context *
     return false;
 }
 
+/* The views that share a bundle all wait at one position, and join the set together. */
+static void admit_bundle(struct lane_db *db, struct viewset *set, struct view *view,
+                         struct lane_context *ctx)
+{
+    instance_vector views = family_set_unpack(&set->families, &view->instance);
+    VECTOR_EACH (each, &views) {
+        view_dequeue(view_of(*each));
+        viewset_add(set, view_of(*each));
+        if (*each != &view->instance && ctx->lane == LANE_LIVE && set == &db->views)
+            outbox_current(&ctx->outbox, (*each)->id);
+    }
+    VECTOR_FREE(&views);
+}
+
 bool lane_db_admit(struct lane_db *db, struct viewset *set, struct view *view,
                    struct lane_context *ctx)
 {
@@ -68,6 +84,10 @@ bool lane_db_admit(struct lane_db *db, struct viewset *set, struct view *view,
     if (atomic_load(&view->cancelled)) {
         context_send(ctx, view, LANE_NONE);
         return false;
+    }
+    if (instance_bundle_size(&view->instance)) {
+        admit_bundle(db, set, view, ctx);
+        return true;
     }
     if (!(view->opening ? open_view : restore_view)(ctx, view, set, db->reader))
         return false;

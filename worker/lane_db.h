@@ -63,5 +63,6 @@ void lane_db_lose_all(struct lane_db *db, struct lane_context *ctx, const struct
 bool lane_db_admit(struct lane_db *db, struct viewset *set, struct view *view,
                    struct lane_context *ctx);
 
-/* Empties `set`, whose views are then at the reader's position. The caller frees the vector. */
+/* Empties `set`, whose views are then at the reader's position, with what they have derived in
+ * one bundle. The caller frees the vector. */
 view_vector lane_db_take_views(struct lane_db *db, struct viewset *set);

@@ -67,6 +67,10 @@ static bool catch_up_late_views(struct lane_db *db, struct lane_context *ctx)
     }
     view_vector joined = lane_db_take_views(db, &db->joining);
     VECTOR_EACH (each, &joined) {
+        if (instance_bundle_size(&(*each)->instance)) {
+            instance_vector bundled = family_set_unpack(&db->views.families, &(*each)->instance);
+            VECTOR_FREE(&bundled);
+        }
         viewset_add(&db->views, *each);
         outbox_current(&ctx->outbox, (*each)->instance.id);
     }

@@ -32,8 +32,10 @@ static void evaluate_at(struct lane_db *db, struct view *view, struct lane_conte
     /* The seek has made the way back in one order, and scans may make it in another. */
     charge_add(&db->past, 2 * reader_past_bytes(reader));
     if ((view->opening->is_pinned || resolution_stands(ctx, view, reader)) &&
-        open_view(ctx, view, &db->views, reader))
+        open_view(ctx, view, &db->views, reader)) {
+        viewset_pack(&db->views, &(view_vector){&view, 1, 1});
         context_send(ctx, view, LANE_LIVE);
+    }
 }
 
 int64_t query_turn(struct lane_db *db, struct lane_context *ctx)

@@ -11,14 +11,15 @@ struct weighed_view {
     size_t bytes;
 };
 
-/* With its part of what its family holds. */
+/* With its part of what its family and its callees hold. */
 static size_t weigh(const struct view *view)
 {
     const struct family *family = view->instance.family;
     size_t shared = family->charge.bytes;
     for (const struct instance_index *index = family->indexes; index; index = index->next)
         shared += index->charge.bytes;
-    return view->charge.bytes + shared / family->instances.count;
+    return view->charge.bytes + instance_shared_bytes(&view->instance) +
+           shared / family->instances.count;
 }
 
 static int largest_then_newest(const void *left, const void *right)
@@ -35,6 +36,8 @@ void lane_db_shed(struct lane_db *db, struct lane_context *ctx)
     size_t least = quota_mean_kept(db->quota) / SPARED_FRACTION;
     view_vector views = {0};
     VECTOR(struct weighed_view) large = {0};
+    family_set_rest(&db->views.families);
+    db->views.families.last_mark++;
     viewset_list(&db->views, &views);
     VECTOR_EACH (view, &views) {
         struct weighed_view weighed = {*view, weigh(*view)};
@@ -48,6 +51,7 @@ void lane_db_shed(struct lane_db *db, struct lane_context *ctx)
             break;
         viewset_remove(&db->views, weighed->view);
         context_refuse(ctx, weighed->view);
+        family_set_rest(&db->views.families);
     }
     VECTOR_FREE(&large);
     VECTOR_FREE(&views);

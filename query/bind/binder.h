@@ -10,7 +10,7 @@
 
 /* While the evaluator has no CLAUSE_QUERY or CLAUSE_NOW, rules are relations that it runs to a
  * fixpoint, and a query that has either clause is refused. */
-enum { EVALUATES_CALLEES = false };
+enum { EVALUATES_CALLEES = true };
 
 /* Over any of these: query.invalid. */
 enum {

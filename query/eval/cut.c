@@ -19,16 +19,21 @@ void cut_free(struct cut *cut)
     tree_free(&cut->kept);
 }
 
+static struct slice row_of(const struct kept_row *kept)
+{
+    struct slice key = kept->node.key;
+    slice_take(&key, key.size - kept->row_size);
+    return key;
+}
+
 static void show(const struct cut *cut, struct run *run, uint64_t rank, int sign,
                  struct rows *shown)
 {
     const struct kept_row *kept = tree_at(&cut->kept, rank);
     if (!kept)
         return;
-    struct slice key = kept->node.key;
-    slice_take(&key, key.size - kept->row_size);
-    rows_add(shown, arena_copy(&run->arena, key), sign);
-    budget_hold(&run->budget, key.size + sizeof(struct row_change));
+    rows_add(shown, arena_copy(&run->arena, row_of(kept)), sign);
+    budget_hold(&run->budget, kept->row_size + sizeof(struct row_change));
 }
 
 /* Call while the row is kept. Before the shown ones, it shifts them all by one. */
@@ -103,4 +108,33 @@ void cut_list(const struct cut *cut, const struct cut_rule *rule, struct run *ru
     for (uint64_t rank = rule->offset;
          rank < rule->offset + rule->limit && rank < tree_size(&cut->kept); rank++)
         show(cut, run, rank, 1, shown);
+}
+
+/* `first` is the rank of the subtree's first row. */
+static void visit_subtree(const struct tree_node *node, uint64_t first, const struct cut_rule *rule,
+                          void (*visit)(void *context, struct slice row), void *context)
+{
+    if (!node || first >= rule->offset + rule->limit || first + node->size <= rule->offset)
+        return;
+    uint64_t rank = first + (node->child[0] ? node->child[0]->size : 0);
+    visit_subtree(node->child[0], first, rule, visit, context);
+    if (rank >= rule->offset && rank < rule->offset + rule->limit)
+        visit(context, row_of((const struct kept_row *)node));
+    visit_subtree(node->child[1], rank + 1, rule, visit, context);
+}
+
+void cut_visit(const struct cut *cut, const struct cut_rule *rule,
+               void (*visit)(void *context, struct slice row), void *context)
+{
+    visit_subtree(cut->kept.root, 0, rule, visit, context);
+}
+
+uint32_t cut_shown_before(const struct cut *cut, const struct cut_rule *rule, struct run *run,
+                          struct slice row)
+{
+    buffer_clear(&run->key);
+    order_put_key(&run->key, &rule->order, row);
+    uint64_t rank = tree_rank(&cut->kept, buffer_slice(&run->key));
+    rank = rank > rule->offset ? rank - rule->offset : 0;
+    return (uint32_t)(rank < rule->limit ? rank : rule->limit);
 }

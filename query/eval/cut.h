@@ -29,6 +29,14 @@ bool cut_is_sound(const struct cut *cut, const struct cut_rule *rule);
 void cut_list(const struct cut *cut, const struct cut_rule *rule, struct run *run,
               struct rows *shown);
 
+/* Visits them, in order, without a copy. */
+void cut_visit(const struct cut *cut, const struct cut_rule *rule,
+               void (*visit)(void *context, struct slice row), void *context);
+
+/* How many of them come before `row`, which need not be there. */
+uint32_t cut_shown_before(const struct cut *cut, const struct cut_rule *rule, struct run *run,
+                          struct slice row);
+
 static inline uint64_t cut_total(const struct cut *cut)
 {
     return tree_size(&cut->kept) + cut->beyond;

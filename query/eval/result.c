@@ -7,6 +7,7 @@ struct build {
     struct result *result;
     struct rows *rows;
     size_t max_rows;
+    size_t max_bytes;
     bool too_large;
     bool is_distinct;
     bool is_ordered;
@@ -63,7 +64,7 @@ static enum flow take_tuple(struct run *run, void *context)
 {
     struct build *build = context;
     buffer_clear(&build->tuple);
-    run_put_row(run, run->query->tuple, &build->tuple);
+    run_put_row(run, run->plan->tuple, &build->tuple);
     buffer_grow(&build->tuple, 0);
     struct slice tuple = buffer_slice(&build->tuple);
     if ((!build->is_distinct || !build->result) && !(tuple = remember(build, run, tuple)).data)
@@ -71,7 +72,7 @@ static enum flow take_tuple(struct run *run, void *context)
     if (!build->result) {
         rows_add(build->rows, tuple, 1);
         build->too_large =
-            build->rows->changes.count > build->max_rows || build->rows->bytes > RESULT_BYTES_MAX;
+            build->rows->changes.count > build->max_rows || build->rows->bytes > build->max_bytes;
         return build->too_large ? FLOW_HALT : FLOW_MORE;
     }
     if (!run->query->aggregate_count)
@@ -112,18 +113,24 @@ int result_build(struct run *run, size_t max_rows, uint64_t slack, struct result
     const struct program *ordered =
         *result ? plan_ordered(run->plan, (*result)->cuts[0].capacity) : NULL;
     const struct program *program = ordered ? ordered : plan_whole(run->plan);
-    struct build build = {*result, rows, max_rows, .is_distinct = program->is_distinct,
+    struct build build = {*result,
+                          rows,
+                          max_rows,
+                          query->owner ? SIZE_MAX : RESULT_BYTES_MAX,
+                          .is_distinct = program->is_distinct,
                           .is_ordered = ordered};
     run->scope++;
+    run->callee_failure = 0;
     enum flow flow = run_into(run, program->first, (struct sink){take_tuple, &build});
     table_free(&build.seen);
     buffer_free(&build.tuple);
     buffer_free(&build.leading);
     if (*result && (flow != FLOW_HALT || build.stopped_early))
         finish_stages(*result, run, rows);
-    int code = build.too_large                  ? ERROR_RESULT_TOO_LARGE
+    int code = run->callee_failure              ? run->callee_failure
+               : build.too_large                ? ERROR_RESULT_TOO_LARGE
                : !budget_spend(&run->budget, 0) ? ERROR_TOO_EXPENSIVE
-               : rows->changes.count > max_rows || rows->bytes > RESULT_BYTES_MAX
+               : rows->changes.count > max_rows || rows->bytes > build.max_bytes
                    ? ERROR_RESULT_TOO_LARGE
                    : 0;
     if (code)
@@ -159,7 +166,7 @@ bool result_change(struct result *result, struct run *run, struct rows *rows)
     if (query->aggregate_count) {
         size_t count = rows->changes.count;
         for (size_t i = 0; i < count; i++) {
-            run_load_row(run, query->tuple, rows->changes.items[i].row);
+            run_load_row(run, run->plan->tuple, rows->changes.items[i].row);
             groups_change(&result->groups, run, rows->changes.items[i].sign, rows);
         }
         groups_flush(&result->groups, run, rows);

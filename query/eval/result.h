@@ -35,6 +35,17 @@ bool result_change(struct result *result, struct run *run, struct rows *rows);
 /* Adds the rows, if the query has a cut, since only then are they kept. */
 bool result_list(const struct result *result, struct run *run, struct rows *rows);
 
+/* Leaves of settled rows what a subscriber sees, which is without their hidden columns. Those of a
+ * change get their places, from the result after it, and lose the pairs that would show nothing. */
+void result_show_whole(const struct query *query, struct rows *rows);
+void result_show_change(const struct result *result, struct run *run, struct rows *rows);
+
+/* The shown columns of a row. */
+struct slice result_shown_part(const struct query *query, struct slice row);
+
+/* Appends the one value of a query whose output is nested. False if that is too large. */
+bool result_put_nest(const struct result *result, const struct query *query, struct buffer *out);
+
 struct page result_page(const struct result *result, const struct query *query);
 size_t result_bytes(const struct result *result);
 void result_destroy(struct result **result, const struct query *query);

@@ -8,6 +8,7 @@
 struct row_change {
     struct slice row; /* Borrowed, usually from a run's arena. */
     struct slice key; /* Set by rows_settle(). */
+    uint32_t place;   /* Set by result_show(). */
     int sign;         /* 1 or -1. */
 };
 
@@ -18,7 +19,7 @@ struct rows {
 
 static inline void rows_add(struct rows *rows, struct slice row, int sign)
 {
-    VECTOR_PUSH(&rows->changes, (struct row_change){row, row, sign});
+    VECTOR_PUSH(&rows->changes, (struct row_change){row, row, 0, sign});
     rows->bytes += row.size;
 }
 

@@ -18,6 +18,8 @@ struct sink {
     void *context;
 };
 
+struct optional_match;
+
 struct run {
     struct reader *reader;
     struct plan *plan;
@@ -28,26 +30,44 @@ struct run {
     struct slice *slots;
     struct sink sink; /* Takes each solution, which is in `slots`. */
 
-    /* For programs that start from a changed fact. The join runs `action->next` for each view. */
+    /* For programs that start from a change. The join runs `action->next` for each instance. */
     struct fact seed;
-    enum flow (*join_views)(struct run *run, const struct action *action, void *context);
+    struct slice seed_arguments; /* Of the callee's instance whose row has changed. */
+    struct slice seed_row;
+    int64_t other_now; /* In the state that is not being read. */
+    enum flow (*join_instances)(struct run *run, const struct action *action, void *context);
     void *join_context;
 
-    /* What searches and fixpoints have found since run_begin(), and room for callers' rows. */
+    /* Runs an ACTION_CALL or ACTION_SEARCH. The other two are its own: the instance that is being
+     * evaluated, and the recursion that is being computed, if any. */
+    enum flow (*read_callee)(struct run *run, const struct action *action);
+    struct instance *caller;
+    struct fixpoint *fixpoint;
+    int callee_failure; /* The code, if a callee's evaluation is what halted this one. */
+    struct run *inner;  /* Owned, for run_enter(). */
+
+    /* What searches have found since run_begin(), and room for callers' rows. */
     struct arena arena;
     struct table memo;
-    struct buffer key;           /* Scratch. */
-    struct slice found_value;    /* Likewise. */
-    const struct clause *newest; /* In a fixpoint: the call that reads only the last round. */
+    struct buffer key;        /* Scratch. */
+    struct slice found_value; /* Likewise. */
 
     uint64_t scope; /* Raise it to make each ACTION_ONCE forget what it has met. */
-    bool matched[CLAUSES_MAX];
+    struct optional_match *optionals[CLAUSES_MAX];
     struct slice own_slots[SLOTS_MAX];
 };
 
 /* Ends what the arena and memo held. The reader must not move until the next call. The caller then
- * loads the arguments into `slots`. */
+ * loads the arguments into `slots`. Without a plan, the run serves only for run_enter(). */
 void run_begin(struct run *run, struct plan *plan, struct reader *reader, struct budget budget);
+
+/* Begins another run, in the same state and on the same budget, even from within a scan. It lasts
+ * until the next call, but run_leave() must come before `outer` goes on. */
+struct run *run_enter(struct run *outer, struct plan *plan);
+void run_leave(struct run *outer);
+
+/* Frees what its arena, and those of inner runs, hold beyond `bytes`. Returns how much that was. */
+size_t run_trim(struct run *run, size_t bytes);
 void run_free(struct run *run);
 
 /* Not from within a scan. */
@@ -61,11 +81,18 @@ enum flow run_into(struct run *run, const struct action *action, struct sink sin
 /* Binds or checks the action's terms against `values`, by their roles. */
 bool run_unify(struct run *run, const struct action *action, const struct slice *values);
 
+/* Runs the rest for one row of a callee, if it fits the action's terms. */
+enum flow run_callee_row(struct run *run, const struct action *action, struct slice arguments,
+                         struct slice row);
+
+/* FLOW_FOUND if `where` yields this tuple. */
+enum flow run_recheck(struct run *run, struct slice tuple);
+
 /* Appends the slots' values end to end; and the reverse, which borrows from `row`. */
 void run_put_row(const struct run *run, struct slot_list slots, struct buffer *out);
 void run_load_row(struct run *run, struct slot_list slots, struct slice row);
 
-/* For closure.c and fixpoint.c. */
+/* For run_closure.c and run_pattern.c. */
 
 /* Starts `key` with what a relation's contents depend on: itself, the state, its parameters. */
 void run_start_key(struct run *run, const struct relation *relation, uint8_t kind);
@@ -80,4 +107,3 @@ enum flow run_scan(struct run *run, const struct action *action);
 enum flow run_seed(struct run *run, const struct action *action);
 enum flow run_reach(struct run *run, const struct action *action);
 enum flow run_edges(struct run *run, const struct action *action);
-enum flow run_call(struct run *run, const struct action *action);

@@ -245,6 +245,15 @@ static inline struct query *query_numbered(const struct query *outermost, size_t
     return number ? outermost->callees[number - 1] : (struct query *)outermost;
 }
 
+/* Whether its events say where each row goes: for patches, or for an order that is not shown. */
+static inline bool query_has_places(const struct query *query)
+{
+    for (size_t i = 0; i < query->order.count; i++)
+        if (query->order.keys[i].column >= query->find.count - query->hidden_count)
+            return true;
+    return query->has_patches;
+}
+
 static inline bool query_keeps_state(const struct query *query)
 {
     return query->aggregate_count || query->cut_count;

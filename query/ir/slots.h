@@ -60,6 +60,14 @@ static inline bool slots_within(const struct slot_set *part, const struct slot_s
     return !outside;
 }
 
+static inline bool slots_overlap(const struct slot_set *a, const struct slot_set *b)
+{
+    uint64_t common = 0;
+    for (size_t i = 0; i < SLOT_WORDS; i++)
+        common |= a->words[i] & b->words[i];
+    return common;
+}
+
 static inline size_t slots_count(struct slot_set set)
 {
     size_t count = 0;

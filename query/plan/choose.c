@@ -13,7 +13,8 @@ static const double SEEK_COST = 4;
 static const double MANY_VALUES = 32; /* An entity with more is seldom in the cache. */
 static const double PATH_LENGTH = 5;
 static const double CLOSURE_DEPTH = 50;
-static const double RELATION_ROWS = 1000;
+static const double CALLEE_ROWS = 100;
+static const double JOINED_ROWS = 2; /* Of a callee with a given column, or that a tick crosses. */
 static const double ESTIMATE_MAX = 1e30;
 static const struct spread ANY_ATTRIBUTE = {1e7, 1e3, 10};
 static const struct spread SOME_ATTRIBUTE = {1e5, 1e2, 1};
@@ -52,9 +53,9 @@ void agenda_add(struct planner *planner, struct agenda *agenda, const struct cla
 static void advance(struct agenda *agenda, const struct choice *choice)
 {
     agenda->bound = slots_union(agenda->bound, choice->binds);
-    if (choice->kind == ACTION_VIEWS || choice->splits)
-        agenda->needs_views = false;
-    if (choice->kind != ACTION_VIEWS)
+    if (choice->kind == ACTION_INSTANCES || choice->splits)
+        agenda->needs_instances = false;
+    if (choice->kind != ACTION_INSTANCES)
         agenda->clauses[choice->index] = agenda->clauses[--agenda->count];
 }
 
@@ -101,7 +102,7 @@ size_t find_scan_bounds(const struct agenda *agenda, slot_t value, struct scan_b
     return count;
 }
 
-static void extend_range(struct view_key *key, const struct clause *clause, size_t side)
+static void extend_range(struct instance_key *key, const struct clause *clause, size_t side)
 {
     enum test test = seen_from(clause, side);
     slot_t *end = test == TEST_LESS || test == TEST_AT_MOST ? &key->high : &key->low;
@@ -111,16 +112,16 @@ static void extend_range(struct view_key *key, const struct clause *clause, size
     }
 }
 
-struct view_key find_view_key(const struct planner *planner, const struct agenda *agenda)
+struct instance_key find_instance_key(const struct planner *planner, const struct agenda *agenda)
 {
     struct slot_set open = slots_without(planner->plan->varying, agenda->bound);
-    struct view_key key = {slots_common(planner->plan->varying, agenda->bound),
-                           NO_SLOT,
-                           NO_SLOT,
-                           NO_SLOT,
-                           NO_SLOT,
-                           NO_SLOT,
-                           {0}};
+    struct instance_key key = {slots_common(planner->plan->varying, agenda->bound),
+                               NO_SLOT,
+                               NO_SLOT,
+                               NO_SLOT,
+                               NO_SLOT,
+                               NO_SLOT,
+                               {0}};
     for (size_t i = 0; i < agenda->count; i++) {
         const struct clause *clause = agenda->clauses[i];
         bool is_in = clause->kind == CLAUSE_TEST && clause->test == TEST_IN;
@@ -139,27 +140,40 @@ struct view_key find_view_key(const struct planner *planner, const struct agenda
     return key;
 }
 
-static double count_agreeing_views(const struct plan *plan, const struct slot_set *equal)
+static double count_agreeing_instances(const struct plan *plan, const struct slot_set *equal)
 {
-    double others = (double)plan->view_count - 1;
-    for (size_t i = 0; i < plan->query->parameter_list.count; i++)
-        if (slots_has(equal, plan->query->parameter_list.items[i]))
+    double others = (double)plan->instance_count - 1;
+    for (size_t i = 0; i < plan->parameter_list.count; i++)
+        if (slots_has(equal, plan->parameter_list.items[i]))
             others *= plan->agreement[i];
     return 1 + others;
 }
 
-/* Each parameter that the key leaves open multiplies the views by its share of them, unless a
+/* Each parameter that the key leaves open multiplies the instances by its share of them, unless a
  * sample shows that the others tell them apart. */
-static struct estimate estimate_views(const struct planner *planner, const struct agenda *agenda)
+static struct estimate estimate_instances(const struct planner *planner,
+                                          const struct agenda *agenda)
 {
-    struct view_key key = find_view_key(planner, agenda);
+    struct instance_key key = find_instance_key(planner, agenda);
     double varying = (double)slots_count(planner->plan->varying);
     double open = varying - (double)slots_count(key.equal) - (key.list != NO_SLOT) -
                   ((key.low != NO_SLOT) + (key.high != NO_SLOT && key.high != key.low)) / 2.0;
-    double rows = pow((double)planner->plan->view_count, varying > 0 ? open / varying : 1);
+    double rows = pow((double)planner->plan->instance_count, varying > 0 ? open / varying : 1);
     if (planner->plan->agreement)
-        rows = fmin(rows, count_agreeing_views(planner->plan, &key.equal));
+        rows = fmin(rows, count_agreeing_instances(planner->plan, &key.equal));
     return (struct estimate){rows > 1 ? rows : 0.9, 1 + rows};
+}
+
+/* Whether `value` must lie in what the clock has just passed over. */
+static bool is_in_span(const struct plan *plan, const struct agenda *agenda, slot_t value)
+{
+    for (size_t i = 0; plan->clock.unit_ms && i < agenda->count; i++) {
+        const struct clause *clause = agenda->clauses[i];
+        if (is_comparison(clause) && clause->terms.items[0] == value &&
+            clause->terms.items[1] == plan_span_slot(plan))
+            return slots_has(&agenda->bound, plan_span_slot(plan));
+    }
+    return false;
 }
 
 static struct estimate estimate_pattern(struct planner *planner, const struct agenda *agenda,
@@ -182,6 +196,8 @@ static struct estimate estimate_pattern(struct planner *planner, const struct ag
     size_t bounds = seeks_bounds ? find_scan_bounds(agenda, terms[TERM_VALUE], NULL) : 0;
     double rows = has_value ? spread.per_value
                             : fmax(1, spread.facts * pow(RANGE_SHARE, fmin(2, (double)bounds)));
+    if (bounds && is_in_span(plan, agenda, terms[TERM_VALUE]))
+        rows = fmin(rows, JOINED_ROWS);
     return (struct estimate){rows, SEEK_COST + rows};
 }
 
@@ -201,23 +217,37 @@ static struct estimate estimate_reach(struct planner *planner, const struct agen
     return (struct estimate){rows, SEEK_COST * rows};
 }
 
-static struct estimate estimate_call(const struct planner *planner, const struct agenda *agenda,
-                                     const struct clause *call)
+static struct estimate estimate_call(const struct plan *plan, const struct agenda *agenda,
+                                     const struct call *call, bool knows_key)
 {
-    double open = (double)slots_count(slots_without(call->binds, agenda->bound));
-    double rows = open > 0 ? pow(RELATION_ROWS, open / (double)call->terms.count) : FILTER_ROWS;
-    return call == planner->newest ? (struct estimate){0, 0} : (struct estimate){rows, 1 + rows};
+    const struct query *callee = call->clause->callee;
+    struct slot_set columns = slots_of_list(call->clause->terms);
+    if (knows_key)
+        columns = slots_without(columns, slots_of_list(call->key));
+    double rows =
+        callee->cut_count ? fmin(CALLEE_ROWS, (double)callee->cuts[0].limit) : CALLEE_ROWS;
+    if (callee->output != OUTPUT_ROWS || (callee->aggregate_count && !callee->grouping.count))
+        rows = 1;
+    if (!knows_key)
+        rows *= CALLEE_ROWS * (double)plan->instance_count;
+    if (knows_key && slots_within(&columns, &agenda->bound))
+        rows = FILTER_ROWS;
+    else if (slots_overlap(&columns, &agenda->bound))
+        rows = fmin(rows, JOINED_ROWS);
+    return (struct estimate){rows, SEEK_COST + rows};
 }
 
 static struct estimate estimate_branches(struct planner *planner, const struct agenda *agenda,
-                                         const struct clause *clause, bool joins_views)
+                                         const struct clause *clause, bool joins_instances)
 {
     struct estimate sum = {0, 0};
     for (size_t i = 0; i < clause->branch_count; i++) {
         struct estimate branch = {LIST_LENGTH, LIST_LENGTH};
         if (planner->fuel > 0) {
             struct agenda inner = agenda_of(planner, &clause->branches[i], agenda->bound);
-            inner.needs_views = joins_views;
+            inner.needs_instances = joins_instances;
+            inner.seed_stage = joins_instances ? agenda->seed_stage : 0;
+            inner.may_search_rows = joins_instances;
             branch = estimate_agenda(planner, inner);
         }
         sum.rows += branch.rows;
@@ -232,12 +262,14 @@ static bool assess_test(const struct planner *planner, const struct agenda *agen
     const slot_t *terms = clause->terms.items;
     choice->kind = ACTION_TEST;
     choice->estimate = (struct estimate){clause->test == TEST_NOT_EQUAL ? 0.8 : FILTER_ROWS, 0.2};
-    if (slots_within(&clause->needs, &agenda->bound))
+    if (slots_within(&clause->needs, &agenda->bound) &&
+        slots_within(&clause->binds, &agenda->bound))
         return true;
     size_t sides = clause->test == TEST_EQUAL ? 2 : clause->test == TEST_IN;
     for (size_t side = 0; side < sides; side++) {
         if (slots_has(&agenda->bound, terms[!side]) &&
-            !slots_has(&planner->query->nullable, terms[side])) {
+            (!slots_has(&planner->query->nullable, terms[side]) ||
+             slots_has(&clause->binds, terms[side]))) {
             choice->kind = clause->test == TEST_EQUAL ? ACTION_COPY : ACTION_EACH;
             choice->estimate.rows = clause->test == TEST_EQUAL ? 0.9 : LIST_LENGTH;
             slots_add(&choice->binds, terms[side]);
@@ -251,14 +283,14 @@ static bool assess_test(const struct planner *planner, const struct agenda *agen
 static bool assess_split(struct planner *planner, const struct agenda *agenda,
                          const struct clause *clause, struct choice *choice)
 {
-    struct slot_set possible = slots_union(agenda->bound, planner->query->parameters);
-    if (clause->kind != CLAUSE_OR || !agenda->needs_views || agenda->is_loose ||
+    struct slot_set possible = slots_union(agenda->bound, planner->plan->parameters);
+    if (clause->kind != CLAUSE_OR || !agenda->needs_instances || agenda->is_loose ||
         planner->fuel <= 0 || clause->branch_count > planner->splits_left ||
         !slots_within(&clause->needs, &possible))
         return false;
     choice->kind = ACTION_OR;
     choice->splits = true;
-    choice->binds = slots_union(clause->binds, planner->query->parameters);
+    choice->binds = slots_union(clause->binds, planner->plan->parameters);
     choice->estimate = estimate_branches(planner, agenda, clause, true);
     return true;
 }
@@ -286,21 +318,72 @@ static bool awaits_an_end(const struct agenda *agenda, const struct clause *clau
            !slots_has(&agenda->bound, clause->terms.items[1]);
 }
 
+/* Whether the clause must wait for another on the agenda, because of a barrier. */
+static bool awaits_earlier_stage(struct planner *planner, const struct agenda *agenda,
+                                 struct clause_stage own, bool waits_for_all)
+{
+    const struct demand *demand = &planner->plan->demand;
+    if (own.stage <= demand->first_barrier && !waits_for_all)
+        return false;
+    count_guesses(planner, agenda->count / CLAUSES_PER_GUESS);
+    for (size_t i = 0; i < agenda->count; i++) {
+        struct clause_stage other = demand_stage(demand, agenda->clauses[i]);
+        if (other.stage < own.stage &&
+            (waits_for_all || (other.is_barrier && other.stage > agenda->seed_stage)))
+            return true;
+    }
+    return false;
+}
+
+/* An instance is made only for a known reader, so until then a call can only search what exists. */
+static bool assess_calling(struct planner *planner, const struct agenda *agenda,
+                           const struct clause *clause, struct choice *choice)
+{
+    struct clause_stage own = demand_stage(&planner->plan->demand, clause);
+    bool is_free = !own.is_barrier || own.stage < agenda->seed_stage;
+    if (clause->kind != CLAUSE_QUERY) {
+        if (agenda->needs_instances)
+            return is_free && assess_split(planner, agenda, clause, choice);
+        if (!slots_within(&clause->needs, &agenda->bound) ||
+            awaits_earlier_stage(planner, agenda, own, own.is_barrier))
+            return false;
+        assess_branching(planner, agenda, clause, choice);
+        return true;
+    }
+    const struct call *call = demand_call(&planner->plan->demand, clause);
+    struct slot_set key = slots_of_list(call->key);
+    bool knows_key = slots_within(&key, &agenda->bound);
+    choice->kind = knows_key && !agenda->needs_instances ? ACTION_CALL : ACTION_SEARCH;
+    choice->binds = slots_of_list(call->terms);
+    choice->estimate = estimate_call(planner->plan, agenda, call, knows_key);
+    if (choice->kind == ACTION_SEARCH)
+        return is_free && agenda->may_search_rows;
+    return is_free || !awaits_earlier_stage(planner, agenda, own, true);
+}
+
 bool assess(struct planner *planner, const struct agenda *agenda, size_t index,
             struct choice *choice)
 {
     count_guesses(planner, 1);
-    *choice = (struct choice){.kind = ACTION_VIEWS, .index = index};
+    *choice = (struct choice){.kind = ACTION_INSTANCES, .index = index};
     if (index == agenda->count) {
-        choice->binds = planner->query->parameters;
-        choice->estimate = estimate_views(planner, agenda);
+        choice->binds = planner->plan->parameters;
+        choice->estimate = estimate_instances(planner, agenda);
         return true;
     }
     const struct clause *clause = agenda->clauses[index];
     choice->binds = clause->binds;
+    struct clause_stage stage = demand_stage(&planner->plan->demand, clause);
+    if (awaits_earlier_stage(planner, agenda, stage, false))
+        return false;
+    if (stage.has_calls)
+        return assess_calling(planner, agenda, clause, choice);
     if (clause->kind == CLAUSE_TEST)
         return assess_test(planner, agenda, clause, choice);
-    if (!slots_within(&clause->needs, &agenda->bound))
+    /* On the way back from a seed, a pattern may bind what an optional or a bind later checks. */
+    if (clause->kind == CLAUSE_PATTERN && agenda->is_seeded)
+        choice->binds = slots_of_list(clause->terms);
+    else if (!slots_within(&clause->needs, &agenda->bound))
         return assess_split(planner, agenda, clause, choice);
     if (awaits_an_end(agenda, clause))
         return false;
@@ -310,26 +393,28 @@ bool assess(struct planner *planner, const struct agenda *agenda, size_t index,
     } else if (clause->kind == CLAUSE_BIND) {
         choice->kind = ACTION_BIND;
         choice->estimate = (struct estimate){1.05, 1};
+    } else if (clause->kind == CLAUSE_NOW) {
+        choice->kind = clause->branch_count ? ACTION_SPAN : ACTION_NOW;
+        choice->estimate = (struct estimate){clause->branch_count ? FILTER_ROWS : 1, 1};
     } else if (clause->kind == CLAUSE_CALL) {
-        choice->kind = clause->relation->is_closure ? ACTION_REACH : ACTION_CALL;
-        choice->estimate = choice->kind == ACTION_REACH ? estimate_reach(planner, agenda, clause)
-                                                        : estimate_call(planner, agenda, clause);
+        choice->kind = ACTION_REACH;
+        choice->estimate = estimate_reach(planner, agenda, clause);
     } else {
         assess_branching(planner, agenda, clause, choice);
     }
     return true;
 }
 
-/* Fewest rows first. Among equals, what lets a filter or the join with the views run. */
+/* Fewest rows first. Among equals, what lets a filter or the join with the instances run. */
 static bool choose_greedily(struct planner *planner, const struct agenda *agenda,
                             struct choice *best)
 {
-    struct slot_set awaited = planner->query->parameters;
+    struct slot_set awaited = planner->plan->parameters;
     for (size_t i = 0; i < agenda->count; i++)
         awaited = slots_union(awaited, agenda->clauses[i]->needs);
     awaited = slots_without(awaited, agenda->bound);
     double best_score = INFINITY;
-    for (size_t i = 0; i < agenda->count + agenda->needs_views; i++) {
+    for (size_t i = 0; i < agenda->count + agenda->needs_instances; i++) {
         struct choice choice;
         if (!assess(planner, agenda, i, &choice))
             continue;
@@ -364,7 +449,7 @@ bool choose(struct planner *planner, const struct agenda *agenda, struct choice 
     if (best->estimate.rows <= 1.2 || agenda->count > LOOKAHEAD_CLAUSES_MAX || planner->fuel <= 0)
         return true;
     double best_cost = INFINITY;
-    for (size_t i = 0; i < agenda->count + agenda->needs_views; i++) {
+    for (size_t i = 0; i < agenda->count + agenda->needs_instances; i++) {
         struct choice choice;
         if (!assess(planner, agenda, i, &choice))
             continue;

@@ -6,6 +6,7 @@
 enum { ONCE_COST_MIN = 8 };
 
 static const struct action found = {.kind = ACTION_FOUND};
+static const struct action emitted = {.kind = ACTION_EMIT};
 
 struct action *action_new(struct planner *planner, enum action_kind kind,
                           const struct clause *clause, const struct action *next)
@@ -19,7 +20,7 @@ struct action *action_new(struct planner *planner, enum action_kind kind,
 
 static void assign_roles(struct planner *planner, struct action *action, struct slot_set bound)
 {
-    struct slot_list terms = action->clause->terms;
+    struct slot_list terms = action->terms;
     const struct slot_set before = bound;
     action->roles = NEW_ARRAY(&planner->plan->arena, uint8_t, terms.count);
     for (size_t i = 0; i < terms.count; i++) {
@@ -53,10 +54,29 @@ static void prepare_pattern(struct planner *planner, struct action *action,
     find_scan_bounds(agenda, value, action->bounds);
 }
 
+/* Each row is checked in full, so an index on some of its columns may return more. */
+static void prepare_call(struct planner *planner, struct action *action,
+                         const struct agenda *agenda)
+{
+    const struct clause *clause = action->clause;
+    struct slot_set key = slots_of_list(action->call->key);
+    action->knows_key = slots_within(&key, &agenda->bound);
+    for (size_t i = 0; i < clause->terms.count && i < 8 * sizeof action->known_columns; i++) {
+        bool is_in_key = slots_has(&action->call->keyed, clause->callee->find.items[i]);
+        if (slots_has(&agenda->bound, clause->terms.items[i]) && !(is_in_key && action->knows_key))
+            action->known_columns |= UINT32_C(1) << i;
+    }
+    for (size_t i = 0; i < action->terms.count; i++)
+        if (action->roles[i] == TERM_LOOKED_UP)
+            action->roles[i] = TERM_CHECKED;
+    planner->is_tentative |= action->kind == ACTION_SEARCH && !action->call->is_fixed;
+}
+
 static void note_repeats(struct planner *planner, const struct agenda *agenda,
                          const struct choice *choice)
 {
-    if (!agenda->output || choice->kind == ACTION_COPY || choice->kind == ACTION_BIND)
+    if (!agenda->output || choice->kind == ACTION_COPY || choice->kind == ACTION_BIND ||
+        choice->kind == ACTION_NOW)
         return;
     struct slot_set known = slots_union(agenda->bound, *agenda->output);
     if (choice->kind == ACTION_OR || !slots_within(&choice->binds, &known))
@@ -67,10 +87,21 @@ static void compile_branches(struct planner *planner, struct action *action,
                              const struct agenda *agenda)
 {
     const struct action *end = action->kind == ACTION_OR ? action->next : &found;
-    if (action->kind == ACTION_OPTIONAL)
-        end = action_new(planner, ACTION_MATCHED, action->clause, action->next);
+    struct slot_set bound = agenda->bound;
+    if (action->kind == ACTION_SPAN) {
+        end = &emitted;
+        bound = slots_union(planner->query->constants, action->clause->needs);
+    } else if (action->kind == ACTION_OPTIONAL) {
+        /* Whether it matches must not depend on the values that are expected of it. */
+        struct slot_set own = slots_of_list(action->terms);
+        struct action *matched = action_new(planner, ACTION_MATCHED, action->clause, action->next);
+        matched->live = action->live =
+            slot_list_of_set(&planner->plan->arena, slots_common(own, bound));
+        bound = slots_without(bound, own);
+        end = matched;
+    }
     for (size_t i = 0; i < action->branch_count; i++) {
-        struct agenda branch = agenda_of(planner, &action->clause->branches[i], agenda->bound);
+        struct agenda branch = agenda_of(planner, &action->clause->branches[i], bound);
         branch.output = action->kind == ACTION_OPTIONAL ? agenda->output : NULL;
         action->branches[i] = compile(planner, branch, end);
     }
@@ -95,22 +126,27 @@ struct action *compile_choice(struct planner *planner, const struct agenda *agen
 {
     struct arena *arena = &planner->plan->arena;
     const struct clause *clause =
-        choice->kind == ACTION_VIEWS ? NULL : agenda->clauses[choice->index];
+        choice->kind == ACTION_INSTANCES ? NULL : agenda->clauses[choice->index];
     struct action *action = action_new(planner, choice->kind, clause, NULL);
     note_repeats(planner, agenda, choice);
     if (!choice->splits)
         action->next = compile(planner, agenda_after(planner, agenda, choice), end);
     if (!clause) {
-        struct view_key *key = NEW_ARRAY(arena, struct view_key, 1);
-        *key = find_view_key(planner, agenda);
-        action->view_key = key;
+        struct instance_key *key = NEW_ARRAY(arena, struct instance_key, 1);
+        *key = find_instance_key(planner, agenda);
+        action->instance_key = key;
         return action;
     }
+    if (clause->kind == CLAUSE_QUERY)
+        action->call = demand_call(&planner->plan->demand, clause);
+    action->terms = action->call ? action->call->terms : clause->terms;
     assign_roles(planner, action, agenda->bound);
     action->branch_count = clause->branch_count;
     action->branches = NEW_ARRAY(arena, const struct action *, clause->branch_count);
     if (clause->kind == CLAUSE_PATTERN)
         prepare_pattern(planner, action, agenda);
+    else if (action->call)
+        prepare_call(planner, action, agenda);
     else if (choice->splits)
         compile_split(planner, action, agenda, choice->index, end);
     else
@@ -125,7 +161,7 @@ static struct action *compile_once(struct planner *planner, struct agenda agenda
 {
     const struct query *query = planner->query;
     struct slot_set variables =
-        slots_without(agenda.bound, slots_union(query->constants, query->parameters));
+        slots_without(agenda.bound, slots_union(query->constants, planner->plan->parameters));
     struct slot_set needed =
         slots_union(*agenda.output, conjunction_mentions(&(struct conjunction){
                                         (struct clause **)agenda.clauses, agenda.count}));
@@ -142,7 +178,7 @@ static struct action *compile_once(struct planner *planner, struct agenda agenda
 const struct action *compile(struct planner *planner, struct agenda agenda,
                              const struct action *end)
 {
-    if (agenda.may_stop_at_first && agenda.output && agenda.count && !agenda.needs_views &&
+    if (agenda.may_stop_at_first && agenda.output && agenda.count && !agenda.needs_instances &&
         slots_within(agenda.output, &agenda.bound)) {
         agenda.may_stop_at_first = false;
         agenda.output = NULL;

@@ -4,10 +4,25 @@
 #include "base/value/value.h"
 #include "query/ir/print.h"
 
-enum { SHOWN_GUESSES_MAX = 5 * PLAN_GUESSES_FREE, VIEWS_ASSUMED = 1000, INDENT = 2 };
+enum {
+    SHOWN_GUESSES_MAX = 5 * PLAN_GUESSES_FREE,
+    VIEWS_ASSUMED = 1000,
+    RELATIONS_SHOWN_MAX = 256,
+    INDENT = 2
+};
+
+/* A callee, with the columns that a call gives it. */
+struct derived_relation {
+    struct query *query;
+    struct slot_set keyed;
+};
+
+typedef VECTOR(struct derived_relation) relation_vector;
 
 struct explanation {
-    struct plan plan;
+    struct plan plan;          /* Of the query or callee that is being described. */
+    relation_vector relations; /* All that have been met so far. */
+    uint64_t guesses;          /* Of the plans before this one. */
     struct printer printer;
     struct buffer line;
     json_t *warnings;
@@ -37,7 +52,7 @@ static void put_slots(struct explanation *explanation, const char *before, struc
     }
 }
 
-static void describe_views(struct explanation *explanation, const struct view_key *key)
+static void describe_views(struct explanation *explanation, const struct instance_key *key)
 {
     struct slot_set list = {0}, range = {0};
     if (key->list != NO_SLOT)
@@ -74,6 +89,10 @@ static void describe_action(struct explanation *explanation, const struct action
 {
     static const char *const verbs[ACTION_EMIT + 1] = {
         [ACTION_SEED] = "start from the changed ",
+        [ACTION_SEED_ROW] = "start from the changed row of ",
+        [ACTION_NOW] = "read the clock: ",
+        [ACTION_SPAN] = "take the values that the clock has passed over:",
+        [ACTION_SEARCH] = "search the kept rows of ",
         [ACTION_TEST] = "test ",
         [ACTION_COPY] = "bind by ",
         [ACTION_EACH] = "take each of ",
@@ -82,13 +101,13 @@ static void describe_action(struct explanation *explanation, const struct action
         [ACTION_ANY] = "require a solution of one of:",
         [ACTION_OR] = "take each alternative:",
         [ACTION_OPTIONAL] = "take, or else leave null:",
-        [ACTION_CALL] = "compute whole, then look up ",
+        [ACTION_CALL] = "read, or first compute, ",
         [ACTION_EDGES] = "take the changed edges whose ends no other path joins:",
         [ACTION_ONCE] = "skip what has come this far with the same values",
         [ACTION_FIRST] = "stop at the first solution of the rest",
     };
-    if (action->kind == ACTION_VIEWS)
-        describe_views(explanation, action->view_key);
+    if (action->kind == ACTION_INSTANCES)
+        describe_views(explanation, action->instance_key);
     else
         put_text(explanation, action->kind == ACTION_SCAN || action->kind == ACTION_READ
                                   ? scan_verb(action)
@@ -104,6 +123,9 @@ static void describe_actions(struct explanation *explanation, const struct actio
     for (; action != end && action->kind != ACTION_EMIT && action->kind != ACTION_FOUND &&
            action->kind != ACTION_MATCHED;
          action = action->next) {
+        if (action->kind == ACTION_TEST && action->terms.count == 2 &&
+            action->terms.items[1] >= plan_span_slot(&explanation->plan))
+            continue;
         buffer_printf(&explanation->line, "%*s", depth * INDENT, "");
         describe_action(explanation, action);
         json_array_append_new(lines, take_line(explanation));
@@ -125,41 +147,53 @@ static json_t *describe_program(struct explanation *explanation, const struct pr
     return lines;
 }
 
-static void warn(struct explanation *explanation, const struct clause *pattern, const char *effect)
+static void warn(struct explanation *explanation, const char *text)
 {
-    put_text(explanation, "a change to ");
-    print_clause(&explanation->printer, pattern);
-    put_text(explanation, effect);
+    const struct query *query = explanation->plan.query;
+    put_text(explanation, text);
+    if (query->owner)
+        buffer_printf(&explanation->line, " (in %.*s)", (int)query->name.size, query->name.data);
     json_array_append_new(explanation->warnings, take_line(explanation));
 }
 
 static json_t *describe_trigger(struct explanation *explanation, size_t index)
 {
-    static const char *const ways[] = {
-        [TRIGGER_EXACT] = "from the changed fact",
-        [TRIGGER_LOOSE] = "from the changed fact, then by rechecking the rows it could affect",
-        [TRIGGER_RERUN] = "by running the whole query again"};
+    static const char *const seeds[] = {[SOURCE_FACT] = "from the changed fact",
+                                        [SOURCE_CALL] = "from the changed row",
+                                        [SOURCE_CLOCK] = "from the values that a tick passes over"};
     const struct trigger *trigger = &explanation->plan.triggers.items[index];
-    bool reruns = trigger->kind == TRIGGER_RERUN;
-    bool is_shown = explanation->plan.guesses < SHOWN_GUESSES_MAX;
+    bool is_shown = explanation->guesses + explanation->plan.guesses < SHOWN_GUESSES_MAX;
     explanation->is_per_view = false;
-    json_t *steps = reruns ? json_array()
-                    : !is_shown
-                        ? json_pack("[s]", "not shown: the query is too large")
-                        : describe_program(explanation, plan_trigger(&explanation->plan, index));
-    bool is_per_view = reruns || explanation->is_per_view;
-    if (reruns)
-        warn(explanation, trigger->pattern,
-             trigger->rerun_for->is_closure
-                 ? " re-runs every view: it is under a not or another rule in a closure's edge"
-                 : " re-runs every view: its rule is too large to write out, or recursive but no "
-                   "transitive closure");
-    else if (is_per_view)
-        warn(explanation, trigger->pattern,
-             " costs a check per view: no index on the bindings helps");
-    print_clause(&explanation->printer, trigger->pattern);
-    return json_pack("{sosssbsbso}", "clause", take_line(explanation), "kept", ways[trigger->kind],
-                     "rerun", reruns, "perView", is_per_view, "steps", steps);
+    json_t *steps = is_shown
+                        ? describe_program(explanation, plan_trigger(&explanation->plan, index))
+                        : json_pack("[s]", "not shown: the query is too large");
+    if (explanation->is_per_view) {
+        put_text(explanation, "a change to ");
+        print_clause(&explanation->printer, trigger->clause);
+        warn(explanation, " costs a check per view: no index on the bindings helps");
+    }
+    print_clause(&explanation->printer, trigger->clause);
+    return json_pack("{so ss+ sb sb so}", "clause", take_line(explanation), "kept",
+                     seeds[trigger->source],
+                     trigger->is_loose ? ", then by rechecking the rows it could affect" : "",
+                     "rerun", false, "perView", explanation->is_per_view, "steps", steps);
+}
+
+static json_t *describe_triggers(struct explanation *explanation)
+{
+    const struct plan *plan = &explanation->plan;
+    json_t *live = json_array();
+    for (size_t i = 0; i < plan->triggers.count; i++)
+        if (!plan->triggers.items[i].is_for_null_keys)
+            json_array_append_new(live, describe_trigger(explanation, i));
+    if (plan->clock.changes_all) {
+        warn(explanation, "each tick evaluates the query again: the clock is shown, or is not just "
+                          "compared with a variable");
+        json_array_append_new(live, json_pack("{ss ss sb sb s[]}", "clause", "now", "kept",
+                                              "by running the whole query again", "rerun", true,
+                                              "perView", true, "steps"));
+    }
+    return live;
 }
 
 static json_t *describe_state(struct explanation *explanation)
@@ -167,14 +201,13 @@ static json_t *describe_state(struct explanation *explanation)
     const struct query *query = explanation->plan.query;
     bool has_slack =
         query->cut_count && !query->aggregate_count && query->cuts[0].limit != NO_LIMIT;
-    if (has_slack)
-        json_array_append_new(explanation->warnings,
-                              json_string("a view re-runs when rows leaving it use up its slack"));
-    if (query->aggregate_count)
-        return json_string("exact sums and counted values for each group");
-    return json_string(has_slack          ? "the rows up to the limit, and some slack"
-                       : query->cut_count ? "all rows"
-                                          : "no rows: a digest and a count");
+    if (has_slack && !query->owner)
+        warn(explanation, "a view re-runs when rows leaving it use up its slack");
+    return json_string(query->aggregate_count ? "exact sums and counted values for each group"
+                       : has_slack            ? "the rows up to the limit, and some slack"
+                       : query->is_recursive  ? "all rows, ranked by when they were derived"
+                       : query->cut_count || query->owner ? "all rows"
+                                                          : "no rows: a digest and a count");
 }
 
 static json_t *describe_read_set(const struct query *query)
@@ -191,43 +224,133 @@ static json_t *describe_read_set(const struct query *query)
     return names;
 }
 
-static struct slot_set named_parameters(const struct query *query)
+static struct slot_set named_parameters(const struct plan *plan)
 {
     struct slot_set named = {0};
-    for (size_t i = 0; i < query->parameter_list.count; i++)
-        if (query->slots[query->parameter_list.items[i]].name.size)
-            slots_add(&named, query->parameter_list.items[i]);
+    for (size_t i = 0; i < plan->parameter_list.count; i++)
+        if (plan->query->slots[plan->parameter_list.items[i]].name.size)
+            slots_add(&named, plan->parameter_list.items[i]);
     return named;
 }
 
-uint64_t explain_put(struct buffer *out, struct query *query, json_t *attribute_warnings,
-                     struct statistics *statistics, struct reader *reader)
+static void note_callees(relation_vector *relations, const struct plan *plan)
 {
-    struct explanation explanation = {.warnings = json_copy(attribute_warnings)};
-    struct plan *plan = &explanation.plan;
-    explanation.printer = (struct printer){&explanation.line, query, false};
-    plan_init(plan, query, statistics);
-    plan->reader = reader;
-    struct slot_set varying = named_parameters(query);
-    plan_fit_views(plan, &varying, slots_count(varying) ? VIEWS_ASSUMED : 1);
+    for (size_t i = 0; i < plan->demand.call_count; i++) {
+        const struct call *call = &plan->demand.calls[i];
+        bool is_new = relations->count < RELATIONS_SHOWN_MAX;
+        VECTOR_EACH (known, relations)
+            is_new &= known->query != call->clause->callee ||
+                      memcmp(&known->keyed, &call->keyed, sizeof call->keyed) != 0;
+        if (is_new)
+            VECTOR_PUSH(relations, (struct derived_relation){call->clause->callee, call->keyed});
+    }
+}
 
+static json_t *describe_key(struct explanation *explanation)
+{
+    json_t *key = json_array();
+    for (size_t i = 0; i < explanation->plan.parameter_list.count; i++) {
+        print_slot(&explanation->printer, explanation->plan.parameter_list.items[i]);
+        json_array_append_new(key, take_line(explanation));
+    }
+    return key;
+}
+
+static json_t *describe_relation(struct explanation *explanation, struct derived_relation relation,
+                                 struct statistics *statistics, struct reader *reader)
+{
+    struct plan *plan = &explanation->plan;
+    struct query *query = relation.query;
+    explanation->printer = (struct printer){.out = &explanation->line, .query = query};
+    plan_init(plan, query, relation.keyed, statistics);
+    plan->reader = reader;
+    struct slot_set varying = named_parameters(plan);
+    plan_fit_instances(plan, &varying, slots_count(varying) ? VIEWS_ASSUMED : 1);
+    note_callees(&explanation->relations, plan);
+
+    json_t *json = json_object();
+    if (query->owner) {
+        json_object_set_new(json, "name",
+                            json_stringn((const char *)query->name.data, query->name.size));
+        json_object_set_new(json, "key", describe_key(explanation));
+    }
     const struct program *ordered =
         plan_ordered(plan, query->cuts[0].offset + query->cuts[0].limit);
-    json_t *steps = describe_program(&explanation, ordered ? ordered : plan_whole(plan));
+    json_t *steps = describe_program(explanation, ordered ? ordered : plan_whole(plan));
     if (ordered)
         json_array_append_new(steps, json_string("stop once enough rows have come in order"));
-    json_t *live = json_array();
-    for (size_t i = 0; i < plan->triggers.count; i++)
-        json_array_append_new(live, describe_trigger(&explanation, i));
-    json_t *json = json_pack("{sososososo sO}", "plan", steps, "readSet", describe_read_set(query),
-                             "state", describe_state(&explanation), "live", live, "warnings",
-                             explanation.warnings, "attributeWarnings", attribute_warnings);
+    json_object_set_new(json, "plan", steps);
+    if (!query->owner)
+        json_object_set_new(json, "readSet", describe_read_set(query));
+    json_t *live = describe_triggers(explanation);
+    json_object_set_new(json, "state", describe_state(explanation));
+    json_object_set_new(json, "live", live);
+    explanation->guesses += plan->guesses;
+    plan_free(plan);
+    return json;
+}
+
+struct query_weight {
+    size_t triggers;
+    size_t relations;
+};
+
+/* From the query's form alone, so it says nothing of any facts. */
+static struct query_weight weigh_query(struct query *query)
+{
+    struct query_weight weight = {0};
+    relation_vector relations = {0};
+    VECTOR_PUSH(&relations, (struct derived_relation){.query = query});
+    for (; weight.relations < relations.count; weight.relations++) {
+        struct plan plan;
+        struct derived_relation relation = relations.items[weight.relations];
+        plan_init(&plan, relation.query, relation.keyed, NULL);
+        note_callees(&relations, &plan);
+        VECTOR_EACH (trigger, &plan.triggers)
+            weight.triggers += trigger->source == SOURCE_FACT;
+        plan_free(&plan);
+    }
+    VECTOR_FREE(&relations);
+    return weight;
+}
+
+static json_t *describe_policies(struct query *query, struct query *with_policies)
+{
+    struct query_weight own = weigh_query(query), all = weigh_query(with_policies);
+    return json_pack(
+        "{sIsIsI}", "ownPatterns", (json_int_t)own.triggers, "addedPatterns",
+        (json_int_t)(all.triggers > own.triggers ? all.triggers - own.triggers : 0),
+        "addedRelations",
+        (json_int_t)(all.relations > own.relations ? all.relations - own.relations : 0));
+}
+
+uint64_t explain_put(struct buffer *out, struct query *query, struct query *with_policies,
+                     json_t *attribute_warnings, struct statistics *statistics,
+                     struct reader *reader)
+{
+    struct explanation explanation = {.warnings = json_copy(attribute_warnings)};
+    for (size_t i = 0; i < query->warning_count; i++)
+        json_array_append_new(
+            explanation.warnings,
+            json_stringn((const char *)query->warnings[i].data, query->warnings[i].size));
+    json_t *json = describe_relation(&explanation, (struct derived_relation){.query = query},
+                                     statistics, reader);
+    json_t *derived = json_array();
+    for (size_t i = 0; i < explanation.relations.count; i++)
+        if (!explanation.relations.items[i].query->is_of_policy)
+            json_array_append_new(derived,
+                                  describe_relation(&explanation, explanation.relations.items[i],
+                                                    statistics, reader));
+    json_object_set_new(json, "derived", derived);
+    if (with_policies && with_policies->has_policy)
+        json_object_set_new(json, "policies", describe_policies(query, with_policies));
+    json_object_set_new(json, "warnings", explanation.warnings);
+    json_object_set(json, "attributeWarnings", attribute_warnings);
     char *text = json_dumps(json, JSON_COMPACT);
     buffer_put_text(out, text);
     free(text);
     json_decref(json);
     buffer_free(&explanation.line);
-    uint64_t guesses = plan->guesses;
-    plan_free(plan);
-    return guesses;
+    VECTOR_FREE(&explanation.relations);
+    return explanation.guesses;
 }

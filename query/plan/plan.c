@@ -1,11 +1,10 @@
 #include "query/plan/plan.h"
 
-#include "base/invariant.h"
 #include "query/plan/planner.h"
 
 enum { PLANNING_FUEL = 100000, SPLIT_BRANCHES_MAX = 32 };
 
-enum purpose { FOR_WHOLE, FOR_ORDERED, FOR_ANCHORS, FOR_EDGE, FOR_BODY };
+enum purpose { FOR_WHOLE, FOR_ORDERED, FOR_ANCHORS, FOR_EDGE };
 
 struct kept_program {
     struct slice key;
@@ -26,14 +25,36 @@ static void forget_programs(struct plan *plan)
     plan->guesses_paid = PLAN_GUESSES_FREE;
 }
 
-void plan_init(struct plan *plan, struct query *query, struct statistics *statistics)
+static void list_parameters(struct plan *plan, struct slot_set keyed)
+{
+    const struct query *query = plan->query;
+    struct slot_list *list = &plan->parameter_list;
+    plan->parameters = slots_union(query->parameters, keyed);
+    list->items = NEW_ARRAY(&plan->trigger_arena, slot_t, slots_count(plan->parameters));
+    for (size_t i = 0; i < query->parameter_list.count; i++)
+        list->items[list->count++] = query->parameter_list.items[i];
+    for (size_t i = 0; i < query->find.count; i++)
+        if (slots_has(&keyed, query->find.items[i]))
+            list->items[list->count++] = query->find.items[i];
+}
+
+void plan_init(struct plan *plan, struct query *query, struct slot_set keyed,
+               struct statistics *statistics)
 {
     *plan = (struct plan){.query = query_retain(query),
                           .statistics = statistics,
-                          .view_count = 1,
+                          .instance_count = 1,
                           .guesses_paid = PLAN_GUESSES_FREE};
     plan->counts = NEW_ARRAY(&plan->trigger_arena, uint64_t, query->reads.count);
-    triggers_list(query, &plan->trigger_arena, &plan->triggers);
+    list_parameters(plan, keyed);
+    demand_find(&plan->demand, query, plan->parameters, &plan->trigger_arena);
+    clock_use_find(&plan->clock, query, plan->parameters, &plan->trigger_arena);
+    plan->tuple = query->tuple;
+    if (query->aggregate_count && plan->clock.unit_ms && !plan->clock.changes_all)
+        plan->tuple =
+            slot_list_of_set(&plan->trigger_arena,
+                             slots_without(slots_of_list(query->tuple), plan->clock.variables));
+    triggers_list(plan);
 }
 
 void plan_free(struct plan *plan)
@@ -62,13 +83,13 @@ void plan_refresh(struct plan *plan, struct reader *reader)
             forget_programs(plan);
 }
 
-bool plan_fit_views(struct plan *plan, const struct slot_set *varying, size_t view_count)
+bool plan_fit_instances(struct plan *plan, const struct slot_set *varying, size_t instance_count)
 {
     if (memcmp(varying, &plan->varying, sizeof *varying) == 0 &&
-        view_count < 4 * plan->view_count && plan->view_count < 4 * view_count)
+        instance_count < 4 * plan->instance_count && plan->instance_count < 4 * instance_count)
         return false;
     plan->varying = *varying;
-    plan->view_count = view_count;
+    plan->instance_count = instance_count;
     free(plan->agreement);
     plan->agreement = NULL;
     forget_programs(plan);
@@ -97,16 +118,15 @@ static struct planner planner_for(struct plan *plan)
                             .is_distinct = true};
 }
 
-static struct slot_set given_slots(const struct query *query)
+static struct slot_set given_slots(const struct plan *plan)
 {
-    return slots_union(query->constants, query->parameters);
+    return slots_union(plan->query->constants, plan->parameters);
 }
 
 struct problem {
     const struct conjunction *where;
     struct slot_set bound;   /* Beyond constants and parameters. */
     struct slot_list output; /* No items if the caller decides when to stop. */
-    const struct clause *newest;
     bool is_whole;
 };
 
@@ -118,8 +138,7 @@ static const struct program *solve(struct plan *plan, struct program *program,
     struct planner planner = planner_for(plan);
     struct slot_set output = slots_of_list(problem.output);
     struct agenda agenda =
-        agenda_of(&planner, problem.where, slots_union(problem.bound, given_slots(plan->query)));
-    planner.newest = problem.newest;
+        agenda_of(&planner, problem.where, slots_union(problem.bound, given_slots(plan)));
     agenda.may_stop_at_first = problem.output.items;
     agenda.may_skip_repeats = problem.is_whole;
     agenda.output = &output;
@@ -133,9 +152,9 @@ static const struct program *solve(struct plan *plan, struct program *program,
 
 const struct program *plan_whole(struct plan *plan)
 {
-    return solve(plan, kept(plan, FOR_WHOLE, 0, 0),
-                 (struct problem){
-                     .where = &plan->query->where, .output = plan->query->tuple, .is_whole = true});
+    return solve(
+        plan, kept(plan, FOR_WHOLE, 0, 0),
+        (struct problem){.where = &plan->query->where, .output = plan->tuple, .is_whole = true});
 }
 
 const struct program *plan_recheck(struct plan *plan)
@@ -145,7 +164,7 @@ const struct program *plan_recheck(struct plan *plan)
         plan->recheck = solve(
             plan, NEW_ARRAY(&plan->arena, struct program, 1),
             (struct problem){.where = &query->where,
-                             .bound = slots_common(slots_of_list(query->tuple), query->required)});
+                             .bound = slots_common(slots_of_list(plan->tuple), query->required)});
     return plan->recheck;
 }
 
@@ -153,7 +172,7 @@ const struct program *plan_from_anchors(struct plan *plan, size_t trigger)
 {
     struct slot_set anchors = slots_of_list(plan_trigger(plan, trigger)->anchors);
     return solve(plan, kept(plan, FOR_ANCHORS, trigger, 0),
-                 (struct problem){&plan->query->where, anchors, .output = plan->query->tuple});
+                 (struct problem){&plan->query->where, anchors, .output = plan->tuple});
 }
 
 const struct program *plan_edge(struct plan *plan, const struct rule_body *edge, size_t given)
@@ -165,13 +184,6 @@ const struct program *plan_edge(struct plan *plan, const struct rule_body *edge,
     if (given != NEITHER_END)
         slots_add(&problem.bound, edge->head.items[given]);
     return solve(plan, program, problem);
-}
-
-const struct program *plan_body(struct plan *plan, const struct rule_body *body,
-                                const struct clause *newest)
-{
-    return solve(plan, kept(plan, FOR_BODY, body->number, newest ? newest->number : CLAUSES_MAX),
-                 (struct problem){.where = &body->where, .output = body->head, .newest = newest});
 }
 
 /* A pattern whose attribute's index is in the order of `value`. */
@@ -188,12 +200,15 @@ static void compile_ordered(struct plan *plan, struct program *program, size_t i
 {
     const struct query *query = plan->query;
     struct planner planner = planner_for(plan);
-    struct slot_set output = slots_of_list(query->tuple);
-    struct agenda agenda = agenda_of(&planner, &query->where, given_slots(query));
+    struct slot_set output = slots_of_list(plan->tuple);
+    struct agenda agenda = agenda_of(&planner, &query->where, given_slots(plan));
     agenda.output = &output;
     agenda.may_stop_at_first = true;
     struct choice choice;
-    assess(&planner, &agenda, index, &choice);
+    if (!assess(&planner, &agenda, index, &choice)) {
+        arena_free(&planner.scratch);
+        return;
+    }
     struct action *scan = compile_choice(&planner, &agenda, &choice, &emit);
     scan->descending = descending;
     struct estimate rest = estimate_agenda(&planner, agenda_after(&planner, &agenda, &choice));
@@ -220,82 +235,6 @@ const struct program *plan_ordered(struct plan *plan, uint64_t wanted)
     return program->first && is_cheaper ? program : NULL;
 }
 
-/* Triggers */
-
-static void add_path(struct planner *planner, struct agenda *agenda, const struct clause *call,
-                     const slot_t ends[2], const uint8_t states[2])
-{
-    struct clause *path = NEW_ARRAY(&planner->plan->arena, struct clause, 1);
-    *path = *call;
-    path->terms.items = memcpy(NEW_ARRAY(&planner->plan->arena, slot_t, 2), ends, 2 * sizeof *ends);
-    memcpy(path->states, states, sizeof path->states);
-    path->binds = slots_without(slots_of_list(path->terms), planner->query->constants);
-    agenda_add(planner, agenda, path);
-}
-
-static bool belongs_in_loose_run(const struct query *query, const struct hop *hop,
-                                 const struct clause *clause)
-{
-    bool tests_for_null = !hop->outer && slots_count(slots_common(clause->needs, query->nullable));
-    return clause->is_monotone && clause->kind != CLAUSE_BIND && !tests_for_null;
-}
-
-/* Adds what must hold beside the clause on the way. A pair of a closure that uses the changed edge
- * is a path to that edge and a path from it. */
-static void add_level(struct planner *planner, struct agenda *agenda, const struct hop *hop)
-{
-    for (size_t i = 0; i < hop->where->count; i++) {
-        const struct clause *clause = hop->where->clauses[i];
-        if (clause != hop->clause &&
-            (!agenda->is_loose || belongs_in_loose_run(planner->query, hop, clause)))
-            agenda_add(planner, agenda, clause);
-    }
-    if (!hop->edge)
-        return;
-    const slot_t *pair = hop->clause->terms.items;
-    const slot_t *edge = hop->edge->head.items;
-    add_path(planner, agenda, hop->clause, (slot_t[]){pair[0], edge[0]},
-             (uint8_t[]){0, hop->edge->states[0]});
-    add_path(planner, agenda, hop->clause, (slot_t[]){edge[1], pair[1]},
-             (uint8_t[]){hop->edge->states[1], 1});
-}
-
-/* Starts from the fact and takes in the levels from `hop` up to, but without, `last`. */
-static const struct action *compile_seeded(struct planner *planner, struct agenda agenda,
-                                           const struct hop *hop, const struct hop *last)
-{
-    const struct clause *pattern = hop->clause;
-    for (; hop && hop != last; hop = hop->outer)
-        add_level(planner, &agenda, hop);
-    agenda_add(planner, &agenda, pattern);
-    struct choice seed = {.kind = ACTION_SEED, .index = agenda.count - 1, .binds = pattern->binds};
-    return compile_choice(planner, &agenda, &seed, &emit);
-}
-
-static const struct action *compile_trigger(struct planner *planner, const struct trigger *trigger,
-                                            struct agenda agenda)
-{
-    const struct hop *call = trigger->hop;
-    INVARIANT(call);
-    while (call && !call->edge)
-        call = call->outer;
-    /* Whether an edge matters can be asked once for all views only if they all see one graph. */
-    if (!call || slots_count(slots_common(call->clause->needs, planner->plan->varying)))
-        return compile_seeded(planner, agenda, trigger->hop, NULL);
-
-    struct action *edges = action_new(planner, ACTION_EDGES, call->clause, NULL);
-    edges->edge = call->edge;
-    edges->branch_count = 1;
-    edges->branches = NEW_ARRAY(&planner->plan->arena, const struct action *, 1);
-    *edges->branches =
-        compile_seeded(planner, (struct agenda){.bound = agenda.bound}, trigger->hop, call);
-    agenda.bound = slots_union(agenda.bound, slots_of_list(call->edge->head));
-    for (; call; call = call->outer)
-        add_level(planner, &agenda, call);
-    edges->next = compile(planner, agenda, &emit);
-    return edges;
-}
-
 const struct program *plan_trigger(struct plan *plan, size_t trigger)
 {
     if (!plan->of_trigger)
@@ -304,15 +243,9 @@ const struct program *plan_trigger(struct plan *plan, size_t trigger)
         return plan->of_trigger[trigger];
     const struct query *query = plan->query;
     struct planner planner = planner_for(plan);
-    struct slot_set output = slots_of_list(query->tuple);
-    bool is_loose = plan->triggers.items[trigger].kind == TRIGGER_LOOSE;
-    struct agenda agenda = {.bound = slots_without(given_slots(query), plan->varying),
-                            .needs_views = true,
-                            .is_loose = is_loose,
-                            .output = &output,
-                            .may_stop_at_first = !is_loose};
     struct program *program = NEW_ARRAY(&plan->arena, struct program, 1);
-    program->first = compile_trigger(&planner, &plan->triggers.items[trigger], agenda);
+    program->first = compile_trigger(&planner, &plan->triggers.items[trigger]);
+    program->is_tentative = planner.is_tentative;
     program->anchors =
         slot_list_of_set(&plan->arena, slots_common(planner.bound_at_end, query->required));
     arena_free(&planner.scratch);

@@ -9,8 +9,8 @@ struct planner {
     struct arena scratch;
     long fuel; /* Guesses left; without fuel they get crude, so planning stays quick. */
     size_t splits_left;
-    const struct clause *newest;
     bool is_distinct;
+    bool is_tentative;
     struct slot_set bound_at_end;
 };
 
@@ -19,7 +19,10 @@ struct agenda {
     const struct clause **clauses;
     size_t count;
     struct slot_set bound;
-    bool needs_views;
+    bool needs_instances;
+    bool is_seeded;
+    uint16_t seed_stage;           /* Barriers before it do not order the clauses (demand.h). */
+    bool may_search_rows;          /* Those calls can then run without their keys. */
     bool is_loose;                 /* Clauses that can never run are dropped. */
     const struct slot_set *output; /* NULL if only whether there is a solution matters. */
     bool may_stop_at_first;
@@ -29,7 +32,7 @@ struct agenda {
 
 struct choice {
     enum action_kind kind;
-    size_t index; /* In the agenda; its count for ACTION_VIEWS. */
+    size_t index; /* In the agenda; its count for ACTION_INSTANCES. */
     bool splits;  /* An `or` whose branches each take the rest of the agenda with them. */
     struct slot_set binds;
     struct estimate estimate; /* For each row that reaches it. */
@@ -54,7 +57,7 @@ struct estimate estimate_agenda(struct planner *planner, struct agenda agenda);
 
 /* Writes the tests that bound `value` by something known to `bounds`, if given; counts them. */
 size_t find_scan_bounds(const struct agenda *agenda, slot_t value, struct scan_bound *bounds);
-struct view_key find_view_key(const struct planner *planner, const struct agenda *agenda);
+struct instance_key find_instance_key(const struct planner *planner, const struct agenda *agenda);
 
 /* compile.c */
 
@@ -68,3 +71,7 @@ const struct action *compile(struct planner *planner, struct agenda agenda,
 /* Likewise, starting with `choice`. */
 struct action *compile_choice(struct planner *planner, const struct agenda *agenda,
                               const struct choice *choice, const struct action *end);
+
+/* plan_trigger.c */
+
+const struct action *compile_trigger(struct planner *planner, const struct trigger *trigger);

@@ -2,27 +2,31 @@
  * once for every way that it can be satisfied. */
 #pragma once
 
-#include "query/ir/query.h"
+#include "query/plan/demand.h"
 
 enum action_kind {
-    ACTION_SCAN, /* A pattern, looked up in an index. */
-    ACTION_READ, /* Likewise, when all is known of it but perhaps its value. */
-    ACTION_SEED, /* A pattern, matched against the one changed fact. */
+    ACTION_SCAN,     /* A pattern, looked up in an index. */
+    ACTION_READ,     /* Likewise, when all is known of it but perhaps its value. */
+    ACTION_SEED,     /* A pattern, matched against the one changed fact. */
+    ACTION_SEED_ROW, /* A call, matched against one changed row of its callee. */
     ACTION_TEST,
     ACTION_COPY, /* An `=` that binds one side. */
     ACTION_EACH, /* An `in` that binds its variable. */
     ACTION_BIND,
-    ACTION_NOT,      /* The branch ends in FOUND. */
-    ACTION_ANY,      /* An `or` that binds nothing new; likewise. */
-    ACTION_OR,       /* Each branch runs on into `next`, or to an end of its own if that is NULL. */
+    ACTION_NOW,
+    ACTION_SPAN, /* Its branch computes a clock variable in both states; it binds the two values. */
+    ACTION_NOT,  /* The branch ends in FOUND. */
+    ACTION_ANY,  /* An `or` that binds nothing new; likewise. */
+    ACTION_OR,   /* Each branch runs on into `next`, or to an end of its own if that is NULL. */
     ACTION_OPTIONAL, /* The branch ends in MATCHED, which runs on into `next`. */
     ACTION_MATCHED,
-    ACTION_REACH, /* A call of a closure. */
-    ACTION_CALL,  /* A call of any other relation. */
-    ACTION_EDGES, /* The branch finds changed edges of a closure; only those that matter go on. */
-    ACTION_VIEWS, /* Binds the parameters to those of each live view that fits. */
-    ACTION_FIRST, /* The output is known, so one solution of the rest is enough. */
-    ACTION_ONCE,  /* Goes on only with values of `live` that it has not yet met. */
+    ACTION_REACH,  /* A call of a closure. */
+    ACTION_CALL,   /* Reads a callee's instance, which is made if there is none. */
+    ACTION_SEARCH, /* Reads the rows of those of a callee's instances that exist. */
+    ACTION_EDGES,  /* The branch finds changed edges of a closure; only those that matter go on. */
+    ACTION_INSTANCES, /* Binds the parameters to those of each instance that fits. */
+    ACTION_FIRST,     /* The output is known, so one solution of the rest is enough. */
+    ACTION_ONCE,      /* Goes on only with values of `live` that it has not yet met. */
     ACTION_FOUND,
     ACTION_EMIT,
 };
@@ -39,8 +43,8 @@ struct scan_bound {
     slot_t slot;
 };
 
-/* How to find the views that fit what is bound so far. Compared as bytes. */
-struct view_key {
+/* How to find the instances that fit what is bound so far. Compared as bytes. */
+struct instance_key {
     struct slot_set equal; /* Parameters that are already bound. */
     slot_t member;         /* A bound slot that `list` must hold; or NO_SLOT. */
     slot_t list;
@@ -56,12 +60,17 @@ struct action {
     const struct action *next;
     const struct action **branches;
     size_t branch_count;
-    uint8_t *roles; /* An enum term_role for each of the clause's terms. */
+    struct slot_list terms; /* The clause's, or a call's. */
+    uint8_t *roles;         /* An enum term_role for each. */
     struct scan_bound *bounds;
     size_t bound_count;
     bool descending;
-    const struct view_key *view_key;
+    const struct instance_key *instance_key;
     const struct rule_body *edge;
+    const struct call *call;
+    bool knows_key;         /* Of that call. */
+    uint32_t known_columns; /* A bit for each of its first columns that narrows the rows. */
+    /* For ACTION_ONCE. For an optional: those of its variables that were bound beforehand. */
     struct slot_list live;
 };
 
@@ -73,6 +82,8 @@ struct estimate {
 struct program {
     const struct action *first;
     struct estimate estimate;
-    bool is_distinct;         /* It never emits one output twice. */
+    bool is_distinct; /* It never emits one output twice. */
+    /* It may find a tuple without recording the instances that the tuple rests on. */
+    bool is_tentative;
     struct slot_list anchors; /* The required variables that a loose program binds. */
 };

@@ -3,7 +3,6 @@
 #include "base/memory.h"
 #include "base/value/value.h"
 #include "proto/definition.h"
-#include "query/ir/arguments.h"
 
 enum {
     UNCONDITIONAL_TRIGGERS_MAX = 4,
@@ -167,7 +166,7 @@ static void find_fixed_values(const struct family *family, struct slice *fixed)
     const struct query *query = family->plan.query;
     for (size_t slot = 0; slot < query->slot_count; slot++)
         fixed[slot] = query->slots[slot].value;
-    arguments_load(buffer_slice(&family->model), query, fixed);
+    plan_load_arguments(&family->plan, buffer_slice(&family->model), fixed);
     for (size_t slot = 0; slot < query->slot_count; slot++)
         if (slots_has(&family->varying, slot))
             fixed[slot] = slice_of(NULL, 0);
@@ -178,15 +177,18 @@ void change_filter_subscribe(struct change_filter *filter, struct family *family
     const struct query *query = family->plan.query;
     struct slice fixed[SLOTS_MAX];
     find_fixed_values(family, fixed);
-    family->filter_nodes = memory_new(family->plan.triggers.count * sizeof(struct filter_node *));
+    family->filter_nodes =
+        memory_new((family->plan.triggers.count + 1) * sizeof(struct filter_node *));
     for (size_t i = 0; i < family->plan.triggers.count; i++) {
         const struct trigger *trigger = &family->plan.triggers.items[i];
-        slot_t attribute = trigger->pattern->terms.items[TERM_ATTRIBUTE];
+        if (trigger->source != SOURCE_FACT)
+            continue;
+        slot_t attribute = trigger->clause->terms.items[TERM_ATTRIBUTE];
         bool is_named = slots_has(&query->constants, attribute);
         struct filter_node *node =
             node_of(filter, NULL, is_named ? fixed[attribute] : slice_of("", 0));
         struct entity_condition condition =
-            trigger->hop && node->listeners.count >= UNCONDITIONAL_TRIGGERS_MAX
+            node->listeners.count >= UNCONDITIONAL_TRIGGERS_MAX
                 ? choose_condition(filter, node, trigger->hop, query, fixed)
                 : (struct entity_condition){.range = ALL_VALUES};
         family->filter_nodes[i] = listen_at(filter, node, condition, family);
@@ -214,11 +216,27 @@ static void drop_if_unused(struct change_filter *filter, struct filter_node *nod
 void change_filter_unsubscribe(struct change_filter *filter, struct family *family)
 {
     for (size_t i = 0; i < family->plan.triggers.count; i++) {
+        if (!family->filter_nodes[i])
+            continue;
         stop_listening(family->filter_nodes[i], family);
         drop_if_unused(filter, family->filter_nodes[i]);
     }
     free(family->filter_nodes);
     family->filter_nodes = NULL;
+}
+
+void change_filter_touch(struct change_filter *filter, struct family *family)
+{
+    if (!family->is_touched)
+        VECTOR_PUSH(&filter->touched, family);
+    family->is_touched = true;
+}
+
+void change_filter_note_call(struct change_filter *filter, struct instance *reader,
+                             const struct derived *callee)
+{
+    VECTOR_PUSH(&reader->family->changed_calls, (struct changed_call){reader, callee});
+    change_filter_touch(filter, reader->family);
 }
 
 /* `met` is a value that the entity has of the condition's attribute, or all if that is unknown. */
@@ -236,13 +254,9 @@ static void add_change(struct change_filter *filter, struct filter_node *node,
         VECTOR_PUSH(&filter->filled, node);
     else if (!node->ranged_count)
         return;
-    VECTOR_EACH (listener, &node->listeners) {
-        if (listener->range.low > met.high || listener->range.high < met.low ||
-            listener->family->is_touched)
-            continue;
-        VECTOR_PUSH(&filter->touched, listener->family);
-        listener->family->is_touched = true;
-    }
+    VECTOR_EACH (listener, &node->listeners)
+        if (listener->range.low <= met.high && listener->range.high >= met.low)
+            change_filter_touch(filter, listener->family);
 }
 
 static void add_to_subtree(struct change_filter *filter, struct filter_node *node,
@@ -339,8 +353,10 @@ void change_filter_empty(struct change_filter *filter)
     VECTOR_EACH (node, &filter->filled)
         if (*node)
             (*node)->changes.count = (*node)->growth = 0;
-    VECTOR_EACH (family, &filter->touched)
-        (*family)->is_touched = false;
+    VECTOR_EACH (family, &filter->touched) {
+        (*family)->is_touched = (*family)->has_ticked = (*family)->has_advanced = false;
+        (*family)->changed_calls.count = 0;
+    }
     filter->touched.count = filter->filled.count = 0;
 }
 

@@ -57,6 +57,12 @@ void change_filter_unsubscribe(struct change_filter *filter, struct family *fami
 /* Fills the filter nodes' `changes`, and `touched`, from the step that the reader has just made. */
 void change_filter_fill(struct change_filter *filter, struct reader *reader,
                         const struct step *step);
+
+/* These add to `touched`: a family, or that of an instance whose callee has changed. */
+void change_filter_touch(struct change_filter *filter, struct family *family);
+void change_filter_note_call(struct change_filter *filter, struct instance *reader,
+                             const struct derived *callee);
+
 void change_filter_empty(struct change_filter *filter);
 
 void change_filter_free(struct change_filter *filter); /* Once no family subscribes. */

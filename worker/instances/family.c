@@ -9,12 +9,15 @@ enum {
     SAMPLING_STRIDE = 2147483647 /* A prime: no instance comes twice. */
 };
 
-struct family *family_new(struct query *query, struct statistics *statistics, struct quota *quota)
+struct family *family_new(struct slice key, struct query *query, struct slot_set keyed,
+                          struct statistics *statistics, struct quota *quota)
 {
     struct family *family = memory_new(sizeof *family);
-    family->key = query->key;
+    struct arena *arena = &family->plan.trigger_arena;
     family->charge = (struct charge){.quota = quota, .is_temporary = true};
-    plan_init(&family->plan, query, statistics);
+    plan_init(&family->plan, query, keyed, statistics);
+    family->key = query->owner ? arena_copy(arena, key) : key;
+    family->callees = NEW_ARRAY(arena, struct family *, family->plan.demand.call_count);
     return family;
 }
 
@@ -31,6 +34,9 @@ static void drop_indexes(struct family *family)
 void family_destroy(struct family **family)
 {
     charge_set(&(*family)->charge, 0);
+    table_free(&(*family)->derived);
+    table_free(&(*family)->earlier);
+    VECTOR_FREE(&(*family)->changed_calls);
     plan_free(&(*family)->plan);
     free(*family);
     *family = NULL;
@@ -38,7 +44,7 @@ void family_destroy(struct family **family)
 
 static void note_differences(struct family *family, const struct instance *instance)
 {
-    struct slot_list parameters = family->plan.query->parameter_list;
+    struct slot_list parameters = family->plan.parameter_list;
     struct slice model = buffer_slice(&family->model);
     struct slice own = instance_arguments(instance);
     for (size_t i = 0; i < parameters.count; i++) {
@@ -54,8 +60,8 @@ static void note_differences(struct family *family, const struct instance *insta
  * list has an entry, whose key repeats the other arguments. */
 static size_t bytes_in_index(const struct instance_index *index, const struct instance *instance)
 {
-    const struct view_key *key = &index->key;
-    struct slot_list parameters = instance->query->parameter_list;
+    const struct instance_key *key = &index->key;
+    struct slot_list parameters = instance->family->plan.parameter_list;
     struct slice arguments = instance_arguments(instance), list = {0};
     size_t entry = INDEX_ENTRY_BYTES;
     for (size_t i = 0; i < parameters.count; i++) {
@@ -85,7 +91,10 @@ static bool add_to_index(struct family *family, struct instance_index *index,
                          struct instance *instance)
 {
     size_t bytes = bytes_in_index(index, instance);
-    if (bytes && !charge_try(&index->charge, index->charge.bytes + bytes, QUOTA_GROWTH)) {
+    if (instance
+            ->is_derived) { /* Its readers answer for it, when their tenant is over its share. */
+        charge_add(&index->charge, bytes);
+    } else if (bytes && !charge_try(&index->charge, index->charge.bytes + bytes, QUOTA_GROWTH)) {
         instance->is_unindexed = family->has_unindexed = true;
         return false;
     }
@@ -146,18 +155,18 @@ void family_fit_plan(struct family *family)
     struct plan *plan = &family->plan;
     size_t total = family->instances.count,
            count = total < INSTANCES_SAMPLED ? total : INSTANCES_SAMPLED;
-    if (!plan_fit_views(plan, &family->varying, total) || slots_count(family->varying) < 2 ||
+    if (!plan_fit_instances(plan, &family->varying, total) || slots_count(family->varying) < 2 ||
         count < 2)
         return;
     struct slice samples[INSTANCES_SAMPLED];
     for (size_t i = 0; i < count; i++)
         samples[i] = instance_arguments(family->instances.items[i * SAMPLING_STRIDE % total]);
-    plan->agreement = memory_new(plan->query->parameter_list.count * sizeof *plan->agreement);
-    for (size_t i = 0; i < plan->query->parameter_list.count; i++)
+    plan->agreement = memory_new(plan->parameter_list.count * sizeof *plan->agreement);
+    for (size_t i = 0; i < plan->parameter_list.count; i++)
         plan->agreement[i] = take_agreement(samples, count);
 }
 
-static const struct instance_index *index_for(struct family *family, const struct view_key *key)
+static const struct instance_index *index_for(struct family *family, const struct instance_key *key)
 {
     struct instance_index *index = family->indexes;
     while (index && memcmp(&index->key, key, sizeof *key) != 0)
@@ -174,7 +183,7 @@ static const struct instance_index *index_for(struct family *family, const struc
     return family->indexes = index;
 }
 
-enum flow family_find(struct family *family, const struct view_key *key, struct run *run,
+enum flow family_find(struct family *family, const struct instance_key *key, struct run *run,
                       enum flow (*visit)(void *context, struct instance *instance), void *context)
 {
     if (family->instances.count == 1 && slots_within(&key->equal, &(struct slot_set){0}))

@@ -1,6 +1,5 @@
-#include "worker/instances/instance.h"
-
 #include "base/memory.h"
+#include "worker/instances/derived.h"
 
 static void free_arguments(struct instance *instance)
 {
@@ -27,11 +26,45 @@ size_t instance_bytes(const struct instance *instance)
     /* A result counts its items, to which the allocator and its tables add up to a half. */
     if (instance->result)
         bytes += sizeof *instance->result + result_bytes(instance->result) / 2 * 3;
+    if (instance->dependencies)
+        bytes += sizeof *instance->dependencies +
+                 instance->dependencies->by_callee.count *
+                     (sizeof(struct dependency) + 5 * sizeof(struct table_slot));
     return bytes;
+}
+
+int instance_evaluate(struct instance *instance, struct run *run, size_t max_rows, uint64_t slack,
+                      struct result **result, struct rows *rows)
+{
+    uint64_t steps = run->budget.steps;
+    *result = NULL;
+    if (run->plan->demand.call_count && !run->looks_back) {
+        dependencies_begin(instance);
+        if (derived_make_fixed(run))
+            return run->callee_failure;
+    }
+    if (slack)
+        slack = run->query->cuts[0].limit / 4 + (slack << instance->slack_doublings);
+    int code = result_build(run, max_rows, slack, result, rows);
+    dependencies_set_limit(instance, run->budget.steps - steps);
+    return code;
+}
+
+void instance_set_cost(struct instance *instance, uint32_t steps)
+{
+    if (instance->family)
+        instance->family->cost += (uint64_t)steps - instance->cost;
+    instance->cost = steps;
+}
+
+void instance_drop_dependencies(struct instance *instance)
+{
+    dependencies_end(instance);
 }
 
 void instance_drop_state(struct instance *instance)
 {
+    dependencies_end(instance);
     result_destroy(&instance->result, instance->query);
 }
 

@@ -1,5 +1,6 @@
 /* An instance: a query with values for its parameters, and what is kept to follow its changes. It
- * is embedded in whatever takes those changes, such as a view. One thread at a time. */
+ * is embedded in whatever takes those changes, a view, or a derived relation (derived.h). One
+ * thread at a time. */
 #pragma once
 
 #include "query/eval/result.h"
@@ -11,11 +12,15 @@ struct instance {
     uint32_t argument_size;
     uint8_t short_arguments[52];
     struct result *result; /* NULL if the query keeps no state, or it is to be built again. */
+    /* The instances of callees that it has read. If its query has calls and this is NULL, it has to
+     * be evaluated before it can follow changes. */
+    struct dependencies *dependencies;
     struct family *family; /* While it follows changes. */
     uint32_t family_index;
     uint32_t touch; /* During a probe: its entry's index plus one, or 0. */
     uint32_t cost;  /* Steps of its last whole evaluation; 0 if there was none. */
     uint8_t slack_doublings;
+    bool is_derived;
     bool is_unindexed; /* Its family's indexes had no room for it, so it misses changes. */
 };
 
@@ -45,6 +50,30 @@ void instance_set_arguments(struct instance *instance, struct slice arguments);
 /* The memory that it holds outside its struct. */
 size_t instance_bytes(const struct instance *instance);
 
-/* Frees what its evaluation has built. */
+/* Makes it the one that the run, which has its family's plan, evaluates. */
+static inline void instance_load(struct instance *instance, struct run *run)
+{
+    run->caller = instance;
+    plan_load_arguments(run->plan, instance_arguments(instance), run->slots);
+}
+
+/* For a run's `read_callee`. */
+enum flow instance_read_callee(struct run *run, const struct action *action);
+
+/* As result_build(), for the loaded instance, whose dependencies it renews. A cut keeps at least
+ * `slack` rows more than it needs, and none if that is 0. */
+int instance_evaluate(struct instance *instance, struct run *run, size_t max_rows, uint64_t slack,
+                      struct result **result, struct rows *rows);
+void instance_set_cost(struct instance *instance, uint32_t steps);
+
+/* Whether it has all that it needs to follow changes. */
+static inline bool instance_is_ready(const struct instance *instance)
+{
+    return (instance->result || !query_keeps_state(instance->query)) &&
+           (instance->dependencies || !instance->query->depth);
+}
+
+/* These free what its evaluation has built: its dependencies, or its result too. */
+void instance_drop_dependencies(struct instance *instance);
 void instance_drop_state(struct instance *instance);
 void instance_free(struct instance *instance);

@@ -4,7 +4,7 @@
 #include "base/prefetch.h"
 #include "base/value/value.h"
 #include "query/functions/list.h"
-#include "query/ir/arguments.h"
+#include "worker/instances/family.h"
 
 enum { ID_BYTES = 1 + 8, PREFETCHED_BUCKETS_MIN = 256 };
 
@@ -34,14 +34,14 @@ static void summarise(struct tree_node *node)
     }
 }
 
-static void put_equal_part(struct buffer *out, const struct view_key *key,
-                           const struct query *query, const struct slice *slots)
+static void put_equal_part(struct buffer *out, const struct instance_key *key,
+                           const struct plan *plan, const struct slice *slots)
 {
     buffer_clear(out);
     buffer_put_byte(out, 0); /* So that the key is never empty. */
-    for (size_t i = 0; i < query->parameter_list.count; i++)
-        if (slots_has(&key->equal, query->parameter_list.items[i]))
-            buffer_put(out, slots[query->parameter_list.items[i]]);
+    for (size_t i = 0; i < plan->parameter_list.count; i++)
+        if (slots_has(&key->equal, plan->parameter_list.items[i]))
+            buffer_put(out, slots[plan->parameter_list.items[i]]);
 }
 
 struct placement {
@@ -88,11 +88,11 @@ static void unplace(struct instance_index *index, const struct placement *placem
 static void each_placement(struct instance_index *index, struct instance *instance,
                            void (*apply)(struct instance_index *, const struct placement *))
 {
-    const struct view_key *key = &index->key;
+    const struct instance_key *key = &index->key;
     struct slice slots[SLOTS_MAX];
     struct buffer bucket_key = {0}, entry_key = {0};
-    arguments_load(instance_arguments(instance), instance->query, slots);
-    put_equal_part(&bucket_key, key, instance->query, slots);
+    plan_load_arguments(&instance->family->plan, instance_arguments(instance), slots);
+    put_equal_part(&bucket_key, key, &instance->family->plan, slots);
     if (key->low != NO_SLOT)
         buffer_put(&entry_key, slots[key->low]);
     buffer_put_byte(&entry_key, 0); /* The id could pass for more of a number. */
@@ -135,7 +135,7 @@ void instance_index_destroy(struct instance_index **index)
 static struct slice attribute_giving(const struct plan *plan, slot_t parameter)
 {
     VECTOR_EACH (trigger, &plan->triggers) {
-        const slot_t *terms = trigger->pattern->terms.items;
+        const slot_t *terms = trigger->clause->terms.items;
         if (trigger->is_required && terms[TERM_VALUE] == parameter &&
             slots_has(&plan->query->constants, terms[TERM_ATTRIBUTE]))
             return plan->query->slots[terms[TERM_ATTRIBUTE]].value;
@@ -144,10 +144,10 @@ static struct slice attribute_giving(const struct plan *plan, slot_t parameter)
 }
 
 /* False unless the entity has a value for each of the key's parameters. */
-static bool guess_slots(const struct view_key *key, const struct plan *plan, struct run *run,
+static bool guess_slots(const struct instance_key *key, const struct plan *plan, struct run *run,
                         struct slice entity)
 {
-    struct slot_list parameters = plan->query->parameter_list;
+    struct slot_list parameters = plan->parameter_list;
     for (const slot_t *slot = parameters.items; slot < parameters.items + parameters.count;
          slot++) {
         if (!slots_has(&key->equal, *slot))
@@ -171,7 +171,7 @@ void instance_index_prefetch(const struct instance_index *index, struct run *run
     for (size_t i = 0; i < step->upcoming_count; i++) {
         if (!guess_slots(&index->key, run->plan, run, step->upcoming[i]))
             continue;
-        put_equal_part(&run->key, &index->key, run->query, run->slots);
+        put_equal_part(&run->key, &index->key, run->plan, run->slots);
         hashes[count] = hash_for_table(buffer_slice(&run->key));
         table_prefetch(&index->buckets, hashes[count++]);
     }
@@ -205,8 +205,8 @@ enum flow instance_index_find(const struct instance_index *index, struct run *ru
                               enum flow (*visit)(void *context, struct instance *instance),
                               void *context)
 {
-    const struct view_key *key = &index->key;
-    put_equal_part(&run->key, key, run->query, run->slots);
+    const struct instance_key *key = &index->key;
+    put_equal_part(&run->key, key, run->plan, run->slots);
     if (key->list != NO_SLOT)
         buffer_put(&run->key, run->slots[key->member]);
     const struct instance_bucket *bucket = table_find(&index->buckets, buffer_slice(&run->key));

@@ -5,7 +5,7 @@
 #include "worker/instances/instance.h"
 
 struct instance_index {
-    struct view_key key;
+    struct instance_key key;
     struct table buckets;
     struct instance_index *next;
     struct charge charge; /* Its family keeps it up. */

@@ -2,7 +2,7 @@
 
 #include "base/prefetch.h"
 #include "base/value/value.h"
-#include "query/ir/arguments.h"
+#include "worker/instances/derived.h"
 
 /* Following changes is given up, for an instance or for all, once it has cost this much beyond a
  * few whole runs. */
@@ -11,6 +11,7 @@ enum {
     STEPS_PER_CHANGE = 200,
     STEPS_PER_VIEW = 200,
     WHOLE_RUNS_GRANTED = 4,
+    SLACK_DOUBLINGS_MAX = 8,
     DRIFT_MIN = 16,
     NO_TRIGGER = INT32_MAX,
     CANDIDATE_PREFIX_BYTES = 8,
@@ -40,7 +41,16 @@ static bool is_seed(const struct query *query, const struct clause *pattern,
 
 static uint64_t steps_granted(const struct probe *probe, uint64_t cost)
 {
+    if (probe->run->query->is_recursive) /* Its instances have no cost of their own. */
+        return NO_LIMIT;
     return STEPS_GRANTED + STEPS_PER_CHANGE * probe->change_count + WHOLE_RUNS_GRANTED * cost;
+}
+
+static bool needs_new_dependencies(const struct instance *instance)
+{
+    const struct dependencies *dependencies = instance->dependencies;
+    return dependencies ? dependencies->by_callee.count > dependencies->most
+                        : instance->query->depth > 0;
 }
 
 static struct touch *touch_of(struct probe *probe, struct instance *instance)
@@ -48,27 +58,40 @@ static struct touch *touch_of(struct probe *probe, struct instance *instance)
     if (!instance->touch) {
         VECTOR_PUSH(&probe->touches,
                     (struct touch){.instance = instance,
-                                   .steps_left = steps_granted(probe, instance->cost)});
+                                   .steps_left = steps_granted(probe, instance->cost),
+                                   .overran = needs_new_dependencies(instance)});
         instance->touch = (uint32_t)probe->touches.count;
     }
     return &probe->touches.items[instance->touch - 1];
 }
 
-/* Runs under the instance's own allowance, so that one costly instance does not sink its family. */
+/* What follows runs under the instance's own allowance, so that one costly instance does not sink
+ * its family. */
+static void begin_allowance(struct probe *probe, struct touch *touch)
+{
+    struct budget *budget = &probe->run->budget;
+    uint64_t own_limit = budget->steps + touch->steps_left;
+    probe->touch = touch;
+    probe->allowance_began = budget->steps;
+    budget->step_limit = own_limit < probe->step_limit ? own_limit : probe->step_limit;
+}
+
+static enum flow end_allowance(struct probe *probe, enum flow flow)
+{
+    struct budget *budget = &probe->run->budget;
+    struct touch *touch = probe->touch;
+    uint64_t spent = budget->steps - probe->allowance_began;
+    budget->step_limit = probe->step_limit;
+    touch->steps_left -= spent < touch->steps_left ? spent : touch->steps_left;
+    touch->overran |= flow == FLOW_HALT;
+    return flow == FLOW_HALT && budget_spend(budget, 0) ? FLOW_MORE : flow;
+}
+
 static enum flow run_for(struct probe *probe, struct touch *touch, const struct action *action,
                          struct sink sink)
 {
-    struct run *run = probe->run;
-    struct budget *budget = &run->budget;
-    uint64_t family_limit = budget->step_limit;
-    uint64_t own_limit = budget->steps + touch->steps_left;
-    probe->touch = touch;
-    budget->step_limit = own_limit < family_limit ? own_limit : family_limit;
-    enum flow flow = run_into(run, action, sink);
-    budget->step_limit = family_limit;
-    touch->steps_left = own_limit > budget->steps ? own_limit - budget->steps : 0;
-    touch->overran |= flow == FLOW_HALT;
-    return flow == FLOW_HALT && budget_spend(budget, 0) ? FLOW_MORE : flow;
+    begin_allowance(probe, touch);
+    return end_allowance(probe, run_into(probe->run, action, sink));
 }
 
 static struct candidate *note(struct probe *probe, struct run *run, struct slot_list slots,
@@ -94,9 +117,8 @@ static struct candidate *note(struct probe *probe, struct run *run, struct slot_
 static enum flow take_tuple(struct run *run, void *context)
 {
     struct probe *probe = context;
-    struct candidate *tuple =
-        note(probe, run, run->query->tuple, NO_TRIGGER, &probe->touch->tuples);
-    tuple->holds[run->looks_back ? BEFORE : AFTER] = true;
+    struct candidate *tuple = note(probe, run, run->plan->tuple, NO_TRIGGER, &probe->touch->tuples);
+    tuple->holds[run->looks_back ? BEFORE : AFTER] |= run->looks_back || !probe->is_tentative;
     tuple->is_decided |= probe->is_decisive;
     probe->has_doubts |= !tuple->is_decided;
     return FLOW_MORE;
@@ -119,63 +141,115 @@ static enum flow visit_instance(void *context, struct instance *instance)
     struct touch *touch = touch_of(probe, instance);
     if (touch->overran)
         return budget_spend(&run->budget, 1) ? FLOW_MORE : FLOW_HALT;
-    arguments_load(instance_arguments(instance), run->query, run->slots);
+    instance_load(instance, run);
     return run_for(probe, touch, probe->after_join, run->sink);
 }
 
-static enum flow join_views(struct run *run, const struct action *action, void *context)
+static enum flow join_instances(struct run *run, const struct action *action, void *context)
 {
     struct probe *probe = context;
     probe->after_join = action->next;
-    return family_find(probe->family, action->view_key, run, visit_instance, probe);
+    return family_find(probe->family, action->instance_key, run, visit_instance, probe);
 }
 
 /* A commit often sets several attributes of one entity. If one that has been followed has no other
  * value there, every solution with that entity used it, and so has been found. Otherwise this seed
  * takes the lead. */
-static bool is_covered(struct probe *probe, const struct clause *pattern,
+static bool is_covered(struct probe *probe, const struct trigger *trigger,
                        struct filtered_change filtered)
 {
     const struct run *run = probe->run;
+    const struct clause *pattern = trigger->clause;
     slot_t entity = pattern->terms.items[TERM_ENTITY];
     while (probe->leads.count <= filtered.group)
         VECTOR_PUSH(&probe->leads, (struct lead){0});
     struct lead *lead = &probe->leads.items[filtered.group];
     struct slice value;
-    if (lead->round == probe->round && lead->entity == entity &&
+    if (lead->round == probe->round && lead->entity == entity && lead->stage == trigger->stage &&
         reader_get_value(run->reader, filtered.change->entity, lead->change->attribute, &value) ==
             LOOKUP_ONE)
         return true;
     if (slots_has(&run->query->constants, pattern->terms.items[TERM_ATTRIBUTE]))
-        *lead = (struct lead){probe->round, entity, filtered.change};
+        *lead = (struct lead){probe->round, entity, trigger->stage, filtered.change};
     return false;
+}
+
+/* Makes the trigger the one that is running, and returns its first action. */
+static const struct action *start_trigger(struct probe *probe, uint32_t index, struct sink *sink)
+{
+    struct plan *plan = &probe->family->plan;
+    const struct trigger *trigger = &plan->triggers.items[index];
+    const struct program *program = plan_trigger(plan, index);
+    probe->trigger = index;
+    probe->is_decisive = trigger->is_decisive;
+    probe->is_tentative = program->is_tentative;
+    *sink = (struct sink){trigger->is_loose ? take_anchor : take_tuple, probe};
+    return program->first;
+}
+
+static enum flow run_trigger(struct probe *probe, uint32_t index)
+{
+    struct sink sink;
+    const struct action *first = start_trigger(probe, index, &sink);
+    return run_into(probe->run, first, sink);
+}
+
+static enum flow follow_facts(struct probe *probe, uint32_t index, const int64_t instants[2],
+                              int side)
+{
+    struct run *run = probe->run;
+    const struct trigger *trigger = &run->plan->triggers.items[index];
+    VECTOR_EACH (filtered, &probe->family->filter_nodes[index]->changes) {
+        const struct change *change = filtered->change;
+        if (!is_seed(run->query, trigger->clause, change, instants, side) ||
+            (trigger->is_required && is_covered(probe, trigger, *filtered)))
+            continue;
+        run->seed = (struct fact){change->entity, change->attribute, change->value,
+                                  side == BEFORE ? change->before : change->after};
+        if (run_trigger(probe, index) == FLOW_HALT)
+            return FLOW_HALT;
+    }
+    return FLOW_MORE;
+}
+
+static enum flow follow_rows(struct probe *probe, uint32_t index, int side)
+{
+    struct run *run = probe->run;
+    VECTOR_EACH (call, &probe->family->changed_calls) {
+        if (!call->callee || !call->reader->family ||
+            !trigger_takes_rows(probe->family, &run->plan->triggers.items[index], call->callee))
+            continue;
+        struct touch *touch = touch_of(probe, call->reader);
+        struct sink sink;
+        const struct action *first = start_trigger(probe, index, &sink);
+        instance_load(call->reader, run);
+        run->seed_arguments = call->callee->key;
+        VECTOR_EACH (row, &call->callee->changes) {
+            if (touch->overran || !(*row)->holds[side] || (*row)->holds[!side])
+                continue;
+            run->seed_row = (*row)->values;
+            if (run_for(probe, touch, first, sink) == FLOW_HALT)
+                return FLOW_HALT;
+        }
+    }
+    return FLOW_MORE;
 }
 
 static enum flow run_seeds(struct probe *probe, const int64_t instants[2], int side)
 {
-    struct run *run = probe->run;
-    struct plan *plan = &probe->family->plan;
+    const trigger_vector *triggers = &probe->family->plan.triggers;
+    enum flow flow = FLOW_MORE;
     probe->round++;
-    for (uint32_t i = 0; i < plan->triggers.count; i++) {
-        const struct trigger *trigger = &plan->triggers.items[i];
-        VECTOR_EACH (filtered, &probe->family->filter_nodes[i]->changes) {
-            const struct change *change = filtered->change;
-            if (!is_seed(run->query, trigger->pattern, change, instants, side) ||
-                (trigger->is_required && is_covered(probe, trigger->pattern, *filtered)))
-                continue;
-            if (trigger->kind == TRIGGER_RERUN)
-                return FLOW_FOUND;
-            run->seed = (struct fact){change->entity, change->attribute, change->value,
-                                      side == BEFORE ? change->before : change->after};
-            probe->trigger = i;
-            probe->is_decisive = trigger->is_decisive;
-            struct sink sink = {trigger->kind == TRIGGER_LOOSE ? take_anchor : take_tuple, probe};
-            enum flow flow = run_into(run, plan_trigger(plan, i)->first, sink);
-            if (flow != FLOW_MORE)
-                return flow;
-        }
+    probe->run->other_now = instants[!side];
+    for (uint32_t i = 0; flow == FLOW_MORE && i < triggers->count; i++) {
+        if (triggers->items[i].source == SOURCE_FACT)
+            flow = follow_facts(probe, i, instants, side);
+        else if (triggers->items[i].source == SOURCE_CALL)
+            flow = follow_rows(probe, i, side);
+        else if (probe->family->has_ticked)
+            flow = run_trigger(probe, i);
     }
-    return FLOW_MORE;
+    return flow;
 }
 
 static enum flow expand_anchors(struct probe *probe, struct touch *touch)
@@ -191,16 +265,6 @@ static enum flow expand_anchors(struct probe *probe, struct touch *touch)
     return flow;
 }
 
-/* Variables that can be null are not bound beforehand, so the solution may be another tuple. */
-static enum flow take_if_same(struct run *run, void *context)
-{
-    struct slice rest = ((const struct candidate *)context)->tuple;
-    for (size_t i = 0; i < run->query->tuple.count; i++)
-        if (!slice_equal(value_take(&rest), run->slots[run->query->tuple.items[i]]))
-            return FLOW_MORE;
-    return FLOW_FOUND;
-}
-
 /* A tuple may have other reasons to be there than the fact that led to it. */
 static enum flow recheck_tuples(struct probe *probe, struct touch *touch)
 {
@@ -209,9 +273,8 @@ static enum flow recheck_tuples(struct probe *probe, struct touch *touch)
     for (struct candidate *tuple = touch->tuples; tuple && !touch->overran; tuple = tuple->next) {
         if (tuple->holds[side] || tuple->is_decided)
             continue;
-        run_load_row(run, run->query->tuple, tuple->tuple);
-        enum flow flow = run_for(probe, touch, plan_recheck(run->plan)->first,
-                                 (struct sink){take_if_same, tuple});
+        begin_allowance(probe, touch);
+        enum flow flow = end_allowance(probe, run_recheck(run, tuple->tuple));
         if (flow == FLOW_HALT)
             return flow;
         tuple->holds[side] = flow == FLOW_FOUND;
@@ -229,34 +292,34 @@ static bool for_each_touch(struct probe *probe, int side,
     VECTOR_EACH (touch, &probe->touches) {
         if (!touch->anchors && !touch->tuples)
             continue;
-        arguments_load(instance_arguments(touch->instance), run->query, run->slots);
+        instance_load(touch->instance, run);
         if (task(probe, touch) == FLOW_HALT)
             return false;
     }
     return true;
 }
 
-/* FLOW_FOUND if a change needs a whole run. */
 static enum flow follow_changes(struct probe *probe)
 {
     struct run *run = probe->run;
     int64_t instants[2] = {[AFTER] = run->now};
-    run->join_views = join_views;
+    run->join_instances = join_instances;
     run->join_context = probe;
-    arguments_load(buffer_slice(&probe->family->model), run->query, run->slots);
+    plan_load_arguments(run->plan, buffer_slice(&probe->family->model), run->slots);
     run_look_back(run, true);
     instants[BEFORE] = run->now;
     enum flow flow = run_seeds(probe, instants, BEFORE);
     run_look_back(run, false);
     if (flow == FLOW_MORE)
         flow = run_seeds(probe, instants, AFTER);
-    probe->is_decisive = false;
+    probe->is_decisive = probe->is_tentative = false;
     if (flow != FLOW_MORE || !probe->has_doubts)
         return flow;
     bool is_done = for_each_touch(probe, AFTER, expand_anchors) &&
-                   for_each_touch(probe, BEFORE, expand_anchors) &&
-                   for_each_touch(probe, BEFORE, recheck_tuples) &&
-                   for_each_touch(probe, AFTER, recheck_tuples);
+                   for_each_touch(probe, BEFORE, expand_anchors);
+    if (is_done && !run->query->is_recursive)
+        is_done = for_each_touch(probe, BEFORE, recheck_tuples) &&
+                  for_each_touch(probe, AFTER, recheck_tuples);
     return is_done ? FLOW_MORE : FLOW_HALT;
 }
 
@@ -265,9 +328,13 @@ static void prepare_plan(struct probe *probe, struct reader *reader)
     struct family *family = probe->family;
     uint64_t drift = probe->change_count = 0;
     for (size_t i = 0; i < family->plan.triggers.count; i++) {
+        if (!family->filter_nodes[i])
+            continue;
         probe->change_count += family->filter_nodes[i]->changes.count;
         drift += (uint64_t)llabs(family->filter_nodes[i]->growth);
     }
+    VECTOR_EACH (call, &family->changed_calls)
+        probe->change_count += call->callee ? call->callee->changes.count : 0;
     family_fit_plan(family);
     /* Counts must double to matter, so the larger they are the less often they need a look. */
     if (family->drift_left > drift) {
@@ -287,12 +354,18 @@ enum probe_outcome probe_family(struct probe *probe, struct run *run, struct fam
     probe->family = family;
     probe->touches.count = 0;
     probe->has_doubts = false;
+    if (family->has_ticked && family->plan.clock.changes_all)
+        return PROBE_RERUN;
     prepare_plan(probe, run->reader);
-    uint64_t granted =
-        steps_granted(probe, family->cost) + STEPS_PER_VIEW * family->instances.count;
+    VECTOR_EACH (call, &family->changed_calls)
+        if (call->reader->family)
+            touch_of(probe, call->reader);
+    uint64_t granted = run->budget.steps + steps_granted(probe, family->cost) +
+                       STEPS_PER_VIEW * family->instances.count;
     bool is_capped = granted > run->budget.step_limit;
     if (!is_capped)
         run->budget.step_limit = granted;
+    probe->step_limit = run->budget.step_limit;
     enum flow flow = follow_changes(probe);
     run_look_back(run, false);
     table_clear(&probe->candidates);
@@ -301,6 +374,27 @@ enum probe_outcome probe_family(struct probe *probe, struct run *run, struct fam
     if (flow == FLOW_MORE)
         return PROBE_DONE;
     return flow == FLOW_HALT && is_capped ? PROBE_TOO_LONG : PROBE_RERUN;
+}
+
+bool touch_apply(const struct touch *touch, struct run *run, struct rows *rows)
+{
+    struct instance *instance = touch->instance;
+    /* Once a run has lacked room, its budget stops whatever else it is asked to do. */
+    if (touch->overran || run->budget.lacks_room)
+        return false;
+    rows_clear(rows);
+    for (const struct candidate *tuple = touch->tuples; tuple; tuple = tuple->next)
+        if (tuple->holds[BEFORE] != tuple->holds[AFTER])
+            rows_add(rows, tuple->tuple, tuple->holds[AFTER] ? 1 : -1);
+    if (!rows->changes.count)
+        return true;
+    instance_load(instance, run);
+    run->budget.bytes = 0;
+    if (!instance->result || result_change(instance->result, run, rows))
+        return true;
+    instance_drop_state(instance);
+    instance->slack_doublings += instance->slack_doublings < SLACK_DOUBLINGS_MAX;
+    return false;
 }
 
 void probe_free(struct probe *probe)

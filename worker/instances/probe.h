@@ -14,6 +14,9 @@
  * out every clause that more facts could make false, and yields only *anchors*: values of the
  * variables around it. The whole query is then run from each anchor, in both states.
  *
+ * A callee's changed row is a seed too, for the instances that read it (derived.h). So is a tick,
+ * for the values that the clock has passed over (query/plan/clock_use.h).
+ *
  * The invariant. Every tuple that differs between the states becomes a candidate, and what a
  * candidate says of each state has been found by evaluating in that state.
  *
@@ -48,10 +51,11 @@ struct touch {
 struct lead {
     uint64_t round;
     slot_t entity;
+    uint16_t stage;
     const struct change *change;
 };
 
-/* A viewset keeps one, empty when zeroed, for its memory. */
+/* A set of families keeps one, empty when zeroed, for its memory. */
 struct probe {
     struct run *run;
     struct family *family;
@@ -61,10 +65,13 @@ struct probe {
     VECTOR(struct lead) leads; /* By group. Those of earlier rounds mean nothing. */
     uint64_t round;            /* One family, on one side of one step. */
     bool is_decisive;          /* The program that is running. */
+    bool is_tentative;         /* Likewise. */
     bool has_doubts;           /* There are anchors, or tuples that are not decided. */
     const struct action *after_join;
     uint32_t trigger;
     struct touch *touch;
+    uint64_t step_limit; /* For the whole family. */
+    uint64_t allowance_began;
 };
 
 enum probe_outcome {
@@ -74,6 +81,11 @@ enum probe_outcome {
 };
 
 /* `run` has begun with the family's plan, and its reader has just made the step whose changes are
- * in the family's filter nodes. */
+ * in the family's filter nodes. The tuples of a recursive query are not rechecked (recursion.c). */
 enum probe_outcome probe_family(struct probe *probe, struct run *run, struct family *family);
+
+/* Puts into `rows` what the touch does to its instance's rows, not yet settled, and loads that
+ * instance. False if it has to be evaluated anew instead. */
+bool touch_apply(const struct touch *touch, struct run *run, struct rows *rows);
+
 void probe_free(struct probe *probe);

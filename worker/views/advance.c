@@ -3,14 +3,12 @@
 #include "base/memory.h"
 #include "proto/declaration.h"
 #include "query/bind/policy_schema.h"
-#include "query/ir/arguments.h"
 #include "worker/views/migration.h"
 #include "worker/views/pending_delta.h"
 #include "worker/views/record.h"
 #include "worker/views/resolve.h"
 
 enum {
-    SLACK_DOUBLINGS_MAX = 8,
     LIVE_RERUNS_MAX = 4,            /* Allowances in one step, for all views. */
     LIVE_FAMILY_STEPS_MAX = 400000, /* Over: the family goes to the sweep. */
 };
@@ -92,7 +90,7 @@ static void deliver(struct stepping *advance, struct view *view)
     struct page page = result_page(view->instance.result, view->instance.query);
     int code =
         result_bytes(view->instance.result) > ctx->settings->query_bytes ? ERROR_TOO_EXPENSIVE : 0;
-    if (!code && view->instance.result)
+    if (!code && (view->instance.result || view->instance.dependencies))
         code = charge_growth(view);
     if (!code && view->coalesce_ms && advance->set->coalesces) {
         rows_settle(&ctx->rows, &(struct order){0}, &ctx->run.arena);
@@ -141,9 +139,7 @@ static int run_both_states(struct lane_context *ctx, struct view *view)
             rows_add(&ctx->rows, change->row, -1);
         result_destroy(&view->instance.result, view->instance.query);
         view->instance.result = result;
-        view->instance.family->cost -= view->instance.cost;
-        view->instance.cost = budget_steps_since(budget, spent);
-        view->instance.family->cost += view->instance.cost;
+        instance_set_cost(&view->instance, budget_steps_since(budget, spent));
     }
     VECTOR_FREE(&before.changes);
     return code;
@@ -188,24 +184,11 @@ static bool apply_touch(struct stepping *advance, const struct touch *touch)
     struct view *view = view_of(touch->instance);
     if (!view->instance.family)
         return true;
-    /* Once a run has lacked room, its budget stops whatever else it is asked to do. */
-    if (touch->overran || ctx->run.budget.lacks_room || must_wait(ctx, view))
-        return false;
-    rows_clear(&ctx->rows);
-    for (const struct candidate *tuple = touch->tuples; tuple; tuple = tuple->next)
-        if (tuple->holds[BEFORE] != tuple->holds[AFTER])
-            rows_add(&ctx->rows, tuple->tuple, tuple->holds[AFTER] ? 1 : -1);
-    if (!ctx->rows.changes.count)
-        return true;
-    arguments_load(instance_arguments(&view->instance), view->instance.query, ctx->run.slots);
     ctx->run.budget.step_limit = ctx->run.budget.steps + ctx->settings->query_steps;
-    ctx->run.budget.bytes = 0;
-    if (view->instance.result && !result_change(view->instance.result, &ctx->run, &ctx->rows)) {
-        instance_drop_state(&view->instance);
-        view->instance.slack_doublings += view->instance.slack_doublings < SLACK_DOUBLINGS_MAX;
+    if (must_wait(ctx, view) || !touch_apply(touch, &ctx->run, &ctx->rows))
         return false;
-    }
-    deliver(advance, view);
+    if (ctx->rows.changes.count || view->instance.result || view->instance.dependencies)
+        deliver(advance, view);
     return true;
 }
 
@@ -227,7 +210,7 @@ static void advance_family(struct stepping *advance, struct family *family)
     struct work mark = context_mark(advance->ctx);
     context_begin(advance->ctx, &family->plan, advance->reader, NULL,
                   advance->ctx->lane == LANE_LIVE ? LIVE_FAMILY_STEPS_MAX : UINT64_MAX);
-    enum probe_outcome outcome = probe_family(&set->probe, &advance->ctx->run, family);
+    enum probe_outcome outcome = probe_family(&set->families.probe, &advance->ctx->run, family);
     for (const struct instance_index *index = family->indexes;
          index && advance->step->upcoming_count; index = index->next)
         instance_index_prefetch(index, &advance->ctx->run, advance->step);
@@ -235,7 +218,7 @@ static void advance_family(struct stepping *advance, struct family *family)
         end_unindexed(advance, family);
     set->reruns.count = 0;
     if (outcome == PROBE_DONE) {
-        VECTOR_EACH (touch, &set->probe.touches)
+        VECTOR_EACH (touch, &set->families.probe.touches)
             if (!apply_touch(advance, touch))
                 VECTOR_PUSH(&set->reruns, view_of(touch->instance));
     } else {
@@ -245,8 +228,20 @@ static void advance_family(struct stepping *advance, struct family *family)
     /* These come last, since each begins a run of its own, which ends the probe's tuples. */
     VECTOR_EACH (view, &set->reruns)
         (outcome == PROBE_TOO_LONG ? evict : rerun)(advance, *view);
-    viewset_recount(set, family);
+    family_recount(family);
     context_charge(advance->ctx, first->database, first->instance.query, mark);
+}
+
+static void advance_callees(struct stepping *advance)
+{
+    struct lane_context *ctx = advance->ctx;
+    for (struct family *family; (family = family_set_next_callee(&advance->set->families));) {
+        struct work mark = context_mark(ctx);
+        context_begin(ctx, NULL, advance->reader, NULL,
+                      ctx->lane == LANE_LIVE ? LIVE_FAMILY_STEPS_MAX : ctx->settings->query_steps);
+        family_advance_callee(family, &ctx->run);
+        context_charge(ctx, advance->set->database, family->plan.query->owner, mark);
+    }
 }
 
 static void end_redefined(struct stepping *advance, const struct change *change)
@@ -360,24 +355,27 @@ void advance_views(struct viewset *set, struct lane_context *ctx, struct reader 
                                .step = step};
     ctx->work += 1 + step->change_count;
     bool may_withhold = withheld_follow(&set->withheld, reader, step);
-    if (!set->view_count)
+    if (!set->view_count) {
+        family_set_rest(&set->families); /* What one-shot queries have derived is out of date. */
         return;
+    }
     for (size_t i = 0; i < step->change_count; i++)
         if (name_is_reserved(step->changes[i].attribute))
             take_reserved_change(&advance, &step->changes[i]);
     if (may_withhold)
         suspend_readers_of_withheld(&advance);
-    change_filter_fill(&set->filter, reader, step);
+    family_set_begin_step(&set->families, reader, step);
+    advance_callees(&advance);
     /* Guards go first, so the router hears of a loss of access before the rows of that position. */
     for (int guards = 1; guards >= 0; guards--) {
-        VECTOR_EACH (family, &set->filter.touched)
-            if ((*family)->plan.query->is_guard == guards)
+        VECTOR_EACH (family, &set->families.filter.touched)
+            if (!(*family)->plan.query->owner && (*family)->plan.query->is_guard == guards)
                 advance_family(&advance, *family);
         /* Who has lost access is still owed what came before, so that is not merged with this. */
         if (guards && advance.has_revoked)
             send_due_deltas(&advance, INT64_MAX, true);
     }
-    change_filter_empty(&set->filter);
+    family_set_end_step(&set->families);
     if (step->is_tick)
         send_pending_deltas(set, ctx, reader, INT64_MAX);
 }

@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/value/json.h"
 #include "proto/limits.h"
-#include "query/ir/arguments.h"
+#include "worker/instances/family_set.h"
 
 enum {
     QUICK_TURNS = 250, /* The quick lane's allowance, in turns of the live lane. */
@@ -59,7 +59,7 @@ bool context_reserve_more_output(struct lane_context *ctx)
 }
 
 void context_begin(struct lane_context *ctx, struct plan *plan, struct reader *reader,
-                   const struct view *view, uint64_t step_limit)
+                   struct view *view, uint64_t step_limit)
 {
     ctx->work = context_work(ctx);
     run_begin(&ctx->run, plan, reader,
@@ -68,8 +68,9 @@ void context_begin(struct lane_context *ctx, struct plan *plan, struct reader *r
                               .bytes_granted = UNCHARGED_BYTES,
                               .scratch = &ctx->scratch,
                               .cancelled = view ? &view->cancelled : ctx->stopping});
+    ctx->run.read_callee = instance_read_callee;
     if (view)
-        arguments_load(instance_arguments(&view->instance), plan->query, ctx->run.slots);
+        instance_load(&view->instance, &ctx->run);
     if (ctx->rows.changes.capacity > KEPT_ROWS_MAX)
         VECTOR_FREE(&ctx->rows.changes);
     rows_clear(&ctx->rows);
@@ -77,13 +78,10 @@ void context_begin(struct lane_context *ctx, struct plan *plan, struct reader *r
 
 void context_rest(struct lane_context *ctx)
 {
-    size_t held = ctx->run.arena.size;
-    if (held > KEPT_RUN_BYTES_MAX) {
-        arena_free(&ctx->run.arena);
-        table_free(&ctx->run.memo);
+    size_t freed = run_trim(&ctx->run, KEPT_RUN_BYTES_MAX);
+    if (freed)
         VECTOR_FREE(&ctx->rows.changes);
-    }
-    if (quota_take_large_release() || held > GIVEN_BACK_BYTES_MIN)
+    if (quota_take_large_release() || freed > GIVEN_BACK_BYTES_MIN)
         memory_give_back();
     charge_set(&ctx->scratch, 0);
     charge_set(&ctx->output, 0);
@@ -104,6 +102,10 @@ void context_send(struct lane_context *ctx, struct view *view, enum lane_kind ne
     view_dequeue(view);
     if (next_lane == LANE_NONE) /* Here, as the live lane may have no time for a large one. */
         instance_drop_state(&view->instance);
+    /* What it has read stays behind, unless it was packed, and no other view could go elsewhere. */
+    size_t companions = instance_bundle_size(&view->instance);
+    if (companions != 1 && !(companions && ctx->lane == LANE_SWEEP && next_lane == LANE_LIVE))
+        instance_drop_dependencies(&view->instance);
     charge_set(&view->charge, next_lane == LANE_NONE ? 0 : view_bytes(view));
     view->next_lane = (uint8_t)next_lane;
     view->is_swept = ctx->lane == LANE_SWEEP;
@@ -184,8 +186,8 @@ void context_fail_evaluation(struct lane_context *ctx, struct view *view, int co
         error_set(&error, ERROR_RESULT_TOO_LARGE,
                   "the result has more than %" PRIu32
                   " rows (maxRows) or %d MiB; narrow the query, "
-                  "give it a window, or raise maxRows up to %d",
-                  view->max_rows, RESULT_BYTES_MAX >> 20, MAX_ROWS_MAX);
+                  "give it a window, or raise maxRows up to %d. A nested result may have %d MiB",
+                  view->max_rows, RESULT_BYTES_MAX >> 20, MAX_ROWS_MAX, NEST_BYTES_MAX >> 20);
     else
         error_set(&error, ERROR_TOO_EXPENSIVE,
                   "the query needs more than %" PRIu64 " steps (query-steps) or %" PRIu64

@@ -77,9 +77,10 @@ bool context_reserve_output(struct lane_context *ctx, size_t bytes);
 /* Reserves as much output again as the turn has made. If that fails, further views should wait. */
 bool context_reserve_more_output(struct lane_context *ctx);
 
-/* Begins a run with the view's arguments, or with none, and empties `rows`. */
+/* Begins a run of a family's plan, or of none, with the view's arguments or with none, and empties
+ * `rows`. */
 void context_begin(struct lane_context *ctx, struct plan *plan, struct reader *reader,
-                   const struct view *view, uint64_t step_limit);
+                   struct view *view, uint64_t step_limit);
 
 void context_send(struct lane_context *ctx, struct view *view, enum lane_kind next_lane);
 void context_fail(struct lane_context *ctx, struct view *view, const struct error *error);

@@ -17,7 +17,6 @@ static void put_first_record(struct buffer *out, struct lane_context *ctx, const
     const struct opening *opening = view->opening;
     bool is_resume =
         opening_goes_on(opening) && (opening->is_pinned || opening->first_kind != UPDATE_INITIAL);
-    rows_settle(&ctx->rows, &view->instance.query->order, &ctx->run.arena);
     record_put(out, view, &ctx->run, &ctx->rows, opening->first_kind,
                is_resume ? REASON_RESUME : REASON_INITIAL, next_boundary);
 }
@@ -79,9 +78,10 @@ static bool evaluate(struct lane_context *ctx, struct view *view, struct view *p
         context_refuse(ctx, view);
         return false;
     }
-    struct family *family = viewset_family(set, part);
+    struct family *family = family_set_find(&set->families, &part->instance);
     struct plan *plan = &family->plan;
     struct work mark = context_mark(ctx);
+    instance_drop_state(&part->instance);
     context_begin(ctx, plan, reader, part, context_allowance(ctx));
     ctx->run.budget.cancelled = &view->cancelled;
     /* The live lane starts nothing that its budget cannot stop, and planning reads too. */
@@ -92,7 +92,9 @@ static bool evaluate(struct lane_context *ctx, struct view *view, struct view *p
                    ? ERROR_TOO_EXPENSIVE
                    : record_evaluate(ctx, part, &part->instance.result);
     ctx->work += plan_take_steps(plan);
-    viewset_recount(set, family);
+    family_recount(family);
+    if (part != view) /* It is not kept, and may end on another thread. */
+        instance_drop_state(&part->instance);
     if (!resolve_trusts(ctx, view, reader))
         return false;
     if (code == ERROR_TOO_EXPENSIVE && !ctx->run.budget.lacks_room &&
@@ -141,8 +143,9 @@ static void explain(struct lane_context *ctx, struct view *view, struct viewset 
 {
     struct buffer json = {0};
     json_t *warnings = warn_of_attributes(ctx, view, reader);
-    ctx->work += explain_put(&json, view->instance.query, warnings,
-                             view->opening->hides_statistics ? NULL : set->statistics, reader);
+    ctx->work +=
+        explain_put(&json, view->instance.query, view->opening->with_policies, warnings,
+                    view->opening->hides_statistics ? NULL : set->families.statistics, reader);
     if (resolve_trusts(ctx, view, reader))
         context_answer(ctx, view, buffer_slice(&json));
     json_decref(warnings);
@@ -166,9 +169,10 @@ static bool claim_memory(struct lane_context *ctx, struct view *view, struct vie
 {
     bool has_room = context_reserve_output(ctx, record_bytes);
     if (has_room && opening_goes_on(view->opening)) {
-        const struct family *family = viewset_family(set, view);
+        const struct family *family = family_set_find(&set->families, &view->instance);
         size_t bytes = view_bytes(view) + (family->instances.count ? 0 : family_bytes(family));
-        has_room = charge_try(&view->charge, bytes, view->opening->memory_use);
+        has_room = charge_try(&view->charge, bytes, view->opening->memory_use) &&
+                   family_set_claim(&set->families, view->opening->memory_use);
     }
     if (!has_room)
         context_fail_evaluation(ctx, view, ERROR_BACKPRESSURE);
@@ -190,10 +194,12 @@ static bool open_result(struct lane_context *ctx, struct view *view, struct view
                         struct reader *reader)
 {
     if (view->opening->has_basis && !view->opening->has_expected && !view->coalesce_ms &&
-        !query_keeps_state(view->instance.query)) {
+        instance_is_ready(&view->instance)) {
         arena_clear(&ctx->run.arena);
     } else if (evaluate(ctx, view, view, set, reader)) {
         struct digest held = view->digest;
+        rows_settle(&ctx->rows, &view->instance.query->order, &ctx->run.arena);
+        result_show_whole(view->instance.query, &ctx->rows);
         view->digest = (struct digest){0, 0};
         VECTOR_EACH (change, &ctx->rows.changes)
             digest_add(&view->digest, change->row);
@@ -277,11 +283,12 @@ bool open_view(struct lane_context *ctx, struct view *view, struct viewset *set,
 bool restore_view(struct lane_context *ctx, struct view *view, struct viewset *set,
                   struct reader *reader)
 {
-    if (view->instance.result || !query_keeps_state(view->instance.query))
+    if (instance_is_ready(&view->instance))
         return true;
     if (!evaluate(ctx, view, view, set, reader))
         return false;
-    if (charge_try(&view->charge, view_bytes(view), QUOTA_GROWTH))
+    if (charge_try(&view->charge, view_bytes(view), QUOTA_GROWTH) &&
+        family_set_claim(&set->families, QUOTA_GROWTH))
         return true;
     context_refuse(ctx, view);
     return false;

@@ -73,10 +73,9 @@ void record_put(struct buffer *out, const struct view *view, const struct run *r
 int record_evaluate(struct lane_context *ctx, struct view *view, struct result **result)
 {
     bool is_once = view->opening && !opening_goes_on(view->opening);
-    uint64_t slack = view->instance.query->cuts[0].limit / 4 +
-                     ((uint64_t)SLACK_MIN << view->instance.slack_doublings);
     rows_clear(&ctx->rows);
-    return result_build(&ctx->run, view->max_rows, is_once ? 0 : slack, result, &ctx->rows);
+    return instance_evaluate(&view->instance, &ctx->run, view->max_rows, is_once ? 0 : SLACK_MIN,
+                             result, &ctx->rows);
 }
 
 int record_list(struct lane_context *ctx, struct view *view)
@@ -96,7 +95,25 @@ static int list_whole(struct lane_context *ctx, struct view *view)
     ctx->run.budget.step_limit = ctx->run.budget.steps + ctx->settings->query_steps;
     int code = record_list(ctx, view);
     rows_settle(&ctx->rows, &view->instance.query->order, &ctx->run.arena);
+    result_show_whole(view->instance.query, &ctx->rows);
     return !code && ctx->rows.bytes > RESULT_BYTES_MAX ? ERROR_RESULT_TOO_LARGE : code;
+}
+
+/* Places come from the result. A view that is about to be evaluated anew may have lost that. */
+static int show_change(struct lane_context *ctx, const struct view *view)
+{
+    struct result *rebuilt = NULL;
+    int code = 0;
+    if (!view->instance.result && query_has_places(view->instance.query)) {
+        struct rows unused = {0};
+        ctx->run.budget.step_limit = ctx->run.budget.steps + ctx->settings->query_steps;
+        code = result_build(&ctx->run, view->max_rows, 0, &rebuilt, &unused);
+        VECTOR_FREE(&unused.changes);
+    }
+    if (!code)
+        result_show_change(rebuilt ? rebuilt : view->instance.result, &ctx->run, &ctx->rows);
+    result_destroy(&rebuilt, view->instance.query);
+    return code;
 }
 
 int record_change(struct lane_context *ctx, struct view *view, struct page page,
@@ -107,6 +124,9 @@ int record_change(struct lane_context *ctx, struct view *view, struct page page,
     if (reader_check(ctx->run.reader, &failure))
         return (int)failure.code;
     rows_settle(rows, &view->instance.query->order, &ctx->run.arena);
+    int code = view->instance.query->cut_count ? show_change(ctx, view) : 0;
+    if (code)
+        return code;
     if (!rows->changes.count && page_equal(page, view->page))
         return 0;
     view->page = page;
@@ -119,7 +139,7 @@ int record_change(struct lane_context *ctx, struct view *view, struct page page,
     enum update_kind kind = view->snapshots                                ? UPDATE_SNAPSHOT
                             : rows->bytes > ctx->settings->max_delta_bytes ? UPDATE_REHYDRATE_SIZE
                                                                            : UPDATE_DELTA;
-    int code = kind == UPDATE_DELTA ? 0 : list_whole(ctx, view);
+    code = kind == UPDATE_DELTA ? 0 : list_whole(ctx, view);
     if (!code && !context_reserve_output(ctx, rows->bytes))
         code = ERROR_BACKPRESSURE;
     int64_t next_boundary = record_next_boundary(&ctx->run);

@@ -187,6 +187,12 @@ static int resolve(struct resolution *resolution, struct view *view, struct read
     if (gather_definitions(resolution, view, reader) ||
         bind_query(resolution, view, is_explain ? PART_EXPLAINED : PART_QUERY))
         return (int)resolution->error.code;
+    if (is_explain && view->is_restricted) { /* If this fails, only its cost goes unexplained. */
+        resolution->source.part = PART_QUERY;
+        query_release(&view->opening->with_policies);
+        (void)query_cache_parse(&resolution->ctx->queries, &resolution->source,
+                                &view->opening->with_policies, &resolution->error);
+    }
     view->opening->definitions_hash = hash_definitions(resolution);
     view->opening->schema_version = resolution->schema_version;
     const struct query *query = view->instance.query;

@@ -110,6 +110,7 @@ void view_end_opening(struct view *view)
     buffer_free(&view->opening->claims);
     buffer_free(&view->opening->definition);
     buffer_free(&view->opening->policies);
+    query_release(&view->opening->with_policies);
     view_destroy(&view->opening->guard);
     free(view->opening);
     view->opening = NULL;

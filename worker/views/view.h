@@ -37,9 +37,10 @@ struct opening {
     struct digest expected_digest;
     uint32_t expected_page;
     enum update_kind first_kind;
-    struct view *guard;       /* A one-shot request's. */
-    struct buffer claims;     /* An admission's. */
-    int64_t superseded_since; /* A cursor's position must have been the head until then. */
+    struct view *guard;          /* A one-shot request's. */
+    struct buffer claims;        /* An admission's. */
+    int64_t superseded_since;    /* A cursor's position must have been the head until then. */
+    struct query *with_policies; /* For explain: the query as its caller would run it, or NULL. */
     bool hides_statistics;
     bool sees_withheld;
     bool was_refused; /* Its evaluation lacked memory. */

@@ -33,7 +33,7 @@ static const char *warnings_for(const char *request)
     CLOSURE_OF("{'name': 'under', 'body': [['?x', ':parent', '?a'], ['under', '?a', '?b']," \
                "['?b', ':parent', '?y']]}")
 
-Test(incremental, no_shape_but_general_recursion_runs_again)
+Test(incremental, no_shape_runs_again)
 {
     commit_each(client, 50, "['put', 't%1$d', {':n': %1$d, ':parent': 'root'}]");
     struct feed *feeds[] = {
@@ -60,13 +60,14 @@ Test(incremental, no_shape_but_general_recursion_runs_again)
     news_of(odd);
     commit(client, "['set', 'deep', ':parent', 'new']");
     ASSERT_NEWS(odd, "delta@3 +deep");
-    cr_assert_eq(reruns(), 1);
+    cr_assert_eq(reruns(), 0);
 }
 
 Test(incremental, explain_warns_of_reruns_and_of_costs_per_view)
 {
     commit(client, "['set', 't', ':n', 1]");
-    ASSERT_CONTAINS(warnings_for(TWO_AT_A_TIME), "re-runs every view");
+    ASSERT_CONTAINS(warnings_for("{'find': ['?now'], 'where': [['now', '?now']]}"),
+                    "each tick evaluates the query again");
     ASSERT_CONTAINS(
         warnings_for("{'query': {'in': ['?p'], 'find': ['?t'], 'where': [['?t', ':n', '?n'],"
                      "['like', '?n', '?p']]}, 'bindings': {'p': 'a%'}}"),
@@ -97,7 +98,6 @@ Test(incremental, a_changed_edge_whose_far_end_is_costly_to_find_still_reaches_i
 
 #define COLORED "{'find': ['?n'], 'where': [['?t', ':n', '?n'], ['?t', ':color', '%s']]}"
 
-/* So many plans read :n that the later ones take its changes through gates. */
 Test(incremental, paths_that_meet_again_are_followed_on_only_once)
 {
     enum { NODES = 30 }; /* Seven hops make 2e10 paths, far more than query-steps. */
@@ -112,6 +112,7 @@ Test(incremental, paths_that_meet_again_are_followed_on_only_once)
     cr_assert_eq(json_array_size(json_object_get(reply, "rows")), NODES);
 }
 
+/* So many plans read :n that the later ones take its changes only under a condition. */
 static void reach_through_a_crowd(int plans)
 {
     for (int i = 0; i < plans; i++)

@@ -1,0 +1,188 @@
+#include "query/plan/demand.h"
+
+#include "base/invariant.h"
+
+struct staging {
+    struct demand *demand;
+    struct arena *arena;
+    struct slot_set given;    /* Constants and parameters. */
+    struct slot_set literals; /* Those of them that stand for a constant in the text. */
+    uint16_t stage;
+    bool is_placed[CLAUSES_MAX];
+};
+
+/* How soon a clause that can run is placed. A call should get its key from what the parameters lead
+ * to, and not from a scan of everything. */
+enum urgency {
+    URGENCY_CONNECTED,
+    URGENCY_BOUND_CALL,
+    URGENCY_DETAIL, /* A call that filters nothing. */
+    URGENCY_RECURSIVE_CALL,
+    URGENCY_SELECTIVE_SCAN,
+    URGENCY_SCAN,
+    URGENCY_UNBOUND_CALL,
+    URGENCY_NOT_YET,
+};
+
+static void count_call(void *context, const struct clause *clause)
+{
+    *(size_t *)context += clause->kind == CLAUSE_QUERY;
+}
+
+static size_t count_calls(const struct conjunction *where)
+{
+    size_t count = 0;
+    conjunction_walk(where, count_call, &count);
+    return count;
+}
+
+static void mark_calls(void *context, const struct clause *clause)
+{
+    struct demand *demand = context;
+    demand->stages[clause->number].has_calls =
+        count_calls(&(struct conjunction){(struct clause **)&clause, 1});
+}
+
+static enum urgency urgency_of_call(const struct clause *clause, const struct slot_set *bound)
+{
+    struct slot_set terms =
+        slots_union(slots_union(clause->needs, clause->binds), slots_of_list(clause->terms));
+    if (clause->kind == CLAUSE_OPTIONAL ||
+        (clause->callee && clause->callee->output != OUTPUT_ROWS))
+        return URGENCY_DETAIL;
+    if (slots_overlap(&terms, bound) || slots_within(&terms, bound))
+        return URGENCY_BOUND_CALL;
+    return clause->is_recursive ? URGENCY_RECURSIVE_CALL : URGENCY_UNBOUND_CALL;
+}
+
+static enum urgency urgency_of(const struct staging *staging, const struct clause *clause,
+                               const struct slot_set *bound)
+{
+    if (staging->is_placed[clause->number] || !slots_within(&clause->needs, bound))
+        return URGENCY_NOT_YET;
+    if (staging->demand->stages[clause->number].has_calls)
+        return urgency_of_call(clause, bound);
+    struct slot_set reached = slots_without(*bound, staging->literals);
+    struct slot_set mentions = slots_union(clause->needs, clause->binds);
+    if (slots_overlap(&mentions, &reached) || slots_within(&clause->binds, bound))
+        return URGENCY_CONNECTED;
+    const slot_t *terms = clause->terms.items;
+    switch (clause->kind) {
+    case CLAUSE_PATTERN:
+        return slots_has(bound, terms[TERM_ENTITY])  ? URGENCY_CONNECTED
+               : slots_has(bound, terms[TERM_VALUE]) ? URGENCY_SELECTIVE_SCAN
+                                                     : URGENCY_SCAN;
+    case CLAUSE_CALL:
+        return slots_has(bound, terms[0]) || slots_has(bound, terms[1]) ? URGENCY_CONNECTED
+                                                                        : URGENCY_SCAN;
+    case CLAUSE_OR:
+        return URGENCY_SCAN;
+    default:
+        return URGENCY_CONNECTED;
+    }
+}
+
+/* The columns for which the callee's rows can be computed one value at a time. */
+static struct slot_set keyable_columns(const struct query *callee)
+{
+    if (callee->cut_count)
+        return (struct slot_set){0};
+    struct slot_set columns =
+        slots_of_list(callee->aggregate_count ? callee->grouping : callee->find);
+    return slots_union(callee->given, slots_common(columns, callee->required));
+}
+
+static void put_slots(struct slot_list *list, const slot_t *slots, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        list->items[list->count++] = slots[i];
+}
+
+static const struct call *add_call(struct staging *staging, const struct clause *clause,
+                                   const struct slot_set *bound)
+{
+    struct demand *demand = staging->demand;
+    const struct query *callee = clause->callee;
+    size_t most = clause->arguments.count + clause->terms.count;
+    demand->stages[clause->number].call = (uint16_t)demand->call_count;
+    struct call *call = &demand->calls[demand->call_count++];
+    *call = (struct call){.clause = clause,
+                          .key.items = NEW_ARRAY(staging->arena, slot_t, most),
+                          .terms.items = NEW_ARRAY(staging->arena, slot_t, most)};
+    put_slots(&call->terms, clause->arguments.items, clause->arguments.count);
+    put_slots(&call->terms, clause->terms.items, clause->terms.count);
+    put_slots(&call->key, clause->arguments.items, clause->arguments.count);
+    struct slot_set keyable = keyable_columns(callee);
+    for (size_t i = 0; i < clause->terms.count; i++) {
+        if (slots_has(bound, clause->terms.items[i]) &&
+            slots_has(&keyable, callee->find.items[i])) {
+            slots_add(&call->keyed, callee->find.items[i]);
+            put_slots(&call->key, &clause->terms.items[i], 1);
+        }
+    }
+    struct slot_set key = slots_of_list(call->key);
+    call->is_fixed = slots_within(&key, &staging->given);
+    return call;
+}
+
+static bool place_all(struct staging *staging, const struct conjunction *where,
+                      struct slot_set bound);
+
+/* These two return whether they placed a barrier. */
+static bool place(struct staging *staging, const struct clause *clause,
+                  const struct slot_set *bound)
+{
+    struct demand *demand = staging->demand;
+    struct clause_stage *own = &demand->stages[clause->number];
+    staging->is_placed[clause->number] = true;
+    own->stage = staging->stage += own->has_calls;
+    staging->stage += own->has_calls;
+    if (clause->kind == CLAUSE_QUERY) {
+        own->is_barrier = !add_call(staging, clause, bound)->is_fixed;
+        if (own->is_barrier && own->stage < demand->first_barrier)
+            demand->first_barrier = own->stage;
+    }
+    for (size_t i = 0; i < clause->branch_count; i++)
+        own->is_barrier |= place_all(staging, &clause->branches[i], *bound);
+    staging->stage += own->has_calls;
+    return own->is_barrier;
+}
+
+static bool place_all(struct staging *staging, const struct conjunction *where,
+                      struct slot_set bound)
+{
+    bool has_barrier = false;
+    for (size_t placed = 0; placed < where->count; placed++) {
+        const struct clause *next = NULL;
+        enum urgency best = URGENCY_NOT_YET;
+        for (size_t i = 0; i < where->count && best != URGENCY_CONNECTED; i++) {
+            enum urgency urgency = urgency_of(staging, where->clauses[i], &bound);
+            if (urgency < best) {
+                best = urgency;
+                next = where->clauses[i];
+            }
+        }
+        INVARIANT(next); /* Binding has checked that some order works. */
+        has_barrier |= place(staging, next, &bound);
+        bound = slots_union(bound, next->binds);
+    }
+    return has_barrier;
+}
+
+void demand_find(struct demand *demand, const struct query *query, struct slot_set parameters,
+                 struct arena *arena)
+{
+    *demand = (struct demand){.first_barrier = UINT16_MAX};
+    size_t count = count_calls(&query->where);
+    if (!count)
+        return;
+    demand->calls = NEW_ARRAY(arena, struct call, count);
+    demand->stages = NEW_ARRAY(arena, struct clause_stage, CLAUSES_MAX);
+    conjunction_walk(&query->where, mark_calls, demand);
+    struct staging staging = {
+        .demand = demand, .arena = arena, .given = slots_union(parameters, query->constants)};
+    for (size_t slot = 0; slot < query->slot_count; slot++)
+        if (!query->slots[slot].name.size && slots_has(&staging.given, slot))
+            slots_add(&staging.literals, slot);
+    place_all(&staging, &query->where, staging.given);
+}
