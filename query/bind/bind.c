@@ -85,12 +85,6 @@ static int bind_document(struct binder *binder, const struct syntax_document *do
     return check_order_exists(binder, &query->where, query->parameters);
 }
 
-static void note_clock(void *has_clock, const struct clause *clause)
-{
-    *(bool *)has_clock |=
-        clause->kind == CLAUSE_NOW || (clause->kind == CLAUSE_TEST && slots_count(clause->binds));
-}
-
 int query_bind(const struct query_source *source, struct syntax *syntax,
                const struct syntax_document *document, struct query **query, struct error *error)
 {
@@ -102,12 +96,6 @@ int query_bind(const struct query_source *source, struct syntax *syntax,
         place_locate(binder.place, error);
     else
         list_callees(&binder);
-    if (!code && !EVALUATES_CALLEES && !source->is_only_bound) {
-        bool has_clock = false;
-        conjunction_walk_deep(&binder.outermost->where, note_clock, &has_clock);
-        if (has_clock || binder.outermost->callee_count || binder.outermost->hidden_count)
-            code = REFUSE(&binder, "subqueries, nests, hidden order and the clock cannot run yet");
-    }
     if (!code && source->schema)
         code = typing_bind(binder.outermost, source, binder.policies, error);
     if (code)

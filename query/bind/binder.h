@@ -8,10 +8,6 @@
 #include "base/vector.h"
 #include "query/bind/bind.h"
 
-/* While the evaluator has no CLAUSE_QUERY or CLAUSE_NOW, rules are relations that it runs to a
- * fixpoint, and a query that has either clause is refused. */
-enum { EVALUATES_CALLEES = true };
-
 /* Over any of these: query.invalid. */
 enum {
     SUBQUERY_DEPTH_MAX = 16, /* Subqueries and nested results within each other. */
@@ -213,6 +209,13 @@ int bind_nest(struct binder *binder, const struct scope *scope, const struct syn
  * and the rest of those are globals. */
 int link_callee(struct binder *binder, const struct scope *scope, struct clause *clause,
                 struct query *callee, struct slot_list inputs);
+
+/* ---- clock.c: each gives the tree, or one that means the same and costs less at a tick. */
+
+const struct syntax_query *move_clock_inside(struct binder *binder, const struct scope *scope,
+                                             const struct syntax_query *subquery);
+const struct syntax_term *move_clock_aside(struct binder *binder, const struct scope *scope,
+                                           const struct syntax_term *condition);
 
 /* ---- split.c: the tree, or one that means the same and is simpler or cheaper to evaluate. */
 const struct syntax_query *split_query(struct binder *binder, const struct syntax_query *tree);

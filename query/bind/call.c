@@ -110,11 +110,8 @@ static int define_closure(struct binder *binder, struct rule *rule)
     struct bodies bodies = list_bodies(binder, rule);
     struct relation *relation = rule->closure = BINDER_NEW(binder, struct relation, 1);
     rule->closure_query = query;
-    *relation = (struct relation){.name = arena_copy(&binder->outermost->arena, rule->name),
-                                  .arity = 2,
-                                  .bodies = BINDER_NEW(binder, struct rule_body, bodies.count),
-                                  .is_monotone = true,
-                                  .next_in_cycle = relation};
+    relation->name = arena_copy(&binder->outermost->arena, rule->name);
+    relation->bodies = BINDER_NEW(binder, struct rule_body, bodies.count);
     if (capture_globals(binder, rule, &relation->parameters))
         return (int)binder->error->code;
     VECTOR_EACH (source, &bodies) {
@@ -129,45 +126,6 @@ static int define_closure(struct binder *binder, struct rule *rule)
             return (int)binder->error->code;
     }
     rule->form = recognise_closure(binder, relation) ? FORM_CLOSURE : FORM_CALLEE;
-    return 0;
-}
-
-/* Until EVALUATES_CALLEES goes. */
-static int define_fixpoint(struct binder *binder, struct rule *rule)
-{
-    struct rulebook *book = binder->rules;
-    struct query *query = binder->query;
-    struct bodies bodies = list_bodies(binder, rule);
-    struct relation *relation = rule->closure = BINDER_NEW(binder, struct relation, 1);
-    rule->closure_query = query;
-    *relation = (struct relation){.name = arena_copy(&binder->outermost->arena, rule->name),
-                                  .arity = rule->arity,
-                                  .bodies = BINDER_NEW(binder, struct rule_body, bodies.count),
-                                  .is_monotone = !rule->negates,
-                                  .next_in_cycle = relation};
-    for (struct rule *other = book->rules; other < book->rules + book->count; other++) {
-        relation->is_monotone &= !(rule->reaches[other - book->rules] && other->negates);
-        if (relation->next_in_cycle == relation && other != rule && other->closure_query == query &&
-            are_in_one_circle(book, rule, other)) {
-            relation->next_in_cycle = other->closure->next_in_cycle;
-            other->closure->next_in_cycle = relation;
-        }
-    }
-    if (capture_globals(binder, rule, &relation->parameters))
-        return (int)binder->error->code;
-    VECTOR_EACH (source, &bodies) {
-        struct rule_body *body = &relation->bodies[relation->body_count++];
-        struct scope scope = {0};
-        body->number = query->body_count++;
-        body->head = (struct slot_list){BINDER_NEW(binder, slot_t, rule->arity), rule->arity};
-        if (declare_head(binder, source->definition, body->head.items, &scope.open) ||
-            bind_body(binder, scope, source->definition, source->clauses, body->head.items,
-                      &body->where) ||
-            check_order_exists(binder, &body->where, query->parameters))
-            return (int)binder->error->code;
-    }
-    if (rule->arity == 2 && relation->next_in_cycle == relation)
-        recognise_closure(binder, relation);
     return 0;
 }
 
@@ -317,13 +275,6 @@ int bind_call(struct binder *binder, const struct scope *scope, const struct syn
         slots_without(slots_of_mask(clause->terms, rule->given), binder->query->constants);
     if (book->checked) {
         note_call(book, scope, rule);
-    } else if (!EVALUATES_CALLEES && !binder->source->is_only_bound && !rule->given) {
-        if (rule->closure_query != binder->query && define_fixpoint(binder, rule))
-            return (int)binder->error->code;
-        clause->relation = rule->closure;
-        clause->states[1] = 1;
-        clause->is_monotone = rule->closure->is_monotone;
-        clause->needs = rule->closure->parameters;
     } else if (rule->form == FORM_UNKNOWN && choose_form(binder, rule)) {
         return (int)binder->error->code;
     } else if (rule->form == FORM_CALLEE) {

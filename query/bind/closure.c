@@ -37,17 +37,6 @@ static bool extends_one_end(const struct query *query, const slot_t *call, struc
 
 enum body_role { BODY_IS_EDGE, BODY_REPEATS, BODY_IS_OTHER };
 
-struct self_calls { /* Until EVALUATES_CALLEES goes. */
-    const struct relation *relation;
-    bool has_none;
-};
-
-static void note_self_call(void *context, const struct clause *clause)
-{
-    struct self_calls *calls = context;
-    calls->has_none &= clause->relation != calls->relation;
-}
-
 static enum body_role classify(struct binder *binder, const struct relation *relation,
                                const struct rule_body *body, struct rule_body *edge)
 {
@@ -67,10 +56,6 @@ static enum body_role classify(struct binder *binder, const struct relation *rel
     }
     bool is_plain = true;
     conjunction_walk(&edge->where, check_edge_clause, &is_plain);
-    struct self_calls others = {relation, true};
-    conjunction_walk(&edge->where, note_self_call, &others);
-    if (!EVALUATES_CALLEES && !binder->source->is_only_bound)
-        is_plain = others.has_none;
     const slot_t *head = body->head.items;
     if (!is_plain || (calls[0] && head[0] == head[1]))
         return BODY_IS_OTHER;
@@ -84,7 +69,6 @@ static enum body_role classify(struct binder *binder, const struct relation *rel
 bool recognise_closure(struct binder *binder, struct relation *relation)
 {
     struct relation closure = *relation;
-    closure.is_closure = true;
     closure.bodies = BINDER_NEW(binder, struct rule_body, relation->body_count);
     closure.body_count = 0;
     for (size_t i = 0; i < relation->body_count; i++) {

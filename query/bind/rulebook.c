@@ -172,8 +172,6 @@ static int try_body(struct binder *binder, const struct definition *definition)
             return REFUSE(binder, "%.*s holds a nested result, so it cannot be a rule's argument",
                           QUOTED(definition->arguments[i]));
     rule->may_give_null |= definition->given || slots_count(trial->nullable);
-    for (size_t i = 0; i < trial->where.count; i++) /* Until EVALUATES_CALLEES goes. */
-        rule->negates |= !trial->where.clauses[i]->is_monotone;
     rule->clause_count += binder->frame->clause_count;
     rule->globals = slots_union(rule->globals, binder->frame->globals);
     return check_order_exists(binder, &trial->where, slots_union(trial->parameters, given));

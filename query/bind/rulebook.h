@@ -19,7 +19,6 @@ struct rule {
     /* It repeats an argument, or binds one by an `optional`, so it cannot stand in its caller. */
     bool must_be_called;
     bool may_give_null;
-    bool negates; /* Until EVALUATES_CALLEES goes. */
     size_t clause_count;
     uint16_t calls[RULES_MAX];       /* How often its bodies call each rule. */
     const char *barriers[RULES_MAX]; /* The keyword, if any, under which they do. */

@@ -209,7 +209,8 @@ int bind_condition(struct binder *binder, const struct scope *scope,
     int test = test_of(expression);
     int code = 0;
     if (test >= 0) {
-        code = bind_test(binder, scope, (enum test)test, *operands, into);
+        code = bind_test(binder, scope, (enum test)test,
+                         move_clock_aside(binder, scope, expression)->operands, into);
     } else if (syntax_applies(expression, "and") && operands->count) {
         for (size_t i = 0; !code && i < operands->count; i++)
             code = bind_condition(binder, scope, &operands->items[i], into);

@@ -125,8 +125,8 @@ static void print_definition(void *context, const struct clause *clause)
             return;
         definitions->printed[body->number] = true;
         print_name(printer, clause->relation);
-        buffer_printf(printer->out, "%d%d%d%d ", clause->relation->is_closure,
-                      clause->relation->repeats, body->states[0], body->states[1]);
+        buffer_printf(printer->out, "%d%d%d ", clause->relation->repeats, body->states[0],
+                      body->states[1]);
         print_slots(printer, body->head);
         print_conjunction(printer, &body->where);
     }

@@ -4,13 +4,13 @@
 
 struct query *query_retain(struct query *query)
 {
-    atomic_fetch_add(&(query->owner ? query->owner : query)->references, 1);
+    atomic_fetch_add(&query_outermost(query)->references, 1);
     return query;
 }
 
 void query_release(struct query **query)
 {
-    struct query *outermost = *query && (*query)->owner ? (*query)->owner : *query;
+    struct query *outermost = *query ? query_outermost(*query) : NULL;
     if (outermost && atomic_fetch_sub(&outermost->references, 1) == 1) {
         arena_free(&outermost->arena);
         free(outermost);
@@ -68,12 +68,4 @@ void conjunction_walk_deep(const struct conjunction *conjunction,
                            void (*visit)(void *context, const struct clause *clause), void *context)
 {
     conjunction_walk(conjunction, visit_and_descend, &(struct deep_walk){visit, context, {0}});
-}
-
-bool relation_in_cycle(const struct relation *relation, const struct relation *member)
-{
-    const struct relation *at = relation;
-    while (at != member && at->next_in_cycle != relation)
-        at = at->next_in_cycle;
-    return at == member;
 }

@@ -1,9 +1,9 @@
 /* A bound query: the intermediate representation that query/bind makes, and that is planned and
  * evaluated. It never changes, so threads may share it.
  *
- * Constants outside rules are lifted out as parameters, beside the `in` variables, so queries that
- * differ only in constants have one `key` and can share a plan. Small rules without recursion have
- * been written out as `or` clauses. */
+ * Constants outside rules and callees are lifted out as parameters, beside the `in` variables, so
+ * queries that differ only in those have one `key` and can share a plan. Small rules without
+ * recursion, and subqueries that only join, have been written out as `or` clauses. */
 #pragma once
 
 #include <stdatomic.h>
@@ -52,7 +52,7 @@ enum clause_kind {
     CLAUSE_NOT,
     CLAUSE_OR,
     CLAUSE_OPTIONAL,
-    CLAUSE_CALL,
+    CLAUSE_CALL, /* Of a closure. */
     CLAUSE_QUERY,
     CLAUSE_NOW,
 };
@@ -92,19 +92,15 @@ struct rule_body {
         states[2]; /* In a closure: an edge from head[0] in one state to head[1] in the other. */
 };
 
-/* A rule that is not written out. A *closure* is one whose pairs are the paths of a graph, from
- * state 0 to state 1: any number of edges put before a recursive call (0 to 0), one base edge
- * (0 to 1), and any number put after it (1 to 1). Its bodies are those edges, without the calls. */
+/* A *closure*: a rule whose pairs are the paths of a graph, from state 0 to state 1. A path has any
+ * number of edges put before a recursive call (0 to 0), one base edge (0 to 1), and any number put
+ * after it (1 to 1). Its bodies are those edges, without the calls. */
 struct relation {
     struct slice name;
-    size_t arity;
     struct rule_body *bodies;
     size_t body_count;
-    struct slot_set parameters; /* That it, or anything it calls, reads. */
-    bool is_monotone;
-    bool is_closure;
-    bool repeats; /* The closure also joins two of its own pairs: state 1 leads back to 0. */
-    struct relation *next_in_cycle; /* A ring of the relations that call each other. */
+    struct slot_set parameters; /* That it reads. */
+    bool repeats;               /* It also joins two of its own pairs: state 1 leads back to 0. */
 };
 
 struct aggregate {
@@ -229,7 +225,6 @@ enum query_part {
 struct query_source {
     const Wire__Request *request; /* Its bindings, maxRows and coalesceMs are not read. */
     struct slice definition; /* A named query's text, which then stands for the request's query. */
-    bool is_only_bound;      /* For tests, until EVALUATES_CALLEES goes. */
     struct slice policies;   /* A JSON array of those that apply to the caller; may be empty. */
     bool sees_sensitive;
     enum query_part part;
@@ -239,6 +234,11 @@ struct query_source {
 
 struct query *query_retain(struct query *query);
 void query_release(struct query **query);
+
+static inline struct query *query_outermost(const struct query *query)
+{
+    return query->owner ? query->owner : (struct query *)query;
+}
 
 static inline struct query *query_numbered(const struct query *outermost, size_t number)
 {
@@ -284,5 +284,3 @@ static inline int64_t pattern_instant(const struct query *query, const struct cl
 {
     return query->time_mode == TIME_FIXED && !pattern->is_policy ? query->fixed_at : now;
 }
-
-bool relation_in_cycle(const struct relation *relation, const struct relation *member);

@@ -128,7 +128,7 @@ static void prepare_clause(void *context, const struct clause *clause)
         type_pattern(inference, clause);
     note_sources(inference, clause);
     if (relation && relation->body_count && !head_of(inference, relation)) {
-        inference->heads[relation->bodies[0].number] = no_values(inference->arena, relation->arity);
+        inference->heads[relation->bodies[0].number] = no_values(inference->arena, 2);
         VECTOR_PUSH(&inference->relations, relation);
     }
 }
@@ -285,9 +285,9 @@ static bool widen_head(struct inference *inference, const struct relation *relat
     known_type *scope = scope_new(inference, NULL);
     bool has_widened = false;
     narrow(inference, &body->where, scope);
-    for (size_t i = 0; i < relation->arity; i++) {
+    for (size_t i = 0; i < 2; i++) {
         /* Of a closure's edges, those from state 0 start a path, and those into state 1 end it. */
-        if (relation->is_closure && body->states[i] != i)
+        if (body->states[i] != i)
             continue;
         has_widened |= widen(inference, &head[i], scope[body->head.items[i]]);
     }
@@ -353,7 +353,7 @@ static void type_callees(struct inference *all, size_t count)
     for (struct inference *inference = all; inference < all + count; inference++) {
         forget_unsettled(inference->columns, inference->query->find.count, !has_widened);
         VECTOR_EACH (relation, &inference->relations)
-            forget_unsettled(head_of(inference, *relation), (*relation)->arity, !has_widened);
+            forget_unsettled(head_of(inference, *relation), 2, !has_widened);
     }
 }
 

@@ -107,7 +107,7 @@ static void check_pattern(void *context, const struct clause *clause)
     struct slice name = is_named ? value_text(query->slots[slot].value, &scratch) : slice_of("", 0);
     if (is_named)
         check->code = typing_check_name(check->typing, name, check->error);
-    if (!check->code && (clause->is_policy || (query->owner ? query->owner : query)->is_guard)) {
+    if (!check->code && (clause->is_policy || query_outermost(query)->is_guard)) {
         check->code = is_named
                           ? check_decided(schema_attribute(schema, name).attribute, check->error)
                           : check_all_decided(schema, check->error);

@@ -138,7 +138,7 @@ static void check_pattern(void *context, const struct clause *clause)
         return;
     slot_t attribute = clause->terms.items[TERM_ATTRIBUTE];
     VECTOR_EACH (target, &search->withheld->targets) {
-        struct obstacle obstacle = {target, clause->is_policy || query->is_guard};
+        struct obstacle obstacle = {target, clause->is_policy || query_outermost(query)->is_guard};
         if (severity(obstacle) > severity(search->found) &&
             (obstacle.is_in_access_rule || target->cause != UNAVAILABLE_OVERDUE) &&
             (!slots_has(&query->constants, attribute) ||
@@ -157,8 +157,10 @@ struct obstacle withheld_find(struct withheld *withheld, struct reader *reader,
     else if (!withheld->is_known || position < withheld->from || position > withheld->through)
         read_targets(withheld, reader, now);
     struct obstacle_search search = {withheld, query, {0}};
-    if (withheld->targets.count)
-        conjunction_walk_deep(&query->where, check_pattern, &search);
+    for (size_t number = 0; withheld->targets.count && number <= query->callee_count; number++) {
+        search.query = query_numbered(query, number);
+        conjunction_walk_deep(&search.query->where, check_pattern, &search);
+    }
     return search.found;
 }
 

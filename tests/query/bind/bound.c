@@ -4,7 +4,7 @@
 #include "query/functions/list.h"
 #include "query/ir/print.h"
 
-struct query_source caller = {.is_only_bound = true};
+struct query_source caller;
 struct error refusal;
 
 void set_policies(const char *array)

@@ -144,6 +144,22 @@ Test(callee, the_clock_is_read_inside_and_not_passed)
     cr_expect_eq(query->clock_unit_ms, 3600000);
 }
 
+Test(callee, a_difference_with_the_clock_becomes_a_comparison_with_it)
+{
+    static const char *const cases[][2] = {
+        {"['<', ['-', '?at', '?now'], 5]", "[bind ?_ [+ ?now 5]][< ?at ?_]"},
+        {"['>=', 5, ['-', '?at', '?now']]", "[bind ?_ [+ ?now 5]][>= ?_ ?at]"},
+        {"['<', ['-', '?now', '?at'], 5]", "[bind ?_ [- ?now 5]][< ?_ ?at]"},
+        {"['<', ['-', '?at', '?now'], '?t']", "[bind ?_ [- ?at ?now]][< ?_ ?t]"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *where = where_of(bound(
+            scratch_printf("{'find': ['?t'], 'where': [['?t', ':at', '?at'], ['now', '?now'], %s]}",
+                           cases[i][0])));
+        cr_expect_str_eq(strstr(where, "[bind"), cases[i][1]);
+    }
+}
+
 static const char *nested(size_t depth)
 {
     return scratch_printf("{'find': ['?t'], 'limit': 1, 'where': [%s]}",
