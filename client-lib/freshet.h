@@ -86,7 +86,8 @@ typedef enum freshet_type {
     FRESHET_BOOLEAN,
     FRESHET_INTEGER,
     FRESHET_REAL,
-    FRESHET_TEXT
+    FRESHET_TEXT,
+    FRESHET_NEST /* In rows only: a nested result, or a list. See freshet_nest_rows(). */
 } freshet_type;
 
 /* A value borrows its text. */
@@ -518,7 +519,8 @@ freshet_code freshet_next(freshet_feed *feed, int timeout_ms, const freshet_even
  * server's digest. All tables of a client change together, so they never show half a commit. A row
  * is an array of values, one for each column, and lasts until the client is next processed. */
 
-/* The net change since the last one, each list in result order. Valid during the callback. */
+/* The net change since the last one, each list in result order. A row that has only moved is in
+ * neither. Valid during the callback. */
 typedef struct freshet_change {
     uint64_t position; /* That the client's tables now show. */
     const freshet_value *const *added;
@@ -630,6 +632,29 @@ freshet_rows freshet_event_removes(const freshet_event *event);
 /* Fills `values` with the next row's first `capacity` columns, and with nulls past its last; false
  * when there is no next row. */
 bool freshet_rows_next(freshet_rows *rows, freshet_value *values, size_t capacity);
+
+/* The next row's index: for a remove in the result before, else in the result after. A delta has
+ * these only if its query sorts by what it does not select, or if it has patches. Otherwise -1.
+ *
+ * In "patches" mode, a remove has only its key, and the patches themselves are only in the event's
+ * JSON. A table applies them for you. */
+int64_t freshet_rows_place(const freshet_rows *rows);
+
+/* A walk through the rows of a nested result, in its order. It borrows what its value does. With
+ * "one" there is one row. The items of a list are rows of one column, which has no name. */
+typedef struct freshet_nest {
+    size_t count; /* Still to come. */
+    /* Private: */
+    freshet_value value;
+    size_t offset;
+} freshet_nest;
+
+freshet_nest freshet_nest_rows(freshet_value value); /* None, unless it is a FRESHET_NEST. */
+bool freshet_nest_next(freshet_nest *nest, freshet_value *values, size_t capacity); /* As above. */
+const char *freshet_nest_column(const freshet_nest *nest, size_t index); /* NULL past the end. */
+
+/* A FRESHET_NEST as JSON, to be released with free(); NULL for other values, or out of memory. */
+char *freshet_nest_json(freshet_value value);
 
 /* The event as one line of JSON, with a NUL; NULL when out of memory. `size` may be NULL. Rows are
  * formatted once, however many of a client's subscriptions get them. */

@@ -5,6 +5,7 @@
 
 enum { HAS_VALID_AT = 1, HAS_BOUNDARY = 2, HAS_TOTAL_COUNT = 4, IS_WINDOW = 8, HAS_SCOPE = 16 };
 enum { CONTENT_SHIFT = 5 };
+enum { REASON_MASK = 63, HAS_PATCHES = 64, HAS_PLACES = 128 };
 
 static size_t optional_size(unsigned flags)
 {
@@ -25,7 +26,7 @@ void update_put_header(struct buffer *out, const struct update *update)
     store_le32(to, (uint32_t)(UPDATE_HEADER_BYTES + optional_size(flags) + update->cursor.size +
                               update->rows.size));
     to[4] = (uint8_t)update->kind;
-    to[5] = (uint8_t)update->reason;
+    to[5] = (uint8_t)(update->reason | (update->has_places ? HAS_PLACES : 0) | (update->has_patches ? HAS_PATCHES : 0));
     to[6] = (uint8_t)flags;
     to[7] = (uint8_t)update->cursor.size;
     store_le64(to + 8, update->position);
@@ -49,11 +50,13 @@ bool update_decode(struct slice record, struct update *update)
 {
     const uint8_t *from = slice_take(&record, UPDATE_HEADER_BYTES).data;
     unsigned flags = from[6];
-    if (from[4] >= UPDATE_KIND_COUNT || from[5] >= REASON_COUNT ||
+    if (from[4] >= UPDATE_KIND_COUNT || (from[5] & REASON_MASK) >= REASON_COUNT ||
         flags >> CONTENT_SHIFT >= CONTENT_COUNT || record.size < optional_size(flags) + from[7])
         return false;
     update->kind = (enum update_kind)from[4];
-    update->reason = (enum update_reason)from[5];
+    update->reason = (enum update_reason)(from[5] & REASON_MASK);
+ update->has_places = from[5] & HAS_PLACES;
+ update->has_patches = from[5] & HAS_PATCHES;
     update->content = (enum update_content)(flags >> CONTENT_SHIFT);
     update->has_valid_at = flags & HAS_VALID_AT;
     update->has_total_count = flags & HAS_TOTAL_COUNT;
@@ -90,24 +93,27 @@ bool update_read_failure(const struct update *update, struct error *error)
     return true;
 }
 
-static bool has_long_number(struct slice record)
+static bool has_extension(struct slice record)
 {
     struct update update;
     if (!update_decode(record, &update) || update.content != CONTENT_ROWS)
         return false;
+    if (update.has_places)
+        return true;
     struct slice rest = update.rows, value;
-    if (!rest.size || !memchr(rest.data, VALUE_NUMBER_GOES_ON, rest.size))
+    if (!rest.size || (!memchr(rest.data, VALUE_NUMBER_GOES_ON, rest.size) &&
+                       !memchr(rest.data, VALUE_NEST, rest.size)))
         return false;
     while (value_take_checked(&rest, &value))
         if (value_is_long_number(value))
             return true;
-    return false;
+    return rest.size && rest.data[0] == VALUE_NEST;
 }
 
-size_t updates_before_long_number(struct slice records)
+size_t updates_before_extension(struct slice records)
 {
     size_t size = 0;
-    for (struct slice record; update_take(&records, &record) && !has_long_number(record);)
+    for (struct slice record; update_take(&records, &record) && !has_extension(record);)
         size += record.size;
     return size;
 }

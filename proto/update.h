@@ -14,6 +14,9 @@
  * the next boundary, totalCount and the scope, in that order. A row is its columns' values
  * (base/value/value.h) end to end, and each list is in result order. Whole results travel as adds.
  *
+ * Two more flags share the byte of the reason. With 128, rows may repeat and their order is the
+ * server's, so a delta is an edit (proto/patch.h), which has places. With 64 too, it has patches.
+ *
  * A live function's record has no rows. In their place, with flag 32, is its value as compact JSON;
  * or, with flag 64, the failure of a run: a byte for the code, and then the message. */
 #pragma once
@@ -53,6 +56,8 @@ struct update {
     bool has_valid_at;
     bool has_total_count;
     bool is_window;
+    bool has_places;
+    bool has_patches;
     uint64_t position;
     int64_t valid_at;
     int64_t next_boundary; /* INSTANT_NEVER if none. */
@@ -64,7 +69,7 @@ struct update {
     uint32_t add_count;
     uint32_t remove_count;
     struct slice cursor; /* A window's nextCursor as text; empty on the last page. */
-    struct slice rows;   /* Adds, then removes. */
+    struct slice rows;   /* Adds, then removes, then the rest of an edit. */
 };
 
 /* Appends all but the rows, which the caller appends next; `update->rows.size` is their size. */
@@ -94,9 +99,9 @@ static inline uint64_t update_position(struct slice record)
  * rows are not checked. */
 bool update_decode(struct slice record, struct update *update);
 
-/* The size of the records before the first that has a long number (base/value/value.h) in its rows.
- */
-size_t updates_before_long_number(struct slice records);
+/* The size of the records before the first that has a long number, a nest or places, none of which
+ * the first release's clients can read. */
+size_t updates_before_extension(struct slice records);
 
 /* What follows the header in a record of CONTENT_FAILURE, and the reverse: false if malformed. */
 void update_put_failure(struct buffer *out, const struct error *error);

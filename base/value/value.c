@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
-enum { ESCAPE = 0x01 };
-
 /* The parts of a long number. For a negative one, the magnitude and the digits count down. */
 enum { MAGNITUDE_AT = 12, DIGITS_AT = 14, MAGNITUDE_BIAS = 10000, MAGNITUDE_BASE = 200 };
 enum { END_OF_NEGATIVE = 101 };
@@ -155,7 +153,7 @@ static inline size_t skip_plain_text(struct slice bytes)
         if (at > bytes.size - sizeof ones) /* The last word overlaps the one before. */
             at = bytes.size - sizeof ones;
         uint64_t word = load_le64(bytes.data + at);
-        uint64_t others = ((word - (ESCAPE + 1) * ones) | word) & 0x80 * ones;
+        uint64_t others = ((word - (VALUE_ESCAPE + 1) * ones) | word) & 0x80 * ones;
         if (others)
             return at + (size_t)__builtin_ctzll(others) / 8;
     }
@@ -166,7 +164,7 @@ void value_put_string(struct buffer *out, struct slice text)
 {
     size_t escapes = 0;
     for (size_t i = skip_plain_text(text); i < text.size; i++)
-        escapes += text.data[i] <= ESCAPE;
+        escapes += text.data[i] <= VALUE_ESCAPE;
     uint8_t *to = buffer_extend(out, text.size + escapes + 2);
     if (!to)
         return;
@@ -177,9 +175,9 @@ void value_put_string(struct buffer *out, struct slice text)
         return;
     }
     for (size_t i = 0; i < text.size; i++) {
-        bool escaped = text.data[i] <= ESCAPE;
+        bool escaped = text.data[i] <= VALUE_ESCAPE;
         if (escaped)
-            *to++ = ESCAPE;
+            *to++ = VALUE_ESCAPE;
         *to++ = (uint8_t)(text.data[i] + escaped);
     }
 }
@@ -237,11 +235,11 @@ void value_to_decimal(struct slice value, struct decimal *decimal)
 struct slice value_text(struct slice value, struct buffer *scratch)
 {
     struct slice text = slice_of(value.data + 1, value.size - 2);
-    if (!memchr(text.data, ESCAPE, text.size))
+    if (!memchr(text.data, VALUE_ESCAPE, text.size))
         return text;
     buffer_clear(scratch);
     for (size_t i = 0; i < text.size; i++)
-        buffer_put_byte(scratch, text.data[i] == ESCAPE ? text.data[++i] - 1 : text.data[i]);
+        buffer_put_byte(scratch, text.data[i] == VALUE_ESCAPE ? text.data[++i] - 1 : text.data[i]);
     const char *unescaped = buffer_text(scratch);
     return slice_of(unescaped, unescaped ? scratch->size : 0);
 }
@@ -301,7 +299,7 @@ static size_t checked_string_size(struct slice bytes)
         uint8_t byte = bytes.data[at];
         if (byte == 0)
             return seen < 0x80 || text_is_utf8(slice_of(bytes.data, at)) ? at + 1 : 0;
-        if (byte == ESCAPE && (++at == bytes.size || bytes.data[at] < 1 || bytes.data[at] > 2))
+        if (byte == VALUE_ESCAPE && (++at == bytes.size || bytes.data[at] < 1 || bytes.data[at] > 2))
             return 0;
         seen |= byte;
     }

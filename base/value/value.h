@@ -48,6 +48,7 @@ enum {
     VALUE_NUMBER_GOES_ON = 0xFF,
     VALUE_LONG_NUMBER_BYTES_MAX = VALUE_NUMBER_BYTES + 3 + DECIMAL_DIGITS_MAX / 2 + 2,
     VALUE_TEXT_BYTES_MAX = 16 << 20, /* Over: too_large. */
+    VALUE_ESCAPE = 0x01,
     VALUE_NEST_END = 0x00,
     NEST_BYTES_MAX = 64 << 20, /* With the nests in it. Over: query.result_too_large. */
     NEST_DEPTH_MAX = 32,       /* More than a query can make. A peer's deeper nest is malformed. */

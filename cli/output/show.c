@@ -26,6 +26,10 @@ static void add_value(struct grid *grid, const freshet_value *value, const char 
         buffer_put_text(&grid->text, digits);
     else if (value->type == FRESHET_BOOLEAN)
         json_put_value(&grid->text, value_boolean(value->boolean));
+    char *nest = freshet_nest_json(*value);
+    if (nest)
+        buffer_put_text(&grid->text, nest);
+    free(nest);
     grid_end_cell(grid, value->type == FRESHET_INTEGER || value->type == FRESHET_REAL, style);
 }
 
@@ -121,6 +125,22 @@ static struct slice json_of(const freshet_event *event)
     return slice_of(json, size);
 }
 
+/* Each on a line of its own, as JSON. */
+static void show_patches(struct buffer *out, const freshet_event *delta)
+{
+    struct error unused;
+    json_t *json = json_parse(json_of(delta), ERROR_PROTOCOL, &unused);
+    json_t *patches = json_object_get(json, "patches");
+    for (size_t i = 0; i < json_array_size(patches); i++) {
+        char *text = json_format(json_array_get(patches, i));
+        buffer_put_text(out, "  ~ ");
+        terminal_put_text(out, slice_of_text(text));
+        buffer_put_byte(out, '\n');
+        free(text);
+    }
+    json_decref(json);
+}
+
 void show_event(struct buffer *out, const freshet_event *event, bool for_person)
 {
     freshet_event_kind kind = freshet_event_kind_of(event);
@@ -141,6 +161,8 @@ void show_event(struct buffer *out, const freshet_event *event, bool for_person)
         put_caption(out, event);
         if (freshet_event_column_count(event))
             show_rows(out, event, 2);
+        if (kind == FRESHET_EVENT_DELTA)
+            show_patches(out, event);
     }
 }
 

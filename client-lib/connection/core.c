@@ -73,7 +73,7 @@ void core_greet(struct core *core, struct slice token, int64_t now, struct buffe
     hello.known_epoch = core->known.epoch;
     hello.wants_progress = core->options.on_progress != NULL;
     hello.takes_suspended = true;
-    hello.reads_long_numbers = true;
+    hello.reads_extensions = true;
     hello.separate_progress = core->options.separate_progress;
     PUT_MESSAGE(frame, HELLO, hello, &hello);
     core->state = CORE_GREETING;

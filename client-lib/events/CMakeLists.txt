@@ -1,2 +1,2 @@
-room(PUBLIC event.h record.h shape.h
+room(PUBLIC event.h record.h rows.h shape.h
      USES client-lib/common)

@@ -1,9 +1,7 @@
 #include "client-lib/events/event.h"
 
 #include "base/value/instant.h"
-#include "base/value/value.h"
 #include "client-lib/common/errors.h"
-#include "client-lib/common/value.h"
 #include "client-lib/events/shape.h"
 #include "proto/json/event.h"
 #include "proto/resume.h"
@@ -172,42 +170,6 @@ freshet_rows freshet_event_removes(const freshet_event *event)
                           event->record ? event->record->removes_offset : 0};
 }
 
-static freshet_value typed(const struct record *record, struct slice value)
-{
-    enum value_tag tag = value_tag(value);
-    if (tag == VALUE_STRING) {
-        struct slice text = record_text(record, value);
-        return freshet_text_sized((const char *)text.data, text.size);
-    }
-    if (tag == VALUE_NUMBER) {
-        struct number number = value_number(value);
-        if (value.size > VALUE_NUMBER_BYTES)
-            return number_with_digits(number.real, value);
-        return number.is_integer ? freshet_integer(number.integer) : freshet_real(number.real);
-    }
-    return tag == VALUE_NULL ? freshet_null() : freshet_boolean(tag == VALUE_TRUE);
-}
-
-bool freshet_rows_next(freshet_rows *rows, freshet_value *values, size_t capacity)
-{
-    if (rows->count == 0)
-        return false;
-    const struct record *record = rows->event->record;
-    struct slice rest = record->update.rows;
-    slice_take(&rest, rows->offset);
-    size_t column = 0;
-    for (; column < record->shape->n_columns; column++) {
-        struct slice value = value_take(&rest);
-        if (column < capacity)
-            values[column] = typed(record, value);
-    }
-    for (; column < capacity; column++)
-        values[column] = freshet_null();
-    rows->offset = record->update.rows.size - rest.size;
-    rows->count--;
-    return true;
-}
-
 static void put_update_json(struct buffer *out, const freshet_event *event)
 {
     struct record *record = event->record;
@@ -234,7 +196,7 @@ static void put_error_json(struct buffer *out, const freshet_event *event)
 
 size_t event_json_bytes_max(const freshet_event *event)
 {
-    return update_json_bytes_max(update_of(event), shape_of(event));
+    return update_json_bytes_max(update_of(event), shape_of(event)) + (event->record ? event->record->nested_json_bytes : 0);
 }
 
 const char *freshet_event_json(const freshet_event *event, size_t *size)

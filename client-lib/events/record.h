@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "proto/common.pb-c.h"
+#include "proto/patch.h"
 #include "proto/resume.h"
 
 /* Empty when zeroed, and used again for record after record. */
@@ -12,6 +12,8 @@ struct record {
     const Wire__Shape *shape; /* Borrowed: what the rows were checked against. */
     struct update update;
     size_t removes_offset; /* In update.rows. */
+    size_t places_offset;  /* Likewise. */
+    size_t nested_json_bytes; /* The most that JSON adds to its nested rows and patches. */
     /* Empty, unless some string has escapes: then a copy of the rows in which each such string is
      * plain text and a NUL. So reading a row never allocates. For a function, its value and a NUL.
      */
@@ -25,7 +27,8 @@ struct record {
 int record_load(struct record *record, struct slice bytes, const Wire__Shape *shape,
                 struct error *error);
 
-/* The text of a string among its rows, with a NUL after it. */
-struct slice record_text(const struct record *record, struct slice value);
+/* The same for rows that have no header, as if they were a whole result with places. */
+int record_load_rows(struct record *record, struct slice rows, uint32_t count,
+                     const Wire__Shape *shape, struct error *error);
 
 void record_free(struct record *record);

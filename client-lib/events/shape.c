@@ -12,8 +12,25 @@ static bool are_text(const ProtobufCBinaryData *names, size_t count)
     return true;
 }
 
+/* A column's level lies further on, so no level can hold itself. */
+static bool is_sound_level(const Wire__Shape__Level *level, size_t levels_after)
+{
+    if (!level->n_columns || level->n_is_key != level->n_columns ||
+        level->n_nests != level->n_columns)
+        return false;
+    for (size_t column = 0; column < level->n_columns; column++)
+        if (level->nests[column] > levels_after)
+            return false;
+    return are_text(level->columns, level->n_columns);
+}
+
 static bool is_sound(const Wire__Shape *wire)
 {
+    if (wire->n_levels && wire->levels[0]->n_columns != wire->n_columns)
+        return false;
+    for (size_t i = 0; i < wire->n_levels; i++)
+        if (!is_sound_level(wire->levels[i], wire->n_levels - i - 1))
+            return false;
     for (size_t i = 0; i < wire->n_order_by; i++)
         if (wire->order_by[i]->column >= wire->n_columns)
             return false;
@@ -34,6 +51,25 @@ static ProtobufCBinaryData *copy_names(const ProtobufCBinaryData *names, size_t 
     return copies;
 }
 
+static Wire__Shape__Level *copy_level(const Wire__Shape__Level *level, struct arena *arena)
+{
+    size_t count = level->n_columns;
+    Wire__Shape__Level *copy = arena_alloc(arena, sizeof *copy);
+    if (!copy)
+        return NULL;
+    wire__shape__level__init(copy);
+    copy->n_columns = copy->n_is_key = copy->n_nests = count;
+    copy->is_one = level->is_one;
+    copy->columns = copy_names(level->columns, count, arena);
+    copy->is_key = arena_alloc(arena, count * sizeof *copy->is_key);
+    copy->nests = arena_alloc(arena, count * sizeof *copy->nests);
+    if (!copy->columns || !copy->is_key || !copy->nests)
+        return NULL;
+    memcpy(copy->is_key, level->is_key, count * sizeof *copy->is_key);
+    memcpy(copy->nests, level->nests, count * sizeof *copy->nests);
+    return copy;
+}
+
 Wire__Shape *shape_copy(const Wire__Shape *wire, struct arena *arena)
 {
     Wire__Shape *copy = arena_new(arena, sizeof *copy);
@@ -47,8 +83,13 @@ Wire__Shape *shape_copy(const Wire__Shape *wire, struct arena *arena)
     copy->read_set = copy_names(wire->read_set, wire->n_read_set, arena);
     copy->n_order_by = wire->n_order_by;
     copy->order_by = arena_alloc(arena, wire->n_order_by * sizeof(Wire__Shape__Order *));
-    if (!copy->columns || !copy->read_set || !copy->order_by)
+    copy->n_levels = wire->n_levels;
+    copy->levels = arena_alloc(arena, wire->n_levels * sizeof(Wire__Shape__Level *));
+    if (!copy->columns || !copy->read_set || !copy->order_by || !copy->levels)
         return NULL;
+    for (size_t i = 0; i < wire->n_levels; i++)
+        if (!(copy->levels[i] = copy_level(wire->levels[i], arena)))
+            return NULL;
     for (size_t i = 0; i < wire->n_order_by; i++) {
         wire__shape__order__init(&orders[i]);
         orders[i].column = wire->order_by[i]->column;

@@ -3,6 +3,7 @@
 #include "base/system/clock.h"
 #include "base/value/json.h"
 #include "client-lib/common/value.h"
+#include "client-lib/events/rows.h"
 #include "client-lib/functions/state.h"
 
 static void keep_failure(freshet_call *call, const struct error *failure)
@@ -62,6 +63,8 @@ static int put_json_value(struct buffer *out, freshet_value value, struct error 
     int code = 0;
     if (value.type == FRESHET_NULL)
         buffer_put_text(out, "null");
+    else if (value.type == FRESHET_NEST)
+        nest_put_json(out, &value);
     else if (encode_value(&encoded, &value, error))
         code = FAIL(error, ERROR_QUERY_INVALID, "a number is not finite, or is past the limit");
     else if (!encoded.failed)

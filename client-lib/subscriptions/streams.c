@@ -185,6 +185,7 @@ int stream_use_for_table(stream *subscription, struct error *error)
         return FAIL(error, ERROR_QUERY_INVALID,
                     "coalesceMs: a table needs every change, to keep in step with the others");
     subscription->starts_over = true;
+    subscription->request.wire.patches = !subscription->request.wire.snapshots;
     return 0;
 }
 

@@ -24,6 +24,7 @@ static void put_table(struct buffer *out, const freshet_table *table, uint64_t t
     whole.kind = UPDATE_INITIAL;
     whole.add_count = whole.row_count;
     whole.remove_count = 0;
+    whole.has_patches = false;
     for (size_t rank = 0; rank < tree_size(rows); rank++)
         whole.rows.size += ((const struct table_row *)tree_at(rows, rank))->encoded.size;
     buffer_put(out, slice_of(table->request.bytes, IDENTITY_BYTES));

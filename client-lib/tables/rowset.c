@@ -3,29 +3,30 @@
 #include "base/memory.h"
 #include "base/value/value.h"
 #include "client-lib/common/value.h"
+#include "client-lib/events/rows.h"
+
+enum { LABEL_BYTES = 8 };
 
 struct index_entry {
     struct tree_node node;
     const struct table_row *row;
 };
 
-static struct slice next_encoded(freshet_rows rows)
+struct table_row *row_take(const struct record *record, struct slice *rest, struct buffer *scratch)
 {
-    size_t start = rows.offset;
-    freshet_rows_next(&rows, NULL, 0);
-    return slice_of(rows.event->record->update.rows.data + start, rows.offset - start);
-}
-
-struct table_row *row_take(freshet_rows *rows, struct buffer *scratch)
-{
-    const struct record *record = rows->event->record;
     const Wire__Shape *shape = record->shape;
-    struct slice encoded = next_encoded(*rows);
+    bool has_place = record->update.has_places;
+    struct slice encoded = values_take(rest, shape->n_columns);
     buffer_clear(scratch);
-    for (size_t i = 0; i < shape->n_order_by; i++)
+    for (size_t i = 0; !has_place && i < shape->n_order_by; i++)
         value_put_sort_key(scratch, row_column(encoded, shape->order_by[i]->column),
                            shape->order_by[i]->descending);
+    if (has_place)
+        buffer_put_le64(scratch, 0);
+    size_t encoded_at = scratch->size;
     buffer_put(scratch, encoded);
+    if (has_place)
+        buffer_put_le64(scratch, 0);
 
     /* Texts point into the key, or into a plain copy of the row if some have escapes. */
     size_t plain_size = record->unescaped.size ? encoded.size : 0;
@@ -33,15 +34,15 @@ struct table_row *row_take(freshet_rows *rows, struct buffer *scratch)
     struct table_row *row = scratch->failed ? NULL : tree_node_new(size, buffer_slice(scratch));
     if (!row)
         return NULL;
-    row->encoded = slice_of(row->node.key.data + scratch->size - encoded.size, encoded.size);
-    const uint8_t *theirs = plain_size ? record->unescaped.data + rows->offset : encoded.data;
-    const char *ours = plain_size ? memcpy(row->values + shape->n_columns, theirs, plain_size)
-                                  : (const void *)row->encoded.data;
-    freshet_rows_next(rows, row->values, shape->n_columns);
-    for (freshet_value *value = row->values; value < row->values + shape->n_columns; value++)
-        if (value->text) /* That of a long number points into the record itself. */
-            value->text = ours + ((const uint8_t *)value->text -
-                                  (value->type == FRESHET_TEXT ? theirs : encoded.data));
+    row->has_place = has_place;
+    row->encoded = slice_of(row->node.key.data + encoded_at, encoded.size);
+    const uint8_t *plain = row->encoded.data;
+    if (plain_size)
+        plain = memcpy(row->values + shape->n_columns,
+                       record->unescaped.data + (encoded.data - record->update.rows.data),
+                       plain_size);
+    row_read(&(struct slice){row->encoded.data, encoded.size}, shape->n_columns, shape_top(shape),
+             plain - row->encoded.data, row->values, shape->n_columns);
     return row;
 }
 
@@ -136,32 +137,109 @@ bool rowset_reserve(struct rowset *set, size_t adds, size_t removes)
            VECTOR_RESERVE(&set->removed, tree_size(&set->gone) + removes);
 }
 
+static void index_everywhere(struct rowset *set, const struct table_row *row)
+{
+    VECTOR_EACH (index, &set->indexes)
+        if (!index_add(set, index, row))
+            drop_indexes(set);
+}
+
+static void unindex_everywhere(struct rowset *set, const struct table_row *row)
+{
+    VECTOR_EACH (index, &set->indexes)
+        if (!index_remove(set, index, row))
+            drop_indexes(set);
+}
+
+/* Gives the row to keep: an equal one that went earlier, if there is one, or else the new one. */
+static struct table_row *admit(struct rowset *set, struct table_row *row,
+                               struct table_row *returning)
+{
+    if (returning) {
+        free(row);
+        return returning;
+    }
+    set->added.items[set->added.count++] = row->values;
+    row->added_at = (uint32_t)set->added.count;
+    return row;
+}
+
 bool rowset_add(struct rowset *set, struct table_row *row)
 {
     if (tree_find(&set->rows, row->node.key)) {
         free(row);
         return false;
     }
-    struct table_row *returning = tree_remove(&set->gone, row->node.key);
-    if (returning) {
-        free(row);
-        row = returning;
-    } else {
-        set->added.items[set->added.count++] = row->values;
-        row->added_at = set->added.count;
-    }
+    row = admit(set, row, set->is_reshaped ? NULL : tree_remove(&set->gone, row->node.key));
     tree_insert(&set->rows, &row->node);
-    VECTOR_EACH (index, &set->indexes)
-        if (!index_add(set, index, row))
-            drop_indexes(set);
+    index_everywhere(set, row);
     return true;
+}
+
+static uint8_t *label_of(const struct table_row *row)
+{
+    return (uint8_t *)row->encoded.data - LABEL_BYTES;
+}
+
+static uint8_t *first_label_of(const struct table_row *row)
+{
+    return (uint8_t *)row->encoded.data + row->encoded.size;
+}
+
+static void note_first_label(const struct rowset *set, struct table_row *row)
+{
+    if (row->noted_in != set->round + 1)
+        memcpy(first_label_of(row), label_of(row), LABEL_BYTES);
+    row->noted_in = set->round + 1;
+}
+
+/* A label for a new row at this place. Others may change, but keep their order. */
+static uint64_t make_label(struct rowset *set, size_t place)
+{
+    const uint64_t end = UINT64_C(1) << 63, stride = UINT64_C(1) << 32;
+    size_t size = tree_size(&set->rows), first, last; /* The rows in [first, last) get new ones. */
+    uint64_t low, high, step;
+    for (size_t reach = 0;; reach = 2 * reach + 1) {
+        first = place > reach ? place - reach : 0;
+        last = size - place > reach ? place + reach : size;
+        low = first ? load_be64(label_of(tree_at(&set->rows, first - 1))) : 0;
+        high = last < size ? load_be64(label_of(tree_at(&set->rows, last))) : end;
+        step = (high - low) / (last - first + 2);
+        if (step > last - first || last - first == size)
+            break;
+    }
+    /* Rows often come at one end, where halving the room would soon use it up. */
+    if (size && first == last && step > stride && (place == 0 || place == size))
+        return place ? low + stride : high - stride;
+    for (size_t rank = first; rank < last; rank++)
+        unindex_everywhere(set, tree_at(&set->rows, rank));
+    for (size_t rank = first; rank < last; rank++) {
+        struct table_row *row = tree_at(&set->rows, rank);
+        note_first_label(set, row);
+        store_be64(label_of(row), low + step * (rank - first + 1 + (rank >= place)));
+        index_everywhere(set, row);
+    }
+    return low + step * (place - first + 1);
+}
+
+void rowset_add_at(struct rowset *set, size_t place, struct table_row *row)
+{
+    struct table_row *gone = tree_at(&set->gone, tree_rank(&set->gone, row->encoded));
+    bool returns = gone && !set->is_reshaped && slice_equal(gone->encoded, row->encoded);
+    row = admit(set, row, returns ? tree_remove(&set->gone, gone->node.key) : NULL);
+    store_be64(label_of(row), make_label(set, place));
+    row->node.key = slice_of(label_of(row), LABEL_BYTES);
+    tree_insert(&set->rows, &row->node);
+    index_everywhere(set, row);
 }
 
 static void retire(struct rowset *set, struct table_row *row)
 {
-    VECTOR_EACH (index, &set->indexes)
-        if (!index_remove(set, index, row))
-            drop_indexes(set);
+    unindex_everywhere(set, row);
+    if (row->has_place) {
+        note_first_label(set, row);
+        row->node.key = slice_of(row->encoded.data, row->encoded.size + LABEL_BYTES);
+    }
     if (!row->added_at) {
         tree_insert(&set->gone, &row->node);
         return;
@@ -181,6 +259,12 @@ bool rowset_remove(struct rowset *set, struct table_row *row)
     return stored != NULL;
 }
 
+void rowset_remove_at(struct rowset *set, size_t place)
+{
+    const struct table_row *row = tree_at(&set->rows, place);
+    retire(set, tree_remove(&set->rows, row->node.key));
+}
+
 void rowset_remove_all(struct rowset *set)
 {
     drop_indexes(set); /* The next rows may have other columns. */
@@ -194,6 +278,12 @@ static int by_key(const void *a, const void *b)
                          row_of(*(const freshet_value *const *)b)->node.key);
 }
 
+static int by_first_label(const void *a, const void *b)
+{
+    return memcmp(first_label_of(row_of(*(const freshet_value *const *)a)),
+                  first_label_of(row_of(*(const freshet_value *const *)b)), LABEL_BYTES);
+}
+
 void rowset_list_changes(struct rowset *set)
 {
     if (set->added.count > 1)
@@ -201,6 +291,8 @@ void rowset_list_changes(struct rowset *set)
     set->removed.count = tree_size(&set->gone);
     for (size_t rank = 0; rank < set->removed.count; rank++)
         set->removed.items[rank] = ((const struct table_row *)tree_at(&set->gone, rank))->values;
+    if (set->removed.count > 1 && row_of(set->removed.items[0])->has_place)
+        qsort(set->removed.items, set->removed.count, sizeof *set->removed.items, by_first_label);
 }
 
 void rowset_forget_changes(struct rowset *set)
@@ -208,6 +300,8 @@ void rowset_forget_changes(struct rowset *set)
     VECTOR_EACH (values, &set->added)
         row_of(*values)->added_at = 0;
     set->added.count = set->removed.count = 0;
+    set->round++;
+    set->is_reshaped = false;
     tree_free(&set->gone);
 }
 

@@ -14,11 +14,14 @@ struct freshet_table {
 
     struct rowset set;
     struct checked_shape *shape; /* NULL until it has a result. */
+    struct checked_shape *former_shape; /* Nests in the rows that have gone borrow from it. */
+    uint64_t former_round; /* The set's round, plus 1, in which that was replaced. */
     struct update result;        /* Of the last change applied, without rows or cursor. */
 
     struct list pending;
     size_t pending_bytes;
     struct digest digest; /* Once all pending changes are applied. */
+    const Wire__Shape *latest_shape; /* Likewise. */
     uint64_t earliest;    /* It cannot be brought to an earlier position. */
 
     freshet_error *failure; /* NULL, or `failure_storage`. */
@@ -53,3 +56,9 @@ struct table_group {
 };
 
 void tables_forget_saved(struct table_group *tables);
+
+/* Fails with ERROR_CORRUPT unless this is the digest that the update gives. */
+int table_check_digest(struct digest digest, const struct update *update, struct error *error);
+
+/* edit.c. If it fails, the rows are as they were. */
+int table_apply_edit(freshet_table *table, struct slice record, struct error *error);

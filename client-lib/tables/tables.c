@@ -11,6 +11,7 @@ struct pending_change {
     struct link in_table;
     struct update result;
     struct checked_shape *shape; /* Set if the adds replace everything. */
+    struct slice edit; /* A copy of its record, in place of `rows`, if it is a delta with places. */
     size_t bytes;
     size_t count;
     struct table_row *rows[]; /* Removes, then adds. */
@@ -66,11 +67,13 @@ static void fail(freshet_table *table, const struct error *cause)
 
 /* ---- Arriving */
 
-static bool take_rows(freshet_table *table, struct pending_change *change, freshet_rows rows,
+static bool take_rows(freshet_table *table, struct pending_change *change,
+                      const struct record *record, size_t offset, size_t count,
                       void (*sum)(struct digest *, struct slice))
 {
-    while (rows.count) {
-        struct table_row *row = row_take(&rows, &table->set.scratch);
+    struct slice rest = record->update.rows;
+    for (slice_take(&rest, offset); count > 0; count--) {
+        struct table_row *row = row_take(record, &rest, &table->set.scratch);
         if (!row)
             return false;
         change->rows[change->count++] = row;
@@ -79,33 +82,54 @@ static bool take_rows(freshet_table *table, struct pending_change *change, fresh
     return true;
 }
 
-static int fill_change(freshet_table *table, struct pending_change *change,
-                       const freshet_event *event, struct error *error)
+int table_check_digest(struct digest digest, const struct update *update, struct error *error)
 {
-    if (event->kind != FRESHET_EVENT_DELTA) {
-        table->digest = (struct digest){0};
-        if (shape_acquire(shapes_of(table), event->record->shape, &change->shape, error))
-            return (int)error->code;
-    }
-    if (!take_rows(table, change, freshet_event_removes(event), digest_remove) ||
-        !take_rows(table, change, freshet_event_rows(event), digest_add))
-        return error_no_memory(error);
-    if (!digest_equal(table->digest, change->result.digest))
+    if (!digest_equal(digest, update->digest))
         return FAIL(error, ERROR_CORRUPT, "the table's rows do not match their digest");
     return 0;
 }
 
-static int add_change(freshet_table *table, const freshet_event *event, struct error *error)
+static bool is_edit(const struct update *update)
 {
-    const struct update *update = &event->record->update;
+    return update->kind == UPDATE_DELTA && update->has_places;
+}
+
+static int fill_change(freshet_table *table, struct pending_change *change,
+                       const struct record *record, struct error *error)
+{
+    const struct update *update = &record->update;
+    if (update->kind != UPDATE_DELTA) {
+        table->digest = (struct digest){0};
+        if (shape_acquire(shapes_of(table), record->shape, &change->shape, error))
+            return (int)error->code;
+        table->latest_shape = change->shape->wire;
+    }
+    if (record->shape->n_levels && record->shape != table->latest_shape) /* Nests borrow it. */
+        return error_protocol(error, "a change to rows of other columns");
+    if (is_edit(update)) {
+        change->edit = slice_copy_to(change->rows, record->bytes);
+        table->digest = update->digest;
+        return 0;
+    }
+    if (!take_rows(table, change, record, record->removes_offset, update->remove_count,
+                   digest_remove) ||
+        !take_rows(table, change, record, 0, update->add_count, digest_add))
+        return error_no_memory(error);
+    return table_check_digest(table->digest, update, error);
+}
+
+static int add_change(freshet_table *table, const struct record *record, struct error *error)
+{
+    const struct update *update = &record->update;
     size_t count = (size_t)update->add_count + update->remove_count;
-    struct pending_change *change = memory_new(sizeof *change + count * sizeof *change->rows);
+    struct pending_change *change = memory_new(
+        sizeof *change + (is_edit(update) ? record->bytes.size : count * sizeof *change->rows));
     if (!change)
         return error_no_memory(error);
     change->result = *update;
     change->result.rows = change->result.cursor = slice_of(NULL, 0);
-    change->bytes = sizeof *change + count * sizeof(struct table_row) + event->record->bytes.size;
-    if (fill_change(table, change, event, error)) {
+    change->bytes = sizeof *change + count * sizeof(struct table_row) + record->bytes.size;
+    if (fill_change(table, change, record, error)) {
         change_free(table, change);
         return (int)error->code;
     }
@@ -141,7 +165,7 @@ static void take_event(void *context, const freshet_event *event)
         /* Pausing it would delay every other group, so its owner must open it again. */
         error_set(&cause, ERROR_UNAVAILABLE, "the table has fallen too far behind");
         fail(table, &cause);
-    } else if (add_change(table, event, &cause)) {
+    } else if (add_change(table, event->record, &cause)) {
         fail(table, &cause);
     } else if (table->group->on_pending) {
         table->group->on_pending(table->group->owner, event->position);
@@ -152,24 +176,45 @@ static void take_event(void *context, const freshet_event *event)
 
 /* ---- Advancing */
 
+static void clear_for(freshet_table *table, struct pending_change *change)
+{
+    rowset_remove_all(&table->set);
+    struct checked_shape *unused = table->shape;
+    table->set.is_reshaped |= change->result.has_places != table->result.has_places;
+    if (table->shape && table->shape != change->shape) {
+        table->set.is_reshaped |= table->shape->wire->n_levels || change->shape->wire->n_levels;
+        if (table->former_round != table->set.round + 1) {
+            unused = table->former_shape;
+            table->former_shape = table->shape;
+            table->former_round = table->set.round + 1;
+        }
+    }
+    shape_release(shapes_of(table), unused);
+    table->shape = change->shape;
+    change->shape = NULL;
+}
+
 static int apply(freshet_table *table, struct pending_change *change, struct error *error)
 {
     struct rowset *set = &table->set;
     size_t removes = change->result.remove_count;
-    if (!rowset_reserve(set, change->result.add_count,
-                        change->shape ? tree_size(&set->rows) : removes))
-        return error_no_memory(error);
-    if (change->shape) {
-        rowset_remove_all(set);
-        shape_release(shapes_of(table), table->shape);
-        table->shape = change->shape;
-        change->shape = NULL;
+    bool fits = change->shape || change->result.has_places == table->result.has_places;
+    if (fits && change->edit.size) {
+        if (table_apply_edit(table, change->edit, error))
+            return (int)error->code;
+    } else if (fits) {
+        if (!rowset_reserve(set, change->result.add_count,
+                            change->shape ? tree_size(&set->rows) : removes))
+            return error_no_memory(error);
+        if (change->shape)
+            clear_for(table, change);
+        for (size_t i = 0; i < change->count; i++)
+            if (change->result.has_places)
+                rowset_add_at(set, i, change->rows[i]);
+            else
+                fits &= (i < removes ? rowset_remove : rowset_add)(set, change->rows[i]);
+        change->count = 0;
     }
-    bool fits = true;
-    for (size_t i = 0; i < change->count; i++)
-        fits &=
-            i < removes ? rowset_remove(set, change->rows[i]) : rowset_add(set, change->rows[i]);
-    change->count = 0;
     table->result = change->result;
     return fits ? 0 : error_protocol(error, "a change that does not fit the table's rows");
 }
@@ -262,6 +307,7 @@ void table_release(freshet_table *table)
     drop_pending(table);
     link_remove(&table->in_group);
     shape_release(shapes_of(table), table->shape);
+    shape_release(shapes_of(table), table->former_shape);
     rowset_free(&table->set);
     free(table);
 }
@@ -309,7 +355,8 @@ bool tables_advance(struct table_group *tables, uint64_t position)
     LIST_EACH (freshet_table, table, &tables->all, in_group) {
         struct update before = table->result;
         table_advance_alone(table, position);
-        has_changed |= !digest_equal(before.digest, table->result.digest) ||
+        bool may_have_moved = before.has_places && before.position != table->result.position;
+        has_changed |= may_have_moved || !digest_equal(before.digest, table->result.digest) ||
                        before.total_count != table->result.total_count;
     }
     return has_changed;
@@ -342,11 +389,14 @@ const freshet_error *tables_failure(const struct table_group *tables)
 static int restore(freshet_table *table, const struct saved_table *saved, struct error *error)
 {
     struct record record = {0};
-    freshet_event event = {.kind = FRESHET_EVENT_INITIAL, .record = &record};
-    int code = record_load(&record, saved->record, saved->shape, error);
+    struct checked_shape *shape = NULL;
+    int code = shape_acquire(shapes_of(table), saved->shape, &shape, error);
     if (!code)
-        code = add_change(table, &event, error);
+        code = record_load(&record, saved->record, shape->wire, error);
+    if (!code)
+        code = add_change(table, &record, error);
     record_free(&record);
+    shape_release(shapes_of(table), shape);
     if (code)
         return code;
     struct pending_change *change = take_change(table, first_change(table));

@@ -6,6 +6,7 @@
 #include "base/value/json.h"
 #include "base/value/value.h"
 #include "proto/frame.h"
+#include "proto/json/rows.h"
 #include "proto/resume.h"
 
 #define KEY(name) ",\"" name "\":"
@@ -70,25 +71,6 @@ static void put_text(struct buffer *out, const char *key, bool present, struct s
         buffer_put_text(out, "null");
 }
 
-static void put_rows(struct buffer *out, const char *key, struct slice *rest, uint32_t count,
-                     const Wire__Shape *shape)
-{
-    buffer_put_text(out, key);
-    buffer_put_byte(out, '[');
-    for (uint32_t row = 0; row < count; row++) {
-        buffer_put_text(out, row ? ",{" : "{");
-        for (size_t column = 0; column < shape->n_columns; column++) {
-            if (column)
-                buffer_put_byte(out, ',');
-            json_put_string(out, slice_of_wire(shape->columns[column]));
-            buffer_put_byte(out, ':');
-            json_put_value(out, value_take(rest));
-        }
-        buffer_put_byte(out, '}');
-    }
-    buffer_put_byte(out, ']');
-}
-
 /* A short text is not worth a look. Numbers pass for text with many escapes, which covers them. */
 static size_t escaped_bytes_max(struct slice bytes)
 {
@@ -103,14 +85,18 @@ static size_t escaped_bytes_max(struct slice bytes)
     return size;
 }
 
+size_t row_json_overhead_max(const ProtobufCBinaryData *names, size_t count)
+{
+    size_t size = JSON_CELL_BYTES;
+    for (size_t column = 0; column < count; column++)
+        size += JSON_CELL_BYTES + escaped_bytes_max(slice_of_wire(names[column]));
+    return size;
+}
+
 size_t update_json_bytes_max(const struct update *update, const Wire__Shape *shape)
 {
-    enum { CELL_BYTES = 16 }; /* Punctuation, and a word such as false. */
-    size_t row = CELL_BYTES;
-    for (size_t column = 0; column < shape->n_columns; column++)
-        row += CELL_BYTES + escaped_bytes_max(slice_of_wire(shape->columns[column]));
-    return escaped_bytes_max(update->rows) +
-           row * ((size_t)update->add_count + update->remove_count);
+    return escaped_bytes_max(update->rows) + row_json_overhead_max(shape->columns, shape->n_columns) *
+                                                 ((size_t)update->add_count + update->remove_count);
 }
 
 static void put_names(struct buffer *out, const char *key, const ProtobufCBinaryData *names,
@@ -146,7 +132,8 @@ static void put_whole(struct buffer *out, const struct update *update, const Wir
 {
     struct slice rows = update->rows;
     if (update->content == CONTENT_ROWS) {
-        put_rows(out, KEY("rows"), &rows, update->add_count, shape);
+        buffer_put_text(out, KEY("rows"));
+        rows_put_json(out, &rows, update->add_count, shape);
         return;
     }
     buffer_put_text(out, KEY("value"));
@@ -214,9 +201,8 @@ void event_put_json_body(struct buffer *out, const struct update *update, const 
         put_names(out, KEY("readSet"), shape->read_set, shape->n_read_set);
 
     if (update->kind == UPDATE_DELTA) {
-        struct slice rows = update->rows;
-        put_rows(out, KEY("adds"), &rows, update->add_count, shape);
-        put_rows(out, KEY("removes"), &rows, update->remove_count, shape);
+        buffer_put_byte(out, ',');
+        delta_put_json(out, update, shape);
     } else {
         put_whole(out, update, shape);
     }

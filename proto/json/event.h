@@ -16,8 +16,13 @@ void update_format_digest(const struct update *update, char text[DIGEST_TEXT_BYT
 const char *update_reason_name(const struct update *update);
 const char *update_cause_name(const struct update *update); /* NULL unless it is a rehydrate. */
 
+enum { JSON_CELL_BYTES = 16 }; /* Punctuation, and a word such as false. */
+
+/* The most that names and punctuation add to the values of one row. */
+size_t row_json_overhead_max(const ProtobufCBinaryData *names, size_t count);
+
 /* At least the size of the update's rows as JSON, which escapes and the columns' names can make
- * many times that of its record. */
+ * many times that of its record. The overhead of nested rows and of patches comes on top. */
 size_t update_json_bytes_max(const struct update *update, const Wire__Shape *shape);
 
 void result_put_json(struct buffer *out, const struct update *update, const Wire__Shape *shape);

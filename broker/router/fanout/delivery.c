@@ -12,7 +12,7 @@ struct view_records {
     struct slice last;
     uint32_t count;
     bool is_searched; /* For a long number. That is done only if some client cannot read one. */
-    bool has_long_number;
+    bool has_extension;
 };
 
 struct start start_after(struct slice record)
@@ -55,12 +55,12 @@ static void fall_behind(struct routed_view *view, struct subscription *subscript
 
 static bool can_read(const struct connection *connection, struct view_records *batch)
 {
-    if (connection->reads_long_numbers)
+    if (connection->reads_extensions)
         return true;
     if (!batch->is_searched)
-        batch->has_long_number = updates_before_long_number(batch->records) < batch->records.size;
+        batch->has_extension = updates_before_extension(batch->records) < batch->records.size;
     batch->is_searched = true;
-    return !batch->has_long_number;
+    return !batch->has_extension;
 }
 
 /* The hot path: its loop runs once for each subscriber, however many records there are. */

@@ -122,12 +122,13 @@ static bool is_blocked_by_guard(const struct subscription *laggard)
            update_position(records) > guard_through(laggard);
 }
 
-static void refuse_long_number(struct subscription *subscription)
+static void refuse_extension(struct subscription *subscription)
 {
     struct ending ending = {.cause = WIRE__ENDED__CAUSE__FAILED};
     error_set(&ending.error, ERROR_PROTOCOL,
-              "the result has a number with more digits than this client can read: upgrade the "
-              "client library, or divide the number by 1 to get the nearest double");
+              "the result has a number with more digits than this client can read, a nested result, "
+              "or an order that is not in its columns: upgrade the client library, or divide such a "
+              "number by 1 to get the nearest double");
     subscription_finish(subscription, &ending);
 }
 
@@ -139,8 +140,8 @@ static void settle(struct subscription *subscription)
     struct routed_view *view = subscription->view;
     if (before_merge->backlog && before_merge->offset == before_merge->backlog->end)
         backlog_release(&fanout->backlogs, &before_merge->backlog);
-    if (subscription->is_at_long_number) {
-        refuse_long_number(subscription);
+    if (subscription->is_at_extension) {
+        refuse_extension(subscription);
     } else if (subscription->purpose != PURPOSE_WATCH && !subscription->credit) {
         subscription_free(subscription);
     } else if (!view || before_merge->backlog || subscription->offset < view->backlog->end) {
@@ -271,10 +272,10 @@ static size_t serve_rearmost(struct serving *serving, struct subscription **read
     size_t blocked = set_aside(readers, group_size, update_position(records));
     if (blocked)
         return blocked;
-    if (!serving->connection->reads_long_numbers) {
-        records.size = updates_before_long_number(records);
+    if (!serving->connection->reads_extensions) {
+        records.size = updates_before_extension(records);
         for (size_t i = 0; !records.size && i < group_size; i++)
-            readers[i]->is_at_long_number = true;
+            readers[i]->is_at_extension = true;
         if (!records.size)
             return group_size;
     }

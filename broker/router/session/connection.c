@@ -159,7 +159,7 @@ void sessions_greet(struct sessions *sessions, struct slice peer, struct slice f
     connection->known_epoch = hello->known_epoch;
     connection->wants_progress = hello->wants_progress;
     connection->has_separate_progress = hello->separate_progress;
-    connection->reads_long_numbers = hello->reads_long_numbers;
+    connection->reads_extensions = hello->reads_extensions;
     connection->takes_suspended = hello->takes_suspended;
     connection->outbox.credit_bytes = CONNECTION_CREDIT_BYTES;
     connection->ping_at = sessions->turn->now + PING_PERIOD;

@@ -12,7 +12,7 @@ struct connection {
     struct slice peer;
     struct client_outbox outbox;
     struct sessions *sessions;
-    bool reads_long_numbers; /* These four are from its Hello. */
+    bool reads_extensions; /* These four are from its Hello. */
     bool wants_progress;
     bool has_separate_progress;
     bool takes_suspended;

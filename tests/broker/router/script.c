@@ -59,7 +59,7 @@ void client_hello(struct client *client, const char *token)
     hello.protocol_version = PROTOCOL_VERSION;
     hello.token = bytes_of(token);
     hello.session = wire_bytes(slice_of(&session, SESSION_BYTES));
-    hello.reads_long_numbers = !client->is_released;
+    hello.reads_extensions = !client->is_released;
     hello.wants_progress = client->wants_progress;
     SAY(client, HELLO, hello, &hello);
 }
