@@ -26,7 +26,8 @@ void update_put_header(struct buffer *out, const struct update *update)
     store_le32(to, (uint32_t)(UPDATE_HEADER_BYTES + optional_size(flags) + update->cursor.size +
                               update->rows.size));
     to[4] = (uint8_t)update->kind;
-    to[5] = (uint8_t)(update->reason | (update->has_places ? HAS_PLACES : 0) | (update->has_patches ? HAS_PATCHES : 0));
+    to[5] = (uint8_t)(update->reason | (update->has_places ? HAS_PLACES : 0) |
+                      (update->has_patches ? HAS_PATCHES : 0));
     to[6] = (uint8_t)flags;
     to[7] = (uint8_t)update->cursor.size;
     store_le64(to + 8, update->position);
@@ -55,8 +56,8 @@ bool update_decode(struct slice record, struct update *update)
         return false;
     update->kind = (enum update_kind)from[4];
     update->reason = (enum update_reason)(from[5] & REASON_MASK);
- update->has_places = from[5] & HAS_PLACES;
- update->has_patches = from[5] & HAS_PATCHES;
+    update->has_places = from[5] & HAS_PLACES;
+    update->has_patches = from[5] & HAS_PATCHES;
     update->content = (enum update_content)(flags >> CONTENT_SHIFT);
     update->has_valid_at = flags & HAS_VALID_AT;
     update->has_total_count = flags & HAS_TOTAL_COUNT;

@@ -299,7 +299,8 @@ static size_t checked_string_size(struct slice bytes)
         uint8_t byte = bytes.data[at];
         if (byte == 0)
             return seen < 0x80 || text_is_utf8(slice_of(bytes.data, at)) ? at + 1 : 0;
-        if (byte == VALUE_ESCAPE && (++at == bytes.size || bytes.data[at] < 1 || bytes.data[at] > 2))
+        if (byte == VALUE_ESCAPE &&
+            (++at == bytes.size || bytes.data[at] < 1 || bytes.data[at] > 2))
             return 0;
         seen |= byte;
     }

@@ -196,7 +196,8 @@ static void put_error_json(struct buffer *out, const freshet_event *event)
 
 size_t event_json_bytes_max(const freshet_event *event)
 {
-    return update_json_bytes_max(update_of(event), shape_of(event)) + (event->record ? event->record->nested_json_bytes : 0);
+    return update_json_bytes_max(update_of(event), shape_of(event)) +
+           (event->record ? event->record->nested_json_bytes : 0);
 }
 
 const char *freshet_event_json(const freshet_event *event, size_t *size)

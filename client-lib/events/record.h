@@ -11,8 +11,8 @@ struct record {
     struct slice bytes;       /* Borrowed. */
     const Wire__Shape *shape; /* Borrowed: what the rows were checked against. */
     struct update update;
-    size_t removes_offset; /* In update.rows. */
-    size_t places_offset;  /* Likewise. */
+    size_t removes_offset;    /* In update.rows. */
+    size_t places_offset;     /* Likewise. */
     size_t nested_json_bytes; /* The most that JSON adds to its nested rows and patches. */
     /* Empty, unless some string has escapes: then a copy of the rows in which each such string is
      * plain text and a NUL. So reading a row never allocates. For a function, its value and a NUL.

@@ -1,5 +1,6 @@
-/* A shape is a result's columns, levels, order and read set. Each is checked once, and counted by reference
- * among a connection's streams and tables that have an equal one. Guarded by the client's lock. */
+/* A shape is a result's columns, levels, order and read set. Each is checked once, and counted by
+ * reference among a connection's streams and tables that have an equal one. Guarded by the client's
+ * lock. */
 #pragma once
 
 #include "base/arena.h"

@@ -1,1 +1,1 @@
-room(USES client-lib/common client-lib/tables client-lib/connection)
+room(USES client-lib/common client-lib/events client-lib/tables client-lib/connection)

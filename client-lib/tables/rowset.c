@@ -38,9 +38,9 @@ struct table_row *row_take(const struct record *record, struct slice *rest, stru
     row->encoded = slice_of(row->node.key.data + encoded_at, encoded.size);
     const uint8_t *plain = row->encoded.data;
     if (plain_size)
-        plain = memcpy(row->values + shape->n_columns,
-                       record->unescaped.data + (encoded.data - record->update.rows.data),
-                       plain_size);
+        plain =
+            memcpy(row->values + shape->n_columns,
+                   record->unescaped.data + (encoded.data - record->update.rows.data), plain_size);
     row_read(&(struct slice){row->encoded.data, encoded.size}, shape->n_columns, shape_top(shape),
              plain - row->encoded.data, row->values, shape->n_columns);
     return row;

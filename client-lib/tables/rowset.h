@@ -35,7 +35,7 @@ struct rowset {
     VECTOR(const freshet_value *) removed;
     VECTOR(struct column_index) indexes; /* Each is made at its first use. */
     struct buffer scratch;
-    uint64_t round; /* Counts calls of rowset_forget_changes(). */
+    uint64_t round;   /* Counts calls of rowset_forget_changes(). */
     bool is_reshaped; /* Rows in `gone` must not return: their nests borrow from another shape. */
 };
 

@@ -13,16 +13,16 @@ struct freshet_table {
     void *context;
 
     struct rowset set;
-    struct checked_shape *shape; /* NULL until it has a result. */
+    struct checked_shape *shape;        /* NULL until it has a result. */
     struct checked_shape *former_shape; /* Nests in the rows that have gone borrow from it. */
-    uint64_t former_round; /* The set's round, plus 1, in which that was replaced. */
-    struct update result;        /* Of the last change applied, without rows or cursor. */
+    uint64_t former_round;              /* The set's round, plus 1, in which that was replaced. */
+    struct update result;               /* Of the last change applied, without rows or cursor. */
 
     struct list pending;
     size_t pending_bytes;
-    struct digest digest; /* Once all pending changes are applied. */
+    struct digest digest;            /* Once all pending changes are applied. */
     const Wire__Shape *latest_shape; /* Likewise. */
-    uint64_t earliest;    /* It cannot be brought to an earlier position. */
+    uint64_t earliest;               /* It cannot be brought to an earlier position. */
 
     freshet_error *failure; /* NULL, or `failure_storage`. */
     freshet_error failure_storage;

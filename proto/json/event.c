@@ -95,8 +95,9 @@ size_t row_json_overhead_max(const ProtobufCBinaryData *names, size_t count)
 
 size_t update_json_bytes_max(const struct update *update, const Wire__Shape *shape)
 {
-    return escaped_bytes_max(update->rows) + row_json_overhead_max(shape->columns, shape->n_columns) *
-                                                 ((size_t)update->add_count + update->remove_count);
+    return escaped_bytes_max(update->rows) +
+           row_json_overhead_max(shape->columns, shape->n_columns) *
+               ((size_t)update->add_count + update->remove_count);
 }
 
 static void put_names(struct buffer *out, const char *key, const ProtobufCBinaryData *names,

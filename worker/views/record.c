@@ -1,6 +1,8 @@
 #include "worker/views/record.h"
 
+#include "proto/diff.h"
 #include "proto/limits.h"
+#include "query/ir/shape.h"
 #include "query/syntax/cursor.h"
 
 enum { SLACK_MIN = 16 };
@@ -35,47 +37,94 @@ static struct slice next_cursor(const struct view *view, uint64_t position,
     return slice_of_text(text);
 }
 
-void record_put(struct buffer *out, const struct view *view, const struct run *run,
-                const struct rows *rows, enum update_kind kind, enum update_reason reason,
-                int64_t next_boundary)
+static bool is_one_shot(const struct view *view)
+{
+    return view->opening && !opening_goes_on(view->opening);
+}
+
+static bool has_places(const struct view *view)
+{
+    return query_has_places(view->instance.query) && !is_one_shot(view);
+}
+
+/* `counts` and `size` are those of what the caller appends next. */
+static void put_header(struct buffer *out, const struct view *view, const struct run *run,
+                       enum update_kind kind, enum update_reason reason, int64_t next_boundary,
+                       struct edit_counts counts, size_t size)
 {
     char cursor[CURSOR_TEXT_BYTES];
     uint64_t position = reader_position(run->reader) - run->looks_back;
     bool has_valid_at = view->instance.query->time_mode != TIME_ALL;
-    struct update update = {.kind = kind,
-                            .reason = reason,
-                            .has_valid_at = has_valid_at,
-                            .has_total_count = view->instance.query->includes_count,
-                            .is_window = view->instance.query->is_window,
-                            .position = position,
-                            .valid_at = view->instance.query->time_mode == TIME_NOW
-                                            ? run->now
-                                            : view->instance.query->fixed_at,
-                            .scope = view->scope,
-                            .next_boundary = next_boundary,
-                            .total_count = view->page.total_count,
-                            .digest = view->digest,
-                            .row_count = view->row_count,
-                            .cursor = next_cursor(view, position, cursor),
-                            .rows.size = rows->bytes};
-    VECTOR_EACH (change, &rows->changes)
-        ++*(change->sign > 0 ? &update.add_count : &update.remove_count);
+    struct update update = {
+        .kind = kind,
+        .reason = reason,
+        .has_valid_at = has_valid_at,
+        .has_total_count = view->instance.query->includes_count,
+        .is_window = view->instance.query->is_window,
+        .has_places = has_places(view),
+        .has_patches = kind == UPDATE_DELTA && view->instance.query->has_patches,
+        .position = position,
+        .valid_at =
+            view->instance.query->time_mode == TIME_NOW ? run->now : view->instance.query->fixed_at,
+        .scope = view->scope,
+        .next_boundary = next_boundary,
+        .total_count = view->page.total_count,
+        .digest = view->digest,
+        .row_count = view->row_count,
+        .cursor = next_cursor(view, position, cursor),
+        .add_count = counts.adds,
+        .remove_count = counts.removes,
+        .rows.size = size};
     struct resume resume = resume_of_update(&update);
     struct origin origin = {view_history(view, position), view_page_origin(view)};
     update.mac = resume_mac(&resume, view->mac_key) ^ origin_encode(origin);
     update_put_header(out, &update);
+}
+
+void record_put(struct buffer *out, const struct view *view, const struct run *run,
+                const struct rows *rows, enum update_kind kind, enum update_reason reason,
+                int64_t next_boundary)
+{
+    struct edit_counts counts = {0};
+    VECTOR_EACH (change, &rows->changes)
+        ++*(change->sign > 0 ? &counts.adds : &counts.removes);
+    size_t places = kind == UPDATE_DELTA && has_places(view) ? rows->changes.count : 0;
+    put_header(out, view, run, kind, reason, next_boundary, counts,
+               rows->bytes + places * PLACE_BYTES);
     for (int sign = 1; sign >= -1; sign -= 2)
         VECTOR_EACH (change, &rows->changes)
             if (change->sign == sign)
                 buffer_put(out, change->row);
+    for (int sign = 1; places && sign >= -1; sign -= 2)
+        VECTOR_EACH (change, &rows->changes)
+            if (change->sign == sign)
+                place_put(out, change->place);
+}
+
+static struct placed_rows placed_rows_of(const struct rows *rows, int sign, struct arena *arena)
+{
+    struct placed_rows placed = {NEW_ARRAY(arena, struct placed_row, rows->changes.count), 0};
+    VECTOR_EACH (change, &rows->changes)
+        if (change->sign == sign)
+            placed.items[placed.count++] = (struct placed_row){change->row, .place = change->place};
+    return placed;
+}
+
+/* Appends the context's `rows` as an edit with patches. */
+static struct edit_counts put_patches(struct buffer *out, struct lane_context *ctx,
+                                      const struct view *view)
+{
+    struct arena *arena = &ctx->run.arena;
+    Wire__Shape shape = query_shape(view->instance.query, arena);
+    return diff_put(out, shape_top(&shape), placed_rows_of(&ctx->rows, -1, arena),
+                    placed_rows_of(&ctx->rows, 1, arena), arena);
 }
 
 int record_evaluate(struct lane_context *ctx, struct view *view, struct result **result)
 {
-    bool is_once = view->opening && !opening_goes_on(view->opening);
     rows_clear(&ctx->rows);
-    return instance_evaluate(&view->instance, &ctx->run, view->max_rows, is_once ? 0 : SLACK_MIN,
-                             result, &ctx->rows);
+    return instance_evaluate(&view->instance, &ctx->run, view->max_rows,
+                             is_one_shot(view) ? 0 : SLACK_MIN, result, &ctx->rows);
 }
 
 int record_list(struct lane_context *ctx, struct view *view)
@@ -116,6 +165,33 @@ static int show_change(struct lane_context *ctx, const struct view *view)
     return code;
 }
 
+/* `patches`, if it is not empty, stands for the context's `rows` in a delta. */
+static int send_change(struct lane_context *ctx, struct view *view, enum update_reason reason,
+                       struct slice patches, struct edit_counts counts)
+{
+    size_t delta_bytes = patches.size ? patches.size : ctx->rows.bytes;
+    enum update_kind kind = view->snapshots                                ? UPDATE_SNAPSHOT
+                            : delta_bytes > ctx->settings->max_delta_bytes ? UPDATE_REHYDRATE_SIZE
+                                                                           : UPDATE_DELTA;
+    int code = kind == UPDATE_DELTA ? 0 : list_whole(ctx, view);
+    if (!code && !context_reserve_output(ctx, kind == UPDATE_DELTA ? delta_bytes : ctx->rows.bytes))
+        code = ERROR_BACKPRESSURE;
+    int64_t next_boundary = record_next_boundary(&ctx->run);
+    struct error failure;
+    if (reader_check(ctx->run.reader, &failure))
+        return (int)failure.code;
+    if (code)
+        return code;
+    struct buffer *out = outbox_update(&ctx->outbox, view->instance.id);
+    if (kind == UPDATE_DELTA && patches.size) {
+        put_header(out, view, &ctx->run, kind, reason, next_boundary, counts, patches.size);
+        buffer_put(out, patches);
+    } else {
+        record_put(out, view, &ctx->run, &ctx->rows, kind, reason, next_boundary);
+    }
+    return 0;
+}
+
 int record_change(struct lane_context *ctx, struct view *view, struct page page,
                   enum update_reason reason)
 {
@@ -136,17 +212,11 @@ int record_change(struct lane_context *ctx, struct view *view, struct page page,
     }
     if (view->row_count > view->max_rows)
         return ERROR_RESULT_TOO_LARGE;
-    enum update_kind kind = view->snapshots                                ? UPDATE_SNAPSHOT
-                            : rows->bytes > ctx->settings->max_delta_bytes ? UPDATE_REHYDRATE_SIZE
-                                                                           : UPDATE_DELTA;
-    code = kind == UPDATE_DELTA ? 0 : list_whole(ctx, view);
-    if (!code && !context_reserve_output(ctx, rows->bytes))
-        code = ERROR_BACKPRESSURE;
-    int64_t next_boundary = record_next_boundary(&ctx->run);
-    if (reader_check(ctx->run.reader, &failure))
-        return (int)failure.code;
-    if (!code)
-        record_put(outbox_update(&ctx->outbox, view->instance.id), view, &ctx->run, rows, kind,
-                   reason, next_boundary);
+    struct buffer patches = {0};
+    struct edit_counts counts = {0};
+    if (view->instance.query->has_patches && !view->snapshots)
+        counts = put_patches(&patches, ctx, view);
+    code = send_change(ctx, view, reason, buffer_slice(&patches), counts);
+    buffer_free(&patches);
     return code;
 }

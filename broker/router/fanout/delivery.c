@@ -11,7 +11,7 @@ struct view_records {
     struct slice records;
     struct slice last;
     uint32_t count;
-    bool is_searched; /* For a long number. That is done only if some client cannot read one. */
+    bool is_searched; /* For what old clients cannot read. Done only if one is subscribed. */
     bool has_extension;
 };
 

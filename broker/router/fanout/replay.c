@@ -125,10 +125,11 @@ static bool is_blocked_by_guard(const struct subscription *laggard)
 static void refuse_extension(struct subscription *subscription)
 {
     struct ending ending = {.cause = WIRE__ENDED__CAUSE__FAILED};
-    error_set(&ending.error, ERROR_PROTOCOL,
-              "the result has a number with more digits than this client can read, a nested result, "
-              "or an order that is not in its columns: upgrade the client library, or divide such a "
-              "number by 1 to get the nearest double");
+    error_set(
+        &ending.error, ERROR_PROTOCOL,
+        "the result has a number with more digits than this client can read, a nested result, "
+        "or an order that is not in its columns: upgrade the client library, or divide such a "
+        "number by 1 to get the nearest double");
     subscription_finish(subscription, &ending);
 }
 

@@ -73,7 +73,7 @@ struct subscription {
     uint8_t progress_state;
     bool is_lagging;
     bool has_shape : 1;
-    bool is_at_extension : 1; /* Its next record has one, which its client cannot read. */
+    bool is_at_extension : 1; /* Its next record has what its client cannot read. */
     bool has_retried : 1;
     bool is_function : 1;
     bool is_admitting : 1; /* Its topic is the request as asked, and its view the ADMIT. */
