@@ -60,7 +60,8 @@ if(FRESHET_SERVER)
        access access/listener
        store/admin
        replication
-       query/functions query/syntax query/ir query/schema query/bind query/plan query/eval
+       query/functions query/sql/runtime
+       query/syntax query/ir query/schema query/bind query/plan query/eval
        worker/catalog worker/output worker/instances worker/views worker
        broker/journal/draft broker/journal/core broker/journal
        broker/router/common broker/router/placement broker/router/tenants broker/router/session

@@ -1,0 +1,2 @@
+room(PUBLIC signature.h type.h
+     USES query/functions)
