@@ -288,29 +288,37 @@ static int bind_constants(struct query *query, const struct typing *typing, use_
     return code;
 }
 
-struct negation_check {
+struct absence_check {
     const struct query *query;
     const json_t *policies;
-    bool *negated_callees; /* By number: a `not` reaches it. */
-    bool is_negated;
+    bool *seen;  /* By number: the callee has been walked where absence counts. */
+    bool counts; /* Here, fewer facts may give more rows. */
     bool is_found;
 };
 
-static void find_hidden_under_not(void *context, const struct clause *clause)
+static void find_hidden_read(void *context, const struct clause *clause);
+
+static void walk_where_absence_counts(struct absence_check *check, const struct query *query,
+                                      const struct conjunction *clauses)
 {
-    struct negation_check *check = context;
-    if (clause->kind == CLAUSE_NOT && !check->is_negated) {
-        check->is_negated = true;
-        conjunction_walk_deep(clause->branches, find_hidden_under_not, check);
-        check->is_negated = false;
-    } else if (clause->callee && check->is_negated &&
-               !check->negated_callees[clause->callee->number]) {
-        const struct query *caller = check->query;
-        check->negated_callees[clause->callee->number] = true;
-        check->query = clause->callee;
-        conjunction_walk_deep(&clause->callee->where, find_hidden_under_not, check);
-        check->query = caller;
-    } else if (clause->kind == CLAUSE_PATTERN && check->is_negated && !clause->is_policy) {
+    struct absence_check inner = *check;
+    inner.query = query;
+    inner.counts = true;
+    conjunction_walk_deep(clauses, find_hidden_read, &inner);
+    check->is_found |= inner.is_found;
+}
+
+static void find_hidden_read(void *context, const struct clause *clause)
+{
+    struct absence_check *check = context;
+    const struct query *callee = clause->callee;
+    if (!check->counts && (clause->kind == CLAUSE_NOT || clause->kind == CLAUSE_OPTIONAL)) {
+        walk_where_absence_counts(check, check->query, clause->branches);
+    } else if (callee && !check->seen[callee->number] &&
+               (check->counts || query_keeps_state(callee))) {
+        check->seen[callee->number] = true;
+        walk_where_absence_counts(check, callee, &callee->where);
+    } else if (clause->kind == CLAUSE_PATTERN && check->counts && !clause->is_policy) {
         slot_t slot = clause->terms.items[TERM_ATTRIBUTE];
         for (size_t i = 0; i < json_array_size(check->policies); i++) {
             const json_t *policy = json_array_get(check->policies, i);
@@ -321,20 +329,22 @@ static void find_hidden_under_not(void *context, const struct clause *clause)
     }
 }
 
-/* A named query may keep rows from its callers with a `not`. If a policy that no longer fits the
- * schema hid what that reads, it would let those rows through. */
-static int check_negations(const struct query *query, const json_t *policies, struct error *error)
+/* A named query may keep rows from its callers by what a `not`, an `optional`, a `having` or a
+ * subquery's aggregate or cut finds. If a policy that no longer fits the schema hid what that
+ * reads, it would let those rows through. */
+static int check_absences(const struct query *query, const json_t *policies, struct error *error)
 {
-    struct negation_check check = {.policies = policies,
-                                   .negated_callees = memory_new(query->callee_count + 1)};
+    struct absence_check check = {.policies = policies,
+                                  .seen = memory_new(query->callee_count + 1)};
     for (size_t number = 0; number <= query->callee_count; number++) {
         check.query = query_numbered(query, number);
-        conjunction_walk_deep(&check.query->where, find_hidden_under_not, &check);
+        check.counts = check.query->having.count;
+        conjunction_walk_deep(&check.query->where, find_hidden_read, &check);
     }
-    free(check.negated_callees);
-    return check.is_found ? INVALID(error, "the query has a \"not\" over facts whose policy no "
-                                           "longer fits the schema; `freshet schema` tells an "
-                                           "administrator why")
+    free(check.seen);
+    return check.is_found ? INVALID(error, "the query has a \"not\", \"optional\", \"having\" or "
+                                           "subquery over facts whose policy no longer fits the "
+                                           "schema; `freshet schema` tells an administrator why")
                           : 0;
 }
 
@@ -350,7 +360,7 @@ int typing_bind(struct query *query, const struct query_source *source, const js
                                                    .policies = policies,
                                                    .sees_sensitive = source->sees_sensitive};
     if (check_names(query, typing, false, error) || check_names(query, typing, true, error) ||
-        (is_named && policies && check_negations(query, policies, error)))
+        (is_named && policies && check_absences(query, policies, error)))
         return (int)error->code;
     use_vector uses = {0};
     int code = bind_constants(query, typing, &uses, error);

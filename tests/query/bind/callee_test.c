@@ -238,11 +238,25 @@ Test(callee, a_binding_is_held_to_what_it_meets_in_a_subquery, .init = declare_t
     }
 }
 
-Test(callee, a_not_over_a_broken_policy_is_found_through_a_subquery, .init = declare_tickets)
+static bool is_refused_for_absence(const char *clause, const char *rest)
 {
+    caller.definition = slice_of_text(double_quoted(scratch_printf(
+        "{'query': {'find': ['?n'], 'where': [['?t', ':a', '?n'], %s] %s}}", clause, rest)));
+    bool is_refused = !try_bind("{}");
+    cr_assert(!is_refused || strstr(refusal.message, "whose policy no longer fits"), "%s",
+              refusal.message);
+    return is_refused;
+}
+
+Test(callee, a_broken_policy_never_lets_a_named_query_show_more, .init = declare_tickets)
+{
+#define READ "['?t', ':t/due', '?due']"
     set_policies("[{'attributes': [':t/due'], 'where': [['=', 0, 1]], 'hidesAll': true}]");
-    caller.definition =
-        slice_of_text(double_quoted("{'query': {'find': ['?t'], 'where': [['?t', ':a', '?due'],"
-                                    "['not', " FIRST_DUE("", "") "]]}}"));
-    expect_refusal("{}", "over facts whose policy no longer fits");
+    cr_expect(!is_refused_for_absence(READ, ", 'limit': 1"));
+    cr_expect(!is_refused_for_absence(READ ", ['not', ['?t', ':t/n', 1]]", ""));
+    cr_expect(is_refused_for_absence("['not', " READ "]", ""));
+    cr_expect(is_refused_for_absence("['optional', " READ "], ['is-null', '?due']", ""));
+    cr_expect(is_refused_for_absence(FIRST_DUE("", ""), ""));
+    cr_expect(is_refused_for_absence(
+        READ, ", 'aggregate': [['count', '?t', '?n']], 'having': [['<', '?n', 1]]"));
 }
