@@ -54,13 +54,14 @@ set(folders
     client-lib/common client-lib/link client-lib/commits client-lib/events client-lib/subscriptions
     client-lib/tables client-lib/connection client-lib/functions client-lib)
 if(FRESHET_SERVER)
-  list(APPEND packages libczmq lmdb libjwt libcrypto libpq gmp)
+  list(APPEND packages libczmq lmdb libjwt libcrypto libpq gmp icu-i18n icu-uc libpcre2-8)
   list(APPEND folders
        store/log store/updates store/index store/read
        access access/listener
        store/admin
        replication
-       query/functions query/sql/runtime
+       query/functions query/functions/scalar
+       query/sql/runtime
        query/syntax query/ir query/schema query/bind query/plan query/eval
        worker/catalog worker/output worker/instances worker/views worker
        broker/journal/draft broker/journal/core broker/journal

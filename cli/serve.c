@@ -29,6 +29,7 @@ struct parts {
 
 static int start(struct settings *settings, struct parts *parts, struct error *error)
 {
+    worker_name_libraries();
     if (listener_check_endpoint("listen", settings->listen, error) ||
         serve_keys_begin(&parts->keys, settings, error) ||
         store_open(settings, &parts->store, error) || serve_keys_open(&parts->keys, error) ||

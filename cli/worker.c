@@ -12,6 +12,7 @@
 #include "client-lib/connection/client.h"
 #include "client-lib/link/creds.h"
 #include "worker/remote.h"
+#include "worker/worker.h"
 
 enum { ASK_MS = 3000, RETRY_MS = 250, HOST_BYTES = 65, NAME_BYTES = 100, GOODBYE_MS = 200 };
 
@@ -121,6 +122,7 @@ static int run(const struct invocation *invocation)
     settings.data = command_data_folder(invocation);
     settings.workers = 1;
     daemon_fit_memory(&settings);
+    worker_name_libraries();
 
     char host[HOST_BYTES] = "", name[NAME_BYTES];
     (void)gethostname(host, sizeof host - 1);

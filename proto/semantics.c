@@ -1,8 +1,18 @@
 #include "proto/semantics.h"
 
-/* Raise a number whenever some query's result changes. When results come to rest on a library's
- * data, such as collations or time zones, append the version that the library reports. */
+#include <stdio.h>
+
+/* Raise a number whenever some query's result changes. */
+#define OWN_VERSIONS "arithmetic 2"
+
+static char versions[256] = OWN_VERSIONS;
+
 const char *semantics(void)
 {
-    return "arithmetic 2";
+    return versions;
+}
+
+void semantics_name_libraries(const char *libraries)
+{
+    (void)snprintf(versions, sizeof versions, OWN_VERSIONS ", %s", libraries);
 }

@@ -7,7 +7,9 @@
 #include "base/memory.h"
 #include "base/system/background.h"
 #include "base/system/clock.h"
+#include "proto/semantics.h"
 #include "proto/transport/endpoints.h"
+#include "query/functions/scalar/scalar.h"
 #include "worker/mailbox.h"
 
 enum {
@@ -199,6 +201,14 @@ static void start_thread(struct thread *thread)
                              thread) == 0);
     pthread_attr_destroy(&attributes);
     pthread_setname_np(thread->handle, names[thread->kind]);
+}
+
+void worker_name_libraries(void)
+{
+    struct buffer versions = {0};
+    scalar_put_versions(&versions);
+    semantics_name_libraries(buffer_text(&versions));
+    buffer_free(&versions);
 }
 
 struct worker *worker_start(struct store *store, const struct settings *settings, unsigned number)

@@ -7,6 +7,10 @@
 struct store;
 struct worker;
 
+/* Puts the versions of the libraries that evaluation uses into semantics() (proto/semantics.h).
+ * Call it before starting a broker's or a worker's threads. */
+void worker_name_libraries(void);
+
 /* Connects to ENDPOINT_ENVELOPES and ENDPOINT_WORKERS. Borrows both arguments until stopped. */
 struct worker *worker_start(struct store *store, const struct settings *settings, unsigned number);
 

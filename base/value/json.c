@@ -10,14 +10,14 @@
 
 enum { PARSE_FLAGS = JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY };
 
-static json_t *load(struct slice text, enum respelling how, json_error_t *cause)
+static json_t *load(struct slice text, enum respelling how, size_t flags, json_error_t *cause)
 {
     struct buffer copy = {0};
     text = json_respell(text, how, &copy);
     errno = copy.failed ? ENOMEM : 0; /* Jansson blames most failed allocations on the text. */
-    json_t *json = copy.failed ? NULL
-                               : json_loadb(text.size ? (const char *)text.data : "", text.size,
-                                            PARSE_FLAGS, cause);
+    json_t *json =
+        copy.failed ? NULL
+                    : json_loadb(text.size ? (const char *)text.data : "", text.size, flags, cause);
     buffer_free(&copy);
     return json;
 }
@@ -26,11 +26,11 @@ static json_t *parse(struct slice text, enum respelling how, enum error_code cod
                      struct error *error)
 {
     json_error_t cause = {0}, cause_as_written = {0};
-    json_t *json = load(text, how, &cause);
+    json_t *json = load(text, how, PARSE_FLAGS, &cause);
     if (json)
         return json;
     /* Respelling moves the place of the mistake. */
-    if (errno != ENOMEM && !(json = load(text, RESPELL_AS_ZEROS, &cause_as_written)))
+    if (errno != ENOMEM && !(json = load(text, RESPELL_AS_ZEROS, PARSE_FLAGS, &cause_as_written)))
         cause = cause_as_written;
     if (errno == ENOMEM)
         error_set(error, ERROR_NO_MEMORY, "out of memory");
@@ -51,6 +51,11 @@ json_t *json_parse(struct slice text, enum error_code code, struct error *error)
 json_t *json_parse_stored(struct slice text, enum error_code code, struct error *error)
 {
     return parse(text, RESPELL_STORED_FOR_JANSSON, code, error);
+}
+
+json_t *json_parse_data(struct slice text)
+{
+    return load(text, RESPELL_FOR_JANSSON, PARSE_FLAGS & ~JSON_REJECT_DUPLICATES, NULL);
 }
 
 json_t *json_parse_first(struct slice *rest)

@@ -15,6 +15,9 @@
  * result. NULL after filling `error` with `code`, the cause and the place. */
 json_t *json_parse(struct slice text, enum error_code code, struct error *error);
 
+/* For JSON that is a user's data: of two equal keys the last counts. NULL if it is malformed. */
+json_t *json_parse_data(struct slice text);
+
 /* Cuts an object or array off the start of `rest`, which is under 2 GiB; NULL if it is malformed,
  * or has a number that jansson cannot hold. */
 json_t *json_parse_first(struct slice *rest);

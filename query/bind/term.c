@@ -1,6 +1,7 @@
 /* Terms, which each get a slot; expressions; and conditions, which become plain tests where they
  * can, as those narrow scans and index views. */
 #include "query/bind/binder.h"
+#include "query/functions/scalar/scalar.h"
 
 #include "base/value/value.h"
 
@@ -85,23 +86,12 @@ int bind_term(struct binder *binder, const struct scope *scope, const struct syn
 
 /* ---- Expressions */
 
-static int check_operand_count(struct binder *binder, enum function function, size_t count)
-{
-    size_t wanted = function == FUNCTION_FLOOR || function == FUNCTION_CASEFOLD ? 1 : 2;
-    if (function == FUNCTION_COALESCE && count == 0)
-        return REFUSE(binder, "\"coalesce\" takes at least one operand");
-    if (function != FUNCTION_COALESCE && count != wanted)
-        return REFUSE(binder, "\"%s\" takes %s", function_names[function],
-                      wanted == 1 ? "one operand" : "two operands");
-    return 0;
-}
-
 static int bind_expression(struct binder *binder, const struct scope *scope,
-                           const struct syntax_term *term, struct expression *expression,
-                           struct slot_set *needs)
+                           const struct syntax_term *term, enum term_use use,
+                           struct expression *expression, struct slot_set *needs)
 {
-    if (term->kind != SYNTAX_APPLY) {
-        if (bind_term(binder, scope, term, USE_OPERAND, &expression->slot))
+    if (term->kind != SYNTAX_APPLY || use == USE_LIST) {
+        if (bind_term(binder, scope, term, use, &expression->slot))
             return (int)binder->error->code;
         slots_add(needs, expression->slot);
         return 0;
@@ -109,17 +99,20 @@ static int bind_expression(struct binder *binder, const struct scope *scope,
     const struct place *before = binder_enter(binder, term->place);
     int function = name_index(term->text, function_names, FUNCTION_COUNT);
     if (function < 0)
-        return REFUSE(binder,
-                      "an expression must start with one of + - * / floor casefold left coalesce, "
-                      "not \"%.*s\"",
+        return REFUSE(binder, "an expression must start with a function, and \"%.*s\" is none",
                       QUOTED(term->text));
     size_t count = term->operands.count;
     *expression = (struct expression){NO_SLOT, (enum function)function,
                                       BINDER_NEW(binder, struct expression, count), count};
-    int code = check_operand_count(binder, expression->function, count);
-    for (size_t i = 0; !code && i < count; i++)
-        code = bind_expression(binder, scope, &term->operands.items[i], &expression->operands[i],
-                               needs);
+    int code = function_check_count(expression->function, count, binder->error);
+    for (size_t i = 0; !code && i < count; i++) {
+        const struct syntax_term *operand = &term->operands.items[i];
+        bool is_list = function_operand_kind(expression->function, i) == OPERAND_LIST;
+        code = bind_expression(binder, scope, operand, is_list ? USE_LIST : USE_OPERAND,
+                               &expression->operands[i], needs);
+        if (!code && operand->kind == SYNTAX_CONSTANT)
+            code = scalar_check_operand(expression->function, i, operand->text, binder->error);
+    }
     return binder_leave(binder, before, code);
 }
 
@@ -128,7 +121,8 @@ int bind_computed(struct binder *binder, const struct scope *scope, slot_t targe
 {
     struct query *query = binder->query;
     struct clause *clause = clause_new(binder, into, CLAUSE_BIND, 1);
-    if (!clause || bind_expression(binder, scope, expression, &clause->expression, &clause->needs))
+    if (!clause || bind_expression(binder, scope, expression, USE_OPERAND, &clause->expression,
+                                   &clause->needs))
         return (int)binder->error->code;
     clause->terms.items[0] = target;
     if (slots_has(&query->parameters, target)) /* It is compared with the value. */
@@ -169,11 +163,10 @@ static int bind_operand(struct binder *binder, const struct scope *scope,
 static int bind_test(struct binder *binder, const struct scope *scope, enum test test,
                      struct syntax_terms operands, struct conjunction *into)
 {
-    size_t count = test == TEST_IS_NULL || test == TEST_IS_NOT_NULL ? 1 : 2;
-    slot_t slots[2];
-    if (operands.count != count)
-        return REFUSE(binder, "\"%s\" takes %s", test_names[test],
-                      count == 1 ? "one operand" : "two operands");
+    size_t count = operands.count;
+    slot_t slots[2] = {0};
+    if (function_check_count((enum function)test, count, binder->error))
+        return (int)binder->error->code;
     for (size_t i = 0; i < count; i++)
         if (bind_operand(binder, scope, &operands.items[i],
                          test == TEST_IN && i == 1 ? USE_LIST : USE_OPERAND, &slots[i], into))

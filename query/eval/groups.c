@@ -4,21 +4,30 @@
 #include "base/system/background.h"
 #include "base/tree.h"
 #include "query/eval/predicate.h"
-#include "query/functions/exact_sum.h"
+#include "query/functions/statistics.h"
 
-enum { BIG_SUM_BYTES_PER_STEP = 8 };
+enum { BIG_SUM_BYTES_PER_STEP = 8, NEVER_REPEAT_BITS = 64, STATISTIC_STEPS = 16 };
 
 struct counted {
     struct tree_node node; /* It starts with its key, so a table can hold it too. */
     int64_t count;
 };
 
+/* In the tree of a percentile, so that the value at a rank is found in one descent. */
+struct totalled {
+    struct counted counted;
+    int64_t total; /* Of the counts in its subtree. */
+};
+
 struct accumulator {
     struct exact_sum sum;
-    int64_t number_count;
-    struct tree ordered; /* The values of a min or max. */
+    int64_t count; /* Of the values that it has taken. */
+    union {
+        struct tree ordered;       /* The values of a min, max, percentile or collect. */
+        struct exact_sum *squares; /* Of a stddev. */
+    };
     struct table
-        seen; /* Those of a count; for a sum or average with `per`, the bindings it names. */
+        seen; /* The values of a count; with `per`, each with the bindings that it names. */
 };
 
 struct group {
@@ -29,6 +38,37 @@ struct group {
     struct accumulator accumulators[];
 };
 
+static int64_t total_of(const struct tree_node *node)
+{
+    return node ? ((const struct totalled *)node)->total : 0;
+}
+
+static void add_up(struct tree_node *node)
+{
+    struct totalled *totalled = (struct totalled *)node;
+    totalled->total = total_of(node->child[0]) + totalled->counted.count + total_of(node->child[1]);
+}
+
+/* From 0, with each value counted as often as it was taken. */
+static struct slice value_at(const struct tree *tree, int64_t rank)
+{
+    const struct tree_node *at = tree->root;
+    for (;;) {
+        int64_t before = total_of(at->child[0]);
+        int64_t through = before + ((const struct counted *)at)->count;
+        if (rank >= before && rank < through)
+            return at->key;
+        at = at->child[rank >= through];
+        rank -= rank >= through ? through : 0;
+    }
+}
+
+static size_t heap_bytes(enum fold fold, const struct accumulator *accumulator)
+{
+    return accumulator->sum.heap_bytes +
+           (fold == FOLD_STDDEV ? accumulator->squares->heap_bytes : 0);
+}
+
 static size_t group_size(const struct query *query)
 {
     return sizeof(struct group) + query->aggregate_count * sizeof(struct accumulator);
@@ -37,8 +77,11 @@ static size_t group_size(const struct query *query)
 /* With its place in the table of groups, and the smallest table of each accumulator. */
 static size_t group_bytes(const struct query *query, struct slice key)
 {
-    return group_size(query) + key.size +
-           (2 + 4 * query->aggregate_count) * sizeof(struct table_slot);
+    size_t bytes =
+        group_size(query) + key.size + (2 + 4 * query->aggregate_count) * sizeof(struct table_slot);
+    for (size_t i = 0; i < query->aggregate_count; i++)
+        bytes += query->aggregates[i].fold == FOLD_STDDEV ? sizeof(struct exact_sum) : 0;
+    return bytes;
 }
 
 static void touch(struct groups *groups, struct group *group)
@@ -55,6 +98,13 @@ static struct group *group_new(struct groups *groups, struct run *run, struct sl
     group->key = slice_of((uint8_t *)group + size, key.size);
     if (key.size)
         memcpy((uint8_t *)group + size, key.data, key.size);
+    for (size_t i = 0; i < run->query->aggregate_count; i++) {
+        enum fold fold = run->query->aggregates[i].fold;
+        if (fold == FOLD_STDDEV)
+            group->accumulators[i].squares = memory_new(sizeof(struct exact_sum));
+        else if (fold == FOLD_MEDIAN || fold == FOLD_PERCENTILE)
+            group->accumulators[i].ordered.summarise = add_up;
+    }
     table_insert(&groups->table, group);
     touch(groups, group);
     groups->bytes += group_bytes(run->query, key);
@@ -67,7 +117,12 @@ static void group_free(struct group *group, const struct query *query)
     background_pause();
     for (size_t i = 0; i < query->aggregate_count; i++) {
         exact_sum_free(&group->accumulators[i].sum);
-        tree_free(&group->accumulators[i].ordered);
+        if (query->aggregates[i].fold == FOLD_STDDEV) {
+            exact_sum_free(group->accumulators[i].squares);
+            free(group->accumulators[i].squares);
+        } else {
+            tree_free(&group->accumulators[i].ordered);
+        }
         TABLE_EACH (struct counted, counted, &group->accumulators[i].seen) {
             background_pause();
             free(counted);
@@ -77,9 +132,44 @@ static void group_free(struct group *group, const struct query *query)
     free(group);
 }
 
+/* The slots that have one value for each binding of `known`, and so add no tuples to it. */
+static struct slot_set decided_by(const struct query *query, struct slot_set known)
+{
+    for (size_t before = SIZE_MAX; before != slots_count(known);) {
+        before = slots_count(known);
+        for (size_t i = 0; i < query->where.count; i++) {
+            const struct clause *clause = query->where.clauses[i];
+            if ((clause->kind == CLAUSE_BIND || clause->kind == CLAUSE_NOW) &&
+                slots_within(&clause->needs, &known))
+                slots_add(&known, clause->terms.items[0]);
+        }
+    }
+    return known;
+}
+
+/* Tuples are distinct. So if the group, the source and `per` decide the whole tuple, no two of a
+ * group can agree on those, and there is no need to remember which have been met. */
+static bool never_repeats(const struct query *query, const struct aggregate *aggregate)
+{
+    struct slot_set known = slots_union(query->parameters, slots_of_list(query->grouping));
+    if (aggregate->fold != FOLD_COUNT)
+        known = slots_union(known, slots_of_list(aggregate->per));
+    if (aggregate->source != NO_SLOT)
+        slots_add(&known, aggregate->source);
+    known = decided_by(query, known);
+    struct slot_set tuple = slots_of_list(query->tuple);
+    return slots_within(&tuple, &known);
+}
+
 void groups_init(struct groups *groups, struct run *run)
 {
     *groups = (struct groups){0};
+    for (size_t i = 0; i < run->query->aggregate_count && i < NEVER_REPEAT_BITS; i++) {
+        const struct aggregate *aggregate = &run->query->aggregates[i];
+        if ((aggregate->fold == FOLD_COUNT || aggregate->has_per) &&
+            never_repeats(run->query, aggregate))
+            groups->never_repeat |= UINT64_C(1) << i;
+    }
     if (run->query->aggregate_count && run->query->grouping.count == 0)
         group_new(groups, run, slice_of(NULL, 0)); /* Its row exists even with no tuples. */
 }
@@ -98,9 +188,11 @@ static bool count_key(struct groups *groups, struct run *run, struct accumulator
     struct tree *tree = &accumulator->ordered;
     struct table *table = &accumulator->seen;
     struct counted *counted = is_ordered ? tree_find(tree, key) : table_find(table, key);
-    size_t size = sizeof *counted + key.size + 2 * sizeof(struct table_slot);
+    bool has_totals = is_ordered && tree->summarise;
+    size_t node_size = has_totals ? sizeof(struct totalled) : sizeof *counted;
+    size_t size = node_size + key.size + 2 * sizeof(struct table_slot);
     if (!counted) {
-        counted = tree_node_new(sizeof *counted, key);
+        counted = tree_node_new(node_size, key);
         counted->count = 1;
         if (is_ordered)
             tree_insert(tree, &counted->node);
@@ -110,58 +202,141 @@ static bool count_key(struct groups *groups, struct run *run, struct accumulator
         budget_hold(&run->budget, size);
         return true;
     }
-    if ((counted->count += sign) > 0)
+    if ((counted->count += sign) > 0) {
+        if (has_totals) /* This brings the totals above it up to date. */
+            tree_insert(tree, tree_remove(tree, key));
         return false;
+    }
     free(is_ordered ? tree_remove(tree, key) : table_remove(table, key));
     table_shrink(table);
     groups->bytes -= size;
     return true;
 }
 
-static void accumulate(struct groups *groups, struct run *run, const struct aggregate *aggregate,
-                       struct accumulator *accumulator, int sign)
+/* For an aggregate that takes each value once, or once for each binding of `per`: false if another
+ * tuple stands for this one. */
+static bool is_first_or_last(struct groups *groups, struct run *run,
+                             const struct aggregate *aggregate, struct accumulator *accumulator,
+                             struct slice value, int sign)
 {
-    struct slice value = run->slots[aggregate->source];
-    if (aggregate->fold != FOLD_SUM && aggregate->fold != FOLD_AVG) {
-        if (value_tag(value) != VALUE_NULL)
-            count_key(groups, run, accumulator, aggregate->fold != FOLD_COUNT, value, sign);
-        return;
-    }
-    if (value_tag(value) != VALUE_NUMBER)
-        return;
-    if (aggregate->has_per) {
+    if (aggregate->fold != FOLD_COUNT) {
         buffer_clear(&run->key);
         buffer_put(&run->key, value);
         run_put_row(run, aggregate->per, &run->key);
-        if (!count_key(groups, run, accumulator, false, buffer_slice(&run->key), sign))
-            return;
+        value = buffer_slice(&run->key);
     }
-    size_t held = accumulator->sum.heap_bytes;
-    exact_sum_add(&accumulator->sum, value, sign);
-    if (accumulator->sum.heap_bytes) {
-        groups->bytes += accumulator->sum.heap_bytes - held;
-        budget_hold(&run->budget, accumulator->sum.heap_bytes - held);
-        budget_spend(&run->budget, arithmetic_steps(value) + held / BIG_SUM_BYTES_PER_STEP);
-    }
-    accumulator->number_count += sign;
+    return count_key(groups, run, accumulator, false, value, sign);
 }
 
-static struct slice fold_value(enum fold fold, const struct accumulator *accumulator,
-                               struct number_room *room)
+static void add_to_sums(struct groups *groups, struct run *run, enum fold fold,
+                        struct accumulator *accumulator, struct slice number, int sign)
 {
-    if (fold == FOLD_COUNT)
-        return value_integer(room->bytes, (int64_t)accumulator->seen.count);
+    size_t held = heap_bytes(fold, accumulator);
+    exact_sum_add(&accumulator->sum, number, sign);
+    if (fold == FOLD_STDDEV)
+        exact_sum_add_square(accumulator->squares, number, sign);
+    size_t bytes = heap_bytes(fold, accumulator);
+    if (bytes) {
+        groups->bytes += bytes - held;
+        budget_hold(&run->budget, bytes - held);
+        budget_spend(&run->budget, arithmetic_steps(number) + held / BIG_SUM_BYTES_PER_STEP);
+    }
+}
+
+static void accumulate(struct groups *groups, struct run *run, size_t index,
+                       struct accumulator *accumulator, int sign)
+{
+    const struct aggregate *aggregate = &run->query->aggregates[index];
+    enum fold fold = aggregate->fold;
+    struct slice value =
+        fold == FOLD_COUNT_ALL ? value_boolean(true) : run->slots[aggregate->source];
+    bool is_extreme = fold == FOLD_MIN || fold == FOLD_MAX;
+    bool is_count = fold == FOLD_COUNT || fold == FOLD_COUNT_ALL;
+    if (is_extreme || is_count || fold == FOLD_COLLECT ? value_tag(value) == VALUE_NULL
+                                                       : value_tag(value) != VALUE_NUMBER)
+        return;
+    bool may_repeat = (fold == FOLD_COUNT || (aggregate->has_per && !is_extreme)) &&
+                      (index >= NEVER_REPEAT_BITS || !(groups->never_repeat >> index & 1));
+    if (may_repeat && !is_first_or_last(groups, run, aggregate, accumulator, value, sign))
+        return;
+    accumulator->count += sign;
+    if (fold == FOLD_SUM || fold == FOLD_AVG || fold == FOLD_STDDEV)
+        add_to_sums(groups, run, fold, accumulator, value, sign);
+    else if (!is_count)
+        count_key(groups, run, accumulator, true, value, sign);
+}
+
+static struct slice percentile(const struct accumulator *accumulator, struct slice fraction,
+                               struct budget *budget, struct number_room *room)
+{
+    struct number_room weight_room;
+    int64_t rank;
+    struct slice weight = percentile_place(fraction, accumulator->count, &rank, &weight_room);
+    if (value_tag(weight) == VALUE_NULL)
+        return weight;
+    struct slice low = value_at(&accumulator->ordered, rank);
+    struct slice high = value_at(&accumulator->ordered, rank + (rank + 1 < accumulator->count));
+    budget_spend(budget, STATISTIC_STEPS + arithmetic_steps(fraction) + arithmetic_steps(low) +
+                             arithmetic_steps(high));
+    return percentile_between(low, high, weight, room);
+}
+
+/* In order. It stops early if the budget or the room in a nest runs out. */
+static void put_values(struct run *run, const struct tree_node *node)
+{
+    for (; node; node = node->child[1]) {
+        put_values(run, node->child[0]);
+        for (int64_t i = 0; i < ((const struct counted *)node)->count; i++) {
+            if (run->key.size > NEST_BYTES_MAX ||
+                !budget_spend(&run->budget, 1 + node->key.size / BYTES_PER_STEP))
+                return;
+            buffer_put(&run->key, node->key);
+        }
+    }
+}
+
+static struct slice collect(const struct accumulator *accumulator, struct run *run)
+{
+    buffer_clear(&run->key);
+    size_t start = value_begin_nest(&run->key);
+    put_values(run, accumulator->ordered.root);
+    if (!value_end_nest(&run->key, start))
+        budget_refuse(&run->budget, "\"collect\" would make an array of more than 64 MiB");
+    return budget_hold(&run->budget, run->key.size)
+               ? arena_copy(&run->arena, buffer_slice(&run->key))
+               : value_null();
+}
+
+static struct slice fold_value(struct run *run, const struct aggregate *aggregate,
+                               const struct accumulator *accumulator, struct number_room *room)
+{
+    uint8_t bytes[VALUE_NUMBER_BYTES];
+    enum fold fold = aggregate->fold;
+    if (fold == FOLD_COUNT || fold == FOLD_COUNT_ALL)
+        return value_integer(room->bytes, accumulator->count);
+    if (fold == FOLD_COLLECT)
+        return collect(accumulator, run);
+    if (!accumulator->count)
+        return value_null();
     if (fold == FOLD_MIN || fold == FOLD_MAX) {
         const struct tree_node *end = tree_at(
             &accumulator->ordered, fold == FOLD_MIN ? 0 : tree_size(&accumulator->ordered) - 1);
-        return end ? end->key : value_null();
+        return end->key;
     }
-    struct slice sum =
-        accumulator->number_count ? exact_sum_value(&accumulator->sum, room) : value_null();
+    if (fold == FOLD_MEDIAN || fold == FOLD_PERCENTILE)
+        return percentile(accumulator,
+                          fold == FOLD_MEDIAN ? value_real(bytes, 0.5)
+                                              : run->slots[aggregate->fraction],
+                          &run->budget, room);
+    if (fold == FOLD_STDDEV) {
+        budget_spend(&run->budget, STATISTIC_STEPS);
+        return standard_deviation(&accumulator->sum, accumulator->squares, accumulator->count,
+                                  room);
+    }
+    struct slice sum = exact_sum_value(&accumulator->sum, room);
     if (fold == FOLD_SUM || value_tag(sum) == VALUE_NULL)
         return sum;
-    uint8_t count[VALUE_NUMBER_BYTES];
-    return arithmetic_divide(sum, value_integer(count, accumulator->number_count), room);
+    return arithmetic_divide(sum, value_integer(bytes, accumulator->count), room);
 }
 
 static void add_row(const struct group *group, struct run *run, int sign, struct rows *rows)
@@ -169,13 +344,14 @@ static void add_row(const struct group *group, struct run *run, int sign, struct
     const struct query *query = run->query;
     run_load_row(run, query->grouping, group->key);
     for (size_t i = 0; i < query->aggregate_count; i++) {
+        const struct aggregate *aggregate = &query->aggregates[i];
         const struct accumulator *accumulator = &group->accumulators[i];
         struct number_room room;
-        struct slice value = fold_value(query->aggregates[i].fold, accumulator, &room);
-        run->slots[query->aggregates[i].target] =
+        struct slice value = fold_value(run, aggregate, accumulator, &room);
+        run->slots[aggregate->target] =
             value.data == room.bytes ? arena_copy(&run->arena, value) : value;
-        if (accumulator->sum.heap_bytes)
-            budget_spend(&run->budget, accumulator->sum.heap_bytes);
+        if (heap_bytes(aggregate->fold, accumulator))
+            budget_spend(&run->budget, heap_bytes(aggregate->fold, accumulator));
     }
     if (!tests_pass(&query->having, run->slots, &run->budget))
         return;
@@ -199,7 +375,7 @@ void groups_change(struct groups *groups, struct run *run, int sign, struct rows
     }
     group->tuple_count += sign;
     for (size_t i = 0; i < query->aggregate_count; i++)
-        accumulate(groups, run, &query->aggregates[i], &group->accumulators[i], sign);
+        accumulate(groups, run, i, &group->accumulators[i], sign);
 }
 
 void groups_flush(struct groups *groups, struct run *run, struct rows *rows)
@@ -213,7 +389,8 @@ void groups_flush(struct groups *groups, struct run *run, struct rows *rows)
         } else {
             groups->bytes -= group_bytes(run->query, group->key);
             for (size_t i = 0; i < run->query->aggregate_count; i++)
-                groups->bytes -= group->accumulators[i].sum.heap_bytes;
+                groups->bytes -=
+                    heap_bytes(run->query->aggregates[i].fold, &group->accumulators[i]);
             group_free(table_remove(&groups->table, group->key), run->query);
             table_shrink(&groups->table);
         }

@@ -8,6 +8,7 @@ struct groups {
     struct table table;
     struct group *touched; /* Since the last flush. */
     size_t bytes;
+    uint64_t never_repeat; /* A bit for each of the first aggregates that needs no `seen`. */
 };
 
 void groups_init(struct groups *groups, struct run *run);

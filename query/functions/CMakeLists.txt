@@ -1,2 +1,2 @@
-room(PUBLIC arithmetic.h budget.h exact_sum.h list.h operators.h text.h
+room(PUBLIC arithmetic.h budget.h exact_sum.h function_table.h list.h operators.h statistics.h text.h
      LIBRARIES PkgConfig::gmp)

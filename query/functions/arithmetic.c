@@ -98,6 +98,12 @@ void big_number_add(struct big_number *total, const struct big_number *term, int
     mpz_clear(factor);
 }
 
+void big_number_multiply(struct big_number *product, const struct big_number *factor)
+{
+    mpz_mul(product->coefficient, product->coefficient, factor->coefficient);
+    product->exponent += factor->exponent;
+}
+
 /* True if the digits after the first `kept` call for rounding away from zero. */
 static bool rounds_up(const char *digits, size_t kept)
 {
@@ -167,12 +173,10 @@ static struct slice apply_big(enum operation operation, struct slice a, struct s
     struct big_number x, y;
     big_number_init(&x, a);
     big_number_init(&y, b);
-    if (operation == MULTIPLY) {
-        mpz_mul(x.coefficient, x.coefficient, y.coefficient);
-        x.exponent += y.exponent;
-    } else {
+    if (operation == MULTIPLY)
+        big_number_multiply(&x, &y);
+    else
         big_number_add(&x, &y, operation);
-    }
     struct slice result = big_number_value(&x, room);
     big_number_free(&x);
     big_number_free(&y);
@@ -222,6 +226,71 @@ struct slice arithmetic_floor(struct slice a, struct number_room *room)
     }
     struct slice result = big_number_value(&number, room);
     big_number_free(&number);
+    return result;
+}
+
+static struct slice negate(struct slice a, struct number_room *room)
+{
+    struct decimal decimal;
+    value_to_decimal(a, &decimal);
+    decimal.negative = decimal.count && !decimal.negative;
+    return value_decimal(room->bytes, &decimal);
+}
+
+struct slice arithmetic_ceil(struct slice a, struct number_room *room)
+{
+    struct number_room negated, rounded;
+    return negate(arithmetic_floor(negate(a, &negated), &rounded), room);
+}
+
+struct slice arithmetic_abs(struct slice a, struct number_room *room)
+{
+    return value_floor(a) < 0 ? negate(a, room) : slice_copy_to(room->bytes, a);
+}
+
+struct slice arithmetic_round(struct slice a, int64_t places, struct number_room *room)
+{
+    struct decimal decimal;
+    value_to_decimal(a, &decimal);
+    if (places >= -decimal.exponent)
+        return slice_copy_to(room->bytes, a);
+    if (!decimal.count || places < -(decimal.count + decimal.exponent))
+        return value_integer(room->bytes, 0);
+    int kept = decimal.count + decimal.exponent + (int)places;
+    bool goes_up = decimal.digits[kept] >= '5';
+    while (kept && decimal.digits[kept - 1] == (goes_up ? '9' : '0'))
+        kept--;
+    decimal.exponent += decimal.count - kept;
+    if (goes_up && !kept)
+        decimal.digits[kept++] = '1';
+    else if (goes_up)
+        decimal.digits[kept - 1]++;
+    decimal.count = kept;
+    if (!kept)
+        return value_integer(room->bytes, 0);
+    return decimal_magnitude(&decimal) > DECIMAL_EXPONENT_MAX
+               ? value_null()
+               : value_decimal(room->bytes, &decimal);
+}
+
+struct slice arithmetic_mod(struct slice a, struct slice b, struct number_room *room)
+{
+    struct big_number x, y, zero;
+    big_number_init(&x, a);
+    big_number_init(&y, b);
+    /* Adding a zero of the lesser exponent gives both that exponent. */
+    big_number_init_small(
+        &zero, (struct small_number){0, x.exponent < y.exponent ? x.exponent : y.exponent});
+    big_number_add(&x, &zero, 1);
+    big_number_add(&y, &zero, 1);
+    struct slice result = value_null();
+    if (mpz_sgn(y.coefficient)) {
+        mpz_tdiv_r(x.coefficient, x.coefficient, y.coefficient);
+        result = big_number_value(&x, room);
+    }
+    big_number_free(&x);
+    big_number_free(&y);
+    big_number_free(&zero);
     return result;
 }
 

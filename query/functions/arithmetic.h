@@ -21,6 +21,14 @@ struct slice arithmetic_add(struct slice a, struct slice b, struct number_room *
 struct slice arithmetic_subtract(struct slice a, struct slice b, struct number_room *room);
 struct slice arithmetic_multiply(struct slice a, struct slice b, struct number_room *room);
 struct slice arithmetic_floor(struct slice a, struct number_room *room);
+struct slice arithmetic_ceil(struct slice a, struct number_room *room);
+struct slice arithmetic_abs(struct slice a, struct number_room *room);
+
+/* To so many places after the point, or before it if negative. A half goes away from zero. */
+struct slice arithmetic_round(struct slice a, int64_t places, struct number_room *room);
+
+/* The remainder, with the sign of `a`; null if `b` is zero. */
+struct slice arithmetic_mod(struct slice a, struct slice b, struct number_room *room);
 
 /* The quotient of the nearest doubles; null if that or either of them is not finite. */
 struct slice arithmetic_divide(struct slice a, struct slice b, struct number_room *room);
@@ -54,5 +62,6 @@ struct big_number {
 void big_number_init(struct big_number *number, struct slice value);
 void big_number_init_small(struct big_number *number, struct small_number small);
 void big_number_add(struct big_number *total, const struct big_number *term, int sign);
+void big_number_multiply(struct big_number *product, const struct big_number *factor);
 struct slice big_number_value(const struct big_number *number, struct number_room *room);
 void big_number_free(struct big_number *number);

@@ -16,3 +16,18 @@ bool budget_extend(struct budget *budget)
     budget->bytes_granted = budget->lacks_room ? 0 : granted;
     return !budget->lacks_room;
 }
+
+void budget_refuse(struct budget *budget, const char *why)
+{
+    if (!budget_spend(budget, 0))
+        return;
+    budget->refusal = why;
+    budget->steps = budget->step_limit + 1;
+}
+
+struct budget budget_unlimited(void)
+{
+    static const atomic_bool never;
+    return (struct budget){
+        .step_limit = UINT64_MAX / 2, .byte_limit = SIZE_MAX, .cancelled = &never};
+}

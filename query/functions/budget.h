@@ -22,6 +22,7 @@ struct budget {
     size_t bytes_granted;   /* Up to here, `bytes` needs no further check. */
     struct charge *scratch; /* Pays for more. It may be NULL, and its owner lowers it again. */
     bool lacks_room;        /* The tenant's quota stopped the evaluation. */
+    const char *refusal;    /* What budget_refuse() was told, if that stopped it. */
     const atomic_bool *cancelled; /* Another thread may set it. */
 };
 
@@ -30,8 +31,15 @@ static inline uint32_t budget_steps_since(const struct budget *budget, uint64_t 
     return budget->steps - steps < UINT32_MAX ? (uint32_t)(budget->steps - steps) : UINT32_MAX;
 }
 
+/* For work that has a bound of its own. */
+struct budget budget_unlimited(void);
+
 /* Raises `bytes_granted` to cover `bytes`, if the limit and the quota allow. */
 bool budget_extend(struct budget *budget);
+
+/* Stops the evaluation, as if its steps were spent, because it has met another limit. `why` is a
+ * literal for the user, and names no fact. */
+void budget_refuse(struct budget *budget, const char *why);
 
 /* Both return false once the evaluation has to stop. */
 static inline bool budget_spend(struct budget *budget, uint64_t steps)

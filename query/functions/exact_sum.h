@@ -13,6 +13,10 @@ struct exact_sum {
 };
 
 void exact_sum_add(struct exact_sum *sum, struct slice number, int sign);
+void exact_sum_add_square(struct exact_sum *sum, struct slice number, int sign);
+
+/* Initialises `total`, which the caller frees. */
+void exact_sum_total(const struct exact_sum *sum, struct big_number *total);
 
 /* Rounded once if at all, as arithmetic.h says. */
 struct slice exact_sum_value(const struct exact_sum *sum, struct number_room *room);

@@ -68,15 +68,6 @@ void text_put_folded_for_like(struct buffer *out, struct slice string)
     put_folded(out, string, true);
 }
 
-void text_put_left(struct buffer *out, struct slice string, int64_t characters)
-{
-    size_t end = 1;
-    for (; characters > 0 && string.data[end]; characters--)
-        end += character_size(string.data + end);
-    buffer_put(out, slice_of(string.data, end));
-    buffer_put_byte(out, 0);
-}
-
 /* On a mismatch only the latest % needs to take one more character: what follows it ends later
  * whenever it starts later. */
 bool text_is_like(struct slice string, struct slice pattern, struct budget *budget)

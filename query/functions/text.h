@@ -4,9 +4,8 @@
 #include "base/buffer.h"
 #include "query/functions/budget.h"
 
-/* Both append a string value. */
+/* Appends it with its case folded. This also takes plain UTF-8. */
 void text_put_folded(struct buffer *out, struct slice string);
-void text_put_left(struct buffer *out, struct slice string, int64_t characters);
 
 /* Appends a folded string that still shows where each written character starts, so that `_` can
  * stand for one. It is no value, and serves only as the `string` below. */

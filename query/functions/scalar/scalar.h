@@ -1,0 +1,31 @@
+/* What the predicates and functions of query/functions/function_table.h compute. Each is a pure
+ * function of its operands. This room alone calls ICU and PCRE2. Any thread: each keeps its own
+ * zones and compiled patterns, until it ends. */
+#pragma once
+
+#include "base/value/value.h"
+#include "query/functions/budget.h"
+#include "query/functions/operators.h"
+
+/* Zero it before use, do not move it, and free `text` afterwards. */
+struct computed {
+    struct slice value; /* Is static, or borrows from a slot or from below. */
+    uint8_t number[VALUE_NUMBER_BYTES];
+    struct buffer text; /* Or a long number. */
+};
+
+/* With one operand, `b` is not read. Also false if the budget runs out. */
+bool scalar_test(enum test test, struct slice a, struct slice b, struct budget *budget);
+
+/* Computes a function that has an implementation in the table. The value means nothing if the
+ * budget has run out. */
+void scalar_call(enum function function, const struct slice *operands, size_t count,
+                 struct budget *budget, struct computed *result);
+
+/* For an operand that a request gives: fails with ERROR_QUERY_INVALID if it has to be a unit, a
+ * part, a zone, a pattern or flags, and is none. */
+int scalar_check_operand(enum function function, size_t index, struct slice value,
+                         struct error *error);
+
+/* The versions of the libraries' data that results rest on, for proto/semantics.h. */
+void scalar_put_versions(struct buffer *out);
