@@ -1,6 +1,8 @@
 /* What becomes of the solutions of `where`: columns, aggregates, order, cuts and the window. */
 #include "query/bind/binder.h"
 
+#include "query/functions/statistics.h"
+
 static int bind_variables(struct binder *binder, const struct scope *scope,
                           const struct syntax_terms *terms, struct slot_list *list)
 {
@@ -11,21 +13,39 @@ static int bind_variables(struct binder *binder, const struct scope *scope,
     return code;
 }
 
+static int bind_fraction(struct binder *binder, const struct scope *scope,
+                         const struct syntax_term *term, slot_t *slot)
+{
+    const struct variable *variable =
+        term->kind == SYNTAX_VARIABLE ? variable_find(scope->variables, term->text) : NULL;
+    if (variable && variable->is_global)
+        return bind_term(binder, scope, term, USE_OPERAND, slot);
+    if (term->kind == SYNTAX_CONSTANT && percentile_is_fraction(term->text))
+        return bind_fixed_term(binder, term, slot);
+    return REFUSE(binder, "a percentile's \"fraction\" must be a number from 0 to 1, or a binding");
+}
+
 static int bind_aggregate(struct binder *binder, const struct scope *scope,
                           const struct syntax_aggregate *tree, struct aggregate *aggregate)
 {
     const struct place *before = binder_enter(binder, tree->place);
+    const struct syntax_term *operands = tree->operands.items;
     int fold = name_index(tree->function, fold_names, FOLD_KINDS);
-    if (fold < 0 || tree->operands.count != 1)
-        return REFUSE(binder, "expected an aggregate of one variable");
-    aggregate->fold = (enum fold)fold;
-    aggregate->fraction = NO_SLOT;
-    aggregate->has_per = tree->has_per;
-    if (bind_term(binder, scope, tree->operands.items, USE_OPERAND, &aggregate->source) ||
+    size_t count = fold == FOLD_COUNT_ALL ? 0 : fold == FOLD_PERCENTILE ? 2 : 1;
+    if (fold < 0)
+        return REFUSE(binder, "there is no aggregate \"%.*s\"", QUOTED(tree->function));
+    if (tree->operands.count != count)
+        return REFUSE(binder, "\"%s\" %s", fold_names[fold],
+                      count == 2 ? "needs a fourth element, such as {\"fraction\": 0.9}"
+                                 : "takes no \"fraction\"");
+    *aggregate = (struct aggregate){
+        .fold = (enum fold)fold, .source = NO_SLOT, .fraction = NO_SLOT, .has_per = tree->has_per};
+    if ((count > 0 && bind_term(binder, scope, &operands[0], USE_OPERAND, &aggregate->source)) ||
+        (count > 1 && bind_fraction(binder, scope, &operands[1], &aggregate->fraction)) ||
         bind_variables(binder, scope, &tree->per, &aggregate->per) ||
         slot_new(binder, tree->target.text, &aggregate->target))
         return (int)binder->error->code;
-    if (aggregate->fold != FOLD_COUNT)
+    if (fold != FOLD_COUNT && fold != FOLD_COUNT_ALL && fold != FOLD_COLLECT)
         slots_add(&binder->query->nullable, aggregate->target);
     return binder_leave(binder, before, 0);
 }
@@ -169,7 +189,8 @@ static int check_nests_are_only_shown(struct binder *binder)
     conjunction_walk(&query->where, note_mentions, &mentions);
     conjunction_walk(&query->having, note_mentions, &mentions);
     for (size_t i = 0; i < query->aggregate_count; i++)
-        slots_add(&mentions.again, query->aggregates[i].source);
+        if (query->aggregates[i].source != NO_SLOT)
+            slots_add(&mentions.again, query->aggregates[i].source);
     for (slot_t slot = 0; slot < query->slot_count; slot++)
         if (query->slots[slot].nest && slots_has(&mentions.again, slot))
             return refuse_nest(binder, slot);
@@ -280,7 +301,9 @@ static int bind_row_tests(struct binder *binder, const struct scope *where,
         const struct syntax_term *test = tree->terms.items;
         size_t column;
         if (are_filters && !is_plain_test(test))
-            return REFUSE(binder, "a filter's value must be a constant or an \"in\" variable");
+            return REFUSE(
+                binder,
+                "a filter must be a predicate on a column, with a constant or an \"in\" variable");
         if ((are_filters && find_column(binder, test->operands.items, count, &column)) ||
             syntax_term_has(test, is_no_column, &(struct column_check){binder, &scope, count}) ||
             bind_condition(binder, &scope, test, earliest_tests(binder->query)))

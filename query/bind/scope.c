@@ -5,7 +5,7 @@
  * runs first binds. But an `optional` leaves null only the variables that are its own, and an `in`
  * lists its values only if the variable has none yet. So each way to bind has a rank (binder.h),
  * and a variable belongs to the clauses with the best rank for it. If that is an `optional` or an
- * `in`, or the variable is the target of a `bind`, one clause *owns* it, and all others need it.
+ * `in`, or only a `bind` binds the variable, one clause *owns* it, and all others need it.
  *
  *   [["?t", ":t/title", "_"],
  *    ["optional", ["?u", ":u/name", "?name"]],
@@ -152,7 +152,20 @@ struct declaration {
     struct slot_set unowned[BY_OPTIONAL_LIST + 1]; /* What the clauses are to bind, by best rank. */
 };
 
-/* A `bind`, a `now` or an end in `valid` owns its variable, unless that is bound outside. */
+static bool is_joined_by_another(const struct declaration *declaration, size_t index,
+                                 struct slice name)
+{
+    for (size_t i = 0; i < declaration->clauses->count; i++) {
+        const struct binding *binding =
+            binding_find(declaration->binder, declaration->each[i], name);
+        if (i != index && binding && binding->rank == BY_JOIN)
+            return true;
+    }
+    return false;
+}
+
+/* A `bind`, a `now` or an end in `valid` owns its variable, unless that is bound outside. A `bind`
+ * may depend on a clause that binds its variable too, so there it only joins. */
 static int take_target(struct declaration *declaration, size_t index,
                        const struct syntax_term *term, struct binding **targets)
 {
@@ -165,7 +178,8 @@ static int take_target(struct declaration *declaration, size_t index,
         return REFUSE(binder, "%.*s must be a new variable, but something else binds it too",
                       QUOTED(term->text));
     note_binding(binder, targets, (struct binding){.name = term->text});
-    if (slots_has(&declaration->unowned[BY_JOIN], variable.slot)) {
+    if (slots_has(&declaration->unowned[BY_JOIN], variable.slot) &&
+        !(clause->kind == SYNTAX_BIND && is_joined_by_another(declaration, index, term->text))) {
         slots_add(&declaration->owned[index], variable.slot);
         variable.definition = clause->kind == SYNTAX_PATTERN ? NULL : clause;
         variable_push(binder, &declaration->scope->variables, variable);

@@ -1,9 +1,10 @@
 /* Terms, which each get a slot; expressions; and conditions, which become plain tests where they
  * can, as those narrow scans and index views. */
 #include "query/bind/binder.h"
-#include "query/functions/scalar/scalar.h"
 
 #include "base/value/value.h"
+#include "query/functions/scalar/scalar.h"
+#include "query/schema/nearest.h"
 
 static int bind_constant(struct binder *binder, const struct syntax_term *term, bool lifted,
                          slot_t *slot)
@@ -86,6 +87,15 @@ int bind_term(struct binder *binder, const struct scope *scope, const struct syn
 
 /* ---- Expressions */
 
+static int refuse_function(struct binder *binder, struct slice name)
+{
+    struct nearest nearest = {.wanted = name};
+    for (size_t i = 0; i < FUNCTION_COUNT; i++)
+        nearest_offer(&nearest, slice_of_text(function_names[i]));
+    return REFUSE(binder, "an expression must start with a function, and \"%.*s\" is none%s%s",
+                  QUOTED(name), *nearest.name ? "; the nearest is " : "", nearest.name);
+}
+
 static int bind_expression(struct binder *binder, const struct scope *scope,
                            const struct syntax_term *term, enum term_use use,
                            struct expression *expression, struct slot_set *needs)
@@ -99,8 +109,7 @@ static int bind_expression(struct binder *binder, const struct scope *scope,
     const struct place *before = binder_enter(binder, term->place);
     int function = name_index(term->text, function_names, FUNCTION_COUNT);
     if (function < 0)
-        return REFUSE(binder, "an expression must start with a function, and \"%.*s\" is none",
-                      QUOTED(term->text));
+        return refuse_function(binder, term->text);
     size_t count = term->operands.count;
     *expression = (struct expression){NO_SLOT, (enum function)function,
                                       BINDER_NEW(binder, struct expression, count), count};

@@ -166,6 +166,10 @@ size_t print_key(struct buffer *out, const struct query *query)
         buffer_printf(out, " %s %u %u %d ", fold_names[aggregate->fold], aggregate->source,
                       aggregate->target, aggregate->has_per);
         print_slots(&printer, aggregate->per);
+        if (aggregate->fraction != NO_SLOT) {
+            buffer_put_text(out, " at ");
+            print_slot(&printer, aggregate->fraction);
+        }
     }
     buffer_put_text(out, query->has_patches ? " patches having" : " having");
     print_conjunction(&printer, &query->having);

@@ -1,8 +1,8 @@
 /* Terms, expressions, clauses and rules. A clause is known by its first element: a keyword, a
  * predicate or a rule's name. Anything else is a pattern.
  *
- * The words "query", "test", "now" and "search" may also be the names of rules or entities. A rule
- * of that name wins, and so does a pattern wherever the clause could be nothing else. */
+ * Words such as "query", "test", "now" and "search" may also be the names of rules or entities. A
+ * rule of that name wins, and so does a pattern with a constant attribute. */
 #include "query/syntax/json_reader.h"
 
 #include "base/value/value.h"
@@ -98,16 +98,23 @@ int read_expression(struct json_reader *reader, const json_t *json, const struct
 
 /* ---- Clauses */
 
+/* Whether it names a function that gives true or false. */
+static bool is_condition(const json_t *word)
+{
+    int function = name_index(json_text(word), function_names, FUNCTION_COUNT);
+    return function >= 0 && function_signatures[function].gives == GIVES_BOOLEAN;
+}
+
 int read_predicate(struct json_reader *reader, const json_t *json, const struct place *place,
                    struct syntax_clause *clause)
 {
     const json_t *head = json_array_get(json, 0);
     bool is_test = json_is_word(head, "test") && json_array_size(json) == 2;
     struct syntax_term expression;
-    if (!is_test && name_index(json_text(head), test_names, TEST_COUNT) < 0)
+    if (!is_test && !is_condition(head))
         return REFUSE_AT(reader, place,
                          "a predicate must start with one of = != < <= > >= like ilike "
-                         "not-like not-ilike in is-null is-not-null search test");
+                         "not-like not-ilike in is-null is-not-null search regexp-like test");
     if (read_expression(reader, is_test ? json_array_get(json, 1) : json, place, &expression))
         return (int)reader->error->code;
     *clause = syntax_test(reader->syntax, place, expression);
@@ -250,7 +257,7 @@ static bool has_shape_of_pattern(const json_t *json)
         return false;
     if (json_is_word(head, "now"))
         return !is_variable(second) || !json_is_string(third) || !is_constant(third);
-    return !is_variable(second) || name_index(json_text(head), test_names, TEST_COUNT) < 0;
+    return !is_variable(second) || !is_condition(head);
 }
 
 static int read_clause(struct json_reader *reader, const json_t *json, struct syntax_clause *clause)
@@ -267,7 +274,8 @@ static int read_clause(struct json_reader *reader, const json_t *json, struct sy
         clause->name = arena_copy(&reader->syntax->arena, json_text(head));
         return read_terms(reader, json, 1, clause->place, &clause->terms);
     }
-    if (!is_reserved_predicate(json_text(head)) && has_shape_of_pattern(json))
+    if (json_is_word(head, "and") ||
+        (!is_reserved_predicate(json_text(head)) && has_shape_of_pattern(json)))
         return read_pattern(reader, json, clause);
     if (json_is_word(head, "now"))
         return read_now(reader, json, clause);
@@ -275,8 +283,7 @@ static int read_clause(struct json_reader *reader, const json_t *json, struct sy
         clause->kind = SYNTAX_SUBQUERY;
         return read_subquery(reader, json_array_get(json, 1), clause->place, &clause->query);
     }
-    if (name_index(json_text(head), test_names, TEST_COUNT) >= 0 ||
-        (json_is_word(head, "test") && json_array_size(json) == 2))
+    if (is_condition(head) || (json_is_word(head, "test") && json_array_size(json) == 2))
         return read_predicate(reader, json, clause->place, clause);
     return read_pattern(reader, json, clause);
 }

@@ -123,29 +123,47 @@ static int read_find(struct json_reader *reader, const json_t *json, struct synt
     return code;
 }
 
+/* {"per", "fraction"} */
+static int read_aggregate_options(struct json_reader *reader, const json_t *json,
+                                  struct syntax_aggregate *aggregate)
+{
+    static const char *const keys[] = {"per", "fraction", NULL};
+    const json_t *per = json_object_get(json, "per"), *fraction = json_object_get(json, "fraction");
+    struct syntax_term term;
+    aggregate->has_per = per || !fraction;
+    if (check_keys(reader, json, keys, aggregate->place) ||
+        (fraction && read_term(reader, fraction, aggregate->place, &term)))
+        return (int)reader->error->code;
+    if (fraction)
+        SYNTAX_APPEND(reader->syntax, &aggregate->operands, term);
+    return aggregate->has_per
+               ? read_variables(reader, per, aggregate->place, "per", &aggregate->per)
+               : 0;
+}
+
 static int read_aggregate(struct json_reader *reader, const json_t *json,
                           struct syntax_aggregate *aggregate)
 {
-    static const char *const keys[] = {"per", NULL};
     const struct place *place = aggregate->place;
-    const json_t *target = json_array_get(json, 2);
-    const json_t *options = json_array_get(json, 3);
     aggregate->function = arena_copy(&reader->syntax->arena, json_text(json_array_get(json, 0)));
-    if (name_index(aggregate->function, fold_names, FOLD_KINDS) < 0 || !is_variable(target) ||
-        json_array_size(json) > 4)
-        return REFUSE_AT(reader, place,
-                         "an aggregate must be [op, \"?source\", \"?target\"], with op one of "
-                         "count sum avg min max");
-    struct syntax_term source;
-    if (read_variable(reader, json_array_get(json, 1), place, &source) ||
-        check_keys(reader, options, keys, place))
-        return (int)reader->error->code;
-    SYNTAX_APPEND(reader->syntax, &aggregate->operands, source);
+    int fold = name_index(aggregate->function, fold_names, FOLD_KINDS);
+    /* `count-all` takes no source, and ignores one that it is given. */
+    size_t at = fold == FOLD_COUNT_ALL && !json_is_string(json_array_get(json, 2)) ? 1 : 2;
+    const json_t *target = json_array_get(json, at), *options = json_array_get(json, at + 1);
+    if (fold < 0 || !is_variable(target) || json_array_size(json) > at + 2)
+        return REFUSE_AT(
+            reader, place,
+            "an aggregate must be [op, \"?source\", \"?target\"], with op one of count "
+            "sum avg min max median percentile stddev collect, or [\"count-all\", "
+            "\"?target\"]");
+    if (fold != FOLD_COUNT_ALL) {
+        struct syntax_term source;
+        if (read_variable(reader, json_array_get(json, 1), place, &source))
+            return (int)reader->error->code;
+        SYNTAX_APPEND(reader->syntax, &aggregate->operands, source);
+    }
     aggregate->target = syntax_variable(reader->syntax, json_text(target));
-    aggregate->has_per = options;
-    return options ? read_variables(reader, json_object_get(options, "per"), place, "per",
-                                    &aggregate->per)
-                   : 0;
+    return options ? read_aggregate_options(reader, options, aggregate) : 0;
 }
 
 static int read_aggregates(struct json_reader *reader, const json_t *json,

@@ -53,7 +53,8 @@ Test(scope, optionals_and_binds_nest_and_are_exported)
         "['?e', ':c', '?z']"));
     expect_clause(query, 1, "?t ", "?u ?v ?w ");
     expect_clause(query, 2, "?t ", "?k ");
-    expect_clause(query, 4, "?e ", "?z ");
+    expect_clause(query, 3, "?w ", "?e ");
+    expect_clause(query, 4, "", "?e ?z ");
     cr_expect_str_eq(names_of(query, query->required), "?t ?z _ ");
 }
 
@@ -119,7 +120,26 @@ Test(scope, errors_name_the_cause)
     expect_refusal(FIND_T("['bind', '?x', '?y'], ['bind', '?y', '?x']"),
                    "where[1]: no order of these clauses works: this one needs ?y");
     expect_refusal(FIND_T("['now', '?now', 'week']"), "second, minute, hour or day, not \"week\"");
+    expect_refusal(FIND_T("['bind', '?x', ['lowr', '?t']]"),
+                   "\"lowr\" is none; the nearest is lower");
     expect_refusal("{'find': ['t'], 'where': [['?t', ':a', 1]]}", "the variable ?t");
+}
+
+Test(scope, aggregates_take_their_own_operands)
+{
+#define AGGREGATE(entry) \
+    "{'in': ['?f'], 'find': ['?n'], 'where': [['_', ':a', '?v']], 'aggregate': [" entry "]}"
+    cr_expect(slice_equal(bound(AGGREGATE("['count-all', '?n']"))->key,
+                          bound(AGGREGATE("['count-all', '_', '?n']"))->key));
+    cr_expect(bound(AGGREGATE("['count-all', '?n', {'per': ['?v']}]"))->aggregates->has_per);
+    cr_expect(
+        !bound(AGGREGATE("['percentile', '?v', '?n', {'fraction': '?f'}]"))->aggregates->has_per);
+    cr_expect(!slice_equal(bound(AGGREGATE("['percentile', '?v', '?n', {'fraction': 0.5}]"))->key,
+                           bound(AGGREGATE("['percentile', '?v', '?n', {'fraction': 0.9}]"))->key));
+    expect_refusal(AGGREGATE("['percentile', '?v', '?n']"), "aggregate[0]: \"percentile\" needs");
+    expect_refusal(AGGREGATE("['percentile', '?v', '?n', {'fraction': 90}]"), "from 0 to 1");
+    expect_refusal(AGGREGATE("['percentile', '?v', '?n', {'fraction': '?v'}]"), "or a binding");
+    expect_refusal(AGGREGATE("['sum', '?v', '?n', {'fraction': 1}]"), "takes no \"fraction\"");
 }
 
 Test(scope, a_not_that_shares_nothing_gets_one_warning)

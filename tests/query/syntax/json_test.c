@@ -47,6 +47,8 @@ Test(json, new_words_leave_rules_and_patterns_their_meaning)
     cr_expect_eq(kind_of("['now', '?a', 'hour']", "now"), SYNTAX_CALL);
     cr_expect_eq(kind_of("['now', '?a', '?v']", "r"), SYNTAX_PATTERN);
     cr_expect_eq(kind_of("['now', ':a', 'hour']", "r"), SYNTAX_PATTERN);
+    cr_expect_eq(kind_of("['search', '?a', 'word']", "r"), SYNTAX_TEST);
+    cr_expect_eq(kind_of("['regexp-like', '?a', 'x+']", "r"), SYNTAX_TEST);
     cr_expect_eq(kind_of("['search', ':a', '?v']", "r"), SYNTAX_PATTERN);
     cr_expect_eq(kind_of("['search', '?a', '?v']", "search"), SYNTAX_CALL);
     cr_expect_eq(kind_of("[{'value': 'now'}, '?a', 'hour']", "r"), SYNTAX_PATTERN);
