@@ -297,8 +297,11 @@ static bool widen_head(struct inference *inference, const struct relation *relat
 
 static known_type type_of_aggregate(struct inference *inference, enum fold fold, known_type source)
 {
-    if (!source || fold == FOLD_MIN || fold == FOLD_MAX || (fold == FOLD_AVG && is_instant(source)))
+    bool is_central = fold == FOLD_AVG || fold == FOLD_MEDIAN || fold == FOLD_PERCENTILE;
+    if (!source || fold == FOLD_MIN || fold == FOLD_MAX || (is_central && is_instant(source)))
         return source;
+    if (fold == FOLD_COLLECT)
+        return NULL;
     return keep(inference,
                 (struct type){.bits = TYPE_NUMBER, .is_from_policy = source->is_from_policy});
 }
@@ -308,8 +311,8 @@ static void type_aggregates(struct inference *inference, known_type *scope)
     const struct query *query = inference->query;
     for (size_t i = 0; i < query->aggregate_count; i++) {
         const struct aggregate *aggregate = &query->aggregates[i];
-        scope[aggregate->target] =
-            type_of_aggregate(inference, aggregate->fold, scope[aggregate->source]);
+        known_type source = aggregate->source == NO_SLOT ? NULL : scope[aggregate->source];
+        scope[aggregate->target] = type_of_aggregate(inference, aggregate->fold, source);
     }
 }
 

@@ -54,6 +54,8 @@ const char *where_of(const struct query *query)
     struct buffer out = {0};
     for (size_t i = 0; i < query->where.count; i++)
         print_clause(&(struct printer){&out, query, false}, query->where.clauses[i]);
+    for (size_t i = 0; i < query->having.count; i++)
+        print_clause(&(struct printer){&out, query, false}, query->having.clauses[i]);
     return take_text(&out);
 }
 

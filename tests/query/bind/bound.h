@@ -18,7 +18,7 @@ struct query *try_bind(const char *query);
 struct query *bound(const char *query);
 void expect_refusal(const char *query, const char *part_of_message);
 
-/* The query's `where`, as explain prints clauses, but with ' for ". */
+/* The query's `where` and `having`, as explain prints clauses, but with ' for ". */
 const char *where_of(const struct query *query);
 
 /* The names of the slots, in order of name and with a space after each. */

@@ -206,6 +206,9 @@ Test(callee, types_flow_into_and_out_of_subqueries, .init = declare_tickets)
     static const char *const converted[] = {
         DUE(FIRST_DUE("", ", ['>', '?due', '1970-01-02']")),
         DUE(FIRST_DUE("", "") ", ['>', '?due', '1970-01-02']"),
+        "{'find': ['?n', '?m'], 'where': [['_', ':t/due', '?due']], 'having': [['>', '?m', "
+        "'1970-01-02']],"
+        "'aggregate': [['count-all', '?n'], ['median', '?due', '?m']]}",
         DUE("['bind', '?day', '1970-01-02'], " FIRST_DUE("'?day'", ", ['>', '?due', '?day']")),
         DUE("['in', '?day', ['1970-01-02']], ['_', ':t/due', '?due'], ['>', '?due', '?day']"),
         DUE("['_', ':t/due', '?at'], " FIRST_DUE("'?at'", ", ['>', '?at', '1970-01-02']")),
