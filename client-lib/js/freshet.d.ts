@@ -12,6 +12,40 @@ export interface Decimal {
 /** Keyed by the query's `find` variables, without the `?`. */
 export type Row = Record<string, Value>;
 
+/** A value, a list, a nested result, or the row of one that has `one`. */
+export type Cell = Value | Cell[] | NestedRow;
+
+/** A row that may hold any of those. Name it, or a type of your own, as in `live<NestedRow>(…)`. */
+export interface NestedRow {
+  [column: string]: Cell;
+}
+
+/** Indexes: of each remove in the rows before, and of each add in the rows after. */
+export interface Places {
+  adds: number[];
+  removes: number[];
+}
+
+/** Take out the removed and patched rows; then put in the added and patched ones, by rising place. */
+export interface Edit<R = NestedRow> {
+  adds: R[];
+  /** Beside `patches`, each has only the columns of its key. */
+  removes: Partial<R>[];
+  places: Places;
+  patches?: Patch<R>[];
+}
+
+/** A row that kept its key, and changed or moved. */
+export interface Patch<R = NestedRow> {
+  key: Partial<R>;
+  from: number;
+  to: number;
+  /** The cells that are replaced. */
+  set: Partial<R>;
+  /** The nested results that changed within. With `one`, think of an array of that one row. */
+  nests: Record<string, Edit>;
+}
+
 /** Milliseconds since 1970, or RFC 3339 text. */
 export type Instant = number | string | Date;
 
@@ -38,11 +72,11 @@ export interface ViewOptions {
 
 export interface WatchOptions extends ViewOptions {
   coalesceMs?: number;
-  mode?: 'deltas' | 'snapshots';
+  mode?: 'deltas' | 'patches' | 'snapshots';
 }
 
 /** A query or window with nothing around it. */
-export type BareQuery = ({ find: string[] } | { inner: object }) & Record<string, unknown>;
+export type BareQuery = ({ find: unknown[] } | { inner: object }) & Record<string, unknown>;
 export type RowSource = { query: object } | { name: string };
 export type FunctionSource = { function: string };
 
@@ -86,10 +120,10 @@ export type QueryEvent<R = Row> =
   | (Update & Shape & { kind: 'initial'; rows: R[]; readSet: string[] })
   | (Update & Shape & { kind: 'rehydrate'; rows: R[]; cause: string })
   | (Update & { kind: 'snapshot'; rows: R[] })
-  | (Update & { kind: 'delta'; adds: R[]; removes: R[] })
+  | (Update & { kind: 'delta'; adds: R[]; removes: R[]; places?: Places; patches?: Patch<R>[] })
   | { kind: 'revoked'; position: number };
 
-/** Never changed in place. A row that stays is the same object from one state to the next. */
+/** Never changed in place. A row or nested row that stays is the same object from one state to the next. */
 export interface LiveState<T> extends Page {
   /** The last result. It outlasts any error but a loss of access. */
   value: T | undefined;

@@ -102,6 +102,16 @@ function withDigitsOf(original, copy) {
   return copy;
 }
 
+/** A copy of `row` with these cells in place of its own, and the exact digits of both.
+ * @template {object} T @param {T} row @param {object} cells @returns {T} */
+function withCells(row, cells) {
+  const copy = { ...row, ...cells };
+  const kept = [...(keptDigits.get(row) ?? [])].filter(([key]) => !Object.hasOwn(cells, key));
+  const digits = new Map([...kept, ...(keptDigits.get(cells) ?? [])]);
+  if (digits.size) keptDigits.set(copy, digits);
+  return copy;
+}
+
 /** @type {typeof api.exactDigits} */
 function exactDigits(holder, key) {
   const value = /** @type {any} */ (holder)[key];
@@ -1115,6 +1125,67 @@ class Retries {
   }
 }
 
+// ---- Deltas that name rows by their places, and patches ----
+//
+// Nothing is changed in place: a patched row is a new object, and so is each row and array above it.
+// All else stays the same object.
+
+/** Gives `fresh` with each object or array in it, at any depth, replaced by an equal one from `known`.
+ * @template {object} T @param {T} fresh Changed in place. @param {object} known */
+function reuseEqual(fresh, known) {
+  /** @type {Map<string, object[]>} */
+  const byText = new Map();
+  /** @param {object} holder */
+  function remember(holder) {
+    for (const value of Object.values(holder).reverse()) {
+      if (typeof value !== 'object' || !value) continue;
+      const text = stringifyJson(value);
+      if (!byText.get(text)?.push(value)) byText.set(text, [value]);
+      remember(value);
+    }
+  }
+  /** @param {any} holder */
+  function replace(holder) {
+    for (const [key, value] of Object.entries(holder))
+      if (typeof value === 'object' && value)
+        holder[key] = byText.get(stringifyJson(value))?.pop() ?? replace(value);
+    return holder;
+  }
+  remember(known);
+  return byText.size ? /** @type {T} */ (replace(fresh)) : fresh;
+}
+
+/** @param {NestedRow} row @param {Patch} patch */
+function applyPatch(row, { set, nests }) {
+  const edits = Object.entries(nests);
+  if (!edits.length && !Object.keys(set).length) return row; // It has only moved.
+  const patched = withCells(row, set);
+  for (const [column, edit] of edits) {
+    const nest = /** @type {NestedRow | NestedRow[]} */ (row[column]);
+    patched[column] = Array.isArray(nest) ? applyEdit(nest, edit) : applyEdit([nest], edit)[0];
+  }
+  return patched;
+}
+
+/** @param {NestedRow[]} rows @param {Edit} edit @returns {NestedRow[]} */
+function applyEdit(rows, { adds, places, patches }) {
+  // Without patches, a row that moves is a remove and an equal add.
+  if (!patches && adds.length) adds = reuseEqual(adds, places.removes.map((place) => rows[place]));
+  const leaving = new Set(places.removes);
+  const arriving = new Map(places.adds.map((place, index) => [place, adds[index]]));
+  for (const patch of patches ?? []) {
+    leaving.add(patch.from);
+    arriving.set(patch.to, applyPatch(rows[patch.from], patch));
+  }
+  /** @type {NestedRow[]} */
+  const next = [];
+  for (let index = 0; index <= rows.length; index++) {
+    for (let row; (row = arriving.get(next.length)); ) next.push(row);
+    if (index < rows.length && !leaving.has(index)) next.push(rows[index]);
+  }
+  return next;
+}
+
 // ---- Rows in result order ----
 
 /** UTF-8 puts surrogate pairs after U+FFFF, and UTF-16 before U+E000. @param {number} unit */
@@ -1129,7 +1200,19 @@ function compareText(a, b) {
 }
 
 /** @param {Value} value */
-const typeRank = (value) => (typeof value === 'string' ? 2 : typeof value === 'boolean' ? 1 : 0);
+function typeRank(value) {
+  if (typeof value === 'string') return 2;
+  return typeof value === 'boolean' ? 1 : typeof value === 'object' ? 3 : 0;
+}
+
+/** Item by item, and then the shorter first. @param {any} a @param {any} b @returns {number} */
+function compareLists(a, b) {
+  for (let i = 0; i < a.length && i < b.length; i++) {
+    const order = compareCells(a, b, String(i), 1);
+    if (order) return order;
+  }
+  return a.length - b.length;
+}
 
 /** Rounding keeps the order, so the exact digits are needed only where the doubles are equal.
  * @param {Row} a @param {Row} b @param {string} column */
@@ -1149,7 +1232,7 @@ function compareCells(a, b, column, direction) {
   if (typeRank(x) === 0) return direction * compareNumbers(a, b, column);
   if (x === y) return 0;
   if (typeof x === 'string' && typeof y === 'string') return direction * compareText(x, y);
-  return direction * (x ? 1 : -1);
+  return direction * (typeof x === 'object' ? compareLists(x, y) : x ? 1 : -1);
 }
 
 /** @typedef {(a: Row, b: Row) => number} RowOrder */
@@ -1240,7 +1323,8 @@ class Watch {
 
   /** @param {string} watchId */
   requestAs(watchId) {
-    return { ...this.request, ...this.#place, watchId };
+    const wantsPatches = !this.request.function && (this.request.mode ?? 'deltas') === 'deltas';
+    return { ...this.request, ...(wantsPatches && { mode: 'patches' }), ...this.#place, watchId };
   }
 
   /** Whether there was a place to forget. */
@@ -1268,7 +1352,7 @@ class Watch {
       this.#place = { resume: event.resume }; // So that it waits for a service that is not yet back.
     } else {
       if (event.columns) this.#order = rowOrder(event);
-      value = event.rows ?? applyDelta(this.#latest.value, event, this.#order);
+      value = this.#rowsAfter(event);
       this.#place = { resume: event.resume, haveRows: true };
     }
     const state = { ...LOADING, loading: false, value, position, columns, totalCount, nextCursor };
@@ -1280,6 +1364,14 @@ class Watch {
     this.status = 'following';
     this.through = position;
     this.isConfirmed = true;
+  }
+
+  /** @param {any} event */
+  #rowsAfter(event) {
+    const before = this.#latest.value;
+    if (event.kind === 'snapshot') return event.rows;
+    if (event.rows) return reuseEqual(event.rows, before ?? this.state.value ?? []);
+    return event.places ? applyEdit(before, event) : applyDelta(before, event, this.#order);
   }
 
   /** Nothing is known of the result before `position`. @param {number} position */

@@ -70,6 +70,16 @@ export function withDigitsOf(original, copy) {
   return copy;
 }
 
+/** A copy of `row` with these cells in place of its own, and the exact digits of both.
+ * @template {object} T @param {T} row @param {object} cells @returns {T} */
+export function withCells(row, cells) {
+  const copy = { ...row, ...cells };
+  const kept = [...(keptDigits.get(row) ?? [])].filter(([key]) => !Object.hasOwn(cells, key));
+  const digits = new Map([...kept, ...(keptDigits.get(cells) ?? [])]);
+  if (digits.size) keptDigits.set(copy, digits);
+  return copy;
+}
+
 /** @type {typeof api.exactDigits} */
 export function exactDigits(holder, key) {
   const value = /** @type {any} */ (holder)[key];

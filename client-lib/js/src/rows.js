@@ -15,7 +15,19 @@ function compareText(a, b) {
 }
 
 /** @param {Value} value */
-const typeRank = (value) => (typeof value === 'string' ? 2 : typeof value === 'boolean' ? 1 : 0);
+function typeRank(value) {
+  if (typeof value === 'string') return 2;
+  return typeof value === 'boolean' ? 1 : typeof value === 'object' ? 3 : 0;
+}
+
+/** Item by item, and then the shorter first. @param {any} a @param {any} b @returns {number} */
+function compareLists(a, b) {
+  for (let i = 0; i < a.length && i < b.length; i++) {
+    const order = compareCells(a, b, String(i), 1);
+    if (order) return order;
+  }
+  return a.length - b.length;
+}
 
 /** Rounding keeps the order, so the exact digits are needed only where the doubles are equal.
  * @param {Row} a @param {Row} b @param {string} column */
@@ -35,7 +47,7 @@ function compareCells(a, b, column, direction) {
   if (typeRank(x) === 0) return direction * compareNumbers(a, b, column);
   if (x === y) return 0;
   if (typeof x === 'string' && typeof y === 'string') return direction * compareText(x, y);
-  return direction * (x ? 1 : -1);
+  return direction * (typeof x === 'object' ? compareLists(x, y) : x ? 1 : -1);
 }
 
 /** @typedef {(a: Row, b: Row) => number} RowOrder */

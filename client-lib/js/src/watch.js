@@ -1,4 +1,5 @@
 // ---- One store's result: what has arrived, and what is shown ----
+import { applyEdit, reuseEqual } from './edits.js';
 import { withDigitsOf } from './numbers.js';
 import { applyDelta, rowOrder } from './rows.js';
 
@@ -49,7 +50,8 @@ export class Watch {
 
   /** @param {string} watchId */
   requestAs(watchId) {
-    return { ...this.request, ...this.#place, watchId };
+    const wantsPatches = !this.request.function && (this.request.mode ?? 'deltas') === 'deltas';
+    return { ...this.request, ...(wantsPatches && { mode: 'patches' }), ...this.#place, watchId };
   }
 
   /** Whether there was a place to forget. */
@@ -77,7 +79,7 @@ export class Watch {
       this.#place = { resume: event.resume }; // So that it waits for a service that is not yet back.
     } else {
       if (event.columns) this.#order = rowOrder(event);
-      value = event.rows ?? applyDelta(this.#latest.value, event, this.#order);
+      value = this.#rowsAfter(event);
       this.#place = { resume: event.resume, haveRows: true };
     }
     const state = { ...LOADING, loading: false, value, position, columns, totalCount, nextCursor };
@@ -89,6 +91,14 @@ export class Watch {
     this.status = 'following';
     this.through = position;
     this.isConfirmed = true;
+  }
+
+  /** @param {any} event */
+  #rowsAfter(event) {
+    const before = this.#latest.value;
+    if (event.kind === 'snapshot') return event.rows;
+    if (event.rows) return reuseEqual(event.rows, before ?? this.state.value ?? []);
+    return event.places ? applyEdit(before, event) : applyDelta(before, event, this.#order);
   }
 
   /** Nothing is known of the result before `position`. @param {number} position */
