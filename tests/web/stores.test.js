@@ -245,7 +245,7 @@ describe('stores change together', { timeout: 120_000 }, () => {
     const first = await begin();
     await first.send('b', { kind: 'revoked', position: 2 });
     const retry = await opened();
-    assert.deepEqual(retry.requests, [{ name: 'b', watchId: '0' }]);
+    assert.deepEqual(retry.requests, [{ name: 'b', mode: 'patches', watchId: '0' }]);
     await first.result('a', 4);
     await retry.result('b', 3, 'initial');
     const second = await opened();
