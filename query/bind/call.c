@@ -190,6 +190,9 @@ static int define_callee(struct binder *binder, struct rule *rule)
 {
     struct query *callee = rule->callee = binder->query;
     struct bodies bodies = list_bodies(binder, rule);
+    const struct definition *first = binder->rules->definitions.items;
+    while (first->rule != rule)
+        first++;
     binder->frame->rule = rule;
     binder->callee_count++;
     callee->name = arena_copy(&binder->outermost->arena, rule->name);
@@ -199,7 +202,7 @@ static int define_callee(struct binder *binder, struct rule *rule)
     if (capture_globals(binder, rule, &(struct slot_set){0}))
         return (int)binder->error->code;
     for (size_t i = 0; i < rule->arity; i++)
-        if (slot_new(binder, bodies.items->definition->arguments[i], &callee->find.items[i]))
+        if (slot_new(binder, first->arguments[i], &callee->find.items[i]))
             return (int)binder->error->code;
     callee->given = slots_of_mask(callee->find, rule->given);
     if (rule->may_give_null)

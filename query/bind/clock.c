@@ -56,26 +56,26 @@ static bool is_time(struct clock_clauses *found, const struct syntax_term *term)
 }
 
 const struct syntax_query *move_clock_inside(struct binder *binder, const struct scope *scope,
-                                             const struct syntax_query *tree)
+                                             const struct syntax_query *subquery)
 {
-    struct clock_clauses found = {scope, tree, .count = 0};
-    VECTOR_EACH (input, &tree->inputs) {
+    struct clock_clauses found = {scope, subquery, .count = 0};
+    VECTOR_EACH (input, &subquery->inputs) {
         struct clock_clauses more = found;
         if (is_time(&more, input))
             found = more;
     }
     if (!found.count)
-        return tree;
+        return subquery;
     struct syntax_query *moved = SYNTAX_NEW(binder->syntax, struct syntax_query);
-    struct syntax_clauses added = {.place = tree->where.place};
-    *moved = *tree;
+    struct syntax_clauses added = {.place = subquery->where.place};
+    *moved = *subquery;
     moved->inputs = (struct syntax_terms){0};
     for (size_t i = 0; i < found.count; i++)
         SYNTAX_APPEND(binder->syntax, &added, *found.clauses[i]);
-    VECTOR_EACH (input, &tree->inputs)
+    VECTOR_EACH (input, &subquery->inputs)
         if (!binding_find(binder, list_bindings(binder, &added), input->text))
             SYNTAX_APPEND(binder->syntax, &moved->inputs, *input);
-    VECTOR_EACH (clause, &tree->where)
+    VECTOR_EACH (clause, &subquery->where)
         SYNTAX_APPEND(binder->syntax, &added, *clause);
     moved->where = added;
     return moved;

@@ -159,7 +159,7 @@ void policies_put_in_force(struct buffer *out, struct slice stored, struct schem
         cover_literals(policy, schema);
     }
     char *text = policies ? json_format_stored(policies) : NULL;
-    buffer_put(out, text ? slice_of_text(text) : stored); /* The parser refuses what is damaged. */
+    buffer_put(out, text ? slice_of_text(text) : stored); /* The binder refuses what is damaged. */
     free(text);
     json_decref(policies);
 }

@@ -1,7 +1,7 @@
 /* Keeps a change of schema from widening what a policy shows.
  *
  * Stored policies name attributes, and a migration can take a name away or give it to another
- * column. So the parser is not given them as they are stored, but as they are *in force* under one
+ * column. So the binder is not given them as they are stored, but as they are *in force* under one
  * version of the schema:
  *
  * - A policy whose `where` no longer fits the schema hides all that it covers.

@@ -197,7 +197,9 @@ static int bind_alternatives(struct binder *binder, const struct scope *scope,
 {
     struct clause *clause = branching_clause_new(binder, into, CLAUSE_OR, operands->count);
     size_t first_local = binder->query->slot_count;
-    int code = clause ? 0 : (int)binder->error->code;
+    if (!clause)
+        return (int)binder->error->code;
+    int code = 0;
     for (size_t i = 0; !code && i < operands->count; i++)
         code = bind_condition(binder, scope, &operands->items[i], &clause->branches[i]);
     return code ? code : finish_branches(binder, clause, first_local);

@@ -1,4 +1,4 @@
-/* Holds a parsed query to the schema's closed namespaces: each attribute that it names must be
+/* Holds a bound query to the schema's closed namespaces: each attribute that it names must be
  * there, and each constant, binding and claim must be able to match what it meets (infer.h). The
  * text of an instant becomes that instant. One thread, as the schema.
  *
@@ -18,7 +18,7 @@ struct typing {
     bool sees_sensitive;
 };
 
-/* The last step of parsing, while there is room for more slots. It converts the constants, and
+/* The last step of binding, while there is room for more slots. It converts the constants, and
  * leaves the query with its expectations of bindings and claims. `policies` are the source's,
  * parsed. */
 int typing_bind(struct query *query, const struct query_source *source, const json_t *policies,
