@@ -192,6 +192,13 @@ struct syntax_window {
 
 /* ---- Documents */
 
+/* A statement or condition that is yet to be compiled into a tree, which takes the schema. */
+struct syntax_sql {
+    const struct place *place;
+    struct slice text;
+    struct syntax_terms inputs; /* $n is the nth. */
+};
+
 /* What a request or a definition holds. A guard shares the query's inputs and the rules. A live
  * function has only a guard, and a query with nothing but inputs. */
 struct syntax_document {
@@ -200,10 +207,13 @@ struct syntax_document {
     bool reads_all_time;       /* Patterns take facts whatever their intervals. */
     struct syntax_window *window;
     struct syntax_clauses *guard;
+    struct syntax_sql *query_sql; /* Until it is compiled, the query has only its inputs. */
+    struct syntax_sql *guard_sql; /* Likewise, the guard has no clauses. */
 };
 
 /* The clauses of a row policy, which must hold of `?entity`. */
 struct syntax_policy {
+    struct syntax_sql *sql; /* Until it is compiled, there are no clauses. */
     struct syntax_clauses where;
     struct syntax_rules rules;
 };
@@ -213,6 +223,7 @@ struct syntax_policy {
 /* Owns any number of trees. Empty when zeroed; free the arena to end them all. */
 struct syntax {
     struct arena arena;
+    bool has_sql;               /* Some tree was compiled from it. */
     struct syntax_terms claims; /* Each mention of one, as claims need no declaration. */
 };
 
