@@ -43,6 +43,8 @@ foreach(room commits connection subscriptions)
   target_sources(test_client_lib_${room} PRIVATE client-lib/script.c client-lib/allocation.c)
 endforeach()
 target_sources(test_compatibility PRIVATE broker/gateway/visitor.c broker/gateway/openapi.c)
+target_sources(test_query_plan PRIVATE query/bind/bound.c)
+target_sources(test_query_eval PRIVATE query/bind/bound.c)
 target_link_libraries(test_connectors_postgres PRIVATE postgres_cluster)
 
 add_library(sync_shim MODULE disk/shim.c)

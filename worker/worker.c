@@ -27,19 +27,18 @@ _Static_assert((int)LANE_COUNT == (int)WORKER_THREADS, "the default settings cou
  * ZeroMQ bounds only their number. They may outlive a worker. */
 static atomic_size_t queued_bytes;
 
-struct thread {
+struct lane_thread {
     struct worker *worker;
     enum lane_kind kind;
     struct lane *lane;
     struct mailbox mailbox;
-    pthread_t handle;
+    struct thread thread;
 };
 
 struct worker {
-    atomic_bool stopping;
     atomic_bool is_dismissed;
     char name[NAME_BYTES];
-    struct thread threads[LANE_COUNT];
+    struct lane_thread threads[LANE_COUNT];
     struct dispatch dispatch;
     zsock_t *router;
     zsock_t *envelopes;
@@ -57,31 +56,28 @@ static void time_turn(struct lane *lane, int64_t began_us)
     costs_add_turn(&ctx->costs, context_work(ctx), began_us, clock_steady_us());
 }
 
-static void *run_side_lane(void *context)
+static void run_side_lane(void *context)
 {
     static const int niceness[LANE_COUNT] = {[LANE_QUICK] = 10, [LANE_LONG] = 15};
-    struct thread *thread = context;
-    struct worker *worker = thread->worker;
-    background_begin(niceness[thread->kind]);
-    for (int64_t deadline = NO_DEADLINE; !atomic_load(&worker->stopping);) {
-        int timeout = wait_ms(deadline);
-        if (timeout)
-            poll(&(struct pollfd){thread->mailbox.descriptor, POLLIN, 0}, 1, timeout);
-        lane_message_vector messages = mailbox_take(&thread->mailbox);
+    struct lane_thread *own = context;
+    struct worker *worker = own->worker;
+    background_begin(niceness[own->kind]);
+    for (int64_t deadline = NO_DEADLINE; !atomic_load(&own->thread.is_stopping);) {
+        thread_wait(&own->thread, wait_ms(deadline));
+        lane_message_vector messages = mailbox_take(&own->mailbox);
         VECTOR_EACH (message, &messages) {
             VECTOR_EACH (view, &(*message)->views)
-                lane_accept(thread->lane, *view);
+                lane_accept(own->lane, *view);
             lane_message_destroy(message);
         }
         VECTOR_FREE(&messages);
         int64_t began_us = clock_steady_us();
-        deadline = lane_work(thread->lane, began_us / 1000);
-        time_turn(thread->lane, began_us);
-        struct lane_message *output = lane_message_from_lane(thread->lane);
+        deadline = lane_work(own->lane, began_us / 1000);
+        time_turn(own->lane, began_us);
+        struct lane_message *output = lane_message_from_lane(own->lane);
         if (output)
             mailbox_post(&worker->threads[LANE_LIVE].mailbox, output);
     }
-    return NULL;
 }
 
 static void receive(struct worker *worker, zsock_t *socket,
@@ -98,6 +94,7 @@ static void receive(struct worker *worker, zsock_t *socket,
 
 static void receive_lane_messages(struct worker *worker)
 {
+    thread_wait(&worker->threads[LANE_LIVE].thread, 0);
     lane_message_vector messages = mailbox_take(&worker->threads[LANE_LIVE].mailbox);
     VECTOR_EACH (message, &messages) {
         dispatch_lane_message(&worker->dispatch, *message);
@@ -119,7 +116,8 @@ static void send_frame(struct worker *worker, struct slice frame)
     if (frame.size < COUNTED_FRAME_BYTES_MIN) {
         INVARIANT(zmq_msg_init_size(&message, frame.size) == 0);
     } else {
-        while (queued_bytes > QUEUED_BYTES_MAX && !atomic_load(&worker->stopping))
+        while (queued_bytes > QUEUED_BYTES_MAX &&
+               !atomic_load(&worker->threads[LANE_LIVE].thread.is_stopping))
             poll(NULL, 0, 1);
         queued_bytes += frame.size;
         INVARIANT(zmq_msg_init_data(&message, memory_resize(NULL, frame.size), frame.size,
@@ -127,7 +125,7 @@ static void send_frame(struct worker *worker, struct slice frame)
     }
     slice_copy_to(zmq_msg_data(&message), frame);
     while (zmq_msg_send(&message, zsock_resolve(worker->router), 0) < 0 &&
-           !atomic_load(&worker->stopping))
+           !atomic_load(&worker->threads[LANE_LIVE].thread.is_stopping))
         continue;
     zmq_msg_close(&message);
 }
@@ -150,14 +148,14 @@ static void send_output(struct worker *worker)
     }
 }
 
-static void *run_live_lane(void *context)
+static void run_live_lane(void *context)
 {
-    struct thread *thread = context;
-    struct worker *worker = thread->worker;
+    struct lane_thread *own = context;
+    struct worker *worker = own->worker;
     zmq_pollitem_t items[] = {{zsock_resolve(worker->envelopes), 0, ZMQ_POLLIN, 0},
                               {zsock_resolve(worker->router), 0, ZMQ_POLLIN, 0},
-                              {NULL, thread->mailbox.descriptor, ZMQ_POLLIN, 0}};
-    for (int64_t deadline = 0; !atomic_load(&worker->stopping);) {
+                              {NULL, own->thread.wake, ZMQ_POLLIN, 0}};
+    for (int64_t deadline = 0; !atomic_load(&own->thread.is_stopping);) {
         if (zmq_poll(items, COUNT_OF(items), wait_ms(deadline)) < 0)
             continue;
         if (items[0].revents)
@@ -170,13 +168,12 @@ static void *run_live_lane(void *context)
             receive_lane_messages(worker);
         int64_t began_us = clock_steady_us();
         deadline = dispatch_work(&worker->dispatch, began_us / 1000);
-        time_turn(thread->lane, began_us);
+        time_turn(own->lane, began_us);
         send_output(worker);
         if (!wait_ms(deadline))
             background_yield();
     }
     dispatch_cancel_all(&worker->dispatch);
-    return NULL;
 }
 
 static void connect_sockets(struct worker *worker)
@@ -189,18 +186,13 @@ static void connect_sockets(struct worker *worker)
     INVARIANT(zsock_connect(worker->router, ENDPOINT_WORKERS) == 0);
 }
 
-static void start_thread(struct thread *thread)
+static void start_thread(struct lane_thread *own)
 {
     static const char *const names[LANE_COUNT] = {"worker-live", "worker-sweep", "worker-quick",
                                                   "worker-long"};
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
-    INVARIANT(pthread_create(&thread->handle, &attributes,
-                             thread->kind == LANE_LIVE ? run_live_lane : run_side_lane,
-                             thread) == 0);
-    pthread_attr_destroy(&attributes);
-    pthread_setname_np(thread->handle, names[thread->kind]);
+    own->thread.stack_bytes = WORKER_STACK_BYTES;
+    INVARIANT(thread_start(&own->thread, names[own->kind],
+                           own->kind == LANE_LIVE ? run_live_lane : run_side_lane, own));
 }
 
 void worker_name_libraries(void)
@@ -216,11 +208,12 @@ struct worker *worker_start(struct store *store, const struct settings *settings
     struct worker *worker = memory_new(sizeof *worker);
     (void)snprintf(worker->name, sizeof worker->name, "local-%u", number);
     for (enum lane_kind kind = LANE_LIVE; kind < LANE_COUNT; kind++) {
-        struct thread *thread = &worker->threads[kind];
-        thread->worker = worker;
-        thread->kind = kind;
-        thread->lane = lane_new(kind, store, settings, &worker->stopping);
-        mailbox_init(&thread->mailbox);
+        struct lane_thread *own = &worker->threads[kind];
+        own->worker = worker;
+        own->kind = kind;
+        own->lane = lane_new(kind, store, settings, &own->thread.is_stopping);
+        INVARIANT(thread_init(&own->thread));
+        mailbox_init(&own->mailbox, &own->thread);
     }
     dispatch_init(&worker->dispatch, worker->threads[LANE_LIVE].lane, worker->name);
     connect_sockets(worker);
@@ -239,15 +232,17 @@ void worker_stop(struct worker **worker)
 {
     if (!*worker)
         return;
-    struct thread *threads = (*worker)->threads;
-    atomic_store(&(*worker)->stopping, true);
-    for (size_t kind = 0; kind < LANE_COUNT; kind++)
+    struct lane_thread *threads = (*worker)->threads;
+    for (size_t kind = 0; kind < LANE_COUNT; kind++) {
+        thread_request_stop(&threads[kind].thread);
         mailbox_close(&threads[kind].mailbox);
+    }
     for (size_t kind = 0; kind < LANE_COUNT; kind++)
-        pthread_join(threads[kind].handle, NULL);
+        thread_join(&threads[kind].thread);
     for (size_t kind = 0; kind < LANE_COUNT; kind++) {
         lane_destroy(&threads[kind].lane);
         mailbox_free(&threads[kind].mailbox);
+        thread_close(&threads[kind].thread);
     }
     dispatch_free(&(*worker)->dispatch);
     zsock_destroy(&(*worker)->router);

@@ -235,3 +235,8 @@ void list_callees(struct binder *binder);
 
 /* Derives all that follows from the clauses, for the outermost query and its callees. */
 void finish_queries(struct binder *binder);
+
+/* paths.c */
+
+/* Gives a finished callee its `from_end`, if it is a transitive closure. */
+void add_path_variants(struct query *rule);

@@ -229,4 +229,6 @@ void finish_queries(struct binder *binder)
     VECTOR_EACH (warning, &binder->warnings)
         outermost->warnings[outermost->warning_count++] = *warning;
     make_keys(binder);
+    for (size_t i = 0; i < outermost->callee_count; i++)
+        add_path_variants(outermost->callees[i]);
 }

@@ -127,7 +127,7 @@ enum flow run_callee_row(struct run *run, const struct action *action, struct sl
     return run_actions(run, action->next);
 }
 
-/* Variables that can be null are not bound beforehand, so the solution may be another tuple. */
+/* Variables of optionals are not bound beforehand, so the solution may be another tuple. */
 static enum flow take_if_same(struct run *run, void *context)
 {
     struct slice rest = *(const struct slice *)context;

@@ -166,6 +166,10 @@ struct query {
     bool is_recursive;      /* It is in a circle, and so has no aggregate, cut or nest output. */
     bool is_of_policy;      /* A policy's rule or subquery, which explain must not show. */
     struct slot_set given;  /* The columns of a rule that its callers must bind. */
+    bool is_keyed_by_given; /* The planner must make no other column part of its key. */
+    /* If the rule is a closure that is costly to ask from this end: an equal one that is not. It is
+     * in the same circle, and is not among the `callees`. */
+    struct query *from_end[2];
     int64_t clock_unit_ms;  /* The finest unit that it or any callee reads; 0 if none. */
     struct slice *warnings; /* Text, for explain. Only the outermost query has any. */
     size_t warning_count;

@@ -218,9 +218,9 @@ static struct estimate estimate_reach(struct planner *planner, const struct agen
 }
 
 static struct estimate estimate_call(const struct plan *plan, const struct agenda *agenda,
-                                     const struct call *call, bool knows_key)
+                                     const struct planned_call *call, bool knows_key)
 {
-    const struct query *callee = call->clause->callee;
+    const struct query *callee = call->callee;
     struct slot_set columns = slots_of_list(call->clause->terms);
     if (knows_key)
         columns = slots_without(columns, slots_of_list(call->key));
@@ -335,7 +335,9 @@ static bool awaits_earlier_stage(struct planner *planner, const struct agenda *a
     return false;
 }
 
-/* An instance is made only for a known reader, so until then a call can only search what exists. */
+/* An instance is made only for a known reader, so until then a call can only search what exists.
+ * That will not do within an `or` that stops at its first solution, whose other calls may have
+ * none. */
 static bool assess_calling(struct planner *planner, const struct agenda *agenda,
                            const struct clause *clause, struct choice *choice)
 {
@@ -343,14 +345,15 @@ static bool assess_calling(struct planner *planner, const struct agenda *agenda,
     bool is_free = !own.is_barrier || own.stage < agenda->seed_stage;
     if (clause->kind != CLAUSE_QUERY) {
         if (agenda->needs_instances)
-            return is_free && assess_split(planner, agenda, clause, choice);
+            return is_free && !(own.is_barrier && own.only_filters) &&
+                   assess_split(planner, agenda, clause, choice);
         if (!slots_within(&clause->needs, &agenda->bound) ||
             awaits_earlier_stage(planner, agenda, own, own.is_barrier))
             return false;
         assess_branching(planner, agenda, clause, choice);
         return true;
     }
-    const struct call *call = demand_call(&planner->plan->demand, clause);
+    const struct planned_call *call = demand_call(&planner->plan->demand, clause);
     struct slot_set key = slots_of_list(call->key);
     bool knows_key = slots_within(&key, &agenda->bound);
     choice->kind = knows_key && !agenda->needs_instances ? ACTION_CALL : ACTION_SEARCH;

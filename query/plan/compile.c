@@ -62,14 +62,15 @@ static void prepare_call(struct planner *planner, struct action *action,
     struct slot_set key = slots_of_list(action->call->key);
     action->knows_key = slots_within(&key, &agenda->bound);
     for (size_t i = 0; i < clause->terms.count && i < 8 * sizeof action->known_columns; i++) {
-        bool is_in_key = slots_has(&action->call->keyed, clause->callee->find.items[i]);
+        bool is_in_key = slots_has(&action->call->keyed, action->call->callee->find.items[i]);
         if (slots_has(&agenda->bound, clause->terms.items[i]) && !(is_in_key && action->knows_key))
             action->known_columns |= UINT32_C(1) << i;
     }
     for (size_t i = 0; i < action->terms.count; i++)
         if (action->roles[i] == TERM_LOOKED_UP)
             action->roles[i] = TERM_CHECKED;
-    planner->is_tentative |= action->kind == ACTION_SEARCH && !action->call->is_fixed;
+    planner->is_tentative |=
+        action->kind == ACTION_SEARCH && !action->call->is_fixed && planner->plan->demand.may_skip;
 }
 
 static void note_repeats(struct planner *planner, const struct agenda *agenda,

@@ -7,6 +7,7 @@ struct staging {
     struct arena *arena;
     struct slot_set given;    /* Constants and parameters. */
     struct slot_set literals; /* Those of them that stand for a constant in the text. */
+    struct slot_set tuple;
     uint16_t stage;
     bool is_placed[CLAUSES_MAX];
 };
@@ -82,14 +83,45 @@ static enum urgency urgency_of(const struct staging *staging, const struct claus
     }
 }
 
+static void drop_optional(void *context, const struct clause *clause)
+{
+    struct slot_set *slots = context;
+    if (clause->kind == CLAUSE_OPTIONAL)
+        *slots = slots_without(*slots, slots_of_list(clause->terms));
+}
+
+struct slot_set bindable_variables(const struct query *query)
+{
+    struct slot_set slots = slots_without(conjunction_binds(&query->where), query->parameters);
+    conjunction_walk(&query->where, drop_optional, &slots);
+    return slots;
+}
+
+/* With both ends known, a rule as written is cheap if the end that it passes on is always the same.
+ */
+static struct query *choose_callee(const struct staging *staging, const struct clause *clause,
+                                   const struct slot_set *bound)
+{
+    struct query *const *variants = clause->callee->from_end;
+    if (!variants[0] && !variants[1])
+        return clause->callee;
+    const slot_t *ends = clause->terms.items;
+    bool is_fixed[] = {slots_has(&staging->given, ends[0]), slots_has(&staging->given, ends[1])};
+    bool near = !slots_has(bound, ends[0]) || (is_fixed[1] && !is_fixed[0]);
+    bool as_written =
+        slots_has(bound, ends[!near]) && !variants[!near] && is_fixed[0] == is_fixed[1];
+    return variants[near] && slots_has(bound, ends[near]) && !as_written ? variants[near]
+                                                                         : clause->callee;
+}
+
 /* The columns for which the callee's rows can be computed one value at a time. */
 static struct slot_set keyable_columns(const struct query *callee)
 {
-    if (callee->cut_count)
-        return (struct slot_set){0};
+    if (callee->cut_count || callee->is_keyed_by_given)
+        return callee->given;
     struct slot_set columns =
         slots_of_list(callee->aggregate_count ? callee->grouping : callee->find);
-    return slots_union(callee->given, slots_common(columns, callee->required));
+    return slots_union(callee->given, slots_common(columns, bindable_variables(callee)));
 }
 
 static void put_slots(struct slot_list *list, const slot_t *slots, size_t count)
@@ -98,17 +130,18 @@ static void put_slots(struct slot_list *list, const slot_t *slots, size_t count)
         list->items[list->count++] = slots[i];
 }
 
-static const struct call *add_call(struct staging *staging, const struct clause *clause,
-                                   const struct slot_set *bound)
+static const struct planned_call *add_call(struct staging *staging, const struct clause *clause,
+                                           const struct slot_set *bound)
 {
     struct demand *demand = staging->demand;
-    const struct query *callee = clause->callee;
+    struct query *callee = choose_callee(staging, clause, bound);
     size_t most = clause->arguments.count + clause->terms.count;
     demand->stages[clause->number].call = (uint16_t)demand->call_count;
-    struct call *call = &demand->calls[demand->call_count++];
-    *call = (struct call){.clause = clause,
-                          .key.items = NEW_ARRAY(staging->arena, slot_t, most),
-                          .terms.items = NEW_ARRAY(staging->arena, slot_t, most)};
+    struct planned_call *call = &demand->calls[demand->call_count++];
+    *call = (struct planned_call){.clause = clause,
+                                  .callee = callee,
+                                  .key.items = NEW_ARRAY(staging->arena, slot_t, most),
+                                  .terms.items = NEW_ARRAY(staging->arena, slot_t, most)};
     put_slots(&call->terms, clause->arguments.items, clause->arguments.count);
     put_slots(&call->terms, clause->terms.items, clause->terms.count);
     put_slots(&call->key, clause->arguments.items, clause->arguments.count);
@@ -125,6 +158,12 @@ static const struct call *add_call(struct staging *staging, const struct clause 
     return call;
 }
 
+static void give_stage(void *context, const struct clause *clause)
+{
+    struct staging *staging = context;
+    staging->demand->stages[clause->number].stage = staging->stage;
+}
+
 static bool place_all(struct staging *staging, const struct conjunction *where,
                       struct slot_set bound);
 
@@ -135,8 +174,13 @@ static bool place(struct staging *staging, const struct clause *clause,
     struct demand *demand = staging->demand;
     struct clause_stage *own = &demand->stages[clause->number];
     staging->is_placed[clause->number] = true;
-    own->stage = staging->stage += own->has_calls;
-    staging->stage += own->has_calls;
+    if (!own->has_calls) {
+        conjunction_walk(&(struct conjunction){(struct clause **)&clause, 1}, give_stage, staging);
+        return false;
+    }
+    own->only_filters = slots_within(&clause->binds, bound);
+    own->stage = staging->stage + 1;
+    staging->stage += 2;
     if (clause->kind == CLAUSE_QUERY) {
         own->is_barrier = !add_call(staging, clause, bound)->is_fixed;
         if (own->is_barrier && own->stage < demand->first_barrier)
@@ -144,7 +188,8 @@ static bool place(struct staging *staging, const struct clause *clause,
     }
     for (size_t i = 0; i < clause->branch_count; i++)
         own->is_barrier |= place_all(staging, &clause->branches[i], *bound);
-    staging->stage += own->has_calls;
+    staging->stage++;
+    demand->may_skip |= own->is_barrier && slots_within(&staging->tuple, bound);
     return own->is_barrier;
 }
 
@@ -170,13 +215,13 @@ static bool place_all(struct staging *staging, const struct conjunction *where,
 }
 
 void demand_find(struct demand *demand, const struct query *query, struct slot_set parameters,
-                 struct arena *arena)
+                 struct slot_list tuple, struct arena *arena)
 {
     *demand = (struct demand){.first_barrier = UINT16_MAX};
     size_t count = count_calls(&query->where);
     if (!count)
         return;
-    demand->calls = NEW_ARRAY(arena, struct call, count);
+    demand->calls = NEW_ARRAY(arena, struct planned_call, count);
     demand->stages = NEW_ARRAY(arena, struct clause_stage, CLAUSES_MAX);
     conjunction_walk(&query->where, mark_calls, demand);
     struct staging staging = {
@@ -184,5 +229,6 @@ void demand_find(struct demand *demand, const struct query *query, struct slot_s
     for (size_t slot = 0; slot < query->slot_count; slot++)
         if (!query->slots[slot].name.size && slots_has(&staging.given, slot))
             slots_add(&staging.literals, slot);
+    staging.tuple = slots_of_list(tuple);
     place_all(&staging, &query->where, staging.given);
 }

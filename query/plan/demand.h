@@ -21,8 +21,9 @@
 
 #include "query/ir/query.h"
 
-struct call {
+struct planned_call {
     const struct clause *clause;
+    struct query *callee;   /* The clause's, or its variant for the end that is known. */
     struct slot_set keyed;  /* The callee's columns that are part of the key, as its own slots. */
     struct slot_list key;   /* The caller's slot for each parameter of the callee's plan. */
     struct slot_list terms; /* The clause's arguments, and then its terms. */
@@ -34,18 +35,26 @@ struct clause_stage {
     uint16_t call; /* A CLAUSE_QUERY's index in `calls`. */
     bool has_calls;
     bool is_barrier;
+    bool only_filters; /* It binds nothing new, so it stops at its first solution. */
 };
 
 struct demand {
-    struct call *calls;
+    struct planned_call *calls;
     size_t call_count;
     struct clause_stage *stages; /* By clause number. NULL if there is no call. */
     uint16_t first_barrier;      /* Its stage; UINT16_MAX if there is none. */
+    /* A tuple can be complete before a barrier. Its first derivation then skips the instances of
+     * the others, and only a recheck makes them. */
+    bool may_skip;
 };
 
-/* `parameters` are those of the query's plan. Everything is made in `arena`. */
+/* The variables of the top of `where` that can be bound before any clause runs. Those of an
+ * optional cannot: whether it matches must not depend on them. */
+struct slot_set bindable_variables(const struct query *query);
+
+/* `parameters` and `tuple` are those of the query's plan. Everything is made in `arena`. */
 void demand_find(struct demand *demand, const struct query *query, struct slot_set parameters,
-                 struct arena *arena);
+                 struct slot_list tuple, struct arena *arena);
 
 static inline struct clause_stage demand_stage(const struct demand *demand,
                                                const struct clause *clause)
@@ -53,8 +62,8 @@ static inline struct clause_stage demand_stage(const struct demand *demand,
     return demand->stages ? demand->stages[clause->number] : (struct clause_stage){0};
 }
 
-static inline const struct call *demand_call(const struct demand *demand,
-                                             const struct clause *clause)
+static inline const struct planned_call *demand_call(const struct demand *demand,
+                                                     const struct clause *clause)
 {
     return &demand->calls[demand->stages[clause->number].call];
 }

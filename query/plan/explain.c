@@ -236,13 +236,13 @@ static struct slot_set named_parameters(const struct plan *plan)
 static void note_callees(relation_vector *relations, const struct plan *plan)
 {
     for (size_t i = 0; i < plan->demand.call_count; i++) {
-        const struct call *call = &plan->demand.calls[i];
+        const struct planned_call *call = &plan->demand.calls[i];
         bool is_new = relations->count < RELATIONS_SHOWN_MAX;
         VECTOR_EACH (known, relations)
-            is_new &= known->query != call->clause->callee ||
+            is_new &= known->query != call->callee ||
                       memcmp(&known->keyed, &call->keyed, sizeof call->keyed) != 0;
         if (is_new)
-            VECTOR_PUSH(relations, (struct derived_relation){call->clause->callee, call->keyed});
+            VECTOR_PUSH(relations, (struct derived_relation){call->callee, call->keyed});
     }
 }
 

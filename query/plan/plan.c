@@ -47,13 +47,13 @@ void plan_init(struct plan *plan, struct query *query, struct slot_set keyed,
                           .guesses_paid = PLAN_GUESSES_FREE};
     plan->counts = NEW_ARRAY(&plan->trigger_arena, uint64_t, query->reads.count);
     list_parameters(plan, keyed);
-    demand_find(&plan->demand, query, plan->parameters, &plan->trigger_arena);
     clock_use_find(&plan->clock, query, plan->parameters, &plan->trigger_arena);
     plan->tuple = query->tuple;
     if (query->aggregate_count && plan->clock.unit_ms && !plan->clock.changes_all)
         plan->tuple =
             slot_list_of_set(&plan->trigger_arena,
                              slots_without(slots_of_list(query->tuple), plan->clock.variables));
+    demand_find(&plan->demand, query, plan->parameters, plan->tuple, &plan->trigger_arena);
     triggers_list(plan);
 }
 
@@ -161,10 +161,10 @@ const struct program *plan_recheck(struct plan *plan)
 {
     const struct query *query = plan->query;
     if (!plan->recheck)
-        plan->recheck = solve(
-            plan, NEW_ARRAY(&plan->arena, struct program, 1),
-            (struct problem){.where = &query->where,
-                             .bound = slots_common(slots_of_list(plan->tuple), query->required)});
+        plan->recheck = solve(plan, NEW_ARRAY(&plan->arena, struct program, 1),
+                              (struct problem){.where = &query->where,
+                                               .bound = slots_common(slots_of_list(plan->tuple),
+                                                                     bindable_variables(query))});
     return plan->recheck;
 }
 
@@ -246,8 +246,8 @@ const struct program *plan_trigger(struct plan *plan, size_t trigger)
     struct program *program = NEW_ARRAY(&plan->arena, struct program, 1);
     program->first = compile_trigger(&planner, &plan->triggers.items[trigger]);
     program->is_tentative = planner.is_tentative;
-    program->anchors =
-        slot_list_of_set(&plan->arena, slots_common(planner.bound_at_end, query->required));
+    program->anchors = slot_list_of_set(
+        &plan->arena, slots_common(planner.bound_at_end, bindable_variables(query)));
     arena_free(&planner.scratch);
     return plan->of_trigger[trigger] = program;
 }

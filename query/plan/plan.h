@@ -77,7 +77,7 @@ bool plan_fit_instances(struct plan *plan, const struct slot_set *varying, size_
 
 /* These expect all parameters bound, and emit tuples. */
 const struct program *plan_whole(struct plan *plan);
-const struct program *plan_recheck(struct plan *plan); /* The tuple's required variables too. */
+const struct program *plan_recheck(struct plan *plan); /* The tuple's bindable variables too. */
 const struct program *plan_from_anchors(struct plan *plan, size_t trigger);
 
 /* Emits tuples in the order of the first cut's leading column; NULL unless stopping after `wanted`

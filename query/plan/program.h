@@ -67,7 +67,7 @@ struct action {
     bool descending;
     const struct instance_key *instance_key;
     const struct rule_body *edge;
-    const struct call *call;
+    const struct planned_call *call;
     bool knows_key;         /* Of that call. */
     uint32_t known_columns; /* A bit for each of its first columns that narrows the rows. */
     /* For ACTION_ONCE. For an optional: those of its variables that were bound beforehand. */
@@ -85,5 +85,5 @@ struct program {
     bool is_distinct; /* It never emits one output twice. */
     /* It may find a tuple without recording the instances that the tuple rests on. */
     bool is_tentative;
-    struct slot_list anchors; /* The required variables that a loose program binds. */
+    struct slot_list anchors; /* The bindable variables that a loose program binds. */
 };

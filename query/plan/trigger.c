@@ -10,13 +10,13 @@ static void add_trigger(struct plan *plan, struct trigger trigger)
     }
     struct slot_set told =
         slots_union(slots_of_list(plan->tuple), slots_union(query->constants, plan->parameters));
-    struct slot_set terms = slots_of_list(trigger.clause->terms);
-    trigger.is_required = trigger.source == SOURCE_FACT && !trigger.is_loose && !trigger.hop->outer;
-    /* Past a barrier, the recheck is also what makes the instances that were skipped while the
-     * tuple held. */
-    trigger.is_decisive = trigger.is_required && slots_within(&terms, &told) &&
-                          trigger.clause->terms.count < PATTERN_TERMS_MAX &&
-                          trigger.stage < plan->demand.first_barrier;
+    struct slot_set terms =
+        slots_union(slots_of_list(trigger.clause->terms), slots_of_list(trigger.clause->arguments));
+    bool is_at_top = !trigger.is_loose && !trigger.hop->outer;
+    bool binds_interval = trigger.source == SOURCE_FACT && trigger.clause->terms.count > TERM_FROM;
+    trigger.is_required = is_at_top && trigger.source == SOURCE_FACT;
+    trigger.is_decisive = is_at_top && slots_within(&terms, &told) && !binds_interval &&
+                          (!plan->demand.may_skip || trigger.stage < plan->demand.first_barrier);
     VECTOR_PUSH(&plan->triggers, trigger);
 }
 

@@ -25,14 +25,14 @@ struct trigger {
     /* Usually each tuple that comes or goes because of a seed uses it, so running the query from
      * the seed, in the state that has it, finds them. But under `not` or `optional` a seed can also
      * take tuples away. A *loose* run from it, without the clauses that more facts could make
-     * false, then finds anchors: values of the required variables. The query runs from each anchor
+     * false, then finds anchors: values of the variables around it. The query runs from each anchor
      * in both states. */
     bool is_loose;
     /* A call has two triggers, since a key without nulls shows which optionals have matched. */
     bool is_for_null_keys;
     uint16_t stage;   /* See demand.h. */
-    bool is_required; /* It stands at the top of `where`: every solution uses it. */
-    bool is_decisive; /* And the tuple tells which fact it matched, so cannot outlive that fact. */
+    bool is_required; /* A pattern at the top of `where`: every solution uses it. */
+    bool is_decisive; /* The tuple tells which seed it used, so it cannot outlive that seed. */
 };
 
 typedef VECTOR(struct trigger) trigger_vector;

@@ -60,7 +60,7 @@ void dependencies_begin(struct instance *reader)
     reader->dependencies->most = SIZE_MAX;
 }
 
-static void attach(struct dependency *dependency, struct derived *callee)
+static void attach(struct call_dependency *dependency, struct derived *callee)
 {
     dependency->callee = callee;
     dependency->key = slice_of(&dependency->callee, sizeof(void *));
@@ -74,7 +74,7 @@ void dependencies_add(struct instance *reader, struct derived *callee)
     struct dependencies *all = reader->dependencies;
     if (table_find(&all->by_callee, slice_of(&callee, sizeof(void *))))
         return;
-    struct dependency *dependency = memory_new(sizeof *dependency);
+    struct call_dependency *dependency = memory_new(sizeof *dependency);
     dependency->reader = reader;
     dependency->next = all->first;
     all->first = dependency;
@@ -95,9 +95,9 @@ void dependencies_end(struct instance *reader)
     struct dependencies *all = reader->dependencies;
     if (!all)
         return;
-    for (struct dependency *dependency; (dependency = all->first); free(dependency)) {
+    for (struct call_dependency *dependency; (dependency = all->first); free(dependency)) {
         struct derived *callee = dependency->callee;
-        struct dependency *last = callee->readers.items[--callee->readers.count];
+        struct call_dependency *last = callee->readers.items[--callee->readers.count];
         callee->readers.items[dependency->index] = last;
         last->index = dependency->index;
         derived_doubt(callee);
@@ -222,7 +222,7 @@ void derived_settle(struct family_set *set)
 static size_t weigh_callees(const struct instance *reader, size_t depth)
 {
     size_t bytes = 0;
-    const struct dependency *at = reader->dependencies ? reader->dependencies->first : NULL;
+    const struct call_dependency *at = reader->dependencies ? reader->dependencies->first : NULL;
     for (; at && depth < WEIGHED_DEPTH_MAX; at = at->next) {
         struct derived *callee = at->callee;
         if (callee->mark != callee->home->set->last_mark) {

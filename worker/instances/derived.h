@@ -49,17 +49,17 @@ struct row_entry {
     struct derived_row *row;
 };
 
-struct dependency {
+struct call_dependency {
     struct slice key; /* The bytes of `callee`. */
     struct derived *callee;
     struct instance *reader;
     size_t index; /* Among the callee's readers. */
-    struct dependency *next;
+    struct call_dependency *next;
 };
 
 struct dependencies {
     struct table by_callee;
-    struct dependency *first;
+    struct call_dependency *first;
     size_t most; /* With more, so many may be stale that a new evaluation is worth its cost. */
     struct bundle *bundle; /* A view's, on its way to another set. */
     size_t bundle_index;
@@ -72,7 +72,7 @@ struct derived {
     struct table rows;
     struct row_index *indexes;
     VECTOR(struct derived_row *) changes; /* In this step. */
-    VECTOR(struct dependency *) readers;
+    VECTOR(struct call_dependency *) readers;
     uint64_t last_serial;
     size_t row_bytes; /* With their entries in all indexes. */
     size_t bytes;     /* As counted in its set's. */
@@ -99,7 +99,7 @@ static inline struct family *family_of_run(const struct run *run)
 
 struct family *family_set_find_callee(struct family_set *set, struct query *query,
                                       struct slot_set keyed);
-struct family *family_callee(struct family *caller, const struct call *call);
+struct family *family_callee(struct family *caller, const struct planned_call *call);
 
 /* derived.c: their beginning and end. */
 

@@ -15,7 +15,7 @@ struct run *derived_enter(struct run *outer, struct derived *derived)
     return run;
 }
 
-static struct slice key_of(struct run *run, const struct call *call)
+static struct slice key_of(struct run *run, const struct planned_call *call)
 {
     buffer_clear(&run->key);
     buffer_grow(&run->key, 0);
@@ -33,7 +33,7 @@ static bool knows_state(const struct derived *derived, const struct run *run)
 }
 
 /* NULL, with `callee_failure`, if its evaluation fails. */
-static struct derived *make(struct run *run, const struct call *call, struct family *family,
+static struct derived *make(struct run *run, const struct planned_call *call, struct family *family,
                             struct slice key)
 {
     size_t bytes = family->set->derived_bytes;
@@ -54,7 +54,7 @@ static struct derived *make(struct run *run, const struct call *call, struct fam
 }
 
 /* NULL on failure, or if there are no rows to read. */
-static struct derived *demand(struct run *run, const struct call *call)
+static struct derived *demand(struct run *run, const struct planned_call *call)
 {
     struct family *family = family_callee(family_of_run(run), call);
     struct instance *caller = run->caller;

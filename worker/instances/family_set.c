@@ -121,11 +121,11 @@ struct family *family_set_find_callee(struct family_set *set, struct query *quer
     return family ? family : add_family(set, buffer_slice(&set->key), query, keyed);
 }
 
-struct family *family_callee(struct family *caller, const struct call *call)
+struct family *family_callee(struct family *caller, const struct planned_call *call)
 {
     struct family **callee = &caller->callees[call - caller->plan.demand.calls];
     if (!*callee)
-        *callee = family_set_find_callee(caller->set, call->clause->callee, call->keyed);
+        *callee = family_set_find_callee(caller->set, call->callee, call->keyed);
     return *callee;
 }
 

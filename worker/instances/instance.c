@@ -29,7 +29,7 @@ size_t instance_bytes(const struct instance *instance)
     if (instance->dependencies)
         bytes += sizeof *instance->dependencies +
                  instance->dependencies->by_callee.count *
-                     (sizeof(struct dependency) + 5 * sizeof(struct table_slot));
+                     (sizeof(struct call_dependency) + 5 * sizeof(struct table_slot));
     return bytes;
 }
 
