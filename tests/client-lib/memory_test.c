@@ -184,19 +184,30 @@ static bool shows_value(freshet_table *table, uint64_t position)
     return is_found;
 }
 
-STORY(keeping_a_live_table)
+static void keep_table(const char *request)
 {
     const char *path = scratch_printf("%s/tables", server->data);
     freshet_table *table;
-    RETRY(freshet_table_open(client, VALUES, NULL, NULL, &table, &error));
+    RETRY(freshet_table_open(client, request, NULL, NULL, &table, &error));
     for (int i = 0; i < 2; i++)
         if (!shows_value(table, raise_value(writer)))
             return;
     RETRY(freshet_save_tables(client, path, &error));
     freshet_table_close(table);
     RETRY(freshet_load_tables(client, path, &error));
-    RETRY(freshet_table_open(client, VALUES, NULL, NULL, &table, &error));
+    RETRY(freshet_table_open(client, request, NULL, NULL, &table, &error));
     shows_value(table, raise_value(writer));
+}
+
+STORY(keeping_a_live_table)
+{
+    keep_table(VALUES);
+}
+
+STORY(applying_patches)
+{
+    keep_table("{\"find\": [\"?v\", \"?e\", {\"as\": \"?nest\", \"query\": " VALUES "}],"
+               " \"key\": [\"?e\"], \"where\": [[\"?e\", \"a\", \"?v\"]]}");
 }
 
 static void add_binding(void *unused, freshet_call *call)

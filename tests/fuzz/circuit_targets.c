@@ -6,6 +6,7 @@
 #include "base/invariant.h"
 #include "base/value/json.h"
 #include "client-lib/common/message.h"
+#include "client-lib/tables/tables.h"
 #include "tests/fuzz/circuit.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/scratch.h"
@@ -24,15 +25,38 @@ static struct script {
     struct client_extension extension;
     struct answer watches[WATCHES_MAX];
     size_t watch_count;
+    struct client_lock lock;
+    struct table_group *tables;
     bool is_honest; /* No frame is forged. */
 } script;
+
+static void read_values(const freshet_value *values, size_t count)
+{
+    for (const freshet_value *value = values; value < values + count; value++) {
+        INVARIANT(value->type != FRESHET_TEXT || !value->text[value->size]);
+        freshet_value row[COLUMNS_READ];
+        for (freshet_nest nest = freshet_nest_rows(*value);
+             freshet_nest_next(&nest, row, COLUMNS_READ);)
+            read_values(row, COLUMNS_READ);
+    }
+}
 
 static void read_rows(freshet_rows rows)
 {
     freshet_value values[COLUMNS_READ];
     while (freshet_rows_next(&rows, values, COLUMNS_READ))
-        for (size_t i = 0; i < COLUMNS_READ; i++)
-            INVARIANT(values[i].type != FRESHET_TEXT || !values[i].text[values[i].size]);
+        read_values(values, COLUMNS_READ);
+}
+
+static void on_change(void *context, freshet_table *table, const freshet_change *change)
+{
+    (void)context;
+    for (size_t i = 0; i < change->added_count; i++)
+        for (size_t column = 0; freshet_table_column(table, column); column++)
+            read_values(change->added[i] + column, 1);
+    const freshet_error *failure = freshet_table_error(table);
+    INVARIANT(!script.is_honest || !failure ||
+              (failure->code != FRESHET_CORRUPT && failure->code != FRESHET_PROTOCOL));
 }
 
 static void on_event(void *context, const freshet_event *event)
@@ -84,6 +108,10 @@ static void request(const char *json)
         return;
     struct answer *watch = &script.watches[script.watch_count++];
     *watch = (struct answer){ask(STREAM_WATCH, json, watch), json, ""};
+    freshet_table *table;
+    struct error error;
+    if (strstr(json, "\"patches\""))
+        table_open(script.tables, json, script.caller, on_change, NULL, &table, &error);
 }
 
 static int answer_call(struct client_extension *extension, const Wire__ToClient *sent,
@@ -149,6 +177,7 @@ static void run_lines(struct slice lines)
             request(line);
         json_decref(json);
         circuit_settle();
+        tables_call_back(script.tables);
     }
 }
 
@@ -158,6 +187,7 @@ static void begin(struct tap tap)
     script = (struct script){.client = circuit_open(tap),
                              .extension = {.take = answer_call, .deadline = INT64_MAX},
                              .is_honest = tap.link == LINK_NONE || tap.recording};
+    script.tables = tables_new(script.client->streams, &script.lock, NULL, NULL);
     script.client->extension = &script.extension;
     token_new(circuit_token("[\"query\",\"history\"]"), &script.caller, &error);
     circuit_settle();
@@ -165,6 +195,7 @@ static void begin(struct tap tap)
 
 static void end(size_t scratch)
 {
+    tables_free(script.tables);
     circuit_close();
     token_release(&script.caller);
     buffer_free(&script.extension.messages);

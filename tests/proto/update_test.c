@@ -79,3 +79,15 @@ Test(update, a_malformed_header_is_refused)
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
         cr_expect_not(update_decode(hex_bytes(wrong[i]), &update), "took %s", wrong[i]);
 }
+
+static bool is_readable_by_old_clients(const char *record)
+{
+    return updates_before_extension(hex_bytes(record)) > 0;
+}
+
+Test(update, old_clients_can_read_all_but_nests_places_and_long_numbers)
+{
+    cr_expect(is_readable_by_old_clients("40000000 01 01 00 00 " FIXED_FIELDS "303800 40"));
+    cr_expect_not(is_readable_by_old_clients("41000000 01 01 00 00 " FIXED_FIELDS "303800 3800"));
+    cr_expect_not(is_readable_by_old_clients("3c000000 00 80 00 00 " FIXED_FIELDS));
+}

@@ -68,6 +68,8 @@ it('equals the one-shot result through seeded edits', async (test) => {
   const client = server.client();
   const all = Object.values(queries('r/'));
   const values = await Promise.all(all.map((query) => open(test, client, query)));
+  const slow = server.client();
+  const coalesced = all.map((query) => listen(test, slow.live({ query, coalesceMs: 40 })));
   for (const round of range(0, 120)) {
     await apply(client, ...range(0, 1 + below(5)).map(() => forms[below(forms.length)]()));
     for (const [index, query] of all.entries()) {
@@ -75,6 +77,8 @@ it('equals the one-shot result through seeded edits', async (test) => {
       assert.equal(stringifyJson(values[index]()), stringifyJson(rows), `round ${round}`);
     }
   }
+  for (const [index, { until }] of coalesced.entries())
+    await until(({ value }) => assert.equal(stringifyJson(value), stringifyJson(values[index]())));
 });
 
 it('asks for patches, and keeps what has not changed as the same object', async (test) => {
