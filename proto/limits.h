@@ -37,3 +37,7 @@ enum {
     CHUNK_BYTES_MAX = 256 << 10,                           /* A larger record travels in chunks. */
     CLIENT_FRAME_BYTES_MAX = COMMIT_BYTES_MAX + (1 << 20), /* Over: the connection is cut. */
 };
+
+/* Past this wait for a tick, a request that reads the clock is unavailable. So is an open guard, or
+ * watch under a policy, that does. */
+enum { TICK_WAIT_MS_MAX = 5000 };

@@ -49,8 +49,7 @@ static void lane_db_destroy(struct lane_db *db)
     db->has_position = false;
     view_vector views = lane_db_take_views(db, &db->views);
     VECTOR_FREE(&views);
-    for (struct view *view;
-         (view = queue_first(&db->waiting)) || (view = queue_first(&db->requests));)
+    for (struct view *view; (view = lane_db_first_queued(db));)
         view_dequeue(view);
     viewset_free(&db->views);
     viewset_free(&db->joining);
@@ -197,7 +196,8 @@ void lane_hear(struct lane *lane, uint32_t database, uint64_t head, struct slice
 
 static bool is_vacant(const struct lane_db *db)
 {
-    return !db->views.view_count && !db->waiting.root && !db->requests.root;
+    return !db->views.view_count && !db->waiting.root && !db->requests.root &&
+           !db->awaiting_clock.root;
 }
 
 static int64_t end_of_vacancy(const struct lane *lane, const struct lane_db *db)

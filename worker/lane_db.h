@@ -25,6 +25,8 @@ struct lane_db {
     struct tree waiting;    /* Views that start at a position, by that position. */
     struct tree requests;   /* The others, in the order that they came. */
     uint64_t request_count;
+    struct tree awaiting_clock; /* Live: requests that wait for a tick, by their deadlines. */
+    int64_t clock_seen;         /* The reader's time when they were last resolved. */
 
     uint32_t stamp;           /* Live: the store's, when it last looked there for the head. */
     uint64_t tick_awaited_at; /* Live: the position after which a tick is due. */
@@ -38,6 +40,14 @@ struct lane_db {
     uint8_t alarm_key[8 + 4];
     int64_t last_used;
 };
+
+/* Any view that is in one of the queues; NULL if they are empty. */
+static inline struct view *lane_db_first_queued(const struct lane_db *db)
+{
+    return queue_first(db->waiting.root    ? &db->waiting
+                       : db->requests.root ? &db->requests
+                                           : &db->awaiting_clock);
+}
 
 /* Each takes one turn, and returns when it wants the next: now, later, or at NO_DEADLINE. */
 int64_t live_turn(struct lane_db *db, struct lane_context *ctx);

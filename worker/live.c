@@ -1,10 +1,12 @@
 /* The live lane's turn: take in views from other lanes, follow the head, answer what is quick. */
+#include "proto/limits.h"
 #include "worker/lane_db.h"
 #include "worker/views/advance.h"
 #include "worker/views/resolve.h"
 
 enum { PARSED_BYTES_PER_STEP = 16 };
-enum { TICK_WAIT_MS = 1000 }; /* A tick that cannot be written stops reads no longer than this. */
+/* The tick of an interval that cannot be written stops reads no longer than this. */
+enum { TICK_WAIT_MS = 1000 };
 
 /* With no views to step, the reader can jump. */
 static bool reach_start(struct lane_db *db, struct lane_context *ctx)
@@ -17,8 +19,7 @@ static bool reach_start(struct lane_db *db, struct lane_context *ctx)
     struct error error;
     if (!lane_db_seek(db, db->head, &error))
         return true;
-    for (struct view *view;
-         (view = queue_first(&db->waiting)) || (view = queue_first(&db->requests));)
+    for (struct view *view; (view = lane_db_first_queued(db));)
         context_fail(ctx, view, &error);
     return false;
 }
@@ -121,6 +122,41 @@ static bool awaits_tick(struct lane_db *db, const struct opening *opening, int64
     return now_ms < db->tick_deadline;
 }
 
+/* A request that reads the clock steps aside, so that it holds up no other. */
+static void await_clock(struct lane_db *db, struct lane_context *ctx, struct view *view)
+{
+    struct opening *opening = view->opening;
+    if (!opening->tick_deadline) {
+        opening->tick_deadline = ctx->now_ms + TICK_WAIT_MS_MAX;
+        Wire__Tick awaited = WIRE__TICK__INIT;
+        awaited.database = db->database;
+        awaited.time = opening->awaited_time;
+        outbox_put(&ctx->outbox, FROM_WORKER(AWAITED, awaited, &awaited));
+    }
+    view_dequeue(view);
+    view_enqueue(view, &db->awaiting_clock, (uint64_t)opening->tick_deadline);
+}
+
+/* Once time has moved they are all resolved again. Until then, those that are overdue fail. */
+static void review_clock_waits(struct lane_db *db, struct lane_context *ctx)
+{
+    bool has_moved = db->clock_seen != reader_time(db->reader);
+    db->clock_seen = reader_time(db->reader);
+    for (struct view *view; (view = queue_first(&db->awaiting_clock));) {
+        if (has_moved) {
+            view_dequeue(view);
+            view_enqueue(view, &db->requests, db->request_count++);
+        } else if ((int64_t)view_rank(view) <= ctx->now_ms) {
+            struct error error;
+            error_set(&error, ERROR_UNAVAILABLE,
+                      "the request reads the clock, and the journal cannot record its time");
+            context_fail(ctx, view, &error);
+        } else {
+            return;
+        }
+    }
+}
+
 /* As resolve_view(), if the tenant has room to parse the request and to keep what that gives. */
 static bool resolve_charged(struct lane_db *db, struct lane_context *ctx, struct view *view)
 {
@@ -129,6 +165,10 @@ static bool resolve_charged(struct lane_db *db, struct lane_context *ctx, struct
     if (context_reserve_parsing(ctx, buffer_slice(&opening->open))) {
         if (!resolve_view(ctx, view, db->reader))
             return false;
+        if (opening->awaited_time) {
+            await_clock(db, ctx, view);
+            return false;
+        }
         opening->query_bytes = view->instance.query->references <= CACHE_AND_VIEW
                                    ? query_bytes(view->instance.query)
                                    : 0;
@@ -170,12 +210,20 @@ static bool get_reader_ready(struct lane_db *db)
     return !has_steps || reader_get_ready(db->reader, READ_CHANGES);
 }
 
+/* Of a queue that is ranked by deadlines, unless `other` is earlier. */
+static int64_t first_deadline(const struct tree *queue, int64_t other)
+{
+    const struct view *view = queue_first(queue);
+    return view && (int64_t)view_rank(view) < other ? (int64_t)view_rank(view) : other;
+}
+
 int64_t live_turn(struct lane_db *db, struct lane_context *ctx)
 {
     if (!reach_start(db, ctx))
         return NO_DEADLINE;
     if (!get_reader_ready(db) || !catch_up_late_views(db, ctx) || !follow_head(db, ctx))
         return ctx->now_ms;
+    review_clock_waits(db, ctx);
     int64_t deadline = answer_requests(db, ctx);
     send_pending_deltas(&db->views, ctx, db->reader, ctx->now_ms);
     struct error error;
@@ -188,7 +236,5 @@ int64_t live_turn(struct lane_db *db, struct lane_context *ctx)
         outbox_scanned(&ctx->outbox, db->database, reader_position(db->reader));
     if (reader_position(db->reader) < db->head || db->waiting.root)
         return ctx->now_ms;
-    const struct view *pending = queue_first(&db->views.coalescing);
-    return pending && (int64_t)view_rank(pending) < deadline ? (int64_t)view_rank(pending)
-                                                             : deadline;
+    return first_deadline(&db->views.coalescing, first_deadline(&db->awaiting_clock, deadline));
 }

@@ -232,6 +232,8 @@ void router_core_from_journal(struct router_core *core, struct slice frame)
             commits_written(core->commits, message->written);
         else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_HEAD)
             fanout_take_head(core->fanout, message->head);
+        else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_TICKED)
+            fanout_take_ticked(core->fanout, message->ticked);
         else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_ATTACHED)
             attach(core, message->attached);
         else if (message->kind_case == WIRE__FROM_JOURNAL__KIND_TASK_DONE)
@@ -284,6 +286,7 @@ int router_core_end_turn(struct router_core *core)
     int64_t next_step = placement_step(core->placement);
     core->turn.wake_at = core->turn.now + TIDY_INTERVAL;
     commits_pass_on(core->commits);
+    ticks_serve(core->fanout);
     suspensions_expire(core->fanout);
     replay_serve(core->fanout);
     functions_serve(core->functions);

@@ -52,13 +52,13 @@ enum metric_kind {
     \
     X(JOURNAL, SILENCE, GAUGE, "silentSeconds", "freshet_journal_silent_seconds", "How long the journal has not answered; its figures are that old") \
     X(JOURNAL, POSITIONS, GAUGE, "positions", "freshet_journal_positions", "The heads of all databases, added up") \
-    X(JOURNAL, TICKS, COUNTER, "ticks", "freshet_journal_ticks_total", "Positions taken because an interval started or ended") \
+    X(JOURNAL, TICKS, COUNTER, "ticks", "freshet_journal_ticks_total", "Positions taken for the clock, or because an interval started or ended") \
     X(JOURNAL, FAILING, GAUGE, "failing", "freshet_journal_failing", "1 while commits are refused because the disk fails or is full") \
     X(JOURNAL, HELD, GAUGE, "held", "freshet_journal_held", "1 while commits wait for a checkpoint") \
     X(JOURNAL, CLOCK_LEAP, GAUGE, "clockLeapSeconds", "freshet_clock_leap_seconds", "How far the wall clock has leapt ahead of database time, which has not followed yet") \
     X(JOURNAL, CLOCK_AHEAD, GAUGE, "clockAheadSeconds", "freshet_clock_ahead_seconds", "How far the time of some database is ahead of the wall clock") \
     X(JOURNAL, SYNC_TIME, HISTOGRAM, "syncSeconds", "freshet_journal_sync_seconds", "Writing and syncing one group of commits") \
-    X(JOURNAL, LATENESS, HISTOGRAM, "tickLatenessSeconds", "freshet_journal_tick_lateness_seconds", "From an interval's start or end to its tick") \
+    X(JOURNAL, LATENESS, HISTOGRAM, "tickLatenessSeconds", "freshet_journal_tick_lateness_seconds", "From when a tick is due to when it is taken") \
     X(JOURNAL, FILE_BYTES, GAUGE, "journalBytes", "freshet_journal_bytes", "Disk taken by the journal") \
     X(JOURNAL, INDEX_BYTES, GAUGE, "indexBytes", "freshet_index_bytes", "Disk taken by the indexes") \
     X(JOURNAL, UPDATE_LOG_BYTES, GAUGE, "updateLogBytes", "freshet_update_log_bytes", "Disk taken by updates that wait for slow subscribers") \

@@ -93,6 +93,27 @@ Test(failed_sync, so_does_one_that_goes_straight_to_lmdb)
     commit_across_failure(JOURNAL_FILE, repeated("x", 40000));
 }
 
+Test(failed_sync, access_that_rests_on_the_clock_ends_when_no_tick_can_be_written)
+{
+    freshet_client *admin = start((freshet_options){0});
+    cr_assert_eq(freshet_define(admin, FRESHET_NAMED_QUERY, "timed",
+                                quoted("{'query': " VALUES ", 'allow': [['now', '?now']]}"), NULL,
+                                NULL),
+                 FRESHET_OK);
+    struct outcome token = command_run(
+        NULL, NULL, WORDS("token", "--data", server->data, "--sub", "ann", "--rights", "named"));
+    freshet_client *ann =
+        connect_with(server, (freshet_options){.token = strsep(&token.out, "\n")});
+    struct feed *guarded = watch(ann, "{'name': 'timed'}");
+    struct feed *open = watch(admin, "{'find': ['?now'], 'where': [['now', '?now']]}");
+    fail_next_sync(WAL_FILE);
+    feed_await(guarded, SIZE_MAX);
+    ASSERT_CONTAINS(news_of(guarded), "; unavailable");
+    ASSERT_ROWS(ask(ann, "{'name': 'timed'}"), "unavailable");
+    ASSERT_ROWS(ask(admin, VALUES), "");
+    cr_assert_null(strstr(news_of(open), "unavailable"));
+}
+
 Test(failed_sync, a_client_that_gives_up_says_that_the_outcome_is_unknown)
 {
     freshet_client *client = start((freshet_options){.give_up_ms = 100});
@@ -199,4 +220,19 @@ Test(full_disk, the_server_starts_and_serves_reads_and_takes_commits_once_there_
     ASSERT_ROWS(ask(client, VALUES), "before room");
     while (strcmp(scratch_read(server->creds), old_creds) == 0)
         usleep(10000);
+}
+
+Test(full_disk, the_clock_goes_on_once_there_is_room)
+{
+    (void)signal(SIGXFSZ, SIG_IGN);
+    server = server_start(NULL);
+    freshet_client *client = connect_to(server);
+    struct feed *feed = watch(client, "{'find': ['?now'], 'where': [['now', '?now']]}");
+    limit_files(server->pid, 0);
+    await_failure(client);
+    uint64_t stuck_at = head_of(client);
+    limit_files(server->pid, RLIM_INFINITY);
+    while ((uint64_t)number_at(last_event(feed), "position") <= stuck_at)
+        feed_await(feed, json_array_size(feed->events) + 1);
+    ASSERT_TEXT(text_at(last_event(feed), "kind"), "delta");
 }

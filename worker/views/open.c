@@ -21,7 +21,22 @@ static void put_first_record(struct buffer *out, struct lane_context *ctx, const
                is_resume ? REASON_RESUME : REASON_INITIAL, next_boundary);
 }
 
-static void announce_admission(struct lane_context *ctx, const struct view *view)
+/* Fills in and returns `use`; NULL if the view does not read the clock. */
+static Wire__ClockUse *clock_use(const struct view *view, struct reader *reader,
+                                 Wire__ClockUse *use)
+{
+    const struct query *query = view->instance.query;
+    if (!query->clock_unit_ms)
+        return NULL;
+    *use = (Wire__ClockUse)WIRE__CLOCK_USE__INIT;
+    use->unit_ms = query->clock_unit_ms;
+    use->time = reader_time(reader);
+    use->decides_access = query->is_guard || query->has_policy;
+    return use;
+}
+
+static void announce_admission(struct lane_context *ctx, const struct view *view,
+                               Wire__ClockUse *clock)
 {
     Wire__Admitted admitted = WIRE__ADMITTED__INIT;
     admitted.view = view->instance.id;
@@ -30,18 +45,21 @@ static void announce_admission(struct lane_context *ctx, const struct view *view
     admitted.is_guarded = view->instance.query->is_guard;
     admitted.position = view->position;
     admitted.current = admitted.is_guarded && ctx->lane == LANE_LIVE;
+    admitted.clock = clock;
     admitted.first_kind = view->opening->first_kind;
     outbox_put(&ctx->outbox, FROM_WORKER(ADMITTED, admitted, &admitted));
 }
 
 void admit_unguarded(struct lane_context *ctx, struct view *view)
 {
-    announce_admission(ctx, view);
+    announce_admission(ctx, view, NULL);
     context_send(ctx, view, LANE_NONE);
 }
 
-static void announce(struct lane_context *ctx, const struct view *view, int64_t next_boundary)
+static void announce(struct lane_context *ctx, const struct view *view, struct reader *reader,
+                     int64_t next_boundary)
 {
+    Wire__ClockUse clock;
     struct buffer record = {0};
     if (!view->opening->has_basis)
         put_first_record(&record, ctx, view, next_boundary);
@@ -56,6 +74,7 @@ static void announce(struct lane_context *ctx, const struct view *view, int64_t 
     opened.shape = &shape;
     opened.position = view->position;
     opened.basis = &basis;
+    opened.clock = clock_use(view, reader, &clock);
     opened.record = wire_bytes(buffer_slice(&record));
     opened.current = ctx->lane == LANE_LIVE && opening_goes_on(view->opening);
     outbox_put(&ctx->outbox, FROM_WORKER(OPENED, opened, &opened));
@@ -214,7 +233,7 @@ static bool open_result(struct lane_context *ctx, struct view *view, struct view
     if (!resolve_trusts(ctx, view, reader) ||
         !claim_memory(ctx, view, set, view->opening->has_basis ? 0 : ctx->rows.bytes))
         return false;
-    announce(ctx, view, next_boundary);
+    announce(ctx, view, reader, next_boundary);
     if (!opening_goes_on(view->opening))
         context_send(ctx, view, LANE_NONE);
     return opening_goes_on(view->opening);
@@ -274,7 +293,7 @@ bool open_view(struct lane_context *ctx, struct view *view, struct viewset *set,
     if (!(guard == view ? claim_memory(ctx, view, set, 0) : open_result(ctx, view, set, reader)))
         return false;
     if (guard == view)
-        announce_admission(ctx, view);
+        announce_admission(ctx, view, clock_use(view, reader, &(Wire__ClockUse){0}));
     view_end_opening(view);
     charge_set(&view->charge, view_bytes(view));
     return true;

@@ -7,10 +7,10 @@
 
 enum { SLACK_MIN = 16 };
 
-int64_t record_next_boundary(const struct run *run)
+static int64_t next_interval_boundary(const struct run *run)
 {
     const struct query *query = run->query;
-    if (query->time_mode != TIME_NOW || query->has_policy)
+    if (query->time_mode != TIME_NOW)
         return INSTANT_NEVER;
     int64_t of_any = reader_next_boundary(run->reader, slice_of(NULL, 0), run->now);
     if (of_any == INSTANT_NEVER || query->reads.has_any)
@@ -21,6 +21,15 @@ int64_t record_next_boundary(const struct run *run)
         next = boundary < next ? boundary : next;
     }
     return next;
+}
+
+int64_t record_next_boundary(const struct run *run)
+{
+    if (run->query->has_policy)
+        return INSTANT_NEVER;
+    int64_t unit = run->query->clock_unit_ms, of_facts = next_interval_boundary(run);
+    int64_t of_clock = unit ? run->now - run->now % unit + unit : INSTANT_NEVER;
+    return of_clock < of_facts ? of_clock : of_facts;
 }
 
 static struct slice next_cursor(const struct view *view, uint64_t position,

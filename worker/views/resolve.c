@@ -233,6 +233,25 @@ static void answer_about_definition(struct lane_context *ctx, struct view *view,
     buffer_free(&json);
 }
 
+/* The last boundary, when it was asked, of a clock that the request reads at the head; 0 if the
+ * reader has reached that. */
+static int64_t time_to_await(const struct view *view, struct reader *reader)
+{
+    const struct opening *opening = view->opening;
+    const struct query *query = view->instance.query;
+    bool is_evaluated = opening->purpose == WIRE__OPEN__PURPOSE__WATCH ||
+                        opening->purpose == WIRE__OPEN__PURPOSE__ONCE;
+    int64_t units[] = {
+        query->is_guard || (is_evaluated && !opening->has_start) ? query->clock_unit_ms : 0,
+        opening->guard ? opening->guard->instance.query->clock_unit_ms : 0};
+    int64_t awaited = 0;
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        int64_t boundary = units[i] ? opening->asked_at - opening->asked_at % units[i] : 0;
+        awaited = boundary > awaited ? boundary : awaited;
+    }
+    return awaited > reader_time(reader) ? awaited : 0;
+}
+
 static bool resolve_open(struct lane_context *ctx, struct view *view, const Wire__Open *open,
                          struct reader *reader)
 {
@@ -355,6 +374,12 @@ bool resolve_view(struct lane_context *ctx, struct view *view, struct reader *re
     const Wire__Open *open = unpack_open(ctx, view);
     if (!resolve_open(ctx, view, open, reader))
         return false;
+    if ((view->opening->awaited_time = time_to_await(view, reader))) {
+        /* What it has been resolved with may have changed by then. */
+        query_release(&view->instance.query);
+        view_destroy(&view->opening->guard);
+        return true;
+    }
     /* A past read must first pass its guard here at the head, where its policies must be sound. */
     bool is_policed = view->instance.query->has_policy && !opening_goes_on(view->opening);
     if (view->opening->has_start && !view->opening->guard && !is_policed &&

@@ -6,7 +6,8 @@
 #include "worker/views/context.h"
 
 /* The reader is at the head. True if the view is now ready to open; otherwise it has been answered
- * or refused, and is among the context's departures. */
+ * or refused, and is among the context's departures. If it must wait for a tick, this is true, but
+ * it has its opening's `awaited_time` in place of a query, and is to be resolved again. */
 bool resolve_view(struct lane_context *ctx, struct view *view, struct reader *reader);
 
 /* For a view that is to open at a later head than the one it was resolved at. False if the

@@ -29,6 +29,8 @@ struct opening {
     bool covers_former_names; /* Those policies are not the ones that it has at the head. */
     Wire__Open__Purpose purpose;
     int64_t asked_at;
+    int64_t awaited_time;  /* If not 0, it reads the clock, and the head must first reach this. */
+    int64_t tick_deadline; /* When it gives that up, on the lane's clock; 0 until it waits. */
     uint64_t start;
     bool has_start; /* It is to open at `start`, once the head has been consulted. */
     bool is_pinned; /* To the view's position; else it opens at that or any later one. */

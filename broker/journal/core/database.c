@@ -101,7 +101,12 @@ static int tick(struct journal_core *core, struct database *database, int64_t af
 
 int database_tick_if_due(struct journal_core *core, struct database *database, struct error *error)
 {
-    int64_t due_at = database->head.next_tick;
+    return database_tick_for(core, database, database->head.next_tick, error);
+}
+
+int database_tick_for(struct journal_core *core, struct database *database, int64_t due_at,
+                      struct error *error)
+{
     if (due_at > core->now)
         return 0;
     if (tick(core, database, database->head.time, core->now, error))

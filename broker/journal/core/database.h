@@ -20,6 +20,10 @@ int database_open(struct journal_core *core, struct database *database, struct e
 
 int database_tick_if_due(struct journal_core *core, struct database *database, struct error *error);
 
+/* Ticks if `due_at` has come. */
+int database_tick_for(struct journal_core *core, struct database *database, int64_t due_at,
+                      struct error *error);
+
 /* For a database whose last position is dated after now: a tick that puts its time back. */
 int database_tick_back(struct journal_core *core, struct database *database, struct error *error);
 

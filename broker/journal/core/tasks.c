@@ -183,10 +183,31 @@ static void use_lease(struct journal_core *core, struct request *request)
         put_task_done(request, &done);
 }
 
+/* After a failed group this is done again without a tick, and the router asks anew later. */
+static void tick(struct journal_core *core, struct request *request)
+{
+    Wire__Tick ticked = *request->message->tick;
+    struct database *database = database_find(core, ticked.database);
+    struct error damage; /* Its commits and queries will report it. */
+    if (database && database->head.time < ticked.time && !core->sync_failure.code &&
+        core->ticks_resume_at <= core->now && !database_open(core, database, &damage))
+        database_tick_for(core, database, ticked.time, &damage);
+    ticked.time = database ? database->head.time : 0;
+    Wire__FromJournal reply = WIRE__FROM_JOURNAL__INIT;
+    reply.kind_case = WIRE__FROM_JOURNAL__KIND_TICKED;
+    reply.ticked = &ticked;
+    buffer_clear(&request->reply);
+    frame_put(&request->reply, &reply.base);
+}
+
 void tasks_perform(struct journal_core *core, struct request *request)
 {
     if (request->message->kind_case == WIRE__TO_JOURNAL__KIND_ATTACH) {
         attach(core, request);
+        return;
+    }
+    if (request->message->kind_case == WIRE__TO_JOURNAL__KIND_TICK) {
+        tick(core, request);
         return;
     }
     const Wire__Task *task = request->message->task;

@@ -54,6 +54,7 @@ void request_definition(struct connection *connection, const struct caller *call
 
 /* What the journal and the workers say. False if that worker may not send this message now. */
 void fanout_take_head(struct fanout *fanout, const Wire__Head *head);
+void fanout_take_ticked(struct fanout *fanout, const Wire__Tick *ticked);
 bool fanout_take_from_worker(struct fanout *fanout, const struct worker_link *worker,
                              const Wire__FromWorker *message);
 
@@ -66,6 +67,7 @@ void subscriptions_expire_guest(struct caller *guest);
 view_mover view_move;
 
 /* At the end of each turn, in this order. */
+void ticks_serve(struct fanout *fanout);
 void suspensions_expire(struct fanout *fanout);
 void replay_serve(struct fanout *fanout);
 void replay_bound_memory(struct fanout *fanout);

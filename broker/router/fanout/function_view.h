@@ -22,6 +22,7 @@ struct function_reader {
     struct caller caller; /* It has only claims and rights. */
     struct list watches;
     size_t watch_count;
+    uint64_t fresh_from; /* Before this position, a clock that its watches read was behind. */
 };
 
 /* How fan-out calls up. None of these may end a subscription or send to a view. */

@@ -77,6 +77,7 @@ struct subscription {
     bool has_retried : 1;
     bool is_function : 1;
     bool is_admitting : 1; /* Its topic is the request as asked, and its view the ADMIT. */
+    bool joined_late : 1;  /* It joined a view that began to open in an earlier second. */
     uint8_t guard_state;
     uint8_t guard_worker; /* If GUARD_CURRENT. */
     uint8_t worker;       /* If PROGRESS_CURRENT. */

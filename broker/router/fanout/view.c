@@ -127,12 +127,14 @@ void view_close_opening(struct routed_view *view)
 }
 
 /* The view that a watch shares with others who start alike. */
-static struct routed_view *share(const struct subscription *subscription)
+static struct routed_view *share(struct subscription *subscription)
 {
     struct fanout *fanout = fanout_of(subscription->connection->database);
     struct opening_name name = {subscription->topic, subscription->start};
     uint64_t head = name.topic->database->head;
     struct shared_open *opening = table_find(&fanout->openings, slice_of(&name, sizeof name));
+    int64_t second = fanout->turn->database_ms / 1000;
+    subscription->joined_late = opening && opening->asked_in != second;
     if (opening && (opening->view->state == VIEW_OPENING || opening->position >= head))
         return opening->view;
     if (opening)
@@ -142,6 +144,8 @@ static struct routed_view *share(const struct subscription *subscription)
     opening->key = slice_of(&opening->name, sizeof name);
     opening->name = name;
     opening->position = head;
+    opening->asked_in = second;
+    subscription->joined_late = false;
     opening->view = view_open(subscription);
     opening->view->opening = opening;
     table_insert(&fanout->openings, opening);
@@ -210,6 +214,7 @@ void view_retire(struct routed_view *view, bool must_close)
         view->topic->main = NULL;
     view_set_state(view, VIEW_OVER);
     view_close_opening(view);
+    ticks_remove_view(view);
     leave_worker(view, must_close);
     placement_remove(fanout->options.placement, &view->assignment);
     if (view->member)

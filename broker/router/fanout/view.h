@@ -21,6 +21,8 @@ struct fanout {
     struct list waiting_queries; /* One-shots that are suspended, the oldest first. */
     struct list replaying;       /* Tenants with replay to do. */
     struct list progress_due;    /* Databases whose connections may have progress. */
+    struct list ticking;         /* Databases whose clock something reads. */
+    int64_t ticks_reviewed_in;   /* That second of database time. */
 };
 
 struct fanout_tenant {
@@ -34,6 +36,20 @@ struct worker_progress {
     size_t current_views;
     bool is_remote;       /* Then writers never wait for it. */
     struct list arriving; /* Views to make current, or to merge, at its next Scanned. */
+};
+
+enum { CLOCK_UNIT_COUNT = 5 }; /* None, second, minute, hour and day. */
+
+/* For ticks.c. Its times are the database's, apart from the last two, which are steady. */
+struct database_ticks {
+    uint32_t view_counts[CLOCK_UNIT_COUNT];
+    uint32_t access_view_count; /* Those of them with `clock_decides_access`. */
+    bool is_behind;             /* `reached` is before a boundary that something reads. */
+    int64_t reached;            /* The head is known to be dated no earlier. */
+    int64_t asked;              /* Of the journal, which has yet to answer; otherwise 0. */
+    int64_t awaited;            /* By a request in a worker. */
+    int64_t awaited_until;
+    int64_t behind_since;
 };
 
 struct fanout_database {
@@ -51,6 +67,8 @@ struct fanout_database {
     bool has_news_for_askers;
     int64_t listeners_due_at;
     struct link in_progress_due;
+    struct database_ticks ticks;
+    struct link in_ticking;
     const struct router_database *database;
 };
 
@@ -113,7 +131,9 @@ struct routed_view {
     uint32_t references;        /* Its subscriptions, and whoever is working on it. */
     uint8_t state;
     uint8_t purpose;
-    bool is_moving; /* It was open on another worker, and its new one has yet to answer. */
+    bool is_moving;         /* It was open on another worker, and its new one has yet to answer. */
+    uint8_t clock_unit : 3; /* Below CLOCK_UNIT_COUNT; 0 unless it is open and reads the clock. */
+    bool clock_decides_access : 1;
 };
 
 /* Lets subscriptions with one topic and one start share a view. */
@@ -125,6 +145,7 @@ struct shared_open {
     } name;
     struct routed_view *view;
     uint64_t position; /* The least at which it can open; then where it did. */
+    int64_t asked_in;  /* That second of database time. */
     struct link in_kept;
     int64_t kept_until;
 };
@@ -155,6 +176,17 @@ void view_close_opening(struct routed_view *view);
 void view_await_scanned(struct routed_view *view);
 uint64_t
 view_through(const struct routed_view *view); /* How far its records are known to be complete. */
+
+/* worker_messages.c: ends a view that its worker still has. */
+void view_fail(struct routed_view *view, const struct error *error);
+
+/* ticks.c. `clock` is NULL for a view that does not read it. */
+void ticks_add_view(struct routed_view *view, const Wire__ClockUse *clock);
+void ticks_remove_view(struct routed_view *view);
+void ticks_await(struct fanout *fanout, const Wire__Tick *awaited);
+
+/* Whether the view reads the clock, and a boundary of its unit has come since `time`. */
+bool ticks_have_passed(const struct routed_view *view, int64_t time);
 
 /* delivery.c. view_take_updates() is false if the worker broke the protocol. */
 struct routed_view *view_find(const struct fanout *fanout, const struct worker_link *worker,

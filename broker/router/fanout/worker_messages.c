@@ -8,11 +8,13 @@ enum { KEPT_RECORD_BYTES_MIN = 16 << 10 };
 #define KEEP_TIME SECOND
 
 /* Those who asked once the head was past `position` may have seen a later commit acknowledged, so
- * this view is not for them: they share the next. */
-static void turn_back_latecomers(struct routed_view *view, uint64_t position)
+ * this view is not for them: they share the next. So do those who may have asked after a boundary
+ * that it has missed. */
+static void turn_back_latecomers(struct routed_view *view, uint64_t position, bool lacks_tick)
 {
     LIST_EACH (struct subscription, subscription, &view->live, in_view) {
-        if (subscription->start.kind == START_AT_HEAD && subscription->asked_head > position) {
+        if (subscription->start.kind == START_AT_HEAD &&
+            (subscription->asked_head > position || (lacks_tick && subscription->joined_late))) {
             view_leave(subscription);
             view_join(subscription);
         }
@@ -30,7 +32,7 @@ static void keep_or_close_opening(struct routed_view *view, const Wire__Opened *
 {
     struct fanout *fanout = fanout_of(view->topic->database);
     struct shared_open *opening = view->opening;
-    if (!opening || view->last.kind != START_AT_HEAD ||
+    if (!opening || opened->clock || view->last.kind != START_AT_HEAD ||
         opened->record.len < KEPT_RECORD_BYTES_MIN ||
         opened->position < view->topic->database->head) {
         view_close_opening(view);
@@ -62,11 +64,18 @@ static bool take_opened(struct routed_view *view, const Wire__Opened *opened)
     keep_or_close_opening(view, opened);
     /* A one-shot has a view of its own, which a cursor may pin to an earlier position. */
     if (view->purpose == PURPOSE_WATCH)
-        turn_back_latecomers(view, opened->position);
+        ticks_add_view(view, opened->clock);
+    bool lacks_tick = opened->clock && ticks_have_passed(view, opened->clock->time);
+    if (view->purpose == PURPOSE_WATCH)
+        turn_back_latecomers(view, opened->position, lacks_tick);
     view->shape = shape;
     view_set_state(view, VIEW_BEHIND);
     LIST_EACH (struct subscription, subscription, &view->live, in_view) {
         view_begin(view, subscription);
+        /* A function reads at its run's position, so it is the function that waits for the tick. */
+        struct function_reader *reader = subscription->auth ? subscription->auth->reader : NULL;
+        if (reader && lacks_tick)
+            reader->fresh_from = later(reader->fresh_from, opened->position + 1);
         /* If the rows that it resumed with were wrong, they are complete through no position. */
         bool is_refuted = subscription->start.is_in_doubt && opened->record.len;
         if (subscription->start.kind == START_FROM_BASIS)
@@ -107,6 +116,7 @@ static void review_if_guard(const struct routed_view *view)
 static void take_admitted(struct routed_view *view, const Wire__Admitted *admitted)
 {
     view->is_moving = false;
+    ticks_add_view(view, admitted->clock);
     guard_admitted(view, admitted);
     if (admitted->current && view->state != VIEW_OVER)
         view_await_scanned(view);
@@ -117,13 +127,24 @@ static void take_failed(struct routed_view *view, const Wire__Failed *failed)
     if (view->state == VIEW_OPENING && view->opening) {
         uint64_t position = view->opening->position;
         view_close_opening(view);
-        turn_back_latecomers(view, position);
+        turn_back_latecomers(view, position, false);
     }
     view->ending = ending_new(failed);
     if (view->purpose == PURPOSE_ADMIT && failed->position)
         view->last.position = failed->position - 1;
     conclude(view);
     review_if_guard(view);
+}
+
+void view_fail(struct routed_view *view, const struct error *error)
+{
+    view->references++;
+    view->ending = memory_new(sizeof *view->ending);
+    view->ending->error = *error;
+    view_retire(view, true);
+    conclude(view);
+    review_if_guard(view);
+    view_release(view);
 }
 
 static void take_explained(struct routed_view *view, const Wire__Explained *explained)
@@ -286,6 +307,9 @@ bool fanout_take_from_worker(struct fanout *fanout, const struct worker_link *wo
         return view_take_updates(fanout, worker, message->updates);
     case WIRE__FROM_WORKER__KIND_SCANNED:
         take_scanned(fanout, worker, message->scanned);
+        break;
+    case WIRE__FROM_WORKER__KIND_AWAITED:
+        ticks_await(fanout, message->awaited);
         break;
     case WIRE__FROM_WORKER__KIND_OPENED:
         return take_answer(fanout, worker, message->opened->view, message);

@@ -254,10 +254,11 @@ static void serve(struct call_member *member)
 {
     struct call *call = member->call;
     struct error error;
-    uint64_t asked_head;
+    uint64_t asked_head = 0;
     enum function_view_need need = function_view_need(member->view, &call->value, &asked_head);
     if (need == NEEDS_NOTHING || !call->is_answered)
         return;
+    asked_head = later(asked_head, call->reader.fresh_from);
     if (call->lacks_room) {
         quota_refuse(call->charge.quota, &error);
         function_view_fail(member->view, &error);

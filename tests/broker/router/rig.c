@@ -227,6 +227,8 @@ static void to_journal(void *context, struct slice frame)
             take_task(message->task);
         } else if (message->kind_case == WIRE__TO_JOURNAL__KIND_ASK_METRICS) {
             TRACE("journal: metrics\n");
+        } else if (message->kind_case == WIRE__TO_JOURNAL__KIND_TICK) {
+            TRACE("journal: tick to %" PRId64 "\n", message->tick->time);
         } else {
             const Wire__Commits *commits = message->write->commits;
             VECTOR_PUSH(&rig.writes,
