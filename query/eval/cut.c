@@ -129,6 +129,11 @@ void cut_visit(const struct cut *cut, const struct cut_rule *rule,
     visit_subtree(cut->kept.root, 0, rule, visit, context);
 }
 
+struct slice cut_shown_at(const struct cut *cut, const struct cut_rule *rule, uint32_t place)
+{
+    return row_of(tree_at(&cut->kept, rule->offset + place));
+}
+
 uint32_t cut_shown_before(const struct cut *cut, const struct cut_rule *rule, struct run *run,
                           struct slice row)
 {

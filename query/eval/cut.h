@@ -33,6 +33,9 @@ void cut_list(const struct cut *cut, const struct cut_rule *rule, struct run *ru
 void cut_visit(const struct cut *cut, const struct cut_rule *rule,
                void (*visit)(void *context, struct slice row), void *context);
 
+/* The one at this place, which must be there. */
+struct slice cut_shown_at(const struct cut *cut, const struct cut_rule *rule, uint32_t place);
+
 /* How many of them come before `row`, which need not be there. */
 uint32_t cut_shown_before(const struct cut *cut, const struct cut_rule *rule, struct run *run,
                           struct slice row);

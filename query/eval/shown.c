@@ -52,6 +52,40 @@ static void cancel_from(struct row_change *first, const struct row_change *end, 
     }
 }
 
+/* Whether the list is the same after the change as before, as when x, y, x, y slides by two. Only
+ * the places between the first and the last that it names can differ. */
+static bool changes_nothing(const struct result *result, const struct query *query,
+                            struct rows *rows)
+{
+    const struct cut *cut = &result->cuts[query->cut_count - 1];
+    const struct cut_rule *rule = &query->cuts[query->cut_count - 1];
+    struct row_change *first = rows->changes.items, *end = first + rows->changes.count;
+    int64_t growth = 0;
+    VECTOR_EACH (change, &rows->changes)
+        growth += change->sign;
+    if (growth || first == end)
+        return false;
+    struct row_change *removed = next_with_sign(first, end, -1, 1);
+    struct row_change *added = next_with_sign(first, end, 1, 1);
+    /* `kept` is the new place of the next row that has stayed. */
+    for (uint32_t place = first->place, kept = place; removed || added || kept != place; place++) {
+        struct slice old;
+        if (removed && removed->place == place) {
+            old = removed->row;
+            removed = next_with_sign(removed + 1, end, -1, 1);
+        } else {
+            for (; added && added->place == kept; kept++)
+                added = next_with_sign(added + 1, end, 1, 1);
+            if (!removed && !added && kept == place)
+                break;
+            old = result_shown_part(query, cut_shown_at(cut, rule, kept++));
+        }
+        if (!slice_equal(old, result_shown_part(query, cut_shown_at(cut, rule, place))))
+            return false;
+    }
+    return true;
+}
+
 void result_show_change(const struct result *result, struct run *run, struct rows *rows)
 {
     const struct query *query = run->query;
@@ -81,6 +115,8 @@ void result_show_change(const struct result *result, struct run *run, struct row
             rows->bytes += change.row.size;
         }
     }
+    if (has_places && query->hidden_count && changes_nothing(result, query, rows))
+        rows_clear(rows);
 }
 
 struct nesting {

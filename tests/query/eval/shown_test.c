@@ -93,7 +93,15 @@ static void try_seed(uint64_t seed)
                 rows_add(&rows, slice_of(all[i].bytes, ROW_BYTES),
                          (all[i].is_present ^= 1) ? 1 : -1);
         show_step(&result, &run, &rows);
+        int64_t before[ROWS];
+        size_t count = held.count;
+        for (size_t i = 0; i < count; i++)
+            before[i] = held.items[i];
         apply_by_places(&held, &rows);
+        bool is_same = count == held.count;
+        for (size_t i = 0; is_same && i < count; i++)
+            is_same = before[i] == held.items[i];
+        cr_assert_eq(is_same, !rows.changes.count, "seed %" PRIu64, seed);
         size_t rank = 0, shown = 0;
         for (size_t i = 0; i < ROWS; i++)
             if (all[i].is_present && rank++ >= offset && shown < limit)
@@ -107,7 +115,7 @@ static void try_seed(uint64_t seed)
     end(&run, &result, &rows);
 }
 
-Test(shown, places_keep_a_copy_in_order)
+Test(shown, places_keep_a_copy_in_order_and_come_only_if_it_changes)
 {
     struct seeds seeds = random_seeds(300);
     for (uint64_t seed = seeds.first; seed <= seeds.last; seed++)
