@@ -129,6 +129,8 @@ int query_parse(const struct query_source *source, struct query **query, struct 
         code = compile_sql_document(source, &syntax, &document, error);
     if (!code)
         code = query_bind(source, &syntax, &document, query, error);
+    if (!code && syntax.has_sql)
+        keep_sql_source(*query, source, &document);
     arena_free(&syntax.arena);
     return code;
 }

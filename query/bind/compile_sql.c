@@ -60,3 +60,52 @@ int compile_sql_policy(const struct query_source *source, struct syntax *syntax,
     struct sql_source text = source_of(source, syntax, tree->sql);
     return sql_read_condition(syntax, &text, table, &tree->where, &tree->rules, error);
 }
+
+void keep_sql_source(struct query *query, const struct query_source *source,
+                     const struct syntax_document *document)
+{
+    struct buffer bytes = {0};
+    Wire__Request request = *source->request;
+    request.bindings.len = 0;
+    frame_put(&bytes, &request.base);
+    struct slice packed = arena_copy(&query->arena, buffer_slice(&bytes));
+    struct query_source *kept = arena_new(&query->arena, sizeof *kept);
+    *kept = (struct query_source){
+        .request = frame_take(&packed, &wire__request__descriptor, &query->arena),
+        .definition = arena_copy(&query->arena, source->definition),
+        .sees_sensitive = source->sees_sensitive,
+        .part = source->part,
+        .is_restricted = true};
+    query->source = kept;
+    buffer_clear(&bytes);
+    if (source->part == PART_EXPLAINED && document->query_sql)
+        syntax_put_json(&bytes, document);
+    query->json_form = arena_copy(&query->arena, buffer_slice(&bytes));
+    buffer_free(&bytes);
+}
+
+/* The key leaves out constants, such as an enum's labels, and the names of columns. */
+static bool is_same_query(const struct query *a, const struct query *b)
+{
+    bool is_same = slice_equal(a->key, b->key) && a->callee_count == b->callee_count &&
+                   a->slot_count == b->slot_count;
+    for (size_t i = 0; is_same && i < a->slot_count; i++)
+        is_same = slice_equal(a->slots[i].value, b->slots[i].value) &&
+                  slice_equal(a->slots[i].name, b->slots[i].name);
+    for (size_t i = 0; is_same && i < a->callee_count; i++)
+        is_same = is_same_query(a->callees[i], b->callees[i]);
+    return is_same;
+}
+
+int query_recompile(const struct query *query, struct schema *schema, struct slice policies,
+                    bool *is_same, struct error *error)
+{
+    struct query_source source = *query->source;
+    struct query *again;
+    source.schema = schema;
+    source.policies = policies;
+    int code = query_parse(&source, &again, error);
+    *is_same = !code && is_same_query(query, again);
+    query_release(&again);
+    return code;
+}

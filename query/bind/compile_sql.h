@@ -12,3 +12,7 @@ int compile_sql_document(const struct query_source *source, struct syntax *synta
 
 int compile_sql_policy(const struct query_source *source, struct syntax *syntax,
                        const json_t *policy, struct syntax_policy *tree, struct error *error);
+
+/* Fills the bound query's `source` and `json_form`. */
+void keep_sql_source(struct query *query, const struct query_source *source,
+                     const struct syntax_document *document);

@@ -215,6 +215,11 @@ struct query {
     bool is_window;
     bool includes_count;
 
+    /* If it, its guard or a policy is SQL, whose tree depends on the schema: what it was read from,
+     * to be compiled again when that changes. NULL otherwise. Its schema and policies are unset. */
+    const struct query_source *source;
+    struct slice json_form; /* Of SQL, for PART_EXPLAINED; else empty. */
+
     bool has_cursor; /* The window's offset is then the cursor's, which is not yet verified. */
     uint64_t cursor_position;
     uint64_t cursor_mac;
