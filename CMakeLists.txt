@@ -50,7 +50,7 @@ include(rooms.cmake)
 set(packages libzmq libprotobuf-c jansson libsodium libxxhash libutf8proc)
 set(folders
     base base/value base/system
-    proto proto/transport proto/metrics proto/json
+    proto proto/transport proto/metrics proto/rows proto/json
     client-lib/common client-lib/link client-lib/commits client-lib/events client-lib/subscriptions
     client-lib/tables client-lib/connection client-lib/functions client-lib)
 if(FRESHET_SERVER)

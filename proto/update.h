@@ -15,7 +15,8 @@
  * (base/value/value.h) end to end, and each list is in result order. Whole results travel as adds.
  *
  * Two more flags share the byte of the reason. With 128, rows may repeat and their order is the
- * server's, so a delta is an edit (proto/patch.h), which has places. With 64 too, it has patches.
+ * server's, so a delta is an edit (proto/rows/patch.h), which has places. With 64 too, it has
+ * patches.
  *
  * A live function's record has no rows. In their place, with flag 32, is its value as compact JSON;
  * or, with flag 64, the failure of a run: a byte for the code, and then the message. */

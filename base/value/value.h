@@ -22,8 +22,8 @@
  * another. Hence one rule: **the byte after a value must never be 0xFF**. No value starts with it.
  *
  * A *nest* holds the cells of a nested result, row after row, or the items of a list. It has no
- * names and no count: the result's shape (proto/shape.h) tells its columns. Nests compare value by
- * value, and the shorter comes first.
+ * names and no count: the result's shape (proto/rows/shape.h) tells its columns. Nests compare
+ * value by value, and the shorter comes first.
  *
  * Entities and attributes are string values. */
 #pragma once

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "proto/patch.h"
 #include "proto/resume.h"
+#include "proto/rows/patch.h"
 
 /* Empty when zeroed, and used again for record after record. */
 struct record {

@@ -32,7 +32,7 @@ static struct slice encoded_at(const void *set, uint32_t place)
 
 static int expand(struct edited_rows *rows, const struct rowset *set, struct error *error)
 {
-    struct edit edit = edit_of_update(&rows->delta.update, rows->delta.shape);
+    struct list_edit edit = edit_of_update(&rows->delta.update, rows->delta.shape);
     size_t arriving_count = (size_t)edit.add_count + edit.patch_count;
     rows->leaving_count = (size_t)edit.remove_count + edit.patch_count;
     rows->leaving = memory_new((rows->leaving_count + 1) * sizeof *rows->leaving);

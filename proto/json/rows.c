@@ -65,7 +65,7 @@ void rows_put_json(struct buffer *out, struct slice *rest, uint32_t count, const
 
 enum cell_use { CELL_KEY, CELL_SET, CELL_EDITED, CELL_KEPT };
 
-static void put_edit(struct buffer *out, struct edit edit);
+static void put_edit(struct buffer *out, struct list_edit edit);
 
 static enum cell_use use_of(struct slice cell, shape_level level, size_t column)
 {
@@ -120,7 +120,7 @@ static void put_numbers(struct buffer *out, struct slice places)
     }
 }
 
-static void put_places(struct buffer *out, const struct edit *edit)
+static void put_places(struct buffer *out, const struct list_edit *edit)
 {
     buffer_put_text(out, ",\"places\":{\"adds\":[");
     put_numbers(out, edit->add_places);
@@ -129,7 +129,7 @@ static void put_places(struct buffer *out, const struct edit *edit)
     buffer_put_text(out, "]}");
 }
 
-static void put_edit(struct buffer *out, struct edit edit)
+static void put_edit(struct buffer *out, struct list_edit edit)
 {
     buffer_put_text(out, "\"adds\":");
     put_array(out, edit.adds, edit.level);
@@ -162,7 +162,7 @@ void delta_put_json(struct buffer *out, const struct update *delta, const Wire__
     buffer_put_text(out, ",\"removes\":");
     rows_put_json(out, &rows, delta->remove_count, shape);
     if (delta->has_places) {
-        struct edit edit = edit_of_update(delta, shape);
+        struct list_edit edit = edit_of_update(delta, shape);
         put_places(out, &edit);
     }
 }

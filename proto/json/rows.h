@@ -2,7 +2,7 @@
  * thread. */
 #pragma once
 
-#include "proto/patch.h"
+#include "proto/rows/patch.h"
 
 /* A nest is shown as the rows of `level`, or as a list if that is NULL. */
 void cell_put_json(struct buffer *out, struct slice value, shape_level level);

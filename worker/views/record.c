@@ -1,7 +1,7 @@
 #include "worker/views/record.h"
 
-#include "proto/diff.h"
 #include "proto/limits.h"
+#include "proto/rows/diff.h"
 #include "query/ir/shape.h"
 #include "query/syntax/cursor.h"
 

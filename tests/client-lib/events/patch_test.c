@@ -7,7 +7,7 @@
 #include "base/value/value.h"
 #include "client-lib/events/event.h"
 #include "client-lib/events/shape.h"
-#include "proto/diff.h"
+#include "proto/rows/diff.h"
 #include "tests/support/random.h"
 
 TestSuite(patch, .timeout = 120);
@@ -163,7 +163,7 @@ static bool apply(struct slice bytes, struct slice before, struct slice *after)
     bool fits = !record_load(&record, bytes, &shape, &error);
     if (fits) {
         check_json(&record);
-        struct edit edit = edit_of_update(&record.update, &shape);
+        struct list_edit edit = edit_of_update(&record.update, &shape);
         struct placed_rows old = split(before);
         uint32_t *places =
             arena_new(&arena, (edit.remove_count + edit.patch_count) * sizeof *places);

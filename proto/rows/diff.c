@@ -1,4 +1,4 @@
-#include "proto/diff.h"
+#include "proto/rows/diff.h"
 
 #include "base/table.h"
 #include "base/value/value.h"

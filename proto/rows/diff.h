@@ -1,5 +1,5 @@
-/* Makes the edit (proto/patch.h) that says what a delta's removes and adds say, in fewer bytes. For
- * servers, where allocation cannot fail. Any thread.
+/* Makes the edit (proto/rows/patch.h) that says what a delta's removes and adds say, in fewer
+ * bytes. For servers, where allocation cannot fail. Any thread.
  *
  * It pairs each add with a remove that has the same key, and writes only the cells that differ. Two
  * nests that differ are treated in the same way, as a list that goes and a list that comes, but the
@@ -8,7 +8,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "proto/patch.h"
+#include "proto/rows/patch.h"
 
 struct placed_row {
     struct slice row;

@@ -1,4 +1,4 @@
-#include "proto/patch.h"
+#include "proto/rows/patch.h"
 
 #include "base/memory.h"
 #include "base/value/value.h"
@@ -12,7 +12,7 @@ struct slice values_take(struct slice *rest, size_t count)
     return slice_of(all.data, all.size - rest->size);
 }
 
-static void read_body(struct edit *edit, struct slice body)
+static void read_body(struct list_edit *edit, struct slice body)
 {
     edit->adds = values_take(&body, edit->add_count * edit->width);
     edit->removes = values_take(&body, edit->remove_count * edit->width);
@@ -22,17 +22,17 @@ static void read_body(struct edit *edit, struct slice body)
     edit->patches = body;
 }
 
-struct edit edit_of_update(const struct update *delta, const Wire__Shape *shape)
+struct list_edit edit_of_update(const struct update *delta, const Wire__Shape *shape)
 {
-    struct edit edit = {shape_top(shape), shape->n_columns, .add_count = delta->add_count,
-                        .remove_count = delta->remove_count};
+    struct list_edit edit = {shape_top(shape), shape->n_columns, .add_count = delta->add_count,
+                             .remove_count = delta->remove_count};
     read_body(&edit, delta->rows);
     return edit;
 }
 
-struct edit edit_of_cell(struct slice cell, shape_level level)
+struct list_edit edit_of_cell(struct slice cell, shape_level level)
 {
-    struct edit edit = {level, .width = level_width(level)};
+    struct list_edit edit = {level, .width = level_width(level)};
     slice_take(&cell, 1 + PLACE_BYTES);
     edit.add_count = place_take(&cell);
     edit.remove_count = place_take(&cell);
@@ -65,7 +65,7 @@ static int by_place(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-bool edit_list_leaving(const struct edit *edit, size_t row_count, uint32_t *places)
+bool edit_list_leaving(const struct list_edit *edit, size_t row_count, uint32_t *places)
 {
     size_t count = 0;
     for (struct slice rest = edit->remove_places; rest.size;)
@@ -80,12 +80,12 @@ bool edit_list_leaving(const struct edit *edit, size_t row_count, uint32_t *plac
     return true;
 }
 
-static uint32_t next_add_place(const struct edit *edit)
+static uint32_t next_add_place(const struct list_edit *edit)
 {
     return edit->add_places.size ? load_be32(edit->add_places.data) : UINT32_MAX;
 }
 
-uint32_t edit_next_place(const struct edit *edit)
+uint32_t edit_next_place(const struct list_edit *edit)
 {
     uint32_t patched =
         edit->patches.size ? load_be32(edit->patches.data + PLACE_BYTES) : UINT32_MAX;
@@ -98,7 +98,7 @@ static struct slice row_in_array(const void *rows, uint32_t place)
 }
 
 /* `leaving` has room for what edit_list_leaving() writes. */
-static bool merge(struct edit *edit, const struct slice *rows, size_t count, uint32_t *leaving,
+static bool merge(struct list_edit *edit, const struct slice *rows, size_t count, uint32_t *leaving,
                   struct buffer *out)
 {
     if (!edit_list_leaving(edit, count, leaving))
@@ -119,7 +119,7 @@ static bool merge(struct edit *edit, const struct slice *rows, size_t count, uin
     }
 }
 
-static bool put_edited_nest(struct edit edit, struct slice nest, struct buffer *out)
+static bool put_edited_nest(struct list_edit edit, struct slice nest, struct buffer *out)
 {
     if (value_tag(nest) != VALUE_NEST)
         return false;
@@ -138,7 +138,8 @@ static bool put_edited_nest(struct edit edit, struct slice nest, struct buffer *
     return fits;
 }
 
-bool edit_put_next(struct edit *edit, row_at_fn *row_at, const void *context, struct buffer *out)
+bool edit_put_next(struct list_edit *edit, row_at_fn *row_at, const void *context,
+                   struct buffer *out)
 {
     if (edit_next_place(edit) == next_add_place(edit)) {
         place_take(&edit->add_places);

@@ -1,0 +1,1 @@
+room(SHARED_BY_ALL)
