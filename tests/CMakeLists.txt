@@ -27,7 +27,7 @@ foreach(folder ${folders})
   list(REMOVE_ITEM sources ${shared} ${CMAKE_CURRENT_SOURCE_DIR}/connectors/postgres/cluster.c)
   add_executable(${program} ${sources})
   target_link_libraries(${program} PRIVATE test_support)
-  if(TARGET freshet AND folder MATCHES "^(broker/gateway|cli|client-lib|compatibility|connectors|disk|fuzz|system)")
+  if(TARGET freshet AND folder MATCHES "^(broker/gateway|cli|client-lib|compatibility|connectors|disk|fuzz|query/functions|system)")
     add_dependencies(${program} freshet)
   endif()
   # Criterion can miss a timeout when it runs tests side by side, and exits 0 after a leak
@@ -46,6 +46,7 @@ target_sources(test_compatibility PRIVATE broker/gateway/visitor.c broker/gatewa
 target_sources(test_query_plan PRIVATE query/bind/bound.c)
 target_sources(test_query_eval PRIVATE query/bind/bound.c)
 target_link_libraries(test_connectors_postgres PRIVATE postgres_cluster)
+target_link_libraries(test_query_functions PRIVATE postgres_cluster)
 
 add_library(sync_shim MODULE disk/shim.c)
 target_compile_definitions(test_disk PRIVATE SYNC_SHIM="$<TARGET_FILE:sync_shim>")

@@ -96,6 +96,21 @@ static int refuse_function(struct binder *binder, struct slice name)
                   QUOTED(name), *nearest.name ? "; the nearest is " : "", nearest.name);
 }
 
+/* A unit, zone or pattern is checked now if it is a constant, and for each request if a binding.
+ * What a guard or policy does with a binding is not for its caller to learn. */
+static int check_operand(struct binder *binder, const struct syntax_term *operand,
+                         const struct expression *call, size_t index)
+{
+    enum named_operand kind = scalar_named_operand(call->function, index);
+    if (operand->kind == SYNTAX_CONSTANT)
+        return scalar_check_operand(kind, operand->text, binder->error);
+    slot_t global = binder->query->slots[call->operands[index].slot].global;
+    if (kind != NAMED_NONE && global != NO_SLOT && !binder->in_policy &&
+        !binder->outermost->is_guard)
+        binder->outermost->slots[global].used_as_named |= 1 << kind;
+    return 0;
+}
+
 static int bind_expression(struct binder *binder, const struct scope *scope,
                            const struct syntax_term *term, enum term_use use,
                            struct expression *expression, struct slot_set *needs)
@@ -119,8 +134,8 @@ static int bind_expression(struct binder *binder, const struct scope *scope,
         bool is_list = function_operand_kind(expression->function, i) == OPERAND_LIST;
         code = bind_expression(binder, scope, operand, is_list ? USE_LIST : USE_OPERAND,
                                &expression->operands[i], needs);
-        if (!code && operand->kind == SYNTAX_CONSTANT)
-            code = scalar_check_operand(expression->function, i, operand->text, binder->error);
+        if (!code && operand->kind != SYNTAX_APPLY)
+            code = check_operand(binder, operand, expression, i);
     }
     return binder_leave(binder, before, code);
 }

@@ -249,7 +249,9 @@ static enum flow run_bind(struct run *run, const struct action *action)
 {
     struct computed computed = {0};
     expression_compute(&action->clause->expression, run->slots, &run->budget, &computed);
+    run->budget.bytes += computed.text.size;
     enum flow flow = go_on_with(run, action, computed.value);
+    run->budget.bytes -= computed.text.size;
     buffer_free(&computed.text);
     return flow;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "query/functions/list.h"
+#include "query/functions/scalar/scalar.h"
 
 static struct slice key_of(const struct slot *parameter)
 {
@@ -18,7 +19,13 @@ static int put_value(struct buffer *out, const struct slot *parameter, const jso
         return FAIL(error, ERROR_QUERY_INVALID, "it is %s", value ? "null" : "missing");
     if (parameter->used_as_list || (json_is_array(value) && !parameter->used_as_value))
         return list_from_json(value, out, error);
-    return json_to_value(value, out, ERROR_QUERY_INVALID, error);
+    size_t start = out->size;
+    int code = json_to_value(value, out, ERROR_QUERY_INVALID, error);
+    for (enum named_operand kind = 0; !code && parameter->used_as_named >> kind; kind++)
+        if (parameter->used_as_named >> kind & 1)
+            code =
+                scalar_check_operand(kind, slice_of(out->data + start, out->size - start), error);
+    return code;
 }
 
 /* Takes the value out of `given`, so that what is left there was never declared. */

@@ -27,6 +27,8 @@ struct slot {
     bool is_claim;
     bool used_as_list;
     bool used_as_value;
+    /* A bit for each enum named_operand that a binding is used as, and must be. */
+    uint8_t used_as_named;
     /* If the variable holds a nested result: the query whose shown columns that has. */
     const struct query *nest;
     /* For a binding or claim: its slot in the outermost query. Otherwise NO_SLOT. */

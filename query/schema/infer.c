@@ -200,23 +200,52 @@ static bool is_instant(known_type type)
     return type && type->bits == TYPE_INSTANT;
 }
 
+static known_type type_of_expression(const struct expression *expression, const known_type *scope);
+
+/* Of a function that gives one of its operands, from the `first` on. */
+static known_type common_type(const struct expression *call, size_t first, const known_type *scope)
+{
+    known_type type = type_of_expression(&call->operands[first], scope);
+    for (size_t i = first + 1; type && i < call->operand_count; i++) {
+        known_type other = type_of_expression(&call->operands[i], scope);
+        if (!other || other->bits != type->bits || other->labels != type->labels)
+            return NULL;
+    }
+    return type;
+}
+
+/* Of a function that always gives one type. Like any other, that counts only where it comes from a
+ * closed namespace. */
+static known_type fixed_type(const struct expression *call, enum gives gives,
+                             const known_type *scope)
+{
+    static const struct type types[][2] = {
+        [GIVES_NUMBER] = {{.bits = TYPE_NUMBER}, {TYPE_NUMBER, .is_from_policy = true}},
+        [GIVES_INSTANT] = {{.bits = TYPE_INSTANT}, {TYPE_INSTANT, .is_from_policy = true}},
+        [GIVES_BOOLEAN] = {{.bits = TYPE_BOOLEAN}, {TYPE_BOOLEAN, .is_from_policy = true}},
+        [GIVES_TEXT] = {{.bits = TYPE_TEXT}, {TYPE_TEXT, .is_from_policy = true}}};
+    for (size_t i = 0; i < call->operand_count; i++) {
+        known_type operand = type_of_expression(&call->operands[i], scope);
+        if (operand)
+            return operand->bits ? &types[gives][operand->is_from_policy] : NULL;
+    }
+    return NULL;
+}
+
 static known_type type_of_expression(const struct expression *expression, const known_type *scope)
 {
     if (expression->slot != NO_SLOT)
         return scope[expression->slot];
-    known_type first = type_of_expression(&expression->operands[0], scope);
-    if (expression->function == FUNCTION_FLOOR)
-        return first && (first->bits == TYPE_NUMBER || is_instant(first)) ? first : NULL;
-    if (expression->function == FUNCTION_COALESCE) {
-        for (size_t i = 1; first && i < expression->operand_count; i++) {
-            known_type other = type_of_expression(&expression->operands[i], scope);
-            if (!other || other->bits != first->bits || other->labels != first->labels)
-                return NULL;
-        }
-        return first;
-    }
-    if (expression->function != FUNCTION_ADD && expression->function != FUNCTION_SUBTRACT)
+    enum gives gives = function_signatures[expression->function].gives;
+    if (gives == GIVES_UNKNOWN)
         return NULL;
+    if (gives == GIVES_OPERAND || gives == GIVES_BRANCH)
+        return common_type(expression, gives == GIVES_BRANCH, scope);
+    if (gives != GIVES_FIRST && gives != GIVES_SUM)
+        return fixed_type(expression, gives, scope);
+    known_type first = type_of_expression(&expression->operands[0], scope);
+    if (gives == GIVES_FIRST)
+        return first && (first->bits == TYPE_NUMBER || is_instant(first)) ? first : NULL;
     known_type second = type_of_expression(&expression->operands[1], scope);
     if (is_instant(first) == is_instant(second)) /* The time between two instants is no instant. */
         return NULL;
@@ -387,20 +416,44 @@ static void note_use(struct inference *inference, slot_t *term, enum use_kind ki
         trace_use(inference, term, kind, type);
 }
 
+/* A term is NULL where the operand is a call. */
+static void note_predicate(struct inference *inference, enum test test, slot_t *const terms[2],
+                           const known_type types[2])
+{
+    bool is_match = (test >= TEST_LIKE && test <= TEST_NOT_ILIKE) || test == TEST_SEARCH;
+    bool is_order = test >= TEST_LESS && test <= TEST_AT_LEAST;
+    enum use_kind kind = is_match   ? USED_AS_LIKE_PATTERN
+                         : is_order ? USED_IN_ORDER
+                                    : USED_IN_EQUALITY;
+    for (size_t i = is_match; i < 2; i++)
+        if (terms[i])
+            note_use(inference, terms[i], kind, types[!i]);
+}
+
 static void note_test(struct inference *inference, const struct clause *test,
                       const known_type *scope)
 {
     slot_t *terms = test->terms.items;
-    if (test->terms.count < 2)
+    if (test->terms.count == 2)
+        note_predicate(inference, test->test, (slot_t *[]){&terms[0], &terms[1]},
+                       (known_type[]){scope[terms[0]], scope[terms[1]]});
+}
+
+static void note_expression(struct inference *inference, const struct expression *expression,
+                            const known_type *scope)
+{
+    struct expression *operands = expression->operands;
+    for (size_t i = 0; i < expression->operand_count; i++)
+        note_expression(inference, &operands[i], scope);
+    if (expression->operand_count != 2 || expression->function >= (enum function)TEST_COUNT)
         return;
-    if (test->test >= TEST_LIKE && test->test <= TEST_NOT_ILIKE) {
-        note_use(inference, &terms[1], USED_AS_LIKE_PATTERN, scope[terms[0]]);
-        return;
+    slot_t *terms[2];
+    known_type types[2];
+    for (size_t i = 0; i < 2; i++) {
+        terms[i] = operands[i].slot == NO_SLOT ? NULL : &operands[i].slot;
+        types[i] = type_of_expression(&operands[i], scope);
     }
-    bool is_order = test->test >= TEST_LESS && test->test <= TEST_AT_LEAST;
-    for (size_t i = 0; i < 2; i++)
-        note_use(inference, &terms[i], is_order ? USED_IN_ORDER : USED_IN_EQUALITY,
-                 scope[terms[!i]]);
+    note_predicate(inference, (enum test)expression->function, terms, types);
 }
 
 /* Only a subquery has parameters that are not given, and it has just one caller. */
@@ -424,6 +477,8 @@ static void note_uses(struct inference *inference, const struct conjunction *whe
             note_use(inference, &clause->terms.items[at], USED_IN_EQUALITY, types[at]);
         if (clause->kind == CLAUSE_TEST)
             note_test(inference, clause, scope);
+        if (clause->kind == CLAUSE_BIND)
+            note_expression(inference, &clause->expression, scope);
         if (clause->callee)
             pass_inputs(inference, clause, scope);
         for (size_t branch = 0; branch < clause->branch_count; branch++) {

@@ -188,6 +188,8 @@ void context_fail_evaluation(struct lane_context *ctx, struct view *view, int co
                   " rows (maxRows) or %d MiB; narrow the query, "
                   "give it a window, or raise maxRows up to %d. A nested result may have %d MiB",
                   view->max_rows, RESULT_BYTES_MAX >> 20, MAX_ROWS_MAX, NEST_BYTES_MAX >> 20);
+    else if (ctx->run.budget.refusal)
+        error_set(&error, ERROR_TOO_EXPENSIVE, "%s", ctx->run.budget.refusal);
     else
         error_set(&error, ERROR_TOO_EXPENSIVE,
                   "the query needs more than %" PRIu64 " steps (query-steps) or %" PRIu64

@@ -97,20 +97,27 @@ struct slice call_give_value(struct scalar_call *call, struct slice value)
     return buffer_slice(&call->result->text);
 }
 
-int scalar_check_operand(enum function function, size_t index, struct slice value,
-                         struct error *error)
+enum named_operand scalar_named_operand(enum function function, size_t index)
 {
-    enum operand_kind kind = function_operand_kind(function, index);
-    bool is_of_regexp = kind == OPERAND_REGEXP || kind == OPERAND_FLAGS;
-    if (value_tag(value) == VALUE_NULL ||
-        (!is_of_regexp && kind != OPERAND_UNIT && kind != OPERAND_PART && kind != OPERAND_ZONE))
+    static const enum operand_kind kinds[NAMED_NONE] = {OPERAND_UNIT, OPERAND_PART, OPERAND_ZONE,
+                                                        OPERAND_REGEXP, OPERAND_FLAGS};
+    enum named_operand named = NAMED_UNIT;
+    while (named < NAMED_NONE && kinds[named] != function_operand_kind(function, index))
+        named++;
+    return named;
+}
+
+int scalar_check_operand(enum named_operand kind, struct slice value, struct error *error)
+{
+    static const char *const nouns[NAMED_NONE] = {"a unit", "a part of a date", "a time zone",
+                                                  "a pattern", "a pattern's flags"};
+    if (kind == NAMED_NONE || value_tag(value) == VALUE_NULL)
         return 0;
     if (value_tag(value) != VALUE_STRING)
-        return FAIL(error, ERROR_QUERY_INVALID, "operand %zu of \"%s\" must be text", index + 1,
-                    function_names[function]);
+        return FAIL(error, ERROR_QUERY_INVALID, "%s must be text", nouns[kind]);
     struct buffer scratch = {0};
-    int code =
-        (is_of_regexp ? regexp_check : dates_check)(kind, value_text(value, &scratch), error);
+    int code = (kind >= NAMED_REGEXP ? regexp_check
+                                     : dates_check)(kind, value_text(value, &scratch), error);
     buffer_free(&scratch);
-    return code ? error_locate(error, "\"%s\"", function_names[function]) : 0;
+    return code;
 }

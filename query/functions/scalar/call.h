@@ -50,5 +50,5 @@ scalar_function scalar_json_get; /* json_get.c */
 bool search_holds(struct slice text, struct slice words, struct budget *budget);
 
 /* These fail with ERROR_QUERY_INVALID, saying what is wrong. The text has a NUL after it. */
-int regexp_check(enum operand_kind kind, struct slice text, struct error *error);
-int dates_check(enum operand_kind kind, struct slice text, struct error *error);
+int regexp_check(enum named_operand kind, struct slice text, struct error *error);
+int dates_check(enum named_operand kind, struct slice text, struct error *error);

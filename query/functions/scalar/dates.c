@@ -251,15 +251,15 @@ struct slice scalar_instant(struct scalar_call *call)
     return give_instant(call, us);
 }
 
-int dates_check(enum operand_kind kind, struct slice text, struct error *error)
+int dates_check(enum named_operand kind, struct slice text, struct error *error)
 {
     struct budget unlimited = budget_unlimited();
-    if (kind == OPERAND_ZONE)
+    if (kind == NAMED_ZONE)
         return zone_find(text, &unlimited)
                    ? 0
                    : FAIL(error, ERROR_QUERY_INVALID,
                           "\"%.80s\" is no IANA time zone, such as \"Europe/Paris\"", text.data);
-    int count = kind == OPERAND_UNIT ? DATE_UNIT_COUNT : DATE_PART_COUNT;
+    int count = kind == NAMED_UNIT ? DATE_UNIT_COUNT : DATE_PART_COUNT;
     if (name_index(text, part_names, count) >= 0)
         return 0;
     struct buffer names = {0};

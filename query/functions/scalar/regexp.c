@@ -177,10 +177,10 @@ static const struct regexp *regexp_find(struct slice pattern, int flags, struct 
     return regexp;
 }
 
-int regexp_check(enum operand_kind kind, struct slice text, struct error *error)
+int regexp_check(enum named_operand kind, struct slice text, struct error *error)
 {
     struct budget unlimited = budget_unlimited();
-    if (kind == OPERAND_REGEXP)
+    if (kind == NAMED_REGEXP)
         return regexp_find(text, 0, &unlimited, error) ? 0 : ERROR_QUERY_INVALID;
     return parse_flags(text) < 0 ? FAIL(error, ERROR_QUERY_INVALID, "the flags are i, n and g") : 0;
 }

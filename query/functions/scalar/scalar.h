@@ -22,10 +22,13 @@ bool scalar_test(enum test test, struct slice a, struct slice b, struct budget *
 void scalar_call(enum function function, const struct slice *operands, size_t count,
                  struct budget *budget, struct computed *result);
 
-/* For an operand that a request gives: fails with ERROR_QUERY_INVALID if it has to be a unit, a
- * part, a zone, a pattern or flags, and is none. */
-int scalar_check_operand(enum function function, size_t index, struct slice value,
-                         struct error *error);
+/* The operands whose text has to name something, or to be well formed. */
+enum named_operand { NAMED_UNIT, NAMED_PART, NAMED_ZONE, NAMED_REGEXP, NAMED_FLAGS, NAMED_NONE };
+
+enum named_operand scalar_named_operand(enum function function, size_t index);
+
+/* For a value that a request gives: fails with ERROR_QUERY_INVALID unless it is such a text. */
+int scalar_check_operand(enum named_operand kind, struct slice value, struct error *error);
 
 /* The versions of the libraries' data that results rest on, for proto/semantics.h. */
 void scalar_put_versions(struct buffer *out);

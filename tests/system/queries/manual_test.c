@@ -137,6 +137,11 @@ Test(manual, every_query_example_gives_what_the_page_shows)
     run_page(FRESHET_SOURCE "/docs/queries.md");
 }
 
+Test(manual, every_expression_example_gives_what_the_page_shows)
+{
+    run_page(FRESHET_SOURCE "/docs/expressions.md");
+}
+
 Test(manual, the_access_example_gives_what_the_page_shows)
 {
     run_page(FRESHET_SOURCE "/docs/access.md");

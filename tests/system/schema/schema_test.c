@@ -407,3 +407,14 @@ Test(schema, the_command_declares_accepts_and_forgets)
     cr_assert(!strstr(command_run(server, NULL, WORDS("schema")).out, ":t/old"));
     ASSERT_CONTAINS(command_run(server, NULL, WORDS("schema", "--accept", "u")).out, "not_found");
 }
+
+Test(schema, types_reach_into_expressions_and_out_of_functions)
+{
+    start();
+    ASSERT_ROWS(ask(admin, WHERE(DUE ", ['test', ['if', ['>', '?due', '2026-06-01'], true]]")),
+                "t:2");
+    ASSERT_ROWS(ask(admin, WHERE(DUE ", ['=', ['date-trunc', 'month', '?due'], '2026-05-01']")),
+                "t:1");
+    assert_invalid(admin, WHERE(DUE ", ['=', ['date-part', 'year', '?due'], '2026']"), "number");
+    assert_invalid(admin, WHERE(DUE ", ['search', '?due', 'may']"), ":t/due");
+}
