@@ -108,6 +108,9 @@ static int bind_columns(struct binder *binder, const struct scope *scope,
         if (binder_leave(binder, before,
                          bind_column(binder, scope, column, &find->items[find->count++])))
             return (int)binder->error->code;
+        struct slot *slot = &query->slots[find->items[find->count - 1]];
+        slot->is_json |= column->is_json;
+        query->shows_json |= slot->is_json && !query->owner;
     }
     if (repeats || !find->count)
         return REFUSE(binder, "\"find\" must name at least one variable, and none twice");
@@ -367,7 +370,7 @@ int bind_output(struct binder *binder, const struct scope *scope, const struct s
     query->has_patches = !query->owner && request->patches && has_parts(query);
     /* Only a cut keeps rows in order. */
     if (!query->cut_count && (query->hidden_count || query->output != OUTPUT_ROWS ||
-                              query->has_patches || (!query->owner && request->snapshots)))
+                              query_has_places(query) || (!query->owner && request->snapshots)))
         query->cuts[query->cut_count++] = cut;
     return check_nests_are_only_shown(binder);
 }

@@ -171,6 +171,7 @@ size_t print_key(struct buffer *out, const struct query *query)
             print_slot(&printer, aggregate->fraction);
         }
     }
+    buffer_put_text(out, query->shows_json ? " json" : "");
     buffer_put_text(out, query->has_patches ? " patches having" : " having");
     print_conjunction(&printer, &query->having);
     print_order(out, &query->order);

@@ -27,6 +27,7 @@ struct slot {
     bool is_claim;
     bool used_as_list;
     bool used_as_value;
+    bool is_json; /* Its strings are JSON texts, which clients show as JSON. */
     /* A bit for each enum named_operand that a binding is used as, and must be. */
     uint8_t used_as_named;
     /* If the variable holds a nested result: the query whose shown columns that has. */
@@ -207,6 +208,7 @@ struct query {
     struct slot_set key_columns; /* Those of `find` that identify a row; empty if none is named. */
     enum query_output output;
     bool has_patches; /* Its watch is sent only what changes within rows. It then has a cut. */
+    bool shows_json;  /* The outermost query has a column of JSON. It then has a cut too. */
     struct slot_list grouping;
     struct aggregate *aggregates;
     size_t aggregate_count;
@@ -256,13 +258,14 @@ static inline struct query *query_numbered(const struct query *outermost, size_t
     return number ? outermost->callees[number - 1] : (struct query *)outermost;
 }
 
-/* Whether its events say where each row goes: for patches, or for an order that is not shown. */
+/* Whether its events say where each row goes: for patches, or for an order that clients cannot tell
+ * from the cells. */
 static inline bool query_has_places(const struct query *query)
 {
     for (size_t i = 0; i < query->order.count; i++)
         if (query->order.keys[i].column >= query->find.count - query->hidden_count)
             return true;
-    return query->has_patches;
+    return query->has_patches || query->shows_json;
 }
 
 static inline bool query_keeps_state(const struct query *query)
