@@ -25,7 +25,7 @@ struct freshet_subscription {
     /* Not 0 from an error that says its facts are withheld, until its next result: the hash of that
      * error's message. It is LIVE meanwhile, but its rows may be out of date. */
     uint32_t suspension;
-    bool has_own_token;         /* Its resume token came in an update, not from the application. */
+    bool has_own_token;         /* Its resume token came in an update of the present history. */
     freshet_event_fn *callback; /* May be NULL. */
     void *context;
     struct checked_shape *shape;

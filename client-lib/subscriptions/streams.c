@@ -354,8 +354,11 @@ void streams_leave_history(struct streams *streams, uint64_t generation)
     streams->generation = generation;
     streams->progress = -1;
     VECTOR_EACH (each, &streams->by_number) {
+        if (!*each)
+            continue;
+        (*each)->has_own_token = false;
         /* A shape shows that the server has accepted it before. */
-        if (is_rolled_back && *each && (*each)->shape && (*each)->request.has_resume) {
+        if (is_rolled_back && (*each)->shape && (*each)->request.has_resume) {
             stream_forget_token(*each);
             (*each)->request.rehydrates = true;
         }

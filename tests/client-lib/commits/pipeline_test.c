@@ -60,6 +60,19 @@ Test(pipeline, a_new_generation_refuses_what_was_not_acknowledged)
     EXPECT("> commits 2..2 resent after 3\n");
 }
 
+/* The server would take it for a sign of a rollback, and commits would be refused for that. */
+Test(pipeline, a_watch_of_an_old_generation_tells_no_position_of_the_new)
+{
+    app_open(STREAM_WATCH, "w", QUERY);
+    script_trace();
+    server_begins(0);
+    server_updates(0, record_of(UPDATE_INITIAL, 10, 0, "", ""));
+    link_breaks();
+    link_returns(8, 3);
+    link_breaks();
+    cr_assert_eq(core.known.position, 3);
+}
+
 Test(pipeline, holds_commits_back_past_the_count_in_flight)
 {
     for (int i = 0; i < COMMITS_IN_FLIGHT_MAX + 2; i++)
