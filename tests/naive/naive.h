@@ -18,6 +18,10 @@ json_t *naive_commit(const json_t *facts, const json_t *ops, int64_t now);
  * its query or window under "query". */
 json_t *naive_evaluate(const json_t *facts, const json_t *request, int64_t now);
 
+/* The rows after a delta that has `places`; NULL if it does not fit them, or patches a cell that
+ * stays the same. */
+json_t *naive_apply_edit(const json_t *rows, const json_t *edit);
+
 /* Rises with the work that evaluations do, and is the same on any machine. */
 extern uint64_t naive_effort;
 
@@ -26,6 +30,9 @@ json_t *naive_attributes(const json_t *request);
 
 /* Those of rules that nothing calls too, since a policy looks at what a query names. */
 json_t *naive_named_attributes(const json_t *request);
+
+/* The finest unit in which a request reads the clock, in milliseconds; 0 if it does not. */
+int64_t naive_clock_unit(const json_t *request);
 
 json_t *naive_entries_of(const json_t *facts, const json_t *attributes); /* Null stands for all. */
 

@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 
 #include "tests/naive/naive.h"
-#include "tests/naive/random/world.h"
+#include "tests/naive/random/maker.h"
 #include "tests/naive/values.h"
 #include "tests/support/scratch.h"
 
@@ -11,10 +11,7 @@ TestSuite(naive, .timeout = 60);
 /* In this JSON, ' stands for ". */
 static json_t *json(const char *text)
 {
-    char *copy = scratch_printf("%s", text);
-    for (char *at = copy; (at = strchr(at, '\''));)
-        *at = '"';
-    return scratch_json(json_loads(copy, JSON_DECODE_ANY, NULL));
+    return scratch_json(json_of_quoted(text));
 }
 
 static void assert_json(json_t *actual, const char *wanted)
@@ -59,15 +56,88 @@ Test(naive, a_negated_rule_is_complete_before_it_is_used)
     assert_json(naive_evaluate(facts, request, 0), "{'rows': [{'n': 'a'}]}");
 }
 
+Test(naive, subqueries_nests_and_hidden_order_compose)
+{
+    json_t *facts = json("[['a', 'n', 2, null, null], ['b', 'n', 1, null, null],"
+                         "['b', 'n', 3, null, null], ['a', 'to', 'b', null, null]]");
+    json_t *request =
+        json("{'query': {'where': [['?e', 'n', '?n'], ['query', {'in': ['?e'], 'find': ['?sum'],"
+             "   'where': [['?e', 'n', '?n']], 'aggregate': [['sum', '?n', '?sum']]}]],"
+             " 'find': ['?sum', {'as': '?to', 'query': {'in': ['?e'], 'find': ['?t'],"
+             "   'where': [['?e', 'to', '?t']]}}], 'orderBy': [{'variable': '?n'}]}}");
+    assert_json(naive_evaluate(facts, request, 0),
+                "{'rows': [{'sum': 4, 'to': []}, {'sum': 2, 'to': [{'t': 'b'}]},"
+                " {'sum': 4, 'to': []}]}");
+}
+
+Test(naive, a_rule_takes_arguments_from_its_caller_and_the_clock)
+{
+    json_t *request =
+        json("{'query': {'find': ['?m'], 'where': [['down', '?t', '?m'], ['now', '?t']], 'rules': ["
+             "{'name': 'down', 'args': ['?n', '?m'], 'body': [['bind', '?m', '?n']]},"
+             "{'name': 'down', 'args': ['?n', '?m'], 'body': [['down', '?k', '?m'],"
+             " ['bind', '?k', ['-', '?n', 1000]], ['>', '?n', 0]]}]}}");
+    assert_json(naive_evaluate(json("[]"), request, 2999),
+                "{'rows': [{'m': 0}, {'m': 1000}, {'m': 2000}]}");
+}
+
+Test(naive, an_edit_must_fit_its_rows_and_patch_only_what_changes)
+{
+    json_t *rows = json("[{'k': 1, 'v': 1}, {'k': 2, 'v': 2}, {'k': 3, 'v': 3}]");
+    json_t *edit = json("{'adds': [{'k': 4, 'v': 4}], 'removes': [{'k': 2}],"
+                        " 'places': {'adds': [2], 'removes': [1]},"
+                        " 'patches': [{'key': {'k': 3}, 'from': 2, 'to': 0, 'set': {'v': 0}}]}");
+    assert_json(naive_apply_edit(rows, edit),
+                "[{'k': 3, 'v': 0}, {'k': 1, 'v': 1}, {'k': 4, 'v': 4}]");
+    cr_assert_null(naive_apply_edit(json("[{'k': 2}, {'k': 1}, {'k': 3, 'v': 3}]"), edit));
+    cr_assert_null(naive_apply_edit(json("[{'k': 1}, {'k': 2}, {'k': 3, 'v': 0}]"), edit));
+}
+
 Test(naive, the_generator_reaches_the_whole_language)
 {
-    static const char *const words[] = {
-        "not",   "or",     "and",      "optional", "bind",        "in",     "not-ilike",
-        "left",  "valid",  "all",      "fixed",    "per",         "having", "avg",
-        "inner", "window", "is-null",  "offset",   "column",      "rule0",  "rule0-mutual",
-        "value", "_",      "coalesce", "args",     "includeCount"};
+    static const char *const words[] = {"not",
+                                        "or",
+                                        "and",
+                                        "optional",
+                                        "bind",
+                                        "in",
+                                        "not-ilike",
+                                        "left",
+                                        "valid",
+                                        "all",
+                                        "fixed",
+                                        "per",
+                                        "having",
+                                        "avg",
+                                        "inner",
+                                        "window",
+                                        "is-null",
+                                        "offset",
+                                        "column",
+                                        "rule0",
+                                        "rule0-mutual",
+                                        "value",
+                                        "_",
+                                        "coalesce",
+                                        "args",
+                                        "includeCount",
+                                        "as",
+                                        "one",
+                                        "key",
+                                        "test",
+                                        "search",
+                                        "now",
+                                        "day",
+                                        "given-rule0",
+                                        "date-trunc",
+                                        "json-get",
+                                        "regexp-replace",
+                                        "count-all",
+                                        "percentile",
+                                        "collect"};
     struct world world;
     world_open(&world, 1);
+    world.forms = ~0U;
     world_add_instant(&world, 0);
     json_t *requests = scratch_json(json_array());
     for (int i = 0; i < 500; i++)

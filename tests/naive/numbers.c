@@ -203,13 +203,82 @@ json_t *naive_calculate(char sign, const json_t *a, const json_t *b)
     return number_of(x);
 }
 
+/* `divide` says which way to round. */
+static void make_whole(mpq_t x, void (*divide)(mpz_ptr, mpz_srcptr, mpz_srcptr))
+{
+    divide(mpq_numref(x), mpq_numref(x), mpq_denref(x));
+    mpz_set_ui(mpq_denref(x), 1);
+}
+
+json_t *naive_remainder(const json_t *a, const json_t *b)
+{
+    if (json_is_integer(b) && !json_integer_value(b))
+        return json_null();
+    mpq_t x, y, times;
+    init_fraction(x, a);
+    init_fraction(y, b);
+    mpq_init(times);
+    mpq_div(times, x, y);
+    make_whole(times, mpz_tdiv_q);
+    mpq_mul(y, y, times);
+    mpq_sub(x, x, y);
+    mpq_clears(y, times, NULL);
+    return number_of(x);
+}
+
 json_t *naive_floor(const json_t *number)
 {
     mpq_t x;
     init_fraction(x, number);
-    mpz_fdiv_q(mpq_numref(x), mpq_numref(x), mpq_denref(x));
-    mpz_set_ui(mpq_denref(x), 1);
+    make_whole(x, mpz_fdiv_q);
     return number_of(x);
+}
+
+json_t *naive_ceil(const json_t *number)
+{
+    mpq_t x;
+    init_fraction(x, number);
+    make_whole(x, mpz_cdiv_q);
+    return number_of(x);
+}
+
+json_t *naive_abs(const json_t *number)
+{
+    mpq_t x;
+    init_fraction(x, number);
+    mpq_abs(x, x);
+    return number_of(x);
+}
+
+json_t *naive_round(const json_t *number, long places)
+{
+    mpq_t x, half;
+    init_fraction(x, number);
+    mpq_init(half);
+    mpq_set_si(half, mpq_sgn(x) < 0 ? -1 : 1, 2);
+    times_ten_to(x, places);
+    mpq_add(x, x, half);
+    make_whole(x, mpz_tdiv_q);
+    times_ten_to(x, -places);
+    mpq_clear(half);
+    return number_of(x);
+}
+
+json_t *naive_spell(const json_t *number)
+{
+    mpq_t x;
+    init_fraction(x, number);
+    const char *sign = mpq_sgn(x) < 0 ? "-" : "";
+    int places = 0;
+    for (mpq_abs(x, x); mpz_cmp_ui(mpq_denref(x), 1) != 0; places++)
+        times_ten_to(x, 1);
+    char *digits;
+    int whole = gmp_asprintf(&digits, "%0*Zd", places + 1, mpq_numref(x)) - places;
+    json_t *text =
+        json_sprintf("%s%.*s%s%s", sign, whole, digits, places ? "." : "", digits + whole);
+    free(digits);
+    mpq_clear(x);
+    return text;
 }
 
 json_t *naive_sum(const json_t *numbers)
@@ -222,4 +291,58 @@ json_t *naive_sum(const json_t *numbers)
         mpq_clear(term);
     }
     return number_of(sum);
+}
+
+json_t *naive_percentile(const json_t *numbers, const json_t *fraction)
+{
+    mpq_t place, whole, low, high;
+    init_fraction(place, fraction);
+    mpz_mul_ui(mpq_numref(place), mpq_numref(place), json_array_size(numbers) - 1);
+    mpq_canonicalize(place);
+    mpq_init(whole);
+    mpq_set(whole, place);
+    make_whole(whole, mpz_fdiv_q);
+    size_t index = mpz_get_ui(mpq_numref(whole));
+    mpq_sub(place, place, whole);
+    init_fraction(low, json_array_get(numbers, index));
+    init_fraction(high, json_array_get(numbers, index + (mpq_sgn(place) > 0)));
+    mpq_sub(high, high, low);
+    mpq_mul(high, high, place);
+    mpq_add(low, low, high);
+    mpq_clears(place, whole, high, NULL);
+    return number_of(low);
+}
+
+/* The variance is half the mean of the squared differences between two of the numbers. */
+json_t *naive_deviation(const json_t *numbers)
+{
+    size_t count = json_array_size(numbers);
+    if (count < 2)
+        return json_null();
+    mpq_t variance, x, y;
+    mpq_init(variance);
+    for (size_t i = 0; i < count; i++) {
+        init_fraction(x, json_array_get(numbers, i));
+        for (size_t j = 0; j < i; j++) {
+            init_fraction(y, json_array_get(numbers, j));
+            mpq_sub(y, y, x);
+            mpq_mul(y, y, y);
+            mpq_add(variance, variance, y);
+            mpq_clear(y);
+        }
+        mpq_clear(x);
+    }
+    mpz_mul_ui(mpq_denref(variance), mpq_denref(variance), count * (count - 1));
+    mpq_canonicalize(variance);
+    mpf_t root;
+    mpf_init2(root, 4096);
+    mpf_set_q(root, variance);
+    mpf_sqrt(root, root);
+    char *text;
+    gmp_asprintf(&text, "%.1000Fe", root);
+    json_t *nearest = naive_real(strtod(text, NULL));
+    free(text);
+    mpf_clear(root);
+    mpq_clear(variance);
+    return nearest;
 }

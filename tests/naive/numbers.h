@@ -19,7 +19,17 @@ int naive_compare_numbers(const json_t *a, const json_t *b);
 
 /* `sign` is one of + - * /. */
 json_t *naive_calculate(char sign, const json_t *a, const json_t *b);
+json_t *naive_remainder(const json_t *a, const json_t *b);
 json_t *naive_floor(const json_t *number);
+json_t *naive_ceil(const json_t *number);
+json_t *naive_abs(const json_t *number);
+json_t *naive_round(const json_t *number, long places);
+
+json_t *naive_spell(const json_t *number); /* As a string, with no exponent. */
 
 /* The exact sum of an array of numbers, rounded once. */
 json_t *naive_sum(const json_t *numbers);
+
+/* These take an array of at least one number, in order. */
+json_t *naive_percentile(const json_t *numbers, const json_t *fraction);
+json_t *naive_deviation(const json_t *numbers);

@@ -1,5 +1,5 @@
-/* From a request to its rows: grouping, aggregates, order, cuts and windows. A row here is a list
- * of bindings, in front of the `in` variables. */
+/* From a query to its rows: grouping, aggregates, nests, order, cuts and windows. A row here is a
+ * list of bindings, in front of the `in` variables. */
 #include "tests/naive/facts.h"
 #include "tests/naive/naive.h"
 #include "tests/naive/solver.h"
@@ -49,7 +49,8 @@ static size_t end_of_run(const struct solutions *rows, size_t first, const json_
     return end;
 }
 
-/* The value of `source` once for each distinct binding of `columns`. */
+/* The value of `source` once for each distinct binding of `columns`, whose first it is. So they
+ * come in order. */
 static json_t *values_per(struct solver *solver, struct solutions *group, json_t *source,
                           const json_t *columns)
 {
@@ -61,7 +62,8 @@ static json_t *values_per(struct solver *solver, struct solutions *group, json_t
     return values;
 }
 
-static json_t *total(struct solver *solver, const json_t *values, bool average)
+static json_t *fold_numbers(struct solver *solver, const json_t *op, const json_t *values,
+                            const json_t *options)
 {
     json_t *numbers = solver_keep(solver, json_array());
     JSON_EACH (value, values)
@@ -69,31 +71,45 @@ static json_t *total(struct solver *solver, const json_t *values, bool average)
             json_array_append(numbers, value);
     if (!json_array_size(numbers))
         return json_null();
+    if (naive_is(op, "stddev"))
+        return solver_keep(solver, naive_deviation(numbers));
+    if (naive_is(op, "median"))
+        return solver_keep(solver, naive_percentile(numbers, solver_keep(solver, json_real(0.5))));
+    if (naive_is(op, "percentile"))
+        return solver_keep(solver, naive_percentile(numbers, json_object_get(options, "fraction")));
     json_t *sum = solver_keep(solver, naive_sum(numbers));
-    if (!average || json_is_null(sum))
+    if (naive_is(op, "sum") || json_is_null(sum))
         return sum;
     json_t *count = solver_keep(solver, json_integer((json_int_t)json_array_size(numbers)));
     return solver_keep(solver, naive_calculate('/', sum, count));
 }
 
+/* `how` is [op, source, target, options]. Options may be missing, and so may count-all's source. */
+static json_t *target_of(const json_t *how)
+{
+    return json_array_get(how, json_is_string(json_array_get(how, 2)) ? 2 : 1);
+}
+
 static json_t *aggregate(struct solver *solver, struct solutions *group, const json_t *how)
 {
     json_t *op = json_array_get(how, 0);
-    json_t *source = json_array_get(how, 1);
-    json_t *per = json_object_get(json_array_get(how, 3), "per");
+    json_t *source = naive_is(op, "count-all") ? json_true() : json_array_get(how, 1);
+    json_t *options = json_array_get(how, json_array_size(how) - 1);
+    json_t *per = json_object_get(options, "per");
     json_t *columns = solver_keep(solver, json_pack("[O]", source));
-    if (naive_is(op, "sum avg")) {
+    if (!naive_is(op, "count min max")) {
         json_array_extend(columns, per);
         for (const struct binding *at = !per && group->count ? group->items[0] : NULL; at;
              at = at->earlier)
             json_array_append(columns, (json_t *)at->variable);
-        return total(solver, values_per(solver, group, source, columns), naive_is(op, "avg"));
     }
-    json_t *distinct = values_per(solver, group, source, columns);
-    size_t count = json_array_size(distinct);
-    if (naive_is(op, "count"))
+    json_t *values = values_per(solver, group, source, columns);
+    size_t count = json_array_size(values);
+    if (naive_is(op, "count count-all"))
         return solver_keep(solver, json_integer((json_int_t)count));
-    return count ? json_array_get(distinct, naive_is(op, "min") ? 0 : count - 1) : json_null();
+    if (naive_is(op, "min max"))
+        return count ? json_array_get(values, naive_is(op, "min") ? 0 : count - 1) : json_null();
+    return naive_is(op, "collect") ? values : fold_numbers(solver, op, values, options);
 }
 
 /* Gives each `_` that `where` itself binds a name, so that aggregates can tell its values apart. */
@@ -109,35 +125,46 @@ static void name_blanks(const struct solver *solver, json_t *clause, int *count)
     }
 }
 
+static void add_grouping(json_t *grouping, const json_t *query, json_t *variable)
+{
+    JSON_EACH (how, json_object_get(query, "aggregate"))
+        if (json_equal(target_of(how), variable))
+            return;
+    json_array_append(grouping, variable);
+}
+
+/* The variables of `where` that decide a row. */
 static json_t *grouping_of(struct solver *solver, const json_t *query)
 {
     json_t *grouping = solver_keep(solver, json_array());
     JSON_EACH (column, json_object_get(query, "find")) {
-        bool is_target = false;
-        JSON_EACH (how, json_object_get(query, "aggregate"))
-            is_target |= json_equal(json_array_get(how, 2), column);
-        if (!is_target)
-            json_array_append(grouping, column);
+        if (is_variable(column))
+            add_grouping(grouping, query, column);
+        if (!json_object_get(query, "aggregate"))
+            json_array_extend(grouping, json_object_get(json_object_get(column, "query"), "in"));
     }
+    JSON_EACH (key, json_object_get(query, "orderBy"))
+        add_grouping(grouping, query, json_object_get(key, "variable"));
     return grouping;
 }
 
-static struct solutions find_rows(struct solver *solver, const json_t *query)
+static struct solutions find_rows(struct solver *solver, const json_t *query,
+                                  const struct binding *inputs)
 {
     int blanks = 0;
     JSON_EACH (clause, json_object_get(query, "where"))
         name_blanks(solver, clause, &blanks);
-    struct solutions all =
-        solver_solve(solver, json_object_get(query, "where"), 0, solver->constants);
+    struct solutions all = solver_solve(solver, json_object_get(query, "where"), 0, inputs);
     json_t *grouping = grouping_of(solver, query);
+    bool has_a_row = json_object_get(query, "aggregate") && !json_array_size(grouping);
     sort(&all, (struct order){NULL, grouping});
     struct solutions rows = {0};
-    for (size_t at = 0; at < all.count || (!rows.count && !json_array_size(grouping));) {
+    for (size_t at = 0; at < all.count || (!rows.count && has_a_row);) {
         struct solutions group = {all.count ? &all.items[at] : NULL,
                                   end_of_run(&all, at, grouping) - at, 0};
-        const struct binding *row = group.count ? group.items[0] : solver->constants;
+        const struct binding *row = group.count ? group.items[0] : inputs;
         JSON_EACH (how, json_object_get(query, "aggregate"))
-            row = solver_bind(solver, row, json_array_get(how, 2), aggregate(solver, &group, how));
+            row = solver_bind(solver, row, target_of(how), aggregate(solver, &group, how));
         VECTOR_PUSH(&rows, row);
         at += group.count;
     }
@@ -145,11 +172,59 @@ static struct solutions find_rows(struct solver *solver, const json_t *query)
     return rows;
 }
 
-static void keep_if(struct solutions *rows, const json_t *predicate)
+/* Frees the rows, and returns them as an array of objects. */
+static json_t *show_rows(struct solutions *rows, const json_t *query)
+{
+    json_t *objects = json_array();
+    VECTOR_EACH (row, rows) {
+        json_t *object = json_object();
+        JSON_EACH (column, json_object_get(query, "find"))
+            json_object_set(object, json_string_value(column_name(column)) + 1,
+                            term_value(column_name(column), *row));
+        json_array_append_new(objects, object);
+    }
+    VECTOR_FREE(rows);
+    return objects;
+}
+
+/* Of a column that is a constant or a nest. */
+static json_t *value_of_column(struct solver *solver, json_t *column, const struct binding *row)
+{
+    json_t *query = json_object_get(column, "query");
+    if (!query)
+        return json_object_get(column, "value");
+    struct solutions rows = solver_subquery(solver, query, row);
+    json_t *nest = solver_keep(solver, show_rows(&rows, query));
+    if (!json_is_true(json_object_get(column, "one")))
+        return nest;
+    return json_array_size(nest) ? json_array_get(nest, 0) : json_null();
+}
+
+/* Ties go by the plain columns, and only then by the nests. */
+static struct order order_of(struct solver *solver, const json_t *query)
+{
+    json_t *columns = solver_keep(solver, json_array()), *nests = solver_keep(solver, json_array());
+    JSON_EACH (column, json_object_get(query, "find"))
+        json_array_append(json_object_get(column, "query") ? nests : columns, column_name(column));
+    json_array_extend(columns, nests);
+    return (struct order){json_object_get(query, "orderBy"), columns};
+}
+
+static void sort_without_repeats(struct solutions *rows, struct order order)
+{
+    sort(rows, order);
+    size_t kept = 0;
+    VECTOR_EACH (row, rows)
+        if (!kept || compare_rows(&rows->items[kept - 1], row, &order))
+            rows->items[kept++] = *row;
+    rows->count = kept;
+}
+
+static void keep_if(struct solver *solver, struct solutions *rows, json_t *condition)
 {
     size_t kept = 0;
     VECTOR_EACH (row, rows)
-        if (predicate_holds(predicate, *row))
+        if (condition_holds(solver, condition, *row))
             rows->items[kept++] = *row;
     rows->count = kept;
 }
@@ -168,13 +243,32 @@ static bool cut(struct solutions *rows, const json_t *keys, size_t limit)
     return more;
 }
 
+struct solutions solver_subquery(struct solver *solver, const json_t *query,
+                                 const struct binding *outer)
+{
+    const struct binding *inputs = solver->constants;
+    JSON_EACH (input, json_object_get(query, "in"))
+        inputs = solver_bind(solver, inputs, input, term_value(input, outer));
+    struct solutions rows = find_rows(solver, query, inputs);
+    JSON_EACH (column, json_object_get(query, "find"))
+        for (size_t i = 0; json_is_object(column) && i < rows.count; i++)
+            rows.items[i] = solver_bind(solver, rows.items[i], column_name(column),
+                                        value_of_column(solver, column, rows.items[i]));
+    JSON_EACH (condition, json_object_get(query, "having"))
+        keep_if(solver, &rows, condition);
+    sort_without_repeats(&rows, order_of(solver, query));
+    cut(&rows, query, SIZE_MAX);
+    return rows;
+}
+
 static void apply_window(struct solver *solver, struct solutions *rows, const json_t *window,
                          struct order order, json_t *result)
 {
     JSON_EACH (filter, json_object_get(window, "filters"))
-        keep_if(rows, solver_keep(solver, json_pack("[OOO*]", json_object_get(filter, "op"),
-                                                    json_object_get(filter, "column"),
-                                                    json_object_get(filter, "value"))));
+        keep_if(solver, rows,
+                solver_keep(solver, json_pack("[OOO*]", json_object_get(filter, "op"),
+                                              json_object_get(filter, "column"),
+                                              json_object_get(filter, "value"))));
     if (json_object_get(window, "orderBy"))
         order.order_by = json_object_get(window, "orderBy");
     sort(rows, order);
@@ -201,10 +295,11 @@ static json_t *visible_facts(const json_t *facts, const json_t *request, int64_t
 }
 
 /* Returns the solver's own copy of the request. */
-static json_t *open_request(struct solver *solver, json_t *facts, const json_t *request)
+static json_t *open_request(struct solver *solver, json_t *facts, const json_t *request,
+                            int64_t now)
 {
     json_t *copy = naive_normalise(request);
-    solver_open(solver, facts, json_object_get(inner_query(copy), "rules"),
+    solver_open(solver, facts, now, json_object_get(inner_query(copy), "rules"),
                 json_object_get(copy, "bindings"));
     return solver_keep(solver, copy);
 }
@@ -212,27 +307,16 @@ static json_t *open_request(struct solver *solver, json_t *facts, const json_t *
 json_t *naive_evaluate(const json_t *facts, const json_t *request, int64_t now)
 {
     struct solver solver;
-    request = open_request(&solver, visible_facts(facts, request, now), request);
+    request = open_request(&solver, visible_facts(facts, request, now), request, now);
     json_t *query = inner_query(request);
-    struct order order = {json_object_get(query, "orderBy"), json_object_get(query, "find")};
-    struct solutions rows = find_rows(&solver, query);
-    JSON_EACH (predicate, json_object_get(query, "having"))
-        keep_if(&rows, predicate);
-    sort(&rows, order);
-    cut(&rows, query, SIZE_MAX);
-
+    struct solutions rows = solver_subquery(&solver, query, solver.constants);
+    struct order order = order_of(&solver, query);
     json_t *result = json_pack("{s[]}", "rows");
     if (query != json_object_get(request, "query"))
         apply_window(&solver, &rows, json_object_get(request, "query"), order, result);
     else if (json_object_get(request, "window"))
         apply_window(&solver, &rows, json_object_get(request, "window"), order, result);
-    VECTOR_EACH (row, &rows) {
-        json_t *object = json_object();
-        JSON_EACH (column, order.columns)
-            json_object_set(object, json_string_value(column) + 1, term_value(column, *row));
-        json_array_append_new(json_object_get(result, "rows"), object);
-    }
-    VECTOR_FREE(&rows);
+    json_object_set_new(result, "rows", show_rows(&rows, query));
     solver_close(&solver);
     return result;
 }
@@ -249,20 +333,30 @@ static void add_called_leaves(struct solver *solver, const json_t *name, json_t 
     }
 }
 
+/* Opens the solver, and returns the request's leaves with those of the rules that it calls. */
+static json_t *open_leaves(struct solver *solver, const json_t *request, bool with_uncalled_rules)
+{
+    json_t *query = inner_query(open_request(solver, json_array(), request, 0));
+    json_t *leaves = solver_leaves(solver, query);
+    json_t *uncalled = solver_keep(solver, json_copy(json_object_get(query, "rules")));
+    if (with_uncalled_rules)
+        JSON_EACH (rule, json_object_get(query, "rules"))
+            add_called_leaves(solver, json_object_get(rule, "name"), uncalled, leaves);
+    JSON_EACH (leaf, leaves) {
+        json_t *clause = json_array_get(leaf, 0);
+        if (solver_kind(solver, clause) == CLAUSE_CALL)
+            add_called_leaves(solver, json_array_get(clause, 0), uncalled, leaves);
+    }
+    return leaves;
+}
+
 static json_t *attributes_of(const json_t *request, bool with_uncalled_rules)
 {
     struct solver solver;
-    json_t *query = inner_query(open_request(&solver, json_array(), request));
-    json_t *leaves = solver_leaves(&solver, json_object_get(query, "where"));
-    json_t *uncalled = solver_keep(&solver, json_copy(json_object_get(query, "rules")));
-    if (with_uncalled_rules)
-        JSON_EACH (rule, json_object_get(query, "rules"))
-            add_called_leaves(&solver, json_object_get(rule, "name"), uncalled, leaves);
+    json_t *leaves = open_leaves(&solver, request, with_uncalled_rules);
     json_t *attributes = json_array();
-    for (size_t i = 0; i < json_array_size(leaves); i++) {
-        json_t *clause = json_array_get(json_array_get(leaves, i), 0);
-        if (solver_kind(&solver, clause) == CLAUSE_CALL)
-            add_called_leaves(&solver, json_array_get(clause, 0), uncalled, leaves);
+    JSON_EACH (leaf, leaves) {
+        json_t *clause = json_array_get(leaf, 0);
         json_t *terms = json_is_object(clause) ? json_object_get(clause, "pattern") : clause;
         if (solver_kind(&solver, clause) != CLAUSE_PATTERN)
             continue;
@@ -271,6 +365,21 @@ static json_t *attributes_of(const json_t *request, bool with_uncalled_rules)
     }
     solver_close(&solver);
     return attributes;
+}
+
+int64_t naive_clock_unit(const json_t *request)
+{
+    struct solver solver;
+    json_t *leaves = open_leaves(&solver, request, false);
+    int64_t finest = 0;
+    JSON_EACH (leaf, leaves) {
+        json_t *clause = json_array_get(leaf, 0);
+        if (solver_kind(&solver, clause) == CLAUSE_NOW &&
+            (!finest || clock_unit_ms(clause) < finest))
+            finest = clock_unit_ms(clause);
+    }
+    solver_close(&solver);
+    return finest;
 }
 
 json_t *naive_attributes(const json_t *request)

@@ -1,7 +1,6 @@
 #include "tests/naive/solver.h"
 
-#include <string.h>
-
+#include "base/invariant.h"
 #include "tests/naive/facts.h"
 #include "tests/naive/naive.h"
 #include "tests/naive/values.h"
@@ -22,11 +21,6 @@ const struct binding *solver_bind(struct solver *solver, const struct binding *e
     return binding;
 }
 
-static bool is_variable(const json_t *term)
-{
-    return json_is_string(term) && *json_string_value(term) == '?';
-}
-
 json_t *term_value(json_t *term, const struct binding *bound)
 {
     naive_effort++;
@@ -39,109 +33,31 @@ json_t *term_value(json_t *term, const struct binding *bound)
     return bound ? bound->value : NULL;
 }
 
-bool predicate_holds(const json_t *predicate, const struct binding *bound)
-{
-    return naive_test(json_array_get(predicate, 0), term_value(json_array_get(predicate, 1), bound),
-                      term_value(json_array_get(predicate, 2), bound));
-}
-
 static json_t *compute(struct solver *solver, json_t *expression, const struct binding *bound)
 {
     if (!json_is_array(expression))
         return term_value(expression, bound);
+    json_t *function = json_array_get(expression, 0);
     json_t *operands = solver_keep(solver, json_array());
-    for (size_t i = 1; i < json_array_size(expression); i++)
-        json_array_append(operands, compute(solver, json_array_get(expression, i), bound));
-    return solver_keep(solver, naive_apply(json_array_get(expression, 0), operands));
-}
-
-/* ---- What a clause is, and which variables it has */
-
-static json_t *tuples_of(const struct solver *solver, const json_t *name)
-{
-    return json_object_getn(solver->derived, json_string_value(name), json_string_length(name));
-}
-
-enum clause_kind solver_kind(const struct solver *solver, const json_t *clause)
-{
-    static const char *const words[] = {
-        [CLAUSE_AND] = "and",   [CLAUSE_OR] = "or",   [CLAUSE_OPTIONAL] = "optional",
-        [CLAUSE_BIND] = "bind", [CLAUSE_NOT] = "not", [CLAUSE_PREDICATE] = NAIVE_PREDICATES};
-    json_t *head = json_array_get(clause, 0);
-    if (is_variable(head))
-        return CLAUSE_PATTERN;
-    for (enum clause_kind kind = CLAUSE_AND; kind <= CLAUSE_PREDICATE; kind++)
-        if (naive_is(head, words[kind]))
-            return kind;
-    return tuples_of(solver, head) ? CLAUSE_CALL : CLAUSE_PATTERN;
-}
-
-/* `list` holds clauses, perhaps after the word that introduces them. */
-static void add_leaves(struct solver *solver, const json_t *list, bool negated, json_t *leaves)
-{
-    JSON_EACH (clause, list) {
-        if (json_is_string(clause))
-            continue;
-        enum clause_kind kind = solver_kind(solver, clause);
-        if (kind == CLAUSE_PATTERN || kind == CLAUSE_CALL)
-            json_array_append_new(leaves, json_pack("[Ob]", clause, negated));
-        else if (kind == CLAUSE_OR)
-            add_leaves(solver, json_array_get(clause, 1), negated, leaves);
-        else if (kind != CLAUSE_BIND && kind != CLAUSE_PREDICATE)
-            add_leaves(solver, clause, negated || kind == CLAUSE_NOT, leaves);
+    for (size_t i = 1; i < json_array_size(expression); i++) {
+        json_t *operand = json_array_get(expression, i);
+        bool is_list = i == 2 && naive_is(function, "in");
+        json_array_append(operands,
+                          is_list ? term_value(operand, bound) : compute(solver, operand, bound));
     }
+    return solver_keep(solver, naive_apply(function, operands));
 }
 
-json_t *solver_leaves(struct solver *solver, const json_t *clauses)
+bool condition_holds(struct solver *solver, json_t *condition, const struct binding *bound)
 {
-    json_t *leaves = solver_keep(solver, json_array());
-    add_leaves(solver, clauses, false, leaves);
-    return leaves;
+    bool is_test = naive_is(json_array_get(condition, 0), "test");
+    json_t *value = compute(solver, is_test ? json_array_get(condition, 1) : condition, bound);
+    return json_is_true(value);
 }
 
-/* Calls `visit` on each variable written anywhere in `tree`, until it returns true. */
-static bool any_variable(json_t *tree, bool (*visit)(json_t *variable, void *context),
-                         void *context)
+int64_t clock_unit_ms(const json_t *clause)
 {
-    JSON_EACH (branch, tree)
-        if (any_variable(branch, visit, context))
-            return true;
-    const char *key;
-    json_t *branch;
-    json_object_foreach (tree, key, branch)
-        if (strcmp(key, "value") != 0 && any_variable(branch, visit, context))
-            return true;
-    return is_variable(tree) && visit(tree, context);
-}
-
-static bool is_same(json_t *variable, void *other)
-{
-    return json_equal(variable, other);
-}
-
-/* Whether what follows `clause` may use the value that it gives `variable`. */
-static bool binds(const struct solver *solver, json_t *clause, json_t *variable)
-{
-    switch (solver_kind(solver, clause)) {
-    case CLAUSE_PATTERN:
-    case CLAUSE_CALL:
-        return any_variable(clause, is_same, variable);
-    case CLAUSE_AND:
-    case CLAUSE_OPTIONAL:
-        JSON_EACH (part, clause)
-            if (part_index && binds(solver, part, variable))
-                return true;
-        return false;
-    case CLAUSE_OR:
-        JSON_EACH (alternative, json_array_get(clause, 1))
-            if (!binds(solver, alternative, variable))
-                return false;
-        return true;
-    case CLAUSE_BIND:
-        return json_equal(json_array_get(clause, 1), variable);
-    default:
-        return false;
-    }
+    return naive_unit_ms(json_array_get(clause, 2));
 }
 
 /* ---- One clause, from one set of bindings */
@@ -194,7 +110,8 @@ static void match(const struct step *step, size_t first, const json_t *tuples,
 static bool export_variable(json_t *variable, void *context)
 {
     struct step *step = context;
-    if (!term_value(variable, step->bound) && binds(step->solver, step->clause, variable))
+    if (!term_value(variable, step->bound) &&
+        solver_rank(step->solver, step->clause, variable) != RANK_NONE)
         step->bound = solver_bind(step->solver, step->bound, variable,
                                   step->source ? term_value(variable, step->source) : json_null());
     return false;
@@ -232,6 +149,51 @@ static void take_group(const struct step *step, enum clause_kind kind, struct so
     VECTOR_FREE(&found);
 }
 
+/* Binds the variable, or compares it if it is bound. Null is then a value like any other. */
+static bool unify(struct solver *solver, const struct binding **bound, json_t *variable,
+                  json_t *value)
+{
+    json_t *known = term_value(variable, *bound);
+    if (!known)
+        *bound = solver_bind(solver, *bound, variable, value);
+    return !known || json_equal(known, value);
+}
+
+/* For a clause whose second element is its variable. */
+static void take_value(const struct step *step, json_t *value, struct solutions *out)
+{
+    const struct binding *bound = step->bound;
+    if (unify(step->solver, &bound, json_array_get(step->clause, 1), value))
+        VECTOR_PUSH(out, bound);
+}
+
+static void take_subquery(const struct step *step, struct solutions *out)
+{
+    json_t *query = json_array_get(step->clause, 1);
+    struct solutions rows = solver_subquery(step->solver, query, step->bound);
+    VECTOR_EACH (row, &rows) {
+        const struct binding *bound = step->bound;
+        bool fits = true;
+        JSON_EACH (column, json_object_get(query, "find"))
+            fits = fits && unify(step->solver, &bound, column_name(column),
+                                 term_value(column_name(column), *row));
+        if (fits)
+            VECTOR_PUSH(out, bound);
+    }
+    VECTOR_FREE(&rows);
+}
+
+static void take_condition(const struct step *step, struct solutions *out)
+{
+    if (!term_value(json_array_get(step->clause, 1), step->bound)) { /* An `in` that binds. */
+        json_t *list = term_value(json_array_get(step->clause, 2), step->bound);
+        JSON_EACH (value, list)
+            take_value(step, value, out);
+    } else if (condition_holds(step->solver, step->clause, step->bound)) {
+        VECTOR_PUSH(out, step->bound);
+    }
+}
+
 static void take_step(const struct step *step, struct solutions *out)
 {
     struct solver *solver = step->solver;
@@ -240,54 +202,65 @@ static void take_step(const struct step *step, struct solutions *out)
     if (kind == CLAUSE_PATTERN)
         match(step, 0, solver->facts, out);
     else if (kind == CLAUSE_CALL)
-        match(step, 1, tuples_of(solver, json_array_get(clause, 0)), out);
+        match(step, 1, rules_derive(solver, clause, step->bound), out);
+    else if (kind == CLAUSE_QUERY)
+        take_subquery(step, out);
     else if (kind == CLAUSE_OR)
         take_alternatives(step, out);
     else if (kind == CLAUSE_BIND)
-        VECTOR_PUSH(out, solver_bind(solver, step->bound, json_array_get(clause, 1),
-                                     compute(solver, json_array_get(clause, 2), step->bound)));
-    else if (kind != CLAUSE_PREDICATE)
+        take_value(step, compute(solver, json_array_get(clause, 2), step->bound), out);
+    else if (kind == CLAUSE_NOW)
+        take_value(
+            step,
+            solver_keep(solver, json_integer(solver->now - solver->now % clock_unit_ms(clause))),
+            out);
+    else if (kind == CLAUSE_CONDITION)
+        take_condition(step, out);
+    else
         take_group(step, kind, out);
-    else if (predicate_holds(clause, step->bound))
-        VECTOR_PUSH(out, step->bound);
 }
 
 /* ---- Several clauses */
-
-static bool is_awaited(json_t *variable, void *context)
-{
-    struct step *step = context;
-    if (term_value(variable, step->bound) || binds(step->solver, step->clause, variable))
-        return false;
-    JSON_EACH (other, step->waiting)
-        if (binds(step->solver, other, variable))
-            return true;
-    return false;
-}
 
 static bool is_bound(json_t *variable, void *context)
 {
     return term_value(variable, ((struct step *)context)->bound) != NULL;
 }
 
+/* Of two optionals that could bind a variable, one that joins with nothing yet must wait. */
+static bool is_awaited(json_t *variable, void *context)
+{
+    struct step *step = context;
+    if (term_value(variable, step->bound))
+        return false;
+    enum rank own = solver_rank(step->solver, step->clause, variable);
+    bool yields = own == RANK_OPTIONAL && !any_variable(step->clause, is_bound, step);
+    JSON_EACH (other, step->waiting)
+        if (own != RANK_JOIN && other != step->clause &&
+            solver_rank(step->solver, other, variable) < own + yields)
+            return true;
+    return false;
+}
+
 /* The clause to take next: one that needs nothing from another, of the earliest kind. Among those,
  * one that joins with what is bound saves time. */
 static size_t next_turn(struct step step)
 {
-    enum { JOINS_NOTHING = 1, KIND = 2, MUST_WAIT = 100 };
+    enum { JOINS_NOTHING = 1, KIND = 2, NEVER = 100 };
     size_t best = 0;
-    int best_delay = 2 * MUST_WAIT;
+    int best_delay = NEVER;
     JSON_EACH (clause, step.waiting) {
         step.clause = clause;
         enum clause_kind kind = solver_kind(step.solver, clause);
         int delay = KIND * (kind == CLAUSE_CALL ? CLAUSE_PATTERN : (int)kind) +
-                    JOINS_NOTHING * !any_variable(clause, is_bound, &step) +
-                    MUST_WAIT * (kind > CLAUSE_CALL && any_variable(clause, is_awaited, &step));
-        if (delay < best_delay) {
+                    JOINS_NOTHING * !any_variable(clause, is_bound, &step);
+        if (delay < best_delay &&
+            (kind == CLAUSE_PATTERN || !any_variable(clause, is_awaited, &step))) {
             best = clause_index;
             best_delay = delay;
         }
     }
+    INVARIANT(best_delay < NEVER);
     return best;
 }
 
@@ -301,7 +274,7 @@ struct solutions solver_solve(struct solver *solver, const json_t *clauses, size
     VECTOR_PUSH(&found, given);
     while (found.count && json_array_size(waiting)) {
         struct step step = {.solver = solver, .bound = found.items[0], .waiting = waiting};
-        size_t turn = next_turn(step);
+        size_t turn = json_array_size(waiting) > 1 ? next_turn(step) : 0;
         step.clause = json_array_get(waiting, turn);
         struct solutions extended = {0};
         VECTOR_EACH (solution, &found) {
@@ -316,91 +289,23 @@ struct solutions solver_solve(struct solver *solver, const json_t *clauses, size
     return found;
 }
 
-/* ---- Rules */
-
-static bool add_tuple(json_t *tuples, const json_t *arguments, const struct binding *bound)
+void solver_open(struct solver *solver, json_t *facts, int64_t now, const json_t *rules,
+                 json_t *bindings)
 {
-    JSON_EACH (tuple, tuples) {
-        bool same = true;
-        JSON_EACH (argument, arguments)
-            same = same &&
-                   json_equal(json_array_get(tuple, argument_index), term_value(argument, bound));
-        if (same)
-            return false;
-    }
-    json_t *tuple = json_array();
-    JSON_EACH (argument, arguments)
-        json_array_append(tuple, term_value(argument, bound));
-    json_array_append_new(tuples, tuple);
-    return true;
-}
-
-static bool derive(struct solver *solver, const json_t *rule)
-{
-    json_t *arguments = json_object_get(rule, "args");
-    if (!arguments)
-        arguments = solver_keep(solver, json_pack("[ss]", "?x", "?y"));
-    struct solutions found =
-        solver_solve(solver, json_object_get(rule, "body"), 0, solver->constants);
-    bool grew = false;
-    VECTOR_EACH (solution, &found)
-        grew |= add_tuple(tuples_of(solver, json_object_get(rule, "name")), arguments, *solution);
-    VECTOR_FREE(&found);
-    return grew;
-}
-
-static const char *name_of(const json_t *rule)
-{
-    return json_string_value(json_object_get(rule, "name"));
-}
-
-/* By name: how many `not`s lie between a rule and the facts, at most. */
-static json_t *levels_of(struct solver *solver, const json_t *rules)
-{
-    json_t *levels = solver_keep(solver, json_object());
-    for (bool rose = true; rose;) {
-        rose = false;
-        JSON_EACH (rule, rules) {
-            json_t *leaves = solver_leaves(solver, json_object_get(rule, "body"));
-            JSON_EACH (leaf, leaves) {
-                json_t *clause = json_array_get(leaf, 0);
-                if (solver_kind(solver, clause) != CLAUSE_CALL)
-                    continue;
-                const char *called = json_string_value(json_array_get(clause, 0));
-                json_int_t level = json_integer_value(json_object_get(levels, called)) +
-                                   json_is_true(json_array_get(leaf, 1));
-                if (level > json_integer_value(json_object_get(levels, name_of(rule))))
-                    rose = json_object_set_new(levels, name_of(rule), json_integer(level)) == 0;
-            }
-        }
-    }
-    return levels;
-}
-
-void solver_open(struct solver *solver, json_t *facts, const json_t *rules, json_t *bindings)
-{
-    *solver = (struct solver){.kept = json_array()};
+    *solver = (struct solver){.now = now, .deriving = SIZE_MAX, .kept = json_array()};
     solver->facts = solver_keep(solver, facts);
-    solver->derived = solver_keep(solver, json_object());
     const char *name;
     json_t *value;
     json_object_foreach (bindings, name, value)
         solver->constants = solver_bind(solver, solver->constants,
                                         solver_keep(solver, json_sprintf("?%s", name)), value);
-    JSON_EACH (rule, rules)
-        json_object_set_new(solver->derived, name_of(rule), json_array());
-    json_t *levels = levels_of(solver, rules);
-    for (json_int_t level = 0; level < (json_int_t)json_array_size(rules);) {
-        bool grew = false;
-        JSON_EACH (rule, rules)
-            if (json_integer_value(json_object_get(levels, name_of(rule))) == level)
-                grew |= derive(solver, rule);
-        level += !grew;
-    }
+    rules_define(solver, rules);
 }
 
 void solver_close(struct solver *solver)
 {
+    VECTOR_FREE(&solver->definitions);
+    VECTOR_FREE(&solver->derivations);
     json_decref(solver->kept);
     arena_free(&solver->arena);
 }

@@ -45,13 +45,29 @@ bool naive_same(const json_t *a, const json_t *b)
 
 static int family(const json_t *value)
 {
-    return naive_is_number(value) ? 0 : json_is_boolean(value) ? 1 : json_is_string(value) ? 2 : 3;
+    if (naive_is_number(value))
+        return 0;
+    return json_is_boolean(value) ? 1 : json_is_string(value) ? 2 : json_is_null(value) ? 4 : 3;
+}
+
+/* Arrays, or objects with the same keys: value by value, and then the shorter first. */
+static int compare_nests(json_t *a, json_t *b)
+{
+    int order = 0;
+    for (void *at = json_object_iter(a); at && !order; at = json_object_iter_next(a, at))
+        order =
+            naive_compare(json_object_iter_value(at), json_object_get(b, json_object_iter_key(at)));
+    for (size_t i = 0; !order && i < json_array_size(a) && i < json_array_size(b); i++)
+        order = naive_compare(json_array_get(a, i), json_array_get(b, i));
+    return order ? order : (int)json_array_size(a) - (int)json_array_size(b);
 }
 
 int naive_compare(const json_t *a, const json_t *b)
 {
     if (family(a) != family(b))
         return family(a) - family(b);
+    if (!naive_is_number(a) && (json_is_array(a) || json_is_object(a)))
+        return compare_nests((json_t *)a, (json_t *)b);
     if (naive_is_number(a))
         return naive_compare_numbers(a, b);
     if (!json_is_string(a))
@@ -63,7 +79,7 @@ int naive_compare(const json_t *a, const json_t *b)
     return order ? order : (a_size > b_size) - (a_size < b_size);
 }
 
-static json_t *casefold(const json_t *string)
+json_t *naive_casefold(const json_t *string)
 {
     utf8proc_uint8_t *bytes;
     utf8proc_ssize_t size =
@@ -91,7 +107,7 @@ static size_t *find_character_ends(const json_t *written, size_t folded_size, bo
     const char *text = json_string_value(written);
     for (size_t at = 0; at < folded_size; at = ends[at], text = next_character(text)) {
         json_t *character = json_stringn(text, (size_t)(next_character(text) - text));
-        json_t *folded = fold ? casefold(character) : json_incref(character);
+        json_t *folded = fold ? naive_casefold(character) : json_incref(character);
         ends[at] = at + json_string_length(folded);
         json_decref(character);
         json_decref(folded);
@@ -120,8 +136,8 @@ static bool matches(const json_t *text, const size_t *ends, size_t at, const cha
 
 static bool is_like(const json_t *x, const json_t *y, bool fold)
 {
-    json_t *text = fold ? casefold(x) : json_deep_copy(x);
-    json_t *pattern = fold ? casefold(y) : json_deep_copy(y);
+    json_t *text = fold ? naive_casefold(x) : json_deep_copy(x);
+    json_t *pattern = fold ? naive_casefold(y) : json_deep_copy(y);
     size_t *ends = find_character_ends(x, json_string_length(text), fold);
     bool alike = matches(text, ends, 0, json_string_value(pattern),
                          json_string_value(pattern) + json_string_length(pattern));
@@ -143,6 +159,8 @@ bool naive_test(const json_t *predicate, const json_t *x, const json_t *y)
                 return true;
         return false;
     }
+    if (naive_is(predicate, "search"))
+        return json_is_string(x) && json_is_string(y) && naive_search(x, y);
     if (naive_is(predicate, "like ilike not-like not-ilike"))
         return json_is_string(x) && json_is_string(y) &&
                is_like(x, y, naive_is(predicate, "ilike not-ilike")) ==
@@ -153,37 +171,62 @@ bool naive_test(const json_t *predicate, const json_t *x, const json_t *y)
     return naive_is(predicate, order < 0 ? "!= < <=" : order > 0 ? "!= > >=" : "= <= >=");
 }
 
-static json_t *left(const json_t *string, const json_t *count)
+/* `coalesce`, `least` or `greatest`. */
+static json_t *choose(const json_t *function, const json_t *operands)
 {
-    if (!json_is_string(string) || !json_is_integer(count) || json_integer_value(count) < 0)
+    int sign = naive_is(function, "greatest") - naive_is(function, "least");
+    json_t *chosen = json_null();
+    JSON_EACH (operand, operands)
+        if (json_is_null(chosen) ||
+            (!json_is_null(operand) && sign * naive_compare(operand, chosen) > 0))
+            chosen = operand;
+    return json_incref(chosen);
+}
+
+static json_t *apply_logic(const json_t *function, const json_t *operands)
+{
+    size_t truths = 0;
+    JSON_EACH (operand, operands)
+        truths += json_is_true(operand);
+    if (naive_is(function, "and"))
+        return json_boolean(truths == json_array_size(operands));
+    return json_boolean(naive_is(function, "or") ? truths : !truths);
+}
+
+static json_t *apply_to_numbers(const json_t *function, const json_t *x, const json_t *y)
+{
+    if (!naive_is_number(x) || (y && !naive_is_number(y)))
         return json_null();
-    const char *start = json_string_value(string);
-    const char *end = start;
-    for (json_int_t i = 0; i < json_integer_value(count); i++) {
-        if (end == start + json_string_length(string))
-            break;
-        end = next_character(end);
-    }
-    return json_stringn(start, (size_t)(end - start));
+    if (naive_is(function, "floor"))
+        return naive_floor(x);
+    if (naive_is(function, "ceil"))
+        return naive_ceil(x);
+    if (naive_is(function, "abs"))
+        return naive_abs(x);
+    if (naive_is(function, "round"))
+        return !y || json_is_integer(y) ? naive_round(x, json_integer_value(y)) : json_null();
+    if (naive_is(function, "mod"))
+        return naive_remainder(x, y);
+    return naive_calculate(*json_string_value(function), x, y);
 }
 
 json_t *naive_apply(const json_t *function, const json_t *operands)
 {
     json_t *x = json_array_get(operands, 0);
     json_t *y = json_array_get(operands, 1);
-    if (naive_is(function, "coalesce")) {
-        JSON_EACH (operand, operands)
-            if (!json_is_null(operand))
-                return json_incref(operand);
-        return json_null();
+    if (naive_is(function, NAIVE_PREDICATES))
+        return json_boolean(naive_test(function, x, y));
+    if (naive_is(function, "and or not"))
+        return apply_logic(function, operands);
+    if (naive_is(function, "if")) {
+        json_t *chosen = json_is_true(x) ? y : json_array_get(operands, 2);
+        return chosen ? json_incref(chosen) : json_null();
     }
-    if (naive_is(function, "casefold"))
-        return json_is_string(x) ? casefold(x) : json_null();
-    if (naive_is(function, "left"))
-        return left(x, y);
-    if (naive_is(function, "floor"))
-        return naive_is_number(x) ? naive_floor(x) : json_null();
-    return naive_is_number(x) && naive_is_number(y)
-               ? naive_calculate(*json_string_value(function), x, y)
-               : json_null();
+    if (naive_is(function, "coalesce least greatest"))
+        return choose(function, operands);
+    if (naive_is(function, "+ - * / mod abs floor ceil round"))
+        return apply_to_numbers(function, x, y);
+    if (naive_is(function, "instant date-trunc date-add date-part"))
+        return naive_apply_to_date(function, operands);
+    return naive_apply_to_text(function, operands);
 }

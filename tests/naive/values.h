@@ -2,6 +2,8 @@
  * and the caller owns each result. */
 #pragma once
 
+#include <stdint.h>
+
 #include "tests/naive/numbers.h"
 
 #define JSON_EACH(item, array)                                                   \
@@ -18,13 +20,23 @@ json_t *naive_normalise(const json_t *json);
 /* As json_equal(), but long numbers may be spelt in different ways. */
 bool naive_same(const json_t *a, const json_t *b);
 
-/* The total order, with null last. */
+/* The total order, with nests after strings, and null last. */
 int naive_compare(const json_t *a, const json_t *b);
 
-#define NAIVE_PREDICATES "= != < <= > >= like ilike not-like not-ilike in is-null is-not-null"
+#define NAIVE_PREDICATES \
+    "= != < <= > >= like ilike not-like not-ilike in is-null is-not-null search"
 
 /* `y` is NULL for a predicate of one operand. */
 bool naive_test(const json_t *predicate, const json_t *x, const json_t *y);
 
-/* A function of `bind`, on an array of operands. */
+/* Any function or predicate, on an array of operands. */
 json_t *naive_apply(const json_t *function, const json_t *operands);
+
+/* ---- For naive_apply() and naive_test(). Each file says how much of its subject it knows. */
+
+json_t *naive_apply_to_text(const json_t *function, const json_t *operands); /* texts.c */
+bool naive_search(const json_t *text, const json_t *words);
+json_t *naive_casefold(const json_t *string);
+
+json_t *naive_apply_to_date(const json_t *function, const json_t *operands); /* dates.c */
+int64_t naive_unit_ms(const json_t *unit); /* From a second, which NULL stands for, to a day. */

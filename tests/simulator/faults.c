@@ -1,11 +1,13 @@
 /* What goes wrong. Each seed has only some kinds, so that no one kind hides the others. */
 #include <inttypes.h>
 
+#include "base/system/quota.h"
 #include "tests/simulator/state.h"
 #include "tests/support/rollback.h"
 
 enum { WORKERS_MOST = 6 }; /* In one life of the broker. */
 enum { LEAP_MS = 3600 * 1000 };
+enum { AMPLE_BYTES = 1 << 30 };
 
 static struct broker *const broker = &sim.broker;
 
@@ -80,6 +82,15 @@ static void leap_clock(void)
 static void fill_disk(void)
 {
     sim.full_writes_left = 1 + (unsigned)below(2);
+}
+
+/* To about what is in use, so that views are refused, cannot grow, or are shed. */
+static void squeeze_memory(void)
+{
+    size_t used = quota_budget_used();
+    sim.was_ever_short_of_memory = true;
+    quota_set_budget(chance(30) ? AMPLE_BYTES : used + 1 + below(2 * used + 1));
+    trace_note("the memory budget changes");
 }
 
 static void add_worker(void)
@@ -206,6 +217,7 @@ static const struct {
     {break_disk, 20, 60},      {fill_disk, 15, 50},         {add_worker, 40, 50},
     {flap_worker, 20, 70},     {lose_worker, 50, 100},      {crash_broker, 30, 50},
     {stop_broker, 10, 50},     {back_up_or_restore, 8, 90}, {copy_or_roll_back, 25, 100},
+    {squeeze_memory, 20, 100},
 };
 
 void faults_begin(void)
@@ -230,6 +242,7 @@ void faults_end(void)
     trace_note("the faults end");
     sim.loss_percent = sim.full_writes_left = schedule.delay_percent = 0;
     sim.fails_next_sync = false;
+    quota_set_budget(AMPLE_BYTES);
     if (broker->doubtful.segments.count)
         broker_stop();
     actor_stop(&sim.restarter);

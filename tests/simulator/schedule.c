@@ -18,10 +18,11 @@ struct schedule schedule;
 
 void schedule_open(uint64_t seed)
 {
-    schedule = (struct schedule){.random.seed = seed,
-                                 .now = 1000 * MS,
-                                 .wall_offset_ms = INT64_C(1800000000000),
-                                 .prints_trace = getenv("FRESHET_TRACE")};
+    schedule =
+        (struct schedule){.random.seed = seed,
+                          .now = 1000 * MS,
+                          .wall_offset_ms = INT64_C(1800057597000), /* Just before midnight. */
+                          .prints_trace = getenv("FRESHET_TRACE")};
 }
 
 void schedule_close(void)

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/system/log.h"
+#include "base/system/quota.h"
 #include "tests/naive/naive.h"
 #include "tests/simulator/state.h"
 
@@ -14,6 +15,7 @@ enum {
     INSTANT_STEP_MS = 15,
     RECOVERY_MS = 30000, /* The longest stall, a dead link's pings and a back-off. */
     PROMPT_MS = 50,
+    SECOND_MS = 1000,
     REAL_SECONDS_MAX = 120, /* Over: a core hangs. */
 };
 
@@ -70,6 +72,8 @@ static void choose_settings(void)
     settings->workers = PICK(1, 1, 2);
     settings->idle_check_ms = PICK(100, 1000);
     settings->live_steps = PICK(1, 5, 20, 100, 8000);
+    if (chance(8))
+        settings->query_steps = PICK(20, 60, 200);
     settings->rewind_positions = PICK(0, 2, 1024, 1024);
     settings->cache_bytes = PICK(0, 2 << 10, 128 << 20);
     settings->max_delta_bytes = PICK(150, 8 << 20, 8 << 20, 8 << 20);
@@ -96,6 +100,8 @@ static void open_run(uint64_t seed)
     world_open(&sim.world, random_next(&schedule.random));
     for (int i = 0, count = chance(40) ? INSTANTS : 0; i < count; i++)
         world_add_instant(&sim.world, wall_ms() + i * INSTANT_STEP_MS);
+    if (chance(20))
+        world_add_clock(&sim.world, wall_ms() / 1000 * 1000);
     truth_begin_era(NULL, 0);
     broker_start();
     clients_start();
@@ -105,6 +111,7 @@ static void close_run(void)
 {
     broker_stop();
     clients_stop();
+    REQUIRE(!quota_budget_used(), "memory is still charged after all have stopped");
     schedule_close();
     world_close(&sim.world);
     VECTOR_FREE(&sim.commits);
@@ -115,6 +122,8 @@ static void close_run(void)
 static void storm(void)
 {
     int64_t pause = (int64_t)PICK(500, 5000, 15000);
+    if (world_has(&sim.world, FORM_CLOCK))
+        pause *= 60; /* So that seconds pass among the commits. */
     faults_begin();
     for (size_t left = 1 + below(4); left; left--)
         users_watch();
@@ -191,6 +200,40 @@ static bool has_no_views(void)
     return !probe_router_views();
 }
 
+/* Whether the time of a position is behind `time`, in the unit in which the attempt reads it. */
+static bool is_behind(const struct attempt *attempt, uint64_t position, int64_t time)
+{
+    int64_t unit = naive_clock_unit(attempt->request);
+    return unit && sim.era->history.moments.items[position].time / unit < time / unit;
+}
+
+static void check_clock_ticks(void)
+{
+    schedule_run((SECOND_MS - database_ms() % SECOND_MS + PROMPT_MS) * MS, NULL);
+    VECTOR_EACH (attempt, &sim.attempts)
+        REQUIRE(!(*attempt)->stream ||
+                    !is_behind(*attempt, durable_head(), database_ms() - PROMPT_MS),
+                "the clock does not tick for a watch that reads it");
+}
+
+/* Once nothing is watched. */
+static void check_clock_rests(void)
+{
+    schedule_run(SECOND_MS * MS, NULL);
+    uint64_t head = durable_head();
+    const struct moment last = sim.era->history.moments.items[head];
+    schedule_run(2 * SECOND_MS * MS, NULL);
+    REQUIRE(durable_head() == head || naive_next_boundary(last.facts, last.time) != INT64_MAX,
+            "the clock ticks while nothing reads it");
+    int64_t asked_at = database_ms();
+    const struct attempt *attempt = users_ask(false);
+    schedule_run(PROMPT_MS * MS, NULL);
+    REQUIRE(!attempt->stream, "a query is late");
+    REQUIRE(!attempt->reply ||
+                !is_behind(attempt, (uint64_t)number_at(attempt->reply, "position"), asked_at),
+            "a query reads a time that has passed");
+}
+
 static void calm(void)
 {
     /* No commit helps it along. */
@@ -204,6 +247,8 @@ static void calm(void)
     users_watch();
     stream_pause(sim.attempts.items[sim.attempts.count - 1]->stream, false);
     REQUIRE(schedule_run(PROMPT_MS * MS, has_caught_up_by_asking), "%s is late", straggler());
+    if (world_has(&sim.world, FORM_CLOCK))
+        check_clock_ticks();
 
     VECTOR_EACH (attempt, &sim.attempts) {
         if ((*attempt)->stream)
@@ -211,6 +256,8 @@ static void calm(void)
         actor_wake(&(*attempt)->client->actor, schedule.now);
     }
     REQUIRE(schedule_run(RECOVERY_MS * MS, has_no_views), "a view outlives its subscribers");
+    if (world_has(&sim.world, FORM_CLOCK))
+        check_clock_rests();
 }
 
 uint64_t simulate(uint64_t seed)

@@ -11,10 +11,15 @@
     X(DUPLICATE, "repeated commit ids")                        \
     X(TICK, "ticks")                                           \
     X(EVENT, "result events")                                  \
+    X(PLACES, "deltas with places")                            \
+    X(PATCH, "patches of cells")                               \
+    X(NESTED_PATCH, "patches of nests")                        \
     X(REPEATED, "events compared with another subscriber's")   \
     X(REPLY, "one-shot replies")                               \
     X(RESUME, "resumes from a token")                          \
     X(REVOKED, "revocations")                                  \
+    X(NO_MEMORY, "refusals for lack of memory")                \
+    X(NO_STEPS, "refusals for too many steps")                 \
     X(REHYDRATE_HISTORY, "rehydrates for trimmed history")     \
     X(REHYDRATE_SIZE, "rehydrates for size")                   \
     X(TO_SWEEP, "views handed to the sweep")                   \

@@ -140,6 +140,7 @@ struct simulation {
     bool may_interrupt;
     unsigned full_writes_left;
     bool was_ever_full;
+    bool was_ever_short_of_memory;
     bool fails_next_sync;
     bool has_ever_failed_sync;
     struct {
@@ -200,6 +201,7 @@ void users_set_scene(void);
 void users_act(void);
 void users_commit(void);
 void users_watch(void);
+const struct attempt *users_ask(bool of_the_past);
 
 /* faults.c */
 void faults_begin(void);

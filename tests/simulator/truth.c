@@ -21,6 +21,7 @@ void truth_begin_era(const struct era *source, uint64_t position)
 {
     struct era *era = sim.era = scratch_keep(memory_new(sizeof *era), release_era);
     history_open(&era->history, sim.seed);
+    era->history.has_clock = world_has(&sim.world, FORM_CLOCK);
     era->lines = scratch_json(json_object());
     era->acknowledged = position;
     VECTOR_PUSH(&era->commits, NULL);

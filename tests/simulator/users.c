@@ -4,7 +4,7 @@
 #include "tests/naive/values.h"
 #include "tests/simulator/state.h"
 
-enum { SAMPLES = 4, SIBLINGS_KEPT = 2, EFFORT_USUAL = 400 };
+enum { SAMPLES = 4, SIBLINGS_KEPT = 2, EFFORT_USUAL = 800 };
 
 static struct client *some_client(void)
 {
@@ -78,25 +78,31 @@ void users_watch(void)
 {
     size_t index = below(json_array_size(sim.requests));
     json_t *request = json_array_get(sim.requests, index);
-    bool snapshots = chance(10), coalesces = chance(10);
-    if (snapshots)
-        request = request_with(request, "mode", json_string("snapshots"));
+    const char *mode = chance(10) ? "snapshots" : chance(40) ? "patches" : "";
+    bool coalesces = chance(10);
+    if (*mode)
+        request = request_with(request, "mode", json_string(mode));
     if (coalesces)
         request = request_with(request, "coalesceMs", json_integer((json_int_t)PICK(1, 10)));
     struct attempt *attempt = attempt_new(some_client(), request, true);
     if (chance(15))
         stream_pause(attempt->stream, true);
     if (!coalesces)
-        attempt->meaning = scratch_printf("%zu %d %zu", index, snapshots, attempt->client->person);
+        attempt->meaning = scratch_printf("%zu %s %zu", index, mode, attempt->client->person);
+}
+
+const struct attempt *users_ask(bool of_the_past)
+{
+    json_t *request = json_array_get(sim.requests, below(json_array_size(sim.requests)));
+    if (of_the_past)
+        request =
+            request_with(request, "at", json_integer((json_int_t)below(sim.era->acknowledged + 1)));
+    return attempt_new(some_client(), request, false);
 }
 
 static void ask(void)
 {
-    json_t *request = json_array_get(sim.requests, below(json_array_size(sim.requests)));
-    if (chance(40))
-        request =
-            request_with(request, "at", json_integer((json_int_t)below(sim.era->acknowledged + 1)));
-    attempt_new(some_client(), request, false);
+    users_ask(chance(40));
 }
 
 /* From the last of a stint's first `count` events. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "tests/naive/values.h"
 #include "tests/simulator/state.h"
 
 static const char *line; /* Of the event that is being judged. */
@@ -149,6 +150,19 @@ static bool may_be_forbidden(const struct attempt *attempt)
            (at && past <= head && guard_fails(attempt, past, past) == past);
 }
 
+static bool has_few_steps(void)
+{
+    return sim.settings.query_steps < settings_defaults().query_steps;
+}
+
+static bool is_for_lack_of_room(freshet_code code)
+{
+    bool is_so = (code == FRESHET_BACKPRESSURE && sim.was_ever_short_of_memory) ||
+                 (code == FRESHET_TOO_EXPENSIVE && has_few_steps());
+    path_counts[code == FRESHET_BACKPRESSURE ? PATH_NO_MEMORY : PATH_NO_STEPS] += is_so;
+    return is_so;
+}
+
 static void check_error(const struct attempt *attempt, const struct era *era, freshet_code code)
 {
     const json_t *at = json_object_get(attempt->request, "at");
@@ -219,6 +233,10 @@ static void take_result(struct attempt *attempt, const freshet_event *event)
 {
     json_t *json = parse(line);
     path_counts[attempt->is_watch ? PATH_EVENT : PATH_REPLY]++;
+    path_counts[PATH_PLACES] += json_object_get(json, "places") != NULL;
+    JSON_EACH (patch, json_object_get(json, "patches"))
+        path_counts[json_object_size(json_object_get(patch, "nests")) ? PATH_NESTED_PATCH
+                                                                      : PATH_PATCH]++;
     EXPECT(event->position <= history_head(&attempt->era->history), "a result ahead of the disk");
     if (event->kind == FRESHET_EVENT_DELTA || event->kind == FRESHET_EVENT_SNAPSHOT ||
         strcmp(text_at(json, "cause"), "delta_too_large") == 0)
@@ -236,8 +254,9 @@ static void take_revocation(struct attempt *attempt, uint64_t position)
     EXPECT(position <= history_head(&attempt->era->history), "a revocation ahead of the disk");
     EXPECT(guard_fails(attempt, position, position) == position, "revoked while its guard holds");
     EXPECT(position > from || (!stint && attempt->resumes_at >= 0), "revoked too late");
-    /* A revocation need not wait for an update that is being coalesced. */
-    if (stint && attempt->meaning && !has_lost_its_place(attempt))
+    /* A revocation need not wait for an update that is being coalesced, or has no room. */
+    if (stint && attempt->meaning && !has_lost_its_place(attempt) && !has_few_steps() &&
+        !sim.was_ever_short_of_memory)
         stint->through = position - 1;
 }
 
@@ -287,6 +306,8 @@ void verdict_take_event(void *context, const freshet_event *event)
           (event->kind != FRESHET_EVENT_ERROR || event->error->code != FRESHET_RESUME_INVALID)));
     if (event->kind == FRESHET_EVENT_CLOSED) {
         EXPECT(attempt->stream->closing, "closed with no cause");
+    } else if (event->kind == FRESHET_EVENT_ERROR && is_for_lack_of_room(event->error->code)) {
+        trace_note("there was no room for it");
     } else if (is_rolled_back && take_after_rollback(attempt, era, event)) {
         trace_note("that was its first event since the rollback");
     } else if (event->kind == FRESHET_EVENT_ERROR) {

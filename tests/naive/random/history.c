@@ -105,6 +105,11 @@ void history_refuse(struct history *history, json_t *ops, int64_t now)
             "a sound commit that was refused");
 }
 
+static bool begins_second(const struct moment *moment)
+{
+    return moment->time / 1000 != moment[-1].time / 1000;
+}
+
 void history_check_ticks(struct history *history)
 {
     struct check check = {.history = history};
@@ -113,7 +118,8 @@ void history_check_ticks(struct history *history)
         const struct moment *moment = before + 1;
         require(&check, moment->time >= before->time, "time that goes back");
         bool is_due = naive_next_boundary(before->facts, before->time) <= moment->time;
-        require(&check, is_due == !moment->ops,
+        bool may_be_due = is_due || (history->has_clock && begins_second(moment));
+        require(&check, moment->ops ? !is_due : may_be_due,
                 is_due ? "a commit ahead of a tick" : "a position with no commit and nothing due");
     }
 }
@@ -157,6 +163,7 @@ bool history_recall(const struct history *history, const json_t *attributes, jso
         json_array_append_new(answers, json_null());
     if (position && json_is_null(json_array_get(answers, position)) &&
         !json_is_null(json_array_get(answers, position - 1)) &&
+        !(history->has_clock && begins_second(&history->moments.items[position])) &&
         leaves_alone(&history->moments.items[position], attributes))
         json_array_set(answers, position, json_array_get(answers, position - 1));
     return !json_is_null(json_array_get(answers, position));
@@ -188,11 +195,24 @@ static bool has_number(const json_t *object, const char *key, int64_t wanted, in
                           : json_is_integer(value) && json_integer_value(value) == wanted;
 }
 
+/* Rows that differ only in their order have one digest. */
+static json_t *in_plain_order(const json_t *rows)
+{
+    json_t *sorted = json_array();
+    JSON_EACH (row, rows) {
+        size_t place = row_index;
+        while (place && naive_compare(json_array_get(sorted, place - 1), row) > 0)
+            place--;
+        json_array_insert(sorted, place, row);
+    }
+    return sorted;
+}
+
 static void check_digest(struct check *check, const json_t *result)
 {
     json_t *digest = json_object_get(check->got, "digest");
-    json_t *covered =
-        json_pack("[OO?]", json_object_get(result, "rows"), json_object_get(result, "totalCount"));
+    json_t *covered = json_pack("[oO?]", in_plain_order(json_object_get(result, "rows")),
+                                json_object_get(result, "totalCount"));
     char *text = json_dumps(covered, JSON_COMPACT);
     json_t *known = json_object_get(check->digests, text);
     require(check, json_is_string(digest) && (!known || json_equal(known, digest)),
@@ -219,10 +239,13 @@ static void check_times(struct check *check)
     if (!json_object_get(check->got, "kind"))
         return;
     json_t *read = naive_entries_of(moment->facts, check->attributes);
-    int64_t next = all_time || fixed || check->history->hides_boundaries
-                       ? INT64_MAX
-                       : naive_next_boundary(read, moment->time);
+    int64_t next = all_time || fixed ? INT64_MAX : naive_next_boundary(read, moment->time);
     json_decref(read);
+    int64_t unit = check->history->has_clock ? naive_clock_unit(check->request) : 0;
+    if (unit && (moment->time / unit + 1) * unit < next)
+        next = (moment->time / unit + 1) * unit;
+    if (check->history->hides_boundaries)
+        next = INT64_MAX;
     require(check, has_number(check->got, "nextTemporalBoundary", next, INT64_MAX),
             "a wrong nextTemporalBoundary");
 }
@@ -254,21 +277,35 @@ void history_check_reply(struct history *history, const json_t *request, const j
     check_digest(&check, result);
 }
 
-/* Whether the event lists, in order, the rows of one result that are not in the other. */
-static bool lists_difference(const json_t *event, const char *key, const json_t *result,
-                             const json_t *other)
+/* The rows of one result that the other lacks; `shared` gets the rest. Rows may repeat. */
+static json_t *difference(const json_t *result, const json_t *other, json_t *shared)
 {
-    json_t *difference = json_array();
+    json_t *lacking = json_array(), *unmatched = json_copy(json_object_get(other, "rows"));
     JSON_EACH (row, json_object_get(result, "rows")) {
-        bool is_shared = false;
-        JSON_EACH (candidate, json_object_get(other, "rows"))
-            is_shared = is_shared || json_equal(row, candidate);
-        if (!is_shared)
-            json_array_append(difference, row);
+        size_t at = 0;
+        while (at < json_array_size(unmatched) && !json_equal(row, json_array_get(unmatched, at)))
+            at++;
+        json_array_append(json_array_remove(unmatched, at) ? lacking : shared, row);
     }
-    bool is_listed = has(event, key, difference);
-    json_decref(difference);
-    return is_listed;
+    json_decref(unmatched);
+    return lacking;
+}
+
+/* Without places, it lists in order just the rows that came and went, and no other row moves. */
+static bool is_delta_between(const json_t *event, const json_t *before, const json_t *after)
+{
+    if (json_object_get(event, "places")) {
+        json_t *rows = naive_apply_edit(json_object_get(before, "rows"), event);
+        bool is_right = rows && has(after, "rows", rows);
+        json_decref(rows);
+        return is_right;
+    }
+    json_t *stayed = json_array(), *stay = json_array();
+    json_t *adds = difference(after, before, stay), *removes = difference(before, after, stayed);
+    bool is_right =
+        has(event, "adds", adds) && has(event, "removes", removes) && json_equal(stayed, stay);
+    json_decref(json_pack("[oooo]", stayed, stay, adds, removes));
+    return is_right;
 }
 
 /* No position after `from` and before `to` may change the result. */
@@ -284,6 +321,7 @@ static void check_update(struct check *check, uint64_t previous, struct allowanc
 {
     const json_t *event = check->got;
     json_t *kind = json_object_get(event, "kind");
+    json_t *mode = json_object_get(check->request, "mode");
     json_t *reason = json_object_get(event, "reason");
     require(check, check->position > previous, "a position that does not rise");
     require(check, has_number(event, "coveredAfter", (int64_t)previous, -1), "a gap");
@@ -291,7 +329,7 @@ static void check_update(struct check *check, uint64_t previous, struct allowanc
     json_t *after = result_at(check, check->position);
     require(check, !json_equal(before, after), "an event with no change");
     require(check,
-            naive_is(kind, json_object_get(check->request, "mode") ? "snapshot" : "delta") ||
+            naive_is(kind, naive_is(mode, "snapshots") ? "snapshot" : "delta") ||
                 (allowance.rehydrating && naive_is(kind, "rehydrate")),
             "a wrong kind of event");
     require(
@@ -299,9 +337,9 @@ static void check_update(struct check *check, uint64_t previous, struct allowanc
         naive_is(reason, check->history->moments.items[check->position].ops ? "commit" : "time") ||
             (allowance.coalescing && naive_is(reason, "coalesced")),
         "a wrong reason");
-    require(check,
-            !naive_is(kind, "delta") || (lists_difference(event, "adds", after, before) &&
-                                         lists_difference(event, "removes", before, after)),
+    require(check, naive_is(mode, "patches") || !json_object_get(event, "patches"),
+            "patches that no one asked for");
+    require(check, !naive_is(kind, "delta") || is_delta_between(event, before, after),
             "a wrong delta");
 }
 

@@ -21,6 +21,7 @@ struct history {
     VECTOR(struct moment) moments; /* By position. */
     json_t *results;               /* By request, then by position. */
     bool hides_boundaries;         /* The request being checked is under a policy. */
+    bool has_clock;                /* So a tick may come with any new second. */
     const json_t *circumstances;   /* Also printed if a check fails; may be NULL. */
 };
 
@@ -44,8 +45,8 @@ void history_refuse(struct history *history, json_t *ops, int64_t now);
 
 /* The checks below need every time filled in. */
 
-/* `answers` are by position, null where unknown, and depend only on facts of these attributes. True
- * if this position's is known, or was just copied from the one before. */
+/* `answers` are by position, null where unknown, and depend only on the second and on facts of
+ * these attributes. True if this position's is known, or was just copied from the one before. */
 bool history_recall(const struct history *history, const json_t *attributes, json_t *answers,
                     uint64_t position);
 

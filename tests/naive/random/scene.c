@@ -5,10 +5,30 @@
 #include "tests/support/documents.h"
 #include "tests/support/scratch.h"
 
+static size_t count_arrays(const json_t *tree)
+{
+    size_t count = json_is_array(tree);
+    JSON_EACH (branch, tree)
+        count += count_arrays(branch);
+    const char *key;
+    json_t *member;
+    json_object_foreach ((json_t *)tree, key, member)
+        count += count_arrays(member);
+    return count;
+}
+
+/* Large ones are slow to judge, seldom change, and are hard to read when they fail. */
+static bool is_too_large(struct world *world, const json_t *tree)
+{
+    return count_arrays(tree) > (random_chance(&world->random, 90) ? 30 : 80);
+}
+
 json_t *scene_requests(struct world *world, const struct moment *sample)
 {
     for (;;) {
         json_t *siblings = scratch_json(world_requests(world));
+        if (is_too_large(world, json_object_get(json_array_get(siblings, 0), "query")))
+            continue;
         json_t *result =
             scratch_json(naive_evaluate(sample->facts, json_array_get(siblings, 0), sample->time));
         if (random_chance(&world->random, 15) || json_array_size(json_object_get(result, "rows")))
@@ -21,6 +41,8 @@ json_t *scene_policy(struct world *world, const struct moment *sample, json_t *c
     for (;;) {
         json_t *policy = scratch_json(world_policy(world));
         struct viewer viewer = {claims, json_object_get(policy, "where") != NULL};
+        if (is_too_large(world, policy))
+            continue;
         if (!json_object_get(policy, "where") && random_chance(&world->random, 85))
             continue; /* These nearly always hide something, and would crowd out the rest. */
         json_t *alone = scratch_json(json_pack("[O]", policy));
@@ -37,6 +59,8 @@ json_t *scene_guard(struct world *world, const struct moment *samples, size_t co
 {
     for (;;) {
         json_t *allow = scratch_json(world_guard(world, request));
+        if (is_too_large(world, allow))
+            continue;
         size_t holds = 0;
         for (size_t i = 0; i < count; i++)
             holds += naive_allows(samples[i].facts, allow, request, viewer, samples[i].time);
@@ -69,6 +93,7 @@ void scene_open_sight(struct history *seen, const struct history *all, json_t *p
                       struct viewer viewer)
 {
     history_open(seen, all->seed);
+    seen->has_clock = all->has_clock;
     seen->circumstances = scratch_json(json_pack("[OO]", policies, viewer.claims));
     for (size_t at = 1; at <= history_head(all); at++) {
         struct moment moment = all->moments.items[at];

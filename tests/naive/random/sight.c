@@ -4,7 +4,7 @@
 
 #include "tests/naive/facts.h"
 #include "tests/naive/naive.h"
-#include "tests/naive/random/clauses.h"
+#include "tests/naive/random/maker.h"
 #include "tests/naive/solver.h"
 #include "tests/naive/values.h"
 
@@ -33,7 +33,7 @@ static void open_solver(struct solver *solver, const json_t *facts, int64_t now,
         json_object_set_new(constants, key, naive_normalise(value));
     }
     json_t *normal_rules = rules ? naive_normalise(rules) : json_array();
-    solver_open(solver, current, normal_rules, constants);
+    solver_open(solver, current, now, normal_rules, constants);
     solver_keep(solver, normal_rules);
     solver_keep(solver, constants);
 }
@@ -178,7 +178,7 @@ json_t *world_policy(struct world *world)
     if (is_sensitive)
         json_object_set_new(policy, "sensitive", json_true());
     if (!is_sensitive || maker_chance(&maker, 30)) {
-        struct scope scope = {{{"?entity", DOMAIN_ENTITY, false}}, .count = 1};
+        struct scope scope = {{{"?entity", .domain = DOMAIN_ENTITY}}, .count = 1};
         json_object_set_new(policy, "where", maker_conditions(&maker, &scope));
     }
     if (json_array_size(maker.rules))
@@ -208,7 +208,8 @@ json_t *world_guard(struct world *world, const json_t *request)
         !maker.parameters[0].is_list &&
         json_is_string(json_object_get(json_object_get(request, "bindings"), "p0"));
     use_claims(&maker, allow, shares_binding);
-    if (rule && maker_chance(&maker, 50))
+    const char *name = json_string_value(json_object_get(rule, "name"));
+    if (name && strncmp(name, "rule", 4) == 0 && maker_chance(&maker, 50))
         json_array_append_new(allow, call_of(rule));
     return allow;
 }

@@ -50,7 +50,10 @@ static const struct {
 
 void world_open(struct world *world, uint64_t seed)
 {
-    world->random = (struct random){.seed = seed};
+    *world = (struct world){.random.seed = seed};
+    world->is_dense = random_chance(&world->random, 50);
+    for (enum form form = 0; form < FORM_CLOCK; form++)
+        world->forms |= (unsigned)random_chance(&world->random, 50) << form;
     for (enum domain domain = 0; domain < DOMAIN_COUNT; domain++) {
         struct error unused;
         json_t *values = json_parse(slice_of_text(candidates[domain].json), ERROR_USAGE, &unused);
@@ -75,6 +78,12 @@ void world_add_instant(struct world *world, int64_t instant)
     json_array_append_new(world->values[DOMAIN_INSTANT], json_integer(instant));
 }
 
+void world_add_clock(struct world *world, int64_t start)
+{
+    world->forms |= 1U << FORM_CLOCK;
+    world->clock_start = start;
+}
+
 json_t *world_value(struct world *world, enum domain domain)
 {
     json_t *values = world->values[domain];
@@ -83,7 +92,9 @@ json_t *world_value(struct world *world, enum domain domain)
 
 json_t *world_attribute(struct world *world, enum domain *domain)
 {
-    size_t index = random_below(&world->random, COUNT_OF(attributes));
+    enum { DENSE_ATTRIBUTES = 3 };
+    bool is_usual = world->is_dense && random_chance(&world->random, 80);
+    size_t index = random_below(&world->random, is_usual ? DENSE_ATTRIBUTES : COUNT_OF(attributes));
     *domain = attributes[index].domain;
     return json_array_get(world->values[DOMAIN_ATTRIBUTE], index);
 }

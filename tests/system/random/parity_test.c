@@ -65,6 +65,8 @@ static void subscribe(struct run *run, freshet_client *client, unsigned percent)
         json_t *request = request_with(plain, "watchId", json_sprintf("w%zu", run->watchers.count));
         if (chance(run, 12))
             json_object_set_new(request, "mode", json_string("snapshots"));
+        else if (chance(run, 40))
+            json_object_set_new(request, "mode", json_string("patches"));
         if (run->variant.coalesces)
             json_object_set_new(request, "coalesceMs", json_integer(chance(run, 50) ? 1 : 20));
         VECTOR_PUSH(&run->watchers, (struct watcher){request, feed_open(client, dump(request)),

@@ -176,6 +176,8 @@ static void attempt(struct run *run, struct caller *caller, json_t *request, enu
         request = request_with(request, "at", json_integer((json_int_t)at));
     if (manner == WATCH && run->variant.is_rough && chance(run, 30))
         request = request_with(request, "coalesceMs", json_integer(5));
+    if (manner == WATCH && chance(run, 30))
+        request = request_with(request, "mode", json_string("patches"));
     struct attempt made = {caller, request, .earliest = head(run)};
     if (manner == WATCH)
         made.feed = feed_open(caller->client, scene_as_sent(request));
