@@ -142,7 +142,8 @@ static void add_ids(struct tenant *tenant, const char *prefix, const char *attri
 /* As the follower declares columns that are NOT NULL. */
 #define COLUMN(name, type) "{\"name\": \"" name "\", \"required\": true, \"type\": " type "}"
 #define INTEGER JSON("number", "sourceType" : "integer")
-#define TABLE(columns) "{\"closed\": true, \"key\": [\"id\"], \"attributes\": [" columns "]}"
+#define TABLE(columns) \
+    "{\"source\": \"postgres\", \"closed\": true, \"key\": [\"id\"], \"attributes\": [" columns "]}"
 
 struct boards *boards_watch_in_sql(struct boards *boards)
 {
