@@ -32,10 +32,11 @@ struct inference {
     known_type *heads[CLAUSES_MAX];           /* Of each relation, by its first body's number. */
     VECTOR(const struct relation *) relations;
     known_type *columns; /* A callee's. */
-    known_type *inputs;  /* A scope with the types that a subquery's caller gives it. */
+    known_type *inputs;  /* A scope with the types that its callers give it. */
     VECTOR(struct value_source) sources;
-    size_t *visits;   /* By slot: the last use that was traced through it. */
-    size_t use_count; /* Counted in the outermost query's. */
+    size_t *visits;      /* By slot: the last use that was traced through it. */
+    size_t use_count;    /* Counted in the outermost query's. */
+    bool has_new_inputs; /* Set in the outermost query's, when some rule's become wider. */
 };
 
 static known_type keep(struct inference *inference, struct type type)
@@ -90,6 +91,12 @@ static bool is_given(const struct query *query, slot_t slot)
            (!query->owner && slots_has(&query->parameters, slot));
 }
 
+/* A subquery's first slots are the variables that its `in` takes from its caller. */
+static bool is_input(const struct query *callee, slot_t slot)
+{
+    return slots_has(&callee->parameters, slot) && !is_given(callee, slot);
+}
+
 static known_type *no_values(struct arena *arena, size_t count)
 {
     known_type *types = NEW_ARRAY(arena, known_type, count);
@@ -110,7 +117,7 @@ static void note_sources(struct inference *inference, const struct clause *claus
         return;
     const struct query *callee = clause->callee;
     struct inference *called = &inference->all[callee->number];
-    for (slot_t i = 0; i < clause->arguments.count && !is_given(callee, i); i++)
+    for (slot_t i = 0; is_input(callee, i); i++)
         VECTOR_PUSH(&called->sources,
                     (struct value_source){i, inference, &clause->arguments.items[i]});
     for (size_t i = 0; i < clause->terms.count; i++)
@@ -456,13 +463,18 @@ static void note_expression(struct inference *inference, const struct expression
     note_predicate(inference, (enum test)expression->function, terms, types);
 }
 
-/* Only a subquery has parameters that are not given, and it has just one caller. */
+/* A subquery has just one caller. A rule's argument may be whatever any of its callers gives. */
 static void pass_inputs(struct inference *inference, const struct clause *call,
                         const known_type *scope)
 {
     const struct query *callee = call->callee;
-    for (size_t i = 0; i < call->arguments.count && !is_given(callee, (slot_t)i); i++)
-        inference->all[callee->number].inputs[i] = scope[call->arguments.items[i]];
+    known_type *inputs = inference->all[callee->number].inputs;
+    for (slot_t i = 0; is_input(callee, i); i++)
+        inputs[i] = scope[call->arguments.items[i]];
+    for (size_t i = 0; i < call->terms.count; i++)
+        if (slots_has(&callee->given, callee->find.items[i]))
+            inference->all->has_new_inputs |=
+                widen(inference, &inputs[callee->find.items[i]], scope[call->terms.items[i]]);
 }
 
 /* Leaves the conjunction's types in the scope. */
@@ -523,13 +535,21 @@ void infer_uses(const struct query *query, struct schema *schema, bool with_own,
         inference->arena = arena;
         inference->uses = uses;
         inference->inputs = NEW_ARRAY(arena, known_type, member->slot_count);
+        for (slot_t slot = 0; slot < member->slot_count; slot++)
+            inference->inputs[slot] = slots_has(&member->given, slot) ? &no_value : NULL;
         inference->visits = NEW_ARRAY(arena, size_t, member->slot_count);
         inference->columns = no_values(arena, member->find.count);
         conjunction_walk_deep(&member->where, prepare_clause, inference);
     }
     type_callees(all, count);
-    for (size_t i = count; i; i--) /* Callers before their callees. */
-        note_all_uses(&all[i % count]);
+    size_t first_use = uses->count;
+    do { /* Callers come before their callees, except in a circle. Types only widen, so this ends.
+          */
+        uses->count = first_use;
+        all->has_new_inputs = false;
+        for (size_t i = count; i; i--)
+            note_all_uses(&all[i % count]);
+    } while (all->has_new_inputs);
     for (size_t i = 0; i < count; i++) {
         VECTOR_FREE(&all[i].relations);
         VECTOR_FREE(&all[i].sources);

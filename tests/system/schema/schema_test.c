@@ -418,3 +418,29 @@ Test(schema, types_reach_into_expressions_and_out_of_functions)
     assert_invalid(admin, WHERE(DUE ", ['=', ['date-part', 'year', '?due'], '2026']"), "number");
     assert_invalid(admin, WHERE(DUE ", ['search', '?due', 'may']"), ":t/due");
 }
+
+Test(schema, a_binding_that_a_subquery_reads_has_only_its_own_type)
+{
+    start();
+    ASSERT_ROWS(ask(admin, "{'bindings': {'level': 'low'}, 'query': {'in': ['?level'],"
+                           " 'find': ['?t'], 'where': [['?t', ':t/rank', '_'], ['query', {"
+                           "  'in': ['?t'], 'find': ['?due'], 'limit': 1,"
+                           "  'where': [" DUE ", ['?t', ':t/level', '?level']]}]]}}"),
+                "t:1");
+}
+
+/* The rule is recursive, so it is called and not written out. */
+#define IS_AFTER(date)                                                                         \
+    "{'find': ['?t'], 'where': [" DUE ", ['late', '?due', '?t']], 'rules': ["                  \
+    " {'name': 'late', 'args': ['?at', '?t'], 'body': [['after', '?at', '?t']]},"              \
+    " {'name': 'after', 'args': ['?at', '?t'],"                                                \
+    "  'body': [['?t', ':t/rank', '_'], ['>', '?at', '" date "']]},"                           \
+    " {'name': 'after', 'args': ['?at', '?t'], 'body': [['?t', ':t/parent', '?up'], ['late', " \
+    "'?at', '?up']]}]}"
+
+Test(schema, types_reach_the_arguments_that_a_caller_gives_a_rule)
+{
+    start();
+    ASSERT_ROWS(ask(admin, IS_AFTER("2026-06-01")), "t:2");
+    assert_invalid(admin, IS_AFTER("soon"), ":t/due");
+}
