@@ -6,13 +6,19 @@
  *   watch    a request to subscribe to
  *   events   what that subscription has had since it was last shown
  *
- * They may end in "as NAME", for a token that the page's "```sh tokens" block has made.
+ * They may end in "as NAME", for a token that the page's "```sh tokens" block has made. Or in
+ * "on DATE": the server starts at noon of the date of the page's first such commit, and goes on to
+ * each later one.
  */
+#include "base/system/clock.h"
+#include "base/value/instant.h"
 #include "tests/support/story.h"
+#include "tests/system/bent_clock.h"
 
 TestSuite(manual, .timeout = 120);
 
 #define OPENING "\n```json"
+#define DATED_OPENING OPENING " commit on "
 #define TOKENS_OPENING "\n```sh tokens\n"
 
 enum { WORDS_MAX = 16 };
@@ -22,6 +28,7 @@ struct reader {
     json_t *tokens;         /* By name. */
     struct outcome outcome; /* The last command's, until its reply has been compared. */
     struct feed *feed;
+    json_t *watched;   /* The feed's request, for a one-shot query. */
     uint64_t position; /* The last receipt's. */
     size_t shown;
 };
@@ -82,6 +89,42 @@ static void make_tokens(struct reader *reader, char *lines)
     }
 }
 
+/* How far noon of the date that starts this text is ahead of the true time. */
+static int64_t seconds_until(const char *date)
+{
+    int64_t noon;
+    cr_assert(instant_parse(slice_of_text(scratch_printf("%.10sT12:00:00Z", date)), &noon));
+    return (noon - clock_wall_ms()) / 1000;
+}
+
+static void go_on_to(struct reader *reader, const char *date)
+{
+    *leap_s = seconds_until(date);
+    cr_assert_eq(command_run(reader->server, NULL, WORDS("clock", "accept")).status, 0);
+}
+
+static void start_watch(struct reader *reader, const char *request, const char *token)
+{
+    reader->feed =
+        feed_open(connect_with(reader->server, (freshet_options){.token = token}), request);
+    reader->watched = scratch_json(json_loads(request, 0, NULL));
+    json_object_del(reader->watched, "mode");
+    json_object_del(reader->watched, "watchId");
+}
+
+/* The watch must also hold what a one-shot query gives, unless it has ended. */
+static void compare_events(struct reader *reader, const char *block)
+{
+    struct feed *feed = reader->feed;
+    size_t first = feed->told;
+    catch_up(feed->client, reader->position);
+    feed->told = json_array_size(feed->events);
+    compare(reader, block, feed->events, first);
+    if (json_object_get(last_event(feed), "digest"))
+        ASSERT_TEXT(text_at(ask(feed->client, "%s", dump(reader->watched)), "digest"),
+                    text_at(last_event(feed), "digest"));
+}
+
 static void run_block(struct reader *reader, char *heading, const char *block)
 {
     const char *words[WORDS_MAX] = {0};
@@ -93,6 +136,11 @@ static void run_block(struct reader *reader, char *heading, const char *block)
         words[count - 2] = "--token";
         words[count - 1] = token;
     }
+    bool is_dated = count > 2 && strcmp(words[count - 2], "on") == 0;
+    if (is_dated) {
+        go_on_to(reader, words[count - 1]);
+        words[count - 2] = NULL;
+    }
     if (strcmp(kind, "reply") == 0) {
         compare(reader, block, lines_of(reader->outcome.out), 0);
         reader->outcome.status = 0;
@@ -100,13 +148,11 @@ static void run_block(struct reader *reader, char *heading, const char *block)
     }
     cr_assert_eq(reader->outcome.status, 0, "%s%s", reader->outcome.out, reader->outcome.err);
     if (strcmp(kind, "watch") == 0) {
-        reader->feed =
-            feed_open(connect_with(reader->server, (freshet_options){.token = token}), block);
+        start_watch(reader, block, token);
     } else if (strcmp(kind, "events") == 0 && reader->feed) {
-        size_t first = reader->feed->told;
-        catch_up(reader->feed->client, reader->position);
-        reader->feed->told = json_array_size(reader->feed->events);
-        compare(reader, block, reader->feed->events, first);
+        if (is_dated)
+            feed_await(reader->feed, reader->feed->told + 1);
+        compare_events(reader, block);
     } else {
         reader->outcome = command_run(reader->server, block, words);
         json_t *printed = lines_of(reader->outcome.out);
@@ -118,8 +164,13 @@ static void run_block(struct reader *reader, char *heading, const char *block)
 
 static void run_page(const char *path)
 {
-    struct reader reader = {.server = server_start(NULL), .tokens = scratch_json(json_object())};
     char *rest = scratch_read(path);
+    const char *dated = strstr(rest, DATED_OPENING);
+    if (dated)
+        bend_clock(seconds_until(dated + strlen(DATED_OPENING)));
+    struct reader reader = {.server = server_start(NULL), .tokens = scratch_json(json_object())};
+    if (dated)
+        unsetenv("LD_PRELOAD");
     const char *tokens = strstr(rest, TOKENS_OPENING);
     if (tokens)
         make_tokens(&reader, scratch_printf("%s", tokens + strlen(TOKENS_OPENING)));
@@ -150,4 +201,9 @@ Test(manual, the_access_example_gives_what_the_page_shows)
 Test(manual, the_schema_examples_give_what_the_page_shows)
 {
     run_page(FRESHET_SOURCE "/docs/schema.md");
+}
+
+Test(manual, each_recipe_gives_what_the_page_shows)
+{
+    run_page(FRESHET_SOURCE "/docs/recipes.md");
 }
