@@ -7,6 +7,7 @@
  *
  * The count depends only on the pattern and the text, so all workers refuse the same calls. */
 #define PCRE2_CODE_UNIT_WIDTH 8
+#include <ctype.h>
 #include <pcre2.h>
 
 #include "base/invariant.h"
@@ -38,6 +39,7 @@ struct regexp {
     uint32_t item_work;       /* Of any item: its frame has all groups, and it may look behind. */
     bool has_backreferences;  /* Any item may then compare a whole group. */
     bool has_graphemes;       /* \X, which has no greatest size. */
+    bool reads_back;          /* A script run or a recursion goes over all that has been matched. */
     uint16_t least_repeats[]; /* For the item at each place in the pattern: the n of its {n…}. */
 };
 
@@ -107,6 +109,21 @@ static int note_repeat(pcre2_callout_enumerate_block *item, void *context)
     return 0;
 }
 
+static bool has_script_run_or_recursion(struct slice pattern)
+{
+    static const char *const openings[] = {"(*s",  "(*a", "(?R",  "(?&",
+                                           "(?P>", "(?+", "\\g<", "\\g'"};
+    for (size_t i = 0; i < pattern.size; i++) {
+        const char *at = (const char *)pattern.data + i;
+        for (size_t kind = 0; kind < COUNT_OF(openings); kind++)
+            if (strncmp(at, openings[kind], strlen(openings[kind])) == 0)
+                return true;
+        if (strncmp(at, "(?", 2) == 0 && isdigit((uint8_t)at[at[2] == '-' ? 3 : 2]))
+            return true;
+    }
+    return false;
+}
+
 static void regexp_destroy(void *regexp)
 {
     pcre2_code_free(((struct regexp *)regexp)->code);
@@ -124,6 +141,7 @@ static struct regexp *regexp_new(pcre2_code *code, struct slice pattern)
     regexp->item_work = 1 + (regexp->group_count + lookbehind) / BYTES_PER_WORK;
     regexp->has_backreferences = last_reference;
     regexp->has_graphemes = memmem(pattern.data, pattern.size, "\\X", 2);
+    regexp->reads_back = has_script_run_or_recursion(pattern);
     pcre2_callout_enumerate(
         code, note_repeat,
         &(struct repeat_notes){(const char *)pattern.data, regexp->least_repeats});
@@ -222,6 +240,8 @@ static int count_work(pcre2_callout_block *item, void *context)
     size_t bytes =
         moved * (1 + run->item_size / BYTES_PER_WORK) +
         (1 + reach_of(run->regexp, item)) * (1 + item->next_item_length / BYTES_PER_WORK);
+    if (run->regexp->reads_back && now > item->start_match)
+        bytes += (now - item->start_match) * BYTES_PER_WORK;
     run->position = now;
     run->item_size = item->next_item_length;
     return add_work(run, run->regexp->item_work + bytes / BYTES_PER_WORK) ? 0 : PCRE2_ERROR_CALLOUT;

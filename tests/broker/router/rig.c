@@ -228,7 +228,7 @@ static void to_journal(void *context, struct slice frame)
         } else if (message->kind_case == WIRE__TO_JOURNAL__KIND_ASK_METRICS) {
             TRACE("journal: metrics\n");
         } else if (message->kind_case == WIRE__TO_JOURNAL__KIND_TICK) {
-            TRACE("journal: tick to %" PRId64 "\n", message->tick->time);
+            TRACE("journal: tick to %" PRId64 "\n", message->tick->time - RIG_WALL_MS);
         } else {
             const Wire__Commits *commits = message->write->commits;
             VECTOR_PUSH(&rig.writes,

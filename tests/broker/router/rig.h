@@ -130,7 +130,8 @@ void client_command(struct client *client, const char *json); /* On stream 9. */
 /* What the journal says. */
 void journal_send(const Wire__FromJournal *message);
 void journal_head(uint32_t database, uint64_t position);
-void journal_answer_write(void); /* The oldest that has no answer. */
+void journal_ticked(int64_t time); /* Of database 1. */
+void journal_answer_write(void);   /* The oldest that has no answer. */
 void journal_answer_task(uint32_t listed_database);
 
 /* What workers say, about database 1. Views count from 1. A result's digest is its `state`, or its
@@ -139,9 +140,10 @@ struct result {
     uint64_t position;
     uint64_t state;
     size_t row_bytes;
-    const char *number; /* If not NULL, the rows start with this. */
-    bool is_behind;     /* For an Opened. */
-    bool has_no_record; /* Likewise. */
+    const char *number;    /* If not NULL, the rows start with this. */
+    bool is_behind;        /* For an Opened. */
+    bool has_no_record;    /* Likewise. */
+    Wire__ClockUse *clock; /* Likewise. */
 };
 void worker_ready(unsigned worker);
 void worker_join(unsigned worker); /* A remote one. */

@@ -195,6 +195,14 @@ void journal_send(const Wire__FromJournal *message)
     buffer_free(&frame);
 }
 
+void journal_ticked(int64_t time)
+{
+    Wire__Tick ticked = WIRE__TICK__INIT;
+    ticked.database = 1;
+    ticked.time = time;
+    REPLY(TICKED, ticked, &ticked);
+}
+
 void journal_head(uint32_t database, uint64_t position)
 {
     Wire__Head head = WIRE__HEAD__INIT;
@@ -332,6 +340,7 @@ void worker_opened(size_t number, struct result result)
     opened.shape = &shape;
     opened.position = result.position;
     opened.current = !result.is_behind;
+    opened.clock = result.clock;
     if (!result.has_no_record)
         opened.record = wire_bytes(buffer_slice(&record));
     REPORT(view->worker, OPENED, opened, &opened);

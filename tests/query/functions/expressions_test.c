@@ -107,7 +107,7 @@ Test(expressions, work_and_size_are_bounded_but_a_long_text_is_not_refused)
     start();
     commit(client, "['set', 'e', ':text', '%sxb']", repeated("a", 1000000));
     for (const char *const *pattern = WORDS("a*+b", "(a+)+b", "a{60000}[cd]", "(a{999})\\\\1*+b",
-                                            "(?=a*+x)b|[cd]", "^(?:(a)|b)*$");
+                                            "(?=a*+x)b|[cd]", "^(?:(a)|b)*$", "^(*sr:.*)[cd]");
          *pattern; pattern++)
         assert_refused(on_text(scratch_printf("['regexp-like', '?t', '%s']", *pattern)),
                        "query.too_expensive", "regular expression");
