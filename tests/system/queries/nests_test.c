@@ -262,6 +262,8 @@ Test(nests, tables_equal_one_shot_results_through_random_edits_and_a_saved_file)
     struct mirror mirrors[] = {
         {.query = TICKETS},
         {.query = BY_RANK},
+        {.query =
+             "{'query': " BY_RANK ", 'window': {'limit': 9, 'orderBy': [{'variable': '?title'}]}}"},
         {.query = BY_RANK, .mode = "snapshots"},
         {.query = "{'query': " TICKETS ", 'window': {'limit': 3, 'offset': 1}}"},
         {.query =
@@ -302,9 +304,9 @@ static void check_order(void *context, freshet_table *table, const freshet_chang
 {
     (void)table;
     for (size_t i = 1; i < change->added_count; i++)
-        cr_assert_lt(change->added[i - 1]->integer, change->added[i]->integer);
+        cr_assert_gt(change->added[i - 1]->integer, change->added[i]->integer);
     for (size_t i = 1; i < change->removed_count; i++)
-        cr_assert_lt(change->removed[i - 1]->integer, change->removed[i]->integer);
+        cr_assert_gt(change->removed[i - 1]->integer, change->removed[i]->integer);
     *(size_t *)context += change->removed_count;
 }
 
@@ -312,18 +314,18 @@ Test(nests, a_table_keeps_its_order_and_index_when_many_rows_come_between_two)
 {
     freshet_client *client = connect_to(server_start(NULL));
     commit(client,
-           "['put', 'a', {'title': -1, 'rank': -1}], ['put', 'z', {'title': 600, 'rank': 600}]");
+           "['put', 'a', {'title': 1, 'rank': -1}], ['put', 'z', {'title': -600, 'rank': 600}]");
     freshet_table *table;
     size_t removed = 0;
     OK(freshet_table_open(client, quoted(BY_RANK), check_order, &removed, &table, &error));
     OK(freshet_wait(client, head_of(client), &error));
-    cr_assert(freshet_table_find(table, "title", freshet_integer(600), 0));
+    cr_assert(freshet_table_find(table, "title", freshet_integer(-600), 0));
     OK(freshet_wait(client,
-                    commit_each(client, 600, "['put', 't%1$d', {'title': %1$d, 'rank': %1$d}]"),
+                    commit_each(client, 600, "['put', 't%1$d', {'title': -%1$d, 'rank': %1$d}]"),
                     &error));
     for (int i = -1; i <= 600; i++) {
-        cr_assert_eq(freshet_table_row(table, (size_t)i + 1)->integer, i);
-        cr_assert_eq(freshet_table_find(table, "title", freshet_integer(i), 0),
+        cr_assert_eq(freshet_table_row(table, (size_t)i + 1)->integer, -i);
+        cr_assert_eq(freshet_table_find(table, "title", freshet_integer(-i), 0),
                      freshet_table_row(table, (size_t)i + 1));
     }
     OK(freshet_wait(client, commit_each(client, 600, "['retract', 't%1$d']"), &error));
