@@ -369,8 +369,8 @@ int bind_output(struct binder *binder, const struct scope *scope, const struct s
     const Wire__Request *request = binder->source->request;
     query->has_patches = !query->owner && request->patches && has_parts(query);
     /* Only a cut keeps rows in order. */
-    if (!query->cut_count && (query->hidden_count || query->output != OUTPUT_ROWS ||
-                              query_has_places(query) || (!query->owner && request->snapshots)))
+    if (!query->cut_count && (query->output != OUTPUT_ROWS || query_has_places(query) ||
+                              (!query->owner && request->snapshots)))
         query->cuts[query->cut_count++] = cut;
     return check_nests_are_only_shown(binder);
 }

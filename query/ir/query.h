@@ -258,14 +258,11 @@ static inline struct query *query_numbered(const struct query *outermost, size_t
     return number ? outermost->callees[number - 1] : (struct query *)outermost;
 }
 
-/* Whether its events say where each row goes: for patches, or for an order that clients cannot tell
- * from the cells. */
+/* Whether its events say where each row goes: for patches, or because its cells do not tell the
+ * order. With hidden columns rows may also repeat, even under a window that sorts by others. */
 static inline bool query_has_places(const struct query *query)
 {
-    for (size_t i = 0; i < query->order.count; i++)
-        if (query->order.keys[i].column >= query->find.count - query->hidden_count)
-            return true;
-    return query->has_patches || query->shows_json;
+    return query->hidden_count || query->has_patches || query->shows_json;
 }
 
 static inline bool query_keeps_state(const struct query *query)
