@@ -200,7 +200,7 @@ describe('stores change together', { timeout: 120_000 }, () => {
     test.after(() => events.return());
     await events.next();
     const next = events.next();
-    assert.deepEqual(await write(2, ['withhold', 'staged', 'loading']), ['unavailable', 2]);
+    assert.deepEqual(await write(2, ['withhold', 'staged', 'set_aside']), ['unavailable', 2]);
     await server.stop().then(() => server.start(...FLAGS));
     assert.deepEqual(await write(3), ['unavailable', 3]);
     assert.deepEqual(await write(4, ['release', 'staged']), [4, 4]);

@@ -328,7 +328,9 @@ static void suspend_readers_of_withheld(struct stepping *advance)
             obstacle_describe(obstacle, query, view->is_restricted, &why);
             viewset_remove(advance->set, view);
             if (resolve_trusts(advance->ctx, view, advance->reader))
-                context_suspend(advance->ctx, view, &why, reader_position(advance->reader));
+                context_suspend(advance->ctx, view, &why,
+                                obstacle.target->cause == UNAVAILABLE_LOADING,
+                                reader_position(advance->reader));
         }
     }
     VECTOR_FREE(&views);

@@ -149,12 +149,12 @@ void context_end(struct lane_context *ctx, struct view *view, Wire__Failed__Caus
 }
 
 void context_suspend(struct lane_context *ctx, struct view *view, const struct error *why,
-                     uint64_t position)
+                     bool is_loading, uint64_t position)
 {
     Wire__Error error = error_to_wire(why);
     Wire__Failed failed = WIRE__FAILED__INIT;
     failed.view = view->instance.id;
-    failed.cause = WIRE__FAILED__CAUSE__WITHHELD;
+    failed.cause = is_loading ? WIRE__FAILED__CAUSE__LOADING : WIRE__FAILED__CAUSE__WITHHELD;
     failed.error = &error;
     failed.position = position;
     outbox_put(&ctx->outbox, FROM_WORKER(FAILED, failed, &failed));

@@ -95,7 +95,7 @@ void context_end(struct lane_context *ctx, struct view *view, Wire__Failed__Caus
                  uint64_t position);
 /* The view may not read something at `position`. The router opens it again after a release. */
 void context_suspend(struct lane_context *ctx, struct view *view, const struct error *why,
-                     uint64_t position);
+                     bool is_loading, uint64_t position);
 void context_answer(struct lane_context *ctx, struct view *view, struct slice json);
 
 /* Words a code from result_build(), or ERROR_BACKPRESSURE, and fails the view with it. */

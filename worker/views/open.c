@@ -261,7 +261,8 @@ static bool may_read(struct lane_context *ctx, struct view *view, const struct q
         error_locate(&why, "at position %" PRIu64, view->position);
         context_fail(ctx, view, &why);
     } else if (opening_goes_on(opening) || obstacle.target->cause == UNAVAILABLE_LOADING) {
-        context_suspend(ctx, view, &why, view->position);
+        context_suspend(ctx, view, &why, obstacle.target->cause == UNAVAILABLE_LOADING,
+                        view->position);
     } else {
         context_fail(ctx, view, &why);
     }

@@ -62,6 +62,7 @@ void fanout_forget_database(struct router_database *database)
 {
     link_remove(&database->fanout->in_progress_due);
     link_remove(&database->fanout->in_ticking);
+    link_remove(&database->fanout->in_with_quiet_waiters);
     VECTOR_EACH (progress, &database->fanout->by_worker)
         free(*progress);
     VECTOR_FREE(&database->fanout->by_worker);

@@ -66,7 +66,6 @@ static void discard(struct subscription *subscription)
     view_leave(subscription);
     auth_free(subscription);
     link_remove(&subscription->in_ready);
-    link_remove(&subscription->in_progress);
     topic_release(&subscription->topic);
     charge_remove(&connection->database->tenant->memory, SUBSCRIPTION_BYTES);
     free(subscription);

@@ -60,6 +60,8 @@ enum guard_state { GUARD_NONE, GUARD_CURRENT, GUARD_BEHIND /* Or over. */ };
 
 /* A watch; or a one-shot query, which is a subscription with credit for one update. The delivery
  * loop reads the first cache line. */
+enum waiting { WAITING_NOT, WAITING_QUIETLY, WAITING_TOO_LONG };
+
 struct subscription {
     struct slice key; /* Of `stream`. */
     struct link in_view;
@@ -78,6 +80,7 @@ struct subscription {
     bool is_function : 1;
     bool is_admitting : 1; /* Its topic is the request as asked, and its view the ADMIT. */
     bool joined_late : 1;  /* It joined a view that began to open in an earlier second. */
+    uint8_t waiting;       /* For something withheld, since its last result. */
     uint8_t guard_state;
     uint8_t guard_worker; /* If GUARD_CURRENT. */
     uint8_t worker;       /* If PROGRESS_CURRENT. */
@@ -85,18 +88,18 @@ struct subscription {
     /* Where to open a view for it. While it is live, its view's `last` is later than this. */
     struct start start;
     uint64_t asked_head; /* The head when it was asked for. Its first result is no older. */
-    union {
-        uint64_t ordinal;    /* A watch's, among its connection's Subscribe messages. */
-        int64_t waits_until; /* A query's, for a release. */
-    };
-    struct link in_progress; /* A query's is in `waiting_queries`. */
+    uint64_t ordinal;    /* Among its connection's Subscribe messages. */
+    struct link in_progress;
 
     /* A laggard whose view has merged into another first reads the rest of the old backlog. */
     struct backlog_cursor {
         struct backlog *backlog;
         uint64_t offset;
     } before_merge;
-    uint64_t offset;      /* In its view's backlog. */
+    union {
+        uint64_t offset;     /* In its view's backlog. */
+        int64_t waits_until; /* If WAITING_QUIETLY. */
+    };
     struct link in_ready; /* Or in its database's `suspended`. */
     struct authorization *auth;
 };

@@ -3,10 +3,14 @@
  * A worker ends such a view at the position of the withholding. Its subscriber first gets all that
  * came before, and then waits here with no view. The journal says when something may have been
  * released. Every waiter of that database then starts again at the head, admission included, and
- * gets a whole result, or comes back here. */
+ * gets a whole result, or comes back here.
+ *
+ * Most loads are over in a moment, so at first the client hears nothing, and its progress waits.
+ * Once that has lasted too long, the next failure is told: it ends a one-shot query, and lets a
+ * watch's connection go on without it. */
 #include "broker/router/fanout/subscription.h"
 
-#define QUERY_PATIENCE (5 * SECOND) /* Then a one-shot query gets the error. */
+#define PATIENCE (5 * SECOND)
 
 /* A subscriber that has an earlier result must have it replaced: by a rehydrate, or for a function
  * by a basis whose digest no value has. */
@@ -42,7 +46,7 @@ static bool can_wait(const struct subscription *subscription)
 {
     if (subscription->purpose == PURPOSE_WATCH)
         return !subscription->auth || !subscription->auth->reader;
-    return !subscription->is_function && !subscription->has_retried;
+    return !subscription->is_function && subscription->waiting != WAITING_TOO_LONG;
 }
 
 bool subscription_suspend(struct subscription *subscription, const struct ending *cause)
@@ -55,17 +59,23 @@ bool subscription_suspend(struct subscription *subscription, const struct ending
     bool is_over = ending.position < database->fanout->released_at;
     view_leave(subscription);
     list_append(&database->fanout->suspended, &subscription->in_ready);
+    if (!ending.is_loading) {
+        subscription->waiting = WAITING_TOO_LONG;
+    } else if (subscription->waiting == WAITING_NOT) {
+        subscription->waiting = WAITING_QUIETLY;
+        subscription->waits_until = fanout->turn->now + PATIENCE;
+    }
+    if (subscription->waiting == WAITING_QUIETLY)
+        list_include(&fanout->with_quiet_waiters, &database->fanout->in_with_quiet_waiters);
     if (subscription->purpose == PURPOSE_WATCH) {
         if (topic_terms(subscription->topic).caller)
             guard_readmit(subscription);
         prepare_start(subscription);
-        if (!is_over && subscription->connection->takes_suspended) {
+        if (!is_over && subscription->waiting == WAITING_TOO_LONG &&
+            subscription->connection->takes_suspended) {
             tell(subscription, &ending.error);
             progress_suspend(subscription);
         }
-    } else if (!link_is_listed(&subscription->in_progress)) {
-        subscription->waits_until = fanout->turn->now + QUERY_PATIENCE;
-        list_append(&fanout->waiting_queries, &subscription->in_progress);
     }
     if (is_over)
         wake(subscription);
@@ -84,14 +94,29 @@ void suspensions_take_head(struct router_database *database, const Wire__Head *h
         wake(subscription);
 }
 
+/* True if some still wait quietly. */
+static bool wake_impatient(struct list *suspended, int64_t now)
+{
+    bool has_quiet = false;
+    LIST_EACH (struct subscription, subscription, suspended, in_ready) {
+        if (subscription->waiting != WAITING_QUIETLY)
+            continue;
+        has_quiet |= subscription->waits_until > now;
+        if (subscription->waits_until <= now) {
+            subscription->waiting = WAITING_TOO_LONG;
+            wake(subscription);
+        }
+    }
+    return has_quiet;
+}
+
 void suspensions_expire(struct fanout *fanout)
 {
-    LIST_DRAIN (struct subscription, query, &fanout->waiting_queries, in_progress) {
-        if (query->waits_until > fanout->turn->now)
-            return;
-        link_remove(&query->in_progress);
-        query->has_retried = true; /* The last try, whose failure is the answer. */
-        if (!query->view)
-            wake(query);
-    }
+    int64_t now = fanout->turn->now;
+    if (now < fanout->patience_checked_at + PATIENCE / 10)
+        return;
+    fanout->patience_checked_at = now;
+    LIST_EACH (struct fanout_database, database, &fanout->with_quiet_waiters, in_with_quiet_waiters)
+        if (!wake_impatient(&database->suspended, now))
+            link_remove(&database->in_with_quiet_waiters);
 }

@@ -155,6 +155,7 @@ static struct routed_view *share(struct subscription *subscription)
 void view_begin(struct routed_view *view, struct subscription *subscription)
 {
     subscription->has_retried = false;
+    subscription->waiting = WAITING_NOT;
     if (subscription->has_shape)
         return;
     subscription->has_shape = true;

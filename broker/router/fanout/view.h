@@ -16,13 +16,14 @@ struct fanout {
     struct table openings;
     struct handles views;
     struct backlogs backlogs;
-    struct list duplicates;      /* Views that could not merge, and will try again. */
-    struct list kept;            /* Openings that keep their first record for a while. */
-    struct list waiting_queries; /* One-shots that are suspended, the oldest first. */
-    struct list replaying;       /* Tenants with replay to do. */
-    struct list progress_due;    /* Databases whose connections may have progress. */
-    struct list ticking;         /* Databases whose clock something reads. */
-    int64_t ticks_reviewed_in;   /* That second of database time. */
+    struct list duplicates;         /* Views that could not merge, and will try again. */
+    struct list kept;               /* Openings that keep their first record for a while. */
+    struct list with_quiet_waiters; /* Databases whose suspended subscriptions may include some. */
+    int64_t patience_checked_at;
+    struct list replaying;     /* Tenants with replay to do. */
+    struct list progress_due;  /* Databases whose connections may have progress. */
+    struct list ticking;       /* Databases whose clock something reads. */
+    int64_t ticks_reviewed_in; /* That second of database time. */
 };
 
 struct fanout_tenant {
@@ -57,7 +58,8 @@ struct fanout_database {
     VECTOR(struct worker_progress *) by_worker;
     struct list guards_to_review; /* Authorizations to look at again at the next Scanned. */
 
-    struct list suspended;           /* Subscriptions that wait for a release. */
+    struct list suspended; /* Subscriptions that wait for a release. */
+    struct link in_with_quiet_waiters;
     uint64_t released_at;            /* The last position that may have been one, */
     uint64_t releases_known_through; /* as far as the journal itself has reported. */
 
@@ -100,7 +102,8 @@ enum purpose {
 /* Why a view is over, as its subscribers are to hear it. */
 struct ending {
     Wire__Ended__Cause cause;
-    bool is_withheld; /* The failure lasts only until a release. */
+    bool is_withheld; /* The failure lasts only until a release, */
+    bool is_loading;  /* which may well come soon. */
     uint64_t position;
     struct error error;
 };

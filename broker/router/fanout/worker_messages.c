@@ -97,7 +97,8 @@ static struct ending *ending_new(const Wire__Failed *failed)
 {
     struct ending *ending = memory_new(sizeof *ending);
     ending->position = failed->position;
-    ending->is_withheld = failed->cause == WIRE__FAILED__CAUSE__WITHHELD;
+    ending->is_loading = failed->cause == WIRE__FAILED__CAUSE__LOADING;
+    ending->is_withheld = ending->is_loading || failed->cause == WIRE__FAILED__CAUSE__WITHHELD;
     if (failed->cause == WIRE__FAILED__CAUSE__REVOKED)
         ending->cause = WIRE__ENDED__CAUSE__REVOKED;
     else if (failed->cause == WIRE__FAILED__CAUSE__REDEFINED)

@@ -10,7 +10,7 @@ Test(withheld, a_lease_passes_no_position_of_a_staged_change_until_it_is_rehydra
     struct visitor ann = visitor_named(server, "ann", NULL);
     const char *lease = lease_new(ann, "values", NULL);
     struct reply *stream = lease_stream(ann, lease, -1);
-    commit(writer, "['withhold', ':a', 'loading'], ['set', 'e', ':a', 'half']");
+    commit(writer, "['withhold', ':a', 'set_aside'], ['set', 'e', ':a', 'half']");
     commit(writer, "['set', 'other', ':b', 1]");
     ASSERT_NEXT(stream, "unavailable");
     ASSERT_BATCH(lease_batch(ann, lease, 1), "unavailable; through 1");

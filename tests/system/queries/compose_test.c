@@ -93,7 +93,7 @@ Test(compose, what_is_withheld_is_not_read_by_a_subquery_nest_or_rule)
 {
     start();
     struct feed *feeds[] = {watch(admin, BUSIEST), watch(admin, NEWEST), watch(admin, HOPS)};
-    catch_up(admin, commit(admin, "['withhold', 'comment', 'loading']"));
+    catch_up(admin, commit(admin, "['withhold', 'comment', 'set_aside']"));
     for (size_t i = 0; i < COUNT_OF(feeds); i++)
         ASSERT_CONTAINS(news_of(feeds[i]), "; unavailable");
 }

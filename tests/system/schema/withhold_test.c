@@ -12,6 +12,7 @@ TestSuite(withhold, .timeout = 120);
 #define NAMES "{'find': ['?name'], 'where': [['_', ':user/name', '?name']]}"
 #define MEMBER "[['team', ':team/member', '?auth.sub']]"
 #define LOAD_TASKS "['withhold', 'task', 'loading', 'a copy is under way']"
+#define SET_TASKS_ASIDE "['withhold', 'task', 'set_aside']"
 
 static struct server *server;
 static freshet_client *admin;
@@ -59,15 +60,29 @@ Test(withhold, a_watcher_sees_nothing_between_a_withholding_and_its_release)
     cr_assert(json_is_false(json_object_get(last_event(titles), "terminal")));
     ASSERT_NEWS(names, "initial@1 ann; delta@4 +bo");
 
+    commit(admin, SET_TASKS_ASIDE);
+    ASSERT_NEWS(titles, "unavailable");
     struct feed *late = watch(admin, TITLES);
     commit(admin,
            "['withhold', 'other', 'loading'], ['release', 'other'], ['withhold', 'x', 'loading']");
     ASSERT_NEWS(titles, "");
     commit(admin, "['retract', 't1'], ['release', 'task']");
-    ASSERT_NEWS(titles, "rehydrate@6 three two");
-    ASSERT_NEWS(late, "unavailable; initial@6 three two");
+    ASSERT_NEWS(titles, "rehydrate@7 three two");
+    ASSERT_NEWS(late, "unavailable; initial@7 three two");
     commit(admin, "['retract', 't2']");
-    ASSERT_NEWS(titles, "delta@7 -two");
+    ASSERT_NEWS(titles, "delta@8 -two");
+}
+
+Test(withhold, a_short_load_gives_a_watcher_no_error)
+{
+    start();
+    struct feed *titles = watch(admin, TITLES);
+    commit(admin, "['set', 't2', ':task/title', 'two'], " LOAD_TASKS);
+    struct feed *late = feed_open(admin, quoted(TITLES));
+    ASSERT_ROWS(ask(admin, NAMES), "ann");
+    commit(admin, "['set', 't3', ':task/title', 'three'], ['release', 'task']");
+    ASSERT_NEWS(titles, "initial@1 one; rehydrate@3 one three two");
+    ASSERT_NEWS(late, "initial@3 one three two");
 }
 
 static void keep_reply(void *reply, const freshet_event *event)
@@ -136,7 +151,7 @@ Test(withhold, a_guard_and_a_policy_fail_closed_meanwhile_and_then_decide_anew)
     ASSERT_NEWS(guarded, "rehydrate@6 ann bo");
     ASSERT_NEWS(policed, "rehydrate@6 one two");
 
-    commit(admin, "['withhold', 'team', 'loading'], ['retract', 'team']");
+    commit(admin, "['withhold', 'team', 'set_aside'], ['retract', 'team']");
     ASSERT_NEWS(guarded, "unavailable");
     ASSERT_NEWS(policed, "unavailable");
     commit(admin, "['release', 'team']");
@@ -149,7 +164,7 @@ Test(withhold, a_query_that_is_redefined_meanwhile_is_closed)
     start();
     define(FRESHET_NAMED_QUERY, "list", "{'query': " TITLES "}");
     struct feed *feed = watch(user("query"), "{'name': 'list'}");
-    commit(admin, LOAD_TASKS);
+    commit(admin, SET_TASKS_ASIDE);
     ASSERT_NEWS(feed, "initial@2 one; unavailable");
     define(FRESHET_NAMED_QUERY, "list", "{'query': " NAMES "}");
     ASSERT_NEWS(feed, "closed:query.redefined");
@@ -221,7 +236,7 @@ Test(withhold, a_live_function_fails_meanwhile_for_its_reads_or_its_guard_and_re
     const char *const targets[] = {"task", "team"};
     for (int i = 0; i < 2; i++) {
         size_t seen = json_array_size(feed->events);
-        commit(admin, "['withhold', '%s', 'loading'], ['set', 'n%d', ':task/title', %d]",
+        commit(admin, "['withhold', '%s', 'set_aside'], ['set', 'n%d', ':task/title', %d]",
                targets[i], i, i);
         feed_await(feed, seen + 1);
         ASSERT_ROWS(json_array_get(feed->events, seen), "unavailable");
@@ -238,7 +253,7 @@ Test(withhold, a_table_keeps_its_rows_and_shows_the_error_while_the_others_go_on
     OK(freshet_table_open(client, quoted(TITLES), NULL, NULL, &titles, &error));
     OK(freshet_table_open(client, quoted(NAMES), NULL, NULL, &names, &error));
     OK(freshet_wait(client, 1, &error));
-    commit(admin, "['set', 't2', ':task/title', 'two'], " LOAD_TASKS);
+    commit(admin, "['set', 't2', ':task/title', 'two'], " SET_TASKS_ASIDE);
     commit(admin, "['set', 'u2', ':user/name', 'bo']");
     while (freshet_table_size(names) < 2)
         OK(freshet_process(client, -1, &error));
@@ -291,10 +306,12 @@ static void transfer_at_random(uint64_t seed)
     for (int n = 1; n <= ROUNDS; n++) {
         const char *target = random_chance(&random, 70) ? "account" : "team";
         bool is_staged = random_chance(&random, 50);
+        bool is_loading = is_staged && random_chance(&random, 40); /* Progress then waits. */
+        const char *how = is_loading ? "loading" : "set_aside";
         if (is_staged && *target == 'a')
-            commit(admin, "['withhold', 'account', 'loading'], ['set', 'a', ':account/n', %d]", n);
+            commit(admin, "['withhold', 'account', '%s'], ['set', 'a', ':account/n', %d]", how, n);
         else if (is_staged)
-            commit(admin, "['withhold', 'team', 'loading'], ['retract', 'team']");
+            commit(admin, "['withhold', 'team', '%s'], ['retract', 'team']", how);
         if (count < FEEDS_MAX && random_chance(&random, 20))
             feeds[count++] = feed_open(RANDOM_PICK(&random, clients),
                                        quoted("%s", RANDOM_PICK(&random, requests)));
@@ -302,7 +319,7 @@ static void transfer_at_random(uint64_t seed)
             server_crash(server);
             server_restart(server, NULL);
         }
-        if (random_chance(&random, 40))
+        if (!is_loading && random_chance(&random, 60))
             catch_up(RANDOM_PICK(&random, clients), head_of(admin));
         commit(admin,
                "['set', 'a', ':account/n', %d], ['set', 'b', ':account/n', %d],"
