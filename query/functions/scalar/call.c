@@ -46,13 +46,12 @@ __attribute__((noinline)) static struct slice call_in_full(enum function functio
     return value;
 }
 
-/* The usual arithmetic. False if the result is not a 64-bit integer, or may not be. */
+/* False if the result is not a 64-bit integer, or may not be. */
 static bool calculate_integer(enum function function, struct slice a, struct slice b,
                               int64_t *result)
 {
     int64_t x, y;
-    if (value_tag(a) != VALUE_NUMBER || value_tag(b) != VALUE_NUMBER || !value_to_integer(a, &x) ||
-        !value_to_integer(b, &y))
+    if (!value_to_integer(a, &x) || !value_to_integer(b, &y))
         return false;
     *result = function == FUNCTION_MOD && y > 0 ? x % y : x;
     return (function == FUNCTION_ADD && !__builtin_add_overflow(x, y, result)) ||
@@ -62,16 +61,20 @@ static bool calculate_integer(enum function function, struct slice a, struct sli
            function == FUNCTION_CEIL;
 }
 
+/* Arithmetic is most of all calls, so it does without the table. */
 void scalar_call(enum function function, const struct slice *operands, size_t count,
                  struct budget *budget, struct computed *result)
 {
+    struct slice a = operands[0], b = operands[count - 1];
     int64_t integer;
-    if (function >= FUNCTION_ADD && function <= FUNCTION_CEIL &&
-        calculate_integer(function, operands[0], operands[count - 1], &integer) &&
-        budget_spend(budget, 1))
+    if (function < FUNCTION_ADD || function > FUNCTION_CEIL || value_tag(a) != VALUE_NUMBER ||
+        value_tag(b) != VALUE_NUMBER || !budget_spend(budget, 1))
+        result->value = call_in_full(function, operands, count, budget, result);
+    else if (calculate_integer(function, a, b, &integer))
         result->value = value_integer(result->number, integer);
     else
-        result->value = call_in_full(function, operands, count, budget, result);
+        result->value = scalar_arithmetic(
+            &(struct scalar_call){function, operands, count, budget, .result = result});
 }
 
 bool call_may_build(struct scalar_call *call, size_t size)

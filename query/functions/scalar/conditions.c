@@ -31,14 +31,10 @@ static bool compares(enum test test, struct slice a, struct slice b)
     return (order < 0) == (test == TEST_LESS || test == TEST_AT_MOST);
 }
 
-bool scalar_test(enum test test, struct slice a, struct slice b, struct budget *budget)
+/* Out of line, so that a comparison does not pay for its registers. */
+__attribute__((noinline)) static bool matches(enum test test, struct slice a, struct slice b,
+                                              struct budget *budget)
 {
-    if (value_tag(a) == VALUE_NULL)
-        return test == TEST_IS_NULL;
-    if (test == TEST_EQUAL || test == TEST_NOT_EQUAL)
-        return value_tag(b) != VALUE_NULL && slice_equal(a, b) == (test == TEST_EQUAL);
-    if (test <= TEST_AT_LEAST)
-        return compares(test, a, b);
     if (test == TEST_IN)
         return list_has(b, a);
     if (test == TEST_IS_NULL || test == TEST_IS_NOT_NULL)
@@ -47,6 +43,15 @@ bool scalar_test(enum test test, struct slice a, struct slice b, struct budget *
         return false;
     return (test == TEST_SEARCH ? search_holds(a, b, budget) : is_like(test, a, b, budget)) &&
            budget_spend(budget, 0);
+}
+
+bool scalar_test(enum test test, struct slice a, struct slice b, struct budget *budget)
+{
+    if (value_tag(a) == VALUE_NULL)
+        return test == TEST_IS_NULL;
+    if (test == TEST_EQUAL || test == TEST_NOT_EQUAL)
+        return value_tag(b) != VALUE_NULL && slice_equal(a, b) == (test == TEST_EQUAL);
+    return test <= TEST_AT_LEAST ? compares(test, a, b) : matches(test, a, b, budget);
 }
 
 struct slice scalar_predicate(struct scalar_call *call)
