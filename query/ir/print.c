@@ -172,7 +172,7 @@ size_t print_key(struct buffer *out, const struct query *query)
         }
     }
     buffer_put_text(out, query->shows_json ? " json" : "");
-    buffer_put_text(out, query->has_patches ? " patches having" : " having");
+    buffer_put_text(out, " having");
     print_conjunction(&printer, &query->having);
     print_order(out, &query->order);
     for (size_t i = 0; i < query->cut_count; i++) {
@@ -186,5 +186,7 @@ size_t print_key(struct buffer *out, const struct query *query)
         buffer_put_text(out, query->includes_count ? " counted window" : " window");
         print_range(out, &query->cuts[query->cut_count - 1]);
     }
+    if (query->has_patches) /* Here, so that a cursor serves in every mode. */
+        buffer_put_text(out, " patches");
     return page_free_size;
 }

@@ -107,6 +107,17 @@ Test(nests, places_keep_an_order_on_what_was_not_selected_and_do_not_reveal_it)
     cr_assert_null(strstr(dump(feed->events), "secret"));
 }
 
+Test(nests, a_cursor_from_a_watch_with_patches_serves_a_one_shot_query)
+{
+    freshet_client *client = connect_to(server_start(NULL));
+    commit_each(client, 2, "['set', 't%1$d', 'title', 'x']");
+    struct feed *feed =
+        watch(client, "{'query': " TICKETS ", 'window': {'limit': 1}, 'mode': 'patches'}");
+    ASSERT_ROWS(ask(client, "{'query': " TICKETS ", 'window': {'limit': 1, 'cursor': '%s'}}",
+                    text_at(last_event(feed), "nextCursor")),
+                "t1,x,[],null");
+}
+
 static void check_places(void *context, const freshet_event *event)
 {
     freshet_rows lists[] = {freshet_event_rows(event), freshet_event_removes(event)};
