@@ -168,8 +168,8 @@ struct query {
         depth; /* 0 with no CLAUSE_QUERY; else 1 + that of the deepest callee outside its circle. */
     bool is_recursive;      /* It is in a circle, and so has no aggregate, cut or nest output. */
     bool is_of_policy;      /* A policy's rule or subquery, which explain must not show. */
-    struct slot_set given;  /* The columns of a rule that its callers must bind. */
     bool is_keyed_by_given; /* The planner must make no other column part of its key. */
+    struct slot_set given;  /* The columns of a rule that its callers must bind. */
     /* If the rule is a closure that is costly to ask from this end: an equal one that is not. It is
      * in the same circle, and is not among the `callees`. */
     struct query *from_end[2];

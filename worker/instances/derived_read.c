@@ -97,7 +97,7 @@ static enum flow take_row(struct run *run, const struct action *action,
 static bool starts_with(const struct row_entry *entry, struct slice prefix)
 {
     return entry && entry->node.key.size >= prefix.size &&
-           memcmp(entry->node.key.data, prefix.data, prefix.size) == 0;
+           slice_equal(slice_of(entry->node.key.data, prefix.size), prefix);
 }
 
 /* The rest of the program may add entries, so each is found from the one before. */
