@@ -1,4 +1,5 @@
 /* A program's calls: finding or making the callee's instance, and going through its rows. */
+#include "base/invariant.h"
 #include "worker/instances/derived.h"
 
 enum { SCANNED_ROWS_MAX = 8 }; /* An instance with more gets an index. */
@@ -111,6 +112,7 @@ static enum flow take_indexed(struct run *run, const struct action *action,
             buffer_put(&run->key, run->slots[action->clause->terms.items[i]]);
     buffer_put_byte(&run->key, 0);
     struct slice prefix = buffer_slice(&run->key);
+    INVARIANT(prefix.data);
     const struct row_entry *entry = tree_at(entries, tree_rank(entries, prefix));
     enum flow flow = FLOW_MORE;
     while (flow == FLOW_MORE && starts_with(entry, prefix)) {
