@@ -101,6 +101,9 @@ int frame_close(struct binder *binder, int code); /* Returns `code`. */
 /* Fails if the document has grown past a limit that all its frames share. */
 int check_size(struct binder *binder);
 
+/* Adds a warning for explain, at the current place. Nothing is said of a policy. */
+void binder_warn(struct binder *binder, const char *text);
+
 int slot_new(struct binder *binder, struct slice name, slot_t *slot);
 
 /* The current query's parameter for a slot of the outermost, which is made on first use. */

@@ -52,21 +52,6 @@ static int bind_now(struct binder *binder, const struct scope *scope,
     return 0;
 }
 
-/* Such a `not` empties the whole result or does nothing, and is usually a misspelt variable. */
-static void warn_of_loose_not(struct binder *binder)
-{
-    struct error warning;
-    error_set(&warning, ERROR_QUERY_INVALID,
-              "this \"not\" shares no variable with the rest, so one match anywhere removes every "
-              "row");
-    place_locate(binder->place, &warning);
-    VECTOR_EACH (given, &binder->warnings) /* A rule is bound more than once. */
-        if (slice_equal(*given, slice_of_text(warning.message)))
-            return;
-    VECTOR_PUSH(&binder->warnings,
-                arena_copy(&binder->outermost->arena, slice_of_text(warning.message)));
-}
-
 /* An optional leaves null the variables that it owns, and any that were declared inside it. */
 static void list_left_null(struct binder *binder, const struct scope *scope, struct clause *clause,
                            size_t first_local)
@@ -98,9 +83,10 @@ static int bind_branches(struct binder *binder, const struct scope *scope,
     }
     if (kind == CLAUSE_OPTIONAL)
         list_left_null(binder, scope, clause, first_local);
-    if (kind == CLAUSE_NOT && !binder->in_policy &&
-        !mentions_scope(tree, scope, (struct slot_set){0}))
-        warn_of_loose_not(binder);
+    /* Such a `not` empties the whole result or does nothing, and is usually a misspelt variable. */
+    if (kind == CLAUSE_NOT && !mentions_scope(tree, scope, (struct slot_set){0}))
+        binder_warn(binder, "this \"not\" shares no variable with the rest, so one match anywhere "
+                            "removes every row");
     return finish_branches(binder, clause, first_local);
 }
 

@@ -48,6 +48,20 @@ int check_size(struct binder *binder)
     return 0;
 }
 
+void binder_warn(struct binder *binder, const char *text)
+{
+    if (binder->in_policy)
+        return;
+    struct error warning;
+    error_set(&warning, ERROR_QUERY_INVALID, "%s", text);
+    place_locate(binder->place, &warning);
+    VECTOR_EACH (given, &binder->warnings) /* A rule is bound more than once. */
+        if (slice_equal(*given, slice_of_text(warning.message)))
+            return;
+    VECTOR_PUSH(&binder->warnings,
+                arena_copy(&binder->outermost->arena, slice_of_text(warning.message)));
+}
+
 int slot_new(struct binder *binder, struct slice name, slot_t *slot)
 {
     struct query *query = binder->query;

@@ -69,6 +69,27 @@ static int enter_subquery(struct binder *binder, const struct scope *scope,
     return 0;
 }
 
+/* With no `in`, a variable that has an outer one's name is usually meant to be that one. Each row
+ * would silently get the answer for all rows. */
+static void warn_of_missing_input(struct binder *binder, const struct scope *scope,
+                                  const struct syntax_query *tree, bool joins_by_columns)
+{
+    if (!tree->place || tree->inputs.count)
+        return;
+    for (const struct binding *own = list_bindings(binder, &tree->where); own; own = own->next) {
+        bool is_shared = variable_find(binder->globals, own->name);
+        VECTOR_EACH (column, &tree->find)
+            is_shared |= joins_by_columns && slice_equal(column->name, own->name);
+        if (is_shared || !variable_find(scope->variables, own->name))
+            continue;
+        struct buffer text = {0};
+        buffer_printf(&text, "%.*s here is not the outer %.*s, unless \"in\" lists it",
+                      QUOTED(own->name), QUOTED(own->name));
+        binder_warn(binder, buffer_text(&text));
+        buffer_free(&text);
+    }
+}
+
 /* Gives the scope's own variables the current query's first slots, in the order of their coming. */
 static int declare_parameters(struct binder *binder, const struct variable *variables,
                               struct scope *inner)
@@ -177,6 +198,7 @@ int bind_subquery(struct binder *binder, const struct scope *scope, const struct
     size_t depth = binder->subquery_depth;
     const struct place *before = binder_enter(binder, tree->place);
     int code = descend(binder, tree);
+    warn_of_missing_input(binder, scope, tree, true);
     if (!code && can_be_written_out(binder, tree, list_bindings(binder, &tree->where)))
         code = write_out(binder, scope, tree, into);
     else if (!code)
@@ -195,6 +217,7 @@ int bind_nest(struct binder *binder, const struct scope *scope, const struct syn
     struct clause *clause = clause_new(binder, &query->where, CLAUSE_QUERY, 1);
     if (!clause || descend(binder, &tree))
         return (int)binder->error->code;
+    warn_of_missing_input(binder, scope, &tree, false);
     if (column->is_one && (!tree.cut.has_limit || tree.cut.limit)) {
         tree.cut.has_limit = true;
         tree.cut.limit = 1;

@@ -170,6 +170,21 @@ void context_answer(struct lane_context *ctx, struct view *view, struct slice js
     context_send(ctx, view, LANE_NONE);
 }
 
+static void note_bind(void *context, const struct clause *clause)
+{
+    *(bool *)context |= clause->kind == CLAUSE_BIND;
+}
+
+/* Whether one of its own recursive rules computes values, and so may never end. */
+static bool may_recur_for_ever(const struct query *query)
+{
+    bool computes = false;
+    for (size_t i = 0; query && i < query->callee_count; i++)
+        if (query->callees[i]->is_recursive && !query->callees[i]->is_of_policy)
+            conjunction_walk(&query->callees[i]->where, note_bind, &computes);
+    return computes;
+}
+
 void context_fail_evaluation(struct lane_context *ctx, struct view *view, int code)
 {
     if (code == ERROR_BACKPRESSURE || (code == ERROR_TOO_EXPENSIVE && ctx->run.budget.lacks_room)) {
@@ -191,10 +206,14 @@ void context_fail_evaluation(struct lane_context *ctx, struct view *view, int co
     else if (ctx->run.budget.refusal)
         error_set(&error, ERROR_TOO_EXPENSIVE, "%s", ctx->run.budget.refusal);
     else
-        error_set(&error, ERROR_TOO_EXPENSIVE,
-                  "the query needs more than %" PRIu64 " steps (query-steps) or %" PRIu64
-                  " bytes (query-bytes); `freshet explain` shows its plan",
-                  ctx->settings->query_steps, ctx->settings->query_bytes);
+        error_set(
+            &error, ERROR_TOO_EXPENSIVE,
+            "the query needs more than %" PRIu64 " steps (query-steps) or %" PRIu64
+            " bytes (query-bytes); %s",
+            ctx->settings->query_steps, ctx->settings->query_bytes,
+            may_recur_for_ever(view->instance.query)
+                ? "a recursive rule computes new values, and may lack a condition that ends it"
+                : "`freshet explain` shows its plan");
     context_fail(ctx, view, &error);
 }
 

@@ -151,3 +151,20 @@ Test(scope, a_not_that_shares_nothing_gets_one_warning)
     cr_expect(strstr(scratch_printf("%.*s", QUOTED(query->warnings[0])),
                      "rules[0]: body[1]: this \"not\" shares no variable"));
 }
+
+#define COUNTING(in, column)  \
+    "{" in "'find': [" column \
+    "'?n'], 'where': [['?c', ':of', '?t']], 'aggregate': [['count', '?c', '?n']]}"
+#define NESTING(query) \
+    "{'find': ['?t', {'as': '?all', 'query': " query "}], 'where': [['?t', ':title', '_']]}"
+
+Test(scope, a_subquery_that_seems_to_lack_its_in_gets_a_warning)
+{
+    const struct query *query = bound(FIND_T("['query', " COUNTING("", "") "]"));
+    cr_assert_eq(query->warning_count, 1);
+    cr_expect(strstr(scratch_printf("%.*s", QUOTED(query->warnings[0])),
+                     "where[1]: query: ?t here is not the outer ?t"));
+    cr_expect_eq(bound(NESTING(COUNTING("", "'?t', ")))->warning_count, 1);
+    cr_expect_eq(bound(NESTING(COUNTING("'in': ['?t'], ", "")))->warning_count, 0);
+    cr_expect_eq(bound(FIND_T("['query', " COUNTING("", "'?t', ") "]"))->warning_count, 0);
+}
