@@ -5,14 +5,23 @@
 #include "base/value/json.h"
 #include "query/functions/list.h"
 
+/* The instances of one callee serve many parsed queries, so its key must also decide how slots and
+ * clauses are numbered. An outermost query's key is in users' resume tokens and cursors, so that
+ * says no more than it has to. */
+static bool shows_numbers(const struct printer *printer)
+{
+    return printer->for_key && printer->query->owner;
+}
+
 void print_slot(const struct printer *printer, slot_t slot)
 {
     struct buffer *out = printer->out;
     const struct slot *term = &printer->query->slots[slot];
-    if (printer->for_key)
+    if (shows_numbers(printer))
         buffer_printf(out, "%u:", slot);
     if (printer->for_key && !slots_has(&printer->query->constants, slot)) {
         json_put_string(out, term->name);
+        json_put_integer(out, slot);
     } else if (term->name.size) {
         buffer_put(out, term->name);
         /* A rule's own ?x is not its caller's. */
@@ -87,7 +96,7 @@ void print_clause(const struct printer *printer, const struct clause *clause)
                                                       [CLAUSE_NOW] = "now "};
     struct buffer *out = printer->out;
     buffer_put_text(out, clause->is_policy ? "[policy " : "[");
-    if (printer->for_key)
+    if (shows_numbers(printer))
         buffer_printf(out, "%zu%c", clause->number, slots_count(clause->binds) ? '+' : ' ');
     if (clause->kind == CLAUSE_TEST)
         buffer_printf(out, "%s ", test_names[clause->test]);
@@ -97,7 +106,7 @@ void print_clause(const struct printer *printer, const struct clause *clause)
         print_call(printer, clause);
     else if (heads[clause->kind])
         buffer_put_text(out, heads[clause->kind]);
-    if (!clause->branch_count || printer->for_key)
+    if (!clause->branch_count || shows_numbers(printer))
         print_slots(printer, clause->terms);
     if (clause->kind == CLAUSE_BIND)
         print_expression(printer, &clause->expression);
@@ -153,7 +162,8 @@ size_t print_key(struct buffer *out, const struct query *query)
     print_slots(&printer, query->parameter_list);
     buffer_put_text(out, " find ");
     print_slots(&printer, query->find);
-    for (size_t i = 0; i < query->find.count; i++)
+    bool has_roles = slots_count(query->key_columns) || slots_count(query->given);
+    for (size_t i = 0; has_roles && i < query->find.count; i++)
         buffer_printf(out, "%s%s,", slots_has(&query->key_columns, query->find.items[i]) ? "k" : "",
                       slots_has(&query->given, query->find.items[i]) ? "g" : "");
     if (query->owner || query->hidden_count)

@@ -7,8 +7,11 @@
 
 struct zone;
 
-/* NULL if there is none of that name. It lasts until the thread's next call. The budget pays for
- * finding it, and for a few conversions. */
+/* Such as "2025b". Any thread. */
+const char *zone_rules_version(void);
+
+/* NULL if there is none of that name, in any letter case. It lasts until the thread's next call.
+ * The budget pays for finding it, and for a few conversions. */
 struct zone *zone_find(struct slice name, struct budget *budget);
 
 /* How many seconds the zone is ahead of UTC at that time. */

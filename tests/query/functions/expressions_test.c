@@ -94,6 +94,23 @@ Test(expressions, a_wrong_constant_or_binding_is_refused_by_name)
     " {'find': ['?h'], 'where': [['bind', '?h', ['date-part', 'hour', 0, '?zone']]]}]]}}"
     ASSERT_ROWS(ask(client, IN_ZONE, "Asia/Tokyo"), "9");
     assert_refused(ask(client, IN_ZONE, "Tokyo"), "query.invalid", "bindings.zone");
+    assert_refused(ask(client, IN_ZONE, "../zoneinfo/Asia/Tokyo"), "query.invalid",
+                   "bindings.zone");
+}
+
+Test(expressions, zones_follow_recent_changes_of_law_and_go_on_for_ever)
+{
+    start();
+    static const char *const noons[][3] = {{"2024-07-01", "America/Mexico_City", "6"},
+                                           {"2024-07-01", "Africa/Cairo", "15"},
+                                           {"2024-07-01", "asia/almaty", "17"},
+                                           {"9000-07-01", "Europe/Paris", "14"},
+                                           {"9000-01-01", "Europe/Paris", "13"}};
+    for (size_t i = 0; i < COUNT_OF(noons); i++)
+        ASSERT_ROWS(
+            compute(scratch_printf("['date-part', 'hour', ['instant', '%sT12:00:00Z'], '%s']",
+                                   noons[i][0], noons[i][1])),
+            noons[i][2]);
 }
 
 static json_t *on_text(const char *expression)

@@ -109,9 +109,10 @@ static const char *draw(char letter)
         return draw_text(2);
     case 'd':
         return scratch_printf("%s%s%s", PICK("", " ", "x"), draw_number(), PICK("", "\n", "", "."));
-    case 'z': /* Whose rules are the same in all recent releases. */
-        return PICK("UTC", "Europe/Paris", "America/New_York", "Australia/Lord_Howe",
-                    "America/Sao_Paulo", "America/Havana", "Pacific/Apia", "Asia/Kathmandu");
+    case 'z':
+        return PICK("UTC", "America/Mexico_City", "Africa/Cairo", "America/Nuuk", "Europe/Dublin",
+                    "Europe/Paris", "America/New_York", "Australia/Lord_Howe", "America/Sao_Paulo",
+                    "America/Havana", "Pacific/Apia", "Asia/Kathmandu");
     case 'u':
         return PICK("microsecond", "millisecond", "second", "minute", "hour", "day", "day", "week",
                     "month", "quarter", "year");
