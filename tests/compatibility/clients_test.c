@@ -173,12 +173,12 @@ Test(clients, a_released_lease_passes_over_no_event)
     ASSERT_CONTAINS(batch_told(lease_batch(ann, release_saved("passedLease"), 8)), "rehydrate@9");
 }
 
-Test(clients, a_released_page_cursor_has_expired)
+Test(clients, a_released_page_cursor_is_refused)
 {
     ASSERT_ROWS(
         ask(connect_to(server),
             "{'query': {'find': ['?title'], 'where': [['?task', ':task/title', '?title']]}, "
             "'window': {'limit': 1, 'cursor': '%s'}}",
             release_saved("cursor")),
-        "query.history_unavailable");
+        "query.invalid");
 }

@@ -69,7 +69,8 @@ static int follow_cursor(struct resolution *resolution, struct view *view)
     struct origin origin;
     if (!origin_decode(cursor_mac(&cursor, &view->cursor_key) ^ query->cursor_mac, &origin))
         return FAIL(&resolution->error, ERROR_QUERY_INVALID,
-                    "window: the \"cursor\" was edited, or belongs to another query or database");
+                    "window: the \"cursor\" was edited, or belongs to another query, database "
+                    "or version of the server");
     if (origin.history != view_history(view, cursor.position))
         return FAIL(&resolution->error, ERROR_HISTORY_UNAVAILABLE,
                     "window: the \"cursor\" is from before an upgrade, or of a lost history");
