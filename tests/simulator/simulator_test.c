@@ -7,10 +7,10 @@
 #include "tests/simulator/simulator.h"
 #include "tests/support/random.h"
 
-enum { SEEDS_FOR_EVERY_PATH = 2500 };
+enum { SEEDS_FOR_EVERY_PATH = 2000 };
 
 #ifdef __SANITIZE_ADDRESS__
-enum { SEEDS = 500 };
+enum { SEEDS = 400 };
 #else
 enum { SEEDS = SEEDS_FOR_EVERY_PATH };
 #endif

@@ -54,7 +54,7 @@ static json_t *pattern(struct maker *maker, struct scope *scope)
 
 static json_t *pattern_or_call(struct maker *maker, struct scope *scope)
 {
-    unsigned percent = world_has(maker->world, FORM_STOCK_RULES) ? 25 : 18;
+    unsigned percent = world_has(maker->world, FORM_RARE_RULES) ? 25 : 18;
     const struct callable *rule = maker_chance(maker, percent) ? maker_rule(maker) : NULL;
     if (!rule)
         return pattern(maker, scope);

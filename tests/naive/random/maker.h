@@ -86,6 +86,9 @@ json_t *json_of_quoted(const char *text);                 /* JSON in which ' sta
 /* A copy of `tree` with the name `to` wherever it has `from`. It takes `tree`. */
 json_t *json_renamed(json_t *tree, const char *from, const char *to);
 
+size_t scope_index(const struct scope *scope, const char *name); /* Or its count. */
+bool scope_has(const struct scope *scope, const char *name);
+
 /* Each adds a variable to `scope`: with a name of your choice, or with a new one. */
 struct variable *scope_add(struct scope *scope, const char *name, enum domain domain);
 struct variable *maker_declare(struct maker *maker, struct scope *scope, enum domain domain);

@@ -30,19 +30,6 @@ static void set_number(json_t *object, const char *key, size_t number)
     json_object_set_new(object, key, json_integer((json_int_t)number));
 }
 
-static size_t index_of(const struct scope *scope, const char *name)
-{
-    size_t index = 0;
-    while (index < scope->count && strcmp(scope->variables[index].name, name) != 0)
-        index++;
-    return index;
-}
-
-static bool scope_has(const struct scope *scope, const char *name)
-{
-    return index_of(scope, name) < scope->count;
-}
-
 /* ---- Aggregates and order */
 
 static json_t *aggregate(struct draft_query *draft)
@@ -266,6 +253,8 @@ static json_t *inner_query(struct maker *maker, const struct scope *outer, enum 
     query = query_over(maker, inputs, role, columns);
     if (inputs.count)
         json_object_set_new(query, "in", names_of(inputs));
+    if (inputs.count && maker->parameter_count && maker_chance(maker, 20)) /* As it need not. */
+        json_push(json_object_get(query, "in"), json_string("?p0"));
     return query;
 }
 
@@ -289,7 +278,7 @@ static json_t *share_name(struct maker *maker, const struct scope *outer, json_t
     snprintf(own, sizeof own, "?v%u", maker->names);
     if (maker_chance(maker, 70))
         memcpy(own, column->name, sizeof own);
-    size_t index = index_of(columns, own);
+    size_t index = scope_index(columns, own);
     if (other && !scope_has(outer, own) && !has_name(query, json_string_value(other)) &&
         (index < columns->count || !has_name(json_object_get(query, "find"), own))) {
         query = json_renamed(query, own, json_string_value(other));

@@ -192,6 +192,58 @@ static void define_stock_rule(struct maker *maker, struct callable *rule)
     json_decref(definitions);
 }
 
+/* One of a few variables, which joins `scope`; or seldom a constant. */
+static json_t *tangled_term(struct maker *maker, struct scope *scope)
+{
+    static const char *const names[] = {"?x", "?y", "?z", "?u"};
+    const char *name = MAKER_PICK(maker, names);
+    if (scope->count && maker_chance(maker, 8))
+        return maker_constant(maker, DOMAIN_ENTITY);
+    if (!scope_has(scope, name))
+        scope_add(scope, name, DOMAIN_ENTITY);
+    return json_string(name);
+}
+
+static void define_tangled_body(struct maker *maker, const struct callable *rule,
+                                const struct callable pair[2], size_t calls)
+{
+    struct scope scope = {.depth = 1};
+    json_t *body = json_array(), *arguments = json_array();
+    for (size_t left = calls == 2 ? maker_below(maker, 2) : 1U + maker_chance(maker, 20); left;
+         left--) {
+        json_t *from = tangled_term(maker, &scope);
+        const char *link = maker_chance(maker, 60) ? ":r/a" : ":r/b";
+        json_push(body, json_pack("[oso]", from, link, tangled_term(maker, &scope)));
+    }
+    for (; calls; calls--) {
+        const struct callable *callee = &pair[maker_chance(maker, 35)];
+        json_t *call = json_pack("[s]", callee->name);
+        for (size_t i = 0; i < callee->arity; i++)
+            json_push(call, tangled_term(maker, &scope));
+        json_push(body, call);
+    }
+    struct scope head = maker_some_of(maker, scope, rule->arity, rule->arity);
+    for (size_t i = 0; i < rule->arity; i++)
+        json_push(arguments, json_string(head.variables[i % head.count].name));
+    if (maker_chance(maker, 20))
+        maker_add_conditions(maker, &scope, body);
+    define(maker, rule->name, arguments, body);
+}
+
+/* Two rules that call themselves and each other, with variables in any places. */
+static void define_tangled_rule(struct maker *maker, struct callable *rule)
+{
+    rule->arity = 1 + maker_chance(maker, 75);
+    struct callable pair[2] = {*rule, {.arity = 1 + maker_below(maker, 2)}};
+    snprintf(pair[1].name, NAME_BYTES, "%.8s-twin", rule->name);
+    define_tangled_body(maker, &pair[0], pair, 0);
+    for (size_t i = 0; i < 2; i++)
+        define_tangled_body(maker, &pair[i], pair, 1 + maker_chance(maker, 30));
+    const struct callable *again = &pair[maker_below(maker, 2)];
+    if (maker_chance(maker, 30))
+        define_tangled_body(maker, again, pair, maker_below(maker, 3));
+}
+
 /* Its arguments are the two ends of its body. */
 static void define_chain(struct maker *maker, struct callable *rule)
 {
@@ -209,9 +261,11 @@ const struct callable *maker_rule(struct maker *maker)
         return NULL;
     struct callable rule = {.domains = {DOMAIN_ENTITY, DOMAIN_ENTITY}};
     snprintf(rule.name, sizeof rule.name, "rule%u", (unsigned)maker->rules_begun++);
-    if (maker_tries(maker, FORM_STOCK_RULES, 65))
+    if (maker_tries(maker, FORM_RARE_RULES, 50))
         define_stock_rule(maker, &rule);
-    else if (maker_tries(maker, FORM_STOCK_RULES, 5))
+    else if (maker_tries(maker, FORM_RARE_RULES, 60))
+        define_tangled_rule(maker, &rule);
+    else if (maker_tries(maker, FORM_RARE_RULES, 5))
         define_chain(maker, &rule);
     else if (maker_chance(maker, 35))
         define_plain_rule(maker, &rule);

@@ -42,6 +42,19 @@ json_t *json_renamed(json_t *tree, const char *from, const char *to)
 
 /* ---- Variables */
 
+size_t scope_index(const struct scope *scope, const char *name)
+{
+    size_t index = 0;
+    while (index < scope->count && strcmp(scope->variables[index].name, name) != 0)
+        index++;
+    return index;
+}
+
+bool scope_has(const struct scope *scope, const char *name)
+{
+    return scope_index(scope, name) < scope->count;
+}
+
 struct variable *scope_add(struct scope *scope, const char *name, enum domain domain)
 {
     INVARIANT(scope->count < VARIABLES_MAX);

@@ -5,6 +5,8 @@
 #define X100 X10 X10 X10 X10 X10 X10 X10 X10 X10 X10
 #define LONG X100 X100 X100 X100 X100 X100 /* Longer than an LMDB key. */
 
+enum { DENSE_ATTRIBUTES = 3, MORE_ENTITIES = 6 }; /* The dense attributes come first. */
+
 static const struct {
     const char *name;
     enum domain domain;
@@ -63,6 +65,9 @@ void world_open(struct world *world, uint64_t seed)
             json_array_remove(values, random_below(&world->random, json_array_size(values)));
         world->values[domain] = values;
     }
+    if (world->is_dense && random_chance(&world->random, 30)) /* For longer paths. */
+        for (int i = 0; i < MORE_ENTITIES; i++)
+            json_array_append_new(world->values[DOMAIN_ENTITY], json_sprintf("n%d", i));
     for (size_t i = 0; i < COUNT_OF(attributes); i++)
         json_array_append_new(world->values[DOMAIN_ATTRIBUTE], json_string(attributes[i].name));
 }
@@ -92,7 +97,6 @@ json_t *world_value(struct world *world, enum domain domain)
 
 json_t *world_attribute(struct world *world, enum domain *domain)
 {
-    enum { DENSE_ATTRIBUTES = 3 };
     bool is_usual = world->is_dense && random_chance(&world->random, 80);
     size_t index = random_below(&world->random, is_usual ? DENSE_ATTRIBUTES : COUNT_OF(attributes));
     *domain = attributes[index].domain;

@@ -24,9 +24,9 @@ enum form {
     FORM_SUBQUERIES,
     FORM_NESTS, /* With keys and constant columns. */
     FORM_HIDDEN_ORDER,
-    FORM_ANYWHERE, /* `optional` and `bind` at any level, and `in` that binds. */
-    FORM_STOCK_RULES,
-    FORM_FUNCTIONS, /* With `test`, `search` and the rarer aggregates. */
+    FORM_ANYWHERE,   /* `optional` and `bind` at any level, and `in` that binds. */
+    FORM_RARE_RULES, /* Any recursion, and arguments that the caller binds. */
+    FORM_FUNCTIONS,  /* With `test`, `search` and the rarer aggregates. */
     FORM_CLOCK,
 };
 

@@ -43,6 +43,7 @@ struct run {
     json_t *requests;
     json_t *asked; /* [request, reply] */
     VECTOR(struct watcher) watchers;
+    VECTOR(freshet_table *) tables; /* By request. */
 };
 
 static bool chance(struct run *run, unsigned percent)
@@ -73,6 +74,32 @@ static void subscribe(struct run *run, freshet_client *client, unsigned percent)
                                                      history_head(&run->chronicle.history)});
     }
     freshet_flush(client);
+}
+
+/* A table applies patches, and fails if its rows then have another digest than the server's. */
+static void open_tables(struct run *run)
+{
+    JSON_EACH (request, run->requests) {
+        freshet_table *table;
+        freshet_event *plan;
+        freshet_error error;
+        cr_assert(!freshet_table_open(run->early, dump(request), NULL, NULL, &table, &error) &&
+                      !freshet_explain(run->early, dump(request), &plan, &error),
+                  "%s: %s", error.message, dump(request));
+        freshet_event_free(plan);
+        VECTOR_PUSH(&run->tables, table);
+    }
+}
+
+static void check_tables(const struct run *run)
+{
+    JSON_EACH (request, run->requests) {
+        const freshet_table *table = run->tables.items[request_index];
+        json_t *rows = json_object_get(ask(run->early, "%s", dump(request)), "rows");
+        cr_assert(!freshet_table_error(table) && freshet_table_size(table) == json_array_size(rows),
+                  "with FRESHET_SEEDS=%" PRIu64 ", a wrong table of %s",
+                  run->chronicle.history.seed, dump(request));
+    }
 }
 
 static void ask_some(struct run *run, bool in_the_past)
@@ -174,6 +201,7 @@ static size_t check_all(struct run *run)
     catch_up(run->early, history_head(&run->chronicle.history));
     catch_up(run->late, history_head(&run->chronicle.history));
     history_check_ticks(&run->chronicle.history);
+    check_tables(run);
     ask_some(run, true);
     JSON_EACH (pair, run->asked)
         history_check_reply(&run->chronicle.history, json_array_get(pair, 0),
@@ -214,12 +242,14 @@ static size_t run_seed(struct variant variant, uint64_t seed)
     chronicle_send(&run.chronicle, FIRST_COMMITS, false);
     chronicle_await(&run.chronicle, 0);
     subscribe(&run, run.early, 90);
+    open_tables(&run);
     catch_up(run.early, history_head(&run.chronicle.history));
     for (int turn = 0; turn < TURNS; turn++)
         take_turn(&run, turn);
     size_t updates = check_all(&run);
 
     VECTOR_FREE(&run.watchers);
+    VECTOR_FREE(&run.tables);
     chronicle_close(&run.chronicle);
     return updates;
 }
