@@ -13,7 +13,9 @@ static struct broker *const broker = &sim.broker;
 
 static int64_t outage(void)
 {
-    return some_time(chance(90) ? 60 * MS : 12000 * MS);
+    int64_t length = some_time(chance(90) ? 60 * MS : 12000 * MS);
+    sim.outages += length;
+    return length;
 }
 
 static void cut_connection(void)
@@ -91,6 +93,24 @@ static void squeeze_memory(void)
     sim.was_ever_short_of_memory = true;
     quota_set_budget(chance(30) ? AMPLE_BYTES : used + 1 + below(2 * used + 1));
     trace_note("the memory budget changes");
+}
+
+static void lift_work_limits(void)
+{
+    sim.settings.query_steps = settings_defaults().query_steps;
+    sim.settings.query_bytes = settings_defaults().query_bytes;
+}
+
+/* So that evaluations stop halfway, among others that share their rows and must go on. */
+static void limit_work(void)
+{
+    sim.has_ever_limited_work = true;
+    lift_work_limits();
+    if (chance(60))
+        sim.settings.query_steps = (uint64_t)some_time(400);
+    else if (chance(70))
+        sim.settings.query_bytes = (uint64_t)some_time(16 << 10);
+    trace_note("the limits of work change");
 }
 
 static void add_worker(void)
@@ -217,7 +237,7 @@ static const struct {
     {break_disk, 20, 60},      {fill_disk, 15, 50},         {add_worker, 40, 50},
     {flap_worker, 20, 70},     {lose_worker, 50, 100},      {crash_broker, 30, 50},
     {stop_broker, 10, 50},     {back_up_or_restore, 8, 90}, {copy_or_roll_back, 25, 100},
-    {squeeze_memory, 20, 100},
+    {squeeze_memory, 20, 100}, {limit_work, 25, 100},
 };
 
 void faults_begin(void)
@@ -243,6 +263,7 @@ void faults_end(void)
     sim.loss_percent = sim.full_writes_left = schedule.delay_percent = 0;
     sim.fails_next_sync = false;
     quota_set_budget(AMPLE_BYTES);
+    lift_work_limits();
     if (broker->doubtful.segments.count)
         broker_stop();
     actor_stop(&sim.restarter);

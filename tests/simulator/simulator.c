@@ -72,8 +72,6 @@ static void choose_settings(void)
     settings->workers = PICK(1, 1, 2);
     settings->idle_check_ms = PICK(100, 1000);
     settings->live_steps = PICK(1, 5, 20, 100, 8000);
-    if (chance(8))
-        settings->query_steps = PICK(20, 60, 200);
     settings->rewind_positions = PICK(0, 2, 1024, 1024);
     settings->cache_bytes = PICK(0, 2 << 10, 128 << 20);
     settings->max_delta_bytes = PICK(150, 8 << 20, 8 << 20, 8 << 20);

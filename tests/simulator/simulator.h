@@ -19,7 +19,7 @@
     X(RESUME, "resumes from a token")                          \
     X(REVOKED, "revocations")                                  \
     X(NO_MEMORY, "refusals for lack of memory")                \
-    X(NO_STEPS, "refusals for too many steps")                 \
+    X(TOO_EXPENSIVE, "refusals for too much work")             \
     X(REHYDRATE_HISTORY, "rehydrates for trimmed history")     \
     X(REHYDRATE_SIZE, "rehydrates for size")                   \
     X(TO_SWEEP, "views handed to the sweep")                   \

@@ -141,6 +141,8 @@ struct simulation {
     unsigned full_writes_left;
     bool was_ever_full;
     bool was_ever_short_of_memory;
+    bool has_ever_limited_work;
+    int64_t outages; /* The length of all that have begun. */
     bool fails_next_sync;
     bool has_ever_failed_sync;
     struct {

@@ -6,6 +6,8 @@
 #include "tests/naive/values.h"
 #include "tests/simulator/state.h"
 
+enum { TICK_WAIT_MS = 4000 }; /* A little less than a request waits for the clock. */
+
 static const char *line; /* Of the event that is being judged. */
 
 #define EXPECT(condition, otherwise)                                     \
@@ -129,9 +131,10 @@ void verdict_take_progress(void *context, const freshet_event *event)
     }
 }
 
+/* A position that `query-bytes` is too small to go back to counts as gone. */
 static bool has_lost_its_place(const struct attempt *attempt)
 {
-    return attempt->place < (int64_t)attempt->era->oldest;
+    return attempt->place < (int64_t)attempt->era->oldest || sim.has_ever_limited_work;
 }
 
 static bool has_place(const struct attempt *attempt)
@@ -150,16 +153,11 @@ static bool may_be_forbidden(const struct attempt *attempt)
            (at && past <= head && guard_fails(attempt, past, past) == past);
 }
 
-static bool has_few_steps(void)
-{
-    return sim.settings.query_steps < settings_defaults().query_steps;
-}
-
 static bool is_for_lack_of_room(freshet_code code)
 {
     bool is_so = (code == FRESHET_BACKPRESSURE && sim.was_ever_short_of_memory) ||
-                 (code == FRESHET_TOO_EXPENSIVE && has_few_steps());
-    path_counts[code == FRESHET_BACKPRESSURE ? PATH_NO_MEMORY : PATH_NO_STEPS] += is_so;
+                 (code == FRESHET_TOO_EXPENSIVE && sim.has_ever_limited_work);
+    path_counts[code == FRESHET_BACKPRESSURE ? PATH_NO_MEMORY : PATH_TOO_EXPENSIVE] += is_so;
     return is_so;
 }
 
@@ -172,6 +170,10 @@ static void check_error(const struct attempt *attempt, const struct era *era, fr
     else if (code == FRESHET_QUERY_INVALID) /* A policy may take a query over its limit. */
         EXPECT(reach_of(attempt) == REACH_UNDER_POLICY && strstr(line, "has more than"),
                "a valid query is refused");
+    else if (code == FRESHET_UNAVAILABLE)
+        EXPECT(strstr(line, "clock") && (sim.was_ever_full || sim.has_ever_failed_sync ||
+                                         sim.outages >= TICK_WAIT_MS * MS),
+               "it is unavailable while the journal can tick");
     else if (code == FRESHET_FORBIDDEN)
         EXPECT(may_be_forbidden(attempt), "it is forbidden while its guard holds");
     else
@@ -255,8 +257,7 @@ static void take_revocation(struct attempt *attempt, uint64_t position)
     EXPECT(guard_fails(attempt, position, position) == position, "revoked while its guard holds");
     EXPECT(position > from || (!stint && attempt->resumes_at >= 0), "revoked too late");
     /* A revocation need not wait for an update that is being coalesced, or has no room. */
-    if (stint && attempt->meaning && !has_lost_its_place(attempt) && !has_few_steps() &&
-        !sim.was_ever_short_of_memory)
+    if (stint && attempt->meaning && !has_lost_its_place(attempt) && !sim.was_ever_short_of_memory)
         stint->through = position - 1;
 }
 
