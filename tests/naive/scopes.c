@@ -16,7 +16,7 @@ json_t *column_name(json_t *column)
 
 enum clause_kind solver_kind(const struct solver *solver, const json_t *clause)
 {
-    static const char *const words[] = {[CLAUSE_CONDITION] = "test " NAIVE_PREDICATES,
+    static const char *const words[] = {[CLAUSE_CONDITION] = ("test " NAIVE_PREDICATES),
                                         [CLAUSE_NOW] = "now",
                                         [CLAUSE_BIND] = "bind",
                                         [CLAUSE_QUERY] = "query",

@@ -74,8 +74,8 @@ static const char *const literals[] = {
     ['f'] = "['', 'i']",
     ['g'] = "['g', 'gi']",
     ['k'] = "['a', 'ab']",
-    ['p'] = "['year', 'quarter', 'month', 'day', 'hour', 'minute', 'second', 'week', 'isoyear',"
-            " 'dow', 'isodow', 'doy', 'epoch', 'timezone']",
+    ['p'] = ("['year', 'quarter', 'month', 'day', 'hour', 'minute', 'second', 'week', 'isoyear',"
+             " 'dow', 'isodow', 'doy', 'epoch', 'timezone']"),
     ['r'] = "['a', '^a', 'b$', 'a.b', 'é', '^.$', 'xx*', 'e.*']",
     ['u'] = "['minute', 'hour', 'day', 'week', 'month', 'quarter', 'year']",
     ['w'] = "['', 'a', 'É b']",
@@ -154,7 +154,7 @@ static json_t *call(struct site site, char letter)
     json_t *list = json_pack("[s]", signature->name);
     site.depth++;
     for (const char *at = signature->operands; *at; at++)
-        json_push(list, operand(site, *at == '*' ? letter : *at));
+        json_push(list, operand(site, (char)(*at == '*' ? letter : *at)));
     return list;
 }
 

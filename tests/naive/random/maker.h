@@ -152,4 +152,4 @@ json_t *maker_subquery(struct maker *maker, struct scope *outer);
 json_t *maker_subquery_binding(struct maker *maker, const struct scope *outer, const char *name);
 
 /* For a query or a window. */
-void maker_add_order_and_cut(struct maker *maker, const struct scope *keys, json_t *object);
+void maker_add_order_and_cut(struct maker *maker, const struct scope *choices, json_t *object);
