@@ -8,7 +8,8 @@
 #include "query/schema/policy.h"
 
 /* By joining it into a query that reads everything. */
-int policy_check_clauses(const json_t *policy, struct schema *schema, struct error *error)
+static int check_clauses(const json_t *policy, struct schema *schema, bool may_read_undecided,
+                         struct error *error)
 {
     Wire__Request request = WIRE__REQUEST__INIT;
     request.query =
@@ -19,12 +20,23 @@ int policy_check_clauses(const json_t *policy, struct schema *schema, struct err
     int code = query_parse(&(struct query_source){.request = &request,
                                                   .policies = slice_of_text(text),
                                                   .sees_sensitive = true,
-                                                  .schema = schema},
+                                                  .schema = schema,
+                                                  .may_read_undecided = may_read_undecided},
                            &query, error);
     query_release(&query);
     free(text);
     json_decref(policies);
     return code;
+}
+
+int policy_check_clauses(const json_t *policy, struct schema *schema, struct error *error)
+{
+    return check_clauses(policy, schema, false, error);
+}
+
+int policy_check_replacement(const json_t *policy, struct schema *schema, struct error *error)
+{
+    return check_clauses(policy, schema, true, error);
 }
 
 /* A former name that the policy covers; empty if there is none. An array's literal lists the array

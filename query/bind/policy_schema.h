@@ -18,6 +18,9 @@
  * does, in words for an administrator. */
 int policy_check_clauses(const json_t *policy, struct schema *schema, struct error *error);
 
+/* The same, but it may read attributes that are undecided. */
+int policy_check_replacement(const json_t *policy, struct schema *schema, struct error *error);
+
 /* A new array of what the policy hides because it knows only a former name. */
 json_t *policy_renamed_attributes(const json_t *policy, struct schema *schema);
 

@@ -241,8 +241,9 @@ struct query_source {
     struct slice policies;   /* A JSON array of those that apply to the caller; may be empty. */
     bool sees_sensitive;
     enum query_part part;
-    struct schema *schema; /* NULL if the database has none. */
-    bool is_restricted;    /* An error must reveal nothing of a guard or policy. */
+    struct schema *schema;   /* NULL if the database has none. */
+    bool is_restricted;      /* An error must reveal nothing of a guard or policy. */
+    bool may_read_undecided; /* Only for checking a definition, never for running it. */
 };
 
 struct query *query_retain(struct query *query);

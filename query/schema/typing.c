@@ -107,7 +107,8 @@ static void check_pattern(void *context, const struct clause *clause)
     struct slice name = is_named ? value_text(query->slots[slot].value, &scratch) : slice_of("", 0);
     if (is_named)
         check->code = typing_check_name(check->typing, name, check->error);
-    if (!check->code && (clause->is_policy || query_outermost(query)->is_guard)) {
+    if (!check->code && !check->typing->may_read_undecided &&
+        (clause->is_policy || query_outermost(query)->is_guard)) {
         check->code = is_named
                           ? check_decided(schema_attribute(schema, name).attribute, check->error)
                           : check_all_decided(schema, check->error);
@@ -355,6 +356,7 @@ int typing_bind(struct query *query, const struct query_source *source, const js
     /* A caller who can only run named queries may not list the schema either. */
     const struct typing *typing = &(struct typing){.schema = source->schema,
                                                    .skips_own = source->request->sees_withheld,
+                                                   .may_read_undecided = source->may_read_undecided,
                                                    .is_restricted = source->is_restricted,
                                                    .suggests = !is_named || !source->is_restricted,
                                                    .policies = policies,

@@ -11,6 +11,7 @@
 struct typing {
     struct schema *schema;
     bool skips_own; /* Only policies and guards are checked. */
+    bool may_read_undecided;
     /* What an error may reveal: */
     bool is_restricted; /* Nothing of a guard or policy. */
     bool suggests;      /* The nearest name, of those that the next two do not hide. */

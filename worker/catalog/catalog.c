@@ -97,17 +97,26 @@ static int try_parse(struct query_source source, bool *has_guard, struct error *
     return code;
 }
 
-int catalog_check_query(struct slice text, struct schema *schema, struct error *error)
+static int check_query(struct slice text, struct schema *schema, bool is_replacement,
+                       struct error *error)
 {
     json_t *json = json_parse_stored(text, ERROR_QUERY_INVALID, error);
     Wire__Request request = WIRE__REQUEST__INIT;
     request.is_function = json_object_get(json, "allow") && !json_object_get(json, "query");
     json_decref(json);
-    struct query_source source = {.request = &request, .definition = text, .schema = schema};
+    struct query_source source = {.request = &request,
+                                  .definition = text,
+                                  .schema = schema,
+                                  .may_read_undecided = is_replacement};
     bool has_guard = false;
     int code = try_parse(source, &has_guard, error);
     source.part = PART_GUARD;
     return code || !has_guard ? code : try_parse(source, &has_guard, error);
+}
+
+int catalog_check_query(struct slice text, struct schema *schema, struct error *error)
+{
+    return check_query(text, schema, false, error);
 }
 
 /* A misspelt name would leave the real attribute open. One that is absent may be covered in
@@ -124,25 +133,34 @@ static int check_cover(const json_t *policy, struct schema *schema, struct error
     return 0;
 }
 
-static int check_policy(json_t *policy, struct schema *schema, struct error *error)
+static int check_policy(json_t *policy, struct schema *schema, bool is_replacement,
+                        struct error *error)
 {
     if (policy_check_shape(policy, error) || check_cover(policy, schema, error))
         return (int)error->code;
-    return policy_check_clauses(policy, schema, error);
+    return is_replacement ? policy_check_replacement(policy, schema, error)
+                          : policy_check_clauses(policy, schema, error);
 }
 
-static int check_room_for_policy(struct reader *reader, struct slice name, struct error *error)
+static bool is_defined(struct reader *reader, enum definition_kind kind, struct slice name)
+{
+    struct buffer text = {0};
+    struct error absence;
+    bool is_found = !catalog_find(reader, kind, name, &text, &absence);
+    buffer_free(&text);
+    return is_found;
+}
+
+static size_t count_policies(struct reader *reader)
 {
     json_t *names = names_of(reader, DEFINITION_POLICY);
-    bool is_full = json_object_size(names) >= POLICIES_MAX &&
-                   !json_object_getn(names, (const char *)name.data, name.size);
+    size_t count = json_object_size(names);
     json_decref(names);
-    return is_full
-               ? FAIL(error, ERROR_TOO_LARGE, "a database holds at most %d policies", POLICIES_MAX)
-               : 0;
+    return count;
 }
 
-/* Appends the definition as it is to be stored. */
+/* Appends the definition as it is to be stored. One that replaces another may read attributes that
+ * are undecided, so that it can be mended before they are accepted. It fails closed until then. */
 static int check(struct reader *reader, struct schema *schema, const Wire__Definition *definition,
                  struct buffer *stored, struct error *error)
 {
@@ -155,10 +173,15 @@ static int check(struct reader *reader, struct schema *schema, const Wire__Defin
         return (int)error->code;
     char *text = json_format_stored(json);
     buffer_put_text(stored, text);
-    int code = definition->is_policy ? check_room_for_policy(reader, name, error) : 0;
-    if (!code)
-        code = definition->is_policy ? check_policy(json, schema, error)
-                                     : catalog_check_query(slice_of_text(text), schema, error);
+    bool is_replacement =
+        is_defined(reader, definition->is_policy ? DEFINITION_POLICY : DEFINITION_QUERY, name);
+    int code;
+    if (!definition->is_policy)
+        code = check_query(slice_of_text(text), schema, is_replacement, error);
+    else if (!is_replacement && count_policies(reader) >= POLICIES_MAX)
+        code = FAIL(error, ERROR_TOO_LARGE, "a database holds at most %d policies", POLICIES_MAX);
+    else
+        code = check_policy(json, schema, is_replacement, error);
     free(text);
     json_decref(json);
     return code;

@@ -193,6 +193,35 @@ Test(migration, a_change_of_type_awaits_the_administrator)
     ASSERT_ROWS(ask(ann, "{'name': 'q'}"), "later");
 }
 
+/* Otherwise the old text would be in force from the acceptance until it is replaced. */
+Test(migration, a_guard_or_policy_can_be_mended_before_the_change_is_accepted)
+{
+    start(NULL);
+    const char *format =
+        "{'attributes': [':c/body'], 'where': [['not', ['?entity', ':c/internal', %s]]]}";
+    DEFINE_POLICY(admin, "p", scratch_printf(format, "'_'"));
+    DEFINE_QUERY(admin, "q", "{'query': " OTHERS ", 'allow': [['_', ':c/internal', '_']]}");
+    commit(
+        admin,
+        DECLARE(
+            "c",
+            BODY "," COLUMN(
+                ":c/internal",
+                "number")) ", ['set', 'c:1', ':c/internal', 0], ['set', 'c:2', ':c/internal', 1]");
+
+    const char *mended = scratch_printf(format, "1");
+    ASSERT_CONTAINS(try_to_define(admin, FRESHET_POLICY, "new", mended), "--accept c");
+    ASSERT_CONTAINS(try_to_define(admin, FRESHET_POLICY, "p", scratch_printf(format, "true")),
+                    "can never match");
+    DEFINE_POLICY(admin, "p", mended);
+    DEFINE_QUERY(admin, "q", "{'query': " OTHERS ", 'allow': [['_', ':c/internal', 0]]}");
+    ASSERT_ROWS(ask(ann, BODIES), "");
+    ASSERT_ROWS(ask(ann, "{'name': 'q'}"), "forbidden");
+    order(admin, "{'command': 'accept', 'namespace': 'c'}");
+    ASSERT_ROWS(ask(ann, BODIES), "hello");
+    ASSERT_ROWS(ask(ann, "{'name': 'q'}"), "other");
+}
+
 #define AUTHOR_AND_LEVEL(table, labels)                                                      \
     DECLARE("c", BODY ", {'name': ':c/by', 'type': 'reference', 'references': '" table "'}," \
                       "{'name': ':c/level', 'type': 'text', 'labels': [" labels "]}")
