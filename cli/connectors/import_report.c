@@ -107,7 +107,8 @@ void report_stopped(const struct sent *sent, const struct error *cause)
                                : "freshet: nothing was imported",
           stderr);
     fputs(cause->code == ERROR_CONFLICT
-              ? ". To change facts that have a valid time, give --valid-from or --valid-to.\n"
+              ? ". It is safe to import the file again. If the facts that it changes have a valid "
+                "time, give --valid-from or --valid-to.\n"
               : ". It is safe to import the file again.\n",
           stderr);
 }
