@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/system/clock.h"
 #include "base/system/log.h"
+#include "client-lib/lsn.h"
 #include "connectors/postgres/catalog/describe.h"
 #include "proto/declaration.h"
 
@@ -467,12 +468,57 @@ static bool is_followed(const struct pgcatalog_table *table)
     return table && table->is_published && !table->is_excluded;
 }
 
+/* The name of another slot that this table is followed through, or was; or NULL. */
+static const char *other_slot(const struct catalog_review *review, const char *name)
+{
+    const char *follower = record_text(json_object_get(review->declarations, name), "follower");
+    size_t prefix_size = strlen(SLOT_ENTITY_PREFIX);
+    bool is_other = follower && strncmp(follower, SLOT_ENTITY_PREFIX, prefix_size) == 0 &&
+                    strcmp(follower, review->inventory->mirror->entity) != 0;
+    return is_other ? follower + prefix_size : NULL;
+}
+
+/* The name has passed to another slot, so its rows, marks and declaration are no longer ours. */
+static void give_up(struct inventory *inventory, struct inventory_entry *entry)
+{
+    inventory->withheld_count -= record_has(entry->record, "withheld");
+    static const char *const over[] = {"attributes", "copied", "withheld", "isSetAside",
+                                       "isWanted"};
+    for (size_t i = 0; i < COUNT_OF(over); i++)
+        json_object_del(entry->record, over[i]);
+    record_set_flag(entry->record, "isGone", true);
+    entry->target.table = NULL;
+    entry->trouble = NULL;
+    forget_failure(entry);
+    inventory_save(inventory, entry);
+}
+
+/* Only that slot's records have the former names that policies may rest on, and each follower's
+ * copy would remove the other's rows. */
+static int check_names_are_free(const struct catalog_review *review,
+                                const struct pgcatalog *catalog, struct error *error)
+{
+    VECTOR_EACH (table, &catalog->tables) {
+        const char *slot = is_followed(table) ? other_slot(review, table->name) : NULL;
+        if (slot)
+            return FAIL(error, ERROR_USAGE,
+                        "this Freshet database has a table %s from another slot; go on with --slot "
+                        "%s, or leave the table out, or use another Freshet database",
+                        table->name, slot);
+    }
+    return 0;
+}
+
 int inventory_review(struct inventory *inventory, struct pgcatalog *catalog, PGconn *sql,
                      struct error *error)
 {
     struct catalog_review review = {.inventory = inventory, .sql = sql};
     if (mirror_read_declarations(inventory->mirror, &review.declarations, error))
         return (int)error->code;
+    if (check_names_are_free(&review, catalog, error)) {
+        json_decref(review.declarations);
+        return (int)error->code;
+    }
     struct pgcatalog *before = inventory->catalog;
     inventory->catalog = pgcatalog_hold(catalog);
     lineage_open(&review.lineage, inventory->records, catalog);
@@ -483,6 +529,10 @@ int inventory_review(struct inventory *inventory, struct pgcatalog *catalog, PGc
         want_suspended(inventory, inventory->entries.items[i]->record);
     VECTOR_EACH (each, &inventory->entries) {
         struct inventory_entry *entry = *each;
+        if (other_slot(&review, entry->name)) {
+            give_up(inventory, entry);
+            continue;
+        }
         const struct pgcatalog_table *table = pgcatalog_find_named(catalog, entry->name);
         uint64_t digest = is_followed(table) ? table->digest : 0;
         if (digest != entry->seen_digest)

@@ -69,7 +69,8 @@ void inventory_forget_ids(struct inventory *inventory);
 void inventory_distrust(struct inventory *inventory);
 
 /* Takes this catalog in place of the last, and brings every entry up to date with it. `sql` is for
- * looking into new partitions. */
+ * looking into new partitions. It fails, and changes nothing, if a table to be followed has its
+ * declaration from another slot. */
 int inventory_review(struct inventory *inventory, struct pgcatalog *catalog, PGconn *sql,
                      struct error *error);
 

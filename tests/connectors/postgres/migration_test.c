@@ -273,3 +273,33 @@ Test(migration, takes_over_from_a_follower_that_knew_only_names)
         cr_skip_test("its last check, of failover slots, needs PostgreSQL 17");
     ASSERT_TEXT(sql(scene, "SELECT failover FROM pg_replication_slots WHERE NOT temporary"), "t");
 }
+
+/* ---- Slots */
+
+/* Another slot has no record of the former names, and its copies would remove the first's rows. */
+Test(migration, a_table_is_followed_through_one_slot)
+{
+    struct scene *scene = scene_new("logical");
+    sql(scene, "CREATE TABLE t (id int PRIMARY KEY, a text); INSERT INTO t VALUES (1, 'one');"
+               "CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (2);"
+               "CREATE PUBLICATION first FOR TABLE t; CREATE PUBLICATION second FOR TABLE u");
+    struct child *follower = follower_start(scene, WORDS("--publication", "first"));
+    await_column(scene, ":t/a", "t:1,one");
+    child_end(follower, SIGTERM);
+    follower_run(scene, 0, WORDS("--drop-slot"));
+
+    ASSERT_CONTAINS(follower_run(scene, 1, WORDS("--publication", "first", "--slot", "other")),
+                    "--slot freshet");
+    ASSERT_TEXT(sql(scene, "SELECT slot_name FROM pg_replication_slots"), "");
+    follower = follower_start(scene, WORDS("--publication", "second", "--slot", "other"));
+    await_column(scene, ":u/id", "u:2,2");
+
+    /* Deleting the declaration gives the name up, and its first follower then leaves it alone. */
+    commit(scene->client, "['declare', 't', null]");
+    sql(scene, "UPDATE t SET a = 'two'; ALTER PUBLICATION second ADD TABLE t;"
+               "ALTER PUBLICATION first DROP TABLE t");
+    await_column(scene, ":t/a", "t:1,two");
+    follower_start(scene, WORDS("--publication", "first"));
+    await_rows(scene->client, STATE_QUERY, "current");
+    ASSERT_TEXT(column_of(scene, ":t/a"), "t:1,two");
+}
