@@ -19,7 +19,7 @@ struct serve_keys {
 /* Reads the provider's keys, before the data folder is touched. Borrows the settings. */
 int serve_keys_begin(struct serve_keys *keys, const struct settings *settings, struct error *error);
 
-/* Reads or makes the keys of the data folder, which this process must hold, and opens the gate. */
+/* Reads or makes the keys of the data folder, which this process must hold, and trusts them. */
 int serve_keys_open(struct serve_keys *keys, struct error *error);
 
 /* Takes `endpoints`, adds the folder's own keys, and writes that as admin.creds. */

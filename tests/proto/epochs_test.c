@@ -25,7 +25,7 @@ Test(epochs, one_that_got_no_position_is_replaced)
     buffer_free(&list);
 }
 
-Test(epochs, a_full_list_vouches_for_nothing_that_it_has_dropped)
+Test(epochs, a_full_list_confirms_nothing_that_it_has_dropped)
 {
     struct buffer list = {0};
     for (uint64_t id = 1; id <= 2 * EPOCHS_MAX; id++)

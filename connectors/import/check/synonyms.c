@@ -8,7 +8,7 @@
 
 #include "base/invariant.h"
 
-struct sighting {
+struct occurrence {
     struct slice key; /* The column and the value. */
     struct slice spelling;
     uint64_t line;
@@ -61,8 +61,8 @@ static int partition_rows(struct synonym_search *search, struct checked_file *fi
 }
 
 /* Keeps the pair that ends earliest in the file, so that the note does not depend on the hash. */
-static void note_synonyms(struct file_column *column, const struct sighting *first,
-                          const struct sighting *later)
+static void note_synonyms(struct file_column *column, const struct occurrence *first,
+                          const struct occurrence *later)
 {
     if (column->synonyms[0].line && column->synonyms[1].line < later->line)
         return;
@@ -76,16 +76,16 @@ static int search_partition(struct synonym_search *search, struct spool *partiti
 {
     table_clear(&search->firsts);
     arena_clear(&search->arena);
-    struct sighting seen;
+    struct occurrence seen;
     int code;
     while (!(code = spool_take(partition, &seen.line, &seen.spelling, error)) && seen.line) {
         seen.key = slice_take(&seen.spelling, sizeof(uint16_t));
         seen.key.size += value_take(&seen.spelling).size;
-        struct sighting *first = table_find(&search->firsts, seen.key);
+        struct occurrence *first = table_find(&search->firsts, seen.key);
         if (!first) {
             first = arena_alloc(&search->arena, sizeof *first);
-            *first = (struct sighting){arena_copy(&search->arena, seen.key),
-                                       arena_copy(&search->arena, seen.spelling), seen.line};
+            *first = (struct occurrence){arena_copy(&search->arena, seen.key),
+                                         arena_copy(&search->arena, seen.spelling), seen.line};
             table_insert(&search->firsts, first);
         } else if (!slice_equal(first->spelling, seen.spelling)) {
             note_synonyms(search->columns->all.items[load_le16(seen.key.data)], first, &seen);

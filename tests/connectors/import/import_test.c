@@ -534,18 +534,18 @@ Test(import, a_refusal_midway_changes_nothing)
 }
 
 /* What a watch of the number of notes has been told. */
-struct sightings {
+struct count_reports {
     bool is_withheld;
     struct buffer counts;
 };
 
-static void note_sighting(void *context, const freshet_event *event)
+static void note_count(void *context, const freshet_event *event)
 {
-    struct sightings *sightings = context;
-    sightings->is_withheld = freshet_event_error(event) != NULL;
+    struct count_reports *reports = context;
+    reports->is_withheld = freshet_event_error(event) != NULL;
     const char *count = strstr(freshet_event_json(event, NULL), "\"n\":");
     if (count)
-        buffer_printf(&sightings->counts, "%ld ", strtol(count + strlen("\"n\":"), NULL, 10));
+        buffer_printf(&reports->counts, "%ld ", strtol(count + strlen("\"n\":"), NULL, 10));
 }
 
 Test(import, a_large_file_appears_at_one_position_and_an_interrupted_one_never)
@@ -554,13 +554,13 @@ Test(import, a_large_file_appears_at_one_position_and_an_interrupted_one_never)
     struct server *server = server_start(WORDS("--tenant-commit-rate-ceiling", "1"));
     accepted(IMPORT(server, "id,note\n0,first\n", "--id", "id"));
     freshet_client *client = client_of(server);
-    struct sightings sightings = {0};
+    struct count_reports reports = {0};
     cr_assert_eq(freshet_watch(client,
                                "{\"find\": [\"?n\"], \"aggregate\": [[\"count\", \"?e\", \"?n\"]],"
                                " \"where\": [[\"?e\", \":t/note\", \"_\"]]}",
-                               note_sighting, &sightings, NULL, NULL),
+                               note_count, &reports, NULL, NULL),
                  0);
-    while (!sightings.counts.size)
+    while (!reports.counts.size)
         freshet_process(client, -1, NULL);
 
     const char *path = save("many.csv", slice_of_text(many_rows("")));
@@ -568,22 +568,22 @@ Test(import, a_large_file_appears_at_one_position_and_an_interrupted_one_never)
                                          "id", "--creds", server->creds),
                                    (const char *const *)environ,
                                    (int[]){STDIN_FILENO, STDERR_FILENO, STDERR_FILENO});
-    while (!sightings.is_withheld)
+    while (!reports.is_withheld)
         freshet_process(client, -1, NULL);
     kill(importer, SIGINT);
     cr_assert_eq(process_wait(importer), 1);
     cr_assert_eq(count_notes(server), 1);
-    while (sightings.is_withheld)
+    while (reports.is_withheld)
         freshet_process(client, -1, NULL);
 
-    buffer_clear(&sightings.counts);
+    buffer_clear(&reports.counts);
     accepted(command_run(
         server, NULL,
         WORDS("ceilings", "--tenant", "default", "--tenant-commit-rate-ceiling", "1000")));
     accepted(IMPORT(server, NULL, path, "--id", "id"));
-    while (!sightings.counts.size)
+    while (!reports.counts.size)
         freshet_process(client, -1, NULL);
-    cr_assert_str_eq(keep_text(&sightings.counts), scratch_printf("%d ", MANY + 1));
+    cr_assert_str_eq(keep_text(&reports.counts), scratch_printf("%d ", MANY + 1));
     freshet_close(client);
 }
 

@@ -228,9 +228,9 @@ Test(access, a_stream_ends_with_its_token_unless_that_is_renewed, .init = start)
 
 Test(access, one_connection_acts_for_many, .init = start)
 {
-    const char *operator_token = token("gate", "operator", HOUR);
+    const char *operator_token = token("gateway", "operator", HOUR);
     const char *lasting = token("ann", "named", HOUR);
-    freshet_client *gate = connect_with(server, (freshet_options){.token = operator_token});
+    freshet_client *gateway = connect_with(server, (freshet_options){.token = operator_token});
     freshet_client *away = connect_with(server, (freshet_options){.tenant = "acme"});
     freshet_client *refused;
     ASSERT_ROWS(ask(away, TASKS), "forbidden");
@@ -251,26 +251,26 @@ Test(access, one_connection_acts_for_many, .init = start)
     freshet_act_as(admin, NULL, NULL);
 
     const char *brief = token("ann", "named", BRIEF);
-    freshet_act_as(gate, brief, NULL);
-    struct feed *lapsing = watch(gate, "{" BOARD "}");
-    struct feed *renewed = watch(gate, "{" BOARD "}");
-    struct feed *replaced = watch(gate, "{" BOARD "}");
-    cr_assert_eq(freshet_transact_json(gate, "{\"ops\": []}", NULL, NULL), FRESHET_FORBIDDEN);
-    freshet_act_as(gate, NULL, NULL);
+    freshet_act_as(gateway, brief, NULL);
+    struct feed *lapsing = watch(gateway, "{" BOARD "}");
+    struct feed *renewed = watch(gateway, "{" BOARD "}");
+    struct feed *replaced = watch(gateway, "{" BOARD "}");
+    cr_assert_eq(freshet_transact_json(gateway, "{\"ops\": []}", NULL, NULL), FRESHET_FORBIDDEN);
+    freshet_act_as(gateway, NULL, NULL);
     freshet_renew_watch(renewed->subscription, lasting, NULL);
     freshet_renew_watch(replaced->subscription, token("eve", "named", HOUR), NULL);
     ASSERT_TEXT(all_news(replaced), "initial@2 a; forbidden");
     ASSERT_TEXT(all_news(lapsing), "initial@2 a; closed:token_expired");
 
     /* This one's token expires while its client is not connected. */
-    freshet_act_as(gate, token("ann", "named", BRIEF), NULL);
-    lapsing = watch(gate, "{" BOARD "}");
+    freshet_act_as(gateway, token("ann", "named", BRIEF), NULL);
+    lapsing = watch(gateway, "{" BOARD "}");
     server_crash(server);
     server_restart(server, NULL);
     await_expiry(token("ann", "query", BRIEF));
     commit(admin, ADD("b"));
     ASSERT_TEXT(all_news(lapsing), "initial@2 a; closed:token_expired");
-    freshet_act_as(gate, server->token, NULL);
+    freshet_act_as(gateway, server->token, NULL);
     ASSERT_NEWS(renewed, "initial@2 a; delta@3 +b");
 }
 

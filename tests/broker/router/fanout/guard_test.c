@@ -9,7 +9,7 @@ TestSuite(access, .timeout = 30, .init = rig_start_plain, .fini = rig_stop);
 #define MEMBER(...) CONNECT(__VA_ARGS__, .rights = NAMED)
 
 /* Opens stream 1 on "board", with its guard and view current at position 0. */
-static struct client *seat(struct client *client, uint32_t credit)
+static struct client *open_guarded(struct client *client, uint32_t credit)
 {
     WATCH(client, 1, credit, .name = "board");
     rig_turn();
@@ -78,7 +78,7 @@ Test(access, members_of_one_scope_share_a_view_and_keep_their_own_guards)
 
 Test(access, updates_and_progress_wait_for_a_guard_that_is_behind)
 {
-    struct client *ann = seat(MEMBER("ann"), PLENTY);
+    struct client *ann = open_guarded(MEMBER("ann"), PLENTY);
     worker_behind(1, 0);
     UPDATE(2, 1);
     UPDATE(2, 3);
@@ -95,7 +95,7 @@ Test(access, updates_and_progress_wait_for_a_guard_that_is_behind)
 
 Test(access, a_quiet_view_is_current_only_as_far_as_its_guard)
 {
-    struct client *ann = seat(MEMBER("ann"), PLENTY);
+    struct client *ann = open_guarded(MEMBER("ann"), PLENTY);
     worker_behind(1, 2);
     worker_scanned(0, 6);
     client_ask_progress(ann, 1);
@@ -104,7 +104,7 @@ Test(access, a_quiet_view_is_current_only_as_far_as_its_guard)
 
 Test(access, a_laggard_gets_all_before_the_loss_and_nothing_after)
 {
-    struct client *ann = seat(MEMBER("ann"), 1);
+    struct client *ann = open_guarded(MEMBER("ann"), 1);
     UPDATE(2, 1);
     UPDATE(2, 2, .row_bytes = CHUNK_BYTES_MAX);
     worker_revoked(1, 3);
@@ -119,7 +119,7 @@ Test(access, a_laggard_gets_all_before_the_loss_and_nothing_after)
 
 Test(access, laggards_that_are_replayed_together_each_stop_at_their_own_loss)
 {
-    struct client *ann = seat(MEMBER("ann"), 1);
+    struct client *ann = open_guarded(MEMBER("ann"), 1);
     WATCH(ann, 2, 1, .name = "board");
     rig_turn();
     ADMITTED(3, 0);
@@ -138,7 +138,7 @@ Test(access, laggards_that_are_replayed_together_each_stop_at_their_own_loss)
 
 Test(access, a_loss_waits_for_a_view_that_is_behind)
 {
-    seat(MEMBER("ann"), PLENTY);
+    open_guarded(MEMBER("ann"), PLENTY);
     worker_behind(2, 0);
     worker_revoked(1, 5);
     worker_scanned(0, 5);
@@ -174,11 +174,11 @@ Test(access, a_view_from_before_the_admission_is_not_joined)
 
 Test(access, a_guard_that_fails_lets_nothing_further_through)
 {
-    seat(MEMBER("ann"), PLENTY);
+    open_guarded(MEMBER("ann"), PLENTY);
     worker_failed(1, ERROR_TOO_EXPENSIVE);
     UPDATE(2, 1);
     EXPECT("w0: close v2\nann: ended 1 query.too_expensive\n");
-    seat(MEMBER("bob"), PLENTY);
+    open_guarded(MEMBER("bob"), PLENTY);
     worker_failed(3, ERROR_HISTORY_UNAVAILABLE);
     EXPECT("w0: close v4\nbob: ended 1 resubscribe\n");
 }
@@ -193,7 +193,7 @@ Test(access, an_admission_that_is_tried_again_is_still_an_admission)
 
 Test(access, a_failure_of_the_view_past_the_loss_is_not_told)
 {
-    seat(MEMBER("ann"), PLENTY);
+    open_guarded(MEMBER("ann"), PLENTY);
     worker_behind(1, 0);
     worker_failed(2, ERROR_RESULT_TOO_LARGE);
     EXPECT("");
@@ -203,7 +203,7 @@ Test(access, a_failure_of_the_view_past_the_loss_is_not_told)
 
 Test(access, no_progress_passes_a_resume_that_awaits_its_rehydrate)
 {
-    seat(MEMBER("ann"), PLENTY);
+    open_guarded(MEMBER("ann"), PLENTY);
     journal_head(1, 9);
     struct client *bob = MEMBER("bob");
     WATCH(bob, 1, 0, .name = "board", .resume = worker_token(2, (struct result){.position = 3}),
@@ -221,7 +221,7 @@ Test(access, no_progress_passes_a_resume_that_awaits_its_rehydrate)
 
 Test(access, a_renewed_connection_outlives_its_first_token)
 {
-    struct client *ann = seat(MEMBER("ann", .ttl_ms = 100), PLENTY);
+    struct client *ann = open_guarded(MEMBER("ann", .ttl_ms = 100), PLENTY);
     client_renew(ann, "nonsense");
     client_renew(ann, rig_token((struct client){"ann", "other", .rights = NAMED}));
     client_renew(ann, rig_token((struct client){"ann", .rights = NAMED, .ttl_ms = 500}));
@@ -236,25 +236,25 @@ Test(access, a_renewed_connection_outlives_its_first_token)
 
 Test(access, a_renewal_with_other_claims_has_the_client_resume)
 {
-    struct client *ann = seat(MEMBER("ann"), PLENTY);
+    struct client *ann = open_guarded(MEMBER("ann"), PLENTY);
     client_renew(ann, rig_token((struct client){"bob", .rights = NAMED}));
     EXPECT("w0: close v2\nw0: close v1\nann: ended 1 resubscribe\nann: renewed\n");
 }
 
 Test(access, a_guest_has_its_own_rights_and_its_own_expiry)
 {
-    struct client *gate = CONNECT("gate");
+    struct client *gateway = CONNECT("gateway");
     const char *ann = rig_token((struct client){"ann", .rights = NAMED, .ttl_ms = 7000});
-    WATCH(gate, 1, PLENTY, .token = ann);
-    WATCH(gate, 2, PLENTY, .token = rig_token((struct client){"bob", .tenant = "other"}));
-    WATCH(gate, 3, PLENTY, .token = "nonsense");
-    WATCH(gate, 4, PLENTY, .name = "board", .token = ann);
-    EXPECT("w0: open v1 admit\ngate: ended 1 forbidden\ngate: ended 2 forbidden\n"
-           "gate: ended 3 unauthenticated\n");
+    WATCH(gateway, 1, PLENTY, .token = ann);
+    WATCH(gateway, 2, PLENTY, .token = rig_token((struct client){"bob", .tenant = "other"}));
+    WATCH(gateway, 3, PLENTY, .token = "nonsense");
+    WATCH(gateway, 4, PLENTY, .name = "board", .token = ann);
+    EXPECT("w0: open v1 admit\ngateway: ended 1 forbidden\ngateway: ended 2 forbidden\n"
+           "gateway: ended 3 unauthenticated\n");
     rig_wait(6999);
     cr_assert_null(strstr(rig_take_trace(), "ended"));
     rig_wait(1);
-    EXPECT("w0: close v1\ngate: ended 4 token_expired\n");
+    EXPECT("w0: close v1\ngateway: ended 4 token_expired\n");
 }
 
 Test(access, a_guard_moves_with_its_view_and_holds_it_back_until_it_is_open_again)
