@@ -45,7 +45,8 @@ static int bind_aggregate(struct binder *binder, const struct scope *scope,
         bind_variables(binder, scope, &tree->per, &aggregate->per) ||
         slot_new(binder, tree->target.text, &aggregate->target))
         return (int)binder->error->code;
-    if (fold != FOLD_COUNT && fold != FOLD_COUNT_ALL && fold != FOLD_COLLECT)
+    if (fold != FOLD_COUNT && fold != FOLD_COUNT_ALL && fold != FOLD_SQL_COUNT &&
+        fold != FOLD_COLLECT)
         slots_add(&binder->query->nullable, aggregate->target);
     return binder_leave(binder, before, 0);
 }

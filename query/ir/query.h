@@ -41,6 +41,8 @@ struct expression {
     enum function function;
     struct expression *operands;
     size_t operand_count;
+    const struct sql_function
+        *sql; /* If it calls one of SQL's; `function` is then FUNCTION_COUNT. */
 };
 
 struct conjunction {
@@ -131,6 +133,39 @@ struct cut_rule {
     uint64_t limit; /* NO_LIMIT if none. */
 };
 
+enum window_kind {
+    WINDOW_ROW_NUMBER,
+    WINDOW_RANK,
+    WINDOW_DENSE_RANK,
+    WINDOW_PERCENT_RANK,
+    WINDOW_CUME_DIST,
+    WINDOW_NTILE,
+    WINDOW_LAG,
+    WINDOW_LEAD,
+    WINDOW_FIRST_VALUE,
+    WINDOW_LAST_VALUE,
+    WINDOW_NTH_VALUE,
+    WINDOW_AGGREGATE,
+};
+
+/* As struct syntax_window_function. */
+struct window_function {
+    enum window_kind kind;
+    enum fold fold; /* Of WINDOW_AGGREGATE. */
+    struct slot_list operands;
+    slot_t target;
+    enum frame_unit unit;
+    int64_t start, end;
+};
+
+/* SQL's OVER. The query's `grouping` is the partition, and its `tuple` all columns but the targets.
+ */
+struct over {
+    struct order order; /* Its columns are those of the tuple. */
+    struct window_function *functions;
+    size_t function_count;
+};
+
 enum time_mode { TIME_NOW, TIME_FIXED, TIME_ALL };
 
 struct read_set {
@@ -212,6 +247,11 @@ struct query {
     struct slot_list grouping;
     struct aggregate *aggregates;
     size_t aggregate_count;
+    struct over *over; /* Only of a callee with no aggregate or cut. */
+    /* Only of the outermost query: a slot that is null or one of SQL's errors, with which the
+     * evaluation then fails. It is an aggregate's target, or else the last of `tuple`. */
+    bool has_fault;
+    slot_t fault;
     struct conjunction having;
     struct cut_rule cuts[2]; /* The query's own, then its window's. */
     size_t cut_count;
@@ -268,7 +308,7 @@ static inline bool query_has_places(const struct query *query)
 
 static inline bool query_keeps_state(const struct query *query)
 {
-    return query->aggregate_count || query->cut_count;
+    return query->aggregate_count || query->cut_count || query->over;
 }
 
 /* The slots that the clauses need or bind, and those that they bind. */

@@ -147,7 +147,7 @@ static int read_aggregate(struct json_reader *reader, const json_t *json,
 {
     const struct place *place = aggregate->place;
     aggregate->function = arena_copy(&reader->syntax->arena, json_text(json_array_get(json, 0)));
-    int fold = name_index(aggregate->function, fold_names, FOLD_KINDS);
+    int fold = name_index(aggregate->function, fold_names, FOLD_SQL_COUNT);
     /* `count-all` takes no source, and ignores one that it is given. */
     size_t at = fold == FOLD_COUNT_ALL && !json_is_string(json_array_get(json, 2)) ? 1 : 2;
     const json_t *target = json_array_get(json, at), *options = json_array_get(json, at + 1);

@@ -1,2 +1,2 @@
-room(PUBLIC signature.h type.h
-     USES query/functions)
+room(PUBLIC function.h signature.h total.h type.h
+     USES query/functions query/functions/scalar)
