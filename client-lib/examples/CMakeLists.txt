@@ -1,4 +1,4 @@
-# Built as a stranger would: C99, with freshet.h and the public library alone.
+# Built as a user would: C99, with freshet.h and the public library alone.
 set_directory_properties(PROPERTIES INCLUDE_DIRECTORIES "" COMPILE_DEFINITIONS "")
 file(GLOB examples CONFIGURE_DEPENDS *.c)
 foreach(source ${examples})
