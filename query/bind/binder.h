@@ -40,7 +40,8 @@ struct scope {
 struct frame {
     struct query *query;
     struct frame *caller;
-    const struct rule *rule; /* Whose bodies it holds; or NULL. */
+    const struct rule *rule;                 /* Whose bodies it holds; or NULL. */
+    const struct syntax_clause *listed_call; /* See find_listed_call(). */
     size_t clause_count;
     const struct place **places; /* Of its clauses, by number. */
     struct slot_set globals;     /* The outermost query's slots that it reads. */
@@ -191,6 +192,12 @@ int bind_rules(struct binder *binder, const struct syntax_rules *definitions);
 
 /* A bit for each argument that a caller must bind. */
 uint32_t rule_given_arguments(const struct binder *binder, struct slice name);
+
+/* The call of two arguments, one of them fixed, from which any plan of the tree must start, and all
+ * of whose rows it reads; or NULL. `scope` has only the inputs. A closure that is called so is kept
+ * as a callee: that takes the room that its search would, and saves a search at each change. */
+const struct syntax_clause *find_listed_call(const struct scope *scope,
+                                             const struct syntax_query *tree);
 
 int bind_call(struct binder *binder, const struct scope *scope, const struct syntax_clause *call,
               struct conjunction *into);

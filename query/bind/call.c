@@ -1,6 +1,7 @@
 /* A call of a rule takes one of three forms. A small rule without recursion is written out, as an
  * `or` of its bodies, so the view keeps nothing. A transitive closure is searched, and keeps
- * nothing either. Any other rule is a callee, bound once for all its calls. */
+ * nothing either, unless the query lists all that one end reaches. Any other rule is a callee,
+ * bound once for all its calls. */
 #include "query/bind/rulebook.h"
 
 enum { WRITTEN_OUT_CLAUSES_MAX = 48 }; /* A larger rule is called instead. */
@@ -143,6 +144,47 @@ static int choose_form(struct binder *binder, struct rule *rule)
     return frame_close(binder, define_closure(binder, rule));
 }
 
+static bool is_fixed(const struct scope *scope, const struct syntax_term *term)
+{
+    return term->kind == SYNTAX_CONSTANT ||
+           (term->kind == SYNTAX_VARIABLE && variable_find(scope->variables, term->text));
+}
+
+/* Whether a plan might start from the clause, and so read few rows. */
+static bool may_be_selective(const struct scope *scope, const struct syntax_clause *clause)
+{
+    const struct syntax_term *terms = clause->terms.items;
+    switch (clause->kind) {
+    case SYNTAX_PATTERN:
+        return is_fixed(scope, &terms[TERM_ENTITY]) || is_fixed(scope, &terms[TERM_VALUE]);
+    case SYNTAX_TEST:
+        return !syntax_applies(terms, "!=");
+    case SYNTAX_NOT:
+    case SYNTAX_OPTIONAL:
+    case SYNTAX_BIND:
+        return false;
+    default:
+        return true;
+    }
+}
+
+const struct syntax_clause *find_listed_call(const struct scope *scope,
+                                             const struct syntax_query *tree)
+{
+    const struct syntax_clause *start = NULL;
+    VECTOR_EACH (clause, &tree->where) {
+        if (!may_be_selective(scope, clause))
+            continue;
+        if (start)
+            return NULL;
+        start = clause;
+    }
+    if (tree->cut.has_limit || !start || start->kind != SYNTAX_CALL || start->terms.count != 2)
+        return NULL;
+    const struct syntax_term *ends = start->terms.items;
+    return is_fixed(scope, &ends[0]) != is_fixed(scope, &ends[1]) ? start : NULL;
+}
+
 /* ---- Callees */
 
 /* Each later place of a repeated argument is a column of its own, with the same value. */
@@ -280,7 +322,8 @@ int bind_call(struct binder *binder, const struct scope *scope, const struct syn
         note_call(book, scope, rule);
     } else if (rule->form == FORM_UNKNOWN && choose_form(binder, rule)) {
         return (int)binder->error->code;
-    } else if (rule->form == FORM_CALLEE) {
+    } else if (rule->form == FORM_CALLEE || call == binder->frame->listed_call ||
+               rule == binder->frame->rule) {
         return call_callee(binder, scope, rule, clause);
     } else {
         if (rule->closure_query != binder->query && define_closure(binder, rule))

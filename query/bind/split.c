@@ -101,6 +101,103 @@ static const struct syntax_query *aggregate_first(struct binder *binder,
     return split.outer;
 }
 
+/* ---- Cutting before details
+ *
+ * An `optional` removes no row. So if the leading sort columns come from the other clauses, the
+ * first n rows all have one of the first n values of those columns. A subquery finds these values,
+ * and is joined to the query, which then aggregates only for its page. */
+
+struct required {
+    struct binder *binder;
+    const struct syntax_query *tree;
+    struct syntax_query *page; /* Its `where` is the tree's without the optionals. */
+};
+
+static bool is_input(const struct required *required, struct slice name)
+{
+    return syntax_terms_name(&required->tree->inputs, name) ||
+           variable_find(required->binder->globals, name);
+}
+
+static bool depends_on_optionals(const struct required *required)
+{
+    struct binder *binder = required->binder;
+    const struct binding *joined = list_bindings(binder, &required->page->where);
+    VECTOR_EACH (clause, &required->tree->where) {
+        if (clause->kind != SYNTAX_OPTIONAL)
+            continue;
+        for (struct binding *at = list_bindings(binder, clause->branches.items); at;
+             at = at->next) {
+            const struct binding *other = binding_find(binder, joined, at->name);
+            if (!(other && other->rank == BY_JOIN) && !is_input(required, at->name) &&
+                syntax_clauses_have(&required->page->where, syntax_is_named, &at->name))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Makes the variable a column of the page, if it groups and comes straight from a fact. */
+static bool add_page_column(const struct required *required, const struct syntax_term *variable)
+{
+    bool is_from_fact = false;
+    VECTOR_EACH (aggregate, &required->tree->aggregates)
+        if (slice_equal(aggregate->target.text, variable->text))
+            return false;
+    VECTOR_EACH (clause, &required->page->where) {
+        if (clause->kind == SYNTAX_PATTERN && clause->terms.count == TERM_FROM)
+            is_from_fact |= syntax_terms_name(&clause->terms, variable->text);
+        else if (clause->kind != SYNTAX_TEST && syntax_terms_name(&clause->terms, variable->text))
+            return false;
+    }
+    if (!is_from_fact || is_input(required, variable->text))
+        return false;
+    show_in_inner(&(struct split){.syntax = required->binder->syntax, .inner = required->page},
+                  variable);
+    return true;
+}
+
+/* Ties go by the columns from left to right, so those follow the sort keys. */
+static void add_page_columns(const struct required *required)
+{
+    VECTOR_EACH (key, &required->tree->cut.order) {
+        if (!add_page_column(required, &key->variable))
+            return;
+        SYNTAX_APPEND(required->binder->syntax, &required->page->cut.order, *key);
+    }
+    VECTOR_EACH (column, &required->tree->find)
+        if (!add_page_column(required, &column->term))
+            return;
+}
+
+static const struct syntax_query *cut_before_details(struct binder *binder,
+                                                     const struct syntax_query *tree)
+{
+    struct syntax *syntax = binder->syntax;
+    struct syntax_query *page = SYNTAX_NEW(syntax, struct syntax_query);
+    struct required required = {binder, tree, page};
+    page->inputs = tree->inputs;
+    page->cut = (struct syntax_cut){.has_order = tree->cut.has_order,
+                                    .has_limit = true,
+                                    .limit = tree->cut.offset + tree->cut.limit};
+    VECTOR_EACH (clause, &tree->where)
+        if (clause->kind != SYNTAX_OPTIONAL)
+            SYNTAX_APPEND(syntax, &page->where, *clause);
+    if (page->where.count == tree->where.count || depends_on_optionals(&required))
+        return tree;
+    add_page_columns(&required);
+    if (!page->find.count)
+        return tree;
+    struct syntax_query *joined = SYNTAX_NEW(syntax, struct syntax_query);
+    *joined = *tree;
+    joined->where = (struct syntax_clauses){.place = tree->where.place};
+    VECTOR_EACH (clause, &tree->where)
+        SYNTAX_APPEND(syntax, &joined->where, *clause);
+    SYNTAX_APPEND(syntax, &joined->where,
+                  (struct syntax_clause){.kind = SYNTAX_SUBQUERY, .query = page});
+    return joined;
+}
+
 const struct syntax_query *split_query(struct binder *binder, const struct syntax_query *tree)
 {
     bool has_nest = false, computes = false;
@@ -115,5 +212,11 @@ const struct syntax_query *split_query(struct binder *binder, const struct synta
                                            : NULL;
     if (split)
         return split;
-    return tree->aggregates.count && computes ? aggregate_first(binder, tree) : tree;
+    if (!tree->aggregates.count)
+        return tree;
+    if (computes)
+        return aggregate_first(binder, tree);
+    /* A fault counts in any row, and `having` may remove rows of the page. */
+    bool may_cut_first = tree->cut.has_limit && !tree->having.count && !tree->fault.text.size;
+    return may_cut_first ? cut_before_details(binder, tree) : tree;
 }

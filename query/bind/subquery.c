@@ -8,6 +8,7 @@ int bind_query(struct binder *binder, struct scope *scope, const struct syntax_q
 {
     struct query *query = binder->query;
     tree = split_query(binder, tree);
+    binder->frame->listed_call = window ? NULL : find_listed_call(scope, tree);
     if (bind_conjunction(binder, scope, &tree->where, &query->where) ||
         check_order_exists(binder, &query->where, query->parameters))
         return (int)binder->error->code;

@@ -1,7 +1,12 @@
 #include "query/eval/result.h"
 
+#include <math.h>
+
 #include "base/memory.h"
 #include "proto/limits.h"
+
+/* See gather_by_turns(). */
+enum { TURN_STEPS_MIN = 256, TURN_GROWTH = 4, PLAIN_TURN_FRACTION = 16, TURN_BUDGET_FRACTION = 8 };
 
 struct build {
     struct result *result;
@@ -14,7 +19,7 @@ struct build {
     struct table seen;
     struct buffer tuple;
     struct buffer leading; /* Of an ordered scan: the ordered bytes of the last leading value. */
-    bool stopped_early;
+    bool is_complete;
 };
 
 /* Returns the tuple's copy in the arena, or no data if it has been seen. */
@@ -51,7 +56,7 @@ static enum flow take_for_cut(struct build *build, struct run *run, struct slice
     struct cut *cut = &build->result->cuts[0];
     if (build->is_ordered && has_enough(build, run->query, row)) {
         cut->beyond = NO_LIMIT;
-        build->stopped_early = true;
+        build->is_complete = true;
         return FLOW_HALT;
     }
     cut_change(cut, rule, run, (struct row_change){.row = row, .sign = 1}, NULL);
@@ -105,6 +110,66 @@ static void finish_stages(struct result *result, struct run *run, struct rows *r
     }
 }
 
+/* Runs the program into the result, if there is one, or else into the rows. */
+static void gather(struct run *run, const struct program *program, struct build *build)
+{
+    build->is_distinct = program->is_distinct;
+    run->scope++;
+    run->callee_failure = 0;
+    enum flow flow = run_into(run, program->first, (struct sink){take_tuple, build});
+    table_free(&build->seen);
+    buffer_free(&build->tuple);
+    buffer_free(&build->leading);
+    build->is_complete |= flow != FLOW_HALT;
+}
+
+/* Likewise, for a cut. False if `steps` were too few; the build is then as it was. */
+static bool try_gather(struct run *run, const struct program *program, uint64_t steps,
+                       struct build *build)
+{
+    struct budget *budget = &run->budget;
+    struct build before = *build;
+    uint64_t limit = budget->step_limit, trial_limit = budget->steps + steps;
+    budget->step_limit = trial_limit;
+    gather(run, program, build);
+    budget->step_limit = limit;
+    if (budget->refusal) /* That holds under any limit. */
+        budget->steps = limit + 1;
+    if (budget->steps <= trial_limit || !budget_spend(budget, 0))
+        return true;
+    struct cut *cut = &build->result->cuts[0];
+    budget->bytes -= cut->bytes < budget->bytes ? cut->bytes : budget->bytes;
+    cut_free(cut);
+    *cut = (struct cut){.capacity = cut->capacity};
+    *build = before;
+    return false;
+}
+
+/* A scan in order is the better plan for the average binding, but for one that few rows fit it
+ * reads everything, and the plain program next to nothing. So they take turns, each with more steps
+ * than before, until one finishes. That spends only a part of the budget; false if it was not
+ * enough. A query with calls takes no turns, as a callee that runs out of steps has failed. */
+static bool gather_by_turns(struct run *run, const struct program *ordered, struct build *build)
+{
+    const struct program *whole = plan_whole(run->plan);
+    const struct budget *budget = &run->budget;
+    if (run->plan->demand.call_count || budget->steps >= budget->step_limit)
+        return false;
+    double most = (double)(budget->step_limit - budget->steps) / TURN_BUDGET_FRACTION;
+    double expected = ordered->estimate.cost * (double)build->result->cuts[0].capacity /
+                      (1 + whole->estimate.rows);
+    for (double steps = TURN_STEPS_MIN + 2 * expected;; steps *= TURN_GROWTH) {
+        build->is_ordered = false;
+        if (try_gather(run, whole, (uint64_t)fmin(steps / PLAIN_TURN_FRACTION, most), build))
+            return true;
+        build->is_ordered = true;
+        if (steps > most)
+            return false;
+        if (try_gather(run, ordered, (uint64_t)steps, build))
+            return true;
+    }
+}
+
 int result_build(struct run *run, size_t max_rows, uint64_t slack, struct result **result,
                  struct rows *rows)
 {
@@ -112,20 +177,11 @@ int result_build(struct run *run, size_t max_rows, uint64_t slack, struct result
     *result = query_keeps_state(query) ? result_new(run, slack) : NULL;
     const struct program *ordered =
         *result ? plan_ordered(run->plan, (*result)->cuts[0].capacity) : NULL;
-    const struct program *program = ordered ? ordered : plan_whole(run->plan);
-    struct build build = {*result,
-                          rows,
-                          max_rows,
-                          query->owner ? SIZE_MAX : RESULT_BYTES_MAX,
-                          .is_distinct = program->is_distinct,
+    struct build build = {*result, rows, max_rows, query->owner ? SIZE_MAX : RESULT_BYTES_MAX,
                           .is_ordered = ordered};
-    run->scope++;
-    run->callee_failure = 0;
-    enum flow flow = run_into(run, program->first, (struct sink){take_tuple, &build});
-    table_free(&build.seen);
-    buffer_free(&build.tuple);
-    buffer_free(&build.leading);
-    if (*result && (flow != FLOW_HALT || build.stopped_early))
+    if (!ordered || !gather_by_turns(run, ordered, &build))
+        gather(run, ordered ? ordered : plan_whole(run->plan), &build);
+    if (*result && build.is_complete)
         finish_stages(*result, run, rows);
     int code = run->callee_failure              ? run->callee_failure
                : build.too_large                ? ERROR_RESULT_TOO_LARGE

@@ -279,6 +279,38 @@ static bool assess_test(const struct planner *planner, const struct agenda *agen
     return false;
 }
 
+/* Whether the tests give each of `wanted` a value, by an `=` or an `in` with something known. */
+static bool tests_bind(const struct planner *planner, const struct agenda *agenda,
+                       const struct conjunction *tests, struct slot_set wanted)
+{
+    for (size_t i = 0; i < tests->count; i++) {
+        struct choice choice = {0};
+        if (tests->clauses[i]->kind != CLAUSE_TEST)
+            return false;
+        if (assess_test(planner, agenda, tests->clauses[i], &choice))
+            wanted = slots_without(wanted, choice.binds);
+    }
+    return !slots_count(wanted);
+}
+
+/* An `or` of equalities need not wait for its variables: it lists their values, to be looked up. */
+static bool assess_lookups(struct planner *planner, const struct agenda *agenda,
+                           const struct clause *clause, struct choice *choice)
+{
+    struct slot_set missing = slots_without(clause->needs, agenda->bound);
+    if (clause->kind != CLAUSE_OR || planner->fuel <= 0 ||
+        slots_overlap(&missing, &planner->plan->parameters) ||
+        slots_overlap(&missing, &planner->query->nullable))
+        return false;
+    for (size_t i = 0; i < clause->branch_count; i++)
+        if (!tests_bind(planner, agenda, &clause->branches[i], missing))
+            return false;
+    choice->kind = ACTION_OR;
+    choice->binds = slots_union(clause->binds, missing);
+    choice->estimate = estimate_branches(planner, agenda, clause, false);
+    return true;
+}
+
 /* An `or` that waits only for parameters can instead bind them, differently in each branch. */
 static bool assess_split(struct planner *planner, const struct agenda *agenda,
                          const struct clause *clause, struct choice *choice)
@@ -387,7 +419,8 @@ bool assess(struct planner *planner, const struct agenda *agenda, size_t index,
     if (clause->kind == CLAUSE_PATTERN && agenda->is_seeded)
         choice->binds = slots_of_list(clause->terms);
     else if (!slots_within(&clause->needs, &agenda->bound))
-        return assess_split(planner, agenda, clause, choice);
+        return assess_split(planner, agenda, clause, choice) ||
+               assess_lookups(planner, agenda, clause, choice);
     if (awaits_an_end(agenda, clause))
         return false;
     if (clause->kind == CLAUSE_PATTERN) {

@@ -1,0 +1,68 @@
+/* What screens cost when they are written the natural way. That their rows are right in general is
+ * for the random tests, against the naive evaluator. */
+#include "tests/support/scratch.h"
+#include "tests/worker/views/lanes.h"
+
+TestSuite(planning, .init = lanes_begin, .fini = lanes_end, .timeout = 120);
+
+enum { MANY = 5000, FEW_STEPS = 1000 };
+
+Test(planning, a_closure_that_is_listed_from_one_end_is_not_searched_at_each_change)
+{
+    commit_each(MANY, "['assert', 'n%1$d', ':to', 'n%2$d']");
+    commit("['assert', 'n%d', ':to', 'n0'], ['assert', 'n2500', ':to', 'leaf']", MANY);
+    watch(1,
+          "{'in': ['?from'], 'find': ['?n'], 'where': [['r', '?from', '?n']], 'rules': ["
+          "{'name': 'r', 'args': ['?x', '?y'], 'body': [['?x', ':to', '?y']]},"
+          "{'name': 'r', 'args': ['?x', '?y'], 'body': [['?x', ':to', '?m'], ['r', '?m', '?y']]}]}",
+          "{'from': 'n0'}");
+    cr_assert_lt(commit("['retract', 'n2500', ':to', 'leaf']"), FEW_STEPS);
+    cr_assert_lt(commit("['assert', 'n2500', ':to', 'leaf']"), FEW_STEPS);
+    cr_assert_str_eq(news_of(1), "=5002+0-1+1-0");
+}
+
+Test(planning, an_or_of_equalities_is_looked_up_and_gives_each_solution_once)
+{
+    static const char query[] = "{'in': ['?a', '?b'], 'find': ['?p', '?from', '?to'], 'where': ["
+                                "['?p', ':from', '?from'], ['?p', ':to', '?to'], ['or', ["
+                                "['and', ['=', '?from', '?a'], ['=', '?to', '?b']],"
+                                "['and', ['=', '?from', '?b'], ['=', '?to', '?a']]]]]}";
+    commit_each(MANY, "['put', 'p%1$d', {':from': %1$d, ':to': %2$d}]");
+    commit("['put', 'back', {':from': 8, ':to': 7}], ['put', 'self', {':from': 7, ':to': 7}]");
+    cr_assert_lt(watch(1, query, "{'a': 7, 'b': 8}"), FEW_STEPS);
+    cr_assert_lt(watch(2, query, "{'a': 7, 'b': 7}"), FEW_STEPS);
+    commit("['set', 'back', ':from', 7]");
+    cr_assert_str_eq(news_of(1), "=2+0-1");
+    cr_assert_str_eq(news_of(2), "=1+1-0");
+}
+
+Test(planning, optional_details_are_aggregated_only_for_the_page)
+{
+    commit_each(MANY, "['put', 't%1$d', {':at': %1$d}], ['put', 'c%1$d', {':on': 't%1$d'}]");
+    cr_assert_lt(watch(1,
+                       "{'find': ['?t', '?at', '?n'], 'where': [['?t', ':at', '?at'],"
+                       "['optional', ['?c', ':on', '?t']]], 'aggregate': [['count', '?c', '?n']],"
+                       "'orderBy': [{'variable': '?at', 'direction': 'desc'}], "
+                       "'offset': 2, 'limit': 3}",
+                       "{}"),
+                 FEW_STEPS);
+    commit("['set', 'above', ':on', 't4999'], ['set', 'below', ':on', 't4994']");
+    commit("['set', 'within', ':on', 't4995']");
+    cr_assert_lt(commit("['retract', 't4999'], ['retract', 't4998']"), FEW_STEPS);
+    cr_assert_str_eq(news_of(1), "=3+1-1+2-2");
+}
+
+Test(planning, a_page_is_planned_for_the_binding_at_hand)
+{
+    static const char feed[] =
+        "{'in': ['?me'], 'find': ['?p', '?at'], 'where': [['?me', ':follows', '?a'],"
+        "['?p', ':by', '?a'], ['?p', ':at', '?at']],"
+        "'orderBy': [{'variable': '?at', 'direction': 'desc'}], 'limit': 5}";
+    commit_each(MANY, "['put', 'p%1$d', {':by': 'star', ':at': %2$d}]");
+    commit("['put', 'old', {':by': 'quiet', ':at': 0}], ['set', 'fan', ':follows', 'star'],"
+           "['set', 'new', ':follows', 'quiet']");
+    cr_assert_lt(watch(1, feed, "{'me': 'fan'}"), FEW_STEPS);
+    cr_assert_lt(watch(2, feed, "{'me': 'new'}"), FEW_STEPS);
+    cr_assert_str_eq(news_of(1), "=5");
+    cr_assert_str_eq(news_of(2), "=1");
+}
