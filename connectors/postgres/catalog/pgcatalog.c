@@ -288,7 +288,8 @@ static void settle_table(struct pgcatalog *catalog, struct pgcatalog_table *tabl
             table->shape = add_to_digest(table->shape, record_key(column->form.money_scale).text);
         *next++ = (struct pgcatalog_attribute){column->attribute, i, column->form};
         if (column->literal_attribute)
-            *next++ = (struct pgcatalog_attribute){column->literal_attribute, i, {FIELD_TEXT}};
+            *next++ =
+                (struct pgcatalog_attribute){column->literal_attribute, i, {.type = FIELD_TEXT}};
     }
     table->attribute_count = (size_t)(next - table->attributes);
     table->unreadable = find_unreadable(catalog, table);
