@@ -155,17 +155,18 @@ static bool gather_by_turns(struct run *run, const struct program *ordered, stru
     const struct budget *budget = &run->budget;
     if (run->plan->demand.call_count || budget->steps >= budget->step_limit)
         return false;
-    double most = (double)(budget->step_limit - budget->steps) / TURN_BUDGET_FRACTION;
+    uint64_t most = (budget->step_limit - budget->steps) / TURN_BUDGET_FRACTION;
     double expected = ordered->estimate.cost * (double)build->result->cuts[0].capacity /
                       (1 + whole->estimate.rows);
-    for (double steps = TURN_STEPS_MIN + 2 * expected;; steps *= TURN_GROWTH) {
+    for (uint64_t steps = TURN_STEPS_MIN + 2 * (uint64_t)fmin(expected, 2.0 * (double)most);;
+         steps *= TURN_GROWTH) {
         build->is_ordered = false;
-        if (try_gather(run, whole, (uint64_t)fmin(steps / PLAIN_TURN_FRACTION, most), build))
+        if (try_gather(run, whole, steps / PLAIN_TURN_FRACTION, build))
             return true;
         build->is_ordered = true;
         if (steps > most)
             return false;
-        if (try_gather(run, ordered, (uint64_t)steps, build))
+        if (try_gather(run, ordered, steps, build))
             return true;
     }
 }
