@@ -163,9 +163,10 @@ static inline void image_read(const struct attribute_names *names, const uint8_t
     fact->spans = rest;
 }
 
-/* The first record from `record` on that has the attribute, whose number is `name`; else `end`. */
-static inline const uint8_t *image_seek(const uint8_t *record, const uint8_t *end, uint8_t name,
-                                        struct slice attribute)
+/* The first record from `record` on that has the attribute, whose number is `name`; else `end`.
+ * Each read of a value seeks twice, and a call would cost as much as the seek. */
+__attribute__((always_inline)) static inline const uint8_t *
+image_seek(const uint8_t *record, const uint8_t *end, uint8_t name, struct slice attribute)
 {
     for (; record < end; record = image_next(record)) {
         if (*record != name)
