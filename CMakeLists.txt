@@ -61,7 +61,6 @@ if(FRESHET_SERVER)
        store/admin
        replication
        query/functions query/functions/scalar
-       query/sql/runtime
        query/syntax query/ir query/schema query/bind query/plan query/eval
        worker/catalog worker/output worker/instances worker/views worker
        broker/journal/draft broker/journal/core broker/journal

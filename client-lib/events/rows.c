@@ -3,7 +3,7 @@
 #include "client-lib/common/value.h"
 #include "proto/json/rows.h"
 
-static inline freshet_value text_of(struct slice value, intptr_t to_plain)
+static freshet_value text_of(struct slice value, intptr_t to_plain)
 {
     size_t size = value.size - 2;
     for (size_t i = 1; to_plain && i < value.size; i++)
@@ -51,8 +51,7 @@ void row_read(struct slice *rest, size_t width, shape_level level, intptr_t to_p
     *rest = row;
 }
 
-__attribute__((flatten)) bool freshet_rows_next(freshet_rows *rows, freshet_value *values,
-                                                size_t capacity)
+bool freshet_rows_next(freshet_rows *rows, freshet_value *values, size_t capacity)
 {
     if (rows->count == 0)
         return false;
@@ -125,7 +124,7 @@ const char *freshet_nest_column(const freshet_nest *nest, size_t index)
 
 void nest_put_json(struct buffer *out, const freshet_value *nest)
 {
-    nest_value_put_json(out, slice_of(nest->text, nest->size), level_of(nest));
+    cell_put_json(out, slice_of(nest->text, nest->size), level_of(nest));
 }
 
 char *freshet_nest_json(freshet_value value)

@@ -40,8 +40,8 @@ static struct split split_new(struct syntax *syntax, const struct syntax_query *
 
 static struct syntax_column column_of(struct slice name, const struct place *place)
 {
-    return (struct syntax_column){place, name,
-                                  .term = {.kind = SYNTAX_VARIABLE, .text = name, .place = place}};
+    return (struct syntax_column){
+        place, name, {.kind = SYNTAX_VARIABLE, .text = name, .place = place}, NULL, false};
 }
 
 static bool show_in_inner(void *context, const struct syntax_term *variable)

@@ -1,2 +1,0 @@
-room(PUBLIC function.h signature.h total.h type.h
-     USES query/functions query/functions/scalar)
