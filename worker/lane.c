@@ -28,7 +28,7 @@ struct lane {
     struct waiting_tenant *first_tenant;
     struct waiting_tenant *last_tenant;
     uint32_t last_served;
-    struct tree asleep; /* Stations that want a turn at some time, by that time. */
+    struct tree asleep; /* Databases that want a turn at some time, by that time. */
     int64_t look_at;    /* Live: when to check its databases. */
 };
 

@@ -35,7 +35,7 @@ struct graph {
     size_t recursive_count;
 };
 
-static void survey_clause(void *context, const struct clause *clause)
+static void note_clause(void *context, const struct clause *clause)
 {
     struct graph *graph = context;
     graph->recursive_count += clause->is_recursive;
@@ -247,7 +247,7 @@ void add_path_variants(struct query *rule)
         return;
     struct graph graph = {.rule = rule, .arena = &rule->owner->arena};
     graph.edges = NEW_ARRAY(graph.arena, struct edge, bodies->branch_count);
-    conjunction_walk_deep(&rule->where, survey_clause, &graph);
+    conjunction_walk_deep(&rule->where, note_clause, &graph);
     for (size_t i = 0; i < bodies->branch_count; i++)
         if (!add_body(&graph, &bodies->branches[i]))
             return;

@@ -217,6 +217,6 @@ const struct syntax_query *split_query(struct binder *binder, const struct synta
     if (computes)
         return aggregate_first(binder, tree);
     /* A fault counts in any row, and `having` may remove rows of the page. */
-    bool may_cut_first = tree->cut.has_limit && !tree->having.count && !tree->fault.text.size;
+    bool may_cut_first = tree->cut.has_limit && !tree->having.count;
     return may_cut_first ? cut_before_details(binder, tree) : tree;
 }

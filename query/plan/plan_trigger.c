@@ -56,7 +56,7 @@ static void note_non_null(struct selection *selection, const struct conjunction 
     }
 }
 
-static void survey_levels(struct selection *selection, const struct trigger *trigger)
+static void find_levels(struct selection *selection, const struct trigger *trigger)
 {
     const struct demand *demand = &selection->planner->plan->demand;
     for (size_t count = SIZE_MAX; count != slots_count(selection->non_null);) {
@@ -212,7 +212,7 @@ const struct action *compile_trigger(struct planner *planner, const struct trigg
     } else if (knows_instance && !trigger->is_for_null_keys) {
         selection.non_null = slots_of_list(demand_call(&plan->demand, clause)->key);
     }
-    survey_levels(&selection, trigger);
+    find_levels(&selection, trigger);
     return operand != NO_SLOT ? compile_for_clock(selection, trigger, operand)
            : knows_instance   ? compile_seeded(selection, trigger->hop, NULL)
                               : compile_for_fact(selection, trigger);

@@ -137,8 +137,11 @@ void progress_remove(struct subscription *subscription)
 static uint64_t complete_through(const struct subscription *subscription)
 {
     const struct routed_view *view = subscription->view;
-    uint64_t sent =
-        view && !subscription->is_lagging ? view_through(view) : subscription->start.position;
+    bool is_live = view && !subscription->is_lagging;
+    /* The rows that it resumed with may be wrong, and their rehydrate still to come. */
+    if (subscription->start.is_in_doubt && (!is_live || view->state == VIEW_OPENING))
+        return 0;
+    uint64_t sent = is_live ? view_through(view) : subscription->start.position;
     uint64_t allowed = guard_through(subscription);
     return sent < allowed ? sent : allowed;
 }

@@ -141,6 +141,7 @@ struct result {
     uint64_t state;
     size_t row_bytes;
     const char *number;    /* If not NULL, the rows start with this. */
+    bool is_released;      /* Its token names no history, so a worker must check the rows. */
     bool is_behind;        /* For an Opened. */
     bool has_no_record;    /* Likewise. */
     Wire__ClockUse *clock; /* Likewise. */

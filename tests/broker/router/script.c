@@ -261,8 +261,8 @@ static struct resume resume_of(const struct rig_view *view, struct result result
 {
     struct resume resume = {.position = result.position,
                             .digest = {result.state ? result.state : result.position, 0}};
-    resume.mac = resume_mac(&resume, view->mac_key) ^
-                 origin_encode((struct origin){.history = origin_history(0)});
+    struct origin origin = {.history = result.is_released ? 0 : origin_history(0)};
+    resume.mac = resume_mac(&resume, view->mac_key) ^ origin_encode(origin);
     return resume;
 }
 

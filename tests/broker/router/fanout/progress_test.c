@@ -103,3 +103,19 @@ Test(progress, pings_carry_it_to_everyone_each_second)
     }
     EXPECT("ann: ping @1 covers 1\nann: ping @2 covers 1\n");
 }
+
+Test(progress, rows_found_wrong_are_complete_through_nothing_while_their_rehydrate_waits)
+{
+    journal_head(1, 5);
+    ESTABLISH(CONNECT("bob"), 1, PLENTY);
+    const char *token = worker_token(1, (struct result){.position = 2, .is_released = true});
+    struct client *ann = CONNECT("ann");
+    WATCH(ann, 1, 0, .resume = token, .have_rows = true, .through = 4);
+    SKIP_TRACE();
+    OPENED(2, 4);
+    worker_scanned(0, 5);
+    client_ask_progress(ann, 4);
+    EXPECT("ann: begun 1\n");
+    client_credit(ann, 1, 1);
+    EXPECT("ann: update 1 @4\nann: progress @5 covers 1\n");
+}
