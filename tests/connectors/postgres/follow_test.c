@@ -180,10 +180,12 @@ static void a_standby_finishes_a_split_transaction(struct scene *scene, struct c
     kill(second->process, SIGSTOP);
     struct feed *ids =
         watch(scene->client, "{'find': ['?id'], 'where': [['_', ':docs/id', '?id']]}");
+    struct feed *states = watch(scene->client, STATE_QUERY);
     sql(scene, "DO 'BEGIN FOR i IN 1..600 LOOP UPDATE docs SET id = id + 1; END LOOP; END'");
-    feed_await(ids, 2);
+    feed_await(states, 2);
     child_end(first, SIGKILL);
     ASSERT_ROWS(ask(scene->client, STATE_QUERY), "partial");
+    feed_await(ids, 2); /* It waits quietly for some seconds, and is then told why. */
     kill(second->process, SIGCONT);
     assert_bodies(scene);
     await_rows(scene->client, STATE_QUERY, "current");
