@@ -291,7 +291,7 @@ Test(migration, a_table_is_followed_through_one_slot)
     ASSERT_CONTAINS(follower_run(scene, 1, WORDS("--publication", "first", "--slot", "other")),
                     "--slot freshet");
     ASSERT_TEXT(sql(scene, "SELECT slot_name FROM pg_replication_slots"), "");
-    follower = follower_start(scene, WORDS("--publication", "second", "--slot", "other"));
+    follower_start(scene, WORDS("--publication", "second", "--slot", "other"));
     await_column(scene, ":u/id", "u:2,2");
 
     /* Deleting the declaration gives the name up, and its first follower then leaves it alone. */
