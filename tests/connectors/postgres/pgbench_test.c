@@ -72,13 +72,16 @@ static void kill_and_restart(struct run *run, enum party party)
     }
 }
 
-/* The first row of the last event by this position, or NULL while the facts are withheld. `next`
- * only moves forward. */
+/* The first row of the last event by this position, or NULL while the facts are withheld: after an
+ * error, or in the gap that a rehydrate ends. `next` only moves forward. */
 static json_t *row_at(const struct feed *feed, int64_t position, size_t *next)
 {
     while (*next < json_array_size(feed->events) &&
            number_at(json_array_get(feed->events, *next), "position") <= position)
         ++*next;
+    json_t *coming = json_array_get(feed->events, *next);
+    if (coming && strcmp(text_at(coming, "kind"), "rehydrate") == 0)
+        return NULL;
     return json_array_get(json_object_get(json_array_get(feed->events, *next - 1), "rows"), 0);
 }
 
