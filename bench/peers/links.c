@@ -58,7 +58,8 @@ static void link_read(struct link *link)
     uint8_t *room = buffer_extend(&link->in, READ_BYTES);
     ssize_t size = read(link->fd, room, READ_BYTES);
     REQUIRE(size > 0);
-    struct slice rest = slice_of(link->in.data, kept + (size_t)size);
+    link->in.size = kept + (size_t)size;
+    struct slice rest = buffer_slice(&link->in);
     for (const uint8_t *end; (end = memchr(rest.data, '\n', rest.size));) {
         struct slice after = rest;
         struct slice line = slice_take(&after, (size_t)(end + 1 - rest.data));
