@@ -15,40 +15,54 @@ static freshet_value text_of(struct slice value, intptr_t to_plain)
     return freshet_text_sized((const char *)((intptr_t)value.data + 1 + to_plain), size);
 }
 
-static inline freshet_value typed(struct slice value, shape_level level, size_t column,
-                                  intptr_t to_plain)
+/* Each branch writes the cell itself. A returned value would be built on the stack and then copied,
+ * which stalls the processor for every cell delivered. */
+static inline void read_cell(freshet_value *cell, struct slice value, shape_level level,
+                             size_t column, intptr_t to_plain)
 {
     enum value_tag tag = value_tag(value);
-    if (tag == VALUE_STRING)
-        return text_of(value, to_plain);
-    if (tag == VALUE_NUMBER) {
+    if (tag == VALUE_STRING) {
+        *cell = text_of(value, to_plain);
+    } else if (tag == VALUE_NUMBER) {
         struct number number = value_number(value);
         if (value.size > VALUE_NUMBER_BYTES)
-            return number_with_digits(number.real, value);
-        return number.is_integer ? freshet_integer(number.integer) : freshet_real(number.real);
+            *cell = number_with_digits(number.real, value);
+        else if (number.is_integer)
+            *cell = freshet_integer(number.integer);
+        else
+            *cell = freshet_real(number.real);
+    } else if (tag == VALUE_NEST) {
+        *cell = (freshet_value){.type = FRESHET_NEST,
+                                .integer = (intptr_t)level_of_column(level, column),
+                                .real = (double)to_plain,
+                                .text = (const char *)value.data,
+                                .size = value.size};
+    } else {
+        *cell = tag == VALUE_NULL ? freshet_null() : freshet_boolean(tag == VALUE_TRUE);
     }
-    if (tag == VALUE_NEST)
-        return (freshet_value){.type = FRESHET_NEST,
-                               .integer = (intptr_t)level_of_column(level, column),
-                               .real = (double)to_plain,
-                               .text = (const char *)value.data,
-                               .size = value.size};
-    return tag == VALUE_NULL ? freshet_null() : freshet_boolean(tag == VALUE_TRUE);
 }
 
-void row_read(struct slice *rest, size_t width, shape_level level, intptr_t to_plain,
-              freshet_value *values, size_t capacity)
+/* Inlined, since every delivered row passes through it. */
+__attribute__((always_inline)) static inline void read_cells(struct slice *rest, size_t width,
+                                                             shape_level level, intptr_t to_plain,
+                                                             freshet_value *values, size_t capacity)
 {
     struct slice row = *rest;
     size_t column = 0;
     for (; column < width; column++) {
         struct slice value = value_take(&row);
         if (column < capacity)
-            values[column] = typed(value, level, column, to_plain);
+            read_cell(&values[column], value, level, column, to_plain);
     }
     for (; column < capacity; column++)
         values[column] = freshet_null();
     *rest = row;
+}
+
+void row_read(struct slice *rest, size_t width, shape_level level, intptr_t to_plain,
+              freshet_value *values, size_t capacity)
+{
+    read_cells(rest, width, level, to_plain, values, capacity);
 }
 
 bool freshet_rows_next(freshet_rows *rows, freshet_value *values, size_t capacity)
@@ -60,7 +74,8 @@ bool freshet_rows_next(freshet_rows *rows, freshet_value *values, size_t capacit
     intptr_t to_plain =
         record->unescaped.size ? (intptr_t)record->unescaped.data - (intptr_t)rest.data : 0;
     slice_take(&rest, rows->offset);
-    row_read(&rest, record->shape->n_columns, shape_top(record->shape), to_plain, values, capacity);
+    read_cells(&rest, record->shape->n_columns, shape_top(record->shape), to_plain, values,
+               capacity);
     rows->offset = record->update.rows.size - rest.size;
     rows->count--;
     return true;
