@@ -163,7 +163,7 @@ static void changes_of_schema_reach_old_rows(struct scene *scene)
                "CREATE TABLE high PARTITION OF parts DEFAULT; INSERT INTO parts VALUES (1), (-1);"
                "ALTER PUBLICATION \"it's \"\"x\"\"\" ADD TABLE parts WHERE (id > 0);"
                "INSERT INTO parts VALUES (2)");
-    ASSERT_TEXT(column_of(scene, ":parts/id"), "parts:1,1 parts:2,2");
+    await_column(scene, ":parts/id", "parts:1,1 parts:2,2");
     sql(scene, "UPDATE parts SET id = 20 WHERE id = 2");
     ASSERT_TEXT(column_of(scene, ":parts/id"), "parts:1,1 parts:20,20");
     sql(scene, "TRUNCATE low; ALTER TABLE t RENAME TO tt; DELETE FROM tt WHERE id = 1");
