@@ -42,10 +42,8 @@ static inline void read_cell(freshet_value *cell, struct slice value, shape_leve
     }
 }
 
-/* Inlined, since every delivered row passes through it. */
-__attribute__((always_inline)) static inline void read_cells(struct slice *rest, size_t width,
-                                                             shape_level level, intptr_t to_plain,
-                                                             freshet_value *values, size_t capacity)
+void row_read(struct slice *rest, size_t width, shape_level level, intptr_t to_plain,
+              freshet_value *values, size_t capacity)
 {
     struct slice row = *rest;
     size_t column = 0;
@@ -59,13 +57,9 @@ __attribute__((always_inline)) static inline void read_cells(struct slice *rest,
     *rest = row;
 }
 
-void row_read(struct slice *rest, size_t width, shape_level level, intptr_t to_plain,
-              freshet_value *values, size_t capacity)
-{
-    read_cells(rest, width, level, to_plain, values, capacity);
-}
-
-bool freshet_rows_next(freshet_rows *rows, freshet_value *values, size_t capacity)
+/* Its calls are inlined, since every delivered row passes through it. */
+__attribute__((flatten)) bool freshet_rows_next(freshet_rows *rows, freshet_value *values,
+                                                size_t capacity)
 {
     if (rows->count == 0)
         return false;
@@ -74,8 +68,7 @@ bool freshet_rows_next(freshet_rows *rows, freshet_value *values, size_t capacit
     intptr_t to_plain =
         record->unescaped.size ? (intptr_t)record->unescaped.data - (intptr_t)rest.data : 0;
     slice_take(&rest, rows->offset);
-    read_cells(&rest, record->shape->n_columns, shape_top(record->shape), to_plain, values,
-               capacity);
+    row_read(&rest, record->shape->n_columns, shape_top(record->shape), to_plain, values, capacity);
     rows->offset = record->update.rows.size - rest.size;
     rows->count--;
     return true;
